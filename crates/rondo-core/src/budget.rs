@@ -1,0 +1,242 @@
+//! Whether a model request fits the caps.
+//!
+//! Invariant: a grant's worst case fits every cap on top of everything used or reserved, so no order of replies can
+//! pass one.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{definition::Limits, money::Usd, prices::Price, units::show_count, words};
+
+/// Below this an answer risks being cut short, so a request first tries for a tighter input bound, or waits.
+const AMPLE_OUTPUT: u64 = 32_000;
+
+words! {
+    pub enum Scope { Run, Day, Total }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cap {
+    pub scope: Scope,
+    pub tokens: Option<u64>,
+    pub usd: Option<Usd>,
+    /// A default passes over a model with no price; a limit that the owner wrote refuses it.
+    pub usd_is_written: bool,
+}
+
+/// The tokens of one call or many. No token is counted under two headings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub long_cache_write: u64,
+    pub output: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amount {
+    pub tokens: u64,
+    pub usd: Usd,
+}
+
+/// A cap and what stands against it.
+#[derive(Clone, Copy, Debug)]
+pub struct Account {
+    pub cap: Cap,
+    /// Includes the open reservations.
+    pub used: Amount,
+    pub open_calls: u64,
+}
+
+/// What is known of a request before it is sent.
+#[derive(Clone, Debug)]
+pub struct Ask {
+    pub model: String,
+    pub price: Option<Price>,
+    /// An upper bound on the input tokens.
+    pub input: u64,
+    /// Whether no better bound can be had.
+    pub input_is_tight: bool,
+    pub may_cache_long: bool,
+    pub output: u64,
+    /// The smallest output limit with which the request is still worth sending.
+    pub least_output: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decision<Grant> {
+    Grant(Grant),
+    /// Ask again with a tighter bound on the input.
+    Tighten,
+    /// Ask again when an open reservation has settled.
+    Wait,
+    /// Holds the limit that was reached, in words.
+    OverBudget(String),
+    Unpriced,
+}
+
+impl Usage {
+    pub fn all_input(&self) -> u64 {
+        [self.cache_read, self.cache_write, self.long_cache_write].into_iter().fold(self.input, u64::saturating_add)
+    }
+
+    pub fn amount(&self, price: Option<Price>) -> Amount {
+        let usd = price.map(|price| price.cost(self)).unwrap_or_default();
+        Amount { tokens: self.all_input().saturating_add(self.output), usd }
+    }
+}
+
+impl Ask {
+    /// The most that the request can use, whichever way the provider's cache treats its input.
+    pub fn worst_case(&self, output: u64) -> Amount {
+        let (input, none) = (self.input, Usage { output, ..Usage::default() });
+        let ways = [
+            Usage { input, ..none },
+            Usage { cache_read: input, ..none },
+            Usage { cache_write: input, ..none },
+            Usage { long_cache_write: if self.may_cache_long { input } else { 0 }, ..none },
+        ];
+        let amounts = ways.map(|usage| usage.amount(self.price));
+        Amount { tokens: amounts[0].tokens, usd: amounts.iter().map(|amount| amount.usd).max().unwrap_or_default() }
+    }
+}
+
+impl Account {
+    /// The limit that `more` would pass, in words.
+    pub fn passed_by(&self, more: Amount) -> Option<String> {
+        let Self { cap: Cap { scope, usd, tokens, .. }, used, .. } = self;
+        if let Some(limit) = tokens.filter(|limit| used.tokens.saturating_add(more.tokens) > *limit) {
+            return Some(format!(
+                "limits.{scope}.tokens is {}, with {} used",
+                show_count(limit),
+                show_count(used.tokens)
+            ));
+        }
+        let limit = usd.filter(|limit| more.usd > Usd(0) && used.usd + more.usd > *limit)?;
+        Some(format!("limits.{scope}.usd is {limit}, with {} used", used.usd))
+    }
+}
+
+/// Decides on a request. A grant holds its output limit.
+pub fn decide(ask: &Ask, accounts: &[Account]) -> Decision<u64> {
+    if ask.price.is_none() && accounts.iter().any(|account| account.cap.usd_is_written) {
+        return Decision::Unpriced;
+    }
+    let short_of = |output| accounts.iter().filter(move |account| account.passed_by(ask.worst_case(output)).is_some());
+    let least = ask.least_output.min(ask.output);
+    let ample = AMPLE_OUTPUT.clamp(least, ask.output);
+    if short_of(ample).next().is_some() && !ask.input_is_tight {
+        return Decision::Tighten;
+    }
+    if short_of(ample).any(|account| account.open_calls > 0) {
+        return Decision::Wait;
+    }
+    if let Some(limit) = accounts.iter().find_map(|account| account.passed_by(ask.worst_case(least))) {
+        return Decision::OverBudget(limit);
+    }
+    let (mut fits, mut most) = (least, ask.output);
+    while fits < most {
+        let middle = most - (most - fits) / 2;
+        (fits, most) = if short_of(middle).next().is_none() { (middle, most) } else { (fits, middle - 1) };
+    }
+    Decision::Grant(fits)
+}
+
+/// The most that a loop's limits let it spend. Calls can start a loop at any time, so its schedule lowers nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct WorstCase {
+    pub day_usd: Usd,
+    pub month_usd: Usd,
+}
+
+impl WorstCase {
+    pub fn of(limits: &Limits) -> Self {
+        let [run, day, total] = limits.caps.map(|cap| cap.usd.unwrap_or(Usd(u64::MAX)));
+        let ever = total.min(run.times(limits.total_runs.unwrap_or(u64::MAX)));
+        let day_usd = day.min(run.times(limits.day_runs)).min(ever);
+        Self { day_usd, month_usd: day_usd.times(31).min(ever) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn price() -> Price {
+        Price {
+            input: Usd::dollars(2),
+            output: Usd::dollars(10),
+            cache_write: Some(Usd(2_500_000)),
+            ..Price::default()
+        }
+    }
+
+    fn ask(input: u64, output: u64) -> Ask {
+        let (model, price) = ("m".into(), Some(price()));
+        Ask { model, price, input, input_is_tight: true, may_cache_long: false, output, least_output: 100 }
+    }
+
+    fn account(tokens: u64, usd: u64) -> Account {
+        let cap = Cap { scope: Scope::Run, tokens: Some(tokens), usd: Some(Usd(usd)), usd_is_written: false };
+        Account { cap, used: Amount::default(), open_calls: 0 }
+    }
+
+    #[test]
+    fn the_output_limit_is_lowered_to_what_is_left() {
+        assert_eq!(decide(&ask(1000, 128_000), &[account(1 << 30, 1_000_000)]), Decision::Grant(99_750));
+        assert_eq!(
+            decide(&ask(1000, 128_000), &[account(1 << 30, 1 << 30), account(1500, 1 << 30)]),
+            Decision::Grant(500)
+        );
+    }
+
+    #[test]
+    fn it_tightens_then_waits_and_only_then_refuses() {
+        let (asked, small) = (ask(1000, 5000), account(1050, 1 << 30));
+        assert_eq!(decide(&Ask { input_is_tight: false, ..asked.clone() }, &[small]), Decision::Tighten);
+        assert_eq!(decide(&asked, &[Account { open_calls: 1, ..small }]), Decision::Wait);
+        assert_eq!(decide(&asked, &[small]), Decision::OverBudget("limits.run.tokens is 1.1k, with 0 used".into()));
+    }
+
+    #[test]
+    fn only_a_written_dollar_limit_refuses_an_unpriced_model() {
+        let (unpriced, mut spent) = (Ask { price: None, ..ask(10, 10) }, account(1000, 5));
+        spent.used.usd = Usd(6);
+        assert_eq!(decide(&unpriced, &[spent]), Decision::Grant(10));
+        spent.cap.usd_is_written = true;
+        assert_eq!(decide(&unpriced, &[spent]), Decision::Unpriced);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_order_of_requests_and_replies_passes_a_cap(
+            (tokens, usd) in (0..200_000u64, 0..1_000_000u64),
+            calls in prop::collection::vec((1..20_000u64, 1..64_000u64, 0..=100u64, 0..4usize), 1..60),
+        ) {
+            let mut account = account(tokens, usd);
+            let mut open: Vec<(Amount, Amount)> = Vec::new();
+            for (input, output, percent, replies) in calls {
+                let asked = ask(input, output);
+                if let Decision::Grant(limit) = decide(&asked, &[account]) {
+                    prop_assert!(limit <= output && limit >= asked.least_output.min(output));
+                    let cached = input * percent / 100;
+                    let usage = Usage { input: input - cached, cache_write: cached, output: limit * percent / 100, ..Usage::default() };
+                    let reserved = asked.worst_case(limit);
+                    account.used = Amount { tokens: account.used.tokens + reserved.tokens, usd: account.used.usd + reserved.usd };
+                    open.push((reserved, usage.amount(asked.price)));
+                }
+                prop_assert!(account.used.tokens <= tokens && account.used.usd <= Usd(usd));
+                for (reserved, real) in open.drain(..replies.min(open.len())) {
+                    prop_assert!(real.tokens <= reserved.tokens && real.usd <= reserved.usd);
+                    account.used.tokens -= reserved.tokens - real.tokens;
+                    account.used.usd.0 -= reserved.usd.0 - real.usd.0;
+                }
+                account.open_calls = open.len() as u64;
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! A loop file: Markdown with YAML front matter. Turns it into a definition's keys, and knows the line of each.
+
+use std::{collections::HashMap, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Spanned, UserMessageFormatter,
+    granit_parser::{Event, Parser},
+};
+
+use super::{Definition, reader::child_path};
+use crate::{
+    problem::Problem,
+    text,
+    units::{MIB, show_size},
+};
+
+pub const LARGEST_FILE: u64 = MIB;
+const DEEPEST: usize = 16;
+/// Below these keys the user chooses the names, so their letter case matters.
+const FREE_FORM: [&str; 3] = ["inputs", "when", "keys"];
+
+#[derive(Debug)]
+pub struct LoopFile {
+    pub definition: Definition,
+    lines: Lines,
+}
+
+impl LoopFile {
+    /// Reads a file whose name, less its ending, is `stem`. Problems come in the order of their lines.
+    pub fn parse(bytes: &[u8], stem: &str) -> Result<Self, Vec<Problem>> {
+        let (yaml, body) = split(bytes).map_err(|problem| vec![problem])?;
+        let mut reading = Reading::default();
+        let mut keys = match reading.value(parse_yaml(&yaml).map_err(|problem| vec![problem])?, "", false) {
+            Value::Object(keys) => keys,
+            Value::Null => Map::new(),
+            _ => return Err(vec![Problem::new("the front matter has no keys", "write `key: value` lines").at_line(2)]),
+        };
+        let Reading { mut lines, mut problems } = reading;
+        problems.extend(tags(&yaml));
+
+        keys.entry("name").or_insert_with(|| stem.into());
+        if keys.insert("instructions".into(), body.trim().into()).is_some() {
+            let remedy = "move the text below the second `---`";
+            problems.push(Problem::new("in a file, the body is the instructions", remedy).at_key("instructions"));
+        }
+        lines.0.entry("instructions".into()).or_insert(yaml.lines().count() as u64 + 2);
+
+        match Definition::from_json(keys.into()) {
+            Ok(definition) if problems.is_empty() => Ok(Self { definition, lines }),
+            read => Err(lines.locate(problems.into_iter().chain(read.err().into_iter().flatten()))),
+        }
+    }
+
+    /// Gives each problem that names a key the line of that key.
+    pub fn locate(&self, problems: Vec<Problem>) -> Vec<Problem> {
+        self.lines.locate(problems)
+    }
+}
+
+/// The front matter, preceded by blank lines so that its line numbers are the file's, and the body.
+fn split(bytes: &[u8]) -> Result<(String, String), Problem> {
+    if bytes.len() as u64 > LARGEST_FILE {
+        let remedy = "keep long material in the repository, and point the agent to it";
+        return Err(Problem::new(format!("the file is over {}", show_size(LARGEST_FILE)), remedy));
+    }
+    let text = text::decode(bytes)?;
+    let lines: Vec<&str> = text.lines().collect();
+    let is_fence = |line: &&str| line.trim_end() == "---";
+    let start = lines.iter().position(|line| !line.trim().is_empty()).unwrap_or(0);
+    if !lines.get(start).map(|line| line.trim_start()).as_ref().is_some_and(is_fence) {
+        let remedy = "start it with keys between two `---` lines; `rondo init` writes an example";
+        return Err(Problem::new("the file has no front matter", remedy).at_line(start as u64 + 1));
+    }
+    let rest = &lines[start + 1..];
+    let end = rest.iter().position(is_fence).ok_or_else(|| {
+        Problem::new("the front matter never ends", "put a `---` line after the last key").at_line(start as u64 + 1)
+    })?;
+    Ok((format!("{}{}\n", "\n".repeat(start + 1), rest[..end].join("\n")), rest[end + 1..].join("\n")))
+}
+
+fn parse_yaml(yaml: &str) -> Result<Node, Problem> {
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_depth: DEEPEST, max_nodes: 20_000, max_total_scalar_bytes: 4 << 20 },
+        // Reported by `Reading`, together with everything else.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_with_options(yaml, options).map_err(|error| {
+        let cause = text::one_line(&error.render_with_formatter(&UserMessageFormatter), 300);
+        let remedy = "indent with spaces, and quote a value that holds `: ` or starts with one of * ! & [ { @ %";
+        let problem = Problem::new(format!("the front matter is not valid YAML: {cause}"), remedy);
+        Problem { line: error.location().map(|location| location.line()), ..problem }
+    })
+}
+
+/// YAML takes the `!` of `! grep TODO` for a tag and drops it, which would turn a check into its opposite.
+fn tags(yaml: &str) -> impl Iterator<Item = Problem> {
+    let tagged = Parser::new_from_str(yaml).map_while(Result::ok);
+    tagged.filter(|(event, _)| matches!(event, Event::Scalar { tag: Some(_), .. })).map(|(_, span)| {
+        Problem::new("YAML drops a `!` at the start of a value", "put the value in quotes")
+            .at_line(span.start.line() as u64)
+    })
+}
+
+#[derive(Debug, Default)]
+struct Lines(HashMap<String, u64>);
+
+impl Lines {
+    fn locate(&self, problems: impl IntoIterator<Item = Problem>) -> Vec<Problem> {
+        let locate = |problem: Problem| {
+            // A missing key is shown at the nearest enclosing one.
+            let mut paths = std::iter::successors(problem.key.as_deref(), |key| Some(&key[..key.rfind(['.', '['])?]));
+            let line = problem.line.or_else(|| paths.find_map(|path| self.0.get(path).copied()));
+            problem.at_line(line.unwrap_or(1))
+        };
+        let mut located: Vec<Problem> = problems.into_iter().map(locate).collect();
+        located.sort_by_key(|problem| problem.line);
+        located
+    }
+}
+
+#[derive(Default)]
+struct Reading {
+    lines: Lines,
+    problems: Vec<Problem>,
+}
+
+impl Reading {
+    fn value(&mut self, node: Node, path: &str, free_form: bool) -> Value {
+        match node {
+            Node::Scalar(value) => value,
+            Node::List(items) => Value::from_iter(items.into_iter().enumerate().map(|(index, item)| {
+                let path = format!("{path}[{index}]");
+                self.lines.0.insert(path.clone(), item.referenced.line());
+                self.value(item.value, &path, free_form)
+            })),
+            Node::Mapping(entries) => {
+                let mut map = Map::new();
+                for (Spanned { value: key, referenced, .. }, node) in entries {
+                    let key = if free_form { key } else { key.to_lowercase().replace(['-', ' '], "_") };
+                    let path = child_path(path, &text::head(&key, 100));
+                    if map.contains_key(&key) {
+                        let problem = Problem::new("the key is given twice", "keep one").at_line(referenced.line());
+                        self.problems.push(problem.at_key(text::plain(&path)));
+                        continue;
+                    }
+                    self.lines.0.insert(path.clone(), referenced.line());
+                    let value = self.value(node, &path, free_form || FREE_FORM.contains(&key.as_str()));
+                    map.insert(key, value);
+                }
+                map.into()
+            }
+        }
+    }
+}
+
+/// Any YAML value, with the places of its keys and items.
+enum Node {
+    Scalar(Value),
+    List(Vec<Spanned<Node>>),
+    Mapping(Vec<(Spanned<String>, Node)>),
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(NodeVisitor)
+    }
+}
+
+struct NodeVisitor;
+
+macro_rules! visit_scalars {
+    ($($method:ident: $kind:ty),*) => {$(
+        fn $method<E>(self, value: $kind) -> Result<Node, E> {
+            Ok(Node::Scalar(value.into()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for NodeVisitor {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text, a number, a list or a mapping")
+    }
+
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn visit_unit<E>(self) -> Result<Node, E> {
+        Ok(Node::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Mapping)
+    }
+}

@@ -1,0 +1,151 @@
+//! A loop's definition: the keys of a loop file, or the same keys as JSON.
+
+mod agent;
+mod file;
+mod limits;
+mod network;
+mod reader;
+mod reserved;
+#[cfg(test)]
+mod tests;
+mod triggers;
+
+use std::cell::RefCell;
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::Value;
+
+use self::reader::{Field, Table};
+pub use self::{
+    agent::{Agent, Builtin, Effort, Provider, Source, Worker, is_word},
+    file::{LARGEST_FILE, LoopFile},
+    limits::{Limits, RunLimits},
+    network::{HostRule, Network},
+    reserved::Delivery,
+    triggers::{Trigger, TriggerKind},
+};
+use crate::{
+    paths::{self, Globs},
+    problem::Problem,
+    units::{KIB, show_size},
+};
+
+const LONGEST_INSTRUCTIONS: u64 = 512 * KIB;
+#[rustfmt::skip]
+const KEYS: [&str; 32] = [
+    "name", "label", "description", "tags", "instructions",
+    "agent", "command", "protocol", "model", "effort", "role", "reviewer",
+    "repos", "triggers", "inputs", "concurrency",
+    "setup", "only_if", "checks", "protect", "carry", "metric", "until",
+    "limits", "deliver", "network", "environment", "secrets", "skills", "connectors", "context", "notify",
+];
+
+/// A valid definition. It is stored and shown as the keys that were written, without defaults.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    keys: Value,
+    pub name: String,
+    pub instructions: String,
+    pub worker: Worker,
+    pub triggers: Vec<Trigger>,
+    pub setup: Vec<String>,
+    pub only_if: Vec<String>,
+    pub checks: Vec<String>,
+    pub protect: Vec<String>,
+    pub limits: Limits,
+    pub network: Network,
+    pub deliver: Delivery,
+}
+
+impl Definition {
+    /// Validates the keys, and lists every problem with them.
+    pub fn from_json(keys: Value) -> Result<Self, Vec<Problem>> {
+        let problems = RefCell::default();
+        let definition = Self::read(&Field::root(&keys, &problems).table(&KEYS));
+        match problems.into_inner() {
+            problems if problems.is_empty() => Ok(Self { keys, ..definition }),
+            problems => Err(problems),
+        }
+    }
+
+    fn read(root: &Table<'_>) -> Self {
+        root.text("label");
+        root.text("description");
+        root.list("tags", Field::text);
+        reserved::check_shapes(root);
+        let worker = Worker::read(root);
+        Self {
+            keys: Value::Null,
+            name: root.require("name").and_then(|name| name.parse(loop_name)).unwrap_or_default(),
+            instructions: read_instructions(root, &worker),
+            worker,
+            triggers: root.list("triggers", Trigger::read),
+            setup: root.list("setup", Field::text),
+            only_if: root.list("only_if", Field::text),
+            checks: root.list("checks", Field::text),
+            protect: match root.get("protect") {
+                Some(_) => root.list("protect", |glob| glob.parse(Globs::validate)),
+                None => paths::PROTECTED.map(str::to_owned).into(),
+            },
+            limits: Limits::read(root),
+            network: Network::read(root),
+            deliver: reserved::read_delivery(root).unwrap_or(Delivery::Patch),
+        }
+    }
+
+    /// The keys that this version would have to ignore in order to run the loop.
+    pub fn unavailable(&self) -> Vec<Problem> {
+        reserved::unavailable(&self.keys)
+    }
+
+    /// The zone in which the loop's days begin and its dates are told: the first that a trigger names, else UTC.
+    pub fn zone(&self) -> TimeZone {
+        self.triggers.iter().find_map(|trigger| trigger.zone.clone()).unwrap_or(TimeZone::UTC)
+    }
+
+    /// The first `count` slots of all triggers that are later than `from`.
+    pub fn next_slots(&self, from: Timestamp, count: usize) -> Vec<Timestamp> {
+        let schedules = self.triggers.iter().filter_map(Trigger::schedule);
+        let mut slots: Vec<Timestamp> = schedules.flat_map(|schedule| schedule.slots(from).take(count)).collect();
+        slots.sort();
+        slots.dedup();
+        slots.truncate(count);
+        slots
+    }
+}
+
+fn loop_name(name: &str) -> Result<String, Problem> {
+    if name.chars().count() > 100 || name.contains(|c: char| c.is_control() || c == '/') {
+        let remedy = "use up to 100 characters on one line, with no slash; `label` takes free text";
+        return Err(Problem::new(format!("`{name}` cannot name a loop"), remedy));
+    }
+    Ok(name.to_owned())
+}
+
+fn read_instructions(root: &Table<'_>, worker: &Worker) -> String {
+    let instructions = match root.get("instructions") {
+        Some(Field { value: Value::String(text), .. }) => text.trim().to_owned(),
+        other => other.and_then(|field| field.text()).unwrap_or_default(),
+    };
+    if instructions.is_empty() && worker.driven().is_some() {
+        root.reject("instructions", "the agent has no task", "write it; in a file, below the second `---`");
+    }
+    if instructions.len() as u64 > LONGEST_INSTRUCTIONS {
+        let remedy = "keep long material in the repository, and point the agent to it";
+        root.reject("instructions", format!("they are over {}", show_size(LONGEST_INSTRUCTIONS)), remedy);
+    }
+    instructions
+}
+
+impl Serialize for Definition {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.keys.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Definition {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_json(Value::deserialize(deserializer)?).map_err(|problems| D::Error::custom(&problems[0]))
+    }
+}

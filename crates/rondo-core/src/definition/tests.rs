@@ -1,0 +1,134 @@
+use std::time::Duration;
+
+use insta::assert_snapshot;
+
+use super::*;
+use crate::{budget::WorstCase, money::Usd};
+
+const EXAMPLE: &str = r#"---
+agent: claude
+model: claude-sonnet-5-5
+triggers:
+  - cron: "0 6 * * 1-5"
+    timezone: Europe/Berlin
+  - on: [github:issues.labeled]
+    when: { event.label.Name: flaky }
+checks: [cargo test]
+limits:
+  run: { time: 20m, usd: 2, attempts: 3 }
+  day: { usd: 10 }
+deliver: pull_request
+---
+Find one flaky test
+and fix its cause.
+"#;
+
+fn parse(text: impl AsRef<[u8]>) -> Definition {
+    LoopFile::parse(text.as_ref(), "task").unwrap().definition
+}
+
+fn problems(text: impl AsRef<[u8]>) -> String {
+    let problems = LoopFile::parse(text.as_ref(), "task").unwrap_err();
+    problems.iter().map(|problem| format!("{}: {problem}\n", problem.line.unwrap_or(0))).collect()
+}
+
+#[test]
+fn a_file_gives_its_keys_and_the_defaults_for_the_rest() {
+    let definition = parse(EXAMPLE);
+    assert_eq!((definition.name.as_str(), definition.deliver), ("task", Delivery::PullRequest));
+    assert_eq!(definition.instructions, "Find one flaky test\nand fix its cause.");
+    assert_eq!(
+        (definition.limits.run.time, definition.limits.run.idle),
+        (Duration::from_mins(20), Duration::from_mins(10))
+    );
+    assert_eq!(definition.network, Network::registries());
+    assert_eq!(definition.next_slots("2027-01-01T12:00Z".parse().unwrap(), 1)[0].to_string(), "2027-01-04T05:00:00Z");
+    assert_eq!(
+        WorstCase::of(&definition.limits),
+        WorstCase { day_usd: Usd::dollars(10), month_usd: Usd::dollars(310) }
+    );
+    assert_eq!(definition.unavailable(), []);
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_the_same() {
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let variants: [Vec<u8>; 6] = [
+        EXAMPLE.replace('\n', "\r\n").into(),
+        format!("\u{feff}{EXAMPLE}").into(),
+        format!("\n \n{}\n\n", EXAMPLE.replace("---\n", "--- \t\n\n")).into(),
+        EXAMPLE.replace("agent:", "Agent:").replace("limits:", "LIMITS:").replace("usd", "USD").into(),
+        EXAMPLE.trim_end().into(),
+        utf16(EXAMPLE),
+    ];
+    for variant in variants {
+        assert_eq!(parse(&variant).keys, parse(EXAMPLE).keys, "{}", String::from_utf8_lossy(&variant));
+    }
+}
+
+#[test]
+fn every_problem_is_listed_with_its_line_key_and_remedy() {
+    let file = "---
+agent: cluade
+cheks: [cargo test]
+limits:
+  run:
+    time: 30
+    usd: two
+    memory: 4
+  day: { runs: 0, usd: 2,50 }
+triggers:
+  - cron: 0 0 30 2 *
+    timezone: Mars/Olympus
+  - every: 1h
+    at: 2027-01-01
+network: [registry, example.com/api]
+setup:
+  - echo a: b
+secrets: [ANTHROPIC_API_KEY]
+Setup: again
+metric: { better: lowest }
+---
+";
+    assert_snapshot!("many_problems", problems(file));
+}
+
+#[test]
+fn a_broken_file_names_its_cause() {
+    let files = [
+        "Just a task.".to_owned(),
+        "---\nagent: claude\nDo it.".into(),
+        "---\nagent: claude\n---\n".into(),
+        "---\n---\nDo it.".into(),
+        "---\nagent:claude\n---\nDo it.".into(),
+        "---\ncommand: a\ntriggers:\n  - cron: */5 * * * *\n---\n".into(),
+        "---\ncommand: a\nchecks:\n  - ! grep -r TODO .\n---\n".into(),
+        "---\ncommand: a\nlimits:\n\trun: {}\n---\n".into(),
+        format!("---\ncommand: {}\n---\n", "[".repeat(100) + &"]".repeat(100)),
+        format!("---\ncommand: a\n---\n{}", "x".repeat(600_000)),
+        "x".repeat(2_000_000),
+    ];
+    assert_snapshot!("broken_files", files.map(problems).concat());
+}
+
+#[test]
+fn an_agent_is_a_built_in_or_a_plain_package_name() {
+    let shown = |text: &str| text.parse::<Agent>().map(|agent| agent.to_string()).ok();
+    assert_eq!(shown("Claude").unwrap(), "claude@2.1.358");
+    assert_eq!(shown("codex@0.170.0").unwrap(), "codex@0.170.0");
+    assert_eq!(shown("npm:@scope/tool@1.2.3").unwrap(), "npm:@scope/tool@1.2.3");
+    assert_eq!(shown("npm:@scope/tool@latest").unwrap(), "npm:@scope/tool");
+    assert_eq!(shown("pip:ruff==0.8.0").unwrap(), "pip:ruff@0.8.0");
+    for text in ["npm:--global", "npm:../x", "pip:git+https://example.com/x", "npm:a@^1", "gem:x", "npm:", "aider"] {
+        assert_eq!(shown(text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_key_that_would_be_ignored_is_named() {
+    let definition = parse("---\ncommand: a\nskills: [review]\ncarry: false\n---\n");
+    assert_eq!(
+        definition.unavailable().iter().map(|problem| problem.key.as_deref()).collect::<Vec<_>>(),
+        [Some("skills")]
+    );
+}

@@ -1,0 +1,20 @@
+//! Rondo's rules as plain functions: definitions, schedules, admission, budgets and a run's next step.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. The crate is internal and offers no Rust API.
+
+pub mod admission;
+pub mod budget;
+pub mod definition;
+pub mod event;
+pub mod ids;
+pub mod money;
+pub mod paths;
+pub mod prices;
+pub mod problem;
+pub mod progress;
+pub mod prompt;
+pub mod run;
+pub mod schedule;
+pub mod text;
+pub mod units;
+mod words;

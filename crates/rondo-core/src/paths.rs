@@ -1,0 +1,81 @@
+//! What a changed path means: whether it is protected, a test, or a list of dependencies.
+
+use std::{path::Path, sync::LazyLock};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::problem::Problem;
+
+/// The default of `protect`: what decides how later runs, and the owner's CI, behave.
+#[rustfmt::skip]
+pub const PROTECTED: [&str; 12] = [
+    ".rondo", "tessl.json",
+    "/.github/workflows", "/.gitea/workflows", "/.forgejo/workflows", "/.gitlab-ci.yml", "/.circleci", "/.buildkite",
+    "/.woodpecker*", "/Jenkinsfile", "/azure-pipelines.yml", "/bitbucket-pipelines.yml",
+];
+
+#[rustfmt::skip]
+pub static TESTS: LazyLock<Globs> = LazyLock::new(|| Globs::new(&[
+    "test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "e2e/", "conftest.py", "*.snap",
+    "test.*", "tests.*", "test_*", "test-*", "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*", "*Test.*",
+    "*Tests.*",
+]));
+
+#[rustfmt::skip]
+pub static MANIFESTS: LazyLock<Globs> = LazyLock::new(|| Globs::new(&[
+    "package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "pnpm-workspace.yaml", "*.lock",
+    "pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "*requirements*.txt", "**/requirements/*.txt",
+    "Cargo.toml", "go.mod", "go.sum", "Gemfile", "composer.json", "pom.xml", "*.gradle", "*.gradle.kts",
+]));
+
+/// Patterns with the syntax of `.gitignore`.
+pub struct Globs(Gitignore);
+
+impl Globs {
+    /// Takes patterns that have passed [`Globs::validate`].
+    pub fn new(patterns: &[impl AsRef<str>]) -> Self {
+        let mut builder = GitignoreBuilder::new("");
+        for pattern in patterns {
+            builder.add_line(None, pattern.as_ref()).expect("patterns are validated when they are read");
+        }
+        Self(builder.build().expect("validated patterns are few and short"))
+    }
+
+    pub(crate) fn validate(text: &str) -> Result<String, Problem> {
+        let pattern = text.strip_prefix("./").map_or_else(|| text.to_owned(), |rest| format!("/{rest}"));
+        let mut builder = GitignoreBuilder::new("");
+        let is_valid = pattern.len() <= 256 && !pattern.starts_with('#') && !pattern.contains('\n');
+        if !is_valid || builder.allow_unclosed_class(false).add_line(None, &pattern).is_err() {
+            let remedy = "write it as in .gitignore, like tests/ or *.lock, in up to 256 bytes";
+            return Err(Problem::new(format!("`{text}` is not a pattern"), remedy));
+        }
+        Ok(pattern)
+    }
+
+    /// Takes a file's path from the top of the repository.
+    pub fn matches(&self, path: &str) -> bool {
+        self.0.matched_path_or_any_parents(Path::new(path.trim_start_matches('/')), false).is_ignore()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_defaults_protect_loops_and_ci_even_when_a_folder_becomes_a_link() {
+        let protected = Globs::new(&PROTECTED);
+        for path in [".rondo/task.md", ".rondo", "app/.rondo/x.md", "tessl.json", ".github/workflows/ci.yml"] {
+            assert!(protected.matches(path), "{path}");
+        }
+        assert!(!protected.matches(".github/CODEOWNERS") && !protected.matches("src/rondo.rs"));
+    }
+
+    #[test]
+    fn tests_are_known_by_the_usual_names() {
+        for path in ["tests/a.rs", "pkg/test_app.py", "src/a.test.ts", "a_test.go", "src/FooTest.java"] {
+            assert!(TESTS.matches(path), "{path}");
+        }
+        assert!(!TESTS.matches("src/contest.rs") && !TESTS.matches("latest.txt"));
+    }
+}

@@ -1,0 +1,286 @@
+//! A run as a state machine: given what a step reported, what comes next.
+//!
+//! ```text
+//! prepare → attempt → collect → check → finish
+//!              ↑_________|________|
+//! ```
+//!
+//! Invariants: `verified` is reached only from checks that passed on the collected work, and once an agent has started,
+//! no ending skips `collect`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    definition::Definition,
+    run::{Changes, CheckResult, Ending, Enforcement, Reason, RefusedHost},
+    text::{self, counted},
+    words,
+};
+
+words! {
+    #[derive(Default)]
+    pub enum Step {
+        #[default]
+        Prepare,
+        Attempt,
+        Collect,
+        Check,
+        Finish,
+    }
+}
+
+words! {
+    /// What an agent says of its own work in `result.json`.
+    pub enum Claim { Done, NothingToDo, NeedsInput, Failed }
+}
+
+/// Everything that a run must remember between steps. It is stored after each.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub step: Step,
+    pub attempts: u64,
+    pub elapsed: Duration,
+    pub prepared: Option<Prepared>,
+    /// The agent's conversation, for the next attempt to go on with.
+    pub conversation: Option<String>,
+    pub summary: String,
+    pub work: Work,
+    pub checks: Vec<CheckResult>,
+    pub setback: Option<Setback>,
+    pub refused_hosts: Vec<RefusedHost>,
+    pub notes: Vec<String>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The agent, with its exact version.
+    pub agent: String,
+    pub enforcement: Enforcement,
+}
+
+/// What the agent has left so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// Equal for equal results.
+    pub fingerprint: String,
+    pub changes: Changes,
+    pub touches_manifests: bool,
+    /// The first of the changed paths that are protected.
+    pub protected: Vec<String>,
+    pub files_made: u64,
+    pub claim: Option<Claim>,
+    pub summary: Option<String>,
+    pub notes: Vec<String>,
+}
+
+/// Why the last attempt was not accepted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    pub ending: Ending,
+    pub output: String,
+    fingerprint: String,
+    /// How many attempts in a row have ended just so.
+    repeats: u64,
+}
+
+/// What a step found.
+#[derive(Clone, Debug)]
+pub enum Report {
+    Prepared(Prepared),
+    Attempted {
+        summary: String,
+        conversation: Option<String>,
+        failure: Option<Ending>,
+    },
+    Collected(Work),
+    Checked(Vec<CheckResult>),
+    /// The step ended the run, or was not allowed to go on.
+    Halted(Ending),
+}
+
+impl Progress {
+    pub fn advance(&mut self, report: Report, definition: &Definition) {
+        match report {
+            Report::Prepared(prepared) => {
+                self.prepared = Some(prepared);
+                self.begin_attempt();
+            }
+            Report::Attempted { summary, conversation, failure } => {
+                (self.summary, self.conversation, self.ending) = (summary, conversation, failure);
+                self.step = Step::Collect;
+            }
+            Report::Collected(work) => self.judge_work(work, definition),
+            Report::Checked(checks) => self.judge_checks(checks, definition),
+            Report::Halted(ending) => self.halt(ending),
+        }
+    }
+
+    fn begin_attempt(&mut self) {
+        self.attempts += 1;
+        self.step = Step::Attempt;
+    }
+
+    fn halt(&mut self, ending: Ending) {
+        self.ending = Some(match self.ending.take() {
+            Some(first) => first.reason.because(format!("{}; then {}", first.detail, ending.detail)),
+            None => ending,
+        });
+        self.step = if self.step == Step::Attempt { Step::Collect } else { Step::Finish };
+    }
+
+    fn finish(&mut self, ending: Ending) {
+        self.ending.get_or_insert(ending);
+        self.step = Step::Finish;
+    }
+
+    fn judge_work(&mut self, mut work: Work, definition: &Definition) {
+        self.summary = work.summary.take().unwrap_or_else(|| std::mem::take(&mut self.summary));
+        // The checks so far judged an earlier result.
+        self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
+        self.work = work;
+        match self.work.claim {
+            _ if self.ending.is_some() => self.step = Step::Finish,
+            Some(Claim::NeedsInput) => self.finish(Reason::AgentAsked.because("the agent needs an answer to go on")),
+            Some(Claim::Failed) => self.finish(Reason::AgentError.because("the agent reported that it failed")),
+            _ if !self.work.protected.is_empty() => {
+                let detail = format!("the agent changed protected files: {}", self.work.protected.join(", "));
+                self.retry_or_fail(Reason::ProtectedPath.because(detail), String::new(), definition);
+            }
+            _ if !definition.checks.is_empty() => self.step = Step::Check,
+            _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
+            _ if self.work.is_empty() => {
+                self.finish(Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing"));
+            }
+            _ => self.finish(Reason::NoChecks.because("the loop has no checks")),
+        }
+    }
+
+    fn judge_checks(&mut self, checks: Vec<CheckResult>, definition: &Definition) {
+        self.checks = checks;
+        if let Some(CheckResult { command, exit_code, output, .. }) = self.checks.iter().find(|check| !check.passed) {
+            let detail = format!("`{}` exited with {exit_code}", text::one_line(command, 200));
+            self.retry_or_fail(Reason::ChecksFailed.because(detail), output.clone(), definition);
+        } else if self.work.is_empty() || self.work.is_declared_idle() {
+            self.finish(Reason::NoChange.because("the checks pass, and the agent changed nothing"));
+        } else {
+            let checks = counted(definition.checks.len() as u64, "check");
+            self.finish(Reason::ChecksPassed.because(format!("{checks} passed in a fresh sandbox")));
+        }
+    }
+
+    fn retry_or_fail(&mut self, ending: Ending, output: String, definition: &Definition) {
+        let (limits, fingerprint) = (&definition.limits.run, self.work.fingerprint.clone());
+        let same = self.setback.as_ref().filter(|last| last.fingerprint == fingerprint && last.ending == ending);
+        let repeats = same.map_or(1, |last| last.repeats + 1);
+        let is_stuck = repeats >= limits.no_progress && (repeats > 1 || self.work.is_empty());
+        if self.attempts >= limits.attempts {
+            self.finish(ending.clone());
+        } else if is_stuck {
+            let detail =
+                format!("{} in a row left the same result, and {}", counted(repeats, "attempt"), ending.detail);
+            self.finish(Reason::NoProgress.because(detail));
+        } else {
+            self.begin_attempt();
+        }
+        self.setback = Some(Setback { ending, output, fingerprint, repeats });
+    }
+}
+
+impl Work {
+    fn is_empty(&self) -> bool {
+        self.changes.files_changed == 0 && self.files_made == 0
+    }
+
+    /// A patch outweighs a claim that there was nothing to do.
+    fn is_declared_idle(&self) -> bool {
+        self.claim == Some(Claim::NothingToDo) && self.changes.files_changed == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::*;
+    use crate::run::Outcome;
+
+    /// One attempt: what the agent leaves (0 for nothing), what it claims, and whether the check passes.
+    type Attempt = (u64, Option<Claim>, bool);
+
+    fn play(has_check: bool, limit: u64, attempts: &[Attempt], halt_at: Option<usize>) -> (Progress, Vec<Step>) {
+        let checks = if has_check { vec!["check"] } else { vec![] };
+        let keys = json!({"name": "n", "command": "agent", "checks": checks, "limits": {"run": {"attempts": limit}}});
+        let (definition, mut progress, mut steps) = (Definition::from_json(keys).unwrap(), Progress::default(), vec![]);
+        loop {
+            let (left, claim, passed) = attempts[(progress.attempts.max(1) as usize - 1).min(attempts.len() - 1)];
+            let report = match progress.step {
+                Step::Finish => return (progress, steps),
+                _ if halt_at == Some(steps.len()) => Report::Halted(Reason::Timeout.because("time")),
+                Step::Prepare => Report::Prepared(Prepared { agent: "a".into(), enforcement: Enforcement::Rlimits }),
+                Step::Attempt => Report::Attempted { summary: "Done!".into(), conversation: None, failure: None },
+                Step::Collect => {
+                    let changes = Changes { files_changed: left, ..Changes::default() };
+                    Report::Collected(Work { fingerprint: left.to_string(), changes, claim, ..Work::default() })
+                }
+                Step::Check => {
+                    let exit_code = (!passed).into();
+                    Report::Checked(vec![CheckResult { command: "check".into(), passed, exit_code, output: "".into() }])
+                }
+            };
+            steps.push(progress.step);
+            progress.advance(report, &definition);
+        }
+    }
+
+    fn ends(has_check: bool, limit: u64, attempts: &[Attempt]) -> (Reason, u64) {
+        let (progress, _) = play(has_check, limit, attempts, None);
+        (progress.ending.unwrap().reason, progress.attempts)
+    }
+
+    #[test]
+    fn checks_decide_and_claims_do_not() {
+        let idle = Some(Claim::NothingToDo);
+        assert_eq!(ends(true, 3, &[(1, None, false), (2, None, true)]), (Reason::ChecksPassed, 2));
+        assert_eq!(ends(true, 3, &[(0, Some(Claim::Done), true)]), (Reason::NoChange, 1));
+        assert_eq!(ends(true, 1, &[(0, idle, false)]), (Reason::ChecksFailed, 1));
+        assert_eq!(ends(true, 1, &[(1, idle, true)]), (Reason::ChecksPassed, 1));
+        assert_eq!(ends(false, 3, &[(0, idle, true)]), (Reason::NoChange, 1));
+        assert_eq!(ends(false, 3, &[(0, Some(Claim::Done), true)]), (Reason::NoChecks, 1));
+        assert_eq!(ends(true, 3, &[(1, Some(Claim::NeedsInput), true)]), (Reason::AgentAsked, 1));
+        assert_eq!(ends(true, 3, &[(1, Some(Claim::Failed), true)]), (Reason::AgentError, 1));
+    }
+
+    #[test]
+    fn only_an_unbroken_streak_is_no_progress() {
+        let failing = |left: &[u64]| left.iter().map(|left| (*left, None, false)).collect::<Vec<_>>();
+        assert_eq!(ends(true, 9, &failing(&[1])), (Reason::NoProgress, 3));
+        assert_eq!(ends(true, 6, &failing(&[1, 1, 2, 2, 3, 3])), (Reason::ChecksFailed, 6));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
+
+        #[test]
+        fn green_is_earned_and_work_is_always_collected(
+            (has_check, limit, halt_at) in (any::<bool>(), 1..6u64, prop::option::of(0..12usize)),
+            attempts in prop::collection::vec(
+                (0..3u64, prop::option::of(prop::sample::select(vec![Claim::Done, Claim::NothingToDo])), any::<bool>()),
+                1..6,
+            ),
+        ) {
+            let (progress, steps) = play(has_check, limit, &attempts, halt_at);
+            prop_assert!(progress.attempts <= limit && steps.last() != Some(&Step::Attempt));
+            if progress.ending.unwrap().reason.outcome() == Outcome::Verified {
+                prop_assert!(steps.ends_with(&[Step::Attempt, Step::Collect, Step::Check]));
+                prop_assert!(progress.checks[0].passed && progress.work.changes.files_changed > 0);
+                prop_assert!(halt_at.is_none_or(|at| at >= steps.len()));
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What an agent is told: the owner's instructions, how the run works, and why the last attempt was not accepted.
+
+use jiff::Timestamp;
+
+use crate::{definition::Definition, progress::Progress};
+
+pub fn prompt(definition: &Definition, progress: &Progress, now: Timestamp) -> String {
+    let today = now.to_zoned_datetime(definition.zone()).strftime("%A %F, %H:%M %Z").to_string();
+    let mut parts = vec![
+        definition.instructions.clone(),
+        "## About this run".into(),
+        format!(
+            "It is {today}. You work unattended, so nobody can answer a question. Your changes to the current folder \
+             are collected when you finish, committed or not; files that git ignores are left out. Put reports and \
+             other files for the owner in the folder $RONDO_OUT. End with a short summary."
+        ),
+        "If there is nothing to do, or you cannot go on, say so in $RONDO_OUT/result.json, as \
+         {\"status\": \"nothing_to_do\", \"summary\": \"why\"}. The other statuses are \"needs_input\" and \"failed\"."
+            .into(),
+    ];
+    if !definition.protect.is_empty() {
+        parts.push(format!("Do not change these paths: {}", definition.protect.join(", ")));
+    }
+    if !definition.checks.is_empty() {
+        parts.push("Your work is accepted only if these commands then pass on a fresh copy with your changes:".into());
+        parts.push(fenced(&definition.checks.join("\n")));
+    }
+    if let Some(setback) = &progress.setback {
+        parts.push(format!("## Attempt {} of {}", progress.attempts, definition.limits.run.attempts));
+        let cause = &setback.ending.detail;
+        parts.push(format!("The last attempt was not accepted: {cause}. Its changes are still in place. Mend that."));
+        if !setback.output.is_empty() {
+            parts.push(fenced(&setback.output));
+        }
+    }
+    format!("{}\n", parts.join("\n\n").trim_start())
+}
+
+/// A code block that nothing in `text` can close.
+fn fenced(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn output_cannot_close_its_fence() {
+        assert_eq!(fenced("a\n````\nb"), "`````\na\n````\nb\n`````");
+    }
+
+    #[test]
+    fn the_date_is_told_in_the_loops_zone() {
+        let triggers = json!([{"cron": "0 7 * * *", "timezone": "Asia/Tokyo"}]);
+        let keys = json!({"name": "n", "agent": "claude", "instructions": "Do it.", "triggers": triggers});
+        let told =
+            prompt(&Definition::from_json(keys).unwrap(), &Progress::default(), "2027-01-01T22:00Z".parse().unwrap());
+        assert!(told.starts_with("Do it.\n\n## About this run\n\nIt is Saturday 2027-01-02, 07:00 JST."), "{told}");
+    }
+}

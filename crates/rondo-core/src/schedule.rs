@@ -1,0 +1,99 @@
+//! When a scheduled trigger is due.
+
+use std::time::Duration;
+
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+
+use crate::problem::Problem;
+
+#[derive(Clone, Debug)]
+pub enum Schedule {
+    Cron(Box<croner::Cron>, TimeZone),
+    /// Counted from when the trigger was armed, which is also its first slot.
+    Every(Duration),
+    At(Timestamp),
+}
+
+impl Schedule {
+    pub fn cron(expression: &str, zone: TimeZone) -> Result<Self, Problem> {
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .sloppy_ranges(true)
+            // Otherwise a list of fixed times fires twice when the clocks go back.
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .build();
+        let cron = parser.parse(expression).map_err(|error| {
+            Problem::new(
+                format!("`{expression}` is not a cron schedule ({})", error.to_string().trim_end_matches('.')),
+                "write minute, hour, day, month and weekday in quotes, like \"0 6 * * 1-5\"",
+            )
+        })?;
+        let schedule = Self::Cron(Box::new(cron), zone);
+        match schedule.next(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH) {
+            Some(_) => Ok(schedule),
+            None => Err(Problem::new(format!("`{expression}` can never fire"), "check its day against its month")),
+        }
+    }
+
+    /// The first slot later than `after`, for a trigger that was armed at `armed`.
+    pub fn next(&self, armed: Timestamp, after: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Cron(cron, zone) => {
+                let start = Timestamp::from_second(after.as_second()).ok()?.to_zoned_datetime(zone.clone());
+                cron.find_next_occurrence(&start, false).ok().map(|slot| slot.timestamp())
+            }
+            Self::Every(_) if after < armed => Some(armed),
+            Self::Every(period) => {
+                let period = i64::try_from(period.as_millis()).ok()?;
+                let passed = (after.as_millisecond() - armed.as_millisecond()) / period;
+                armed.checked_add(SignedDuration::from_millis((passed + 1).checked_mul(period)?)).ok()
+            }
+            Self::At(at) => (*at > after).then_some(*at),
+        }
+    }
+
+    /// The slots later than `from`, for a trigger armed then.
+    pub fn slots(&self, from: Timestamp) -> impl Iterator<Item = Timestamp> {
+        std::iter::successors(self.next(from, from), move |last| self.next(from, *last))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn slots(expression: &str, zone: &str, from: &str, count: usize) -> Vec<String> {
+        let schedule = Schedule::cron(expression, TimeZone::get(zone).unwrap()).unwrap();
+        schedule.slots(from.parse().unwrap()).take(count).map(|slot| slot.to_string()).collect()
+    }
+
+    #[test]
+    fn a_fixed_time_fires_once_when_the_clocks_change() {
+        let autumn = slots("30 1,13 * * *", "America/New_York", "2026-11-01T00:00:00Z", 2);
+        assert_eq!(autumn, ["2026-11-01T05:30:00Z", "2026-11-01T18:30:00Z"]);
+        let spring = slots("30 2 * * *", "America/New_York", "2027-03-14T00:00:00Z", 2);
+        assert_eq!(spring, ["2027-03-14T07:00:00Z", "2027-03-15T06:30:00Z"]);
+    }
+
+    #[test]
+    fn an_hourly_schedule_fires_25_times_on_the_long_day() {
+        let day = slots("0 * * * *", "America/New_York", "2026-11-01T03:59:00Z", 26);
+        assert_eq!([&day[0], &day[25]], ["2026-11-01T04:00:00Z", "2026-11-02T05:00:00Z"]);
+    }
+
+    #[test]
+    fn weekdays_are_numbered_as_in_crontab() {
+        assert_eq!(slots("0 7 * * 1-5", "Asia/Taipei", "2026-05-09T04:00:00Z", 1), ["2026-05-10T23:00:00Z"]);
+        for sunday in ["0", "7", "SUN", "sun"] {
+            assert_eq!(slots(&format!("0 7 * * {sunday}"), "UTC", "2026-05-09T04:00:00Z", 1), ["2026-05-10T07:00:00Z"]);
+        }
+    }
+
+    #[test]
+    fn a_schedule_with_no_slot_is_refused() {
+        assert_eq!(Schedule::cron("0 0 30 2 *", TimeZone::UTC).unwrap_err().message, "`0 0 30 2 *` can never fire");
+        assert!(Schedule::cron("* * * * * *", TimeZone::UTC).is_err());
+    }
+}
