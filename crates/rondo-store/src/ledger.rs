@@ -1,0 +1,132 @@
+//! Reservations for model calls. One is committed before its request leaves, so a crash can only overcount.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rondo_core::{
+    budget::{self, Ask, Decision, Usage},
+    ids::{CallId, RunId},
+    money::Usd,
+    prices::Price,
+    run::Spend,
+};
+use sqlx::{AnyConnection, any::AnyRow};
+use uuid::Uuid;
+
+use crate::{
+    Store, StoredRun,
+    columns::{Columns, integer},
+    tallies::{self, Change, Periods},
+};
+
+impl Store {
+    /// Decides on a request against every cap of the run. A grant holds the call and its output limit.
+    pub async fn reserve(&self, run: &StoredRun, ask: &Ask, now: Timestamp) -> Result<Decision<(CallId, u64)>> {
+        let day = tallies::day(&run.definition, now);
+        let periods = Periods::new(run.loop_id, run.id, day.clone());
+        let mut tx = self.write().await?;
+        let tallies = periods.read(&mut tx).await?;
+        let accounts: Vec<_> =
+            tallies.iter().zip(run.definition.limits.caps).map(|(used, cap)| used.against(cap)).collect();
+        let output = match budget::decide(ask, &accounts) {
+            Decision::Grant(output) => output,
+            Decision::Tighten => return Ok(Decision::Tighten),
+            Decision::Wait => return Ok(Decision::Wait),
+            Decision::OverBudget(limit) => return Ok(Decision::OverBudget(limit)),
+            Decision::Unpriced => return Ok(Decision::Unpriced),
+        };
+
+        let (call, worst) = (CallId::from(Uuid::now_v7()), ask.worst_case(output));
+        let (tokens, usd) = (integer(worst.tokens), integer(worst.usd.0));
+        sqlx::query(
+            "INSERT INTO model_calls (id, run_id, loop_id, day, model, state, tokens, usd, created_at)
+             VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8)",
+        )
+        .bind(call.to_string())
+        .bind(run.id.to_string())
+        .bind(run.loop_id.to_string())
+        .bind(day)
+        .bind(&ask.model)
+        .bind(tokens)
+        .bind(ask.price.map(|_| usd))
+        .bind(now.as_millisecond())
+        .execute(&mut *tx)
+        .await?;
+        periods.add(&mut tx, Change { tokens, usd, open_calls: 1, runs: 0 }).await?;
+        tx.commit().await?;
+        Ok(Decision::Grant((call, output)))
+    }
+
+    /// Replaces a reservation with what was used. With no usage the reservation stands. A second call does nothing.
+    pub async fn settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()> {
+        let mut tx = self.write().await?;
+        let open = sqlx::query("SELECT * FROM model_calls WHERE id = $1 AND state = 'open'").bind(call.to_string());
+        if let Some(row) = open.fetch_optional(&mut *tx).await? {
+            close(&mut tx, &row, usage, price).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// What a run's ended calls have cost.
+    pub async fn spend(&self, run: RunId) -> Result<Spend> {
+        let row = sqlx::query(
+            "SELECT COUNT(*) AS calls,
+                COUNT(CASE WHEN usd IS NULL AND tokens > 0 THEN 1 END) AS unpriced,
+                COUNT(CASE WHEN state = 'kept' THEN 1 END) AS kept,
+                CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd,
+                CAST(COALESCE(SUM(tokens), 0) AS BIGINT) AS tokens,
+                CAST(COALESCE(SUM(input_tokens), 0) AS BIGINT) AS input_tokens,
+                CAST(COALESCE(SUM(cache_read_tokens), 0) AS BIGINT) AS cache_read_tokens,
+                CAST(COALESCE(SUM(cache_write_tokens), 0) AS BIGINT) AS cache_write_tokens,
+                CAST(COALESCE(SUM(output_tokens), 0) AS BIGINT) AS output_tokens
+             FROM model_calls WHERE run_id = $1 AND state <> 'open'",
+        )
+        .bind(run.to_string())
+        .fetch_one(&self.reader)
+        .await?;
+        Ok(Spend {
+            usd: (row.count("unpriced")? == 0).then_some(Usd(row.count("usd")?)),
+            tokens: row.count("tokens")?,
+            input_tokens: row.count("input_tokens")?,
+            cache_read_tokens: row.count("cache_read_tokens")?,
+            cache_write_tokens: row.count("cache_write_tokens")?,
+            output_tokens: row.count("output_tokens")?,
+            calls: row.count("calls")?,
+            estimated: row.count("kept")? > 0,
+        })
+    }
+}
+
+/// Lets the reservations of calls whose reply will never come stand, so that nobody waits for them.
+pub(crate) async fn keep_open_calls(db: &mut AnyConnection, run: RunId) -> Result<()> {
+    let open = sqlx::query("SELECT * FROM model_calls WHERE run_id = $1 AND state = 'open'").bind(run.to_string());
+    for row in open.fetch_all(&mut *db).await? {
+        close(db, &row, None, None).await?;
+    }
+    Ok(())
+}
+
+async fn close(db: &mut AnyConnection, call: &AnyRow, usage: Option<Usage>, price: Option<Price>) -> Result<()> {
+    let reserved_usd = call.optional("usd", AnyRow::count)?.map(integer);
+    let reserved = (integer(call.count("tokens")?), reserved_usd.unwrap_or(0));
+    let used = usage.map(|usage| usage.amount(price));
+    let (tokens, usd) = used.map_or(reserved, |used| (integer(used.tokens), integer(used.usd.0)));
+    let parts = usage.unwrap_or_default();
+    sqlx::query(
+        "UPDATE model_calls SET state = $2, tokens = $3, usd = $4,
+            input_tokens = $5, cache_read_tokens = $6, cache_write_tokens = $7, output_tokens = $8
+         WHERE id = $1",
+    )
+    .bind(call.parsed::<String>("id")?)
+    .bind(if usage.is_some() { "settled" } else { "kept" })
+    .bind(tokens)
+    .bind(reserved_usd.map(|_| usd))
+    .bind(integer(parts.input))
+    .bind(integer(parts.cache_read))
+    .bind(integer(parts.cache_write) + integer(parts.long_cache_write))
+    .bind(integer(parts.output))
+    .execute(&mut *db)
+    .await?;
+    // A call counts toward the day on which it was reserved.
+    let periods = Periods::new(call.parsed("loop_id")?, call.parsed("run_id")?, call.parsed("day")?);
+    periods.add(db, Change { tokens: tokens - reserved.0, usd: usd - reserved.1, open_calls: -1, runs: 0 }).await
+}
