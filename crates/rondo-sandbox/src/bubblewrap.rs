@@ -1,0 +1,195 @@
+//! Starts sandboxes.
+//!
+//! Started by root, bubblewrap gets no user namespace and the first process changes its real uid: a user namespace
+//! would only relabel root. Started by anyone else, the sandbox keeps that user's uid in a new user namespace.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    fs, io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::{PermissionsExt, chown, fchown},
+    },
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use rondo_core::{problem::Problem, run::Enforcement};
+use tokio::{
+    io::{AsyncWriteExt, Interest},
+    net::UnixStream,
+    process::Child,
+};
+
+use crate::{
+    Mount, Sandbox, Spec,
+    cgroup::{Cgroup, Cgroups},
+    host::Host,
+    init,
+    link::{self, Orders},
+    process,
+    spec::HOME,
+};
+
+/// Outside the ranges that distributions and systemd hand out, and not `nobody`, which daemons share.
+const UNPRIVILEGED: u32 = 65_530;
+const INIT: &str = "/rondo/init";
+const START_TIME: Duration = Duration::from_secs(30);
+
+pub struct Sandboxes {
+    bubblewrap: PathBuf,
+    program: PathBuf,
+    host: Host,
+    become_user: Option<u32>,
+    cgroups: Option<Cgroups>,
+}
+
+impl Sandboxes {
+    /// Looks at the host. `data` is Rondo's own folder, which no sandbox may see.
+    pub fn new(data: &Path) -> Result<Self> {
+        let bubblewrap = which::which("bwrap").map_err(|_| {
+            let remedy = "install it, for example with `apt-get install bubblewrap` or `dnf install bubblewrap`";
+            Problem::new("bubblewrap is missing, and Rondo runs nothing without a sandbox", remedy)
+        })?;
+        let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
+        let become_user = uid.is_root().then_some(UNPRIVILEGED);
+        let ids = become_user.map_or((uid.as_raw(), gid.as_raw()), |id| (id, id));
+        let host = Host::discover(data, ids)?;
+        Ok(Self { bubblewrap, program: std::env::current_exe()?, host, become_user, cgroups: Cgroups::discover() })
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    pub fn enforcement(&self) -> Enforcement {
+        if self.cgroups.is_some() { Enforcement::Cgroups } else { Enforcement::Rlimits }
+    }
+
+    /// Makes a folder that a sandbox can write to.
+    pub fn make_folder(&self, path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)?;
+        chown(path, self.become_user, self.become_user)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755))
+    }
+
+    /// Writes a file that a sandbox can read, in a folder that no sandbox can write to.
+    pub fn write_file(&self, path: &Path, contents: &str) -> io::Result<()> {
+        fs::write(path, contents)?;
+        chown(path, self.become_user, self.become_user)
+    }
+
+    pub async fn start(&self, spec: Spec) -> Result<Sandbox> {
+        let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.create(&spec.resources)).transpose()?;
+        let (mut socket, their_end) = UnixStream::pair()?;
+        let their_end = their_end.into_std()?;
+        their_end.set_nonblocking(false)?;
+        let child = process::command(&self.bubblewrap)
+            .args(self.arguments(&spec.mounts))
+            .stdin(OwnedFd::from(their_end))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            // Killed while it sets up, bubblewrap strands its child. The socket's closing ends both.
+            .kill_on_drop(false)
+            .spawn()
+            .context("cannot start bubblewrap")?;
+
+        let disk = spec.resources.disk.clone();
+        let greeting = tokio::time::timeout(START_TIME, self.greet(&mut socket, &child, cgroup.as_ref(), spec));
+        match greeting.await.context("the sandbox did not start in time")? {
+            Ok(files) => Sandbox::new(child, socket, files, cgroup, disk),
+            Err(_) => {
+                drop(socket);
+                Err(self.explain(child).await?.into())
+            }
+        }
+    }
+
+    async fn greet(
+        &self,
+        socket: &mut UnixStream,
+        child: &Child,
+        cgroup: Option<&Cgroup>,
+        spec: Spec,
+    ) -> Result<Vec<OwnedFd>> {
+        // Only a pipe's owner can open it again as /dev/stdout.
+        let pipes = child.stdout.iter().map(AsFd::as_fd).chain(child.stderr.iter().map(AsFd::as_fd));
+        for pipe in pipes {
+            fchown(pipe, self.become_user, self.become_user)?;
+        }
+        let doors = cgroup.map(Cgroup::doors).transpose()?.unwrap_or_default();
+        let doors: Vec<_> = doors.iter().map(AsFd::as_fd).collect();
+        socket.async_io(Interest::WRITABLE, || link::send_files(&*socket, &doors)).await?;
+        socket.write_all(format!("{}\n", serde_json::to_string(&self.orders(spec))?).as_bytes()).await?;
+        Ok(socket.async_io(Interest::READABLE, || link::receive_files(&*socket)).await?)
+    }
+
+    fn orders(&self, spec: Spec) -> Orders {
+        let Spec { argv, env, path, cwd, stdin, ports, resources, .. } = spec;
+        let path = [path, self.host.path.clone()].concat().join(":");
+        let fixed = [("PATH", path.as_str()), ("HOME", HOME), ("USER", "rondo"), ("LANG", "C.UTF-8"), ("TERM", "dumb")];
+        let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Orders {
+            argv,
+            env: [&fixed[..], &self.host.env, &env].concat(),
+            cwd,
+            stdin,
+            ports,
+            become_user: self.become_user,
+            largest_file: resources.disk.map(|(_, bytes)| bytes),
+            rlimits: self.cgroups.is_none().then_some((resources.memory, resources.processes)),
+        }
+    }
+
+    fn arguments(&self, mounts: &[Mount]) -> Vec<OsString> {
+        let privileges = match self.become_user {
+            Some(_) => "--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID",
+            None => "--unshare-user",
+        };
+        let isolation =
+            "--unshare-pid --unshare-net --unshare-ipc --unshare-uts --hostname rondo --as-pid-1 --new-session";
+        let words = |text: &'static str| text.split(' ').map(OsString::from);
+        let mut arguments: Vec<OsString> =
+            [privileges, isolation, "--proc /proc --dev /dev"].into_iter().flat_map(words).collect();
+        for (target, link) in &self.host.links {
+            arguments.extend(["--symlink".into(), target.into(), link.into()]);
+        }
+
+        let init = Mount { source: self.program.clone(), target: INIT.into(), writable: false };
+        let mut mounts: Vec<&Mount> = self.host.mounts.iter().chain(mounts).chain([&init]).collect();
+        // Outer folders first, so that none hides another.
+        mounts.sort_by_key(|mount| mount.target.components().count());
+        let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
+        for Mount { source, target, writable } in mounts {
+            // Left to bubblewrap, a missing parent would be closed to the unprivileged user.
+            let missing: Vec<&Path> = target.ancestors().skip(1).filter(|parent| !present.contains(parent)).collect();
+            for parent in missing.into_iter().rev() {
+                arguments.extend(words("--perms 0755 --dir").chain([parent.into()]));
+            }
+            present.extend(target.ancestors());
+            arguments.extend([if *writable { "--bind" } else { "--ro-bind" }.into(), source.into(), target.into()]);
+        }
+        // Both are kept in memory, and would be a way around the limits.
+        arguments.extend(words("--remount-ro /dev --remount-ro / --").chain([INIT.into(), init::ARGUMENT.into()]));
+        arguments
+    }
+
+    async fn explain(&self, child: Child) -> Result<Problem> {
+        let output = tokio::time::timeout(START_TIME, child.wait_with_output()).await??;
+        let said = process::complaint(&output.stderr, output.status);
+        let is_forbidden = ["namespace", "uid map", "RTM_NEW", "mount proc", "make / slave", "pivot_root"];
+        let remedy = match self.become_user {
+            _ if !is_forbidden.iter().any(|words| said.contains(words)) => "`rondo doctor` tests this host",
+            Some(_) => "root needs the right to make namespaces here; a container must be started with --privileged",
+            None => {
+                "allow user namespaces: `sysctl -w user.max_user_namespaces=15000`, on Debian also \
+                 `kernel.unprivileged_userns_clone=1`, on Ubuntu `kernel.apparmor_restrict_unprivileged_userns=0` or \
+                 an AppArmor profile for bwrap; a container must be started with --privileged"
+            }
+        };
+        Ok(Problem::new(format!("the sandbox could not start ({said})"), remedy))
+    }
+}

@@ -1,0 +1,134 @@
+//! Memory and process limits for a whole sandbox, where this process is allowed to make cgroups.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use anyhow::{Context, Result};
+use rustix::process::Pid;
+
+use crate::Resources;
+
+const ROOT: &str = "/sys/fs/cgroup";
+const PREFIX: &str = "rondo-";
+
+/// The parents under which sandboxes get their cgroups.
+pub(crate) enum Cgroups {
+    V1 { memory: PathBuf, pids: PathBuf },
+    V2(PathBuf),
+}
+
+/// One sandbox's cgroup. In version 1 that is two folders, of which the first limits memory.
+pub(crate) struct Cgroup {
+    folders: Vec<PathBuf>,
+    is_v1: bool,
+}
+
+impl Cgroups {
+    /// Finds a place where making a cgroup really works.
+    pub(crate) fn discover() -> Option<Self> {
+        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+        let own = |controller: &str| {
+            memberships.lines().find_map(|line| {
+                let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+                (controllers == controller).then(|| Path::new(ROOT).join(controller).join(path))
+            })
+        };
+        let cgroups = match (own("memory"), own("pids")) {
+            (Some(memory), Some(pids)) => Self::V1 { memory, pids },
+            _ => Self::V2(delegated_parent(&own("")?)?),
+        };
+        cgroups.create(&Resources::housekeeping()).ok()?.doors().ok()?;
+        cgroups.parents().into_iter().for_each(remove_orphans);
+        Some(cgroups)
+    }
+
+    fn parents(&self) -> Vec<&Path> {
+        match self {
+            Self::V1 { memory, pids } => vec![memory, pids],
+            Self::V2(parent) => vec![parent],
+        }
+    }
+
+    pub(crate) fn create(&self, resources: &Resources) -> Result<Cgroup> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let name = format!("{PREFIX}{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let folders = self.parents().iter().map(|parent| parent.join(&name)).collect();
+        let cgroup = Cgroup { folders, is_v1: matches!(self, Self::V1 { .. }) };
+        cgroup.limit(resources).context("cannot make a cgroup for the sandbox")?;
+        Ok(cgroup)
+    }
+}
+
+impl Cgroup {
+    fn limit(&self, resources: &Resources) -> io::Result<()> {
+        self.folders.iter().try_for_each(fs::create_dir_all)?;
+        let (memory, pids) = (&self.folders[0], &self.folders[self.folders.len() - 1]);
+        let (limit, swap_limit, swap) = match self.is_v1 {
+            true => ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes", resources.memory),
+            false => ("memory.max", "memory.swap.max", 0),
+        };
+        fs::write(memory.join(limit), resources.memory.to_string())?;
+        // The file is absent where the kernel does not account for swap.
+        let _ = fs::write(memory.join(swap_limit), swap.to_string());
+        fs::write(pids.join("pids.max"), resources.processes.to_string())
+    }
+
+    /// The files to which a process writes "0" to move itself in.
+    pub(crate) fn doors(&self) -> io::Result<Vec<File>> {
+        // Through `tasks`, the kernel skips a global lock that costs several milliseconds.
+        let door = if self.is_v1 { "tasks" } else { "cgroup.procs" };
+        self.folders.iter().map(|folder| File::options().write(true).open(folder.join(door))).collect()
+    }
+
+    pub(crate) fn ran_out_of_memory(&self) -> bool {
+        let events = self.folders[0].join(if self.is_v1 { "memory.oom_control" } else { "memory.events" });
+        let events = fs::read_to_string(events).unwrap_or_default();
+        events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|kills| kills != "0"))
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        for folder in &self.folders {
+            // One that is still in use is removed by a later start.
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+/// A version 2 cgroup whose children can have both limits. Such a cgroup may hold no process of its own.
+fn delegated_parent(own: &Path) -> Option<PathBuf> {
+    let lists_both = |file: PathBuf| {
+        let names = fs::read_to_string(file).unwrap_or_default();
+        ["memory", "pids"].iter().all(|wanted| names.split_whitespace().any(|name| name == *wanted))
+    };
+    // Alone in a cgroup, as in a service with `Delegate=yes`: step down into a child, and stay within its limits.
+    let is_alone = fs::read_to_string(own.join("cgroup.procs")).ok()?.trim() == std::process::id().to_string();
+    if is_alone && lists_both(own.join("cgroup.controllers")) {
+        let _ = fs::create_dir_all(own.join("supervisor"))
+            .and_then(|()| fs::write(own.join("supervisor/cgroup.procs"), "0"))
+            .and_then(|()| fs::write(own.join("cgroup.subtree_control"), "+memory +pids"));
+    }
+    // Otherwise become a sibling, which systemd allows within a user's own slice.
+    let is_usable = |folder: &&Path| {
+        lists_both(folder.join("cgroup.subtree_control"))
+            && File::options().write(true).open(folder.join("cgroup.procs")).is_ok()
+    };
+    own.ancestors().take(2).find(is_usable).map(Path::to_owned)
+}
+
+/// Removes the empty cgroups of Rondo processes that were killed.
+fn remove_orphans(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let owner =
+            name.to_str().and_then(|name| Pid::from_raw(name.strip_prefix(PREFIX)?.split_once('-')?.0.parse().ok()?));
+        if owner.is_some_and(|owner| rustix::process::test_kill_process(owner) == Err(rustix::io::Errno::SRCH)) {
+            let _ = fs::remove_dir(entry.path());
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Works out from `PATH` which folders make the host's toolchains work, without the credentials beside them.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use super::Env;
+
+/// What belongs to a `bin` folder. Settings, such as `etc` and `.condarc`, are left out on purpose.
+const PARTS: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
+
+/// What else a toolchain needs, by a file that gives it away.
+const EXTRA_PARTS: [(&str, &[&str]); 5] = [
+    ("go.env", &["go.env", "VERSION", "api", "pkg", "src"]),
+    ("bin/javac", &["conf", "jmods", "release"]),
+    ("bin/volta-shim", &["tools", "layout.v4"]),
+    ("conda-meta", &["ssl", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"]),
+    ("Cellar", &["Cellar", "opt"]),
+];
+
+/// Hidden where they lie inside a folder that is shown whole, such as `/usr/local`.
+const CREDENTIALS: [&str; 7] =
+    ["etc/npmrc", ".npmrc", "pip.conf", ".condarc", "credentials", "credentials.toml", "config.toml"];
+
+/// They tell a version manager where it lives, or which version to use.
+#[rustfmt::skip]
+const VARIABLES: [&str; 10] = [
+    "RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "RBENV_VERSION",
+    "ASDF_DATA_DIR", "VOLTA_HOME", "JAVA_HOME", "GOROOT",
+];
+
+#[derive(Debug, Default)]
+pub(super) struct Toolchains {
+    pub(super) path: Vec<String>,
+    /// In order, so that a folder comes before those inside it.
+    pub(super) shared: BTreeSet<PathBuf>,
+    pub(super) credentials: BTreeSet<PathBuf>,
+    pub(super) env: Vec<(String, String)>,
+    /// Nothing that holds one of these is shown.
+    private: Vec<PathBuf>,
+    visited: BTreeSet<PathBuf>,
+}
+
+impl Toolchains {
+    pub(super) fn discover(env: &Env, data: &Path) -> Self {
+        let home = env.get("HOME").map(PathBuf::from).unwrap_or_default();
+        let private =
+            [home.join(".ssh"), home.join(".local/share/keyrings"), data.to_owned(), "/etc".into(), "/run".into()];
+        let mut found = Self { private: private.into(), ..Self::default() };
+        found.env.extend(VARIABLES.iter().filter_map(|name| Some((name.to_string(), env.get(*name)?.clone()))));
+
+        let listed = env.get("PATH").into_iter().flat_map(|path| path.split(':'));
+        for entry in listed.chain(["/usr/local/bin", "/usr/bin", "/bin"]) {
+            // Resolved, because version managers such as fnm put a short-lived link on PATH.
+            let Some(folder) = Path::new(entry).canonicalize().ok().filter(|_| entry.starts_with('/')) else {
+                continue;
+            };
+            let text = folder.display().to_string();
+            if found.may_show(&folder) && !found.path.contains(&text) {
+                found.path.push(text);
+                found.visit(&folder, env);
+            }
+        }
+        found.find_credentials();
+        found
+    }
+
+    /// The folders that hold a `bin` on `PATH`.
+    pub(super) fn prefixes(&self) -> Vec<PathBuf> {
+        self.path.iter().filter_map(|folder| Path::new(folder).parent().map(Path::to_owned)).collect()
+    }
+
+    fn may_show(&self, path: &Path) -> bool {
+        !self.private.iter().any(|private| private.starts_with(path))
+    }
+
+    fn show(&mut self, path: PathBuf) {
+        if self.may_show(&path) && path.exists() {
+            self.shared.insert(path);
+        }
+    }
+
+    fn visit(&mut self, folder: &Path, env: &Env) {
+        let Some(prefix) = folder.parent().filter(|_| self.visited.insert(folder.to_owned())) else { return };
+        self.show(folder.to_owned());
+        if folder.ends_with("shims") {
+            // pyenv, rbenv, asdf and mise keep every version beside their shims.
+            return self.show(prefix.to_owned());
+        }
+        if folder.join("rustup").exists() {
+            self.show_rustup(prefix, env);
+        }
+        if folder.ends_with("bin") && self.may_show(prefix) {
+            let extra = EXTRA_PARTS.iter().filter(|(sign, _)| prefix.join(sign).exists()).flat_map(|(_, parts)| *parts);
+            PARTS.iter().chain(extra).for_each(|part| self.show(prefix.join(part)));
+        } else if folder.ends_with(".local/bin") {
+            self.show(prefix.join("lib"));
+        }
+        // The system's own links stay within the system, and there are thousands.
+        if prefix != Path::new("/usr") && prefix != Path::new("/") {
+            self.follow_links(folder, env);
+        }
+    }
+
+    fn show_rustup(&mut self, cargo_home: &Path, env: &Env) {
+        let named = env.get("RUSTUP_HOME").map(PathBuf::from);
+        let usual = env.get("HOME").map(|home| Path::new(home).join(".rustup"));
+        let mut homes = named.into_iter().chain([cargo_home.with_file_name(".rustup")]).chain(usual);
+        if let Some(home) = homes.find(|home| home.join("toolchains").exists()) {
+            self.env.push(("RUSTUP_HOME".into(), home.display().to_string()));
+            self.show(home);
+        }
+    }
+
+    /// Programs installed by pipx or uv, and a virtual environment's Python, are links into other toolchains.
+    fn follow_links(&mut self, folder: &Path, env: &Env) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(target) = fs::read_link(entry.path()).map(|target| lexical(&folder.join(target))) else { continue };
+            if self.shared.iter().any(|shown| target.starts_with(shown))
+                || target.starts_with("/usr")
+                || target.starts_with("/etc")
+            {
+                continue;
+            }
+            match target.parent().filter(|parent| parent.ends_with("bin")) {
+                Some(bin) => self.visit(bin, env),
+                None if target.is_file() => self.show(target),
+                None => {}
+            }
+        }
+    }
+
+    fn find_credentials(&mut self) {
+        let prefixes = self.visited.iter().filter_map(|folder| folder.parent());
+        let files = prefixes.flat_map(|prefix| CREDENTIALS.map(|name| prefix.join(name)));
+        let is_visible =
+            |file: &PathBuf| file.starts_with("/usr") || self.shared.iter().any(|shown| file.starts_with(shown));
+        let is_file = |file: &PathBuf| file.symlink_metadata().is_ok_and(|file| file.is_file());
+        self.credentials = files.filter(is_visible).filter(is_file).collect();
+    }
+}
+
+/// The path without `..`, and with its links left as they are.
+fn lexical(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut path, part| {
+        if part == Component::ParentDir {
+            path.pop();
+        } else {
+            path.push(part);
+        }
+        path
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn toolchains_are_shown_and_what_lies_beside_them_is_not() {
+        let home = tempfile::tempdir().unwrap();
+        let home = &home.path().canonicalize().unwrap();
+        let files = ".cargo/bin/rustup .cargo/credentials.toml .rustup/toolchains/stable .pyenv/shims/python .pyenv/pip.conf \
+                     .nvm/v22/bin/node .nvm/v22/lib/x .nvm/v22/etc/npmrc bin/tool lib/private .local/bin/x .local/lib/x \
+                     .local/share/keyrings/x .local/share/pipx/ruff/bin/ruff .local/share/pipx/ruff/lib/x";
+        for file in files.split_whitespace().map(|file| home.join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        std::os::unix::fs::symlink("../share/pipx/ruff/bin/ruff", home.join(".local/bin/ruff")).unwrap();
+        let path = [".cargo/bin", ".pyenv/shims", ".nvm/v22/bin", "bin", ".local/bin", "", "missing"];
+        let path = path.map(|folder| home.join(folder).display().to_string()).join(":") + ":.";
+        let env = Env::from([("HOME".into(), home.display().to_string()), ("PATH".into(), path)]);
+
+        let found = Toolchains::discover(&env, &home.join("data"));
+        let below_home = |paths: &BTreeSet<PathBuf>| {
+            paths.iter().filter_map(|path| path.strip_prefix(home).ok()?.to_str()).collect::<Vec<_>>().join(" ")
+        };
+        let shown = ".cargo/bin .local/bin .local/lib .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib .nvm/v22/bin \
+                     .nvm/v22/lib .pyenv .pyenv/shims .rustup bin";
+        assert_eq!(below_home(&found.shared), shown);
+        assert_eq!(below_home(&found.credentials), ".pyenv/pip.conf");
+        assert_eq!(found.env, [("RUSTUP_HOME".into(), home.join(".rustup").display().to_string())]);
+    }
+}

@@ -1,0 +1,24 @@
+//! Runs other people's code in bubblewrap, under limits, and proves afterwards that nothing of it is left.
+//!
+//! A sandbox has its own mount, process, network and IPC namespaces. Its first process is Rondo itself ([`init`]), tied
+//! to the host by one unix socket. There is no way to run without one. The crate is internal and offers no Rust API.
+
+mod bubblewrap;
+mod cgroup;
+mod disk;
+pub mod host;
+pub mod init;
+mod lines;
+mod link;
+pub mod lock;
+pub mod process;
+mod sandbox;
+mod spec;
+
+pub use self::{
+    bubblewrap::Sandboxes,
+    lines::{Printed, Stream, WholeLines},
+    process::remove_tree,
+    sandbox::{Exit, Limit, Sandbox},
+    spec::{HOME, Mount, Resources, Spec},
+};

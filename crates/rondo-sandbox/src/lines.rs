@@ -1,0 +1,83 @@
+//! Cuts a program's output at line ends, in bounded memory.
+
+use rondo_core::text;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Holds back an unfinished line, so that no character or escape sequence is split between two pieces of text.
+pub struct WholeLines {
+    pending: Vec<u8>,
+    longest: usize,
+}
+
+impl WholeLines {
+    /// A line of more than `longest` bytes comes out in pieces.
+    pub fn new(longest: usize) -> Self {
+        Self { pending: Vec::new(), longest }
+    }
+
+    /// The lines that `bytes` completes.
+    pub fn push(&mut self, bytes: &[u8]) -> String {
+        let held = self.pending.len();
+        self.pending.extend_from_slice(bytes);
+        let begins_character = |byte: &u8| byte & 0xc0 != 0x80;
+        let end = match bytes.iter().rposition(|byte| *byte == b'\n') {
+            Some(newline) => held + newline + 1,
+            None if self.pending.len() <= self.longest => return String::new(),
+            None => {
+                self.pending.len() - self.pending.iter().rev().take(4).position(begins_character).map_or(0, |n| n + 1)
+            }
+        };
+        let text = String::from_utf8_lossy(&self.pending[..end]).into_owned();
+        self.pending.drain(..end);
+        text
+    }
+
+    /// The unfinished line, as a finished one.
+    pub fn finish(&mut self) -> String {
+        if self.pending.is_empty() { String::new() } else { self.push(b"\n") }
+    }
+}
+
+/// Both of a program's streams, as lines of plain text.
+pub struct Printed([WholeLines; 2]);
+
+impl Default for Printed {
+    fn default() -> Self {
+        Self([(); 2].map(|()| WholeLines::new(16 * 1024)))
+    }
+}
+
+impl Printed {
+    pub fn push(&mut self, stream: Stream, bytes: &[u8]) -> Option<String> {
+        Some(text::plain(&self.0[stream as usize].push(bytes))).filter(|lines| !lines.is_empty())
+    }
+
+    pub fn finish(&mut self) -> impl Iterator<Item = (Stream, String)> {
+        let rest =
+            [Stream::Stdout, Stream::Stderr].map(|stream| (stream, text::plain(&self.0[stream as usize].finish())));
+        rest.into_iter().filter(|(_, line)| !line.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_chunking_splits_a_character_or_holds_more_than_the_limit() {
+        let text = "één\nregel 🦀🦀🦀🦀🦀🦀 lang\nzonder eind";
+        for size in 1..12 {
+            let (mut lines, mut seen) = (WholeLines::new(8), String::new());
+            for chunk in text.as_bytes().chunks(size) {
+                seen += &lines.push(chunk);
+                assert!(lines.pending.len() <= 8.max(size));
+            }
+            assert_eq!(seen + &lines.finish(), format!("{text}\n"));
+        }
+    }
+}

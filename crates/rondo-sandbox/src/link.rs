@@ -1,0 +1,57 @@
+//! The messages on the unix socket between the host and a sandbox's first process.
+//!
+//! 1. The host sends the [`Orders`], with the files through which to join the cgroups.
+//! 2. The sandbox answers with a handle to itself, and a listener for each port. Then it starts the program.
+//! 3. A further byte from the host asks everything to end politely. The socket's closing ends everything at once.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+};
+use serde::{Deserialize, Serialize};
+
+const MOST_FILES: usize = 128;
+
+/// They travel on the socket, so that no secret shows in the host's process list.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Orders {
+    pub(crate) argv: Vec<String>,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) cwd: String,
+    pub(crate) stdin: Option<String>,
+    pub(crate) ports: Vec<u16>,
+    pub(crate) become_user: Option<u32>,
+    pub(crate) largest_file: Option<u64>,
+    /// Memory and processes, where no cgroup limits them.
+    pub(crate) rlimits: Option<(u64, u64)>,
+}
+
+/// Sends one byte that carries open files.
+pub(crate) fn send_files(socket: impl AsFd, files: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !control.push(SendAncillaryMessage::ScmRights(files)) {
+        return Err(io::Error::other("too many ports"));
+    }
+    rustix::net::sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+pub(crate) fn receive_files(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_FILES))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?.bytes == 0
+    {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let files = control.drain().filter_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(files) => Some(files),
+        _ => None,
+    });
+    Ok(files.flatten().collect())
+}

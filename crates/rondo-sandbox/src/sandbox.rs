@@ -1,0 +1,129 @@
+//! A live sandbox: its output, its end, and the proof that it has ended.
+
+use std::{os::fd::OwnedFd, path::PathBuf, process::ExitStatus, time::Duration};
+
+use anyhow::{Context, Result};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::Signal,
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, UnixStream},
+    process::Child,
+    time::timeout,
+};
+
+use crate::{Stream, cgroup::Cgroup, disk};
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+/// Only a process stuck in the kernel outlives SIGKILL for this long.
+const PROOF_TIME: Duration = Duration::from_secs(30);
+const CHUNK: usize = 32 * 1024;
+
+/// Dropping it closes the socket, which kills everything inside.
+pub struct Sandbox {
+    /// One for each port of the spec, bound inside the sandbox's network namespace.
+    pub listeners: Vec<TcpListener>,
+    bubblewrap: Child,
+    socket: UnixStream,
+    /// A pidfd, which cannot come to mean another process. It turns readable when the namespace is empty.
+    init: OwnedFd,
+    cgroup: Option<Cgroup>,
+    disk: Option<(PathBuf, u64)>,
+}
+
+/// How a sandbox ended. It exists only once the kernel has confirmed that no process is left.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Exit {
+    /// As a shell gives it: 128 plus the signal, for a program that was killed.
+    pub code: i32,
+    /// The limit that made the program fail.
+    pub limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    Memory,
+    Disk,
+}
+
+impl Sandbox {
+    pub(crate) fn new(
+        bubblewrap: Child,
+        socket: UnixStream,
+        files: Vec<OwnedFd>,
+        cgroup: Option<Cgroup>,
+        disk: Option<(PathBuf, u64)>,
+    ) -> Result<Self> {
+        let mut files = files.into_iter();
+        let init = files.next().context("the sandbox sent no handle")?;
+        let listen = |file| {
+            let listener = std::net::TcpListener::from(file);
+            listener.set_nonblocking(true)?;
+            TcpListener::from_std(listener)
+        };
+        Ok(Self { listeners: files.map(listen).collect::<Result<_, _>>()?, bubblewrap, socket, init, cgroup, disk })
+    }
+
+    /// Passes on the output until the program ends, the disk limit is passed or `stop` completes.
+    pub async fn wait(mut self, mut output: impl FnMut(Stream, &[u8]), stop: impl Future) -> Result<Exit> {
+        let mut stdout = self.bubblewrap.stdout.take().context("the sandbox has no stdout")?;
+        let mut stderr = self.bubblewrap.stderr.take().context("the sandbox has no stderr")?;
+        let pump = async {
+            let (mut out, mut err) = (vec![0; CHUNK], vec![0; CHUNK]);
+            let (mut out_is_open, mut err_is_open) = (true, true);
+            loop {
+                tokio::select! {
+                    read = stdout.read(&mut out), if out_is_open => match read {
+                        Ok(length @ 1..) => output(Stream::Stdout, &out[..length]),
+                        _ => out_is_open = false,
+                    },
+                    read = stderr.read(&mut err), if err_is_open => match read {
+                        Ok(length @ 1..) => output(Stream::Stderr, &err[..length]),
+                        _ => err_is_open = false,
+                    },
+                    else => break,
+                }
+                // A flood of output must not delay the limits and the stop, which share this task.
+                tokio::task::yield_now().await;
+            }
+            anyhow::Ok(())
+        };
+        Ok(tokio::try_join!(pump, self.end(stop))?.1)
+    }
+
+    async fn end(&mut self, stop: impl Future) -> Result<Exit> {
+        let mut watch = self.disk.clone().map(disk::Watch::new);
+        let mut is_full = tokio::select! {
+            _ = self.bubblewrap.wait() => false,
+            Some(()) = async { Some(watch.as_mut()?.until_full().await) } => true,
+            _ = stop => {
+                // Failing means that it has just ended by itself.
+                let _ = self.socket.write_all(&[0]).await;
+                let _ = timeout(GRACE, self.bubblewrap.wait()).await;
+                false
+            }
+        };
+        let _ = rustix::process::pidfd_send_signal(&self.init, Signal::KILL);
+        let status =
+            timeout(PROOF_TIME, self.until_empty()).await.context("a process outlived SIGKILL in the sandbox")??;
+
+        let code = status.code().unwrap_or(128 + Signal::KILL.as_raw());
+        if let Some(watch) = watch.as_mut().filter(|_| !is_full) {
+            is_full = code == 128 + Signal::XFSZ.as_raw() || watch.is_full().await;
+        }
+        let was_killed_for_memory = code != 0 && self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);
+        Ok(Exit { code, limit: is_full.then_some(Limit::Disk).or(was_killed_for_memory.then_some(Limit::Memory)) })
+    }
+
+    async fn until_empty(&mut self) -> Result<ExitStatus> {
+        let status = self.bubblewrap.wait().await?;
+        // bubblewrap outlives the namespace unless someone killed it, so this seldom has to look twice.
+        while poll(&mut [PollFd::new(&self.init, PollFlags::IN)], Some(&Timespec::default()))? == 0 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        Ok(status)
+    }
+}

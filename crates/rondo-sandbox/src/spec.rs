@@ -1,0 +1,85 @@
+//! What to run in a sandbox, and what it may see and use.
+
+use std::path::{Path, PathBuf};
+
+use rondo_core::definition::RunLimits;
+
+pub const HOME: &str = "/home/rondo";
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub argv: Vec<String>,
+    /// Laid over the host's toolchain and registry settings.
+    pub env: Vec<(String, String)>,
+    /// Searched before the host's toolchains.
+    pub path: Vec<String>,
+    pub cwd: String,
+    /// A file inside the sandbox.
+    pub stdin: Option<String>,
+    pub mounts: Vec<Mount>,
+    /// Loopback ports inside the sandbox, on which the host will answer.
+    pub ports: Vec<u16>,
+    pub resources: Resources,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    pub writable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Resources {
+    pub memory: u64,
+    pub processes: u64,
+    /// A host folder, and the bytes to which it may grow.
+    pub disk: Option<(PathBuf, u64)>,
+}
+
+impl Spec {
+    pub fn new(argv: impl IntoIterator<Item: Into<String>>, resources: Resources) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self { argv, env: vec![], path: vec![], cwd: "/".into(), stdin: None, mounts: vec![], ports: vec![], resources }
+    }
+
+    pub fn bash(script: &str, resources: Resources) -> Self {
+        Self::new(["bash", "-c", script, "bash"], resources)
+    }
+
+    pub fn arg(mut self, arg: impl Into<String>) -> Self {
+        self.argv.push(arg.into());
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.env.push((name.to_owned(), value.into()));
+        self
+    }
+
+    pub fn read_only(mut self, source: impl Into<PathBuf>, target: &str) -> Self {
+        self.mounts.push(Mount { source: source.into(), target: target.into(), writable: false });
+        self
+    }
+
+    pub fn writable(mut self, source: impl Into<PathBuf>, target: &str) -> Self {
+        self.mounts.push(Mount { source: source.into(), target: target.into(), writable: true });
+        self
+    }
+
+    /// Puts `/tmp` and `/dev/shm` on disk, where the disk limit sees them. In memory, rlimits would not.
+    pub fn scratch(self, folder: &Path) -> Self {
+        self.writable(folder, "/tmp").writable(folder, "/dev/shm")
+    }
+}
+
+impl Resources {
+    pub fn of(limits: &RunLimits, folder: &Path) -> Self {
+        Self { memory: limits.memory, processes: limits.processes, disk: Some((folder.to_owned(), limits.disk)) }
+    }
+
+    /// For Rondo's own work, which must succeed even when the agent's limits are tiny or used up.
+    pub fn housekeeping() -> Self {
+        Self { memory: 4 << 30, processes: 4096, disk: None }
+    }
+}
