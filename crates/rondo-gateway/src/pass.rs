@@ -1,0 +1,46 @@
+//! What one sandbox may do through the gateway, and what the gateway reports back.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use rondo_core::{
+    budget::{Ask, Decision, Usage},
+    definition::{Network, Provider},
+    ids::CallId,
+    prices::Price,
+    run::Ending,
+};
+
+#[derive(Clone)]
+pub struct Pass {
+    pub network: Network,
+    /// Without one, the sandbox can call no model.
+    pub ledger: Option<Arc<dyn Ledger>>,
+    /// Must not block.
+    pub on_signal: Arc<dyn Fn(Signal) + Send + Sync>,
+}
+
+/// The durable accounts of a run's caps.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// A grant holds the call and its output limit.
+    async fn reserve(&self, ask: &Ask) -> Result<Decision<(CallId, u64)>>;
+
+    /// With no usage, the reservation stands.
+    async fn settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Signal {
+    /// A model request or part of a reply went by.
+    Activity,
+    /// A provider began a reply with this status.
+    Answered(Provider, u16),
+    /// The run cannot go on.
+    Halt(Ending),
+    /// A host and port that `network` does not allow.
+    RefusedHost(String),
+    /// A request was changed or refused for a reason that the owner should know.
+    Notice(String),
+}

@@ -1,0 +1,87 @@
+//! The gateway's own replies.
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use hyper::{
+    HeaderMap, Response, StatusCode,
+    header::{CONTENT_TYPE, HeaderValue},
+};
+use serde_json::json;
+
+pub(crate) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+pub(crate) type Reply = Response<Body>;
+
+/// They describe one connection, and must not be passed to the next.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "proxy-authorization",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "expect",
+];
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Refusal {
+    pub(crate) status: StatusCode,
+    pub(crate) message: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub(crate) fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn revoked() -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "the run has been stopped")
+    }
+
+    /// In a shape that both providers' clients can read.
+    pub(crate) fn into_reply(self) -> Reply {
+        let kind = match self.status.as_u16() {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let error = json!({"type": "error", "error": {"type": kind, "code": kind, "message": format!("Rondo: {}", self.message)}});
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        reply(self.status, headers, whole(error.to_string()))
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, format!("{error:#}"))
+    }
+}
+
+pub(crate) fn reply(status: StatusCode, headers: HeaderMap, body: Body) -> Reply {
+    let mut reply = Response::new(body);
+    (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
+    reply
+}
+
+pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+/// The headers to pass on, less the named ones.
+pub(crate) fn forwardable(headers: &HeaderMap, dropped: &[&str]) -> HeaderMap {
+    let is_kept = |name: &str| !HOP_BY_HOP.contains(&name) && !dropped.contains(&name);
+    headers
+        .iter()
+        .filter(|(name, _)| is_kept(name.as_str()))
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}
