@@ -1,0 +1,77 @@
+//! Codex, by the output of `codex exec --json`.
+
+use rondo_core::{definition::Worker, event::Event};
+use rondo_gateway::GATEWAY_URL;
+use rondo_sandbox::Spec;
+use serde_json::Value;
+
+use super::{State, content_text, text_of};
+use crate::install::AGENT;
+
+/// Codex takes its provider only from a file in its home folder, where the host must not write.
+const START: &str =
+    r#"mkdir -p ~/.codex && rm -rf ~/.codex/config.toml && echo "$1" >~/.codex/config.toml && exec "${@:2}""#;
+
+pub(super) fn launch(spec: Spec, worker: &Worker, conversation: Option<&str>) -> Spec {
+    let mut spec =
+        spec.arg("bash").arg("-c").arg(START).arg("bash").arg(config(worker)).arg(format!("{AGENT}/main")).arg("exec");
+    spec.argv.extend(conversation.map(|_| "resume".to_owned()));
+    // Its own sandbox would make `.git` read-only, and this one is the boundary.
+    let flags = "--json --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --disable unbounded_connection_retries";
+    spec.argv.extend(flags.split(' ').chain(conversation).map(str::to_owned));
+    spec.arg("-")
+}
+
+/// A model's name has been checked to hold no quote.
+fn config(worker: &Worker) -> String {
+    let model = worker.model().unwrap_or_default();
+    let effort = worker.effort.map(|effort| format!("model_reasoning_effort = \"{effort}\"")).unwrap_or_default();
+    format!(
+        r#"model = "{model}"
+{effort}
+model_provider = "rondo"
+check_for_update_on_startup = false
+web_search = "disabled"
+analytics.enabled = false
+feedback.enabled = false
+otel.metrics_exporter = "none"
+features.plugins = false
+features.apps = false
+
+[model_providers.rondo]
+name = "rondo"
+base_url = "{GATEWAY_URL}/v1"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses""#
+    )
+}
+
+pub(super) fn read(event: &Value, state: &mut State) {
+    let item = &event["item"];
+    let failed = item["status"] == "failed";
+    let event = match (text_of(&event["type"]), text_of(&item["type"])) {
+        ("thread.started", _) => return state.begin(&event["thread_id"]),
+        ("turn.completed", _) => return state.end(None),
+        ("turn.failed", _) => return state.end(Some(text_of(&event["error"]["message"]))),
+        ("item.completed", "agent_message") => return state.say(text_of(&item["text"])),
+        ("error", _) => Event::notice(text_of(&event["message"])),
+        ("item.started", "command_execution") => Event::tool_call("shell", &shell_line(text_of(&item["command"]))),
+        ("item.completed", "command_execution") => Event::tool_result(text_of(&item["aggregated_output"]), failed),
+        ("item.started", "mcp_tool_call") => Event::tool_call(text_of(&item["tool"]), &item["arguments"].to_string()),
+        ("item.completed", "mcp_tool_call") => Event::tool_result(&content_text(&item["result"]["content"]), failed),
+        ("item.completed", "file_change") => {
+            let paths = item["changes"].as_array().into_iter().flatten().map(|change| text_of(&change["path"]));
+            Event::tool_call("Edit", &paths.collect::<Vec<_>>().join(", "))
+        }
+        _ => return,
+    };
+    state.events.push(event);
+}
+
+/// The line itself, without the `bash -lc` around it.
+fn shell_line(command: &str) -> String {
+    match shlex::split(command).as_deref() {
+        Some([_, flag, line]) if flag == "-lc" || flag == "-c" => line.clone(),
+        _ => command.to_owned(),
+    }
+}

@@ -1,0 +1,16 @@
+//! Starts git so that the caller's environment and hooks cannot redirect it.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rondo_sandbox::process;
+
+pub(crate) async fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let mut git = process::command("git");
+    // The user's own settings are kept for `safe.directory`.
+    git.envs(process::inherited(&["HOME", "XDG_CONFIG_HOME", "SUDO_UID"])).env("LC_ALL", "C").arg("-C").arg(folder);
+    for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"] {
+        git.args(["-c", setting]);
+    }
+    process::output(git.arg("--no-optional-locks").args(arguments)).await
+}

@@ -1,0 +1,69 @@
+//! Cached bare copies of repositories, from which sandboxes read.
+//!
+//! A mirror holds only the history of commits that runs have started from. The owner's stashes, other branches, hooks
+//! and remotes (whose URLs may hold tokens) never reach it.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result};
+use rondo_core::run::Base;
+use rondo_sandbox::lock;
+use sha2::{Digest, Sha256};
+
+use crate::git::git;
+
+pub struct Mirrors {
+    root: PathBuf,
+}
+
+impl Mirrors {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn path(&self, base: &Base) -> PathBuf {
+        let digest = Sha256::digest(base.repo.as_os_str().as_encoded_bytes());
+        self.root.join(format!("{}-{}.git", hex::encode(&digest[..12]), Self::object_format(base)))
+    }
+
+    pub fn object_format(base: &Base) -> &'static str {
+        if base.commit.len() == 64 { "sha256" } else { "sha1" }
+    }
+
+    /// Makes sure that the mirror holds the commit.
+    pub async fn fetch(&self, base: &Base) -> Result<()> {
+        let (mirror, reference) = (self.path(base), format!("refs/rondo/{}", base.commit));
+        // git writes the reference last, and nothing here packs references.
+        if mirror.join(&reference).exists() {
+            return Ok(());
+        }
+        fs::create_dir_all(&mirror)?;
+        let _lock = lock::acquire(&mirror.with_extension("lock")).await?;
+
+        // Readable by the sandbox's user whatever the umask. The data folder keeps others out.
+        let format = format!("--object-format={}", Self::object_format(base));
+        git(
+            &mirror,
+            &["-c", "init.defaultRefFormat=files", "init", "-q", "--bare", "--template=", "--shared=0644", &format],
+        )
+        .await?;
+        let (repo, refspec) = (base.repo.to_string_lossy(), format!("{}:{reference}", base.commit));
+        // A partial clone lacks the files of earlier commits, so it has no history to give.
+        let is_partial = git(&base.repo, &["config", "--get-regexp", r"^remote\..*\.promisor$"]).await.is_ok();
+        let depth = if is_partial { "--depth=1" } else { "--update-shallow" };
+        let fetch = [
+            "--git-dir=.",
+            "-c",
+            "protocol.version=2",
+            "-c",
+            "fetch.unpackLimit=1",
+            "fetch",
+            "-q",
+            depth,
+            "--",
+            &repo,
+            &refspec,
+        ];
+        git(&mirror, &fetch).await.with_context(|| format!("cannot read the commit from {repo}")).map(drop)
+    }
+}
