@@ -1,0 +1,93 @@
+//! `rondo check`: validates a loop file offline.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use console::style;
+use jiff::{Timestamp, tz::TimeZone};
+use rondo_core::{
+    budget::WorstCase,
+    definition::Definition,
+    prices::Prices,
+    text::{counted, one_line},
+    units::{self, show_count, show_duration},
+};
+use rondo_engine::{Clock, read_prices};
+use serde_json::json;
+
+use crate::{
+    loop_source::{self, Invalid},
+    show,
+};
+
+const SLOTS: usize = 10;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 0 for a valid loop, and with 2 after listing every problem.")]
+pub(crate) struct Args {
+    /// The loop file
+    file: PathBuf,
+
+    /// List the slots after this time [default: now]
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| units::moment(text, &TimeZone::UTC))]
+    from: Option<Timestamp>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(args: &Args, data: Option<&Path>) -> Result<ExitCode> {
+    let prices = data.map_or_else(|| Ok(Prices::with_overrides(b"")?), read_prices)?;
+    let file = loop_source::load(&args.file, &prices).inspect_err(|error| {
+        if let Some(Invalid { problems, .. }) = error.downcast_ref().filter(|_| args.json) {
+            show::json(&json!({"problems": problems}));
+        }
+    })?;
+    let definition = &file.definition;
+    for problem in file.locate(definition.unavailable()) {
+        show::problem("warning:", Some(&args.file), &problem);
+    }
+
+    let from = args.from.unwrap_or_else(|| Clock::system().now());
+    let next = definition.next_slots(Timestamp::from_second(from.as_second())?, SLOTS);
+    // The dollar limits pass over a model with no price.
+    let is_priced = definition.worker.model().is_none_or(|model| prices.get(model).is_some());
+    let worst_case = is_priced.then(|| WorstCase::of(&definition.limits));
+    if args.json {
+        let (day, month) = worst_case.map(|worst| (worst.day_usd, worst.month_usd)).unzip();
+        let worst_case = json!({"day_usd": day, "month_usd": month});
+        show::json(&json!({"loops": [{"name": definition.name, "next": next, "worst_case": worst_case}]}));
+    } else {
+        describe(definition, &next, worst_case);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<WorstCase>) {
+    let row = |label: &str, value: &str| show::out(format_args!("  {label:<12}{}", one_line(value, 300)));
+    show::out(format_args!("{} {} is valid", style("✓").green().bold(), style(one_line(&definition.name, 400)).bold()));
+
+    let (worker, limits) = (&definition.worker, &definition.limits);
+    let agent =
+        [worker.agent.as_ref().map(ToString::to_string), worker.command.clone(), worker.model().map(str::to_owned)];
+    row("Agent", &agent.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    match definition.checks.as_slice() {
+        [] => row("Checks", "none, so no run can be verified"),
+        checks => row("Checks", &checks.join("; ")),
+    }
+    let usd = limits.caps[0].usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
+    let (time, tokens) = (show_duration(limits.run.time), show_count(limits.caps[0].tokens.unwrap_or_default()));
+    row("Each run", &format!("up to {usd}{tokens} tokens, {time}, {}", counted(limits.run.attempts, "attempt")));
+    match worst_case {
+        Some(WorstCase { day_usd, month_usd }) => row("Worst case", &format!("{day_usd} a day, {month_usd} a month")),
+        None => row("Worst case", "unknown: the model has no price, so only the token limits hold it"),
+    }
+    for (index, slot) in next.iter().enumerate() {
+        let local = slot.to_zoned_datetime(definition.zone());
+        row(if index == 0 { "Next slots" } else { "" }, &local.strftime("%a %F %T %Z").to_string());
+    }
+}

@@ -1,0 +1,112 @@
+//! `rondo doctor`: proves the promises on this host, by real runs that try to break them.
+
+mod proofs;
+
+use std::{env, fs, path::Path, process::ExitCode};
+
+use anyhow::{Context, Result};
+use console::style;
+use rondo_core::{definition::Provider, problem::Problem, text};
+use rondo_gateway::Upstreams;
+use rondo_sandbox::process;
+use serde::Serialize;
+use serde_json::json;
+
+use self::proofs::Doctor;
+use crate::show;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with 0 if every proof holds, and with 1 otherwise. It calls no model and spends nothing."
+)]
+pub(crate) struct Args {
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: &'static str,
+    /// Only some loops need what is not required.
+    required: bool,
+    ok: bool,
+    detail: String,
+    remedy: Option<String>,
+}
+
+pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
+    let mut findings = Vec::new();
+    let mut report = |name, required, result| {
+        let finding = Finding::new(name, required, result);
+        if !args.json {
+            finding.show();
+        }
+        findings.push(finding);
+    };
+    let scratch = fs::create_dir_all(data).and_then(|()| tempfile::Builder::new().prefix("doctor-").tempdir_in(data));
+    let scratch = scratch.with_context(|| format!("cannot use the data folder {}", data.display()))?;
+    match Doctor::start(scratch.path()).await {
+        Err(error) => report("sandbox", true, Err(error)),
+        Ok(doctor) => {
+            report("sandbox", true, Ok(doctor.enforcement()));
+            report("isolation", true, doctor.isolation().await);
+            report("network", true, doctor.network().await);
+            report("killing", true, doctor.killing().await);
+            report("memory", true, doctor.memory().await);
+            report("processes", true, doctor.processes().await);
+            report("disk", true, doctor.disk().await);
+            report("spend", true, doctor.spend().await);
+            doctor.close().await;
+        }
+    }
+    report(
+        "npm",
+        false,
+        tool(&["npm", "--version"], "install Node.js and npm, which claude and codex come from").await,
+    );
+    let python = ["python3", "-c", "import ensurepip, platform; print(platform.python_version())"];
+    report("python", false, tool(&python, "install Python with its venv module, for agents from pip").await);
+    let upstreams = Upstreams::new(|name| env::var(name).ok());
+    for (name, provider) in [("anthropic", Provider::Anthropic), ("openai", Provider::Openai)] {
+        let found = upstreams.check(provider).map(|()| format!("{} is set (not tried)", provider.key_variable()));
+        report(name, false, found.map_err(Into::into));
+    }
+
+    let ok = findings.iter().all(|finding| finding.ok || !finding.required);
+    if args.json {
+        show::json(&json!({"ok": ok, "findings": findings}));
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn tool(argv: &[&str], remedy: &str) -> Result<String> {
+    let version = process::output(process::command(argv[0]).args(&argv[1..]).envs(process::inherited(&["HOME"]))).await;
+    Ok(format!("version {}", version.map_err(|error| Problem::new(format!("{error:#}"), remedy))?))
+}
+
+impl Finding {
+    fn new(name: &'static str, required: bool, result: Result<String>) -> Self {
+        let ok = result.is_ok();
+        let (detail, remedy) = match result.map_err(anyhow::Error::downcast::<Problem>) {
+            Ok(detail) => (detail, None),
+            Err(Ok(problem)) => (problem.message, Some(problem.remedy)),
+            Err(Err(error)) => {
+                (format!("{error:#}"), Some("run no agent here until this holds; try a plain Linux VM".into()))
+            }
+        };
+        Self { name, required, ok, detail: text::one_line(&detail, 1000), remedy }
+    }
+
+    fn show(&self) {
+        let mark = match (self.ok, self.required) {
+            (true, _) => style('✓').green(),
+            (false, true) => style('✗').red(),
+            (false, false) => style('-').yellow(),
+        };
+        show::out(format_args!("{} {:<10} {}", mark.bold(), self.name, self.detail));
+        if let Some(remedy) = &self.remedy {
+            show::out(format_args!("{:13}{} {remedy}", "", style("fix:").cyan()));
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! One module for each command.
+
+pub(crate) mod check;
+pub(crate) mod doctor;
+pub(crate) mod init;
+pub(crate) mod run;

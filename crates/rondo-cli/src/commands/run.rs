@@ -1,0 +1,158 @@
+//! `rondo run`: one run now, in the foreground, by the same engine that serves loops.
+
+use std::{
+    env, path,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use rondo_core::{
+    admission::Admission,
+    definition::{Definition, Delivery},
+    problem::Problem,
+    run::{Base, Reason, Run},
+};
+use rondo_engine::{Clock, Control, Engine, Fired, read_prices};
+use rondo_forge::Checkout;
+use rondo_gateway::Upstreams;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    export,
+    loop_source::{self, Invalid},
+    show::{self, Live},
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with 0 for verified, unverified and nothing_to_do, 1 for other outcomes, 2 for bad input."
+)]
+pub(crate) struct Args {
+    /// The loop file. The run works on the repository that holds it
+    file: PathBuf,
+
+    /// Also write the artifacts here, the patch as changes.patch
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// Print the run as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
+    let file = loop_source::load(&args.file, &read_prices(data)?)?;
+    Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable()))?;
+    let path = path::absolute(&args.file)?;
+    let checkout = Checkout::holding(path.parent().unwrap_or(&path)).await?;
+    let (base, is_dirty) = tokio::join!(checkout.head(), checkout.has_uncommitted_changes());
+    let base = base?;
+    args.out.as_deref().map(export::prepare).transpose()?;
+    if is_dirty {
+        show::note("the run starts from HEAD, without your uncommitted changes");
+    }
+    if file.definition.deliver != Delivery::Patch {
+        show::note("this run pushes nothing; its result is a patch");
+    }
+
+    let engine = Engine::open(data, Upstreams::new(|name| env::var(name).ok()), Clock::system()).await?;
+    recover(&engine).await;
+    let fired = watch(&engine, &file.definition, &base).await;
+    engine.close().await;
+    Ok(match fired? {
+        Some(Fired::Ran(run)) => report(args, &run, engine.artifacts_of(run.id), &base),
+        Some(Fired::Refused(fire)) => refuse(args, fire.admission),
+        None => {
+            show::note("stopped before the run began");
+            ExitCode::FAILURE
+        }
+    })
+}
+
+/// An earlier run's trouble is reported, but does not keep this one from starting.
+async fn recover(engine: &Engine) {
+    match engine.recover().await {
+        Ok(runs) => runs.iter().for_each(|run| {
+            let folder = show::quoted(&engine.artifacts_of(run.id));
+            show::note(&format!("an earlier run of {} was interrupted; what it left is in {folder}", run.loop_name));
+        }),
+        Err(error) => show::note(&format!("{error:#}")),
+    }
+}
+
+/// Runs the loop with live progress, and stops it on a signal. Gives nothing if that came before the run.
+async fn watch(engine: &Engine, definition: &Definition, base: &Base) -> Result<Option<Fired>> {
+    let control = Control::default();
+    let live = Live::start(control.subscribe());
+    let signals = AbortOnDropHandle::new(tokio::spawn(stop_on_signal(control.clone())?));
+    let ready = tokio::select! {
+        biased;
+        () = control.halted() => None,
+        ready = engine.preflight(definition, &control) => Some(ready),
+    };
+    let fired = match ready {
+        Some(Ok(())) => engine.run(definition, Some(base), control.clone()).await.map(Some),
+        Some(Err(error)) => Err(error),
+        None => Ok(None),
+    };
+    signals.abort();
+    let _ = signals.await;
+    drop(control);
+    live.finish();
+    fired
+}
+
+/// Further signals change nothing: stopping is already as fast as it can be without losing the work.
+fn stop_on_signal(control: Control) -> Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        let cause = tokio::select! {
+            _ = interrupt.recv() => "Ctrl-C",
+            _ = terminate.recv() => "SIGTERM",
+        };
+        control.halt(Reason::Cancelled.because(format!("the run was stopped by {cause}")));
+    })
+}
+
+fn report(args: &Args, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
+    let mut is_good = run.outcome.is_some_and(|outcome| outcome.is_good());
+    let mut folder = stored.clone();
+    if let Some(out) = &args.out {
+        match export::write(run, &stored, out) {
+            Ok(skipped) => {
+                folder = path::absolute(out).unwrap_or(folder);
+                for name in skipped {
+                    show::note(&format!(
+                        "{name} would overwrite something, so it is only in {}",
+                        show::quoted(&stored)
+                    ));
+                }
+            }
+            Err(error) => {
+                show::error(&error.context(format!("the artifacts are only in {}", stored.display())));
+                is_good = false;
+            }
+        }
+    }
+    if args.json {
+        show::json(run);
+    } else {
+        let is_here = env::current_dir().is_ok_and(|here| here == base.repo);
+        show::result(run, &folder, Some(base.repo.as_path()).filter(|_| !is_here));
+    }
+    if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn refuse(args: &Args, Admission { reason, detail, .. }: Admission) -> ExitCode {
+    let message = format!("the run was refused: {}", detail.unwrap_or_default());
+    let remedy = "raise that limit in the loop file; the limits of `day` start again at midnight";
+    show::error(&Problem::new(&message, remedy).into());
+    if args.json {
+        show::json(&json!({"code": reason, "message": message}));
+    }
+    ExitCode::FAILURE
+}

@@ -1,0 +1,61 @@
+//! Writes a run's artifacts into a folder of the user's choice.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Component, Path},
+};
+
+use anyhow::{Context, Result};
+use rondo_core::{
+    problem::Problem,
+    run::{self, Run},
+};
+use serde_json::Value;
+
+/// Makes sure, before anything is spent, that the folder can be written.
+pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
+    fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map(drop).map_err(|error| {
+        Problem::new(format!("cannot write to {}: {error}", folder.display()), "choose another folder for --out")
+    })
+}
+
+/// Replaces what an earlier run wrote there. An agent chooses its files' names, so it may overwrite nothing else.
+/// Returns the names that were not written for that reason.
+pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<String>> {
+    let earlier: Value =
+        serde_json::from_slice(&fs::read(folder.join(run::RECORD)).unwrap_or_default()).unwrap_or_default();
+    let listed = earlier["artifacts"].as_array().into_iter().flatten().filter_map(|artifact| artifact["name"].as_str());
+    // A patch left from an earlier run must not pass for this one's.
+    for name in listed.chain([run::PATCH, run::SUMMARY, run::TRANSCRIPT]).filter(|name| is_plain_path(folder, name)) {
+        let _ = fs::remove_file(folder.join(name));
+    }
+
+    let (mut written, mut skipped) = (Run { artifacts: Vec::new(), ..run.clone() }, Vec::new());
+    for artifact in &run.artifacts {
+        let target = folder.join(&artifact.name);
+        let create = || target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&target));
+        match is_plain_path(folder, &artifact.name).then(create) {
+            Some(Ok(mut file)) => {
+                io::copy(&mut File::open(stored.join(&artifact.name))?, &mut file)
+                    .with_context(|| cannot_write(&target))?;
+                written.artifacts.push(artifact.clone());
+            }
+            _ => skipped.push(artifact.name.clone()),
+        }
+    }
+    let record = folder.join(run::RECORD);
+    fs::write(&record, serde_json::to_string_pretty(&written)? + "\n").with_context(|| cannot_write(&record))?;
+    Ok(skipped)
+}
+
+/// Whether `name` stays inside the folder, by no link.
+fn is_plain_path(folder: &Path, name: &str) -> bool {
+    let name = Path::new(name);
+    name.components().all(|part| matches!(part, Component::Normal(_)))
+        && name.ancestors().skip(1).all(|parent| parent.as_os_str().is_empty() || !folder.join(parent).is_symlink())
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}

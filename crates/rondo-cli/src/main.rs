@@ -1,0 +1,71 @@
+//! The `rondo` program. It offers no Rust API.
+
+mod commands;
+mod export;
+mod loop_source;
+mod show;
+
+use std::{env, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use rondo_core::problem::Problem;
+use rondo_sandbox::init;
+
+use crate::commands::{check, doctor, init as first_loop, run};
+
+/// For bad input, and for anything else that keeps a command from starting its work.
+const CANNOT_START: u8 = 2;
+
+/// Runs coding agents unattended: sandboxed, capped and checked.
+#[derive(Parser)]
+#[command(name = "rondo", version, max_term_width = 100)]
+struct Cli {
+    /// Where Rondo keeps its runs, agents and prices [default: rondo, in your XDG data folder]
+    #[arg(long, global = true, env = "RONDO_DATA", value_name = "DIR", hide_env_values = true)]
+    data: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a first loop that suits this repository
+    Init(first_loop::Args),
+    /// Validate a loop file, and show when it fires and the most that it can cost
+    Check(check::Args),
+    /// Run a loop once, from HEAD, leaving the checkout untouched
+    Run(run::Args),
+    /// Prove on this host that isolation, killing and limits work
+    Doctor(doctor::Args),
+}
+
+fn main() -> ExitCode {
+    if env::args_os().nth(1).is_some_and(|argument| argument == init::ARGUMENT) {
+        init::main();
+    }
+    start(Cli::parse()).unwrap_or_else(|error| {
+        show::error(&error);
+        ExitCode::from(CANNOT_START)
+    })
+}
+
+#[tokio::main]
+async fn start(Cli { data, command }: Cli) -> Result<ExitCode> {
+    let data = data.map_or_else(default_data_folder, Ok);
+    match command {
+        Command::Init(args) => first_loop::run(args).await,
+        Command::Check(args) => check::run(&args, data.ok().as_deref()),
+        Command::Run(args) => run::run(&args, &data?).await,
+        Command::Doctor(args) => doctor::run(&args, &data?).await,
+    }
+}
+
+fn default_data_folder() -> Result<PathBuf, Problem> {
+    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let shared = named.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    Ok(shared
+        .ok_or_else(|| Problem::new("there is no home folder for Rondo's data", "give one with --data"))?
+        .join("rondo"))
+}

@@ -1,0 +1,113 @@
+//! How a run ended, for a person: the outcome, the changes, and what to do next.
+
+use std::path::Path;
+
+use console::{Style, measure_text_width, pad_str, style};
+use rondo_core::{
+    run::{self, ArtifactKind, Changes, Outcome, Run},
+    text::counted,
+    units::show_duration,
+};
+
+use super::{out, quoted};
+
+const SUMMARY_LINES: usize = 20;
+const CHECK_LINES: usize = 15;
+const FILE_LINES: usize = 20;
+const BAR_WIDTH: u64 = 30;
+
+/// `folder` holds the artifacts. `repo` is given unless it is the current folder.
+pub(crate) fn result(run: &Run, folder: &Path, repo: Option<&Path>) {
+    if !run.summary.is_empty() {
+        out(format_args!("\n{}", last_lines(&run.summary, SUMMARY_LINES)));
+    }
+    if let Some(check) = run.checks.iter().find(|check| !check.passed && !check.output.is_empty()) {
+        out(format_args!("\nThe failing check printed:\n{}", style(last_lines(&check.output, CHECK_LINES)).dim()));
+    }
+    out(format_args!("\n{}\n  {}", headline(run), figures(run)));
+    diffstat(&run.changes);
+
+    let mut warnings = run.notes.clone();
+    if run.changes.touches_tests {
+        warnings.insert(0, "the patch touches tests, so read those changes before you trust the checks".into());
+    }
+    if !run.refused_hosts.is_empty() {
+        let hosts: Vec<&str> = run.refused_hosts.iter().map(|refused| refused.host.as_str()).take(10).collect();
+        warnings.push(format!("refused by `network`, where you can add those that it needs: {}", hosts.join(", ")));
+    }
+    out("");
+    warnings.iter().for_each(|warning| out(format_args!("{} {warning}", style("note:").yellow().bold())));
+
+    let files = run.artifacts.iter().filter(|artifact| artifact.kind == ArtifactKind::File).count() as u64;
+    if files > 0 {
+        out(format_args!("Files:       {} in {}", counted(files, "file"), quoted(folder)));
+    }
+    out(format_args!("Transcript:  {}", quoted(&folder.join(run::TRANSCRIPT))));
+    if run.changes.files_changed > 0 {
+        // From a subfolder, `git apply` would silently skip the files outside it.
+        let place = repo.map(|repo| format!(" -C {}", quoted(repo))).unwrap_or_default();
+        out(format_args!(
+            "Apply with:  {}",
+            style(format!("git{place} apply {}", quoted(&folder.join(run::PATCH)))).bold()
+        ));
+    }
+}
+
+fn headline(run: &Run) -> String {
+    let (Some(outcome), Some(reason), Some(detail)) = (run.outcome, run.reason, &run.detail) else {
+        return run.status.to_string();
+    };
+    let (mark, look) = match outcome {
+        Outcome::Verified => ('✓', Style::new().green()),
+        Outcome::Unverified | Outcome::NeedsInput | Outcome::Stopped => ('•', Style::new().yellow()),
+        Outcome::NothingToDo => ('•', Style::new()),
+        Outcome::Failed => ('✗', Style::new().red()),
+    };
+    let reason = if outcome == Outcome::Failed { format!(" ({reason})") } else { String::new() };
+    format!("{}: {}", look.bold().apply_to(format!("{mark} {outcome}{reason}")), detail.replace('\n', "\n    "))
+}
+
+fn figures(run: &Run) -> String {
+    let time = run.finished_at.map(|end| show_duration(end.duration_since(run.created_at).unsigned_abs()));
+    let spend = if run.spend.calls == 0 { "no model call".to_owned() } else { super::spend(&run.spend) };
+    let limits = run.limits_enforced_by.map(|enforcement| format!("limits by {enforcement}"));
+    [Some(counted(run.attempts, "attempt")), time, Some(spend), limits]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" · ")
+}
+
+fn diffstat(changes: &Changes) {
+    if changes.files_changed == 0 {
+        return;
+    }
+    let shown = &changes.files[..changes.files.len().min(FILE_LINES)];
+    let width = shown.iter().map(|file| measure_text_width(&file.path)).max().unwrap_or(0).min(60);
+    let largest = shown.iter().map(|file| file.insertions + file.deletions).max().unwrap_or(0).max(BAR_WIDTH);
+    let bar = |sign: &str, lines: u64| sign.repeat((lines * BAR_WIDTH).div_ceil(largest) as usize);
+    out("");
+    for file in shown {
+        let path = pad_str(&file.path, width, console::Alignment::Left, None);
+        let lines = if file.binary { "bin".to_owned() } else { (file.insertions + file.deletions).to_string() };
+        let (added, removed) = (style(bar("+", file.insertions)).green(), style(bar("-", file.deletions)).red());
+        out(format_args!("  {path} | {lines:>4} {added}{removed}"));
+    }
+    if changes.files_changed > shown.len() as u64 {
+        out(format_args!("  … and {} more", changes.files_changed - shown.len() as u64));
+    }
+    out(format_args!(
+        "  {} changed, {}(+), {}(-)",
+        counted(changes.files_changed, "file"),
+        counted(changes.insertions, "insertion"),
+        counted(changes.deletions, "deletion")
+    ));
+}
+
+/// Indented, so that nothing that an agent printed can pass for Rondo's own words.
+fn last_lines(text: &str, count: usize) -> String {
+    let lines: Vec<&str> = text.lines().collect();
+    let start = lines.len().saturating_sub(count);
+    let shown = (start > 0).then_some("…").into_iter().chain(lines[start..].iter().copied());
+    shown.map(|line| format!("  │ {line}")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,74 @@
+//! Takes one run from its stored progress to its end, committing after every step.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use rondo_core::{
+    admission,
+    definition::Builtin,
+    progress::{Progress, Report, Step},
+    run::{Ending, Reason},
+    units::show_duration,
+};
+use rondo_store::StoredRun;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Control, Engine,
+    journal::Journal,
+    steps::{Halt, Steps},
+    transcript::Transcript,
+    workspace::Workspace,
+};
+
+pub(crate) async fn drive(engine: &Engine, run: StoredRun, workspace: Workspace, control: Control) -> Result<()> {
+    let mut progress = run.progress.clone();
+    let (time_left, timeout) = time_left(&run, engine);
+    let timer = control.clone();
+    let _timer = AbortOnDropHandle::new(tokio::spawn(async move {
+        tokio::time::sleep(time_left).await;
+        timer.halt(timeout);
+    }));
+
+    let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;
+    let provider = run.definition.worker.driven().map(Builtin::provider);
+    let journal = Arc::new(Journal::new(control.clone(), transcript, provider, &progress));
+    let steps = Steps { engine, run: Arc::new(run), workspace, control, journal };
+    loop {
+        let began = Instant::now();
+        let Some(report) = take_step(&steps, &progress).await else { return steps.finish(&progress).await };
+        progress.elapsed += began.elapsed();
+        progress.advance(report, &steps.run.definition);
+        steps.journal.copy_to(&mut progress);
+        engine.store.save_progress(steps.run.id, &progress).await?;
+    }
+}
+
+/// Gives nothing once only finishing is left.
+async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Option<Report> {
+    let report = match (progress.step, steps.unless_halted()) {
+        (Step::Finish, _) => return None,
+        (Step::Collect, _) => steps.collect().await,
+        (Step::Prepare | Step::Attempt | Step::Check, Err(halt)) => Err(halt),
+        (Step::Prepare, Ok(())) => steps.prepare().await,
+        (Step::Attempt, Ok(())) => steps.attempt(progress).await,
+        (Step::Check, Ok(())) => steps.check(progress).await,
+    };
+    Some(report.unwrap_or_else(|Halt(ending)| Report::Halted(ending)))
+}
+
+/// How long the run may still take, and how it ends after that.
+fn time_left(run: &StoredRun, engine: &Engine) -> (Duration, Ending) {
+    let limits = &run.definition.limits;
+    let of_run = limits.run.time.saturating_sub(run.progress.elapsed);
+    let of_loop = admission::deadline(limits, run.loop_created_at)
+        .map(|end| end.duration_since(engine.clock.now()).try_into().unwrap_or_default());
+    match of_loop {
+        Some(left) if left < of_run => (left, Reason::Timeout.because("the loop reached limits.total.time")),
+        _ => (
+            of_run,
+            Reason::Timeout.because(format!("the run reached limits.run.time of {}", show_duration(limits.run.time))),
+        ),
+    }
+}

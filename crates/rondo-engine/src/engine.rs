@@ -1,0 +1,176 @@
+//! The use cases: open a data folder, check that a loop can run, run it, and clear up after a crash.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::ErrorKind,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail};
+use rondo_agents::Installer;
+use rondo_core::{
+    definition::Definition,
+    ids::RunId,
+    prices::Prices,
+    problem::Problem,
+    run::{Base, Enforcement, Reason, Run, RunStatus},
+};
+use rondo_forge::Mirrors;
+use rondo_gateway::{Gateway, Upstreams};
+use rondo_sandbox::{Resources, Sandboxes, Spec, lock, remove_tree};
+use rondo_store::{Blobs, Fire, Store};
+use uuid::Uuid;
+
+use crate::{Clock, Control, driver, workspace::Workspace};
+
+pub struct Engine {
+    pub(crate) store: Store,
+    pub(crate) blobs: Blobs,
+    pub(crate) sandboxes: Arc<Sandboxes>,
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) installer: Installer,
+    pub(crate) mirrors: Mirrors,
+    pub(crate) clock: Clock,
+    runs: PathBuf,
+}
+
+pub enum Fired {
+    Ran(Box<Run>),
+    Refused(Fire),
+}
+
+/// The built-in prices, and those of `prices.toml` in the data folder.
+pub fn read_prices(data: &Path) -> Result<Prices> {
+    let path = data.join("prices.toml");
+    let file = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    Prices::with_overrides(&file).map_err(|problem| {
+        let message = format!("{}:{}: {}", path.display(), problem.line.unwrap_or(1), problem.message);
+        Problem::new(message, problem.remedy).into()
+    })
+}
+
+impl Engine {
+    /// Makes the data folder if it is missing. The running program must be `rondo`, which every sandbox starts with.
+    pub async fn open(data: &Path, upstreams: Upstreams, clock: Clock) -> Result<Self> {
+        let unusable = |error| {
+            Problem::new(
+                format!("cannot use the data folder {}: {error}", data.display()),
+                "choose another with --data",
+            )
+        };
+        // Each is closed to other users, whatever the folder around them allows.
+        for folder in ["runs", "artifacts", "mirrors", "database"] {
+            DirBuilder::new().recursive(true).mode(0o700).create(data.join(folder)).map_err(unusable)?;
+        }
+        let data = data.canonicalize().map_err(unusable)?;
+        let sandboxes = Arc::new(Sandboxes::new(&data)?);
+        let gateway = Arc::new(Gateway::new(upstreams, read_prices(&data)?, sandboxes.clone()));
+        Ok(Self {
+            store: Store::sqlite(&data.join("database/rondo.db")).await?,
+            blobs: Blobs::new(data.join("artifacts")),
+            installer: Installer::new(data.join("agents"), sandboxes.clone(), gateway.clone()),
+            mirrors: Mirrors::new(data.join("mirrors")),
+            runs: data.join("runs"),
+            sandboxes,
+            gateway,
+            clock,
+        })
+    }
+
+    pub async fn close(&self) {
+        self.store.close().await;
+    }
+
+    pub fn enforcement(&self) -> Enforcement {
+        self.sandboxes.enforcement()
+    }
+
+    pub fn artifacts_of(&self, run: RunId) -> PathBuf {
+        self.blobs.folder(run)
+    }
+
+    /// Finds what would doom a run before one is recorded or anything is spent. Installs the agent. Safe to cancel.
+    pub async fn preflight(&self, definition: &Definition, control: &Control) -> Result<()> {
+        let worker = &definition.worker;
+        if let Some(builtin) = worker.driven() {
+            self.gateway.upstreams.check(builtin.provider())?;
+        }
+        let probe = self.sandboxes.start(Spec::bash("type -P git", Resources::housekeeping())).await?;
+        if probe.wait(|_, _| {}, control.halted()).await?.code != 0 {
+            bail!(Problem::new("a sandbox has no bash or no git", "install both on the host"));
+        }
+        if let Some(agent) = &worker.agent {
+            let installed = self.installer.ensure(agent, &|event| control.publish(event)).await?;
+            if worker.command.is_none() {
+                installed.check_default_program()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fires the loop and, if that is admitted, takes the run to its end.
+    pub async fn run(&self, definition: &Definition, base: Option<&Base>, control: Control) -> Result<Fired> {
+        let id = RunId::from(Uuid::now_v7());
+        // Held from before the run exists, so that no other process takes it for abandoned.
+        let _lock = self.claim(id)?.context("the new run is already claimed")?;
+        let fire = self.store.fire(definition, base, id, self.clock.now()).await?;
+        if fire.run_id.is_none() {
+            remove_tree(&self.runs.join(id.to_string())).await?;
+            return Ok(Fired::Refused(fire));
+        }
+        self.complete(id, control).await?;
+        Ok(Fired::Ran(Box::new(self.store.run(id).await?)))
+    }
+
+    /// Ends the runs whose process died, keeping their work, and removes folders that finished runs left behind.
+    pub async fn recover(&self) -> Result<Vec<Run>> {
+        let unfinished = self.store.unfinished_runs().await?;
+        let folders = fs::read_dir(&self.runs)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let mut ids: Vec<RunId> = folders.chain(unfinished).collect();
+        ids.sort();
+        ids.dedup();
+        let mut recovered = Vec::new();
+        for id in ids {
+            // A folder with no run yet belongs to one that is just being admitted.
+            if self.store.stored_run(id).await.is_err() {
+                continue;
+            }
+            // Failing to claim a run means that its own process is alive, and may be removing its folder.
+            let Ok(Some(_lock)) = self.claim(id) else { continue };
+            let control = Control::default();
+            control.halt(Reason::Interrupted.because("Rondo was killed during the run"));
+            if self.complete(id, control).await? {
+                recovered.push(self.store.run(id).await?);
+            }
+        }
+        Ok(recovered)
+    }
+
+    fn claim(&self, id: RunId) -> Result<Option<fs::File>> {
+        let folder = self.runs.join(id.to_string());
+        fs::create_dir_all(&folder)?;
+        Ok(lock::try_acquire(&folder.join("lock"))?)
+    }
+
+    /// Takes a claimed run to its end and removes its folder. Tells whether it had not yet finished.
+    async fn complete(&self, id: RunId, control: Control) -> Result<bool> {
+        let run = self.store.stored_run(id).await?;
+        let workspace = Workspace::new(self.runs.join(id.to_string()), run.base.clone(), &self.mirrors);
+        let (folder, keep_mark) = (workspace.root.clone(), workspace.keep_mark());
+        let is_unfinished = run.status != RunStatus::Finished;
+        if is_unfinished {
+            let context = || format!("the run {id} could not be finished; its work is in {}", folder.display());
+            driver::drive(self, run, workspace, control).await.with_context(context)?;
+        }
+        if !keep_mark.exists() {
+            // The result is safe by now. What cannot be removed is tried again by the next recovery.
+            let _ = remove_tree(&folder).await;
+        }
+        Ok(is_unfinished)
+    }
+}

@@ -1,0 +1,20 @@
+//! Rondo's use cases, and the steps of a run. The rules are in `rondo-core`; this crate carries them out.
+//!
+//! The crate is internal and offers no Rust API.
+
+mod clock;
+mod control;
+mod driver;
+mod engine;
+mod journal;
+mod ledger;
+mod outputs;
+mod steps;
+mod transcript;
+mod workspace;
+
+pub use self::{
+    clock::Clock,
+    control::Control,
+    engine::{Engine, Fired, read_prices},
+};

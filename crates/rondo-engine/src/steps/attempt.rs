@@ -1,0 +1,90 @@
+//! One pass of the agent.
+
+use std::sync::Arc;
+
+use rondo_agents::{Installed, Reader, Turn, launch};
+use rondo_core::{
+    definition::Agent,
+    progress::{Progress, Report},
+    prompt::prompt,
+    run::{Ending, Reason},
+    units::show_duration,
+};
+use rondo_sandbox::remove_tree;
+
+use super::{Halt, Steps};
+use crate::{
+    ledger::RunLedger,
+    outputs::RESULT,
+    workspace::{OUT, PROMPT, Space},
+};
+
+impl Steps<'_> {
+    pub(crate) async fn attempt(&self, progress: &Progress) -> Result<Report, Halt> {
+        let definition = &self.run.definition;
+        // The version that the run was prepared with, even if a newer one has come out since.
+        let name = progress.prepared.as_ref().map_or("", |prepared| &prepared.agent);
+        let exact: Option<Agent> = definition.worker.agent.as_ref().map(|_| name.parse()).transpose()?;
+        let installed = self.install(exact.as_ref()).await?;
+
+        // An earlier attempt's claim says nothing about this one.
+        remove_tree(&self.workspace.out().join(RESULT)).await?;
+        self.engine
+            .sandboxes
+            .write_file(&self.workspace.prompt(), &prompt(definition, progress, self.engine.clock.now()))?;
+        self.journal.step(&format!("Attempt {} of {}: {name}", progress.attempts, definition.limits.run.attempts));
+
+        let earlier = progress.conversation.as_deref();
+        let (mut turn, mut interruption) = self.turn(installed.as_ref(), earlier).await?;
+        if earlier.is_some() && turn.conversation.is_none() && interruption.is_none() {
+            self.journal.step("Starting a new conversation, as the earlier one cannot be resumed");
+            (turn, interruption) = self.turn(installed.as_ref(), None).await?;
+        }
+        let rejection = self.journal.take_rejection();
+        let failure = match interruption {
+            Some(Ending { reason: Reason::Stalled, detail }) if !turn.last_words.is_empty() => {
+                Some(Reason::Stalled.because(format!("{detail}, after: {}", turn.last_words)))
+            }
+            Some(ending) => Some(ending),
+            None => turn.failure.map(|failure| rejection.unwrap_or(Reason::AgentError.because(failure))),
+        };
+        Ok(Report::Attempted { summary: turn.summary, conversation: turn.conversation, failure })
+    }
+
+    async fn turn(
+        &self,
+        installed: Option<&Installed>,
+        conversation: Option<&str>,
+    ) -> Result<(Turn, Option<Ending>), Halt> {
+        let (engine, journal, definition) = (self.engine, &self.journal, &self.run.definition);
+        let mut spec = self
+            .sandbox_for(Space::Agent)
+            .read_only(self.workspace.prompt(), PROMPT)
+            .writable(self.workspace.out(), OUT)
+            .env("RONDO_PROMPT", PROMPT)
+            .env("RONDO_OUT", OUT);
+        spec.stdin = Some(PROMPT.into());
+        let spec = launch(spec, &definition.worker, installed, conversation);
+
+        let (store, clock) = (engine.store.clone(), engine.clock.clone());
+        let ledger = RunLedger { store, clock, run: self.run.clone(), journal: journal.clone() };
+        let mut reader = Reader::new(&definition.worker);
+        let output = |stream, bytes: &[u8]| {
+            journal.mark_activity();
+            reader.push(stream, bytes).for_each(|event| journal.record(event));
+        };
+        let idle = definition.limits.run.idle;
+        let stop = async {
+            tokio::select! {
+                () = self.control.halted() => {}
+                () = journal.silence(idle) => {
+                    self.control.halt(Reason::Stalled.because(format!("the agent was silent for {}", show_duration(idle))));
+                }
+            }
+        };
+        let exit = engine.gateway.run(spec, self.pass(Some(Arc::new(ledger))), output, stop).await?;
+        let (events, turn) = reader.finish(exit.code);
+        events.into_iter().for_each(|event| journal.record(event));
+        Ok((turn, self.interruption(exit)))
+    }
+}

@@ -1,0 +1,113 @@
+//! Takes stock of what the agent left. It runs whatever ended the attempt, and no stop cuts it short.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader},
+    path::Path,
+    time::Duration,
+};
+
+use rondo_core::{
+    paths::{Globs, MANIFESTS, TESTS},
+    progress::{Report, Work},
+    run::{ChangedFile, Reason},
+    text,
+    units::show_size,
+};
+
+use super::{Halt, Steps};
+use crate::{
+    outputs::Outputs,
+    workspace::{LARGEST_FILE, LARGEST_PATCH, OUT, Space},
+};
+
+const LONGEST_COLLECTION: Duration = Duration::from_mins(10);
+const MOST_FILES_LISTED: usize = 200;
+const MOST_PATHS_NAMED: usize = 10;
+/// How a shell reports a program that passed its file size limit.
+const FILE_TOO_LARGE: i32 = 153;
+
+impl Steps<'_> {
+    pub(crate) async fn collect(&self) -> Result<Report, Halt> {
+        let workspace = &self.workspace;
+        let work = workspace.space(Space::Agent).join("work");
+        let is_empty =
+            || !workspace.vault().join("git").exists() && fs::read_dir(&work).is_ok_and(|mut all| all.next().is_none());
+        if !is_empty() {
+            let spec = workspace.for_script("collect", Space::Agent).writable(workspace.out(), OUT);
+            let ran = self.script(spec, tokio::time::sleep(LONGEST_COLLECTION)).await;
+            let failure = match ran {
+                Ok(ran) if ran.code == 0 => None,
+                Ok(ran) if ran.code == FILE_TOO_LARGE => {
+                    Some(Reason::TooLarge.because(format!("the patch is over {}", show_size(LARGEST_PATCH))))
+                }
+                Ok(ran) => {
+                    Some(Reason::InternalError.because(format!("the changes could not be collected: {}", ran.output)))
+                }
+                Err(Halt(ending)) => Some(ending),
+            };
+            if let Some(ending) = failure {
+                File::create(workspace.keep_mark())?;
+                return Err(Halt(ending.reason.because(format!(
+                    "{}; the workspace is kept in {}",
+                    ending.detail,
+                    work.display()
+                ))));
+            }
+        }
+        let (vault, out, protect) = (workspace.vault(), workspace.out(), self.run.definition.protect.clone());
+        Ok(Report::Collected(tokio::task::spawn_blocking(move || describe(&vault, &out, &protect)).await??))
+    }
+}
+
+fn describe(vault: &Path, out: &Path, protect: &[String]) -> io::Result<Work> {
+    let outputs = Outputs::read(out);
+    let mut work = Work {
+        fingerprint: fs::read_to_string(vault.join("tree")).unwrap_or_default() + &outputs.fingerprint(),
+        files_made: outputs.files.len() as u64,
+        claim: outputs.claim,
+        summary: outputs.summary,
+        notes: outputs.notes,
+        ..Work::default()
+    };
+    for path in records(&vault.join("left-out"))?.take(MOST_PATHS_NAMED) {
+        let path = text::one_line(path?.trim_start_matches("./"), 200);
+        work.notes.push(match path.ends_with('/') {
+            true => format!("{path} is not in the patch: it is a git repository of its own"),
+            false => format!("{path} is not in the patch: it is over {}", show_size(LARGEST_FILE)),
+        });
+    }
+
+    work.changes.touches_tests = vault.join("inline-tests").metadata().is_ok_and(|list| list.len() > 0);
+    let protected = std::cell::LazyCell::new(|| Globs::new(protect));
+    for record in records(&vault.join("changes"))? {
+        let record = record?;
+        let [insertions, deletions, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else {
+            return Err(io::Error::other("git's list of changes is malformed"));
+        };
+        let file = ChangedFile {
+            path: text::one_line(path, 300),
+            binary: insertions == "-",
+            insertions: insertions.parse().unwrap_or(0),
+            deletions: deletions.parse().unwrap_or(0),
+        };
+        if work.protected.len() < MOST_PATHS_NAMED && protected.matches(path) {
+            work.protected.push(file.path.clone());
+        }
+        work.touches_manifests |= MANIFESTS.matches(path);
+        let changes = &mut work.changes;
+        changes.touches_tests |= TESTS.matches(path);
+        changes.files_changed += 1;
+        changes.insertions += file.insertions;
+        changes.deletions += file.deletions;
+        changes.files.extend((changes.files.len() < MOST_FILES_LISTED).then_some(file));
+    }
+    Ok(work)
+}
+
+/// The NUL-ended records of a file that the script wrote, or none if it had no need to run.
+fn records(path: &Path) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
+    let file = path.exists().then(|| File::open(path)).transpose()?;
+    let records = file.into_iter().flat_map(|file| BufReader::new(file).split(0));
+    Ok(records.map(|record| Ok(String::from_utf8_lossy(&record?).into_owned())))
+}

@@ -1,0 +1,45 @@
+//! Stores the artifacts, then records the ending, and only then removes the workspace.
+
+use std::{fs::File, io::Read, path::PathBuf};
+
+use anyhow::{Context, Result};
+use rondo_core::{
+    progress::Progress,
+    run::{self, Artifact, ArtifactKind},
+};
+
+use super::Steps;
+use crate::outputs::Outputs;
+
+impl Steps<'_> {
+    pub(crate) async fn finish(&self, progress: &Progress) -> Result<()> {
+        let ending = progress.ending.as_ref().context("the run has no ending")?;
+        self.journal.close(&format!("\n== {} ({}): {}\n", ending.reason.outcome(), ending.reason, ending.detail))?;
+
+        let (id, blobs, workspace) = (self.run.id, self.engine.blobs.clone(), &self.workspace);
+        let made_by = progress.prepared.as_ref().map_or("rondo".to_owned(), |prepared| prepared.agent.clone());
+        let summary = Some(format!("{}\n", progress.summary)).filter(|_| !progress.summary.is_empty());
+        let patch = Some(workspace.vault().join("patch")).filter(|_| progress.work.changes.files_changed > 0);
+        let (transcript, out) = (workspace.transcript(), Some(workspace.out()).filter(|_| progress.attempts > 0));
+
+        let store = move || {
+            let put = |name: &str, kind, bytes: &mut dyn Read| {
+                Ok(Artifact {
+                    name: name.to_owned(),
+                    kind,
+                    bytes: blobs.put(id, name, bytes)?,
+                    made_by: made_by.clone(),
+                })
+            };
+            let put_file = |name: &str, kind, path: PathBuf| put(name, kind, &mut File::open(path)?);
+            let files = out.map(|out| Outputs::read(&out).files).unwrap_or_default();
+            (summary.map(|summary| put(run::SUMMARY, ArtifactKind::Summary, &mut summary.as_bytes())).into_iter())
+                .chain(patch.map(|patch| put_file(run::PATCH, ArtifactKind::Patch, patch)))
+                .chain([put_file(run::TRANSCRIPT, ArtifactKind::Transcript, transcript)])
+                .chain(files.into_iter().map(|(name, path)| put_file(&name, ArtifactKind::File, path)))
+                .collect::<Result<Vec<_>>>()
+        };
+        let artifacts = tokio::task::spawn_blocking(store).await??;
+        self.engine.store.finish(id, progress, &artifacts, self.engine.clock.now()).await
+    }
+}

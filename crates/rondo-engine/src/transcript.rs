@@ -1,0 +1,92 @@
+//! A run's log, held to a size by keeping its start and its end.
+
+use std::{
+    collections::VecDeque,
+    fs::File,
+    io::{self, Write},
+    path::Path,
+};
+
+/// Room for the line that says how much was dropped.
+const MARK_BYTES: u64 = 128;
+
+pub(crate) struct Transcript {
+    /// Written as it comes, so that it survives a crash.
+    start: File,
+    room_in_start: usize,
+    end: VecDeque<u8>,
+    end_bytes: usize,
+    dropped: u64,
+}
+
+impl Transcript {
+    /// Goes on after what the file already holds.
+    pub(crate) fn open(path: &Path, limit: u64) -> io::Result<Self> {
+        let start = File::options().append(true).create(true).open(path)?;
+        let (half, written) = (limit.saturating_sub(MARK_BYTES) / 2, start.metadata()?.len());
+        let end_bytes = half.min((2 * half).saturating_sub(written)) as usize;
+        Ok(Self {
+            start,
+            room_in_start: half.saturating_sub(written) as usize,
+            end: VecDeque::new(),
+            end_bytes,
+            dropped: 0,
+        })
+    }
+
+    pub(crate) fn push(&mut self, text: &str) {
+        let (first, rest) = text.as_bytes().split_at(text.floor_char_boundary(self.room_in_start));
+        self.room_in_start = if rest.is_empty() { self.room_in_start - first.len() } else { 0 };
+        // A full disk must not end the run; the loss is stated with the rest.
+        if self.start.write_all(first).is_err() {
+            self.dropped += first.len() as u64;
+        }
+        let kept = &rest[rest.len().saturating_sub(self.end_bytes)..];
+        let excess = (self.end.len() + kept.len()).saturating_sub(self.end_bytes);
+        self.end.drain(..excess);
+        self.end.extend(kept);
+        self.dropped += (excess + rest.len() - kept.len()) as u64;
+    }
+
+    /// Writes the end into the file.
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        while self.end.pop_front_if(|byte| *byte & 0xc0 == 0x80).is_some() {
+            self.dropped += 1;
+        }
+        if self.dropped > 0 {
+            write!(
+                self.start,
+                "\n[… {} bytes dropped to stay within limits.run.log …]\n",
+                std::mem::take(&mut self.dropped)
+            )?;
+        }
+        io::copy(&mut self.end, &mut self.start).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(limit: u64, pieces: impl Iterator<Item = String>) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut transcript = Transcript::open(file.path(), limit).unwrap();
+        pieces.for_each(|piece| transcript.push(&piece));
+        transcript.flush().unwrap();
+        std::fs::read_to_string(file.path()).unwrap()
+    }
+
+    #[test]
+    fn every_byte_is_kept_or_counted() {
+        let pieces = || (0..400).map(|number| format!("{number}é🦀\n"));
+        let whole: String = pieces().collect();
+        assert_eq!(written(whole.len() as u64 + MARK_BYTES + 8, pieces()), whole);
+        for limit in 200..220 {
+            let log = written(limit, pieces());
+            let (start, rest) = log.split_once("\n[… ").unwrap();
+            let (dropped, end) = rest.split_once(" bytes dropped to stay within limits.run.log …]\n").unwrap();
+            assert!(log.len() as u64 <= limit && whole.starts_with(start) && whole.ends_with(end));
+            assert_eq!(start.len() + dropped.parse::<usize>().unwrap() + end.len(), whole.len());
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A run's folders on the host, and how sandboxes see them.
+//!
+//! ```text
+//! agent/{work,home,tmp,out}   the agent's
+//! clean/{work,home,tmp}       as `setup` left them, never shown to the agent
+//! check/{work,home,tmp}       made anew for each attempt's checks
+//! vault/                      snapshots and the patch, seen only by Rondo's own script
+//! ```
+//!
+//! A sandbox can write inside these folders but cannot replace one, because each is a mount point.
+
+use std::{io, path::PathBuf};
+
+use rondo_core::{definition::RunLimits, run::Base, units::MIB};
+use rondo_forge::Mirrors;
+use rondo_sandbox::{HOME, Resources, Sandboxes, Spec};
+
+pub(crate) const OUT: &str = "/rondo/out";
+pub(crate) const PROMPT: &str = "/rondo/prompt.md";
+/// GitHub refuses a larger file.
+pub(crate) const LARGEST_FILE: u64 = 100 * MIB;
+pub(crate) const LARGEST_PATCH: u64 = 256 * MIB;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Space {
+    Agent,
+    Clean,
+    Check,
+}
+
+pub(crate) struct Workspace {
+    pub(crate) root: PathBuf,
+    base: Option<Base>,
+    mirror: Option<PathBuf>,
+}
+
+impl Workspace {
+    pub(crate) fn new(root: PathBuf, base: Option<Base>, mirrors: &Mirrors) -> Self {
+        Self { root, mirror: base.as_ref().map(|base| mirrors.path(base)), base }
+    }
+
+    pub(crate) fn space(&self, space: Space) -> PathBuf {
+        self.root.join(match space {
+            Space::Agent => "agent",
+            Space::Clean => "clean",
+            Space::Check => "check",
+        })
+    }
+
+    pub(crate) fn out(&self) -> PathBuf {
+        self.space(Space::Agent).join("out")
+    }
+
+    pub(crate) fn vault(&self) -> PathBuf {
+        self.root.join("vault")
+    }
+
+    pub(crate) fn prompt(&self) -> PathBuf {
+        self.root.join("prompt.md")
+    }
+
+    pub(crate) fn transcript(&self) -> PathBuf {
+        self.root.join("transcript.log")
+    }
+
+    /// Present when the work could not be collected, so that the folder is the only copy.
+    pub(crate) fn keep_mark(&self) -> PathBuf {
+        self.root.join("keep")
+    }
+
+    pub(crate) fn make(&self, space: Space, sandboxes: &Sandboxes) -> io::Result<()> {
+        ["", "work", "home", "tmp"].iter().try_for_each(|part| sandboxes.make_folder(&self.space(space).join(part)))
+    }
+
+    /// A sandbox for the owner's commands or the agent, with no program yet.
+    pub(crate) fn for_user(&self, space: Space, limits: &RunLimits) -> Spec {
+        let spec = Spec::new([""; 0], Resources::of(limits, &self.space(space)));
+        // Where `setup` can install tools without touching the workspace.
+        let path = [".venv/bin", ".local/bin", ".cargo/bin", "go/bin"].map(|folder| format!("{HOME}/{folder}")).into();
+        Spec { cwd: "/work".into(), path, ..self.mount(spec, space) }.env("CI", "true")
+    }
+
+    /// A sandbox that calls one function of `workspace.sh`.
+    pub(crate) fn for_script(&self, function: &str, space: Space) -> Spec {
+        let base = self.base.as_ref();
+        let spec = Spec::bash(include_str!("scripts/workspace.sh"), Resources::housekeeping())
+            .arg(function)
+            .env("BASE", base.map_or("", |base| &base.commit))
+            .env("FORMAT", base.map_or("sha1", Mirrors::object_format))
+            .env("LARGEST_FILE", LARGEST_FILE.to_string())
+            .env("LARGEST_PATCH", LARGEST_PATCH.to_string())
+            // The home folder is the agent's, and git would read its settings there.
+            .env("HOME", "/nonexistent")
+            .writable(self.vault(), "/rondo/vault");
+        self.mount(spec, space)
+    }
+
+    fn mount(&self, spec: Spec, space: Space) -> Spec {
+        let folder = self.space(space);
+        let spec = spec
+            .writable(folder.join("work"), "/work")
+            .writable(folder.join("home"), HOME)
+            .scratch(&folder.join("tmp"));
+        self.mirror.iter().fold(spec, |spec, mirror| spec.read_only(mirror, "/rondo/mirror"))
+    }
+}
