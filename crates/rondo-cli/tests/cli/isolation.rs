@@ -1,0 +1,88 @@
+//! What a sandbox can see and use, for root and for an ordinary user.
+
+use std::env;
+
+use serde_json::json;
+
+use crate::support::Project;
+
+fn both_users() -> [Project; 2] {
+    [Project::new(), Project::new().unprivileged()]
+}
+
+#[test]
+fn the_doctor_proves_the_host() {
+    for project in both_users() {
+        let ran = project.rondo(&["doctor", "--json"]);
+        let findings = ran.run["findings"].as_array().unwrap();
+        let proved: Vec<_> = findings.iter().filter(|found| found["required"] == true && found["ok"] == true).collect();
+        assert_eq!((ran.exit, proved.len()), (0, 8), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn without_a_working_bubblewrap_nothing_runs_and_the_fix_is_given() {
+    let project = Project::new();
+    let git = env::split_paths(&env::var_os("PATH").unwrap()).map(|folder| folder.join("git")).find(|git| git.exists());
+    project.write_program(
+        "bin/git",
+        &format!("PATH='{}' exec {} \"$@\"", env::var("PATH").unwrap(), git.unwrap().display()),
+    );
+    let path = project.path("bin").display().to_string();
+    let project = project.env("PATH", path).unprivileged();
+    let keys = json!({"command": "true"});
+    project.run(keys.clone()).refused(&["bubblewrap is missing", "install bubblewrap"]);
+
+    project.write_program("bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1");
+    project.run(keys).refused(&["No permissions", "user.max_user_namespaces"]);
+    let doctor = project.rondo(&["doctor"]);
+    assert!(doctor.exit == 1 && doctor.stdout.contains("fix: allow user namespaces"), "{}", doctor.stdout);
+}
+
+#[test]
+fn toolchains_on_the_path_work_without_the_credentials_beside_them() {
+    for project in both_users() {
+        project.write_program("home/.tool/bin/greet", r#"cat "$(dirname "$0")/../lib/greeting""#);
+        project.write("home/.tool/lib/greeting", "hello\n");
+        for secret in [".tool/credentials.toml", ".tool/etc/npmrc", ".ssh/id", ".netrc"] {
+            project.write(&format!("home/{secret}"), "SECRET");
+        }
+        project.git(&["remote", "add", "origin", "https://SECRET@example.com/r.git"]);
+        project.write("repo/status.txt", "SECRET");
+        project.git(&["stash", "-q"]);
+        let (home, root) = (project.path("home").display().to_string(), project.path("").display().to_string());
+        let project =
+            project.env("PATH", format!("{home}/.tool/bin:{}", env::var("PATH").unwrap())).env("TOKEN", "SECRET");
+
+        let command = format!(
+            "greet; touch '{home}/.tool/bin/x' 2>&1 | grep -o Read-only; \
+             {{ env; git cat-file --batch-all-objects --batch; grep -r '' '{root}' /work /rondo/mirror /etc/*.conf; }} | grep -c 'SEC''RET'"
+        );
+        assert_eq!(project.run(json!({"command": command})).text("summary"), "hello\nRead-only\n0");
+    }
+}
+
+#[test]
+fn a_limit_on_disk_or_memory_ends_the_run_and_keeps_its_work() {
+    for project in both_users() {
+        for fill in ["yes > /tmp/big", "for n in {1..20}; do head -c 1M /dev/zero > /dev/shm/$n; done; sleep 900"] {
+            let ran = project.run(json!({"command": format!("touch work; {fill}"), "limits": {"run": {"disk": "8M"}}}));
+            assert_eq!(ran.ended("failed", "out_of_disk").changed(), ["work"]);
+        }
+        let ran = project.run(json!({"command": "touch work; tail /dev/zero", "limits": {"run": {"memory": "64M"}}}));
+        // Under rlimits the allocation fails, and the program reports that itself.
+        let reason = if ran.text("limits_enforced_by") == "cgroups" { "out_of_memory" } else { "agent_error" };
+        assert_eq!(ran.ended("failed", reason).changed(), ["work"]);
+    }
+}
+
+#[test]
+fn an_agent_cannot_end_or_read_the_process_that_supervises_it() {
+    for project in both_users() {
+        let command = "kill -9 1; kill -STOP 1; ls /proc/1/fd 2>&1 | grep -o denied; ls /proc/self/fd | xargs; touch /x /dev/x 2>&1 | wc -l";
+        assert_eq!(
+            project.run(json!({"command": command})).ended("unverified", "no_checks").text("summary"),
+            "denied\n0 1 2 3\n2"
+        );
+    }
+}

@@ -1,0 +1,14 @@
+//! Tests of the built `rondo` program, with real sandboxes, git, registries and agents. Only the model is a double.
+#![allow(clippy::unwrap_used, clippy::disallowed_methods, unreachable_pub)]
+
+mod agents;
+mod budgets;
+mod commands;
+mod hostile;
+mod isolation;
+mod models;
+mod network;
+mod outcomes;
+mod projects;
+mod stopping;
+mod support;

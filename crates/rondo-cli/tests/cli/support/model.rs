@@ -1,0 +1,100 @@
+//! A model provider on loopback, which answers as the test says and remembers what it was asked.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::DefaultBodyLimit,
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, runtime::Runtime};
+
+#[derive(Clone, Debug)]
+pub struct Asked {
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+pub struct Model {
+    pub url: String,
+    asked: Arc<Mutex<Vec<Asked>>>,
+    _runtime: Runtime,
+}
+
+impl Model {
+    pub fn new(answer: impl Fn(&Asked) -> Response + Clone + Send + Sync + 'static) -> Self {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (url, asked) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
+        let log = asked.clone();
+        let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
+            let asked =
+                Asked { path: uri.path().into(), headers, body: serde_json::from_slice(&body).unwrap_or_default() };
+            log.lock().unwrap().push(asked.clone());
+            answer(&asked)
+        };
+        runtime.spawn(
+            axum::serve(listener, Router::new().fallback(handle).layer(DefaultBodyLimit::disable())).into_future(),
+        );
+        Self { url, asked, _runtime: runtime }
+    }
+
+    /// Answers Messages requests with the given input tokens and all the output that they allow. It cannot count.
+    pub fn using(input_tokens: u64) -> Self {
+        Self::new(move |asked| match asked.counts() {
+            true => StatusCode::NOT_FOUND.into_response(),
+            false => message(input_tokens, asked.body["max_tokens"].as_u64().unwrap()),
+        })
+    }
+
+    pub fn port(&self) -> &str {
+        self.url.rsplit(':').next().unwrap()
+    }
+
+    /// The requests so far, less those to a counting route.
+    pub fn calls(&self) -> Vec<Asked> {
+        self.asked.lock().unwrap().iter().filter(|asked| !asked.counts()).cloned().collect()
+    }
+}
+
+impl Asked {
+    pub fn counts(&self) -> bool {
+        self.path.ends_with("_tokens")
+    }
+
+    pub fn key(&self) -> &str {
+        let key = self.headers.get("x-api-key").or(self.headers.get("authorization"));
+        key.map_or("", |key| key.to_str().unwrap().trim_start_matches("Bearer "))
+    }
+}
+
+pub fn message(input_tokens: u64, output_tokens: u64) -> Response {
+    Json(json!({"type": "message", "usage": {"input_tokens": input_tokens, "output_tokens": output_tokens}}))
+        .into_response()
+}
+
+pub fn event(event: &Value) -> String {
+    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or("chunk"))
+}
+
+pub fn events(events: &[Value]) -> Response {
+    ([("content-type", "text/event-stream")], events.iter().map(event).collect::<String>()).into_response()
+}
+
+/// A shell line that posts to one of the gateway's routes, and prints the reply and then its status.
+pub fn post(route: &str, body: &Value) -> String {
+    format!(
+        r#"curl -sN -w ' %{{http_code}}\n' -H "x-api-key: $ANTHROPIC_API_KEY" -d '{body}' "$ANTHROPIC_BASE_URL{route}""#
+    )
+}
+
+/// A shell line that asks `model` for up to `output` tokens, with a request of a little over `size` bytes.
+pub fn ask(model: &str, size: usize, output: u64) -> String {
+    let messages = json!([{"role": "user", "content": "PADDING"}]);
+    let line = post("/v1/messages", &json!({"model": model, "max_tokens": output, "messages": messages}));
+    line.replace("PADDING", &format!(r#"'"$(printf %{size}s)"'"#))
+}

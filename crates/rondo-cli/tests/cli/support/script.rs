@@ -1,0 +1,94 @@
+//! A scripted model for real agents. It keeps no state: the script is in the conversation.
+//!
+//! The newest user text that holds `[[sh:LINE]]` directives is the script. Each request gets the next line as a call of
+//! the agent's shell tool, and after the last comes a closing text.
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+use super::{
+    KEY,
+    model::{Asked, Model, events},
+};
+
+pub const CLOSING_TEXT: &str = "That is done.";
+
+/// Each reply uses `input` fresh tokens, 50 cached ones and 20 of output.
+pub fn scripted(input: u64) -> Model {
+    Model::new(move |asked| match asked.path.as_str() {
+        _ if asked.key() != KEY => {
+            let error = json!({"type": "authentication_error", "message": format!("{} is no key", asked.key())});
+            (StatusCode::UNAUTHORIZED, Json(json!({"type": "error", "error": error}))).into_response()
+        }
+        _ if asked.counts() => Json(json!({"input_tokens": input + 50})).into_response(),
+        "/v1/messages" => messages(asked, input),
+        "/v1/responses" => responses(asked, input),
+        _ => StatusCode::NOT_FOUND.into_response(),
+    })
+}
+
+/// The next line, if there is one, and a number for ids that is new in this conversation.
+fn next_line(items: &Value) -> (Option<String>, usize) {
+    let (items, mut lines) = (items.as_array().unwrap(), Vec::new());
+    for item in items {
+        let whole = [json!({"text": item["content"]})];
+        let blocks = item["content"].as_array().map_or(&whole[..], Vec::as_slice);
+        for part in blocks.iter().chain([item]) {
+            let text = part["text"].as_str().filter(|text| item["role"] == "user" && text.contains("[[sh:"));
+            if let Some(text) = text {
+                lines = text.split("[[sh:").skip(1).map(|rest| rest.split_once("]]").unwrap().0.to_owned()).collect();
+            } else if part["type"].as_str().is_some_and(|kind| kind == "tool_result" || kind.ends_with("_call_output"))
+            {
+                lines.drain(..lines.len().min(1));
+            }
+        }
+    }
+    (lines.into_iter().next(), items.len())
+}
+
+fn messages(asked: &Asked, input: u64) -> Response {
+    let (line, number) = next_line(&asked.body["messages"]);
+    let (block, delta, stop_reason) = match line {
+        Some(line) => (
+            json!({"type": "tool_use", "id": format!("toolu_{number}"), "name": "Bash", "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": json!({"command": line}).to_string()}),
+            "tool_use",
+        ),
+        None => (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": CLOSING_TEXT}), "end_turn"),
+    };
+    let usage = json!({"input_tokens": input, "cache_read_input_tokens": 50, "output_tokens": 1});
+    let message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant",
+                         "model": asked.body["model"], "content": [], "usage": usage});
+    events(&[
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 20}}),
+        json!({"type": "message_stop"}),
+    ])
+}
+
+fn responses(asked: &Asked, input: u64) -> Response {
+    let (line, number) = next_line(&asked.body["input"]);
+    let item = match line {
+        Some(line) => {
+            json!({"type": "custom_tool_call", "id": format!("fc_{number}"), "call_id": format!("call_{number}"),
+                             "name": "exec", "input": format!("text(await tools.exec_command({}))", json!({"cmd": line}))})
+        }
+        None => json!({"type": "message", "id": format!("msg_{number}"), "role": "assistant",
+                       "content": [{"type": "output_text", "text": CLOSING_TEXT}]}),
+    };
+    let usage = json!({"input_tokens": input + 50, "input_tokens_details": {"cached_tokens": 50}, "output_tokens": 20,
+                       "total_tokens": input + 70});
+    let id = format!("resp_{number}");
+    events(&[
+        json!({"type": "response.created", "response": {"id": id}}),
+        json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
+        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
+    ])
+}
