@@ -100,7 +100,8 @@ impl Engine {
         if let Some(builtin) = worker.driven() {
             self.gateway.upstreams.check(builtin.provider())?;
         }
-        let probe = self.sandboxes.start(Spec::bash("type -P git", Resources::housekeeping())).await?;
+        let probe =
+            self.sandboxes.start(Spec::bash("type -P git", Resources::housekeeping()).without_toolchains()).await?;
         if probe.wait(|_, _| {}, control.halted()).await?.code != 0 {
             bail!(Problem::new("a sandbox has no bash or no git", "install both on the host"));
         }

@@ -84,6 +84,7 @@ impl Workspace {
     pub(crate) fn for_script(&self, function: &str, space: Space) -> Spec {
         let base = self.base.as_ref();
         let spec = Spec::bash(include_str!("scripts/workspace.sh"), Resources::housekeeping())
+            .without_toolchains()
             .arg(function)
             .env("BASE", base.map_or("", |base| &base.commit))
             .env("FORMAT", base.map_or("sha1", Mirrors::object_format))

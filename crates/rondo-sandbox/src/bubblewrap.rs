@@ -88,7 +88,7 @@ impl Sandboxes {
         let their_end = their_end.into_std()?;
         their_end.set_nonblocking(false)?;
         let child = process::command(&self.bubblewrap)
-            .args(self.arguments(&spec.mounts))
+            .args(self.arguments(&spec))
             .stdin(OwnedFd::from(their_end))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -130,7 +130,14 @@ impl Sandboxes {
     fn orders(&self, spec: Spec) -> Orders {
         let Spec { argv, env, path, cwd, stdin, ports, resources, .. } = spec;
         let path = [path, self.host.path.clone()].concat().join(":");
-        let fixed = [("PATH", path.as_str()), ("HOME", HOME), ("USER", "rondo"), ("LANG", "C.UTF-8"), ("TERM", "dumb")];
+        let fixed = [
+            ("PATH", path.as_str()),
+            ("HOME", HOME),
+            ("USER", "rondo"),
+            ("LANG", "C.UTF-8"),
+            ("TERM", "dumb"),
+            ("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
+        ];
         let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
         Orders {
             argv,
@@ -144,7 +151,7 @@ impl Sandboxes {
         }
     }
 
-    fn arguments(&self, mounts: &[Mount]) -> Vec<OsString> {
+    fn arguments(&self, spec: &Spec) -> Vec<OsString> {
         let privileges = match self.become_user {
             Some(_) => "--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID",
             None => "--unshare-user",
@@ -159,7 +166,8 @@ impl Sandboxes {
         }
 
         let init = Mount { source: self.program.clone(), target: INIT.into(), writable: false };
-        let mut mounts: Vec<&Mount> = self.host.mounts.iter().chain(mounts).chain([&init]).collect();
+        let mut mounts: Vec<&Mount> =
+            self.host.mounts(spec.needs_toolchains).iter().chain(&spec.mounts).chain([&init]).collect();
         // Outer folders first, so that none hides another.
         mounts.sort_by_key(|mount| mount.target.components().count());
         let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();

@@ -3,6 +3,7 @@
 use std::{os::fd::OwnedFd, path::PathBuf, process::ExitStatus, time::Duration};
 
 use anyhow::{Context, Result};
+use futures_util::future::OptionFuture;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     process::Signal,
@@ -95,10 +96,10 @@ impl Sandbox {
     }
 
     async fn end(&mut self, stop: impl Future) -> Result<Exit> {
-        let mut watch = self.disk.clone().map(disk::Watch::new);
+        let watch = self.disk.clone().map(disk::Watch::new);
         let mut is_full = tokio::select! {
             _ = self.bubblewrap.wait() => false,
-            Some(()) = async { Some(watch.as_mut()?.until_full().await) } => true,
+            Some(()) = OptionFuture::from(watch.as_ref().map(disk::Watch::until_full)) => true,
             _ = stop => {
                 // Failing means that it has just ended by itself.
                 let _ = self.socket.write_all(&[0]).await;
@@ -111,7 +112,7 @@ impl Sandbox {
             timeout(PROOF_TIME, self.until_empty()).await.context("a process outlived SIGKILL in the sandbox")??;
 
         let code = status.code().unwrap_or(128 + Signal::KILL.as_raw());
-        if let Some(watch) = watch.as_mut().filter(|_| !is_full) {
+        if let Some(watch) = watch.filter(|_| !is_full) {
             is_full = code == 128 + Signal::XFSZ.as_raw() || watch.is_full().await;
         }
         let was_killed_for_memory = code != 0 && self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);

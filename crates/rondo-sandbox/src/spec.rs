@@ -20,6 +20,8 @@ pub struct Spec {
     /// Loopback ports inside the sandbox, on which the host will answer.
     pub ports: Vec<u16>,
     pub resources: Resources,
+    /// Whether it needs more of the host than the system and git. Every mount adds to the time that a start takes.
+    pub needs_toolchains: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -40,11 +42,25 @@ pub struct Resources {
 impl Spec {
     pub fn new(argv: impl IntoIterator<Item: Into<String>>, resources: Resources) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, env: vec![], path: vec![], cwd: "/".into(), stdin: None, mounts: vec![], ports: vec![], resources }
+        Self {
+            argv,
+            env: vec![],
+            path: vec![],
+            cwd: "/".into(),
+            stdin: None,
+            mounts: vec![],
+            ports: vec![],
+            resources,
+            needs_toolchains: true,
+        }
     }
 
     pub fn bash(script: &str, resources: Resources) -> Self {
         Self::new(["bash", "-c", script, "bash"], resources)
+    }
+
+    pub fn without_toolchains(self) -> Self {
+        Self { needs_toolchains: false, ..self }
     }
 
     pub fn arg(mut self, arg: impl Into<String>) -> Self {

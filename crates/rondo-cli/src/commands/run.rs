@@ -46,19 +46,14 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
     let file = loop_source::load(&args.file, &read_prices(data)?)?;
     Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable()))?;
-    let path = path::absolute(&args.file)?;
-    let checkout = Checkout::holding(path.parent().unwrap_or(&path)).await?;
-    let (base, is_dirty) = tokio::join!(checkout.head(), checkout.has_uncommitted_changes());
-    let base = base?;
+    let upstreams = Upstreams::new(|name| env::var(name).ok());
+    let (base, engine) = tokio::join!(base_of(&args.file), Engine::open(data, upstreams, Clock::system()));
+    let (base, engine) = (base?, engine?);
     args.out.as_deref().map(export::prepare).transpose()?;
-    if is_dirty {
-        show::note("the run starts from HEAD, without your uncommitted changes");
-    }
     if file.definition.deliver != Delivery::Patch {
         show::note("this run pushes nothing; its result is a patch");
     }
 
-    let engine = Engine::open(data, Upstreams::new(|name| env::var(name).ok()), Clock::system()).await?;
     recover(&engine).await;
     let fired = watch(&engine, &file.definition, &base).await;
     engine.close().await;
@@ -70,6 +65,16 @@ pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
             ExitCode::FAILURE
         }
     })
+}
+
+async fn base_of(file: &Path) -> Result<Base> {
+    let path = path::absolute(file)?;
+    let checkout = Checkout::holding(path.parent().unwrap_or(&path)).await?;
+    let (base, is_dirty) = tokio::join!(checkout.head(), checkout.has_uncommitted_changes());
+    if is_dirty && base.is_ok() {
+        show::note("the run starts from HEAD, without your uncommitted changes");
+    }
+    Ok(base?)
 }
 
 /// An earlier run's trouble is reported, but does not keep this one from starting.
@@ -124,7 +129,7 @@ fn report(args: &Args, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
     if let Some(out) = &args.out {
         match export::write(run, &stored, out) {
             Ok(skipped) => {
-                folder = path::absolute(out).unwrap_or(folder);
+                folder = out.canonicalize().unwrap_or(folder);
                 for name in skipped {
                     show::note(&format!(
                         "{name} would overwrite something, so it is only in {}",

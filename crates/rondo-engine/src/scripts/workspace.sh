@@ -40,28 +40,33 @@ copy_space() {
 use_vault() {
     [ -d $vault/git ] || init_repository $vault/git
     export GIT_DIR=$vault/git GIT_WORK_TREE=/work
-    base=${BASE:-$(git hash-object -t tree /dev/null)}
+    if [ -n "$BASE" ]; then base=$(git rev-parse "$BASE^{tree}"); else base=$(git hash-object -t tree /dev/null); fi
     if [ -e $vault/baseline ]; then baseline=$(<$vault/baseline); else baseline=$base; fi
 }
 
-# Records the workspace as a tree, in $tree.
+# Records the workspace as a tree, in $tree. Takes further folders to make readable.
 snapshot() {
-    rm -f $vault/git/index.lock
+    [ ! -e $vault/git/index.lock ] || rm $vault/git/index.lock
     # A pipe would block git for ever, and a closed file or folder would stop it.
-    find /work \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( -type f ! -perm -u=r -exec chmod u+r {} + \) \
+    find /work "$@" \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( -type f ! -perm -u=r -exec chmod u+r {} + \) \
         -o \( \( -type p -o -type s \) -exec rm -f {} + \)
     cd /work
-    git update-index -q --ignore-submodules --refresh >/dev/null || true
+    : >$vault/left-out
+    git ls-files -z --modified --others --exclude-standard >$vault/touched
+    if [ -s $vault/touched ]; then stage; fi
+    tree=$(git write-tree)
+}
+
+stage() {
     local changed=(git diff-files -z --name-only --ignore-submodules)
+    git update-index -q --ignore-submodules --refresh >/dev/null || true
     "${changed[@]}" --diff-filter=D | git update-index -z --force-remove --stdin
     # A folder in this list is a repository of its own.
-    : >$vault/left-out
     # shellcheck disable=SC2016
     { "${changed[@]}"; git ls-files -z --others --exclude-standard; } | sed -z 's|^|./|' |
         xargs -0 -r bash -c 'find "$@" -maxdepth 0 \( -type d -o -size "+${LARGEST_FILE}c" \) -print0 >>"$0"
                              find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -print0' $vault/left-out |
         git update-index -z --add --replace --stdin
-    tree=$(git write-tree)
 }
 
 # Remembers what `setup` made, so that it stays out of the patch.
@@ -74,8 +79,17 @@ record_baseline() {
 # Leaves in the vault the agent's tree, the list of its changes, and the patch.
 collect() {
     use_vault
-    snapshot
-    [ ! -d /rondo/out ] || chmod -R u+rX /rondo/out
+    snapshot /rondo/out
+    if [ "$tree" = "$baseline" ]; then
+        : >$vault/changes
+        : >$vault/inline-tests
+    else
+        write_patch
+    fi
+    echo "$tree" >$vault/tree
+}
+
+write_patch() {
     # From here on, without the workspace's attributes, which could make a change look binary.
     rm -f $vault/index $vault/index.lock
     cd $vault
@@ -93,7 +107,6 @@ collect() {
     git diff-tree -r -z --numstat --no-renames "$base" "$result" >$vault/changes
     # Rust keeps unit tests beside the code, so a path does not tell.
     git diff-tree -r --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
-    echo "$tree" >$vault/tree
     mv $vault/draft $vault/patch
 }
 

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::Context;
+use futures_util::future::OptionFuture;
 use hyper::{
     HeaderMap, StatusCode,
     body::Incoming,
@@ -196,7 +197,7 @@ impl Call {
         tokio::select! {
             biased;
             () = self.session.revoked.cancelled() => Err(Refusal::revoked()),
-            Some(()) = async { Some(client.as_mut()?.closed().await) } => Err(Refusal::revoked()),
+            Some(()) = OptionFuture::from(client.as_mut().map(Client::closed)) => Err(Refusal::revoked()),
             done = work => Ok(done),
         }
     }

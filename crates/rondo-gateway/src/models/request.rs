@@ -53,7 +53,7 @@ impl ModelRequest {
         }
         let mut body: Map<String, Value> =
             serde_json::from_slice(bytes).map_err(|error| format!("the request is not a JSON object: {error}"))?;
-        if !body.get("model").and_then(Value::as_str).is_some_and(|model| text::one_line(model, 200) == model) {
+        if body.get("model").and_then(Value::as_str).is_none_or(|model| text::one_line(model, 200) != model) {
             return Err("the request names no `model`".into());
         }
         let stripped = screen::settings(api, &mut body)?;

@@ -21,8 +21,8 @@ const EXTRA_PARTS: [(&str, &[&str]); 5] = [
 ];
 
 /// Hidden where they lie inside a folder that is shown whole, such as `/usr/local`.
-const CREDENTIALS: [&str; 7] =
-    ["etc/npmrc", ".npmrc", "pip.conf", ".condarc", "credentials", "credentials.toml", "config.toml"];
+const CREDENTIALS: [&str; 8] =
+    ["etc/npmrc", "etc/gitconfig", ".npmrc", "pip.conf", ".condarc", "credentials", "credentials.toml", "config.toml"];
 
 /// They tell a version manager where it lives, or which version to use.
 #[rustfmt::skip]
