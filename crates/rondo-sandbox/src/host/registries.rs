@@ -68,10 +68,12 @@ impl RegistrySettings {
     }
 
     pub(super) fn env(&self) -> Vec<(String, String)> {
-        [("NPM_CONFIG_GLOBALCONFIG".to_owned(), "/etc/npmrc".to_owned())]
-            .into_iter()
-            .chain(self.certificates.clone())
-            .collect()
+        let npm = ("NPM_CONFIG_GLOBALCONFIG".to_owned(), "/etc/npmrc".to_owned());
+        // Neither uv nor Poetry reads pip's settings.
+        let from_pip = [("UV_DEFAULT_INDEX", "index-url"), ("REQUESTS_CA_BUNDLE", "cert")];
+        let from_pip =
+            from_pip.into_iter().filter_map(|(name, key)| Some((name.to_owned(), self.pip.get(key)?.clone())));
+        [npm].into_iter().chain(from_pip).chain(self.certificates.clone()).collect()
     }
 }
 

@@ -65,7 +65,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         [] => show::out(format_args!("Wrote {shown}. It has no `checks`, as no tests were found: add yours.")),
         checks => show::out(format_args!("Wrote {shown}. A result must pass: {}", checks.join("; "))),
     }
-    show::out("Edit the task below its second `---`, then:\n");
+    show::out(if args.task.is_some() { "Next:\n" } else { "Edit the task below its second `---`, then:\n" });
     if !has_key(agent.provider()) {
         show::out(format_args!("  export {}=...", agent.provider().key_variable()));
     }
@@ -81,11 +81,16 @@ fn render(name: &str, agent: Builtin, project: &Project, task: &str) -> String {
             lines.iter().map(|line| format!("  - {}\n", yaml(line))).collect::<String>()
         ),
     };
+    let advice = match project.is_go {
+        true => "For Go modules, add the hosts that `go env GOPROXY GOSUMDB` names.",
+        false => "`registries` is this machine's npm, pip and cargo. Add any other host that the sandbox needs.",
+    };
+    let hosts: String = project.hosts.iter().map(|host| format!(", {}", yaml(host))).collect();
     [
         format!("---\nname: {}\nagent: {agent}\nmodel: {}\n", yaml(name), agent.default_model()),
         list("setup", "Prepares the workspace. What it makes stays out of the patch.", &project.setup),
         list("checks", "A run is verified only if these pass on its patch, in a fresh sandbox.", &project.checks),
-        format!("\n# {}\nnetwork: [registries]\n", project.network_advice),
+        format!("\n# {advice}\nnetwork: [registries{hosts}]\n"),
         "\nlimits:\n  run: { time: 30m, usd: 2, attempts: 3 }\n  day: { usd: 10 }\n".to_owned(),
         format!("---\n{}\n", task.trim()),
     ]

@@ -1,17 +1,22 @@
 //! Works out how a project installs its dependencies and runs its tests, from the files at its top.
+//!
+//! A `setup` line names manifests and never packages, so that it stays right when the dependencies change.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
-use rondo_core::text;
+use rondo_core::{definition::HostRule, text};
 use toml::{Table, Value};
 
 /// The usual names for what a Python project needs only to be tested.
 const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
 
+#[derive(Default)]
 pub(super) struct Project {
     pub(super) setup: Vec<String>,
     pub(super) checks: Vec<String>,
-    pub(super) network_advice: &'static str,
+    /// Those that a lock file names, beyond the machine's registries.
+    pub(super) hosts: BTreeSet<String>,
+    pub(super) is_go: bool,
 }
 
 struct Files<'a> {
@@ -23,9 +28,7 @@ struct Files<'a> {
 impl Project {
     pub(super) fn detect(root: &Path, names: Vec<String>) -> Self {
         let files = Files { root, names };
-        let network_advice =
-            "The sandbox reaches only this machine's npm, pip and cargo registries. Add other hosts here.";
-        let mut project = Self { setup: Vec::new(), checks: Vec::new(), network_advice };
+        let mut project = Self { is_go: files.has("go.mod"), ..Self::default() };
         if files.has("Cargo.toml") {
             project.add(["cargo fetch"], "cargo test");
         }
@@ -33,9 +36,8 @@ impl Project {
             project.add_node(&files);
         }
         project.add_python(&files);
-        if files.has("go.mod") {
+        if project.is_go {
             project.add(["go mod download"], "go test ./...");
-            project.network_advice = "For Go modules, add the hosts that `go env GOPROXY GOSUMDB` names.";
         }
         if project.checks.is_empty() && files.read("Makefile").lines().any(|line| line.starts_with("test:")) {
             project.checks.push("make test".into());
@@ -51,76 +53,93 @@ impl Project {
     fn add_node(&mut self, files: &Files<'_>) {
         let package: serde_json::Value = serde_json::from_str(&files.read("package.json")).unwrap_or_default();
         let has_tests = package["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
-        let pinned = package["packageManager"]
-            .as_str()
-            .and_then(|pin| pin.split('+').next())
-            .filter(|pin| pin.starts_with("pnpm@"));
-        let with_manager = |manager: &str, install: &str| {
-            vec![format!("npm install --global --prefix ~/.local {}", quote(manager)), install.to_owned()]
+        let pin = package["packageManager"].as_str().and_then(|pin| pin.split('+').next()?.split_once('@'));
+        let get = |package: &str, usual: &str| {
+            let version = pin.map_or(usual, |(_, version)| version);
+            format!("npm install --global --prefix ~/.local {}", quote(&format!("{package}@{version}")))
         };
-        let setup = if files.has("pnpm-lock.yaml") {
-            with_manager(pinned.unwrap_or("pnpm"), "pnpm install")
+        let yarn_lock = files.read("yarn.lock");
+        let (setup, check) = if files.has("pnpm-lock.yaml") {
+            (vec![get("pnpm", "10"), "pnpm install".into()], "npm test")
+        } else if yarn_lock.contains("__metadata:") {
+            // From version 2 on, Yarn reads neither npm's settings nor the proxy variables.
+            let registry = r#"yarn config set --home npmRegistryServer "$(npm config get registry)""#;
+            let proxy = "yarn config set --home httpsProxy $https_proxy";
+            (vec![get("@yarnpkg/cli-dist", "4"), registry.into(), proxy.into(), "yarn install".into()], "yarn test")
+        } else if files.has("yarn.lock") {
+            let hosts =
+                yarn_lock.lines().filter_map(|line| line.trim().strip_prefix("resolved \"https://")?.split('/').next());
+            self.hosts.extend(hosts.filter(|host| host.parse::<HostRule>().is_ok()).map(str::to_owned));
+            let registry = r#"yarn config set registry "$(npm config get registry)""#;
+            (vec![get("yarn", "1"), registry.into(), "yarn install --frozen-lockfile".into()], "npm test")
         } else if files.has("package-lock.json") || files.has("npm-shrinkwrap.json") {
-            vec!["npm ci".to_owned()]
+            (vec!["npm ci".into()], "npm test")
         } else {
-            vec!["npm install --no-package-lock".to_owned()]
+            (vec!["npm install --no-package-lock".into()], "npm test")
         };
-        self.add(setup, if has_tests { "npm test" } else { "" });
+        self.add(setup, if has_tests { check } else { "" });
     }
 
     fn add_python(&mut self, files: &Files<'_>) {
         let pyproject = Value::from(files.read("pyproject.toml").parse::<Table>().unwrap_or_default());
-        let at = |path: &[&str]| path.iter().try_fold(&pyproject, |value, key| value.get(key));
-        let groups = |path: &[&str]| {
+        let at = |path: &str| path.split('.').try_fold(&pyproject, |value, key| value.get(key));
+        let groups = |path: &str| {
             TEST_GROUPS
                 .into_iter()
-                .filter(|group| at(path).is_some_and(|groups| groups.get(group).is_some()))
+                .filter(|group| at(path).is_some_and(|all| all.get(group).is_some()))
                 .collect::<Vec<_>>()
         };
-        let is_package = files.has("setup.py")
-            || at(&["build-system"]).is_some()
-            || (at(&["project"]).is_some() && files.has("src"));
-
-        let mut wanted: Vec<String> = Vec::new();
-        let extras = groups(&["project", "optional-dependencies"]);
-        if is_package {
-            let extras = if extras.is_empty() { String::new() } else { format!("[{}]", extras.join(",")) };
-            wanted.push(format!("-e {}", quote(&format!(".{extras}"))));
-        } else {
-            // An application cannot be installed, so its dependencies are named one by one.
-            let extras = extras.iter().map(|extra| at(&["project", "optional-dependencies", extra]));
-            let lists = extras.chain([at(&["project", "dependencies"])]).filter_map(|list| list?.as_array());
-            wanted.extend(lists.flatten().filter_map(Value::as_str).map(quote));
-        }
+        let flags =
+            |flag: &str, names: &[&str]| names.iter().map(|name| format!(" --{flag} {name}")).collect::<String>();
+        let (extras, dependency_groups) =
+            (groups("project.optional-dependencies"), flags("group", &groups("dependency-groups")));
         let is_requirements =
             |name: &&String| name.contains("requirements") && name.ends_with(".txt") && !name.contains("doc");
-        wanted.extend(files.names.iter().filter(is_requirements).map(|name| format!("-r {}", quote(name))));
-        let dependency_groups = groups(&["dependency-groups"]);
-        wanted.extend(dependency_groups.iter().map(|group| format!("--group {group}")));
-        for group in groups(&["tool", "poetry", "group"]) {
-            let names = at(&["tool", "poetry", "group", group, "dependencies"]).and_then(Value::as_table);
-            wanted.extend(names.into_iter().flat_map(Table::keys).map(|name| quote(name)));
-        }
+        let requirements: String =
+            files.names.iter().filter(is_requirements).map(|name| format!(" -r {}", quote(name))).collect();
+        let is_package =
+            files.has("setup.py") || at("build-system").is_some() || (at("project").is_some() && files.has("src"));
 
-        let is_python = ["pyproject.toml", "pytest.ini", "conftest.py"].iter().any(|name| files.has(name))
-            || files.names.iter().any(|name| name.starts_with("test") && name.ends_with(".py"));
-        if !is_python && wanted.is_empty() {
+        let selection = format!("{}{dependency_groups}", flags("extra", &extras));
+        let install = if files.has("uv.lock") {
+            vec![
+                "pip install uv pytest".into(),
+                format!("UV_PROJECT_ENVIRONMENT=~/.venv uv sync --frozen --inexact{selection}"),
+            ]
+        } else if files.has("poetry.lock") || at("tool.poetry").is_some() {
+            let get_poetry = "python3 -m venv ~/.poetry && ~/.poetry/bin/pip install poetry";
+            [get_poetry, "VIRTUAL_ENV=~/.venv ~/.poetry/bin/poetry install", "pip install pytest"]
+                .map(str::to_owned)
+                .into()
+        } else if is_package {
+            let target = if extras.is_empty() { ".".to_owned() } else { format!("'.[{}]'", extras.join(",")) };
+            let upgrade = if dependency_groups.is_empty() { "" } else { "pip install --upgrade pip && " };
+            vec![format!("{upgrade}pip install -e {target}{requirements}{dependency_groups} pytest")]
+        } else if at("project").or(at("dependency-groups")).is_some() {
+            // pip cannot install the dependencies of an application without the application.
+            vec![
+                "pip install uv".into(),
+                format!("uv pip install --python ~/.venv -r pyproject.toml{requirements}{selection} pytest"),
+            ]
+        } else if !requirements.is_empty() || files.has_python_tests() {
+            vec![format!("pip install{requirements} pytest")]
+        } else {
             return;
-        }
-        wanted.push("pytest".into());
-        let upgrade = (!dependency_groups.is_empty()).then(|| "pip install --upgrade pip".to_owned());
-        let setup = ["python3 -m venv ~/.venv".to_owned()]
-            .into_iter()
-            .chain(upgrade)
-            .chain([format!("pip install {}", wanted.join(" "))]);
+        };
         // Started as a module, pytest can import the code at the top of a project that is not installed.
-        self.add(setup, if is_package { "pytest" } else { "python -m pytest" });
+        let check = if is_package { "pytest" } else { "python -m pytest" };
+        self.add(["python3 -m venv ~/.venv".to_owned()].into_iter().chain(install), check);
     }
 }
 
 impl Files<'_> {
     fn has(&self, name: &str) -> bool {
         self.names.iter().any(|found| found == name)
+    }
+
+    fn has_python_tests(&self) -> bool {
+        ["pyproject.toml", "pytest.ini", "conftest.py"].iter().any(|name| self.has(name))
+            || self.names.iter().any(|name| name.starts_with("test") && name.ends_with(".py"))
     }
 
     fn read(&self, name: &str) -> String {
