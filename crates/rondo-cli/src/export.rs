@@ -13,8 +13,15 @@ use rondo_core::{
 };
 use serde_json::Value;
 
-/// Makes sure, before anything is spent, that the folder can be written.
+/// Makes sure, before anything is spent, that the folder can be written and that no file of the user's is in the way.
 pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
+    let replaceable = earlier_names(folder);
+    let is_in_the_way =
+        |name: &&str| folder.join(name).symlink_metadata().is_ok() && !replaceable.iter().any(|old| old == name);
+    if let Some(name) = [run::PATCH, run::SUMMARY, run::TRANSCRIPT, run::RECORD].into_iter().find(is_in_the_way) {
+        let message = format!("{} is in the way, and no earlier run wrote it", folder.join(name).display());
+        return Err(Problem::new(message, "move it, or choose another folder for --out"));
+    }
     fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map(drop).map_err(|error| {
         Problem::new(format!("cannot write to {}: {error}", folder.display()), "choose another folder for --out")
     })
@@ -23,11 +30,8 @@ pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
 /// Replaces what an earlier run wrote there. An agent chooses its files' names, so it may overwrite nothing else.
 /// Returns the names that were not written for that reason.
 pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<String>> {
-    let earlier: Value =
-        serde_json::from_slice(&fs::read(folder.join(run::RECORD)).unwrap_or_default()).unwrap_or_default();
-    let listed = earlier["artifacts"].as_array().into_iter().flatten().filter_map(|artifact| artifact["name"].as_str());
     // A patch left from an earlier run must not pass for this one's.
-    for name in listed.chain([run::PATCH, run::SUMMARY, run::TRANSCRIPT]).filter(|name| is_plain_path(folder, name)) {
+    for name in earlier_names(folder).into_iter().filter(|name| is_plain_path(folder, name)) {
         let _ = fs::remove_file(folder.join(name));
     }
 
@@ -47,6 +51,16 @@ pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<Strin
     let record = folder.join(run::RECORD);
     fs::write(&record, serde_json::to_string_pretty(&written)? + "\n").with_context(|| cannot_write(&record))?;
     Ok(skipped)
+}
+
+/// The files that an earlier run wrote into the folder, by its own record.
+fn earlier_names(folder: &Path) -> Vec<String> {
+    let record: Value =
+        serde_json::from_slice(&fs::read(folder.join(run::RECORD)).unwrap_or_default()).unwrap_or_default();
+    let Some(artifacts) = record["artifacts"].as_array().filter(|_| record["loop_id"].is_string()) else {
+        return Vec::new();
+    };
+    artifacts.iter().filter_map(|artifact| artifact["name"].as_str()).chain([run::RECORD]).map(str::to_owned).collect()
 }
 
 /// Whether `name` stays inside the folder, by no link.

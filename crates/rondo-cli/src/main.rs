@@ -4,6 +4,7 @@ mod commands;
 mod export;
 mod loop_source;
 mod show;
+mod signals;
 
 use std::{env, path::PathBuf, process::ExitCode};
 

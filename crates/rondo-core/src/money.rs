@@ -23,7 +23,9 @@ impl Usd {
     }
 
     fn from_number(dollars: f64) -> Option<Self> {
-        (0.0..=MOST_DOLLARS).contains(&dollars).then(|| Self((dollars * MICROS as f64).round() as u64))
+        // An amount that would round to nothing, such as a price for one token, must not pass for free.
+        let is_countable = dollars == 0.0 || (1.0 / MICROS as f64..=MOST_DOLLARS).contains(&dollars);
+        is_countable.then(|| Self((dollars * MICROS as f64).round() as u64))
     }
 }
 
@@ -67,7 +69,8 @@ impl Serialize for Usd {
 
 impl<'de> Deserialize<'de> for Usd {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_number(f64::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("not an amount of dollars"))
+        Self::from_number(f64::deserialize(deserializer)?)
+            .ok_or_else(|| D::Error::custom("not 0, or from a millionth of a dollar up"))
     }
 }
 
@@ -80,7 +83,7 @@ mod tests {
         for text in ["2.5", "$2.50", "2.50 USD", "usd 2.5", "2.5$"] {
             assert_eq!(text.parse(), Ok(Usd(2_500_000)), "{text}");
         }
-        for text in ["2,50", "-1", "nan", "1e30", "€2", ""] {
+        for text in ["2,50", "-1", "nan", "1e30", "1e-7", "€2", ""] {
             assert!(text.parse::<Usd>().is_err(), "{text}");
         }
     }

@@ -29,7 +29,10 @@ pub static MANIFESTS: LazyLock<Globs> = LazyLock::new(|| Globs::new(&[
 ]));
 
 /// Patterns with the syntax of `.gitignore`.
-pub struct Globs(Gitignore);
+pub struct Globs {
+    matcher: Gitignore,
+    patterns: Vec<String>,
+}
 
 impl Globs {
     /// Takes patterns that have passed [`Globs::validate`].
@@ -38,7 +41,11 @@ impl Globs {
         for pattern in patterns {
             builder.add_line(None, pattern.as_ref()).expect("patterns are validated when they are read");
         }
-        Self(builder.build().expect("validated patterns are few and short"))
+        let matcher = builder.build().expect("validated patterns are few and short");
+        Self {
+            matcher,
+            patterns: patterns.iter().map(|pattern| pattern.as_ref().trim_start_matches('/').to_owned()).collect(),
+        }
     }
 
     pub(crate) fn validate(text: &str) -> Result<String, Problem> {
@@ -54,7 +61,10 @@ impl Globs {
 
     /// Takes a file's path from the top of the repository.
     pub fn matches(&self, path: &str) -> bool {
-        self.0.matched_path_or_any_parents(Path::new(path.trim_start_matches('/')), false).is_ignore()
+        // A link in the place of a pattern's folder decides what is found below it.
+        let is_above = |pattern: &String| pattern.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        self.patterns.iter().any(is_above)
+            || self.matcher.matched_path_or_any_parents(Path::new(path.trim_start_matches('/')), false).is_ignore()
     }
 }
 
@@ -65,7 +75,8 @@ mod tests {
     #[test]
     fn the_defaults_protect_loops_and_ci_even_when_a_folder_becomes_a_link() {
         let protected = Globs::new(&PROTECTED);
-        for path in [".rondo/task.md", ".rondo", "app/.rondo/x.md", "tessl.json", ".github/workflows/ci.yml"] {
+        for path in [".rondo/task.md", ".rondo", ".github", "app/.rondo/x.md", "tessl.json", ".github/workflows/ci.yml"]
+        {
             assert!(protected.matches(path), "{path}");
         }
         assert!(!protected.matches(".github/CODEOWNERS") && !protected.matches("src/rondo.rs"));

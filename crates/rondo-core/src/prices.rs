@@ -46,7 +46,7 @@ impl Prices {
 
     fn parse(text: &str) -> Result<Self, Problem> {
         let parsed: Self = toml::from_str(text).map_err(|error| {
-            let remedy = "under [models], write lines like \"my-model\" = { input = 1.25, output = 10 }";
+            let remedy = "under [models], quote each name and give dollars per million tokens: \"my-model\" = { input = 1.25, output = 10 }";
             let line = error.span().map(|span| text[..span.start].split('\n').count() as u64);
             Problem { line, ..Problem::new(error.message(), remedy) }
         })?;

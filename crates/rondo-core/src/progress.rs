@@ -33,7 +33,14 @@ words! {
 
 words! {
     /// What an agent says of its own work in `result.json`.
-    pub enum Claim { Done, NothingToDo, NeedsInput, Failed }
+    pub enum Claim {
+        Done,
+        NothingToDo,
+        NeedsInput,
+        Failed,
+        /// The file is there, but cannot be read or has an unknown status.
+        Unclear,
+    }
 }
 
 /// Everything that a run must remember between steps. It is stored after each.
@@ -152,6 +159,9 @@ impl Progress {
                 self.retry_or_fail(Reason::ProtectedPath.because(detail), String::new(), definition);
             }
             _ if !definition.checks.is_empty() => self.step = Step::Check,
+            Some(Claim::Unclear) => {
+                self.finish(Reason::AgentError.because("result.json is unclear, and no check can decide"))
+            }
             _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
             _ if self.work.is_empty() => {
                 self.finish(Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing"));

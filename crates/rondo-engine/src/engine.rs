@@ -1,6 +1,7 @@
 //! The use cases: open a data folder, check that a loop can run, run it, and clear up after a crash.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, DirBuilder},
     io::ErrorKind,
     os::unix::fs::DirBuilderExt,
@@ -19,11 +20,11 @@ use rondo_core::{
 };
 use rondo_forge::Mirrors;
 use rondo_gateway::{Gateway, Upstreams};
-use rondo_sandbox::{Resources, Sandboxes, Spec, lock, remove_tree};
+use rondo_sandbox::{Resources, Sandboxes, Spec, remove_tree};
 use rondo_store::{Blobs, Fire, Store};
 use uuid::Uuid;
 
-use crate::{Clock, Control, driver, workspace::Workspace};
+use crate::{Clock, Control, claims::Claims, driver, workspace::Workspace};
 
 pub struct Engine {
     pub(crate) store: Store,
@@ -33,7 +34,7 @@ pub struct Engine {
     pub(crate) installer: Installer,
     pub(crate) mirrors: Mirrors,
     pub(crate) clock: Clock,
-    runs: PathBuf,
+    pub(crate) claims: Claims,
 }
 
 pub enum Fired {
@@ -75,7 +76,7 @@ impl Engine {
             blobs: Blobs::new(data.join("artifacts")),
             installer: Installer::new(data.join("agents"), sandboxes.clone(), gateway.clone()),
             mirrors: Mirrors::new(data.join("mirrors")),
-            runs: data.join("runs"),
+            claims: Claims::new(data.join("runs")),
             sandboxes,
             gateway,
             clock,
@@ -118,10 +119,10 @@ impl Engine {
     pub async fn run(&self, definition: &Definition, base: Option<&Base>, control: Control) -> Result<Fired> {
         let id = RunId::from(Uuid::now_v7());
         // Held from before the run exists, so that no other process takes it for abandoned.
-        let _lock = self.claim(id)?.context("the new run is already claimed")?;
+        let _lock = self.claims.claim(id)?.context("the new run is already claimed")?;
         let fire = self.store.fire(definition, base, id, self.clock.now()).await?;
         if fire.run_id.is_none() {
-            remove_tree(&self.runs.join(id.to_string())).await?;
+            remove_tree(&self.claims.folder(id)).await?;
             return Ok(Fired::Refused(fire));
         }
         self.complete(id, control).await?;
@@ -131,10 +132,7 @@ impl Engine {
     /// Ends the runs whose process died, keeping their work, and removes folders that finished runs left behind.
     pub async fn recover(&self) -> Result<Vec<Run>> {
         let unfinished = self.store.unfinished_runs().await?;
-        let folders = fs::read_dir(&self.runs)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let mut ids: Vec<RunId> = folders.chain(unfinished).collect();
-        ids.sort();
-        ids.dedup();
+        let ids: BTreeSet<RunId> = self.claims.runs_with_folders()?.chain(unfinished).collect();
         let mut recovered = Vec::new();
         for id in ids {
             // A folder with no run yet belongs to one that is just being admitted.
@@ -142,7 +140,7 @@ impl Engine {
                 continue;
             }
             // Failing to claim a run means that its own process is alive, and may be removing its folder.
-            let Ok(Some(_lock)) = self.claim(id) else { continue };
+            let Ok(Some(_lock)) = self.claims.claim(id) else { continue };
             let control = Control::default();
             control.halt(Reason::Interrupted.because("Rondo was killed during the run"));
             if self.complete(id, control).await? {
@@ -152,16 +150,10 @@ impl Engine {
         Ok(recovered)
     }
 
-    fn claim(&self, id: RunId) -> Result<Option<fs::File>> {
-        let folder = self.runs.join(id.to_string());
-        fs::create_dir_all(&folder)?;
-        Ok(lock::try_acquire(&folder.join("lock"))?)
-    }
-
     /// Takes a claimed run to its end and removes its folder. Tells whether it had not yet finished.
     async fn complete(&self, id: RunId, control: Control) -> Result<bool> {
         let run = self.store.stored_run(id).await?;
-        let workspace = Workspace::new(self.runs.join(id.to_string()), run.base.clone(), &self.mirrors);
+        let workspace = Workspace::new(self.claims.folder(id), run.base.clone(), &self.mirrors);
         let (folder, keep_mark) = (workspace.root.clone(), workspace.keep_mark());
         let is_unfinished = run.status != RunStatus::Finished;
         if is_unfinished {

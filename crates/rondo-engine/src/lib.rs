@@ -2,6 +2,7 @@
 //!
 //! The crate is internal and offers no Rust API.
 
+mod claims;
 mod clock;
 mod control;
 mod driver;

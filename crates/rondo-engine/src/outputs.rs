@@ -42,7 +42,8 @@ impl Outputs {
         let mut outputs = Self::default();
         // First, so that no number of other files can crowd it out.
         if let Err(problem) = outputs.read_result(&folder.join(RESULT)) {
-            outputs.notes.push(format!("{RESULT} was ignored: {}", text::one_line(&problem, 200)));
+            outputs.claim = Some(Claim::Unclear);
+            outputs.notes.push(format!("{RESULT} cannot be understood: {}", text::one_line(&problem, 200)));
         }
         let mut left_out = 0;
         let mut entries = WalkDir::new(folder).min_depth(1).max_depth(DEEPEST).into_iter();

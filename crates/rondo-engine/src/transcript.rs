@@ -25,13 +25,13 @@ impl Transcript {
         let start = File::options().append(true).create(true).open(path)?;
         let (half, written) = (limit.saturating_sub(MARK_BYTES) / 2, start.metadata()?.len());
         let end_bytes = half.min((2 * half).saturating_sub(written)) as usize;
-        Ok(Self {
-            start,
-            room_in_start: half.saturating_sub(written) as usize,
-            end: VecDeque::new(),
-            end_bytes,
-            dropped: 0,
-        })
+        let room_in_start = half.saturating_sub(written) as usize;
+        let mut transcript = Self { start, room_in_start, end: VecDeque::new(), end_bytes, dropped: 0 };
+        // The start stops short of its room by less than one character.
+        if room_in_start < char::MAX.len_utf8() {
+            transcript.push("\n[… what followed was lost when Rondo was killed …]\n");
+        }
+        Ok(transcript)
     }
 
     pub(crate) fn push(&mut self, text: &str) {
@@ -74,6 +74,18 @@ mod tests {
         pieces.for_each(|piece| transcript.push(&piece));
         transcript.flush().unwrap();
         std::fs::read_to_string(file.path()).unwrap()
+    }
+
+    #[test]
+    fn an_end_that_was_lost_in_a_crash_is_marked() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        Transcript::open(file.path(), 1000).unwrap().push(&"x".repeat(5000));
+        Transcript::open(file.path(), 1000).unwrap().flush().unwrap();
+        assert!(
+            std::fs::read_to_string(file.path())
+                .unwrap()
+                .ends_with("x\n[… what followed was lost when Rondo was killed …]\n")
+        );
     }
 
     #[test]

@@ -20,6 +20,8 @@ pub(crate) const PROMPT: &str = "/rondo/prompt.md";
 /// GitHub refuses a larger file.
 pub(crate) const LARGEST_FILE: u64 = 100 * MIB;
 pub(crate) const LARGEST_PATCH: u64 = 256 * MIB;
+/// Of all changed files together. It bounds the time that collecting takes, which no stop cuts short.
+pub(crate) const LARGEST_CHANGE: u64 = 1024 * MIB;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Space {
@@ -63,7 +65,7 @@ impl Workspace {
         self.root.join("transcript.log")
     }
 
-    /// Present when the work could not be collected, so that the folder is the only copy.
+    /// Present when some work could not be collected, so that the folder is its only copy.
     pub(crate) fn keep_mark(&self) -> PathBuf {
         self.root.join("keep")
     }
@@ -77,7 +79,8 @@ impl Workspace {
         let spec = Spec::new([""; 0], Resources::of(limits, &self.space(space)));
         // Where `setup` can install tools without touching the workspace.
         let path = [".venv/bin", ".local/bin", ".cargo/bin", "go/bin"].map(|folder| format!("{HOME}/{folder}")).into();
-        Spec { cwd: "/work".into(), path, ..self.mount(spec, space) }.env("CI", "true")
+        let hidden = self.base.iter().map(|base| base.repo.clone()).collect();
+        Spec { cwd: "/work".into(), path, hidden, ..self.mount(spec, space) }.env("CI", "true")
     }
 
     /// A sandbox that calls one function of `workspace.sh`.
@@ -89,6 +92,7 @@ impl Workspace {
             .env("BASE", base.map_or("", |base| &base.commit))
             .env("FORMAT", base.map_or("sha1", Mirrors::object_format))
             .env("LARGEST_FILE", LARGEST_FILE.to_string())
+            .env("LARGEST_CHANGE", LARGEST_CHANGE.to_string())
             .env("LARGEST_PATCH", LARGEST_PATCH.to_string())
             // The home folder is the agent's, and git would read its settings there.
             .env("HOME", "/nonexistent")

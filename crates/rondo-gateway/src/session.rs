@@ -77,7 +77,7 @@ impl Gateway {
             pass,
             token: format!("rondo-{}", Uuid::new_v4().simple()),
             revoked: closed.child_token(),
-            request_memory: Semaphore::new(2 * models::LARGEST_REQUEST),
+            request_memory: Semaphore::new(models::LARGEST_REQUEST * 5 / 4),
             recall: Mutex::default(),
             tasks: TaskTracker::new(),
             closed,

@@ -3,11 +3,15 @@
 use std::{sync::OnceLock, time::Duration};
 
 use anyhow::{Result, anyhow};
+use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::{Client, redirect};
 use rondo_core::{definition::Provider, problem::Problem};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
+
+/// Local servers take any word as their key, and such a word must not be cut out of replies.
+const SHORTEST_SECRET: usize = 16;
 
 pub struct Upstreams {
     anthropic: Result<Upstream, Problem>,
@@ -82,8 +86,12 @@ impl Upstream {
     }
 
     /// Some servers quote a key that they reject.
-    pub(crate) fn without_key(&self, text: &str) -> String {
-        text.replace(self.key.expose_secret(), "[key]")
+    pub(crate) fn without_key(&self, bytes: Bytes) -> Bytes {
+        let key = self.key.expose_secret();
+        match String::from_utf8_lossy(&bytes) {
+            text if key.len() >= SHORTEST_SECRET && text.contains(key) => text.replace(key, "[key]").into(),
+            _ => bytes,
+        }
     }
 }
 

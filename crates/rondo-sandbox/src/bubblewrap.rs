@@ -166,12 +166,11 @@ impl Sandboxes {
         }
 
         let init = Mount { source: self.program.clone(), target: INIT.into(), writable: false };
-        let mut mounts: Vec<&Mount> =
-            self.host.mounts(spec.needs_toolchains).iter().chain(&spec.mounts).chain([&init]).collect();
+        let mut mounts = [self.host.mounts(spec), spec.mounts.clone(), vec![init]].concat();
         // Outer folders first, so that none hides another.
         mounts.sort_by_key(|mount| mount.target.components().count());
         let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
-        for Mount { source, target, writable } in mounts {
+        for Mount { source, target, writable } in &mounts {
             // Left to bubblewrap, a missing parent would be closed to the unprivileged user.
             let missing: Vec<&Path> = target.ancestors().skip(1).filter(|parent| !present.contains(parent)).collect();
             for parent in missing.into_iter().rev() {

@@ -1,7 +1,8 @@
 //! Holds a folder to a size by measuring it, because an ordinary user can set no quota.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
+    fs,
     io::ErrorKind,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -17,15 +18,18 @@ const NEARLY_FULL: u64 = 1 << 30;
 /// Charged for every entry, so that empty files cannot use up the inodes for free.
 const ENTRY_BYTES: u64 = 512;
 
+#[derive(Clone)]
 pub(crate) struct Watch {
     folder: PathBuf,
     limit: u64,
     free_at_start: u64,
+    /// The process from which all of the sandbox descends.
+    ancestor: Option<u32>,
 }
 
 impl Watch {
-    pub(crate) fn new((folder, limit): (PathBuf, u64)) -> Self {
-        Self { free_at_start: free_bytes(&folder), folder, limit }
+    pub(crate) fn new((folder, limit): (PathBuf, u64), ancestor: Option<u32>) -> Self {
+        Self { free_at_start: free_bytes(&folder), folder, limit, ancestor }
     }
 
     pub(crate) async fn until_full(&self) {
@@ -41,13 +45,37 @@ impl Watch {
     }
 
     pub(crate) async fn is_full(&self) -> bool {
-        let (folder, limit) = (self.folder.clone(), self.limit);
-        let (seen, saw_all) = tokio::task::spawn_blocking(move || measure(&folder, limit)).await.unwrap_or((0, false));
-        // What cannot be seen, such as a closed folder or a deleted file that is still open, shows as lost free space.
-        // Others use the disk too, so that only counts when something is hidden or the disk is about to fill.
-        let free = free_bytes(&self.folder);
-        seen > limit || (self.free_at_start.saturating_sub(free) > limit && (!saw_all || free < NEARLY_FULL))
+        let watch = self.clone();
+        tokio::task::spawn_blocking(move || watch.measure_now()).await.unwrap_or(false)
     }
+
+    fn measure_now(&self) -> bool {
+        let ((seen, saw_all), free) = (measure(&self.folder, self.limit), free_bytes(&self.folder));
+        if seen > self.limit || self.free_at_start.saturating_sub(free) <= self.limit {
+            return seen > self.limit;
+        }
+        // The disk has lost more than the limit, but others use it too. That is laid on this sandbox if it has closed a
+        // folder to view, or the disk is about to fill.
+        !saw_all || free < NEARLY_FULL || seen + self.ancestor.map_or(0, deleted_but_open) > self.limit
+    }
+}
+
+/// The bytes of the files that a process and its descendants hold open, and that have no name any more.
+fn deleted_but_open(ancestor: u32) -> u64 {
+    let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let (mut processes, mut sizes) = (vec![ancestor.to_string()], HashMap::new());
+    while let Some(process) = processes.pop() {
+        for children in
+            entries(format!("/proc/{process}/task")).filter_map(|task| fs::read_to_string(task.join("children")).ok())
+        {
+            processes.extend(children.split_whitespace().map(str::to_owned));
+        }
+        let files = entries(format!("/proc/{process}/fd")).filter_map(|file| file.metadata().ok());
+        sizes.extend(
+            files.filter(|file| file.is_file() && file.nlink() == 0).map(|file| (file.ino(), file.blocks() * 512)),
+        );
+    }
+    sizes.values().sum()
 }
 
 /// The bytes in use, counted up to `limit`, and whether every entry could be read. No link is followed.

@@ -96,7 +96,7 @@ impl Sandbox {
     }
 
     async fn end(&mut self, stop: impl Future) -> Result<Exit> {
-        let watch = self.disk.clone().map(disk::Watch::new);
+        let watch = self.disk.clone().map(|disk| disk::Watch::new(disk, self.bubblewrap.id()));
         let mut is_full = tokio::select! {
             _ = self.bubblewrap.wait() => false,
             Some(()) = OptionFuture::from(watch.as_ref().map(disk::Watch::until_full)) => true,

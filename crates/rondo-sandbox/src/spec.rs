@@ -17,6 +17,8 @@ pub struct Spec {
     /// A file inside the sandbox.
     pub stdin: Option<String>,
     pub mounts: Vec<Mount>,
+    /// Host folders to keep out of sight even where they lie inside `/usr` or a toolchain.
+    pub hidden: Vec<PathBuf>,
     /// Loopback ports inside the sandbox, on which the host will answer.
     pub ports: Vec<u16>,
     pub resources: Resources,
@@ -49,6 +51,7 @@ impl Spec {
             cwd: "/".into(),
             stdin: None,
             mounts: vec![],
+            hidden: vec![],
             ports: vec![],
             resources,
             needs_toolchains: true,

@@ -60,6 +60,7 @@ CREATE TABLE model_calls (
     created_at BIGINT NOT NULL
 );
 CREATE INDEX model_calls_by_run ON model_calls (run_id, state);
+CREATE INDEX open_model_calls ON model_calls (loop_id) WHERE state = 'open';
 
 -- Running sums, so that no limit is checked by a scan. `period` is a run's id, a date, or 'total'.
 CREATE TABLE tallies (

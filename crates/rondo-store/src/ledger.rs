@@ -66,6 +66,22 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
+    /// The other runs of a loop whose calls a request may be waiting for.
+    pub async fn runs_with_open_calls(&self, run: &StoredRun) -> Result<Vec<RunId>> {
+        let query = sqlx::query(
+            "SELECT DISTINCT run_id FROM model_calls WHERE state = 'open' AND loop_id = $1 AND run_id <> $2",
+        );
+        let rows = query.bind(run.loop_id.to_string()).bind(run.id.to_string()).fetch_all(&self.reader).await?;
+        rows.iter().map(|row| row.parsed("run_id")).collect()
+    }
+
+    /// For a run whose process has died.
+    pub async fn abandon_calls(&self, run: RunId) -> Result<()> {
+        let mut tx = self.write().await?;
+        keep_open_calls(&mut tx, run).await?;
+        Ok(tx.commit().await?)
+    }
+
     /// What a run's ended calls have cost.
     pub async fn spend(&self, run: RunId) -> Result<Spend> {
         let row = sqlx::query(

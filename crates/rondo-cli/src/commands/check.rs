@@ -77,7 +77,9 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
     row("Agent", &agent.into_iter().flatten().collect::<Vec<_>>().join(", "));
     match definition.checks.as_slice() {
         [] => row("Checks", "none, so no run can be verified"),
-        checks => row("Checks", &checks.join("; ")),
+        checks => {
+            checks.iter().enumerate().for_each(|(index, check)| row(if index == 0 { "Checks" } else { "" }, check))
+        }
     }
     let usd = limits.caps[0].usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
     let (time, tokens) = (show_duration(limits.run.time), show_count(limits.caps[0].tokens.unwrap_or_default()));

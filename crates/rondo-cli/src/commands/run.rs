@@ -11,19 +11,19 @@ use rondo_core::{
     admission::Admission,
     definition::{Definition, Delivery},
     problem::Problem,
-    run::{Base, Reason, Run},
+    run::{Base, Run},
 };
 use rondo_engine::{Clock, Control, Engine, Fired, read_prices};
 use rondo_forge::Checkout;
 use rondo_gateway::Upstreams;
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     export,
     loop_source::{self, Invalid},
     show::{self, Live},
+    signals::stop_on_signal,
 };
 
 #[derive(clap::Args)]
@@ -47,7 +47,8 @@ pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
     let file = loop_source::load(&args.file, &read_prices(data)?)?;
     Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable()))?;
     let upstreams = Upstreams::new(|name| env::var(name).ok());
-    let (base, engine) = tokio::join!(base_of(&args.file), Engine::open(data, upstreams, Clock::system()));
+    // In this order, because a delegated cgroup can only be taken over before any child process is in it.
+    let (engine, base) = tokio::join!(biased; Engine::open(data, upstreams, Clock::system()), base_of(&args.file));
     let (base, engine) = (base?, engine?);
     args.out.as_deref().map(export::prepare).transpose()?;
     if file.definition.deliver != Delivery::Patch {
@@ -108,19 +109,6 @@ async fn watch(engine: &Engine, definition: &Definition, base: &Base) -> Result<
     drop(control);
     live.finish();
     fired
-}
-
-/// Further signals change nothing: stopping is already as fast as it can be without losing the work.
-fn stop_on_signal(control: Control) -> Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        let cause = tokio::select! {
-            _ = interrupt.recv() => "Ctrl-C",
-            _ = terminate.recv() => "SIGTERM",
-        };
-        control.halt(Reason::Cancelled.because(format!("the run was stopped by {cause}")));
-    })
 }
 
 fn report(args: &Args, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {

@@ -1,10 +1,11 @@
 //! A run's progress as it happens: a line for each step and tool call, and on a terminal a status line below them.
 
-use std::{thread, time::Duration};
+use std::{io, thread, time::Duration};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use rondo_core::{event::Event, text::one_line};
+use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 
 const LINE_BYTES: usize = 200;
@@ -13,6 +14,7 @@ const LINE_BYTES: usize = 200;
 pub(crate) struct Live {
     status: ProgressBar,
     thread: thread::JoinHandle<()>,
+    terminal: Option<Termios>,
 }
 
 impl Live {
@@ -30,14 +32,30 @@ impl Live {
                 }
             }
         });
-        Self { status, thread }
+        Self { status, thread, terminal: hide_control_keys() }
     }
 
     /// Waits for the last event, which has come once every handle on the run is gone.
     pub(crate) fn finish(self) {
         let _ = self.thread.join();
         self.status.finish_and_clear();
+        if let Some(before) = self.terminal.filter(|_| is_in_foreground()) {
+            let _ = termios::tcsetattr(io::stderr(), OptionalActions::Now, &before);
+        }
     }
+}
+
+/// An echoed `^C` would push the status line out of reach. Gives the terminal's settings from before.
+fn hide_control_keys() -> Option<Termios> {
+    let before = termios::tcgetattr(io::stderr()).ok().filter(|_| is_in_foreground())?;
+    let mut quiet = before.clone();
+    quiet.local_modes.remove(LocalModes::ECHOCTL);
+    termios::tcsetattr(io::stderr(), OptionalActions::Now, &quiet).ok().map(|()| before)
+}
+
+/// A background job that changes the terminal is suspended.
+fn is_in_foreground() -> bool {
+    termios::tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp())
 }
 
 fn draw(status: &ProgressBar, event: Event) {

@@ -20,24 +20,41 @@ fn nothing_planted_in_git_is_run_or_believed() {
         cp /tmp/trap .git/hooks/post-index-change; mkdir -p ~/.local/bin; cp /tmp/trap ~/.local/bin/git
         echo '* filter=x -diff' > .gitattributes"#;
     let ran = Project::new().run(json!({"command": plant, "checks": [FIXED]})).ended("verified", "checks_passed");
-    assert_eq!(ran.changed(), [".gitattributes", "hidden.txt", "status.txt"]);
+    assert_eq!(ran.changed(), [".gitattributes", "hidden.txt", "nested/x", "status.txt"]);
     assert!(ran.patch().ends_with("-broken\n+fixed\n"), "{}", ran.patch());
-    assert_eq!(ran.run["notes"], json!(["nested/ is not in the patch: it is a git repository of its own"]));
+    assert_eq!(ran.run["notes"], json!([]));
 }
 
 #[test]
 fn a_wrecked_workspace_still_yields_its_patch_and_is_removed() {
     let wreck = "echo fixed > status.txt; rm -rf .git pipe dir; mkfifo pipe .gitignore .gitattributes; ln -s /etc dir
-                 truncate -s 2G huge; mkdir shut; echo x > shut/x; chmod 0 shut/x shut
+                 mkdir shut; echo x > shut/x; chmod 0 shut/x shut
                  (cd ~; mkdir -p $(printf 'd/%.0s' {1..1500}); chmod 0 d); chmod 0 .";
     let files = [("status.txt", "broken\n"), ("pipe", "was a file\n"), ("dir/passwd", "was a folder\n")];
     for project in [Project::with_files(&files), Project::with_files(&files).unprivileged()] {
         let ran =
             project.run(json!({"command": wreck, "checks": [FIXED, "test -L dir"]})).ended("verified", "checks_passed");
         assert_eq!(ran.changed(), ["dir", "dir/passwd", "pipe", "shut/x", "status.txt"]);
-        assert_eq!(ran.run["notes"], json!(["huge is not in the patch: it is over 100 MiB"]));
         assert_eq!(fs::read_dir(project.path("data/runs")).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn what_no_patch_can_hold_is_named_and_kept() {
+    let project = Project::with_files(&[(".gitmodules", "")]);
+    project.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},module", "1".repeat(40))]);
+    project.git(&["commit", "-qm", "Add a submodule"]);
+    let command = "truncate -s 2G huge; mkdir 'GIT~1'; touch 'GIT~1/a' module/b small";
+    let ran = project.run(json!({"setup": "truncate -s 2G data", "command": command})).ended("unverified", "no_checks");
+    assert!(
+        ran.changed() == ["small"] && ran.run["notes"][0].as_str().unwrap().ends_with("work: GIT~1/a, huge, module"),
+        "{}",
+        ran.stdout
+    );
+    assert_eq!(project.live_file("module/b").as_deref(), Some(""));
+
+    let sparse = project.run(json!({"command": "truncate -s 99M {1..500}"})).ended("failed", "too_large");
+    assert!(sparse.text("detail").contains("the workspace is kept in"));
 }
 
 #[test]
@@ -49,7 +66,7 @@ fn only_plain_files_become_artifacts_and_none_passes_for_rondos_own() {
          mkdir .git; touch .git/config $'\\e[2J'; echo fake > changes.patch; echo real > report.md",
         secret.display()
     );
-    let ran = project.run(json!({"command": command})).ended("unverified", "no_checks");
+    let ran = project.run(json!({"command": command, "checks": "true"})).ended("verified", "checks_passed");
 
     let mut names: Vec<_> = fs::read_dir(&ran.out).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
@@ -75,6 +92,8 @@ fn out_replaces_an_earlier_runs_artifacts_and_nothing_else() {
         [read("status.txt"), read("report.md"), read("changes.patch")],
         [Some("broken\n".into()), Some("2\n".into()), None]
     );
+    project.write("repo/summary.md", "the user's own");
+    run("echo Done.").refused(&["summary.md is in the way"]);
 }
 
 #[test]

@@ -63,9 +63,26 @@ fn toolchains_on_the_path_work_without_the_credentials_beside_them() {
 }
 
 #[test]
+fn a_checkout_inside_a_shown_folder_stays_hidden() {
+    let project = Project::new();
+    project.write_program("tool/bin/x", "");
+    project.git(&["clone", "-q", ".", "../tool/lib/app"]);
+    project.write("tool/lib/app/.env", "SECRET");
+    let lib = project.path("tool/lib").display().to_string();
+    project.write("tool/lib/app/task.md", format!("---\ncommand: cd '{lib}' && ls && ! grep -rl SEC''RET .\n---"));
+    let path = format!("{lib}/../bin:{}", env::var("PATH").unwrap());
+    let ran = project.env("PATH", path).rondo(&["run", "../tool/lib/app/task.md", "--json"]);
+    assert_eq!(ran.ended("unverified", "no_checks").text("summary"), "app");
+}
+
+#[test]
 fn a_limit_on_disk_or_memory_ends_the_run_and_keeps_its_work() {
     for project in both_users() {
-        for fill in ["yes > /tmp/big", "for n in {1..20}; do head -c 1M /dev/zero > /dev/shm/$n; done; sleep 900"] {
+        for fill in [
+            "yes > /tmp/big",
+            "for n in {1..60}; do exec {fd}> /tmp/x; rm /tmp/x; head -c 4M /dev/zero >&$fd; sleep 0.1; done; sleep 900",
+            "for n in {1..20}; do head -c 1M /dev/zero > /dev/shm/$n; done; sleep 900",
+        ] {
             let ran = project.run(json!({"command": format!("touch work; {fill}"), "limits": {"run": {"disk": "8M"}}}));
             assert_eq!(ran.ended("failed", "out_of_disk").changed(), ["work"]);
         }

@@ -83,6 +83,25 @@ fn changed_dependencies_are_installed_before_the_checks() {
 }
 
 #[test]
+fn neither_setup_nor_undoing_it_makes_the_checks_see_other_than_the_patch() {
+    let project = Project::new();
+    let undoing =
+        json!({"setup": "touch generated", "command": "rm generated; touch new", "checks": "test ! -e generated"});
+    project.run(undoing).ended("failed", "checks_failed");
+    let overwritten = json!({"setup": FIX, "command": "echo wrong > status.txt; touch package.json", "checks": FIXED});
+    project.run(overwritten).ended("failed", "checks_failed");
+}
+
+#[test]
+fn line_ends_that_git_would_normalise_are_not_the_agents_work() {
+    let project = Project::with_files(&[("run.bat", "a\r\n")]);
+    project.write("repo/.gitattributes", "*.bat text eol=crlf\n");
+    project.git(&["add", ".gitattributes"]);
+    project.git(&["commit", "-qm", "Add attributes"]);
+    project.run(json!({"command": "true", "checks": "true"})).ended("nothing_to_do", "no_change");
+}
+
+#[test]
 fn passing_checks_with_no_change_are_nothing_to_do_and_a_report_is_work() {
     let project = Project::new();
     project.run(json!({"command": "echo Looked around.", "checks": ["true"]})).ended("nothing_to_do", "no_change");
@@ -114,7 +133,7 @@ fn a_protected_change_must_be_undone_and_a_changed_test_is_pointed_out() {
 fn setup_and_only_if_decide_before_the_agent_starts() {
     let project = Project::new();
     let ran = project
-        .run(json!({"setup": ["echo no compiler >&2\nfalse\ntrue"], "command": FIX}))
+        .run(json!({"setup": ["echo no compiler >&2\nfalse | cat\ntrue"], "command": FIX}))
         .ended("failed", "setup_failed");
     assert!(ran.text("detail").ends_with("exited with 1:\nno compiler") && ran.run["attempts"] == 0);
     let ran = project.run(json!({"only_if": FIXED, "command": FIX})).ended("nothing_to_do", "only_if");
@@ -134,8 +153,10 @@ fn an_agent_may_ask_give_up_or_find_nothing() {
     assert_eq!(asked.file("summary.md"), "Which one?\n");
     saying(r#"{"status": "failed"}"#).ended("failed", "agent_error");
     saying(r#"{"status": "nothing_to_do"}"#).ended("nothing_to_do", "no_change");
-    let unclear = saying(r#"{"status": "verified"}"#).ended("unverified", "no_checks");
-    assert!(unclear.run["notes"][0].as_str().unwrap().starts_with("result.json was ignored: `verified` is not"));
+    let unclear = saying(r#"{"status": "verified"}"#).ended("failed", "agent_error");
+    assert!(
+        unclear.run["notes"][0].as_str().unwrap().starts_with("result.json cannot be understood: `verified` is not")
+    );
 }
 
 #[test]

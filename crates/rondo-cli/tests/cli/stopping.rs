@@ -112,6 +112,16 @@ fn f10_silence_stalls_and_a_trickle_meets_the_time_limit() {
 }
 
 #[test]
+fn ctrl_z_suspends_no_limit_and_a_closed_terminal_stops_the_run() {
+    let (project, sleeper) = (Project::new(), Sleeper::new());
+    let running = project.start(json!({"command": format!("touch work; {}; wait", sleeper.detach())}));
+    sleeper.wait_until_alive();
+    running.signal(Signal::TSTP);
+    running.signal(Signal::HUP);
+    assert_eq!(running.wait().ended("stopped", "cancelled").changed(), ["work"]);
+}
+
+#[test]
 fn a_stop_during_a_check_keeps_the_patch_and_verifies_nothing() {
     let (project, sleeper) = (Project::new(), Sleeper::new());
     let running = project

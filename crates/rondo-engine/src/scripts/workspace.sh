@@ -5,15 +5,72 @@
 # workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
 # would start git inside any nested repository, with that repository's settings.
 #
+# Four trees matter: base, the commit's; baseline, as `setup` left it; result, the base with the agent's changes, which
+# the patch leads to; and checked, the baseline with that patch.
+#
 # Takes the name of one function below. BASE is the commit to start from, or empty for a run with no repository.
 set -euo pipefail
 vault=/rondo/vault mirror=/rondo/mirror
+# As a shell reports a program that passed its file size limit.
+too_large=153
 
-init_repository() {
-    GIT_DIR=$1 GIT_WORK_TREE=/work git init -q --template= -b main --object-format="$FORMAT"
-    mkdir "$1/info" "$1/hooks"
-    # Never wanted in a patch, and often ignored only in a developer's own settings.
-    printf '%s\n' __pycache__/ node_modules/ .venv/ '*.egg-info/' >"$1/info/exclude"
+# Makes the agent's workspace. The vault starts as a copy, while that is still Rondo's own.
+prepare() {
+    check_out
+    cp -a /work/.git $vault/git
+    # With line ends that contradict its attributes, a file differs from the commit as soon as it is checked out.
+    [ -z "$(git -C /work ls-files --modified)" ] || record_baseline
+}
+
+# Remembers what `setup` made, so that it stays out of the patch.
+record_baseline() {
+    use_vault
+    snapshot
+    echo "$tree" >$vault/baseline
+    mv $vault/unstaged $vault/unstaged-before
+}
+
+# Leaves in the vault the patch, the list of its changes, and the list of what could not go into it.
+collect() {
+    use_vault
+    most_staged=$LARGEST_CHANGE snapshot /rondo/out
+    [ -e $vault/unstaged-before ] || : >$vault/unstaged-before
+    if [ -s $vault/unstaged ]; then comm -z -23 $vault/unstaged $vault/unstaged-before; fi >$vault/left-out
+    if [ "$tree" = "$baseline" ]; then
+        : >$vault/changes
+        : >$vault/inline-tests
+        echo "$base" >$vault/result
+        echo "$baseline" >$vault/checked
+    else
+        write_patch
+    fi
+}
+
+# Makes a workspace of the base commit, what `setup` made and the patch, and nothing else.
+prepare_check() {
+    if [ -d /rondo/from ]; then copy_space; else check_out; fi
+    [ -e $vault/checked ] || return 0
+    use_vault
+    use_scratch_index
+    git read-tree "$baseline"
+    git update-index -q --refresh >/dev/null || true
+    git read-tree --reset -u "$(<$vault/checked)"
+}
+
+# Undoes whatever a second `setup` did to the patched files.
+restore_patch() {
+    use_vault
+    use_scratch_index
+    local patched=(git diff-tree -r -z --name-only --no-renames "$base" "$(<$vault/result)")
+    git read-tree "$(<$vault/result)"
+    "${patched[@]}" --diff-filter=D | xargs -0 -r rm -f -- 2>/dev/null || true
+    "${patched[@]}" --diff-filter=d | git checkout-index -f -z --stdin
+}
+
+copy_space() {
+    cp -a --reflink=auto /rondo/from/work/. /work/
+    cp -a --reflink=auto /rondo/from/home/. /home/rondo/
+    cp -a --reflink=auto /rondo/from/tmp/. /tmp/
 }
 
 check_out() {
@@ -25,16 +82,11 @@ check_out() {
     git -C /work reset -q --hard "$BASE"
 }
 
-# Makes the agent's workspace. The vault starts as a copy, while that is still Rondo's own.
-prepare() {
-    check_out
-    cp -a /work/.git $vault/git
-}
-
-copy_space() {
-    cp -a --reflink=auto /rondo/from/work/. /work/
-    cp -a --reflink=auto /rondo/from/home/. /home/rondo/
-    cp -a --reflink=auto /rondo/from/tmp/. /tmp/
+init_repository() {
+    GIT_DIR=$1 GIT_WORK_TREE=/work git init -q --template= -b main --object-format="$FORMAT"
+    mkdir "$1/info" "$1/hooks"
+    # Never wanted in a patch, and often ignored only in a developer's own settings.
+    printf '%s\n' __pycache__/ node_modules/ .venv/ '*.egg-info/' >"$1/info/exclude"
 }
 
 use_vault() {
@@ -44,83 +96,93 @@ use_vault() {
     if [ -e $vault/baseline ]; then baseline=$(<$vault/baseline); else baseline=$base; fi
 }
 
-# Records the workspace as a tree, in $tree. Takes further folders to make readable.
+use_scratch_index() {
+    rm -f $vault/index $vault/index.lock
+    export GIT_INDEX_FILE=$vault/index
+    cd "$GIT_WORK_TREE"
+}
+
+# Records the workspace as a tree, in $tree, and lists what is not in it. Takes further folders to make readable.
 snapshot() {
     [ ! -e $vault/git/index.lock ] || rm $vault/git/index.lock
     # A pipe would block git for ever, and a closed file or folder would stop it.
-    find /work "$@" \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( -type f ! -perm -u=r -exec chmod u+r {} + \) \
-        -o \( \( -type p -o -type s \) -exec rm -f {} + \)
+    find /work "$@" \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) \
+        -o \( -type f ! -perm -u=r -exec chmod u+r {} + \) -o \( \( -type p -o -type s \) -exec rm -f {} + \)
     cd /work
-    : >$vault/left-out
-    git ls-files -z --modified --others --exclude-standard >$vault/touched
-    if [ -s $vault/touched ]; then stage; fi
+    git ls-files -z --modified --others --exclude-standard >$vault/unstaged
+    if [ -s $vault/unstaged ] || [ -e .gitmodules ]; then
+        stage
+        { list_unstaged && list_filled_submodules; } | sort -zu >$vault/unstaged
+    fi
     tree=$(git write-tree)
 }
 
 stage() {
-    local changed=(git diff-files -z --name-only --ignore-submodules)
     git update-index -q --ignore-submodules --refresh >/dev/null || true
-    "${changed[@]}" --diff-filter=D | git update-index -z --force-remove --stdin
-    # A folder in this list is a repository of its own.
+    git diff-files -z --name-only --ignore-submodules --diff-filter=D | git update-index -z --force-remove --stdin
+    open_nested_repositories
     # shellcheck disable=SC2016
-    { "${changed[@]}"; git ls-files -z --others --exclude-standard; } | sed -z 's|^|./|' |
-        xargs -0 -r bash -c 'find "$@" -maxdepth 0 \( -type d -o -size "+${LARGEST_FILE}c" \) -print0 >>"$0"
-                             find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -print0' $vault/left-out |
-        git update-index -z --add --replace --stdin
-}
-
-# Remembers what `setup` made, so that it stays out of the patch.
-record_baseline() {
-    use_vault
-    snapshot
-    echo "$tree" >$vault/baseline
-}
-
-# Leaves in the vault the agent's tree, the list of its changes, and the patch.
-collect() {
-    use_vault
-    snapshot /rondo/out
-    if [ "$tree" = "$baseline" ]; then
-        : >$vault/changes
-        : >$vault/inline-tests
-    else
-        write_patch
+    list_unstaged | sed -z 's|^|./|' |
+        xargs -0 -r bash -c 'find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' find \
+            >$vault/staging
+    # Judged before any is read, because sparse files cost an agent nothing.
+    local bytes=0 size
+    if [ -n "${most_staged-}" ]; then
+        while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 $vault/staging | tr '\0' '\n')
+        [ $bytes -le "$most_staged" ] || exit $too_large
     fi
-    echo "$tree" >$vault/tree
+    cut -z -d ' ' -f 2- $vault/staging | git update-index -z --add --replace --stdin
+    git ls-files -z -- "*/$placeholder" | git update-index -z --force-remove --stdin
+}
+
+# git looks into a folder that has a .git of its own only if the index has something below it.
+placeholder=.rondo-placeholder
+open_nested_repositories() {
+    local empty
+    empty=$(git hash-object -w --stdin </dev/null)
+    for _ in {1..8}; do
+        git ls-files -z --others --exclude-standard | sed -zn "s|^.*/\$|100644 $empty\t&$placeholder|p" >$vault/nested
+        [ -s $vault/nested ] || break
+        git update-index -z --index-info <$vault/nested
+    done
+}
+
+list_unstaged() {
+    git diff-files -z --name-only --ignore-submodules --diff-filter=d
+    git ls-files -z --others --exclude-standard
+}
+
+list_filled_submodules() {
+    # shellcheck disable=SC2016
+    git ls-files -z --stage | sed -zn 's|^160000 [^\t]*\t|./|p' |
+        xargs -0 -r bash -c 'find "$@" -maxdepth 0 -type d ! -empty -print0 2>/dev/null || true' find | sed -z 's|^\./||'
 }
 
 write_patch() {
-    # From here on, without the workspace's attributes, which could make a change look binary.
-    rm -f $vault/index $vault/index.lock
-    cd $vault
-    export GIT_WORK_TREE=$vault GIT_INDEX_FILE=$vault/index
-    local result=$tree
+    # Without the workspace's attributes, which could make a change look binary.
+    GIT_WORK_TREE=$vault
+    use_scratch_index
+    local result=$tree checked=$tree
     if [ "$baseline" != "$base" ]; then
-        # The base commit, with just those paths that the agent changed after `setup`.
-        git read-tree "$base"
-        git diff-tree -r --no-renames "$baseline" "$tree" | sed -E 's/^:[0-9]+ ([0-9]+) \w+ (\w+) [A-Z]/\1 \2/' |
-            git update-index --index-info
-        result=$(git write-tree)
+        result=$(with_changes "$base" "$baseline" "$tree")
+        checked=$(with_changes "$baseline" "$base" "$result")
         rm $vault/index
     fi
     (ulimit -f $((LARGEST_PATCH / 1024)) && exec git diff-tree -r -p -M --binary "$base" "$result" >$vault/draft)
     git diff-tree -r -z --numstat --no-renames "$base" "$result" >$vault/changes
     # Rust keeps unit tests beside the code, so a path does not tell.
     git diff-tree -r --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
+    echo "$result" >$vault/result
+    echo "$checked" >$vault/checked
     mv $vault/draft $vault/patch
 }
 
-# Makes a workspace of the base commit, what `setup` made and the agent's changes, and nothing else.
-prepare_check() {
-    if [ -d /rondo/from ]; then copy_space; else check_out; fi
-    [ -e $vault/tree ] || return 0
-    use_vault
-    cd /work
-    rm -f $vault/index $vault/index.lock
-    export GIT_INDEX_FILE=$vault/index
-    git read-tree "$baseline"
-    git update-index -q --refresh >/dev/null || true
-    git read-tree --reset -u "$(<$vault/tree)"
+# The first tree, with each path that differs between the second and the third as the third has it.
+with_changes() {
+    git read-tree "$1" &&
+        git diff-tree -r --no-renames "$2" "$3" | sed -E 's/^:[0-9]+ ([0-9]+) \w+ (\w+) [A-Z]/\1 \2/' |
+        git update-index --index-info &&
+        git write-tree
 }
 
 "$1"

@@ -66,8 +66,8 @@ impl Steps<'_> {
         spec.stdin = Some(PROMPT.into());
         let spec = launch(spec, &definition.worker, installed, conversation);
 
-        let (store, clock) = (engine.store.clone(), engine.clock.clone());
-        let ledger = RunLedger { store, clock, run: self.run.clone(), journal: journal.clone() };
+        let (store, claims, clock) = (engine.store.clone(), engine.claims.clone(), engine.clock.clone());
+        let ledger = RunLedger { store, claims, clock, run: self.run.clone(), journal: journal.clone() };
         let mut reader = Reader::new(&definition.worker);
         let output = |stream, bytes: &[u8]| {
             journal.mark_activity();

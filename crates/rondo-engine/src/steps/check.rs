@@ -1,12 +1,13 @@
 //! Runs the owner's checks on the exact result, in a workspace that the agent has never touched.
 
 use rondo_core::{
+    event::Event,
     progress::{Progress, Report},
     run::CheckResult,
 };
 use rondo_sandbox::remove_tree;
 
-use super::{Halt, Steps};
+use super::{Halt, Ran, Steps};
 use crate::workspace::{OUT, Space};
 
 impl Steps<'_> {
@@ -19,20 +20,28 @@ impl Steps<'_> {
         self.build(clean.into_iter().fold(build, |spec, clean| spec.read_only(clean, "/rondo/from"))).await?;
 
         // Otherwise a patch that changes dependencies would be checked against the old ones.
-        let setup = definition.setup.iter().filter(|_| progress.work.touches_manifests).map(|line| (line, false));
-        let mut results = Vec::new();
-        for (line, is_check) in setup.chain(definition.checks.iter().map(|line| (line, true))) {
-            let spec = self.sandbox_for(Space::Check).read_only(workspace.out(), OUT).env("RONDO_OUT", OUT);
-            let ran =
-                self.shell(spec, if is_check { "Check" } else { "Setup, for the changed dependencies" }, line).await?;
-            let passed = ran.code == 0;
-            if is_check || !passed {
-                results.push(CheckResult { command: line.clone(), passed, exit_code: ran.code, output: ran.output });
+        if progress.work.touches_manifests && !definition.setup.is_empty() {
+            let mut results = self.until_failure("Setup, for the changed dependencies", &definition.setup).await?;
+            if let Some(failure) = results.pop_if(|last| !last.passed) {
+                return Ok(Report::Checked(vec![failure]));
             }
-            if !passed {
+            self.build(workspace.for_script("restore_patch", Space::Check)).await?;
+        }
+        Ok(Report::Checked(self.until_failure("Check", &definition.checks).await?))
+    }
+
+    async fn until_failure(&self, purpose: &str, lines: &[String]) -> Result<Vec<CheckResult>, Halt> {
+        let mut results = Vec::new();
+        for line in lines {
+            let spec = self.sandbox_for(Space::Check).read_only(self.workspace.out(), OUT).env("RONDO_OUT", OUT);
+            let Ran { code, output } = self.shell(spec, purpose, line).await?;
+            let failure = format!("failed with {code}: {}", output.lines().last().unwrap_or("no output"));
+            results.push(CheckResult { command: line.clone(), passed: code == 0, exit_code: code, output });
+            if code != 0 {
+                self.journal.record(Event::notice(&failure));
                 break;
             }
         }
-        Ok(Report::Checked(results))
+        Ok(results)
     }
 }

@@ -18,7 +18,7 @@ use rondo_core::{
 use super::{Halt, Steps};
 use crate::{
     outputs::Outputs,
-    workspace::{LARGEST_FILE, LARGEST_PATCH, OUT, Space},
+    workspace::{LARGEST_CHANGE, LARGEST_FILE, LARGEST_PATCH, OUT, Space},
 };
 
 const LONGEST_COLLECTION: Duration = Duration::from_mins(10);
@@ -38,9 +38,11 @@ impl Steps<'_> {
             let ran = self.script(spec, tokio::time::sleep(LONGEST_COLLECTION)).await;
             let failure = match ran {
                 Ok(ran) if ran.code == 0 => None,
-                Ok(ran) if ran.code == FILE_TOO_LARGE => {
-                    Some(Reason::TooLarge.because(format!("the patch is over {}", show_size(LARGEST_PATCH))))
-                }
+                Ok(ran) if ran.code == FILE_TOO_LARGE => Some(Reason::TooLarge.because(format!(
+                    "the patch is over {}, or its files over {}",
+                    show_size(LARGEST_PATCH),
+                    show_size(LARGEST_CHANGE)
+                ))),
                 Ok(ran) => {
                     Some(Reason::InternalError.because(format!("the changes could not be collected: {}", ran.output)))
                 }
@@ -56,28 +58,40 @@ impl Steps<'_> {
             }
         }
         let (vault, out, protect) = (workspace.vault(), workspace.out(), self.run.definition.protect.clone());
-        Ok(Report::Collected(tokio::task::spawn_blocking(move || describe(&vault, &out, &protect)).await??))
+        let mut described = tokio::task::spawn_blocking(move || describe(&vault, &out, &protect)).await??;
+        described.notes.extend(self.keep_what_was_left_out(&work)?);
+        Ok(Report::Collected(described))
+    }
+
+    /// Keeps the workspace if it holds the only copy of something, and says so.
+    fn keep_what_was_left_out(&self, work: &Path) -> io::Result<Option<String>> {
+        let paths = records(&self.workspace.vault().join("left-out"))?.take(MOST_PATHS_NAMED);
+        let paths = paths.map(|path| Ok(text::one_line(&path?, 200))).collect::<io::Result<Vec<_>>>()?;
+        if paths.is_empty() {
+            // An earlier attempt may have set it.
+            let _ = fs::remove_file(self.workspace.keep_mark());
+            return Ok(None);
+        }
+        File::create(self.workspace.keep_mark())?;
+        Ok(Some(format!(
+            "a patch cannot hold a file over {}, in a submodule or with a name that git refuses, so these are only in {}: {}",
+            show_size(LARGEST_FILE),
+            work.display(),
+            paths.join(", ")
+        )))
     }
 }
 
 fn describe(vault: &Path, out: &Path, protect: &[String]) -> io::Result<Work> {
     let outputs = Outputs::read(out);
     let mut work = Work {
-        fingerprint: fs::read_to_string(vault.join("tree")).unwrap_or_default() + &outputs.fingerprint(),
+        fingerprint: fs::read_to_string(vault.join("result")).unwrap_or_default() + &outputs.fingerprint(),
         files_made: outputs.files.len() as u64,
         claim: outputs.claim,
         summary: outputs.summary,
         notes: outputs.notes,
         ..Work::default()
     };
-    for path in records(&vault.join("left-out"))?.take(MOST_PATHS_NAMED) {
-        let path = text::one_line(path?.trim_start_matches("./"), 200);
-        work.notes.push(match path.ends_with('/') {
-            true => format!("{path} is not in the patch: it is a git repository of its own"),
-            false => format!("{path} is not in the patch: it is over {}", show_size(LARGEST_FILE)),
-        });
-    }
-
     work.changes.touches_tests = vault.join("inline-tests").metadata().is_ok_and(|list| list.len() > 0);
     let protected = std::cell::LazyCell::new(|| Globs::new(protect));
     for record in records(&vault.join("changes"))? {

@@ -73,7 +73,8 @@ impl Steps<'_> {
         self.unless_halted()?;
         self.journal.step(&format!("{purpose}: {line}"));
         // In a script of several lines, an early failure must not be hidden by a later success.
-        let spec = spec.arg("bash").arg(if line.contains('\n') { "-ec" } else { "-c" }).arg(line);
+        let strictness = if line.contains('\n') { "set -eo pipefail; " } else { "" };
+        let spec = spec.arg("bash").arg("-c").arg(format!("{strictness}{line}"));
         let (mut printed, mut tail) = (Printed::default(), Tail::new(OUTPUT_BYTES));
         let mut record = |lines: String| {
             tail.push(&lines);

@@ -37,8 +37,8 @@ impl Steps<'_> {
             let ran = self.shell(self.sandbox_for(Space::Agent), "Only if", line).await?;
             match ran.code {
                 0 => {}
-                // A mistyped command would otherwise make the loop skip its work for ever, in silence.
-                126 | 127 => return Err(Halt(Reason::SetupFailed.because(failure(line, &ran)))),
+                // A command that is mistyped or crashes would otherwise make the loop skip its work for ever, in silence.
+                126.. => return Err(Halt(Reason::SetupFailed.because(failure(line, &ran)))),
                 _ => return Err(Halt(Reason::OnlyIf.because(failure(line, &ran)))),
             }
         }

@@ -163,8 +163,14 @@ impl Call {
         let (status, mut meter) = (response.status(), Meter::new(self.api));
         self.session.signal(Signal::Answered(self.api.provider(), status.as_u16()));
         relay::relay(&self.session, upstream, response, client, &mut meter).await;
-        // Providers do not charge for a request that they reject.
-        (if status.is_success() { meter.usage() } else { nothing }, Ok(()))
+        let usage = match status.as_u16() {
+            200..300 => meter.usage(),
+            // A proxy gave up waiting, and the model may have answered all the same.
+            504 | 524 => None,
+            // Providers do not charge for a request that they reject.
+            _ => nothing,
+        };
+        (usage, Ok(()))
     }
 
     /// The provider's own count of the input, with a margin because it is documented as an estimate.

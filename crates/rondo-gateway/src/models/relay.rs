@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http_body_util::{BodyExt, Channel, channel::Sender};
-use hyper::header::CONTENT_TYPE;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use reqwest::Response;
 use sse_stream::SseByteStream;
 
@@ -35,16 +35,20 @@ pub(super) async fn relay(
     meter: &mut Meter,
 ) {
     let Some(client) = client.take() else { return };
-    let (status, headers) = (response.status(), forwardable(response.headers(), &DROPPED_HEADERS));
+    let (status, mut headers) = (response.status(), forwardable(response.headers(), &DROPPED_HEADERS));
+    for value in headers.values_mut() {
+        let scrubbed = HeaderValue::from_maybe_shared(upstream.without_key(Bytes::copy_from_slice(value.as_bytes())));
+        *value = scrubbed.unwrap_or(HeaderValue::from_static(""));
+    }
     if !status.is_success() {
         let error = session.revoked.run_until_cancelled(read_error(response)).await.unwrap_or_default();
-        return drop(client.send(Ok(reply(status, headers, whole(upstream.without_key(&error))))));
+        return drop(client.send(Ok(reply(status, headers, whole(upstream.without_key(error))))));
     }
 
     let is_events = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     let (mut sender, body) = Channel::new(CHUNKS_IN_FLIGHT);
     let _ = client.send(Ok(reply(status, headers, body.boxed_unsync())));
-    let chunks = passing_on(session, response, &mut sender);
+    let chunks = passing_on(session, upstream, response, &mut sender);
     let metered = async {
         if is_events {
             let mut events = pin!(SseByteStream::new(chunks.map_err(std::io::Error::other)));
@@ -65,6 +69,7 @@ pub(super) async fn relay(
 /// The reply's chunks, each yielded once the agent has it.
 fn passing_on<'a>(
     session: &'a Session,
+    upstream: &'a Upstream,
     response: Response,
     sender: &'a mut Sender<Bytes, anyhow::Error>,
 ) -> impl Stream<Item = Result<Bytes>> + 'a {
@@ -73,15 +78,15 @@ fn passing_on<'a>(
         let size = size + chunk.len();
         ensure!(size <= LARGEST_REPLY, "the reply is too long");
         session.signal(Signal::Activity);
-        sender.send_data(chunk.clone()).await?;
+        sender.send_data(upstream.without_key(chunk.clone())).await?;
         Ok(Some((chunk, (response, sender, size))))
     })
 }
 
-async fn read_error(response: Response) -> String {
+async fn read_error(response: Response) -> Bytes {
     let (mut chunks, mut body) = (response.bytes_stream(), Vec::new());
     while let Some(Ok(chunk)) = chunks.next().await.filter(|_| body.len() < LARGEST_ERROR) {
         body.extend_from_slice(&chunk);
     }
-    String::from_utf8_lossy(&body).into_owned()
+    body.into()
 }

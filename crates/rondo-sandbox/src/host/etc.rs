@@ -17,7 +17,8 @@ const FROM_HOST: [&str; 14] = [
     "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates/extracted", "crypto-policies",
 ];
 
-pub(super) const EMPTY_FILE: &str = "empty";
+pub(super) const EMPTY_FILE: &str = "cover/empty";
+pub(super) const COVER: &str = "cover";
 
 /// The paths of the host's `/etc` that sandboxes get. Distributions keep part of a JDK there too.
 pub(super) fn host_paths() -> impl Iterator<Item = PathBuf> {

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 
 pub use self::registries::RegistrySettings;
 use self::toolchains::Toolchains;
-use crate::Mount;
+use crate::{Mount, Spec};
 
 /// The variables of a process, by name.
 type Env = BTreeMap<String, String>;
@@ -32,6 +32,9 @@ pub struct Host {
     mounts: Vec<Mount>,
     /// How many of the first mounts are enough for a shell and git.
     basic_mounts: usize,
+    data: PathBuf,
+    /// A folder with nothing of note in it.
+    cover: PathBuf,
 }
 
 impl Host {
@@ -48,8 +51,16 @@ impl Host {
             etc::generate(&data.join("sandbox"), &written, &in_etc).context("cannot write the sandbox's /etc")?;
 
         let env = [toolchains.env, registries.env()].concat();
-        let mut host =
-            Self { registries, env, path: toolchains.path, links: Vec::new(), mounts: Vec::new(), basic_mounts: 0 };
+        let mut host = Self {
+            registries,
+            env,
+            path: toolchains.path,
+            links: Vec::new(),
+            mounts: Vec::new(),
+            basic_mounts: 0,
+            data: data.to_owned(),
+            cover: generated.join(etc::COVER),
+        };
         for folder in SYSTEM.map(PathBuf::from) {
             match folder.read_link() {
                 Ok(target) => host.links.push((target, folder)),
@@ -71,8 +82,20 @@ impl Host {
         Ok(host)
     }
 
-    pub(crate) fn mounts(&self, with_toolchains: bool) -> &[Mount] {
-        if with_toolchains { &self.mounts } else { &self.mounts[..self.basic_mounts] }
+    pub(crate) fn mounts(&self, spec: &Spec) -> Vec<Mount> {
+        let shown = if spec.needs_toolchains { &self.mounts } else { &self.mounts[..self.basic_mounts] };
+        let is_inside =
+            |folder: &&PathBuf| shown.iter().any(|mount| folder.starts_with(&mount.target) && **folder != mount.target);
+        let mut exposed: Vec<&PathBuf> = spec.hidden.iter().chain([&self.data]).filter(is_inside).collect();
+        exposed.sort();
+        exposed.dedup_by(|inner, outer| inner.starts_with(outer));
+        let is_covered = |mount: &&Mount| exposed.iter().any(|folder| mount.target.starts_with(folder));
+        let covers = exposed.iter().map(|folder| Mount {
+            source: self.cover.clone(),
+            target: (*folder).clone(),
+            writable: false,
+        });
+        shown.iter().filter(|mount| !is_covered(mount)).cloned().chain(covers).collect()
     }
 
     fn show(&mut self, source: PathBuf, target: PathBuf) {

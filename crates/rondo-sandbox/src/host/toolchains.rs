@@ -134,7 +134,13 @@ impl Toolchains {
 
     fn find_credentials(&mut self) {
         let prefixes = self.visited.iter().filter_map(|folder| folder.parent());
-        let files = prefixes.flat_map(|prefix| CREDENTIALS.map(|name| prefix.join(name)));
+        let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let managers =
+            self.visited.iter().filter(|folder| folder.ends_with("shims")).filter_map(|shims| shims.parent());
+        let versions = managers
+            .flat_map(|root| children(root.join("versions")).chain(children(root.join("installs")).flat_map(children)));
+        let files =
+            prefixes.map(Path::to_owned).chain(versions).flat_map(|prefix| CREDENTIALS.map(|name| prefix.join(name)));
         let is_visible =
             |file: &PathBuf| file.starts_with("/usr") || self.shared.iter().any(|shown| file.starts_with(shown));
         let is_file = |file: &PathBuf| file.symlink_metadata().is_ok_and(|file| file.is_file());
@@ -162,7 +168,7 @@ mod tests {
     fn toolchains_are_shown_and_what_lies_beside_them_is_not() {
         let home = tempfile::tempdir().unwrap();
         let home = &home.path().canonicalize().unwrap();
-        let files = ".cargo/bin/rustup .cargo/credentials.toml .rustup/toolchains/stable .pyenv/shims/python .pyenv/pip.conf \
+        let files = ".cargo/bin/rustup .cargo/credentials.toml .rustup/toolchains/stable .pyenv/shims/python .pyenv/versions/3/pip.conf \
                      .nvm/v22/bin/node .nvm/v22/lib/x .nvm/v22/etc/npmrc bin/tool lib/private .local/bin/x .local/lib/x \
                      .local/share/keyrings/x .local/share/pipx/ruff/bin/ruff .local/share/pipx/ruff/lib/x";
         for file in files.split_whitespace().map(|file| home.join(file)) {
@@ -181,7 +187,7 @@ mod tests {
         let shown = ".cargo/bin .local/bin .local/lib .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib .nvm/v22/bin \
                      .nvm/v22/lib .pyenv .pyenv/shims .rustup bin";
         assert_eq!(below_home(&found.shared), shown);
-        assert_eq!(below_home(&found.credentials), ".pyenv/pip.conf");
+        assert_eq!(below_home(&found.credentials), ".pyenv/versions/3/pip.conf");
         assert_eq!(found.env, [("RUSTUP_HOME".into(), home.join(".rustup").display().to_string())]);
     }
 }

@@ -25,7 +25,7 @@ use tempfile::TempDir;
 
 use self::model::Model;
 
-pub const KEY: &str = "made-up-key-51c2";
+pub const KEY: &str = "made-up-key-51c2e07";
 pub const FIXED: &str = "grep -qx fixed status.txt";
 const ORDINARY_USER: u32 = 42_420;
 /// Where the host's toolchains, registries and certificates are. No model key or address is among them.
