@@ -95,17 +95,22 @@ impl Engine {
         self.blobs.folder(run)
     }
 
+    /// Shows that a sandbox can start and has the tools that every run needs.
+    pub async fn probe(&self) -> Result<()> {
+        let probe = self.sandboxes.start(Spec::bash("type -P git", Resources::housekeeping())).await?;
+        if probe.wait(|_, _| {}, std::future::pending::<()>()).await?.code != 0 {
+            bail!(Problem::new("a sandbox has no bash or no git", "install both on the host"));
+        }
+        Ok(())
+    }
+
     /// Finds what would doom a run before one is recorded or anything is spent. Installs the agent. Safe to cancel.
     pub async fn preflight(&self, definition: &Definition, control: &Control) -> Result<()> {
         let worker = &definition.worker;
         if let Some(builtin) = worker.driven() {
             self.gateway.upstreams.check(builtin.provider())?;
         }
-        let probe =
-            self.sandboxes.start(Spec::bash("type -P git", Resources::housekeeping()).without_toolchains()).await?;
-        if probe.wait(|_, _| {}, control.halted()).await?.code != 0 {
-            bail!(Problem::new("a sandbox has no bash or no git", "install both on the host"));
-        }
+
         if let Some(agent) = &worker.agent {
             let installed = self.installer.ensure(agent, &|event| control.publish(event)).await?;
             if worker.command.is_none() {

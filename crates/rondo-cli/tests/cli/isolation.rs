@@ -34,7 +34,8 @@ fn without_a_working_bubblewrap_nothing_runs_and_the_fix_is_given() {
     project.run(keys.clone()).refused(&["bubblewrap is missing", "install bubblewrap"]);
 
     project.write_program("bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1");
-    project.run(keys).refused(&["No permissions", "user.max_user_namespaces"]);
+    let ran = project.run(keys).ended("failed", "setup_failed");
+    assert!(ran.run["attempts"] == 0 && ran.text("detail").contains("user.max_user_namespaces"));
     let doctor = project.rondo(&["doctor"]);
     assert!(doctor.exit == 1 && doctor.stdout.contains("fix: allow user namespaces"), "{}", doctor.stdout);
 }

@@ -19,15 +19,16 @@ prepare() {
     check_out
     cp -a /work/.git $vault/git
     # With line ends that contradict its attributes, a file differs from the commit as soon as it is checked out.
-    [ -z "$(git -C /work ls-files --modified)" ] || record_baseline
+    if grep -qF .gitattributes /work/.git/index; then record_baseline; fi
 }
 
 # Remembers what `setup` made, so that it stays out of the patch.
 record_baseline() {
     use_vault
     snapshot
-    echo "$tree" >$vault/baseline
+    git write-tree >$vault/baseline
     mv $vault/unstaged $vault/unstaged-before
+    rm -f $vault/staging
 }
 
 # Leaves in the vault the patch, the list of its changes, and the list of what could not go into it.
@@ -36,14 +37,8 @@ collect() {
     most_staged=$LARGEST_CHANGE snapshot /rondo/out
     [ -e $vault/unstaged-before ] || : >$vault/unstaged-before
     if [ -s $vault/unstaged ]; then comm -z -23 $vault/unstaged $vault/unstaged-before; fi >$vault/left-out
-    if [ "$tree" = "$baseline" ]; then
-        : >$vault/changes
-        : >$vault/inline-tests
-        echo "$base" >$vault/result
-        echo "$baseline" >$vault/checked
-    else
-        write_patch
-    fi
+    # Absent while no attempt has touched anything.
+    if [ -e $vault/staging ]; then write_patch; fi
 }
 
 # Makes a workspace of the base commit, what `setup` made and the patch, and nothing else.
@@ -92,7 +87,7 @@ init_repository() {
 use_vault() {
     [ -d $vault/git ] || init_repository $vault/git
     export GIT_DIR=$vault/git GIT_WORK_TREE=/work
-    if [ -n "$BASE" ]; then base=$(git rev-parse "$BASE^{tree}"); else base=$(git hash-object -t tree /dev/null); fi
+    if [ -n "$BASE" ]; then base=$BASE; else base=$(git hash-object -t tree /dev/null); fi
     if [ -e $vault/baseline ]; then baseline=$(<$vault/baseline); else baseline=$base; fi
 }
 
@@ -102,7 +97,7 @@ use_scratch_index() {
     cd "$GIT_WORK_TREE"
 }
 
-# Records the workspace as a tree, in $tree, and lists what is not in it. Takes further folders to make readable.
+# Brings the vault's index up to the workspace, and lists what is not in it. Takes further folders to make readable.
 snapshot() {
     [ ! -e $vault/git/index.lock ] || rm $vault/git/index.lock
     # A pipe would block git for ever, and a closed file or folder would stop it.
@@ -114,10 +109,10 @@ snapshot() {
         stage
         { list_unstaged && list_filled_submodules; } | sort -zu >$vault/unstaged
     fi
-    tree=$(git write-tree)
 }
 
 stage() {
+    : >$vault/staging
     git update-index -q --ignore-submodules --refresh >/dev/null || true
     git diff-files -z --name-only --ignore-submodules --diff-filter=D | git update-index -z --force-remove --stdin
     open_nested_repositories
@@ -159,6 +154,8 @@ list_filled_submodules() {
 }
 
 write_patch() {
+    local tree
+    tree=$(git write-tree)
     # Without the workspace's attributes, which could make a change look binary.
     GIT_WORK_TREE=$vault
     use_scratch_index

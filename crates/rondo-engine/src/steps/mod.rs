@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use rondo_core::{
     event::Event,
+    problem::Problem,
     run::{Ending, Reason},
     text::{self, Tail},
     units::show_size,
@@ -40,7 +41,10 @@ pub(crate) struct Halt(pub(crate) Ending);
 
 impl<E: Into<anyhow::Error>> From<E> for Halt {
     fn from(error: E) -> Self {
-        Self(Reason::InternalError.because(text::one_line(&format!("{:#}", error.into()), 1000)))
+        let error = error.into();
+        // A problem has a remedy, so it lies with the host and not with Rondo.
+        let reason = if error.is::<Problem>() { Reason::SetupFailed } else { Reason::InternalError };
+        Self(reason.because(text::one_line(&format!("{error:#}"), 1000)))
     }
 }
 

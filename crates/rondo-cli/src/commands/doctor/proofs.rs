@@ -35,7 +35,7 @@ impl Doctor {
         let url = format!("http://{}", bait.local_addr()?);
         let upstreams = Upstreams::new(|name| Some(if name.ends_with("URL") { &url } else { MADE_UP_KEY }.to_owned()));
         let engine = Engine::open(data, upstreams, Clock::system()).await?;
-        engine.preflight(&definition("true", json!({}))?, &Control::default()).await?;
+        engine.probe().await?;
         let secret = data.canonicalize()?.join("secret");
         fs::write(&secret, "on the host")?;
         Ok(Self { engine, bait, secret_file: quoted(&secret) })
