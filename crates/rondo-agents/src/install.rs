@@ -100,7 +100,8 @@ impl Installer {
             .writable(draft.folder.join("agent"), AGENT)
             .writable(draft.folder.join("home"), HOME)
             .scratch(&draft.folder.join("tmp"));
-        let pass = Pass { network: Network::registries(), ledger: None, on_signal: Arc::new(drop) };
+        let pass =
+            Pass { network: Network::registries(), is_operators: false, ledger: None, on_signal: Arc::new(drop) };
 
         let (mut printed, mut stdout, mut all) = (Printed::default(), Tail::new(200), Tail::new(1200));
         let output = |stream, bytes: &[u8]| {

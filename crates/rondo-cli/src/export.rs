@@ -18,7 +18,7 @@ pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
     let replaceable = earlier_names(folder);
     let is_in_the_way =
         |name: &&str| folder.join(name).symlink_metadata().is_ok() && !replaceable.iter().any(|old| old == name);
-    if let Some(name) = [run::PATCH, run::SUMMARY, run::TRANSCRIPT, run::RECORD].into_iter().find(is_in_the_way) {
+    if let Some(name) = run::OWN_NAMES.into_iter().find(is_in_the_way) {
         let message = format!("{} is in the way, and no earlier run wrote it", folder.join(name).display());
         return Err(Problem::new(message, "move it, or choose another folder for --out"));
     }

@@ -13,7 +13,7 @@ use clap::{Parser, Subcommand};
 use rondo_core::problem::Problem;
 use rondo_sandbox::init;
 
-use crate::commands::{check, doctor, init as first_loop, run};
+use crate::commands::{check, doctor, init as first_loop, run, serve};
 
 /// For bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
@@ -38,6 +38,8 @@ enum Command {
     Check(check::Args),
     /// Run a loop once, from HEAD, leaving the checkout untouched
     Run(run::Args),
+    /// Run loops unattended, and answer the APIs
+    Serve(serve::Args),
     /// Prove on this host that isolation, killing and limits work
     Doctor(doctor::Args),
 }
@@ -59,6 +61,7 @@ async fn start(Cli { data, command }: Cli) -> Result<ExitCode> {
         Command::Init(args) => first_loop::run(args).await,
         Command::Check(args) => check::run(&args, data.ok().as_deref()),
         Command::Run(args) => run::run(&args, &data?).await,
+        Command::Serve(args) => serve::run(args, &data?).await,
         Command::Doctor(args) => doctor::run(&args, &data?).await,
     }
 }

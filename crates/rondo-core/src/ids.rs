@@ -32,4 +32,12 @@ macro_rules! ids {
     )*};
 }
 
-ids!(LoopId, FireId, RunId, CallId);
+ids!(LoopId, FireId, RunId, CallId, ActorId, AuditId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct ProjectId(pub u32);
+
+impl ProjectId {
+    /// Holds the loops that `rondo run` has run. No server schedules or shows them.
+    pub const FOREGROUND: Self = Self(0);
+}

@@ -2,11 +2,13 @@
 //!
 //! Nothing here does I/O, reads a clock or draws a random number. The crate is internal and offers no Rust API.
 
+pub mod access;
 pub mod admission;
 pub mod budget;
 pub mod definition;
 pub mod event;
 pub mod ids;
+pub mod loops;
 pub mod money;
 pub mod paths;
 pub mod prices;
@@ -15,6 +17,7 @@ pub mod progress;
 pub mod prompt;
 pub mod run;
 pub mod schedule;
+pub mod slots;
 pub mod text;
 pub mod units;
 mod words;

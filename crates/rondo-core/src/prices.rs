@@ -4,7 +4,13 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::{budget::Usage, definition::Definition, money::Usd, problem::Problem, text};
+use crate::{
+    budget::Usage,
+    definition::{Definition, Worker},
+    money::Usd,
+    problem::Problem,
+    text,
+};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +72,7 @@ impl Prices {
 
     /// The `usd` limits that the owner wrote and that could not be enforced on the loop's model.
     pub fn unenforceable(&self, definition: &Definition) -> Vec<Problem> {
-        let Some(model) = definition.worker.model().filter(|model| self.get(model).is_none()) else {
+        let Some(model) = definition.workers().filter_map(Worker::model).find(|model| self.get(model).is_none()) else {
             return Vec::new();
         };
         let written = definition.limits.caps.iter().filter(|cap| cap.usd_is_written);

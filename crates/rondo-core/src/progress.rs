@@ -1,8 +1,8 @@
 //! A run as a state machine: given what a step reported, what comes next.
 //!
 //! ```text
-//! prepare → attempt → collect → check → finish
-//!              ↑_________|________|
+//! prepare → attempt → collect → check → review → finish
+//!              ↑_________|________|________|
 //! ```
 //!
 //! Invariants: `verified` is reached only from checks that passed on the collected work, and once an agent has started,
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     definition::Definition,
-    run::{Changes, CheckResult, Ending, Enforcement, Reason, RefusedHost},
+    run::{Changes, CheckResult, Ending, Enforcement, Judgement, Reason, RefusedHost, Review},
     text::{self, counted},
     words,
 };
@@ -27,6 +27,7 @@ words! {
         Attempt,
         Collect,
         Check,
+        Review,
         Finish,
     }
 }
@@ -38,8 +39,6 @@ words! {
         NothingToDo,
         NeedsInput,
         Failed,
-        /// The file is there, but cannot be read or has an unknown status.
-        Unclear,
     }
 }
 
@@ -51,11 +50,10 @@ pub struct Progress {
     pub attempts: u64,
     pub elapsed: Duration,
     pub prepared: Option<Prepared>,
-    /// The agent's conversation, for the next attempt to go on with.
-    pub conversation: Option<String>,
     pub summary: String,
     pub work: Work,
     pub checks: Vec<CheckResult>,
+    pub review: Option<Review>,
     pub setback: Option<Setback>,
     pub refused_hosts: Vec<RefusedHost>,
     pub notes: Vec<String>,
@@ -81,6 +79,8 @@ pub struct Work {
     pub protected: Vec<String>,
     pub files_made: u64,
     pub claim: Option<Claim>,
+    /// Whether `result.json` is there, but cannot be read or has an unknown status.
+    pub claim_is_unclear: bool,
     pub summary: Option<String>,
     pub notes: Vec<String>,
 }
@@ -101,11 +101,11 @@ pub enum Report {
     Prepared(Prepared),
     Attempted {
         summary: String,
-        conversation: Option<String>,
         failure: Option<Ending>,
     },
     Collected(Work),
     Checked(Vec<CheckResult>),
+    Reviewed(Review),
     /// The step ended the run, or was not allowed to go on.
     Halted(Ending),
 }
@@ -117,12 +117,13 @@ impl Progress {
                 self.prepared = Some(prepared);
                 self.begin_attempt();
             }
-            Report::Attempted { summary, conversation, failure } => {
-                (self.summary, self.conversation, self.ending) = (summary, conversation, failure);
+            Report::Attempted { summary, failure } => {
+                (self.summary, self.ending) = (summary, failure);
                 self.step = Step::Collect;
             }
             Report::Collected(work) => self.judge_work(work, definition),
             Report::Checked(checks) => self.judge_checks(checks, definition),
+            Report::Reviewed(review) => self.judge_review(review, definition),
             Report::Halted(ending) => self.halt(ending),
         }
     }
@@ -149,6 +150,7 @@ impl Progress {
         self.summary = work.summary.take().unwrap_or_else(|| std::mem::take(&mut self.summary));
         // The checks so far judged an earlier result.
         self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
+        self.review = None;
         self.work = work;
         match self.work.claim {
             _ if self.ending.is_some() => self.step = Step::Finish,
@@ -159,14 +161,11 @@ impl Progress {
                 self.retry_or_fail(Reason::ProtectedPath.because(detail), String::new(), definition);
             }
             _ if !definition.checks.is_empty() => self.step = Step::Check,
-            Some(Claim::Unclear) => {
+            _ if self.work.claim_is_unclear => {
                 self.finish(Reason::AgentError.because("result.json is unclear, and no check can decide"))
             }
             _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
-            _ if self.work.is_empty() => {
-                self.finish(Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing"));
-            }
-            _ => self.finish(Reason::NoChecks.because("the loop has no checks")),
+            _ => self.review_or_accept(definition),
         }
     }
 
@@ -178,9 +177,39 @@ impl Progress {
         } else if self.work.is_empty() || self.work.is_declared_idle() {
             self.finish(Reason::NoChange.because("the checks pass, and the agent changed nothing"));
         } else {
-            let checks = counted(definition.checks.len() as u64, "check");
-            self.finish(Reason::ChecksPassed.because(format!("{checks} passed in a fresh sandbox")));
+            self.review_or_accept(definition);
         }
+    }
+
+    fn review_or_accept(&mut self, definition: &Definition) {
+        if definition.reviewer.is_some() { self.step = Step::Review } else { self.accept(definition) }
+    }
+
+    /// A required reviewer must say `accept`; silence is not consent. No reviewer can make a run `verified`.
+    fn judge_review(&mut self, review: Review, definition: &Definition) {
+        let is_required = definition.reviewer.as_ref().is_some_and(|reviewer| reviewer.required);
+        match review.verdict {
+            Some(Judgement::Revise) if is_required => {
+                self.retry_or_fail(
+                    Reason::ReviewRejected.because("the reviewer asked for changes"),
+                    review.summary.clone(),
+                    definition,
+                );
+            }
+            None if is_required => self.finish(Reason::ReviewRejected.because("the reviewer gave no verdict")),
+            Some(Judgement::Accept | Judgement::Revise) | None => self.accept(definition),
+        }
+        self.review = Some(review);
+    }
+
+    fn accept(&mut self, definition: &Definition) {
+        self.finish(match definition.checks.len() as u64 {
+            0 if self.work.is_empty() => {
+                Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing")
+            }
+            0 => Reason::NoChecks.because("the loop has no checks"),
+            checks => Reason::ChecksPassed.because(format!("{} passed in a fresh sandbox", counted(checks, "check"))),
+        });
     }
 
     fn retry_or_fail(&mut self, ending: Ending, output: String, definition: &Definition) {
@@ -233,11 +262,12 @@ mod tests {
                 Step::Finish => return (progress, steps),
                 _ if halt_at == Some(steps.len()) => Report::Halted(Reason::Timeout.because("time")),
                 Step::Prepare => Report::Prepared(Prepared { agent: "a".into(), enforcement: Enforcement::Rlimits }),
-                Step::Attempt => Report::Attempted { summary: "Done!".into(), conversation: None, failure: None },
+                Step::Attempt => Report::Attempted { summary: "Done!".into(), failure: None },
                 Step::Collect => {
                     let changes = Changes { files_changed: left, ..Changes::default() };
                     Report::Collected(Work { fingerprint: left.to_string(), changes, claim, ..Work::default() })
                 }
+                Step::Review => unreachable!("these loops have no reviewer"),
                 Step::Check => {
                     let exit_code = (!passed).into();
                     Report::Checked(vec![CheckResult { command: "check".into(), passed, exit_code, output: "".into() }])

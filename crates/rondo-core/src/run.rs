@@ -29,6 +29,7 @@ words! {
         Cancelled,
         ChecksFailed,
         ProtectedPath,
+        ReviewRejected,
         NoProgress,
         AgentError,
         SetupFailed,
@@ -42,12 +43,13 @@ words! {
         OutOfDisk,
         TooLarge,
         Interrupted,
+        StopUnconfirmed,
         InternalError,
     }
 }
 
 words! {
-    pub enum ArtifactKind { Summary, Patch, Transcript, File }
+    pub enum ArtifactKind { Summary, Patch, Transcript, File, Review }
 }
 
 words! {
@@ -58,7 +60,10 @@ words! {
 pub const PATCH: &str = "changes.patch";
 pub const SUMMARY: &str = "summary.md";
 pub const TRANSCRIPT: &str = "transcript.log";
+pub const REVIEW: &str = "review.md";
 pub const RECORD: &str = "run.json";
+/// The names that no file of an agent may take.
+pub const OWN_NAMES: [&str; 5] = [PATCH, SUMMARY, TRANSCRIPT, REVIEW, RECORD];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Run {
@@ -79,6 +84,7 @@ pub struct Run {
     pub base_commit: Option<String>,
     pub changes: Changes,
     pub checks: Vec<CheckResult>,
+    pub review: Option<Review>,
     pub artifacts: Vec<Artifact>,
     pub refused_hosts: Vec<RefusedHost>,
     pub notes: Vec<String>,
@@ -142,6 +148,18 @@ pub struct CheckResult {
     pub output: String,
 }
 
+words! {
+    pub enum Judgement { Accept, Revise }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub reviewer: String,
+    /// Absent if the reviewer only commented, or failed.
+    pub verdict: Option<Judgement>,
+    pub summary: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
     pub name: String,
@@ -176,6 +194,7 @@ impl Reason {
             Self::Cancelled => Outcome::Stopped,
             Self::ChecksFailed
             | Self::ProtectedPath
+            | Self::ReviewRejected
             | Self::NoProgress
             | Self::AgentError
             | Self::SetupFailed
@@ -189,6 +208,7 @@ impl Reason {
             | Self::OutOfDisk
             | Self::TooLarge
             | Self::Interrupted
+            | Self::StopUnconfirmed
             | Self::InternalError => Outcome::Failed,
         }
     }

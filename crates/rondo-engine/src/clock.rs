@@ -13,8 +13,12 @@ impl Clock {
     }
 
     pub fn system() -> Self {
-        #[expect(clippy::disallowed_methods)]
-        Self::new(Timestamp::now)
+        // Whole milliseconds, as the store keeps them.
+        Self::new(|| {
+            #[expect(clippy::disallowed_methods)]
+            let now = Timestamp::now();
+            Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
+        })
     }
 
     pub fn now(&self) -> Timestamp {

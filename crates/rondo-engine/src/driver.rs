@@ -25,6 +25,9 @@ use crate::{
 pub(crate) async fn drive(engine: &Engine, run: StoredRun, workspace: Workspace, control: Control) -> Result<()> {
     let mut progress = run.progress.clone();
     let (time_left, timeout) = time_left(&run, engine);
+    if time_left.is_zero() {
+        control.halt(timeout.clone());
+    }
     let timer = control.clone();
     let _timer = AbortOnDropHandle::new(tokio::spawn(async move {
         tokio::time::sleep(time_left).await;
@@ -50,10 +53,11 @@ async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Option<Report> {
     let report = match (progress.step, steps.unless_halted()) {
         (Step::Finish, _) => return None,
         (Step::Collect, _) => steps.collect().await,
-        (Step::Prepare | Step::Attempt | Step::Check, Err(halt)) => Err(halt),
+        (Step::Prepare | Step::Attempt | Step::Check | Step::Review, Err(halt)) => Err(halt),
         (Step::Prepare, Ok(())) => steps.prepare().await,
         (Step::Attempt, Ok(())) => steps.attempt(progress).await,
         (Step::Check, Ok(())) => steps.check(progress).await,
+        (Step::Review, Ok(())) => steps.review(steps.run.definition.reviewer.as_ref()?, progress).await,
     };
     Some(report.unwrap_or_else(|Halt(ending)| Report::Halted(ending)))
 }

@@ -12,8 +12,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rondo_agents::Installer;
 use rondo_core::{
-    definition::Definition,
-    ids::RunId,
+    admission::Fire,
+    definition::{Definition, Worker},
+    ids::{ProjectId, RunId},
     prices::Prices,
     problem::Problem,
     run::{Base, Enforcement, Reason, Run, RunStatus},
@@ -21,7 +22,7 @@ use rondo_core::{
 use rondo_forge::Mirrors;
 use rondo_gateway::{Gateway, Upstreams};
 use rondo_sandbox::{Resources, Sandboxes, Spec, remove_tree};
-use rondo_store::{Blobs, Fire, Store};
+use rondo_store::{Blobs, Store};
 use uuid::Uuid;
 
 use crate::{Clock, Control, claims::Claims, driver, workspace::Workspace};
@@ -35,6 +36,7 @@ pub struct Engine {
     pub(crate) mirrors: Mirrors,
     pub(crate) clock: Clock,
     pub(crate) claims: Claims,
+    pub(crate) data: PathBuf,
 }
 
 pub enum Fired {
@@ -77,6 +79,7 @@ impl Engine {
             installer: Installer::new(data.join("agents"), sandboxes.clone(), gateway.clone()),
             mirrors: Mirrors::new(data.join("mirrors")),
             claims: Claims::new(data.join("runs")),
+            data,
             sandboxes,
             gateway,
             clock,
@@ -106,12 +109,10 @@ impl Engine {
 
     /// Finds what would doom a run before one is recorded or anything is spent. Installs the agent. Safe to cancel.
     pub async fn preflight(&self, definition: &Definition, control: &Control) -> Result<()> {
-        let worker = &definition.worker;
-        if let Some(builtin) = worker.driven() {
+        for builtin in definition.workers().filter_map(Worker::driven) {
             self.gateway.upstreams.check(builtin.provider())?;
         }
-
-        if let Some(agent) = &worker.agent {
+        for (worker, agent) in definition.workers().filter_map(|worker| Some((worker, worker.agent.as_ref()?))) {
             let installed = self.installer.ensure(agent, &|event| control.publish(event)).await?;
             if worker.command.is_none() {
                 installed.check_default_program()?;
@@ -125,7 +126,7 @@ impl Engine {
         let id = RunId::from(Uuid::now_v7());
         // Held from before the run exists, so that no other process takes it for abandoned.
         let _lock = self.claims.claim(id)?.context("the new run is already claimed")?;
-        let fire = self.store.fire(definition, base, id, self.clock.now()).await?;
+        let fire = self.store.fire_in_foreground(definition, base, id, self.clock.now()).await?;
         if fire.run_id.is_none() {
             remove_tree(&self.claims.folder(id)).await?;
             return Ok(Fired::Refused(fire));
@@ -140,8 +141,8 @@ impl Engine {
         let ids: BTreeSet<RunId> = self.claims.runs_with_folders()?.chain(unfinished).collect();
         let mut recovered = Vec::new();
         for id in ids {
-            // A folder with no run yet belongs to one that is just being admitted.
-            if self.store.stored_run(id).await.is_err() {
+            // A folder with no run yet belongs to one that is just being admitted, and a served run to its server.
+            if !self.store.stored_run(id).await.is_ok_and(|run| run.project == ProjectId::FOREGROUND) {
                 continue;
             }
             // Failing to claim a run means that its own process is alive, and may be removing its folder.
@@ -156,7 +157,7 @@ impl Engine {
     }
 
     /// Takes a claimed run to its end and removes its folder. Tells whether it had not yet finished.
-    async fn complete(&self, id: RunId, control: Control) -> Result<bool> {
+    pub(crate) async fn complete(&self, id: RunId, control: Control) -> Result<bool> {
         let run = self.store.stored_run(id).await?;
         let workspace = Workspace::new(self.claims.folder(id), run.base.clone(), &self.mirrors);
         let (folder, keep_mark) = (workspace.root.clone(), workspace.keep_mark());

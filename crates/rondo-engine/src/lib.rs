@@ -10,6 +10,7 @@ mod engine;
 mod journal;
 mod ledger;
 mod outputs;
+mod service;
 mod steps;
 mod transcript;
 mod workspace;
@@ -18,4 +19,5 @@ pub use self::{
     clock::Clock,
     control::Control,
     engine::{Engine, Fired, read_prices},
+    service::{Service, Settings},
 };

@@ -7,15 +7,16 @@ use std::{
     fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
+    str::FromStr,
 };
 
 use rondo_core::{
-    progress::Claim,
     run, text,
     units::{KIB, MIB, show_size},
 };
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use strum::VariantNames;
 use walkdir::{DirEntry, WalkDir};
 
 pub(crate) const RESULT: &str = "result.json";
@@ -27,22 +28,23 @@ const MOST_ENTRIES: usize = 10_000;
 const DEEPEST: usize = 16;
 const MOST_NOTES: usize = 10;
 
-#[derive(Default)]
-pub(crate) struct Outputs {
+/// `Status` is what `result.json` may say.
+pub(crate) struct Outputs<Status> {
     /// Each file's name as an artifact, and its path.
     pub(crate) files: Vec<(String, PathBuf)>,
-    pub(crate) claim: Option<Claim>,
+    /// An error if `result.json` is there but cannot be understood.
+    pub(crate) status: Option<Result<Status, ()>>,
     pub(crate) summary: Option<String>,
     pub(crate) notes: Vec<String>,
     bytes: u64,
 }
 
-impl Outputs {
+impl<Status: FromStr + VariantNames> Outputs<Status> {
     pub(crate) fn read(folder: &Path) -> Self {
-        let mut outputs = Self::default();
+        let mut outputs = Self { files: Vec::new(), status: None, summary: None, notes: Vec::new(), bytes: 0 };
         // First, so that no number of other files can crowd it out.
         if let Err(problem) = outputs.read_result(&folder.join(RESULT)) {
-            outputs.claim = Some(Claim::Unclear);
+            outputs.status = Some(Err(()));
             outputs.notes.push(format!("{RESULT} cannot be understood: {}", text::one_line(&problem, 200)));
         }
         let mut left_out = 0;
@@ -96,7 +98,7 @@ impl Outputs {
         }
         // Prefixing again what is already prefixed keeps two names from becoming one.
         let top = name.split('/').next().unwrap_or(name).trim_start_matches("agent-");
-        let is_reserved = [run::PATCH, run::SUMMARY, run::TRANSCRIPT, run::RECORD].contains(&top);
+        let is_reserved = run::OWN_NAMES.contains(&top);
         self.bytes += size;
         self.files.push((format!("{}{name}", if is_reserved { "agent-" } else { "" }), entry.path().to_owned()));
         Ok(())
@@ -115,8 +117,8 @@ impl Outputs {
             |(_, value): (_, &Value)| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         self.summary = field("summary").map(as_text).map(|summary| text::plain(&text::head(&summary, LONGEST_SUMMARY)));
         if let Some(status) = field("status").map(as_text) {
-            let unknown = |_| format!("`{status}` is not done, nothing_to_do, needs_input or failed");
-            self.claim = Some(status.to_lowercase().replace(['-', ' '], "_").parse().map_err(unknown)?);
+            let unknown = |_| format!("`{status}` is not one of {}", Status::VARIANTS.join(", "));
+            self.status = Some(Ok(status.to_lowercase().replace(['-', ' '], "_").parse().map_err(unknown)?));
         }
         Ok(())
     }

@@ -61,6 +61,11 @@ impl Workspace {
         self.root.join("prompt.md")
     }
 
+    /// Holds the id of the agent's conversation from the moment it is known, for an attempt that is interrupted.
+    pub(crate) fn conversation(&self) -> PathBuf {
+        self.root.join("conversation")
+    }
+
     pub(crate) fn transcript(&self) -> PathBuf {
         self.root.join("transcript.log")
     }

@@ -95,8 +95,8 @@ async fn dial(session: &Session, host: &str, port: u16) -> Result<TcpStream, Ref
     };
     let rules = || network.hosts.iter().filter(|rule| rule.covers(host, port));
     let is_open = network.full || rules().next().is_some();
-    // Only a host that is named in full, or is one of the machine's registries, may be at a private address.
-    let is_named = rules().any(|rule| !rule.is_wildcard());
+    // Only a host that the operator named in full, or one of the machine's registries, may be at a private address.
+    let is_named = session.pass.is_operators && rules().any(|rule| !rule.is_wildcard());
     let is_registry = async || network.registries && session.gateway.registries.covers(host, port).await;
     if !is_open && !is_registry().await {
         return Err(refuse("is not allowed by the loop's `network`"));
@@ -108,7 +108,7 @@ async fn dial(session: &Session, host: &str, port: u16) -> Result<TcpStream, Ref
         addresses.retain(|found| address::is_public(found.ip()));
     }
     if addresses.is_empty() {
-        return Err(refuse("is a private address, which the loop's `network` must name"));
+        return Err(refuse("is a private address, which only the operator can allow, by naming it"));
     }
     let connect = session.revoked.run_until_cancelled(timeout(CONNECT_TIME, TcpStream::connect(&addresses[..])));
     let connected = connect.await.ok_or_else(Refusal::revoked)?.unwrap_or_else(|elapsed| Err(elapsed.into()));

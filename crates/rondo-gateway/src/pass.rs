@@ -15,6 +15,8 @@ use rondo_core::{
 #[derive(Clone)]
 pub struct Pass {
     pub network: Network,
+    /// Whether the operator wrote `network`. Nobody else can open a private address.
+    pub is_operators: bool,
     /// Without one, the sandbox can call no model.
     pub ledger: Option<Arc<dyn Ledger>>,
     /// Must not block.

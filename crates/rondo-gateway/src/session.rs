@@ -136,7 +136,8 @@ impl Session {
     fn loopback_ports(&self) -> Vec<(String, u16)> {
         let network = &self.pass.network;
         let registries = self.gateway.registries.named.iter().filter(|_| network.registries);
-        let named = network.hosts.iter().chain(registries).filter_map(HostRule::loopback);
+        let named =
+            network.hosts.iter().filter(|_| self.pass.is_operators).chain(registries).filter_map(HostRule::loopback);
         // An unprivileged process cannot listen below 1024.
         let mut ports: Vec<_> = named
             .filter(|(_, port)| *port >= 1024 && *port != PORT)

@@ -94,6 +94,6 @@ fn measure(folder: &Path, limit: u64) -> (u64, bool) {
     (bytes, saw_all)
 }
 
-fn free_bytes(folder: &Path) -> u64 {
+pub fn free_bytes(folder: &Path) -> u64 {
     rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }

@@ -17,8 +17,9 @@ mod spec;
 
 pub use self::{
     bubblewrap::Sandboxes,
+    disk::free_bytes,
     lines::{Printed, Stream, WholeLines},
     process::remove_tree,
-    sandbox::{Exit, Limit, Sandbox},
+    sandbox::{Exit, Limit, Sandbox, Survivor},
     spec::{HOME, Mount, Resources, Spec},
 };

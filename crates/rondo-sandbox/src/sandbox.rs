@@ -50,6 +50,10 @@ pub enum Limit {
     Disk,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("a process outlived SIGKILL in the sandbox")]
+pub struct Survivor;
+
 impl Sandbox {
     pub(crate) fn new(
         bubblewrap: Child,
@@ -108,8 +112,7 @@ impl Sandbox {
             }
         };
         let _ = rustix::process::pidfd_send_signal(&self.init, Signal::KILL);
-        let status =
-            timeout(PROOF_TIME, self.until_empty()).await.context("a process outlived SIGKILL in the sandbox")??;
+        let status = timeout(PROOF_TIME, self.until_empty()).await.context(Survivor)??;
 
         let code = status.code().unwrap_or(128 + Signal::KILL.as_raw());
         if let Some(watch) = watch.filter(|_| !is_full) {

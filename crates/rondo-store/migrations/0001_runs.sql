@@ -1,37 +1,96 @@
 -- Runs on SQLite and on PostgreSQL. Times are milliseconds since 1970 and money is millionths of a dollar.
 
-CREATE TABLE loops (
-    id TEXT PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    definition TEXT NOT NULL,
-    revision BIGINT NOT NULL,
-    created_at BIGINT NOT NULL
+CREATE TABLE projects (
+    id BIGINT PRIMARY KEY,
+    org TEXT NOT NULL UNIQUE
 );
 
+CREATE TABLE users (
+    id TEXT PRIMARY KEY,
+    project_id BIGINT NOT NULL REFERENCES projects (id),
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    UNIQUE (project_id, name)
+);
+
+-- A key with no user is a service's. Only a key's hash is kept.
+CREATE TABLE api_keys (
+    id TEXT PRIMARY KEY,
+    project_id BIGINT NOT NULL REFERENCES projects (id),
+    user_id TEXT REFERENCES users (id),
+    name TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    scopes TEXT NOT NULL,
+    revoked_at BIGINT
+);
+
+CREATE TABLE audit (
+    id TEXT PRIMARY KEY,
+    project_id BIGINT NOT NULL,
+    actor TEXT NOT NULL,
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX audit_by_project ON audit (project_id, id);
+
+CREATE TABLE roles (
+    project_id BIGINT NOT NULL REFERENCES projects (id),
+    name TEXT NOT NULL,
+    definition TEXT NOT NULL,
+    PRIMARY KEY (project_id, name)
+);
+
+-- `status`, `private_to` and `wake_at` repeat what `state` holds, for queries. An archived loop has no name.
+CREATE TABLE loops (
+    id TEXT PRIMARY KEY,
+    project_id BIGINT NOT NULL,
+    name TEXT,
+    definition TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    status TEXT NOT NULL,
+    private_to TEXT,
+    wake_at BIGINT,
+    last_turn TEXT NOT NULL DEFAULT '',
+    created_at BIGINT NOT NULL,
+    UNIQUE (project_id, name)
+);
+CREATE INDEX loops_by_project ON loops (project_id, id);
+CREATE INDEX loops_by_wake ON loops (wake_at);
+
+-- `halt` is the ending that a running run has been told to take.
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     loop_id TEXT NOT NULL REFERENCES loops (id),
+    project_id BIGINT NOT NULL,
     definition TEXT NOT NULL,
     base TEXT,
     status TEXT NOT NULL,
     outcome TEXT,
     progress TEXT NOT NULL,
+    mode TEXT NOT NULL,
+    ready_at BIGINT NOT NULL,
+    halt TEXT,
+    interruptions BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL,
     finished_at BIGINT
 );
 CREATE INDEX runs_by_loop ON runs (loop_id, id);
-CREATE INDEX unfinished_runs ON runs (id) WHERE status <> 'finished';
+CREATE INDEX runs_by_project ON runs (project_id, id);
+CREATE INDEX runs_by_status ON runs (status, loop_id, id);
 
 CREATE TABLE fires (
     id TEXT PRIMARY KEY,
     loop_id TEXT NOT NULL REFERENCES loops (id),
-    verdict TEXT NOT NULL,
-    reason TEXT NOT NULL,
-    detail TEXT,
     run_id TEXT REFERENCES runs (id),
-    created_at BIGINT NOT NULL
+    idempotency_key TEXT,
+    payload TEXT,
+    record TEXT NOT NULL,
+    UNIQUE (loop_id, idempotency_key)
 );
 CREATE INDEX fires_by_loop ON fires (loop_id, id);
+CREATE INDEX fires_by_run ON fires (run_id, id);
 
 CREATE TABLE artifacts (
     run_id TEXT NOT NULL REFERENCES runs (id),
@@ -60,6 +119,7 @@ CREATE TABLE model_calls (
     created_at BIGINT NOT NULL
 );
 CREATE INDEX model_calls_by_run ON model_calls (run_id, state);
+CREATE INDEX model_calls_by_loop ON model_calls (loop_id, created_at);
 CREATE INDEX open_model_calls ON model_calls (loop_id) WHERE state = 'open';
 
 -- Running sums, so that no limit is checked by a scan. `period` is a run's id, a date, or 'total'.

@@ -4,16 +4,22 @@ use std::{error::Error, str::FromStr};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use rondo_core::ids::ProjectId;
 use serde::de::DeserializeOwned;
-use sqlx::{Row, any::AnyRow};
+use sqlx::{Row, ValueRef, any::AnyRow};
 
 /// Caps a number so that thousands of the largest still add up within a column.
 pub(crate) fn integer(number: u64) -> i64 {
     number.min(1 << 50) as i64
 }
 
+pub(crate) fn number(project: ProjectId) -> i64 {
+    project.0.into()
+}
+
 pub(crate) trait Columns {
     fn count(&self, column: &str) -> Result<u64>;
+    fn project(&self) -> Result<ProjectId>;
     fn time(&self, column: &str) -> Result<Timestamp>;
     fn parsed<T: FromStr<Err: Error + Send + Sync + 'static>>(&self, column: &str) -> Result<T>;
     fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T>;
@@ -24,6 +30,10 @@ pub(crate) trait Columns {
 impl Columns for AnyRow {
     fn count(&self, column: &str) -> Result<u64> {
         Ok(self.try_get::<i64, _>(column)?.try_into()?)
+    }
+
+    fn project(&self) -> Result<ProjectId> {
+        Ok(ProjectId(self.count("project_id")?.try_into()?))
     }
 
     fn time(&self, column: &str) -> Result<Timestamp> {
@@ -40,7 +50,6 @@ impl Columns for AnyRow {
     }
 
     fn optional<T>(&self, column: &str, read: fn(&Self, &str) -> Result<T>) -> Result<Option<T>> {
-        use sqlx::ValueRef;
         if self.try_get_raw(column)?.is_null() { Ok(None) } else { read(self, column).map(Some) }
     }
 }

@@ -1,119 +1,253 @@
-//! Admission: the one transaction through which every run starts.
+//! Admission. Calls, slots and foreground runs all pass `admit`, within one transaction each.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use rondo_core::{
-    admission::{self, Admission, Standing, Verdict},
-    definition::Definition,
-    ids::{FireId, LoopId, RunId},
+    access::{Action, Caller, KeyScope},
+    admission::{self, Admission, Fire, FireReason, Source, Standing, Verdict},
+    definition::{Definition, Mode},
+    ids::{LoopId, ProjectId, RunId},
+    loops::Loop,
     progress::Progress,
-    run::{Base, RunStatus},
+    run::{Base, Reason, RunStatus},
+    slots::Slot,
 };
-use sqlx::{AnyConnection, any::AnyRow};
+use sqlx::AnyConnection;
 use uuid::Uuid;
 
 use crate::{
-    Store,
-    columns::Columns,
+    Listing, Page, Store, audit,
+    columns::{Columns, number},
+    lifecycle, loops, queue, roles,
     tallies::{self, Change, Periods},
 };
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Fire {
-    pub id: FireId,
-    pub loop_id: LoopId,
-    pub admission: Admission,
-    pub run_id: Option<RunId>,
+/// What the machine can take.
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub capacity: u64,
+    pub queue: u64,
+    pub disk_is_low: bool,
+}
+
+/// What came with a fire by the API.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    /// As JSON text.
+    pub payload: Option<String>,
+    pub idempotency_key: Option<String>,
+}
+
+struct Request<'a> {
+    source: Source,
+    /// The id that a new run would have.
+    run: RunId,
+    base: Option<&'a Base>,
+    room: Room,
 }
 
 impl Store {
-    /// Saves the definition under its name, decides whether it may run, and records the fire and any run.
-    pub async fn fire(&self, definition: &Definition, base: Option<&Base>, run: RunId, now: Timestamp) -> Result<Fire> {
-        let keys = serde_json::to_string(definition)?;
+    /// Fires a served loop. A repeated idempotency key gets the first answer.
+    pub async fn fire(&self, caller: &Caller, id: LoopId, call: &Call, room: &Room, now: Timestamp) -> Result<Fire> {
+        caller.needs(KeyScope::Fire)?;
         let mut tx = self.write().await?;
-        let (loop_id, created_at) = save_loop(&mut tx, &definition.name, &keys, now).await?;
-
-        let periods = Periods::new(loop_id, run, tallies::day(definition, now));
-        let ([_, day, total], [_, day_cap, total_cap]) = (periods.read(&mut tx).await?, definition.limits.caps);
-        let standing = Standing {
-            created_at,
-            day_runs: day.runs,
-            total_runs: total.runs,
-            day: day.against(day_cap),
-            total: total.against(total_cap),
-        };
-        let admission = admission::admit(&definition.limits, &standing, now);
-        let run_id = (admission.verdict == Verdict::Started).then_some(run);
-        let fire = Fire { id: Uuid::now_v7().into(), loop_id, admission, run_id };
-
-        if run_id.is_some() {
-            sqlx::query(
-                "INSERT INTO runs (id, loop_id, definition, base, status, progress, created_at)
-                 VALUES ($1, $2, $3, $4, $5, $6, $7)",
-            )
-            .bind(run.to_string())
-            .bind(loop_id.to_string())
-            .bind(keys)
-            .bind(base.map(serde_json::to_string).transpose()?)
-            .bind(RunStatus::Running.to_string())
-            .bind(serde_json::to_string(&Progress::default())?)
-            .bind(now.as_millisecond())
-            .execute(&mut *tx)
-            .await?;
-            periods.add(&mut tx, Change { runs: 1, ..Change::default() }).await?;
+        let mut fired = loops::find(&mut tx, caller, id, Action::Use).await?;
+        let earlier = sqlx::query("SELECT record FROM fires WHERE loop_id = $1 AND idempotency_key = $2");
+        if let Some(row) =
+            earlier.bind(id.to_string()).bind(call.idempotency_key.clone()).fetch_optional(&mut *tx).await?
+        {
+            return row.json("record");
         }
-        insert_fire(&mut tx, &fire, now).await?;
+        let (before, request) = (fired.state.clone(), Request::served(Source::Api, room));
+        let fire = Fire { fired_by: Some(caller.name.clone()), ..admit(&mut tx, &mut fired, &request, now).await? };
+        record(&mut tx, &fire, call).await?;
+        if fired.state != before {
+            lifecycle::settle(&mut tx, &mut fired, now).await?;
+        }
+        audit::record(&mut tx, caller, "loop.fire", id, now).await?;
         tx.commit().await?;
         Ok(fire)
     }
 
-    /// A loop's latest fires, newest first.
-    pub async fn fires(&self, loop_id: LoopId, limit: u16) -> Result<Vec<Fire>> {
-        let query = sqlx::query("SELECT * FROM fires WHERE loop_id = $1 ORDER BY id DESC LIMIT $2");
-        let rows = query.bind(loop_id.to_string()).bind(i64::from(limit)).fetch_all(&self.reader).await?;
-        rows.iter().map(read_fire).collect()
+    /// Saves the definition under its name, apart from all served loops, and fires it.
+    pub async fn fire_in_foreground(
+        &self,
+        definition: &Definition,
+        base: Option<&Base>,
+        run: RunId,
+        now: Timestamp,
+    ) -> Result<Fire> {
+        let mut tx = self.write().await?;
+        let known = loops::named(&mut tx, ProjectId::FOREGROUND, &definition.name).await?;
+        let mut fired = known.unwrap_or_else(|| loops::new_loop(ProjectId::FOREGROUND, definition.clone(), now));
+        fired.revision += u64::from(fired.definition.keys() != definition.keys());
+        fired.definition = definition.clone();
+        loops::save(&mut tx, &fired).await?;
+
+        let room = Room { capacity: u64::MAX, queue: u64::MAX, disk_is_low: false };
+        let fire = admit(&mut tx, &mut fired, &Request { source: Source::CommandLine, run, base, room }, now).await?;
+        record(&mut tx, &fire, &Call::default()).await?;
+        tx.commit().await?;
+        Ok(fire)
+    }
+
+    pub async fn fires(&self, caller: &Caller, of: LoopId, page: &Page) -> Result<Listing<Fire>> {
+        self.find_loop(caller, of).await?;
+        let query = sqlx::query("SELECT record FROM fires WHERE loop_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+        page.fetch(query.bind(of.to_string()), &self.reader, |row| row.json("record")).await
+    }
+
+    /// The payloads of the fire that made a run and of those that joined it, oldest first.
+    pub async fn payloads(&self, run: RunId) -> Result<Vec<String>> {
+        let query = sqlx::query("SELECT payload FROM fires WHERE run_id = $1 AND payload IS NOT NULL ORDER BY id");
+        query.bind(run.to_string()).fetch_all(&self.reader).await?.iter().map(|row| row.parsed("payload")).collect()
     }
 }
 
-async fn save_loop(db: &mut AnyConnection, name: &str, keys: &str, now: Timestamp) -> Result<(LoopId, Timestamp)> {
-    let row = sqlx::query(
-        "INSERT INTO loops (id, name, definition, revision, created_at) VALUES ($1, $2, $3, 1, $4)
-         ON CONFLICT (name) DO UPDATE SET
-            definition = $3, revision = loops.revision + CASE WHEN loops.definition = $3 THEN 0 ELSE 1 END
-         RETURNING id, created_at",
-    )
-    .bind(Uuid::now_v7().to_string())
-    .bind(name)
-    .bind(keys)
-    .bind(now.as_millisecond())
-    .fetch_one(db)
-    .await?;
-    Ok((row.parsed("id")?, row.time("created_at")?))
+impl Request<'_> {
+    fn served(source: Source, room: &Room) -> Self {
+        Self { source, run: Uuid::now_v7().into(), base: None, room: *room }
+    }
 }
 
-async fn insert_fire(db: &mut AnyConnection, fire: &Fire, now: Timestamp) -> Result<()> {
+/// Slots that come to nothing for the same reason, one after another, share one record.
+pub(crate) async fn fire_slot(
+    db: &mut AnyConnection,
+    fired: &mut Loop,
+    slot: Slot,
+    room: &Room,
+    now: Timestamp,
+) -> Result<()> {
+    let mut fire = match slot {
+        Slot::Due(time) => {
+            Fire { slot: Some(time), ..admit(db, fired, &Request::served(Source::Schedule, room), now).await? }
+        }
+        Slot::Missed(first, count) => {
+            let admission = Admission::new(
+                Verdict::Missed,
+                FireReason::TooLate,
+                "its catch-up window passed, or a later slot came",
+            );
+            Fire { slot: Some(first), count, ..new_fire(fired, Source::Schedule, admission, None, now) }
+        }
+    };
+    if fire.run_id.is_none() {
+        let query = sqlx::query("SELECT record FROM fires WHERE loop_id = $1 ORDER BY id DESC LIMIT 1");
+        let last =
+            query.bind(fired.id.to_string()).fetch_optional(&mut *db).await?.map(|row| row.json::<Fire>("record"));
+        if let Some(last) =
+            last.transpose()?.filter(|last| last.source == fire.source && last.admission == fire.admission)
+        {
+            fire = Fire { count: last.count + fire.count, ..last };
+        }
+    }
+    record(db, &fire, &Call::default()).await
+}
+
+/// Decides, and makes the run if there is to be one. The caller records the fire.
+async fn admit(db: &mut AnyConnection, fired: &mut Loop, request: &Request<'_>, now: Timestamp) -> Result<Fire> {
+    let definition = match roles::resolve(db, fired.project, &fired.definition).await? {
+        Ok(definition) => definition,
+        Err(problems) => {
+            let refusal = Admission::new(Verdict::Refused, FireReason::InvalidRole, problems[0].to_string());
+            return Ok(new_fire(fired, request.source, refusal, None, now));
+        }
+    };
+    let periods = Periods::new(fired.id, request.run, tallies::day(&definition, now));
+    let ([_, day, total], [_, day_cap, total_cap]) = (periods.read(db).await?, definition.limits.caps);
+    let (load, waiting) = (queue::load(db).await?, queue::newest_waiting(db, fired.id).await?);
+    let standing = Standing {
+        state: &fired.state,
+        created_at: fired.created_at,
+        day_runs: day.runs,
+        total_runs: total.runs,
+        day: day.against(day_cap),
+        total: total.against(total_cap),
+        is_running: queue::unfinished(db, fired.id).await?.running > 0,
+        waiting,
+        has_capacity: load.running < request.room.capacity,
+        queue_is_full: load.queued >= request.room.queue,
+        disk_is_low: request.room.disk_is_low,
+    };
+    let admission = admission::admit(&definition, request.source, &standing, now);
+    let run = if admission.makes_a_run() {
+        insert_run(db, fired, &definition, request, admission.verdict, now).await?;
+        periods.add(db, Change { runs: 1, ..Change::default() }).await?;
+        Some(request.run)
+    } else {
+        waiting.filter(|_| admission.verdict == Verdict::Joined).map(|waiting| waiting.run)
+    };
+    if admission.reason == FireReason::TotalBudget {
+        fired.complete(admission.detail.clone().unwrap_or_default());
+    }
+    Ok(new_fire(fired, request.source, admission, run, now))
+}
+
+async fn insert_run(
+    db: &mut AnyConnection,
+    of: &mut Loop,
+    definition: &Definition,
+    request: &Request<'_>,
+    verdict: Verdict,
+    now: Timestamp,
+) -> Result<()> {
+    let mode = admission::mode(definition, request.source);
+    if mode == Mode::Replace {
+        let why = "a later fire replaced the run";
+        queue::cancel_queued(db, of, None, why, now).await?;
+        queue::halt_running(db, of.id, None, &Reason::Cancelled.because(why)).await?;
+    }
+    let status = if verdict == Verdict::Started { RunStatus::Running } else { RunStatus::Queued };
     sqlx::query(
-        "INSERT INTO fires (id, loop_id, verdict, reason, detail, run_id, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+    )
+    .bind(request.run.to_string())
+    .bind(of.id.to_string())
+    .bind(number(of.project))
+    .bind(serde_json::to_string(definition)?)
+    .bind(request.base.map(serde_json::to_string).transpose()?)
+    .bind(status.to_string())
+    .bind(serde_json::to_string(&Progress::default())?)
+    .bind(mode.to_string())
+    // With no debounce it is ready whatever the clock does next.
+    .bind(if definition.concurrency.debounce.is_zero() {
+        0
+    } else {
+        now.checked_add(definition.concurrency.debounce)?.as_millisecond()
+    })
+    .bind(now.as_millisecond())
+    .execute(&mut *db)
+    .await?;
+    if status == RunStatus::Running { queue::take_turn(db, of.id).await } else { Ok(()) }
+}
+
+fn new_fire(of: &Loop, source: Source, admission: Admission, run_id: Option<RunId>, now: Timestamp) -> Fire {
+    Fire {
+        id: Uuid::now_v7().into(),
+        loop_id: of.id,
+        admission,
+        run_id,
+        source,
+        fired_by: None,
+        slot: None,
+        count: 1,
+        created_at: now,
+    }
+}
+
+async fn record(db: &mut AnyConnection, fire: &Fire, call: &Call) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO fires (id, loop_id, run_id, idempotency_key, payload, record) VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (id) DO UPDATE SET record = $6",
     )
     .bind(fire.id.to_string())
     .bind(fire.loop_id.to_string())
-    .bind(fire.admission.verdict.to_string())
-    .bind(fire.admission.reason.to_string())
-    .bind(fire.admission.detail.clone())
     .bind(fire.run_id.map(|run| run.to_string()))
-    .bind(now.as_millisecond())
+    .bind(call.idempotency_key.clone())
+    .bind(call.payload.clone())
+    .bind(serde_json::to_string(fire)?)
     .execute(db)
     .await?;
     Ok(())
-}
-
-fn read_fire(row: &AnyRow) -> Result<Fire> {
-    let (verdict, reason) = (row.parsed("verdict")?, row.parsed("reason")?);
-    Ok(Fire {
-        id: row.parsed("id")?,
-        loop_id: row.parsed("loop_id")?,
-        admission: Admission { verdict, reason, detail: row.optional("detail", AnyRow::parsed)? },
-        run_id: row.optional("run_id", AnyRow::parsed)?,
-    })
 }

@@ -15,6 +15,7 @@ use uuid::Uuid;
 use crate::{
     Store, StoredRun,
     columns::{Columns, integer},
+    loops,
     tallies::{self, Change, Periods},
 };
 
@@ -25,8 +26,10 @@ impl Store {
         let periods = Periods::new(run.loop_id, run.id, day.clone());
         let mut tx = self.write().await?;
         let tallies = periods.read(&mut tx).await?;
-        let accounts: Vec<_> =
-            tallies.iter().zip(run.definition.limits.caps).map(|(used, cap)| used.against(cap)).collect();
+        // The loop's own limits can be changed while a run goes on, and the run's cannot.
+        let [_, day_cap, total_cap] = loops::load(&mut tx, run.loop_id).await?.definition.limits.caps;
+        let caps = [run.definition.limits.caps[0], day_cap, total_cap];
+        let accounts: Vec<_> = tallies.iter().zip(caps).map(|(used, cap)| used.against(cap)).collect();
         let output = match budget::decide(ask, &accounts) {
             Decision::Grant(output) => output,
             Decision::Tighten => return Ok(Decision::Tighten),

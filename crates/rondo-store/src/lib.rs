@@ -3,12 +3,28 @@
 //! Each method that writes is one transaction, and writers take turns, so a rule that is decided inside one sees the
 //! effects of all earlier ones. The crate is internal and offers no Rust API.
 
+mod audit;
 mod blobs;
 mod columns;
 mod database;
 mod fires;
 mod ledger;
+mod lifecycle;
+mod loops;
+mod page;
+mod queue;
+mod roles;
 mod runs;
 mod tallies;
+mod tenancy;
 
-pub use self::{blobs::Blobs, database::Store, fires::Fire, runs::StoredRun};
+pub use self::{
+    audit::AuditEntry,
+    blobs::Blobs,
+    database::Store,
+    fires::{Call, Room},
+    loops::Edit,
+    page::{Listing, Page},
+    runs::StoredRun,
+    tenancy::{ApiKey, Secret, User},
+};

@@ -3,17 +3,18 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rondo_core::{
+    access::{Caller, Denied, KeyScope},
     definition::Definition,
-    ids::{LoopId, RunId},
+    ids::{LoopId, ProjectId, RunId},
     progress::Progress,
     run::{Artifact, Base, Run, RunStatus},
 };
 use sqlx::any::AnyRow;
 
 use crate::{
-    Store,
-    columns::{Columns, integer},
-    ledger,
+    Listing, Page, Store,
+    columns::{Columns, integer, number},
+    ledger, lifecycle, loops,
 };
 
 /// A run with all that the engine needs to go on with it.
@@ -21,6 +22,7 @@ use crate::{
 pub struct StoredRun {
     pub id: RunId,
     pub loop_id: LoopId,
+    pub project: ProjectId,
     pub loop_created_at: Timestamp,
     /// Frozen when the run was admitted.
     pub definition: Definition,
@@ -40,10 +42,11 @@ impl Store {
         .bind(id.to_string())
         .fetch_optional(&self.reader)
         .await?
-        .with_context(|| format!("there is no run {id}"))?;
+        .ok_or(Denied::NotFound("run"))?;
         Ok(StoredRun {
             id,
             loop_id: row.parsed("loop_id")?,
+            project: row.project()?,
             loop_created_at: row.time("loop_created_at")?,
             definition: row.json("definition")?,
             base: row.optional("base", AnyRow::json)?,
@@ -75,6 +78,7 @@ impl Store {
             base_commit: base.map(|base| base.commit),
             changes: progress.work.changes,
             checks: progress.checks,
+            review: progress.review,
             artifacts: self.artifacts(id).await?,
             refused_hosts: progress.refused_hosts,
             notes: [progress.notes, progress.work.notes].concat(),
@@ -83,10 +87,69 @@ impl Store {
         })
     }
 
+    /// The runs that the caller may see, of one loop or of all. With `only_finished`, none that may still change.
+    pub async fn runs(
+        &self,
+        caller: &Caller,
+        of: Option<LoopId>,
+        only_finished: bool,
+        page: &Page,
+    ) -> Result<Listing<Run>> {
+        caller.needs(KeyScope::Read)?;
+        let query = match of {
+            Some(id) => sqlx::query(
+                "SELECT id FROM runs WHERE loop_id = $1 AND status LIKE $2 AND id < $3 ORDER BY id DESC LIMIT $4",
+            )
+            .bind(self.find_loop(caller, id).await?.id.to_string()),
+            None => sqlx::query(
+                "SELECT runs.id FROM runs JOIN loops ON loops.id = runs.loop_id
+                 WHERE runs.project_id = $1 AND COALESCE(private_to, $2) = $2 AND runs.status LIKE $3 AND runs.id < $4
+                 ORDER BY runs.id DESC LIMIT $5",
+            )
+            .bind(number(caller.project))
+            .bind(caller.actor.to_string()),
+        };
+        let query = query.bind(if only_finished { "finished" } else { "%" });
+        let Listing { items: ids, has_more } = page.fetch(query, &self.reader, |row| row.parsed("id")).await?;
+        let mut items = Vec::new();
+        for id in ids {
+            items.push(self.run(id).await?);
+        }
+        Ok(Listing { items, has_more })
+    }
+
+    pub async fn find_run(&self, caller: &Caller, id: RunId) -> Result<Run> {
+        caller.needs(KeyScope::Read)?;
+        let run = self.run(id).await?;
+        self.find_loop(caller, run.loop_id).await.map_err(|error| match error.is::<Denied>() {
+            true => Denied::NotFound("run").into(),
+            false => error,
+        })?;
+        Ok(run)
+    }
+
+    /// The runs of `rondo run` that have not finished.
     pub async fn unfinished_runs(&self) -> Result<Vec<RunId>> {
-        let rows =
-            sqlx::query("SELECT id FROM runs WHERE status <> 'finished' ORDER BY id").fetch_all(&self.reader).await?;
+        let query = sqlx::query("SELECT id FROM runs WHERE status = 'running' AND project_id = $1 ORDER BY id");
+        let rows = query.bind(number(ProjectId::FOREGROUND)).fetch_all(&self.reader).await?;
         rows.iter().map(|row| row.parsed("id")).collect()
+    }
+
+    /// How many summaries, patches and files a loop's runs have made.
+    pub async fn count_work(&self, of: LoopId) -> Result<u64> {
+        let query = sqlx::query(
+            "SELECT COUNT(*) AS made FROM artifacts JOIN runs ON runs.id = run_id
+             WHERE loop_id = $1 AND kind IN ('summary', 'patch', 'file')",
+        );
+        query.bind(of.to_string()).fetch_one(&self.reader).await?.count("made")
+    }
+
+    /// Fixes the commit of a served run, which is looked up when the run starts.
+    pub async fn set_base(&self, id: RunId, base: &Base) -> Result<()> {
+        let mut tx = self.write().await?;
+        let update = sqlx::query("UPDATE runs SET base = $2 WHERE id = $1 AND base IS NULL");
+        update.bind(id.to_string()).bind(serde_json::to_string(base)?).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
     }
 
     /// Does nothing to a finished run.
@@ -106,17 +169,15 @@ impl Store {
         let mut tx = self.write().await?;
         let updated = sqlx::query(
             "UPDATE runs SET status = 'finished', outcome = $2, progress = $3, finished_at = $4
-             WHERE id = $1 AND status <> 'finished'",
+             WHERE id = $1 AND status <> 'finished' RETURNING loop_id",
         )
         .bind(id.to_string())
         .bind(ending.reason.outcome().to_string())
         .bind(serde_json::to_string(progress)?)
         .bind(now.as_millisecond())
-        .execute(&mut *tx)
+        .fetch_optional(&mut *tx)
         .await?;
-        if updated.rows_affected() == 0 {
-            return Ok(());
-        }
+        let Some(updated) = updated else { return Ok(()) };
         for (artifact, position) in artifacts.iter().zip(0_i64..) {
             sqlx::query(
                 "INSERT INTO artifacts (run_id, position, name, kind, bytes, made_by) VALUES ($1, $2, $3, $4, $5, $6)",
@@ -131,6 +192,11 @@ impl Store {
             .await?;
         }
         ledger::keep_open_calls(&mut tx, id).await?;
+        let mut of = loops::load(&mut tx, updated.parsed("loop_id")?).await?;
+        if of.project != ProjectId::FOREGROUND {
+            of.after_run(ending.reason);
+            lifecycle::settle(&mut tx, &mut of, now).await?;
+        }
         Ok(tx.commit().await?)
     }
 

@@ -38,6 +38,11 @@ pub(crate) fn day(definition: &Definition, now: Timestamp) -> String {
     now.to_zoned_datetime(definition.zone()).date().to_string()
 }
 
+pub(crate) async fn total_runs(db: &mut AnyConnection, of: LoopId) -> Result<u64> {
+    let query = sqlx::query("SELECT runs FROM tallies WHERE loop_id = $1 AND period = 'total'").bind(of.to_string());
+    query.fetch_optional(db).await?.map_or(Ok(0), |row| row.count("runs"))
+}
+
 impl Periods {
     pub(crate) fn new(loop_id: LoopId, run: RunId, day: String) -> Self {
         Self { loop_id, names: [run.to_string(), day, "total".to_owned()] }

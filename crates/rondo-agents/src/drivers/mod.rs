@@ -81,6 +81,10 @@ impl Reader {
         self.state.events.drain(..)
     }
 
+    pub fn conversation(&self) -> Option<&str> {
+        self.state.turn.conversation.as_deref()
+    }
+
     pub fn finish(mut self, exit_code: i32) -> (Vec<Event>, Turn) {
         let rest = self.json.finish();
         self.read_json(&rest);

@@ -10,7 +10,7 @@ use console::style;
 use jiff::{Timestamp, tz::TimeZone};
 use rondo_core::{
     budget::WorstCase,
-    definition::Definition,
+    definition::{Definition, Place},
     prices::Prices,
     text::{counted, one_line},
     units::{self, show_count, show_duration},
@@ -48,7 +48,7 @@ pub(crate) fn run(args: &Args, data: Option<&Path>) -> Result<ExitCode> {
         }
     })?;
     let definition = &file.definition;
-    for problem in file.locate(definition.unavailable()) {
+    for problem in file.locate(definition.unavailable(Place::Anywhere)) {
         show::problem("warning:", Some(&args.file), &problem);
     }
 

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use rondo_core::{
     admission::Admission,
-    definition::{Definition, Delivery},
+    definition::{Definition, Delivery, Place},
     problem::Problem,
     run::{Base, Run},
 };
@@ -45,7 +45,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
     let file = loop_source::load(&args.file, &read_prices(data)?)?;
-    Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable()))?;
+    Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable(Place::Foreground)))?;
     let upstreams = Upstreams::new(|name| env::var(name).ok());
     // In this order, because a delegated cgroup can only be taken over before any child process is in it.
     let (engine, base) = tokio::join!(biased; Engine::open(data, upstreams, Clock::system()), base_of(&args.file));

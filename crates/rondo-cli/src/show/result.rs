@@ -24,6 +24,10 @@ pub(crate) fn result(run: &Run, folder: &Path, repo: Option<&Path>) {
     if let Some(check) = run.checks.iter().find(|check| !check.passed && !check.output.is_empty()) {
         out(format_args!("\nThe failing check printed:\n{}", style(last_lines(&check.output, CHECK_LINES)).dim()));
     }
+    if let Some(review) = &run.review {
+        let verdict = review.verdict.map(|verdict| format!(" ({verdict})")).unwrap_or_default();
+        out(format_args!("\nReview by {}{verdict}:\n{}", review.reviewer, last_lines(&review.summary, SUMMARY_LINES)));
+    }
     out(format_args!("\n{}\n  {}", headline(run), figures(run)));
     diffstat(&run.changes);
 

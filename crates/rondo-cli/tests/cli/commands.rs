@@ -71,9 +71,7 @@ fn bad_input_is_refused_before_anything_is_installed_or_recorded() {
     project.rondo(&["run", "/dev/zero"]).refused(&["over 1 MiB"]);
     project.run(json!({"agent": "claud"})).refused(&["task.md:2: agent", "did you mean `claude`?"]);
     project.run(json!({"agent": "codex"})).refused(&["OPENAI_API_KEY holds no key", "export OPENAI_API_KEY"]);
-    project
-        .run(json!({"command": "true", "reviewer": {"agent": "codex"}}))
-        .refused(&["task.md:3: reviewer", "cannot run"]);
+    project.run(json!({"command": "true", "skills": ["review"]})).refused(&["task.md:3: skills", "cannot run"]);
 
     project.write_loop(json!({"command": "true"}));
     project.rondo(&["run", ".rondo/task.md", "--out", "status.txt"]).refused(&["cannot write to status.txt"]);

@@ -71,7 +71,7 @@ fn only_plain_files_become_artifacts_and_none_passes_for_rondos_own() {
     let mut names: Vec<_> = fs::read_dir(&ran.out).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
     assert_eq!(names, ["agent-changes.patch", "report.md", "run.json", "transcript.log"]);
-    assert!(!ran.stdout.contains("SECRET") && ran.run["notes"].as_array().unwrap().len() == 7, "{}", ran.stdout);
+    assert!(!ran.stdout.contains("SECRET") && ran.run["notes"].as_array().unwrap().len() == 6, "{}", ran.stdout);
 }
 
 #[test]

@@ -10,5 +10,7 @@ mod models;
 mod network;
 mod outcomes;
 mod projects;
+mod reviews;
+mod server;
 mod stopping;
 mod support;

@@ -32,6 +32,7 @@ pub struct Worker {
     pub command: Option<String>,
     pub model: Option<String>,
     pub effort: Option<Effort>,
+    pub role: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +57,7 @@ impl Worker {
             command: table.text("command"),
             model: table.parse("model", model_name),
             effort: table.word("effort"),
+            role: table.parse("role", role_name),
         }
     }
 
@@ -158,6 +160,16 @@ impl fmt::Display for Agent {
         }
         self.version.iter().try_for_each(|version| write!(f, "@{version}"))
     }
+}
+
+pub fn role_name(text: &str) -> Result<String, Problem> {
+    if !is_word(text, "._-") || !text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return Err(Problem::new(
+            format!("`{text}` cannot name a role"),
+            "start with a letter, and use digits and . _ -",
+        ));
+    }
+    Ok(text.to_owned())
 }
 
 fn model_name(text: &str) -> Result<String, Problem> {

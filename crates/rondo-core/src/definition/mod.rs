@@ -6,11 +6,12 @@ mod limits;
 mod network;
 mod reader;
 mod reserved;
+mod roles;
 #[cfg(test)]
 mod tests;
 mod triggers;
 
-use std::cell::RefCell;
+use std::{cell::RefCell, time::Duration};
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
@@ -18,17 +19,20 @@ use serde_json::Value;
 
 use self::reader::{Field, Table};
 pub use self::{
-    agent::{Agent, Builtin, Effort, Provider, Source, Worker, is_word},
+    agent::{Agent, Builtin, Effort, Provider, Source, Worker, is_word, role_name},
     file::{LARGEST_FILE, LoopFile},
     limits::{Limits, RunLimits},
     network::{HostRule, Network},
-    reserved::Delivery,
+    reserved::{Delivery, Place},
+    roles::{Reviewer, check_role},
     triggers::{Trigger, TriggerKind},
 };
 use crate::{
     paths::{self, Globs},
     problem::Problem,
-    units::{KIB, show_size},
+    run::Outcome,
+    units::{self, KIB, show_size},
+    words,
 };
 
 const LONGEST_INSTRUCTIONS: u64 = 512 * KIB;
@@ -48,7 +52,11 @@ pub struct Definition {
     pub name: String,
     pub instructions: String,
     pub worker: Worker,
+    pub reviewer: Option<Reviewer>,
+    pub repos: Vec<String>,
     pub triggers: Vec<Trigger>,
+    pub concurrency: Concurrency,
+    pub until: Vec<Outcome>,
     pub setup: Vec<String>,
     pub only_if: Vec<String>,
     pub checks: Vec<String>,
@@ -56,6 +64,17 @@ pub struct Definition {
     pub limits: Limits,
     pub network: Network,
     pub deliver: Delivery,
+}
+
+words! {
+    /// What a fire does when the loop is busy.
+    pub enum Mode { Queue, Join, Skip, SkipIfWaiting, Replace, Allow }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Concurrency {
+    pub mode: Option<Mode>,
+    pub debounce: Duration,
 }
 
 impl Definition {
@@ -74,13 +93,20 @@ impl Definition {
         root.text("description");
         root.list("tags", Field::text);
         reserved::check_shapes(root);
-        let worker = Worker::read(root);
+        let (worker, concurrency) = (Worker::read(root), root.table("concurrency", &["keys", "debounce", "mode"]));
         Self {
             keys: Value::Null,
             name: root.require("name").and_then(|name| name.parse(loop_name)).unwrap_or_default(),
             instructions: read_instructions(root, &worker),
             worker,
+            reviewer: Reviewer::read(root),
+            repos: read_repos(root),
             triggers: root.list("triggers", Trigger::read),
+            concurrency: Concurrency {
+                mode: concurrency.word("mode"),
+                debounce: concurrency.parse("debounce", units::duration).unwrap_or_default(),
+            },
+            until: root.list("until", Field::word),
             setup: root.list("setup", Field::text),
             only_if: root.list("only_if", Field::text),
             checks: root.list("checks", Field::text),
@@ -94,9 +120,8 @@ impl Definition {
         }
     }
 
-    /// The keys that this version would have to ignore in order to run the loop.
-    pub fn unavailable(&self) -> Vec<Problem> {
-        reserved::unavailable(&self.keys)
+    pub fn keys(&self) -> &Value {
+        &self.keys
     }
 
     /// The zone in which the loop's days begin and its dates are told: the first that a trigger names, else UTC.
@@ -121,6 +146,17 @@ fn loop_name(name: &str) -> Result<String, Problem> {
         return Err(Problem::new(format!("`{name}` cannot name a loop"), remedy));
     }
     Ok(name.to_owned())
+}
+
+fn read_repos(root: &Table<'_>) -> Vec<String> {
+    let repos = root.list("repos", |repo| match repo.value {
+        Value::Object(_) => repo.table(&["repo", "base", "workdir"]).require("repo")?.text(),
+        _ => repo.text(),
+    });
+    if repos.len() > 5 {
+        root.reject("repos", format!("it names {} repositories", repos.len()), "give at most 5");
+    }
+    repos
 }
 
 fn read_instructions(root: &Table<'_>, worker: &Worker) -> String {

@@ -1,39 +1,38 @@
 //! Keys of the loop format that this version checks for shape but does not act on.
 //!
-//! A key that is accepted takes effect or is refused with a reason, so a run is refused when one of these would have
-//! changed it. The rest only concern how a served loop starts and reports, which a foreground run leaves out anyway.
+//! A key that is accepted takes effect or is refused with a reason, so a loop is refused where one of these would have
+//! changed what it does.
 
 use serde_json::Value;
 
 use super::{
-    agent::Worker,
+    Definition,
     limits::at_least_one,
     reader::{Field, Table},
     triggers::read_inputs,
 };
-use crate::{definition::Provider, problem::Problem, run::Outcome, units, words};
+use crate::{definition::Provider, problem::Problem, units, words};
 
-const CHANGING_A_RUN: [&str; 12] = [
-    "protocol",
-    "role",
-    "reviewer",
-    "repos",
-    "inputs",
-    "carry",
-    "metric",
-    "environment",
-    "secrets",
-    "skills",
-    "connectors",
-    "context",
+/// As JSON pointers.
+#[rustfmt::skip]
+const EVERYWHERE: [&str; 10] = [
+    "/protocol", "/reviewer/protocol", "/inputs", "/carry", "/metric", "/environment", "/secrets", "/skills",
+    "/connectors", "/context",
 ];
+const IN_THE_FOREGROUND: [&str; 3] = ["/role", "/reviewer/role", "/repos"];
+/// A foreground run has no use for these, and so ignores nothing by leaving them out.
+const WHEN_SERVED: [&str; 5] = ["/notify", "/concurrency/keys", "/repos/1", "/repos/0/repo", "/repos/repo"];
 
-words! {
-    enum Protocol { Acp }
+/// Where a loop is to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Anywhere,
+    Foreground,
+    Server,
 }
 
 words! {
-    enum Mode { Queue, Join, Skip, SkipIfWaiting, Replace, Allow }
+    enum Protocol { Acp }
 }
 
 words! {
@@ -44,45 +43,49 @@ words! {
     pub enum Delivery { Patch, Branch, PullRequest }
 }
 
-pub(super) fn unavailable(keys: &Value) -> Vec<Problem> {
-    let is_set = |key: &&str| match &keys[key] {
-        Value::Null | Value::Bool(false) => false,
-        Value::Array(items) => !items.is_empty(),
-        _ => true,
-    };
-    let problem = |key| Problem::new("this version of Rondo cannot run a loop with this key", "remove it").at_key(key);
-    CHANGING_A_RUN.into_iter().filter(is_set).map(problem).collect()
+impl Definition {
+    /// The keys that this version would have to ignore in order to run the loop there.
+    pub fn unavailable(&self, place: Place) -> Vec<Problem> {
+        let mut pointers = EVERYWHERE.map(str::to_owned).to_vec();
+        match place {
+            Place::Anywhere => {}
+            Place::Foreground => pointers.extend(IN_THE_FOREGROUND.map(str::to_owned)),
+            Place::Server => {
+                pointers.extend(WHEN_SERVED.map(str::to_owned));
+                pointers.extend(
+                    (self.deliver != Delivery::Patch || self.keys["deliver"].is_object())
+                        .then(|| "/deliver".to_owned()),
+                );
+                let triggers =
+                    (0..self.triggers.len()).map(|index| format!("/triggers/{index}")).chain(["/triggers".to_owned()]);
+                pointers.extend(triggers.flat_map(|trigger| [format!("{trigger}/on"), format!("{trigger}/inputs")]));
+            }
+        }
+        let is_set = |pointer: &String| match self.keys.pointer(pointer) {
+            None | Some(Value::Null | Value::Bool(false)) => false,
+            Some(value) => value.as_array().is_none_or(|items| !items.is_empty()),
+        };
+        let problem = |pointer: String| {
+            let step =
+                |part: &str| if part.parse::<usize>().is_ok() { format!("[{part}]") } else { format!(".{part}") };
+            let key: String = pointer.split('/').skip(1).map(step).collect();
+            Problem::new("this version of Rondo cannot run a loop with this key here", "remove it").at_key(&key[1..])
+        };
+        pointers.into_iter().filter(is_set).map(problem).collect()
+    }
 }
 
 pub(super) fn check_shapes(root: &Table<'_>) {
     root.word::<Protocol>("protocol");
     root.flag("carry");
-    root.list("until", Field::word::<Outcome>);
     read_inputs(root);
-    for key in ["role", "environment", "context"] {
+    for key in ["environment", "context"] {
         root.text(key);
     }
     for key in ["skills", "connectors"] {
         root.list(key, Field::text);
     }
     root.list("secrets", |field| field.parse(secret_name));
-
-    if let Some(reviewer) = root.get("reviewer") {
-        let reviewer = reviewer.table(&["agent", "command", "protocol", "model", "effort", "role", "required"]);
-        Worker::read(&reviewer);
-        reviewer.flag("required");
-    }
-    let repos = root.list("repos", |repo| match repo.value {
-        Value::Object(_) => repo.table(&["repo", "base", "workdir"]).require("repo")?.text(),
-        _ => repo.text(),
-    });
-    if repos.len() > 5 {
-        root.reject("repos", format!("it names {} repositories", repos.len()), "give at most 5");
-    }
-
-    let concurrency = root.table("concurrency", &["keys", "debounce", "mode"]);
-    concurrency.parse("debounce", units::duration);
-    concurrency.word::<Mode>("mode");
 
     let metric = root.table("metric", &["command", "better", "target"]);
     metric.require("command").and_then(|command| command.text());

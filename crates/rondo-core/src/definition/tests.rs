@@ -47,7 +47,7 @@ fn a_file_gives_its_keys_and_the_defaults_for_the_rest() {
         WorstCase::of(&definition.limits),
         WorstCase { day_usd: Usd::dollars(10), month_usd: Usd::dollars(310) }
     );
-    assert_eq!(definition.unavailable(), []);
+    assert_eq!(definition.unavailable(Place::Foreground), []);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn an_agent_is_a_built_in_or_a_plain_package_name() {
 fn a_key_that_would_be_ignored_is_named() {
     let definition = parse("---\ncommand: a\nskills: [review]\ncarry: false\n---\n");
     assert_eq!(
-        definition.unavailable().iter().map(|problem| problem.key.as_deref()).collect::<Vec<_>>(),
+        definition.unavailable(Place::Foreground).iter().map(|problem| problem.key.as_deref()).collect::<Vec<_>>(),
         [Some("skills")]
     );
 }

@@ -13,11 +13,7 @@ use crate::workspace::{OUT, Space};
 impl Steps<'_> {
     pub(crate) async fn check(&self, progress: &Progress) -> Result<Report, Halt> {
         let (definition, workspace) = (&self.run.definition, &self.workspace);
-        remove_tree(&workspace.space(Space::Check)).await?;
-        workspace.make(Space::Check, &self.engine.sandboxes)?;
-        let clean = Some(workspace.space(Space::Clean)).filter(|clean| clean.exists());
-        let build = workspace.for_script("prepare_check", Space::Check);
-        self.build(clean.into_iter().fold(build, |spec, clean| spec.read_only(clean, "/rondo/from"))).await?;
+        self.build_check_space().await?;
 
         // Otherwise a patch that changes dependencies would be checked against the old ones.
         if progress.work.touches_manifests && !definition.setup.is_empty() {
@@ -28,6 +24,15 @@ impl Steps<'_> {
             self.build(workspace.for_script("restore_patch", Space::Check)).await?;
         }
         Ok(Report::Checked(self.until_failure("Check", &definition.checks).await?))
+    }
+
+    pub(super) async fn build_check_space(&self) -> Result<(), Halt> {
+        let workspace = &self.workspace;
+        remove_tree(&workspace.space(Space::Check)).await?;
+        workspace.make(Space::Check, &self.engine.sandboxes)?;
+        let clean = Some(workspace.space(Space::Clean)).filter(|clean| clean.exists());
+        let build = workspace.for_script("prepare_check", Space::Check);
+        self.build(clean.into_iter().fold(build, |spec, clean| spec.read_only(clean, "/rondo/from"))).await
     }
 
     async fn until_failure(&self, purpose: &str, lines: &[String]) -> Result<Vec<CheckResult>, Halt> {

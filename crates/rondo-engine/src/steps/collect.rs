@@ -87,7 +87,8 @@ fn describe(vault: &Path, out: &Path, protect: &[String]) -> io::Result<Work> {
     let mut work = Work {
         fingerprint: fs::read_to_string(vault.join("result")).unwrap_or_default() + &outputs.fingerprint(),
         files_made: outputs.files.len() as u64,
-        claim: outputs.claim,
+        claim: outputs.status.and_then(Result::ok),
+        claim_is_unclear: outputs.status == Some(Err(())),
         summary: outputs.summary,
         notes: outputs.notes,
         ..Work::default()

@@ -4,7 +4,7 @@ use std::{fs::File, io::Read, path::PathBuf};
 
 use anyhow::{Context, Result};
 use rondo_core::{
-    progress::Progress,
+    progress::{Claim, Progress},
     run::{self, Artifact, ArtifactKind},
 };
 
@@ -17,7 +17,8 @@ impl Steps<'_> {
         self.journal.close(&format!("\n== {} ({}): {}\n", ending.reason.outcome(), ending.reason, ending.detail))?;
 
         let (id, blobs, workspace) = (self.run.id, self.engine.blobs.clone(), &self.workspace);
-        let made_by = progress.prepared.as_ref().map_or("rondo".to_owned(), |prepared| prepared.agent.clone());
+        let agent = progress.prepared.as_ref().map_or("rondo".to_owned(), |prepared| prepared.agent.clone());
+        let (made_by, review) = (self.run.definition.worker.role.clone().unwrap_or(agent), progress.review.clone());
         let summary = Some(format!("{}\n", progress.summary)).filter(|_| !progress.summary.is_empty());
         let patch = Some(workspace.vault().join("patch")).filter(|_| progress.work.changes.files_changed > 0);
         let (transcript, out) = (workspace.transcript(), Some(workspace.out()).filter(|_| progress.attempts > 0));
@@ -32,9 +33,14 @@ impl Steps<'_> {
                 })
             };
             let put_file = |name: &str, kind, path: PathBuf| put(name, kind, &mut File::open(path)?);
-            let files = out.map(|out| Outputs::read(&out).files).unwrap_or_default();
+            let files = out.map(|out| Outputs::<Claim>::read(&out).files).unwrap_or_default();
             (summary.map(|summary| put(run::SUMMARY, ArtifactKind::Summary, &mut summary.as_bytes())).into_iter())
                 .chain(patch.map(|patch| put_file(run::PATCH, ArtifactKind::Patch, patch)))
+                .chain(review.map(|review| {
+                    let stored =
+                        put(run::REVIEW, ArtifactKind::Review, &mut format!("{}\n", review.summary).as_bytes())?;
+                    Ok(Artifact { made_by: review.reviewer, ..stored })
+                }))
                 .chain([put_file(run::TRANSCRIPT, ArtifactKind::Transcript, transcript)])
                 .chain(files.into_iter().map(|(name, path)| put_file(&name, ArtifactKind::File, path)))
                 .collect::<Result<Vec<_>>>()

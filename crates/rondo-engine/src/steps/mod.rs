@@ -5,18 +5,21 @@ mod check;
 mod collect;
 mod finish;
 mod prepare;
+mod review;
 
 use std::sync::Arc;
 
+use rondo_agents::Installed;
 use rondo_core::{
     event::Event,
+    ids::ProjectId,
     problem::Problem,
     run::{Ending, Reason},
     text::{self, Tail},
     units::show_size,
 };
 use rondo_gateway::{Ledger, Pass};
-use rondo_sandbox::{Exit, Limit, Printed, Spec};
+use rondo_sandbox::{Exit, Limit, Printed, Spec, Survivor};
 use rondo_store::StoredRun;
 
 use crate::{
@@ -43,7 +46,13 @@ impl<E: Into<anyhow::Error>> From<E> for Halt {
     fn from(error: E) -> Self {
         let error = error.into();
         // A problem has a remedy, so it lies with the host and not with Rondo.
-        let reason = if error.is::<Problem>() { Reason::SetupFailed } else { Reason::InternalError };
+        let reason = if error.is::<Problem>() {
+            Reason::SetupFailed
+        } else if error.is::<Survivor>() {
+            Reason::StopUnconfirmed
+        } else {
+            Reason::InternalError
+        };
         Self(reason.because(text::one_line(&format!("{error:#}"), 1000)))
     }
 }
@@ -52,6 +61,10 @@ impl<E: Into<anyhow::Error>> From<E> for Halt {
 struct Ran {
     code: i32,
     output: String,
+}
+
+fn agent_name(installed: Option<&Installed>) -> String {
+    installed.map_or("command".to_owned(), |installed| installed.agent.to_string())
 }
 
 impl Steps<'_> {
@@ -63,6 +76,7 @@ impl Steps<'_> {
         let journal = self.journal.clone();
         Pass {
             network: self.run.definition.network.clone(),
+            is_operators: self.run.project == ProjectId::FOREGROUND,
             ledger,
             on_signal: Arc::new(move |signal| journal.hear(signal)),
         }

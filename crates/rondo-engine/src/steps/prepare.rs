@@ -9,7 +9,7 @@ use rondo_core::{
 };
 use rondo_sandbox::remove_tree;
 
-use super::{Halt, Ran, Steps};
+use super::{Halt, Ran, Steps, agent_name};
 use crate::workspace::Space;
 
 impl Steps<'_> {
@@ -45,8 +45,7 @@ impl Steps<'_> {
         if !definition.setup.is_empty() || !definition.only_if.is_empty() {
             self.remember_setup().await?;
         }
-        let agent = installed.map_or("command".to_owned(), |installed| installed.agent.to_string());
-        Ok(Report::Prepared(Prepared { agent, enforcement: sandboxes.enforcement() }))
+        Ok(Report::Prepared(Prepared { agent: agent_name(installed.as_ref()), enforcement: sandboxes.enforcement() }))
     }
 
     pub(super) async fn install(&self, agent: Option<&Agent>) -> Result<Option<Installed>, Halt> {
@@ -67,7 +66,7 @@ impl Steps<'_> {
     async fn remember_setup(&self) -> Result<(), Halt> {
         let workspace = &self.workspace;
         self.build(workspace.for_script("record_baseline", Space::Agent)).await?;
-        if !self.run.definition.checks.is_empty() {
+        if !self.run.definition.checks.is_empty() || self.run.definition.reviewer.is_some() {
             workspace.make(Space::Clean, &self.engine.sandboxes)?;
             let copy = workspace.for_script("copy_space", Space::Clean);
             self.build(copy.read_only(workspace.space(Space::Agent), "/rondo/from")).await?;

@@ -2,11 +2,12 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_methods)]
 
 mod postgres;
+mod served;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
 use rondo_core::{
-    admission::FireReason,
+    admission::{Fire, FireReason},
     budget::{Ask, Decision, Usage},
     definition::Definition,
     ids::CallId,
@@ -15,7 +16,7 @@ use rondo_core::{
     progress::Progress,
     run::{Artifact, ArtifactKind, Base, Outcome, Reason, RunStatus, Spend},
 };
-use rondo_store::{Fire, Store, StoredRun};
+use rondo_store::{Store, StoredRun};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -23,7 +24,9 @@ use uuid::Uuid;
 macro_rules! on_both {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
-            use super::*;
+            use rondo_store::Store;
+
+            use crate::postgres;
 
             #[tokio::test]
             async fn sqlite() {
@@ -43,6 +46,8 @@ macro_rules! on_both {
         }
     )*};
 }
+
+pub(crate) use on_both;
 
 on_both!(
     a_run_keeps_its_definition_and_finishes_once,
@@ -66,7 +71,7 @@ const PRICE: Price = Price {
 async fn fire(store: &Store, limits: &Value, now: Timestamp) -> Fire {
     let definition = Definition::from_json(json!({"name": "it's", "command": "true", "limits": limits})).unwrap();
     let base = Base { repo: "/repo".into(), commit: "abc".into() };
-    store.fire(&definition, Some(&base), Uuid::now_v7().into(), now).await.unwrap()
+    store.fire_in_foreground(&definition, Some(&base), Uuid::now_v7().into(), now).await.unwrap()
 }
 
 async fn start(store: &Store, limits: &Value) -> StoredRun {
@@ -112,9 +117,7 @@ async fn racing_fires_never_pass_the_days_runs(stores: [Store; 2]) {
     let fires = join_all((0..12).map(|n| fire(&stores[n % 2], &limits, NOON))).await;
     assert_eq!(fires.iter().filter(|fire| fire.run_id.is_some()).count(), 3);
 
-    let recorded = stores[0].fires(fires[0].loop_id, 100).await.unwrap();
-    assert!(recorded.len() == 12 && fires.iter().all(|fire| recorded.contains(fire)));
-    assert_eq!(recorded[0].admission.reason, FireReason::DayRuns);
+    assert_eq!(fires.iter().filter(|fire| fire.admission.reason == FireReason::DayRuns).count(), 9);
 
     let tomorrow = NOON + jiff::SignedDuration::from_hours(12);
     assert_eq!(fire(&stores[0], &limits, tomorrow).await.admission.reason, FireReason::Admitted);

@@ -1,0 +1,126 @@
+//! Making, firing and halting loops.
+
+use serde_json::json;
+
+use crate::support::{
+    FIXED, Project, Sleeper,
+    model::{Model, ask},
+    server::Server,
+    until,
+};
+
+#[test]
+fn a_fired_loop_works_on_an_allowed_repository_and_its_patch_can_be_fetched() {
+    let server = Server::new();
+    let command = "grep -q '\"ticket\":7' $RONDO_PROMPT && echo fixed > status.txt";
+    let made = server.create(json!({"command": command, "checks": [FIXED], "repos": [server.project.path("repo")]}));
+    let fire = server.ok(&format!("POST {made}/fires"), json!({"payload": {"ticket": 7}}));
+    let run = format!("/v1/runs/{}", fire["run_id"].as_str().unwrap());
+
+    assert_eq!(
+        (&fire["verdict"], &server.until_status(&run, "finished")["outcome"]),
+        (&json!("started"), &json!("verified"))
+    );
+    assert!(server.get(&format!("{run}/artifacts/changes.patch")).as_str().unwrap().contains("+fixed"));
+    assert_eq!(server.call(&server.key, &format!("GET {run}/artifacts/..%2F..%2Fadmin.key"), json!({})).0, 404);
+    let actions: Vec<_> =
+        server.get("/v1/audit")["entries"].as_array().unwrap().iter().map(|entry| entry["action"].clone()).collect();
+    assert_eq!(actions, ["loop.fire", "loop.create"]);
+}
+
+#[test]
+fn a_loop_with_no_repository_is_checked_on_what_it_made() {
+    let server = Server::new();
+    let run = server.fire(&server.create(json!({"command": "echo a > report.md", "checks": ["test -s report.md"]})));
+    assert_eq!(server.until_status(&run, "finished")["outcome"], "verified");
+}
+
+#[test]
+fn a_refusal_names_the_field_and_stores_nothing() {
+    let server = Server::new();
+    for (field, keys) in [
+        ("cheks", json!({"cheks": []})),
+        ("repos", json!({"repos": [server.project.path("repo/../home")]})),
+        ("role", json!({"role": "nobody"})),
+        ("triggers[0]", json!({"triggers": [{"at": "2001-01-01"}]})),
+        ("triggers[0].on", json!({"triggers": [{"on": "github:push"}]})),
+        ("deliver", json!({"deliver": "pull_request"})),
+        ("limits.run.usd", json!({"model": "unknown", "limits": {"run": {"usd": 1}}})),
+        ("visibility", json!({"visibility": "all"})),
+    ] {
+        let mut keys = keys;
+        (keys["name"], keys["command"]) = (json!("n"), json!("true"));
+        let (status, error) = server.call(&server.key, "POST /v1/loops", keys);
+        assert_eq!((status, &error["code"], &error["field"]), (422, &json!("invalid"), &json!(field)), "{error}");
+    }
+    let bodies = ["{".to_owned(), "[".repeat(1000), format!("\"{}\"", "x".repeat(2 << 20))];
+    assert_eq!(bodies.map(|body| server.send(&server.key, "POST /v1/loops", body).0), [400, 400, 413]);
+    assert_eq!(server.get("/v1/loops"), json!({"loops": [], "has_more": false}));
+}
+
+#[test]
+fn a_stop_answers_with_proof_and_only_a_person_resumes() {
+    let (model, sleeper) = (Model::using(10), Sleeper::new());
+    let server = Server::start(Project::new().model(&model), &[]);
+    let command = format!("{}; trap '' TERM; {}; wait", ask("m", 1, 9), sleeper.detach());
+    let made = server.create(json!({"command": command, "triggers": [{"every": "1s"}]}));
+    sleeper.wait_until_alive();
+    let queued = server.fire(&made);
+
+    let receipt = server.ok(&format!("POST {made}/stop"), json!({"reason": "enough"}));
+    assert!(!sleeper.is_alive() && receipt["last_model_call"].is_string());
+    let counts = ["confirmed", "processes_left", "tokens_revoked", "queued_runs_cancelled", "triggers_fenced"]
+        .map(|key| receipt[key].clone());
+    assert_eq!((json!(counts), &server.get(&queued)["outcome"]), (json!([true, 0, 1, 1, 1]), &json!("stopped")));
+
+    let rechecked = until("the second look", || {
+        Some(server.get(&made)["receipt"]["recheck"].take()).filter(|seen| !seen.is_null())
+    });
+    assert_eq!((&rechecked["runs_since"], &rechecked["model_calls_since"]), (&json!(0), &json!(0)));
+    let edited = server.ok(&format!("PATCH {made}"), json!({"command": "true"}));
+    assert_eq!(
+        (&edited["status"], &edited["status_reason"], &edited["revision"]),
+        (&json!("stopped"), &json!("enough"), &json!(2))
+    );
+    server.ok(&format!("POST {made}/resume"), json!({}));
+    assert_eq!(server.until_status(&server.fire(&made), "finished")["outcome"], "unverified");
+}
+
+#[test]
+fn one_run_can_be_cancelled_and_an_archived_loop_frees_its_name() {
+    let (server, sleeper) = (Server::new(), Sleeper::new());
+    let made = server.create(json!({"command": format!("{}; wait", sleeper.detach())}));
+    let (first, second) = (server.fire(&made), server.fire(&made));
+    sleeper.wait_until_alive();
+    server.ok(&format!("POST {first}/cancel"), json!({}));
+    assert_eq!(server.until_status(&first, "finished")["outcome"], "stopped");
+    server.until_status(&second, "running");
+
+    let same_name = || server.call(&server.key, "POST /v1/loops", json!({"name": "loop-0", "command": "true"})).0;
+    assert_eq!(same_name(), 409);
+    server.ok(&format!("POST {made}/archive"), json!({}));
+    assert_eq!((same_name(), server.call(&server.key, &format!("POST {made}/resume"), json!({})).0), (201, 409));
+    assert!(!sleeper.is_alive());
+}
+
+#[test]
+fn a_served_loop_cannot_open_a_private_address() {
+    let (server, private) = (Server::new(), Model::using(1));
+    let command = format!("curl -sf {0} || no_proxy= NO_PROXY= curl -sf {0} || echo refused", private.url);
+    let run =
+        server.fire(&server.create(json!({"command": command, "network": [format!("127.0.0.1:{}", private.port())]})));
+    assert_eq!((&server.until_status(&run, "finished")["summary"], private.calls().len()), (&json!("refused"), 0));
+}
+
+#[test]
+fn lists_are_paged_newest_first() {
+    let server = Server::new();
+    let made = [(); 3].map(|()| server.create(json!({"command": "true"})));
+    let first = server.get("/v1/loops?limit=2");
+    let rest = server.get(&format!("/v1/loops?limit=2&starting_after={}", first["loops"][1]["id"].as_str().unwrap()));
+    assert_eq!(
+        (&first["has_more"], &first["loops"][0]["name"], &rest["has_more"]),
+        (&json!(true), &json!("loop-2"), &json!(false))
+    );
+    assert_eq!(rest["loops"], json!([server.get(&made[0])]));
+}

@@ -1,0 +1,98 @@
+//! The server is killed, and its runs go on.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{FIXED, Project, Sleeper, script::scripted, server::Server, until};
+
+#[test]
+fn f9_a_run_that_is_killed_in_any_step_goes_on_and_leaves_no_process() {
+    let mut server = Server::new();
+    for step in ["setup", "command", "checks", "reviewer"] {
+        let sleeper = Sleeper::new();
+        // It hangs until the test lets it go on, which it does only after the restart.
+        let wait = format!("{}; until [ -e go ]; do sleep 0.01; done", sleeper.detach());
+        let line = |name: &str, line: &str| if name == step { format!("{line}; {wait}") } else { line.to_owned() };
+        let made = server.create(json!({
+            "repos": [server.project.path("repo")],
+            "setup": line("setup", "true"),
+            "command": line("command", "echo fixed > status.txt; echo pass >> passes"),
+            "checks": line("checks", FIXED),
+            "reviewer": {"command": line("reviewer", "echo Fine.")},
+        }));
+        let run = server.fire(&made);
+        sleeper.wait_until_alive();
+        server.process.kill();
+        until("the sandbox to die", || (!sleeper.is_alive()).then_some(()));
+        server.restart();
+
+        sleeper.wait_until_alive();
+        let space = if ["setup", "command"].contains(&step) { "agent" } else { "check" };
+        fs::write(server.project.path(&format!("data{}/{space}/work/go", run.trim_start_matches("/v1"))), "").unwrap();
+        let finished = server.until_status(&run, "finished");
+        assert_eq!(
+            (&finished["outcome"], &finished["attempts"], sleeper.is_alive()),
+            (&json!("verified"), &json!(1), false),
+            "{step}"
+        );
+        let patch = server.get(&format!("{run}/artifacts/changes.patch"));
+        assert_eq!(patch.as_str().unwrap().matches("+pass\n").count(), if step == "command" { 2 } else { 1 }, "{step}");
+    }
+}
+
+#[test]
+fn a_run_survives_kills_in_its_first_milliseconds() {
+    let mut server = Server::new();
+    let made = server
+        .create(json!({"repos": [server.project.path("repo")], "command": "echo fixed > status.txt", "checks": FIXED}));
+    for marker in ["lock", "agent", "vault/git", "prompt.md", "vault/staging", "check"] {
+        let run = server.fire(&made);
+        let (folder, stored) = (run.trim_start_matches("/v1"), run.replace("/v1/runs", "data/artifacts"));
+        while !server.project.path(&format!("data{folder}/{marker}")).exists() && !server.project.path(&stored).exists()
+        {
+        }
+        server.restart();
+        let finished = server.until_status(&run, "finished");
+        assert_eq!(finished["outcome"], "verified", "{marker}: {finished}");
+    }
+}
+
+#[test]
+fn an_interrupted_agent_goes_on_with_its_conversation() {
+    let (model, sleeper) = (scripted(100), Sleeper::new());
+    let mut server = Server::start(Project::new().model(&model).with_agent_cache(), &[]);
+    let instructions =
+        format!("[[sh:echo before-$((6*7))]] [[sh:test -e seen || {{ touch seen; {}; wait; }}]]", sleeper.detach());
+    let run = server.fire(&server.create(json!({"agent": "claude", "instructions": instructions})));
+    sleeper.wait_until_alive();
+    server.restart();
+
+    assert_eq!(server.until_status(&run, "finished")["spend"]["calls"], 5);
+    assert!(model.calls()[2].body.to_string().contains("before-42"));
+}
+
+#[test]
+fn sigterm_lets_live_runs_finish_and_keeps_the_queue() {
+    let mut server = Server::new();
+    let made = server.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.01; done"}));
+    let (live, queued) = (server.fire(&made), server.fire(&made));
+    until("the agent to start", || server.project.live_file("ready"));
+    server.terminate();
+    fs::write(server.project.live_run().unwrap().join("agent/work/go"), "").unwrap();
+    until("the server to exit", || (!server.project.path("data/server.url").exists()).then_some(()));
+
+    server.restart();
+    assert_eq!(server.get(&live)["outcome"], "unverified");
+    server.until_status(&queued, "running");
+}
+
+#[test]
+fn a_second_server_on_the_same_data_is_refused_and_a_foreground_run_is_not() {
+    let (server, sleeper) = (Server::new(), Sleeper::new());
+    server.fire(&server.create(json!({"command": format!("{}; wait", sleeper.detach())})));
+    sleeper.wait_until_alive();
+    server.project.rondo(&["serve", "--listen", "127.0.0.1:0"]).refused(&["another server is using"]);
+    server.project.run(json!({"name": "loop-0", "command": "true"})).ended("unverified", "no_checks");
+    assert!(sleeper.is_alive() && server.get("/v1/runs")["runs"].as_array().unwrap().len() == 1);
+}

@@ -1,0 +1,115 @@
+//! `rondo serve` on a free port of loopback.
+
+use std::fs;
+
+use reqwest::{Client, Method};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use super::{Project, Running, until};
+
+pub struct Server {
+    pub project: Project,
+    pub process: Running,
+    pub url: String,
+    pub key: String,
+    flags: Vec<String>,
+    client: Client,
+    runtime: Runtime,
+}
+
+impl Server {
+    pub fn new() -> Self {
+        Self::start(Project::new(), &[])
+    }
+
+    /// It may use the project's repository.
+    pub fn start(project: Project, flags: &[&str]) -> Self {
+        let flags: Vec<String> = ["serve", "--listen", "127.0.0.1:0", "--allow-repo", "."]
+            .iter()
+            .chain(flags)
+            .map(|flag| flag.to_string())
+            .collect();
+        let (process, url) = launch(&project, &flags);
+        let key = fs::read_to_string(project.path("data/admin.key")).unwrap().trim().to_owned();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let client = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap();
+        Self { project, process, url, key, flags, client, runtime }
+    }
+
+    /// Kills it unless it has exited, and starts it again.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        (self.process, self.url) = launch(&self.project, &self.flags);
+    }
+
+    pub fn terminate(&self) {
+        self.process.signal(Signal::TERM);
+        until("the server to drain", || self.process.stderr().contains("waiting for the live runs").then_some(()));
+    }
+
+    /// Takes a line such as `GET /v1/loops`. Gives the status, and the body as JSON or else as text.
+    pub fn send(&self, key: &str, line: &str, body: String) -> (u16, Value) {
+        let (method, path) = line.split_once(' ').unwrap();
+        let request = self
+            .client
+            .request(method.parse::<Method>().unwrap(), format!("{}{path}", self.url))
+            .bearer_auth(key)
+            .body(body);
+        self.runtime.block_on(async {
+            let response = request.send().await.unwrap();
+            let (status, text) = (response.status().as_u16(), response.text().await.unwrap());
+            (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+        })
+    }
+
+    pub fn call(&self, key: &str, line: &str, body: Value) -> (u16, Value) {
+        self.send(key, line, body.to_string())
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str, body: Value) -> Value {
+        let (status, reply) = self.call(&self.key, line, body);
+        assert!(status < 300, "{line} gave {status}: {reply}");
+        reply
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.ok(&format!("GET {path}"), json!({}))
+    }
+
+    /// Gives the loop's path.
+    pub fn create(&self, mut keys: Value) -> String {
+        keys["name"] = format!("loop-{}", self.get("/v1/loops?limit=100")["loops"].as_array().unwrap().len()).into();
+        format!("/v1/loops/{}", self.ok("POST /v1/loops", keys)["id"].as_str().unwrap())
+    }
+
+    /// Gives the run's path.
+    pub fn fire(&self, of: &str) -> String {
+        format!("/v1/runs/{}", self.ok(&format!("POST {of}/fires"), json!({}))["run_id"].as_str().unwrap())
+    }
+
+    pub fn until_status(&self, path: &str, status: &str) -> Value {
+        until(&format!("{path} to be {status}"), || Some(self.get(path)).filter(|seen| seen["status"] == status))
+    }
+
+    pub fn key_for(&self, user: Option<&str>, scopes: Value) -> String {
+        let user = user.map(|name| self.ok("POST /v1/users", json!({"name": name}))["id"].clone());
+        self.ok("POST /v1/keys", json!({"name": "test", "user_id": user, "scopes": scopes}))["key"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+}
+
+fn launch(project: &Project, flags: &[String]) -> (Running, String) {
+    let process = project.spawn(&flags.iter().map(String::as_str).collect::<Vec<_>>(), project.scratch());
+    until("the server to listen", || {
+        let log = process.stderr();
+        assert!(!log.contains("error:"), "{log}");
+        log.contains("listening").then_some(())
+    });
+    (process, fs::read_to_string(project.path("data/server.url")).unwrap().trim().to_owned())
+}

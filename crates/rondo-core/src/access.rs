@@ -1,0 +1,144 @@
+//! Who is calling, and what they may do to a loop.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ids::{ActorId, ProjectId},
+    problem::Problem,
+    words,
+};
+
+words! {
+    /// What a key may be used for. None implies another.
+    pub enum KeyScope { Read, Fire, Write, Admin }
+}
+
+words! {
+    pub enum UserRole { Admin, Member }
+}
+
+words! {
+    #[derive(Default)]
+    pub enum Visibility {
+        Personal,
+        #[default]
+        Team,
+    }
+}
+
+/// The holder of a valid key.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub org: String,
+    pub project: ProjectId,
+    /// The user, or for a service key the key itself.
+    pub actor: ActorId,
+    pub name: String,
+    pub is_admin: bool,
+    pub scopes: Vec<KeyScope>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ownership {
+    pub visibility: Visibility,
+    pub owner: Option<ActorId>,
+    pub creator: Option<ActorId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    /// Read it, or fire it.
+    Use,
+    /// Pause, resume, drain or stop it, or cancel a run.
+    Signal,
+    /// Change how it is named and described, or when its runs may overlap.
+    Relabel,
+    /// Change what it does.
+    Edit,
+    MakePersonal,
+    TakeOver,
+    Archive,
+}
+
+/// Why a request was not carried out. Nothing of it has been stored.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Denied {
+    #[error("there is no such {0}")]
+    NotFound(&'static str),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
+    Invalid(Vec<Problem>),
+}
+
+impl Denied {
+    pub fn invalid(key: &str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Invalid(vec![Problem::new(message, remedy).at_key(key)])
+    }
+}
+
+impl Caller {
+    pub fn needs(&self, scope: KeyScope) -> Result<(), Denied> {
+        match self.scopes.contains(&scope) {
+            true if scope != KeyScope::Admin || self.is_admin => Ok(()),
+            true => Err(Denied::Forbidden("only an admin may do this".into())),
+            false => Err(Denied::Forbidden(format!("the key lacks the scope `{scope}`"))),
+        }
+    }
+
+    /// Another person's personal loop is hidden, except that an admin may halt or archive it.
+    pub fn may(&self, action: Action, ownership: &Ownership) -> Result<(), Denied> {
+        let is_owner = ownership.owner == Some(self.actor);
+        let may_remove = self.is_admin || ownership.creator == Some(self.actor);
+        let (is_allowed, who) = match (ownership.visibility, action) {
+            (Visibility::Personal, _) if is_owner => (true, ""),
+            (Visibility::Personal, _) if !self.is_admin || action == Action::Use => {
+                return Err(Denied::NotFound("loop"));
+            }
+            (Visibility::Personal, _) => (matches!(action, Action::Signal | Action::Archive), "its owner"),
+            (Visibility::Team, Action::Use | Action::Signal | Action::Relabel | Action::TakeOver) => (true, ""),
+            (Visibility::Team, Action::Edit) => (is_owner, "its owner, which `take_ownership` makes you,"),
+            (Visibility::Team, Action::MakePersonal) => {
+                (self.is_admin || (is_owner && may_remove), "its creator or an admin")
+            }
+            (Visibility::Team, Action::Archive) => (may_remove, "its creator or an admin"),
+        };
+        if is_allowed { Ok(()) } else { Err(Denied::Forbidden(format!("only {who} may do this to the loop"))) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn what_others_may_do_to_a_loop() {
+        let owner = Some(Uuid::from_u128(1).into());
+        let rights = |visibility, is_admin| {
+            let (org, name, actor) = (String::new(), String::new(), Uuid::from_u128(2).into());
+            let caller = Caller { org, project: ProjectId(1), actor, name, is_admin, scopes: vec![] };
+            let actions = [
+                Action::Use,
+                Action::Signal,
+                Action::Relabel,
+                Action::Edit,
+                Action::MakePersonal,
+                Action::TakeOver,
+                Action::Archive,
+            ];
+            actions.map(|action| match caller.may(action, &Ownership { visibility, owner, creator: owner }) {
+                Ok(()) => 200,
+                Err(Denied::NotFound(_)) => 404,
+                Err(_) => 403,
+            })
+        };
+        assert_eq!(rights(Visibility::Personal, false), [404; 7]);
+        assert_eq!(rights(Visibility::Personal, true), [404, 200, 403, 403, 403, 403, 200]);
+        assert_eq!(rights(Visibility::Team, false), [200, 200, 200, 403, 403, 200, 403]);
+        assert_eq!(rights(Visibility::Team, true), [200, 200, 200, 403, 200, 200, 200]);
+    }
+}

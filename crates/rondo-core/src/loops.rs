@@ -1,0 +1,249 @@
+//! A loop's life.
+//!
+//! Invariant: a loop shows an end status only when none of its runs is unfinished, and leaves it only by `resume`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{
+    access::{Denied, Ownership},
+    admission,
+    definition::Definition,
+    ids::{LoopId, ProjectId},
+    run::{Outcome, Reason},
+    slots::Cursors,
+    words,
+};
+
+const RONDO: &str = "rondo";
+
+words! {
+    #[derive(Default)]
+    pub enum LoopStatus {
+        #[default]
+        Active,
+        Paused,
+        Stopping,
+        Draining,
+        Stopped,
+        Drained,
+        Completed,
+    }
+}
+
+words! {
+    pub enum Order { Pause, Resume, Drain, Stop, Archive }
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub id: LoopId,
+    pub project: ProjectId,
+    pub definition: Definition,
+    pub revision: u64,
+    pub created_at: Timestamp,
+    pub state: State,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub status: LoopStatus,
+    /// Who set the status, and why.
+    pub status_by: Option<String>,
+    pub status_reason: Option<String>,
+    pub archived: bool,
+    pub ownership: Ownership,
+    pub finished_runs: u64,
+    pub failures_in_a_row: u64,
+    pub receipt: Option<Receipt>,
+    pub cursors: Cursors,
+    /// What a compatible API keeps for itself, under its own name.
+    pub annotations: Map<String, Value>,
+    /// Whether draining ends in `completed`.
+    completing: bool,
+}
+
+/// What the server observed of a stop. The serialised names are public.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub requested_at: Timestamp,
+    pub requested_by: String,
+    pub confirmed: bool,
+    pub triggers_fenced: u64,
+    pub queued_runs_cancelled: u64,
+    pub tokens_revoked: u64,
+    /// At least this many: one for each sandbox that the kernel has not confirmed empty.
+    pub processes_left: u64,
+    pub last_model_call: Option<Timestamp>,
+    pub last_outside_write: Option<Timestamp>,
+    pub stopped_at: Option<Timestamp>,
+    pub recheck_due: Option<Timestamp>,
+    pub recheck: Option<Recheck>,
+}
+
+/// The server's second look, one cadence after a stop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recheck {
+    pub checked_at: Timestamp,
+    pub runs_since: u64,
+    pub model_calls_since: u64,
+}
+
+/// A loop's unfinished runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unfinished {
+    pub running: u64,
+    pub queued: u64,
+}
+
+impl LoopStatus {
+    /// Whether its schedules go on. A paused loop's do, so that each slot leaves a record.
+    pub fn is_live(self) -> bool {
+        match self {
+            Self::Active | Self::Paused => true,
+            Self::Stopping | Self::Draining | Self::Stopped | Self::Drained | Self::Completed => false,
+        }
+    }
+}
+
+impl Loop {
+    /// Carries out a person's order. Giving one twice is harmless.
+    pub fn obey(
+        &mut self,
+        order: Order,
+        by: &str,
+        why: Option<String>,
+        runs: Unfinished,
+        now: Timestamp,
+    ) -> Result<(), Denied> {
+        use LoopStatus::{Active, Completed, Drained, Draining, Paused, Stopped, Stopping};
+        self.state.archived |= order == Order::Archive;
+        let status = match (order, self.state.status) {
+            (Order::Stop | Order::Archive, Stopping | Stopped)
+            | (Order::Pause, Paused)
+            | (Order::Resume, Active)
+            | (Order::Drain, Draining | Drained) => return Ok(()),
+            (Order::Stop | Order::Archive, Active | Paused | Draining | Drained | Completed) => Stopping,
+            (Order::Pause, Active) => Paused,
+            (Order::Drain, Active | Paused) => Draining,
+            (Order::Resume, Paused | Draining | Stopped | Drained | Completed) if !self.state.archived => Active,
+            (Order::Pause | Order::Resume | Order::Drain, status) => {
+                let state = if self.state.archived { "archived".to_owned() } else { status.to_string() };
+                return Err(Denied::Conflict(format!("a loop that is {state} cannot {order}")));
+            }
+        };
+        if status == Active {
+            // The slots that passed while it had ended were never due.
+            if !self.state.status.is_live() {
+                self.state.cursors.claim(&self.definition, now);
+            }
+            self.state.failures_in_a_row = 0;
+        } else if status == Stopping {
+            self.state.receipt = Some(Receipt::new(&self.definition, by, runs, now));
+        }
+        self.set_status(status, by, why);
+        Ok(())
+    }
+
+    /// Takes note of a run that has finished.
+    pub fn after_run(&mut self, reason: Reason) {
+        let (state, outcome) = (&mut self.state, reason.outcome());
+        state.finished_runs += 1;
+        if let Some(receipt) = state.receipt.as_mut().filter(|_| state.status == LoopStatus::Stopping) {
+            receipt.processes_left = receipt.processes_left.saturating_sub((reason != Reason::StopUnconfirmed).into());
+        }
+        match outcome {
+            Outcome::Failed => state.failures_in_a_row += 1,
+            Outcome::Verified | Outcome::Unverified | Outcome::NothingToDo => state.failures_in_a_row = 0,
+            Outcome::NeedsInput | Outcome::Stopped => {}
+        }
+        let failures = state.failures_in_a_row;
+        if self.definition.until.contains(&outcome) {
+            self.complete(format!("a run ended as {outcome}"));
+        } else if state.status == LoopStatus::Active && failures >= self.definition.limits.failures {
+            self.set_status(
+                LoopStatus::Paused,
+                RONDO,
+                Some(format!("{failures} runs in a row failed, the last with {reason}")),
+            );
+        }
+    }
+
+    /// Completes a loop whose time or runs are used up.
+    pub fn check_totals(&mut self, total_runs: u64, runs: Unfinished, now: Timestamp) {
+        let limits = &self.definition.limits;
+        if admission::deadline(limits, self.created_at).is_some_and(|end| now >= end) {
+            self.complete("limits.total.time has passed".into());
+        } else if limits.total_runs.is_some_and(|limit| total_runs >= limit) && runs.running + runs.queued == 0 {
+            self.complete("limits.total.runs is reached".into());
+        }
+    }
+
+    /// Lets running runs finish, and then shows `completed`.
+    pub fn complete(&mut self, why: String) {
+        if self.state.status.is_live() {
+            self.set_status(LoopStatus::Draining, RONDO, Some(why));
+            self.state.completing = true;
+        }
+    }
+
+    pub fn discards_its_queue(&self) -> bool {
+        self.state.status == LoopStatus::Stopping || self.state.completing
+    }
+
+    /// Moves to an end status. To be called when no run is unfinished.
+    pub fn conclude(&mut self, last_model_call: Option<Timestamp>, now: Timestamp) {
+        let state = &mut self.state;
+        if state.status == LoopStatus::Draining {
+            state.status =
+                if std::mem::take(&mut state.completing) { LoopStatus::Completed } else { LoopStatus::Drained };
+        } else if let Some(receipt) = state.receipt.as_mut().filter(|_| state.status == LoopStatus::Stopping) {
+            state.status = LoopStatus::Stopped;
+            receipt.confirmed = receipt.processes_left == 0;
+            (receipt.last_model_call, receipt.stopped_at) = (last_model_call, Some(now));
+            receipt.recheck_due = now.checked_add(state.cursors.cadence(&self.definition)).ok();
+        }
+    }
+
+    /// When the scheduler must next look at the loop.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        if self.state.status.is_live() {
+            return self
+                .state
+                .cursors
+                .next()
+                .into_iter()
+                .chain(admission::deadline(&self.definition.limits, self.created_at))
+                .min();
+        }
+        let unchecked = self.state.receipt.as_ref().filter(|receipt| receipt.recheck.is_none());
+        unchecked.filter(|_| self.state.status == LoopStatus::Stopped)?.recheck_due
+    }
+
+    fn set_status(&mut self, status: LoopStatus, by: &str, why: Option<String>) {
+        let state = &mut self.state;
+        (state.status, state.status_by, state.status_reason, state.completing) =
+            (status, Some(by.to_owned()), why, false);
+    }
+}
+
+impl Receipt {
+    fn new(definition: &Definition, by: &str, runs: Unfinished, now: Timestamp) -> Self {
+        Self {
+            requested_at: now,
+            requested_by: by.to_owned(),
+            confirmed: false,
+            triggers_fenced: definition.triggers.iter().filter(|trigger| trigger.enabled).count() as u64,
+            queued_runs_cancelled: runs.queued,
+            tokens_revoked: runs.running,
+            processes_left: runs.running,
+            last_model_call: None,
+            last_outside_write: None,
+            stopped_at: None,
+            recheck_due: None,
+            recheck: None,
+        }
+    }
+}

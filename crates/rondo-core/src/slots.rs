@@ -1,0 +1,95 @@
+//! How far each of a loop's schedules has got. A slot is claimed by moving past it, so none is claimed twice.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    definition::{Definition, Trigger, TriggerKind},
+    problem::Problem,
+};
+
+/// Allowed even with no catch-up, because no scheduler is on time to the instant.
+const LEAST_CATCH_UP: Duration = Duration::from_secs(2);
+const USUAL_CADENCE: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cursors(Vec<Cursor>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Cursor {
+    /// The trigger's schedule as written, so that an edit elsewhere leaves its place alone.
+    schedule: String,
+    armed_at: Timestamp,
+    next: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Slot {
+    Due(Timestamp),
+    /// The first of them, and how many.
+    Missed(Timestamp, u64),
+}
+
+impl Cursors {
+    /// Keeps the place of each schedule that is unchanged, and starts the others now.
+    pub fn arm(&mut self, definition: &Definition, now: Timestamp) -> Result<(), Problem> {
+        let mut armed: Vec<Cursor> = Vec::new();
+        for (index, trigger) in definition.triggers.iter().enumerate() {
+            let is_new = !armed.iter().any(|cursor| cursor.schedule == trigger.written);
+            let Some(schedule) = trigger.schedule().filter(|_| is_new) else { continue };
+            let kept = self.0.iter().find(|cursor| cursor.schedule == trigger.written).cloned();
+            let next = schedule.next(now, now - SignedDuration::from_millis(1));
+            if kept.is_none() && next.is_none() {
+                return Err(
+                    Problem::new("it can never fire", "give a time to come").at_key(format!("triggers[{index}]"))
+                );
+            }
+            armed.push(kept.unwrap_or(Cursor { schedule: trigger.written.clone(), armed_at: now, next }));
+        }
+        self.0 = armed;
+        Ok(())
+    }
+
+    pub fn next(&self) -> Option<Timestamp> {
+        self.0.iter().filter_map(|cursor| cursor.next).min()
+    }
+
+    /// Moves past every slot up to `now`. Of each schedule's, only the latest can be due, so no backlog runs at once.
+    pub fn claim(&mut self, definition: &Definition, now: Timestamp) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        for cursor in &mut self.0 {
+            let Some(TriggerKind::Scheduled { schedule, catch_up }) =
+                cursor.trigger(definition).map(|trigger| &trigger.kind)
+            else {
+                continue;
+            };
+            let Some(first) = cursor.next.filter(|first| *first <= now) else { continue };
+            let (mut latest, mut count) = (first, 0);
+            while let Some(slot) = cursor.next.filter(|slot| *slot <= now) {
+                (latest, count, cursor.next) = (slot, count + 1, schedule.next(cursor.armed_at, slot));
+            }
+            let is_in_time = now.duration_since(latest).unsigned_abs() <= LEAST_CATCH_UP.max(*catch_up);
+            let missed = count - u64::from(is_in_time);
+            slots.extend((missed > 0).then_some(Slot::Missed(first, missed)));
+            slots.extend(is_in_time.then_some(Slot::Due(latest)));
+        }
+        slots
+    }
+
+    /// The time between two slots of the most frequent schedule.
+    pub fn cadence(&self, definition: &Definition) -> SignedDuration {
+        let gap = |cursor: &Cursor| {
+            let after = cursor.trigger(definition)?.schedule()?.next(cursor.armed_at, cursor.next?)?;
+            Some(after.duration_since(cursor.next?))
+        };
+        self.0.iter().filter_map(gap).min().unwrap_or(USUAL_CADENCE)
+    }
+}
+
+impl Cursor {
+    fn trigger<'a>(&self, definition: &'a Definition) -> Option<&'a Trigger> {
+        definition.triggers.iter().find(|trigger| trigger.enabled && trigger.written == self.schedule)
+    }
+}

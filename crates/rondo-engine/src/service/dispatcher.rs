@@ -1,0 +1,83 @@
+//! Makes the live drivers match the database: one for each running run, told of any halt that it has been given.
+
+use std::{
+    path::Path,
+    sync::{Arc, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rondo_core::{
+    ids::RunId,
+    problem::Problem,
+    run::{Base, Reason},
+};
+use rondo_forge::Checkout;
+
+use super::Service;
+use crate::Control;
+
+/// Before a driver that failed is started again.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+pub(super) async fn dispatch(service: Arc<Service>) -> Result<Option<Timestamp>> {
+    // First, because a run that was admitted as started, or has been stopped, must not wait for the queue.
+    let running = follow_running(&service).await?;
+    let (store, now, capacity) = (service.store(), service.now(), service.room().capacity);
+    if running < capacity {
+        store.start_queued(capacity, now).await?;
+        follow_running(&service).await?;
+    }
+    store.next_ready(now).await
+}
+
+async fn follow_running(service: &Arc<Service>) -> Result<u64> {
+    let running = service.store().running().await?;
+    let mut live = service.live.lock().unwrap_or_else(PoisonError::into_inner);
+    for (run, halt) in &running {
+        let is_new = !live.contains_key(run);
+        let control = live.entry(*run).or_default();
+        // Before the driver exists, so that a run that is already stopped starts nothing.
+        halt.iter().for_each(|ending| control.halt(ending.clone()));
+        if is_new {
+            service.drivers.spawn(supervise(service.clone(), *run, control.clone()));
+        }
+    }
+    Ok(running.len() as u64)
+}
+
+async fn supervise(service: Arc<Service>, run: RunId, control: Control) {
+    // A task of its own, so that a panic counts as an interruption like any other failure.
+    let driven = tokio::spawn(drive(service.clone(), run, control)).await;
+    if let Err(error) = driven.map_err(Into::into).flatten() {
+        tracing::error!(run_id = %run, "{error:#}");
+        let _ = service.store().interrupt(run).await;
+        tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+    }
+    service.live.lock().unwrap_or_else(PoisonError::into_inner).remove(&run);
+    service.nudging(());
+}
+
+async fn drive(service: Arc<Service>, id: RunId, control: Control) -> Result<()> {
+    let engine = &service.engine;
+    let _claim = engine.claims.claim(id)?.context("another process holds the run")?;
+    let run = engine.store.stored_run(id).await?;
+    if let Some(repo) = run.definition.repos.first().filter(|_| run.base.is_none()) {
+        match head(&service, Path::new(repo)).await {
+            Ok(base) => engine.store.set_base(id, &base).await?,
+            Err(problem) => control.halt(Reason::SetupFailed.because(problem.to_string())),
+        }
+    }
+    if engine.complete(id, control).await? {
+        tracing::info!(run_id = %id, loop_id = %run.loop_id, "the run has finished");
+    }
+    Ok(())
+}
+
+/// Judged again at each run, because the operator's settings and the folder can both have changed.
+async fn head(service: &Service, repo: &Path) -> Result<Base, Problem> {
+    let checkout = Checkout::holding(&service.allowed_repo(repo)?).await?;
+    service.allowed_repo(&checkout.root)?;
+    checkout.head().await
+}

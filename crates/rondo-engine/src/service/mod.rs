@@ -1,0 +1,179 @@
+//! Serves loops unattended: the use cases behind every API, and the two reconcilers.
+//!
+//! A use case commits and then nudges. The reconcilers take no arguments: they read the database and move the world
+//! toward it, so starting after a crash is no different from any other wake-up.
+
+mod dispatcher;
+mod scheduler;
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rondo_core::{
+    access::Caller,
+    admission::Fire,
+    definition::{Definition, Place},
+    ids::{LoopId, RunId},
+    loops::{Loop, LoopStatus, Order},
+    problem::Problem,
+    units::GIB,
+};
+use rondo_sandbox::{free_bytes, lock};
+use rondo_store::{Call, Edit, Room, Store};
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{Control, Engine};
+
+const LEAST_FREE_DISK: u64 = GIB;
+/// How long a stop waits for its proof before it answers without.
+const RECEIPT_TIME: Duration = Duration::from_mins(1);
+/// A reconciler looks this often even with no nudge, in case the clock has jumped or a look has failed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// The operator's choices.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub capacity: u64,
+    pub queue: u64,
+    /// The folders, without links, below which a loop's repository may lie.
+    pub allowed_repos: Vec<PathBuf>,
+}
+
+pub struct Service {
+    engine: Engine,
+    settings: Settings,
+    live: Mutex<HashMap<RunId, Control>>,
+    changed: watch::Sender<()>,
+    draining: CancellationToken,
+    drivers: TaskTracker,
+    _only_server: File,
+}
+
+impl Service {
+    pub async fn start(engine: Engine, settings: Settings) -> Result<Arc<Self>> {
+        let only_server = lock::try_acquire(&engine.data.join("server.lock"))?.ok_or_else(|| {
+            Problem::new(
+                format!("another server is using {}", engine.data.display()),
+                "stop it, or choose another folder with --data",
+            )
+        })?;
+        engine.probe().await?;
+        for (run, _) in engine.store.running().await? {
+            engine.store.interrupt(run).await?;
+        }
+        let service = Arc::new(Self {
+            engine,
+            settings,
+            live: Mutex::default(),
+            changed: watch::Sender::new(()),
+            draining: CancellationToken::new(),
+            drivers: TaskTracker::new(),
+            _only_server: only_server,
+        });
+        tokio::spawn(service.clone().reconcile("scheduler", scheduler::claim_due_slots));
+        tokio::spawn(service.clone().reconcile("dispatcher", dispatcher::dispatch));
+        Ok(service)
+    }
+
+    /// Starts no further run, and waits for the live ones. What is queued stays for the next start.
+    pub async fn drain(&self) {
+        self.draining.cancel();
+        self.drivers.close();
+        self.drivers.wait().await;
+    }
+
+    /// For what only reads, or sets nothing in motion.
+    pub fn store(&self) -> &Store {
+        &self.engine.store
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.engine.clock.now()
+    }
+
+    pub fn artifacts_of(&self, run: RunId) -> PathBuf {
+        self.engine.artifacts_of(run)
+    }
+
+    pub async fn create_loop(&self, caller: &Caller, edit: Edit) -> Result<Loop> {
+        self.nudging(self.store().create_loop(caller, edit, &|definition| self.vet(definition), self.now()).await)
+    }
+
+    pub async fn edit_loop(&self, caller: &Caller, id: LoopId, edit: Edit) -> Result<Loop> {
+        self.nudging(self.store().edit_loop(caller, id, edit, &|definition| self.vet(definition), self.now()).await)
+    }
+
+    pub async fn fire(&self, caller: &Caller, id: LoopId, call: &Call) -> Result<Fire> {
+        self.nudging(self.store().fire(caller, id, call, &self.room(), self.now()).await)
+    }
+
+    pub async fn cancel_run(&self, caller: &Caller, run: RunId) -> Result<()> {
+        self.nudging(self.store().cancel_run(caller, run, self.now()).await)
+    }
+
+    /// A stop returns once the loop's runs have ended. If that takes too long, its receipt is not `confirmed`.
+    pub async fn order(&self, caller: &Caller, id: LoopId, order: Order, why: Option<String>) -> Result<Loop> {
+        let mut changes = self.changed.subscribe();
+        let mut ordered = self.nudging(self.store().order(caller, id, order, why, self.now()).await)?;
+        let deadline = tokio::time::Instant::now() + RECEIPT_TIME;
+        while ordered.state.status == LoopStatus::Stopping
+            && tokio::time::timeout_at(deadline, changes.changed()).await.is_ok()
+        {
+            ordered = self.store().stored_loop(id).await?;
+        }
+        Ok(ordered)
+    }
+
+    fn nudging<T>(&self, committed: T) -> T {
+        self.changed.send_replace(());
+        committed
+    }
+
+    fn room(&self) -> Room {
+        let capacity = if self.draining.is_cancelled() { 0 } else { self.settings.capacity };
+        Room { capacity, queue: self.settings.queue, disk_is_low: free_bytes(&self.engine.data) < LEAST_FREE_DISK }
+    }
+
+    fn vet(&self, definition: &Definition) -> Vec<Problem> {
+        let forbidden = definition.repos.first().and_then(|repo| self.allowed_repo(Path::new(repo)).err());
+        [
+            definition.unavailable(Place::Server),
+            self.engine.gateway.prices.unenforceable(definition),
+            Vec::from_iter(forbidden),
+        ]
+        .concat()
+    }
+
+    /// The same answer whether or not a forbidden path exists.
+    fn allowed_repo(&self, repo: &Path) -> Result<PathBuf, Problem> {
+        let is_allowed = |path: &PathBuf| self.settings.allowed_repos.iter().any(|allowed| path.starts_with(allowed));
+        repo.canonicalize().ok().filter(|_| repo.is_absolute()).filter(is_allowed).ok_or_else(|| {
+            let remedy =
+                "give the full path of a checkout on the server, which must be started with --allow-repo for it";
+            Problem::new("the server has no such repository, or does not allow it", remedy).at_key("repos")
+        })
+    }
+
+    /// `look` gives the time at which it next has work.
+    async fn reconcile<Look>(self: Arc<Self>, name: &'static str, look: fn(Arc<Self>) -> Look)
+    where
+        Look: Future<Output = Result<Option<Timestamp>>>,
+    {
+        let mut changes = self.changed.subscribe();
+        loop {
+            let next = look(self.clone()).await.inspect_err(|error| tracing::error!(reconciler = name, "{error:#}"));
+            let until_next =
+                next.ok().flatten().map(|next| next.duration_since(self.now()).try_into().unwrap_or_default());
+            let _ =
+                tokio::time::timeout(until_next.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP), changes.changed()).await;
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Has a second agent judge the result. It works on a copy, so it cannot change what it judges.
+
+use rondo_core::{
+    definition::Reviewer,
+    event::Event,
+    progress::{Progress, Report},
+    prompt::review_prompt,
+    run::{Judgement, Review},
+};
+use rondo_sandbox::remove_tree;
+
+use super::{Halt, Steps, agent_name};
+use crate::{outputs::Outputs, workspace::Space};
+
+const PATCH: &str = "/rondo/changes.patch";
+const MADE: &str = "/rondo/made";
+
+impl Steps<'_> {
+    pub(crate) async fn review(&self, reviewer: &Reviewer, progress: &Progress) -> Result<Report, Halt> {
+        let (workspace, sandboxes) = (&self.workspace, &self.engine.sandboxes);
+        let installed = self.install(reviewer.worker.agent.as_ref()).await?;
+        let name = agent_name(installed.as_ref());
+        self.journal.step(&format!("Review: {name}"));
+        self.build_check_space().await?;
+        let out = workspace.space(Space::Check).join("out");
+        sandboxes.make_folder(&out)?;
+
+        let patch = workspace.vault().join("patch");
+        if progress.work.changes.files_changed == 0 {
+            sandboxes.write_file(&patch, "")?;
+        }
+        sandboxes.write_file(&workspace.prompt(), &review_prompt(&self.run.definition, reviewer, progress))?;
+        let spec = self.sandbox_for(Space::Check).read_only(patch, PATCH).read_only(workspace.out(), MADE);
+        let spec = self.with_prompt(spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), &out);
+        let (turn, interruption) = self.turn(spec, &reviewer.worker, installed.as_ref(), None).await?;
+        if let Some(ending) = interruption {
+            return Err(Halt(ending));
+        }
+
+        let said = Outputs::<Judgement>::read(&out);
+        remove_tree(&workspace.space(Space::Check)).await?;
+        said.notes.iter().for_each(|note| self.journal.record(Event::notice(note)));
+        Ok(Report::Reviewed(Review {
+            reviewer: reviewer.worker.role.clone().unwrap_or(name),
+            verdict: said.status.and_then(Result::ok).filter(|_| turn.failure.is_none()),
+            summary: turn.failure.or(said.summary).unwrap_or(turn.summary),
+        }))
+    }
+}

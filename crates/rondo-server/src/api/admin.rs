@@ -1,0 +1,101 @@
+//! Roles, users, keys, orgs and the audit log.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+    http::StatusCode,
+};
+use rondo_core::{
+    access::{KeyScope, UserRole},
+    ids::ActorId,
+};
+use rondo_store::{ApiKey, Listing, User};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::list;
+use crate::{
+    App,
+    error::ApiResult,
+    extract::{Auth, Body, Paging, id},
+};
+
+type Created<T> = ApiResult<(StatusCode, Json<T>)>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewUser {
+    name: String,
+    role: Option<UserRole>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewKey {
+    name: String,
+    user_id: Option<ActorId>,
+    scopes: Vec<KeyScope>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct NewOrg {
+    name: String,
+}
+
+pub(super) async fn roles(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
+    let items = service.store().roles(&caller).await?.into_iter().map(|(name, keys)| named(&name, keys)).collect();
+    Ok(list("roles", Listing { items, has_more: false }))
+}
+
+pub(super) async fn save_role(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(name): Path<String>,
+    Body(keys): Body<Value>,
+) -> ApiResult<Json<Value>> {
+    service.store().save_role(&caller, &name, &keys, service.now()).await?;
+    Ok(Json(named(&name, keys)))
+}
+
+pub(super) async fn users(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    Ok(list("users", service.store().users(&caller, &page).await?))
+}
+
+pub(super) async fn create_user(State(service): App, Auth(caller): Auth, Body(user): Body<NewUser>) -> Created<User> {
+    let role = user.role.unwrap_or(UserRole::Member);
+    Ok((StatusCode::CREATED, Json(service.store().create_user(&caller, &user.name, role, service.now()).await?)))
+}
+
+pub(super) async fn keys(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    Ok(list("keys", service.store().keys(&caller, &page).await?))
+}
+
+pub(super) async fn create_key(State(service): App, Auth(caller): Auth, Body(key): Body<NewKey>) -> Created<Value> {
+    let (key, secret) = service.store().create_key(&caller, &key.name, key.user_id, key.scopes, service.now()).await?;
+    let mut view = json!(key);
+    view["key"] = secret.0.into();
+    Ok((StatusCode::CREATED, Json(view)))
+}
+
+pub(super) async fn revoke_key(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(key): Path<String>,
+) -> ApiResult<Json<ApiKey>> {
+    Ok(Json(service.store().revoke_key(&caller, id(&key, "key")?, service.now()).await?))
+}
+
+pub(super) async fn create_org(State(service): App, Auth(caller): Auth, Body(org): Body<NewOrg>) -> Created<Value> {
+    let secret = service.store().create_org(&caller, &org.name, service.now()).await?;
+    Ok((StatusCode::CREATED, Json(json!({"name": org.name, "admin_key": secret.0}))))
+}
+
+pub(super) async fn audit(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    Ok(list("entries", service.store().audit(&caller, &page).await?))
+}
+
+fn named(name: &str, mut keys: Value) -> Value {
+    keys["name"] = name.into();
+    keys
+}

@@ -1,0 +1,163 @@
+//! Loops: their definitions, their fires, and orders to them.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode},
+};
+use rondo_core::{
+    access::{Denied, Visibility},
+    admission::Fire,
+    loops::{Loop, Order},
+    text,
+};
+use rondo_store::{Call, Edit, Listing};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    App,
+    error::ApiResult,
+    extract::{Auth, Body, Paging, Params, id, read},
+};
+
+const LARGEST_PAYLOAD: usize = 64 * 1024;
+const LONGEST_IDEMPOTENCY_KEY: usize = 255;
+
+#[derive(Deserialize)]
+pub(super) struct Filter {
+    name: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FireBody {
+    payload: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct OrderBody {
+    reason: Option<String>,
+}
+
+type Keys = Body<Map<String, Value>>;
+
+pub(super) async fn create(
+    State(service): App,
+    Auth(caller): Auth,
+    Body(keys): Keys,
+) -> ApiResult<(StatusCode, Json<Value>)> {
+    Ok((StatusCode::CREATED, Json(view(&service.create_loop(&caller, edit(keys, false)?).await?))))
+}
+
+pub(super) async fn list(
+    State(service): App,
+    Auth(caller): Auth,
+    Params(filter): Params<Filter>,
+    Paging(page): Paging,
+) -> ApiResult<Json<Value>> {
+    let Listing { items, has_more } = service.store().loops(&caller, filter.name.as_deref(), &page).await?;
+    Ok(super::list("loops", Listing { items: items.iter().map(view).collect(), has_more }))
+}
+
+pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(of): Path<String>) -> ApiResult<Json<Value>> {
+    Ok(Json(view(&service.store().find_loop(&caller, id(&of, "loop")?).await?)))
+}
+
+pub(super) async fn replace(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(of): Path<String>,
+    Body(keys): Keys,
+) -> ApiResult<Json<Value>> {
+    Ok(Json(view(&service.edit_loop(&caller, id(&of, "loop")?, edit(keys, false)?).await?)))
+}
+
+pub(super) async fn patch(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(of): Path<String>,
+    Body(keys): Keys,
+) -> ApiResult<Json<Value>> {
+    Ok(Json(view(&service.edit_loop(&caller, id(&of, "loop")?, edit(keys, true)?).await?)))
+}
+
+/// A stop answers with its receipt, and every other order with the loop.
+pub(super) async fn order(
+    State(service): App,
+    Auth(caller): Auth,
+    Path((of, order)): Path<(String, String)>,
+    Body(body): Body<OrderBody>,
+) -> ApiResult<Json<Value>> {
+    let (order, why) = (id(&order, "route")?, body.reason.map(|why| text::one_line(&why, 500)));
+    let ordered = service.order(&caller, id(&of, "loop")?, order, why).await?;
+    Ok(Json(if order == Order::Stop { json!(ordered.state.receipt) } else { view(&ordered) }))
+}
+
+pub(super) async fn fire(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(of): Path<String>,
+    headers: HeaderMap,
+    Body(body): Body<FireBody>,
+) -> ApiResult<(StatusCode, Json<Fire>)> {
+    let payload = body.payload.map(|payload| payload.to_string());
+    if payload.as_ref().is_some_and(|payload| payload.len() > LARGEST_PAYLOAD) {
+        return Err(Denied::invalid("payload", "it is over 64 KiB", "send only what the agent needs").into());
+    }
+    let key = headers.get("idempotency-key").map(|key| {
+        let key = key.to_str().ok().filter(|key| (1..=LONGEST_IDEMPOTENCY_KEY).contains(&key.len()));
+        key.map(str::to_owned)
+            .ok_or_else(|| Denied::invalid("Idempotency-Key", "it is not 1 to 255 ASCII characters", "use a UUID"))
+    });
+    let call = Call { payload, idempotency_key: key.transpose()? };
+    Ok((StatusCode::ACCEPTED, Json(service.fire(&caller, id(&of, "loop")?, &call).await?)))
+}
+
+pub(super) async fn fires(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(of): Path<String>,
+    Paging(page): Paging,
+) -> ApiResult<Json<Value>> {
+    Ok(super::list("fires", service.store().fires(&caller, id(&of, "loop")?, &page).await?))
+}
+
+/// Takes out of a body what is about the loop and not part of its definition.
+fn edit(mut keys: Map<String, Value>, is_partial: bool) -> Result<Edit, Denied> {
+    #[derive(Deserialize)]
+    struct Rights {
+        visibility: Option<Visibility>,
+        take_ownership: Option<bool>,
+    }
+    let rights: Rights =
+        read(["visibility", "take_ownership"].into_iter().map(|key| (key, keys.shift_remove(key))).collect())?;
+    Ok(Edit {
+        keys,
+        is_partial,
+        visibility: rights.visibility,
+        take_ownership: rights.take_ownership == Some(true),
+        ..Edit::default()
+    })
+}
+
+fn view(Loop { id, definition, revision, created_at, state, .. }: &Loop) -> Value {
+    let mut view = json!({
+        "id": id,
+        "status": state.status,
+        "status_by": state.status_by,
+        "status_reason": state.status_reason,
+        "archived": state.archived,
+        "visibility": state.ownership.visibility,
+        "owner_id": state.ownership.owner,
+        "revision": revision,
+        "next_slot": state.cursors.next().filter(|_| state.status.is_live()),
+        "finished_runs": state.finished_runs,
+        "failures_in_a_row": state.failures_in_a_row,
+        "receipt": state.receipt,
+        "created_at": created_at,
+    });
+    definition.keys().as_object().into_iter().flatten().for_each(|(key, value)| view[key] = value.clone());
+    view
+}

@@ -1,0 +1,202 @@
+//! agent.ceo's loop API. A tick is a finished run, an output an artifact, and the observer a reviewer.
+
+mod error;
+mod spec;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{FromRequestParts, Path, State},
+    http::{StatusCode, request::Parts},
+    routing::{get, post},
+};
+use rondo_core::{
+    access::{Caller, Denied},
+    definition::Builtin,
+    loops::{Loop, LoopStatus, Order},
+    run::{Artifact, ArtifactKind, Run},
+    text,
+};
+use rondo_engine::Service;
+use rondo_store::Page;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{fs::File, io::AsyncReadExt};
+
+use self::{
+    error::Error,
+    spec::{ANNOTATION, Kept, NewLoop, PATTERNS},
+};
+use crate::{
+    App, Routes,
+    error::ApiError,
+    extract::{Auth, Body, Paging, id},
+};
+
+const PREVIEW_BYTES: u64 = 2000;
+
+type Answer = Result<Json<Value>, Error>;
+/// Taken as a result, so that its refusal gets their shape.
+type Given<T> = Result<T, ApiError>;
+
+/// A caller whose org is the one in the path, and the loop id that the path may hold.
+struct Member(Caller, String);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Signal {
+    signal_type: SignalType,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SignalType {
+    Stop,
+    Pause,
+    Resume,
+    Drain,
+}
+
+pub(crate) fn routes() -> Routes {
+    Router::new()
+        .route("/loop/patterns/capability", get(capability))
+        .route("/loops", get(list).post(create))
+        .route("/loops/{id}", get(show))
+        .route("/loops/{id}/output", get(output))
+        .route("/loops/{id}/artifacts", get(artifacts))
+        .route("/loops/{id}/signal", post(signal))
+}
+
+impl FromRequestParts<Arc<Service>> for Member {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Named {
+            org: String,
+            #[serde(default)]
+            id: String,
+        }
+        let Auth(caller) = Auth::from_request_parts(parts, service).await?;
+        match Path::<Named>::from_request_parts(parts, service).await {
+            Ok(Path(named)) if named.org == caller.org => Ok(Self(caller, named.id)),
+            _ => Err(Denied::Forbidden("the key is not one of this org's".into()).into()),
+        }
+    }
+}
+
+async fn capability(State(service): App, Member(caller, _): Member) -> Answer {
+    let mut agents: Vec<String> = service
+        .store()
+        .roles(&caller)
+        .await?
+        .into_keys()
+        .chain([Builtin::Claude, Builtin::Codex].map(|agent| agent.to_string()))
+        .collect();
+    agents.sort();
+    agents.dedup();
+    let patterns = PATTERNS.map(|pattern| json!({"pattern_id": pattern, "enabled": true}));
+    Ok(Json(json!({"org_id": caller.org, "patterns": patterns, "eligible_agents": agents})))
+}
+
+async fn create(
+    State(service): App,
+    Member(caller, _): Member,
+    body: Given<Body<NewLoop>>,
+) -> Result<(StatusCode, Json<Value>), Error> {
+    let roles = service.store().roles(&caller).await?;
+    let edit = body?.0.into_edit(&caller.org, |name| roles.contains_key(name))?;
+    Ok((StatusCode::ACCEPTED, Json(view(&service.create_loop(&caller, edit).await?, &caller))))
+}
+
+async fn list(State(service): App, Member(caller, _): Member, page: Given<Paging>) -> Answer {
+    let listing = service.store().loops(&caller, None, &page?.0).await?;
+    let loops: Vec<Value> = listing.items.iter().map(|listed| view(listed, &caller)).collect();
+    Ok(Json(json!({"count": loops.len(), "loops": loops, "has_more": listing.has_more})))
+}
+
+async fn show(State(service): App, Member(caller, of): Member) -> Answer {
+    let shown = service.store().find_loop(&caller, id(&of, "loop")?).await?;
+    let last = service.store().runs(&caller, Some(shown.id), true, &Page::first(1)).await?.items.pop();
+    let mut view = view(&shown, &caller);
+    view["summary"] = json!(last.as_ref().map(tick_summary));
+    Ok(Json(view))
+}
+
+async fn output(State(service): App, Member(caller, of): Member, page: Given<Paging>) -> Answer {
+    let runs = service.store().runs(&caller, Some(id(&of, "loop")?), true, &page?.0).await?.items;
+    // Read second, so that `total` is never under `count`.
+    let of = service.store().find_loop(&caller, id(&of, "loop")?).await?;
+    let observer = kept(&of).observer;
+    let tick = |run: &Run| {
+        let verdict = run.review.as_ref().map(|review| {
+            json!({"member_id": observer.as_ref().unwrap_or(&review.reviewer), "verdict": review.verdict, "summary": review.summary})
+        });
+        json!({"tick_id": run.id, "ran_at": run.created_at, "finished_at": run.finished_at, "outcome": run.outcome,
+               "summary": tick_summary(run), "observer": verdict})
+    };
+    let ticks: Vec<Value> = runs.iter().rev().map(tick).collect();
+    Ok(Json(json!({"loop_id": of.id, "count": ticks.len(), "total": of.state.finished_runs, "ticks": ticks})))
+}
+
+/// The outputs of the latest ticks; `limit` counts ticks.
+async fn artifacts(State(service): App, Member(caller, of): Member, page: Given<Paging>) -> Answer {
+    let of = service.store().find_loop(&caller, id(&of, "loop")?).await?;
+    let (kept, mut outputs) = (kept(&of), Vec::new());
+    for run in service.store().runs(&caller, Some(of.id), true, &page?.0).await?.items.iter().rev() {
+        let is_work = |artifact: &&Artifact| !matches!(artifact.kind, ArtifactKind::Transcript | ArtifactKind::Review);
+        for artifact in run.artifacts.iter().filter(is_work) {
+            let mut start = Vec::new();
+            File::open(service.artifacts_of(run.id).join(&artifact.name))
+                .await?
+                .take(PREVIEW_BYTES)
+                .read_to_end(&mut start)
+                .await?;
+            outputs.push(json!({
+                "member_id": kept.participant.as_ref().unwrap_or(&artifact.made_by),
+                "artifact_kind": kept.artifact_kind.clone().unwrap_or(artifact.kind.to_string()),
+                "tick_id": run.id,
+                "name": artifact.name,
+                "preview": text::plain(String::from_utf8_lossy(&start).trim()),
+                "created_at": run.finished_at,
+            }));
+        }
+    }
+    let total = service.store().count_work(of.id).await?;
+    Ok(Json(json!({"loop_id": of.id, "count": outputs.len(), "total": total, "outputs": outputs})))
+}
+
+async fn signal(State(service): App, Member(caller, of): Member, body: Given<Body<Signal>>) -> Answer {
+    let order = match body?.0.signal_type {
+        SignalType::Stop => Order::Stop,
+        SignalType::Pause => Order::Pause,
+        SignalType::Resume => Order::Resume,
+        SignalType::Drain => Order::Drain,
+    };
+    Ok(Json(view(&service.order(&caller, id(&of, "loop")?, order, None).await?, &caller)))
+}
+
+fn kept(of: &Loop) -> Kept {
+    of.state.annotations.get(ANNOTATION).and_then(|kept| Kept::deserialize(kept).ok()).unwrap_or_default()
+}
+
+fn tick_summary(run: &Run) -> String {
+    text::one_line(if run.summary.is_empty() { run.detail.as_deref().unwrap_or_default() } else { &run.summary }, 500)
+}
+
+fn view(shown: &Loop, caller: &Caller) -> Value {
+    let (kept, state, definition) = (kept(shown), &shown.state, &shown.definition);
+    json!({
+        "loop_id": shown.id,
+        "org_id": caller.org,
+        "card_id": kept.card_id,
+        "pattern_id": kept.pattern_id.as_deref().unwrap_or(PATTERNS[0]),
+        "label": definition.keys()["label"].as_str().unwrap_or(&definition.name),
+        "status": if state.status == LoopStatus::Active { "running".to_owned() } else { state.status.to_string() },
+        "status_reason": state.status_reason,
+        "step": state.finished_runs,
+        "receipt": state.receipt,
+        "created_at": shown.created_at,
+    })
+}

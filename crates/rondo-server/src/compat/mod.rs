@@ -1,0 +1,3 @@
+//! Other products' APIs. Their words stay inside their adapters.
+
+pub(crate) mod agent_ceo;

@@ -1,0 +1,61 @@
+//! The one shape of an error. What the client is told is kept apart from what is logged.
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use rondo_core::{access::Denied, problem::Problem};
+use serde::Serialize;
+
+pub(crate) type ApiResult<T> = Result<T, ApiError>;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct ApiError {
+    #[serde(skip)]
+    pub(crate) status: StatusCode,
+    code: &'static str,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) problems: Vec<Problem>,
+}
+
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into(), field: None, problems: Vec::new() }
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for ApiError {
+    fn from(error: E) -> Self {
+        let denied = match error.into().downcast::<Denied>() {
+            Ok(denied) => denied,
+            Err(error) => {
+                tracing::error!("a request failed: {error:#}");
+                return Self::new(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "internal_error",
+                    "the server's log has the cause",
+                );
+            }
+        };
+        let message = denied.to_string();
+        match denied {
+            Denied::NotFound(_) => Self::new(StatusCode::NOT_FOUND, "not_found", message),
+            Denied::Forbidden(_) => Self::new(StatusCode::FORBIDDEN, "forbidden", message),
+            Denied::Conflict(_) => Self::new(StatusCode::CONFLICT, "conflict", message),
+            Denied::Invalid(problems) => {
+                let field = problems.first().and_then(|problem| problem.key.clone());
+                Self { field, problems, ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid", message) }
+            }
+        }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(self)).into_response()
+    }
+}

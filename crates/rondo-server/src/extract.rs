@@ -1,0 +1,114 @@
+//! What handlers take from a request, with refusals in Rondo's own shape.
+
+use std::{str::FromStr, sync::Arc};
+
+use axum::{
+    body::Bytes,
+    extract::{FromRequest, FromRequestParts, Query, Request},
+    http::{StatusCode, header::AUTHORIZATION, request::Parts},
+};
+use rondo_core::{
+    access::{Caller, Denied},
+    text,
+};
+use rondo_engine::Service;
+use rondo_store::{Page, Secret};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::error::{ApiError, ApiResult};
+
+const USUAL_PAGE: u16 = 20;
+const LARGEST_PAGE: u16 = 100;
+
+/// The holder of the request's key. What they may do is decided where it is done.
+pub(crate) struct Auth(pub(crate) Caller);
+
+/// A JSON body, whatever its content type. None at all counts as `{}`.
+pub(crate) struct Body<T>(pub(crate) T);
+
+pub(crate) struct Params<T>(pub(crate) T);
+
+pub(crate) struct Paging(pub(crate) Page);
+
+impl FromRequestParts<Arc<Service>> for Auth {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> ApiResult<Self> {
+        let header = |name: &str| parts.headers.get(name)?.to_str().ok();
+        let bearer = header(AUTHORIZATION.as_str())
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let key = bearer.map(|(_, key)| key).or(header("x-api-key")).unwrap_or_default();
+        service.store().authenticate(&Secret(key.trim().to_owned())).await?.map(Self).ok_or_else(|| {
+            ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "unauthorized",
+                "send a valid key as `Authorization: Bearer KEY` or `X-API-Key`",
+            )
+        })
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+        let bytes = Bytes::from_request(request, state).await;
+        let bytes = bytes.map_err(|_| {
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "the body is over 2 MiB, or was cut short")
+        })?;
+        let malformed = |cause: String| {
+            ApiError::new(StatusCode::BAD_REQUEST, "malformed", format!("the body is not JSON: {cause}"))
+        };
+        let text = text::decode(&bytes).map_err(|problem| malformed(problem.message))?;
+        let value = if text.trim().is_empty() {
+            json!({})
+        } else {
+            serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?
+        };
+        Ok(Self(read(value)?))
+    }
+}
+
+/// Reads JSON as a type, and names the field at fault.
+pub(crate) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Denied> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let (path, message) = (error.path().to_string(), error.inner().to_string());
+        // A missing field is reported at the object that lacks it.
+        let missing =
+            message.strip_prefix("missing field `").map(|name| format!("{path}.{}", name.trim_end_matches('`')));
+        Denied::invalid(missing.unwrap_or(path).trim_start_matches('.'), text::one_line(&message, 300), "correct it")
+    })
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let query = Query::try_from_uri(&parts.uri)
+            .map_err(|refusal| ApiError::new(StatusCode::BAD_REQUEST, "malformed", refusal.body_text()))?;
+        Ok(Self(query.0))
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Paging {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        #[derive(Deserialize)]
+        struct Asked {
+            limit: Option<u64>,
+            starting_after: Option<Uuid>,
+        }
+        let Params(Asked { limit, starting_after }) = Params::from_request_parts(parts, state).await?;
+        let limit = limit.map_or(USUAL_PAGE, |limit| limit.clamp(1, LARGEST_PAGE.into()) as u16);
+        Ok(Self(Page { limit, starting_after }))
+    }
+}
+
+/// An id that is not even well formed is just as unknown as any other.
+pub(crate) fn id<T: FromStr>(text: &str, kind: &'static str) -> Result<T, Denied> {
+    text.parse().map_err(|_| Denied::NotFound(kind))
+}

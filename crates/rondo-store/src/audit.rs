@@ -1,0 +1,58 @@
+//! Who changed or fired what. An entry is written in the transaction of the change itself.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rondo_core::{
+    access::{Caller, KeyScope},
+    ids::AuditId,
+};
+use serde::Serialize;
+use sqlx::{AnyConnection, any::AnyRow};
+use uuid::Uuid;
+
+use crate::{
+    Listing, Page, Store,
+    columns::{Columns, number},
+};
+
+#[derive(Debug, Serialize)]
+pub struct AuditEntry {
+    pub id: AuditId,
+    pub actor: String,
+    pub action: String,
+    pub subject: String,
+    pub created_at: Timestamp,
+}
+
+impl Store {
+    pub async fn audit(&self, caller: &Caller, page: &Page) -> Result<Listing<AuditEntry>> {
+        caller.needs(KeyScope::Admin)?;
+        let query = sqlx::query("SELECT * FROM audit WHERE project_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+        let read = |row: &AnyRow| {
+            let (actor, action, subject) = (row.parsed("actor")?, row.parsed("action")?, row.parsed("subject")?);
+            Ok(AuditEntry { id: row.parsed("id")?, actor, action, subject, created_at: row.time("created_at")? })
+        };
+        page.fetch(query.bind(number(caller.project)), &self.reader, read).await
+    }
+}
+
+pub(crate) async fn record(
+    db: &mut AnyConnection,
+    caller: &Caller,
+    action: &str,
+    subject: impl ToString,
+    now: Timestamp,
+) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO audit (id, project_id, actor, action, subject, created_at) VALUES ($1, $2, $3, $4, $5, $6)",
+    )
+    .bind(Uuid::now_v7().to_string())
+    .bind(number(caller.project))
+    .bind(&caller.name)
+    .bind(action)
+    .bind(subject.to_string())
+    .bind(now.as_millisecond())
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Changes of a loop's status: those that people order, and those that time and finished runs bring.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rondo_core::{
+    access::{Action, Caller, KeyScope},
+    ids::LoopId,
+    loops::{Loop, LoopStatus, Order, Recheck},
+    run::Reason,
+};
+use sqlx::{AnyConnection, any::AnyRow};
+
+use crate::{Room, Store, audit, columns::Columns, fires, loops, queue, tallies};
+
+impl Store {
+    /// A stop fences the triggers, empties the queue and marks the running runs, all in this one transaction.
+    pub async fn order(
+        &self,
+        caller: &Caller,
+        id: LoopId,
+        order: Order,
+        why: Option<String>,
+        now: Timestamp,
+    ) -> Result<Loop> {
+        caller.needs(KeyScope::Write)?;
+        let mut tx = self.write().await?;
+        let mut ordered =
+            loops::find(&mut tx, caller, id, if order == Order::Archive { Action::Archive } else { Action::Signal })
+                .await?;
+        let runs = queue::unfinished(&mut tx, id).await?;
+        ordered.obey(order, &caller.name, why, runs, now)?;
+        if ordered.state.status == LoopStatus::Stopping {
+            queue::halt_running(
+                &mut tx,
+                id,
+                None,
+                &Reason::Cancelled.because(format!("{} stopped the loop", caller.name)),
+            )
+            .await?;
+        }
+        settle(&mut tx, &mut ordered, now).await?;
+        audit::record(&mut tx, caller, &format!("loop.{order}"), id, now).await?;
+        tx.commit().await?;
+        Ok(ordered)
+    }
+
+    /// The loops that the scheduler must look at next, soonest first.
+    pub async fn next_wakes(&self) -> Result<Vec<(LoopId, Timestamp)>> {
+        let query = sqlx::query("SELECT id, wake_at FROM loops WHERE wake_at IS NOT NULL ORDER BY wake_at LIMIT 100");
+        query.fetch_all(&self.reader).await?.iter().map(|row| Ok((row.parsed("id")?, row.time("wake_at")?))).collect()
+    }
+
+    /// Does whatever time has made due for a loop. A slot is claimed and admitted together, or not at all.
+    pub async fn tend(&self, id: LoopId, room: &Room, now: Timestamp) -> Result<()> {
+        let mut tx = self.write().await?;
+        let mut tended = loops::load(&mut tx, id).await?;
+        if tended.state.status.is_live() {
+            for slot in tended.state.cursors.claim(&tended.definition, now) {
+                fires::fire_slot(&mut tx, &mut tended, slot, room, now).await?;
+            }
+        } else if tended.wake_at().is_some_and(|due| due <= now) {
+            recheck(&mut tx, &mut tended, now).await?;
+        }
+        settle(&mut tx, &mut tended, now).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// Draws the consequences of a change to a loop or its runs, and saves the loop.
+pub(crate) async fn settle(db: &mut AnyConnection, settled: &mut Loop, now: Timestamp) -> Result<()> {
+    let mut runs = queue::unfinished(db, settled.id).await?;
+    settled.check_totals(tallies::total_runs(db, settled.id).await?, runs, now);
+    if settled.discards_its_queue() {
+        runs.queued -= queue::cancel_queued(db, settled, None, "the loop ended before the run began", now).await?;
+    }
+    if !settled.state.status.is_live() && runs.running + runs.queued == 0 {
+        let query = sqlx::query("SELECT MAX(created_at) AS last FROM model_calls WHERE loop_id = $1");
+        let last_call = query.bind(settled.id.to_string()).fetch_one(&mut *db).await?.optional("last", AnyRow::time)?;
+        settled.conclude(last_call, now);
+    }
+    loops::save(db, settled).await
+}
+
+async fn recheck(db: &mut AnyConnection, stopped: &mut Loop, now: Timestamp) -> Result<()> {
+    let Some(receipt) = &mut stopped.state.receipt else { return Ok(()) };
+    let row = sqlx::query(
+        "SELECT (SELECT COUNT(*) FROM runs WHERE loop_id = $1 AND (finished_at IS NULL OR finished_at > $2)) AS runs,
+                (SELECT COUNT(*) FROM model_calls WHERE loop_id = $1 AND created_at > $2) AS calls",
+    )
+    .bind(stopped.id.to_string())
+    .bind(receipt.stopped_at.unwrap_or(receipt.requested_at).as_millisecond())
+    .fetch_one(db)
+    .await?;
+    receipt.recheck =
+        Some(Recheck { checked_at: now, runs_since: row.count("runs")?, model_calls_since: row.count("calls")? });
+    Ok(())
+}

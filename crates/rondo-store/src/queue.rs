@@ -1,0 +1,165 @@
+//! Served runs that wait, start, are halted, or are taken up again after a crash.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rondo_core::{
+    access::{Action, Caller, KeyScope},
+    admission::Waiting,
+    ids::{LoopId, RunId},
+    loops::{Loop, Unfinished},
+    progress::{Progress, Step},
+    run::{Ending, Reason},
+};
+use sqlx::{AnyConnection, any::AnyRow};
+use uuid::Uuid;
+
+use crate::{Store, audit, columns::Columns, ledger, lifecycle, loops};
+
+const MOST_INTERRUPTIONS: i64 = 3;
+
+impl Store {
+    /// Starts queued runs while there is room. The loop whose last turn is longest ago goes first.
+    pub async fn start_queued(&self, capacity: u64, now: Timestamp) -> Result<()> {
+        let mut tx = self.write().await?;
+        for _ in load(&mut tx).await?.running..capacity {
+            let next = sqlx::query(
+                "SELECT runs.loop_id, MIN(runs.id) AS id FROM runs JOIN loops ON loops.id = runs.loop_id
+                 WHERE runs.status = 'queued' AND ready_at <= $1 AND loops.status IN ('active', 'draining')
+                    AND (mode = 'allow' OR runs.loop_id NOT IN (SELECT loop_id FROM runs WHERE status = 'running'))
+                 GROUP BY runs.loop_id, last_turn ORDER BY last_turn, MIN(runs.id) LIMIT 1",
+            );
+            let Some(next) = next.bind(now.as_millisecond()).fetch_optional(&mut *tx).await? else { break };
+            let start = sqlx::query("UPDATE runs SET status = 'running' WHERE id = $1");
+            start.bind(next.parsed::<String>("id")?).execute(&mut *tx).await?;
+            take_turn(&mut tx, next.parsed("loop_id")?).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// When the next debounce ends.
+    pub async fn next_ready(&self, now: Timestamp) -> Result<Option<Timestamp>> {
+        let query = sqlx::query("SELECT MIN(ready_at) AS next FROM runs WHERE status = 'queued' AND ready_at > $1");
+        query.bind(now.as_millisecond()).fetch_one(&self.reader).await?.optional("next", AnyRow::time)
+    }
+
+    /// The served runs that should be going on, each with the ending that it has been told to take.
+    pub async fn running(&self) -> Result<Vec<(RunId, Option<Ending>)>> {
+        let query = sqlx::query("SELECT id, halt FROM runs WHERE status = 'running' AND project_id <> 0");
+        let rows = query.fetch_all(&self.reader).await?;
+        rows.iter().map(|row| Ok((row.parsed("id")?, row.optional("halt", AnyRow::json)?))).collect()
+    }
+
+    /// Records that a run's driver died. Its open reservations stand, and a run that keeps dying is ended.
+    pub async fn interrupt(&self, run: RunId) -> Result<()> {
+        let ending =
+            Reason::Interrupted.because(format!("the run was interrupted more than {MOST_INTERRUPTIONS} times"));
+        let mut tx = self.write().await?;
+        let update = sqlx::query(
+            "UPDATE runs SET interruptions = interruptions + 1,
+                halt = COALESCE(halt, CASE WHEN interruptions >= $2 THEN $3 END)
+             WHERE id = $1 AND status = 'running'",
+        );
+        update
+            .bind(run.to_string())
+            .bind(MOST_INTERRUPTIONS)
+            .bind(serde_json::to_string(&ending)?)
+            .execute(&mut *tx)
+            .await?;
+        ledger::keep_open_calls(&mut tx, run).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Does nothing to a finished run.
+    pub async fn cancel_run(&self, caller: &Caller, run: RunId, now: Timestamp) -> Result<()> {
+        caller.needs(KeyScope::Write)?;
+        let (id, why) = (self.stored_run(run).await?.loop_id, format!("{} cancelled the run", caller.name));
+        let mut tx = self.write().await?;
+        let mut of = loops::find(&mut tx, caller, id, Action::Signal).await?;
+        cancel_queued(&mut tx, &mut of, Some(run), &why, now).await?;
+        halt_running(&mut tx, id, Some(run), &Reason::Cancelled.because(why)).await?;
+        lifecycle::settle(&mut tx, &mut of, now).await?;
+        audit::record(&mut tx, caller, "run.cancel", run, now).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// The unfinished runs of all served loops.
+pub(crate) async fn load(db: &mut AnyConnection) -> Result<Unfinished> {
+    let query = sqlx::query(
+        "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'running' AND project_id <> 0) AS running,
+                (SELECT COUNT(*) FROM runs WHERE status = 'queued') AS queued",
+    );
+    read_counts(&query.fetch_one(db).await?)
+}
+
+pub(crate) async fn unfinished(db: &mut AnyConnection, of: LoopId) -> Result<Unfinished> {
+    let query = sqlx::query(
+        "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = $1) AS running,
+                (SELECT COUNT(*) FROM runs WHERE status = 'queued' AND loop_id = $1) AS queued",
+    );
+    read_counts(&query.bind(of.to_string()).fetch_one(db).await?)
+}
+
+fn read_counts(row: &AnyRow) -> Result<Unfinished> {
+    Ok(Unfinished { running: row.count("running")?, queued: row.count("queued")? })
+}
+
+pub(crate) async fn newest_waiting(db: &mut AnyConnection, of: LoopId) -> Result<Option<Waiting>> {
+    let query = sqlx::query(
+        "SELECT id, ready_at, (SELECT COUNT(*) FROM fires WHERE run_id = runs.id) AS fires
+         FROM runs WHERE status = 'queued' AND loop_id = $1 ORDER BY id DESC LIMIT 1",
+    );
+    let read = |row: AnyRow| {
+        Ok(Waiting { run: row.parsed("id")?, ready_at: row.time("ready_at")?, fires: row.count("fires")? })
+    };
+    query.bind(of.to_string()).fetch_optional(db).await?.map(read).transpose()
+}
+
+/// Sends the loop to the back of the line. Ids sort by time, and no two are equal.
+pub(crate) async fn take_turn(db: &mut AnyConnection, of: LoopId) -> Result<()> {
+    let update = sqlx::query("UPDATE loops SET last_turn = $2 WHERE id = $1");
+    update.bind(of.to_string()).bind(Uuid::now_v7().to_string()).execute(db).await?;
+    Ok(())
+}
+
+/// Tells a loop's running runs to end, or `only` one of them.
+pub(crate) async fn halt_running(
+    db: &mut AnyConnection,
+    of: LoopId,
+    only: Option<RunId>,
+    ending: &Ending,
+) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE runs SET halt = $3 WHERE status = 'running' AND loop_id = $1 AND id = COALESCE($2, id) AND halt IS NULL",
+    );
+    update
+        .bind(of.to_string())
+        .bind(only.map(|run| run.to_string()))
+        .bind(serde_json::to_string(ending)?)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// Finishes a loop's queued runs, or `only` one of them, and tells how many.
+pub(crate) async fn cancel_queued(
+    db: &mut AnyConnection,
+    of: &mut Loop,
+    only: Option<RunId>,
+    why: &str,
+    now: Timestamp,
+) -> Result<u64> {
+    let progress = Progress { step: Step::Finish, ending: Some(Reason::Cancelled.because(why)), ..Progress::default() };
+    let updated = sqlx::query(
+        "UPDATE runs SET status = 'finished', outcome = 'stopped', progress = $3, finished_at = $4
+         WHERE status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id)",
+    )
+    .bind(of.id.to_string())
+    .bind(only.map(|run| run.to_string()))
+    .bind(serde_json::to_string(&progress)?)
+    .bind(now.as_millisecond())
+    .execute(db)
+    .await?;
+    of.state.finished_runs += updated.rows_affected();
+    Ok(updated.rows_affected())
+}

@@ -1,0 +1,210 @@
+//! Orgs, users and API keys. An org has one project.
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use rondo_core::{
+    access::{Caller, Denied, KeyScope, UserRole},
+    definition::is_word,
+    ids::{ActorId, ProjectId},
+};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use sqlx::{AnyConnection, any::AnyRow};
+use uuid::Uuid;
+
+use crate::{
+    Listing, Page, Store, audit,
+    columns::{Columns, number},
+};
+
+/// Its admins are the operator's, and may make other orgs.
+const FIRST_ORG: &str = "default";
+const ALL_SCOPES: [KeyScope; 4] = [KeyScope::Read, KeyScope::Fire, KeyScope::Write, KeyScope::Admin];
+
+/// A key in the clear. It is shown once and never stored.
+pub struct Secret(pub String);
+
+#[derive(Debug, Serialize)]
+pub struct User {
+    pub id: ActorId,
+    pub name: String,
+    pub role: UserRole,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ApiKey {
+    pub id: ActorId,
+    pub name: String,
+    pub user_id: Option<ActorId>,
+    pub scopes: Vec<KeyScope>,
+    pub revoked_at: Option<Timestamp>,
+}
+
+impl Secret {
+    fn new() -> Self {
+        Self(format!("rk_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()))
+    }
+
+    /// A fast hash is enough, because a key is random and too long to guess.
+    fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.0))
+    }
+}
+
+impl Store {
+    /// Makes the first org unless there is one. `keep` gets its admin's key before that is committed.
+    pub async fn bootstrap(&self, keep: impl FnOnce(&Secret) -> Result<()>) -> Result<()> {
+        let mut tx = self.write().await?;
+        if let Some(secret) = insert_org(&mut tx, FIRST_ORG).await? {
+            keep(&secret)?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// Gives the key of the new org's admin.
+    pub async fn create_org(&self, caller: &Caller, org: &str, now: Timestamp) -> Result<Secret> {
+        caller.needs(KeyScope::Admin)?;
+        if caller.org != FIRST_ORG {
+            bail!(Denied::Forbidden(format!("only an admin of the org `{FIRST_ORG}` may make another")));
+        }
+        check_name(org, "-_")?;
+        let mut tx = self.write().await?;
+        let secret =
+            insert_org(&mut tx, org).await?.ok_or_else(|| Denied::Conflict(format!("the org `{org}` exists")))?;
+        audit::record(&mut tx, caller, "org.create", org, now).await?;
+        tx.commit().await?;
+        Ok(secret)
+    }
+
+    pub async fn authenticate(&self, secret: &Secret) -> Result<Option<Caller>> {
+        let query = sqlx::query(
+            "SELECT api_keys.project_id, org, scopes, role, COALESCE(users.id, api_keys.id) AS actor,
+                COALESCE(users.name, 'key:' || api_keys.name) AS name
+             FROM api_keys JOIN projects ON projects.id = api_keys.project_id LEFT JOIN users ON users.id = user_id
+             WHERE hash = $1 AND revoked_at IS NULL",
+        );
+        let Some(row) = query.bind(secret.hash()).fetch_optional(&self.reader).await? else { return Ok(None) };
+        let scopes: Vec<KeyScope> = row.json("scopes")?;
+        let role = row.optional("role", AnyRow::parsed::<UserRole>)?;
+        let is_admin = role.map_or(scopes.contains(&KeyScope::Admin), |role| role == UserRole::Admin);
+        let (org, actor, name) = (row.parsed("org")?, row.parsed("actor")?, row.parsed("name")?);
+        Ok(Some(Caller { org, project: row.project()?, actor, name, is_admin, scopes }))
+    }
+
+    pub async fn create_user(&self, caller: &Caller, name: &str, role: UserRole, now: Timestamp) -> Result<User> {
+        caller.needs(KeyScope::Admin)?;
+        check_name(name, "._-@+")?;
+        let mut tx = self.write().await?;
+        let user = insert_user(&mut tx, caller.project, name, role).await?;
+        audit::record(&mut tx, caller, "user.create", user.id, now).await?;
+        tx.commit().await?;
+        Ok(user)
+    }
+
+    pub async fn users(&self, caller: &Caller, page: &Page) -> Result<Listing<User>> {
+        caller.needs(KeyScope::Admin)?;
+        let query = sqlx::query("SELECT * FROM users WHERE project_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+        let read =
+            |row: &AnyRow| Ok(User { id: row.parsed("id")?, name: row.parsed("name")?, role: row.parsed("role")? });
+        page.fetch(query.bind(number(caller.project)), &self.reader, read).await
+    }
+
+    /// With no user, the key is a service's.
+    pub async fn create_key(
+        &self,
+        caller: &Caller,
+        name: &str,
+        user: Option<ActorId>,
+        scopes: Vec<KeyScope>,
+        now: Timestamp,
+    ) -> Result<(ApiKey, Secret)> {
+        caller.needs(KeyScope::Admin)?;
+        check_name(name, "._- ")?;
+        let mut tx = self.write().await?;
+        if let Some(user) = user {
+            let query = sqlx::query("SELECT id FROM users WHERE id = $1 AND project_id = $2").bind(user.to_string());
+            query.bind(number(caller.project)).fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("user"))?;
+        }
+        let (key, secret) = insert_key(&mut tx, caller.project, name, user, scopes).await?;
+        audit::record(&mut tx, caller, "key.create", key.id, now).await?;
+        tx.commit().await?;
+        Ok((key, secret))
+    }
+
+    pub async fn keys(&self, caller: &Caller, page: &Page) -> Result<Listing<ApiKey>> {
+        caller.needs(KeyScope::Admin)?;
+        let query = sqlx::query("SELECT * FROM api_keys WHERE project_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+        page.fetch(query.bind(number(caller.project)), &self.reader, read_key).await
+    }
+
+    pub async fn revoke_key(&self, caller: &Caller, id: ActorId, now: Timestamp) -> Result<ApiKey> {
+        caller.needs(KeyScope::Admin)?;
+        let mut tx = self.write().await?;
+        let update = sqlx::query(
+            "UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $3) WHERE id = $1 AND project_id = $2 RETURNING *",
+        );
+        let update = update.bind(id.to_string()).bind(number(caller.project)).bind(now.as_millisecond());
+        let key = read_key(&update.fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("key"))?)?;
+        audit::record(&mut tx, caller, "key.revoke", id, now).await?;
+        tx.commit().await?;
+        Ok(key)
+    }
+}
+
+fn check_name(name: &str, also: &str) -> Result<(), Denied> {
+    let remedy = format!("use up to 100 letters, digits and `{also}`, starting with a letter or digit");
+    if is_word(name, also) { Ok(()) } else { Err(Denied::invalid("name", "it is not a plain name", remedy)) }
+}
+
+/// Gives nothing if the org exists.
+async fn insert_org(db: &mut AnyConnection, org: &str) -> Result<Option<Secret>> {
+    let insert = sqlx::query(
+        "INSERT INTO projects (id, org) VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM projects), $1)
+         ON CONFLICT (org) DO NOTHING RETURNING id AS project_id",
+    );
+    let Some(row) = insert.bind(org).fetch_optional(&mut *db).await? else { return Ok(None) };
+    let admin = insert_user(db, row.project()?, "admin", UserRole::Admin).await?;
+    Ok(Some(insert_key(db, row.project()?, "first", Some(admin.id), ALL_SCOPES.into()).await?.1))
+}
+
+async fn insert_user(db: &mut AnyConnection, project: ProjectId, name: &str, role: UserRole) -> Result<User> {
+    let user = User { id: Uuid::now_v7().into(), name: name.to_owned(), role };
+    let insert =
+        sqlx::query("INSERT INTO users (id, project_id, name, role) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
+    let insert = insert.bind(user.id.to_string()).bind(number(project)).bind(name).bind(role.to_string());
+    if insert.execute(db).await?.rows_affected() == 0 {
+        bail!(Denied::Conflict(format!("the user `{name}` exists")));
+    }
+    Ok(user)
+}
+
+async fn insert_key(
+    db: &mut AnyConnection,
+    project: ProjectId,
+    name: &str,
+    user_id: Option<ActorId>,
+    scopes: Vec<KeyScope>,
+) -> Result<(ApiKey, Secret)> {
+    let (key, secret) =
+        (ApiKey { id: Uuid::now_v7().into(), name: name.to_owned(), user_id, scopes, revoked_at: None }, Secret::new());
+    sqlx::query("INSERT INTO api_keys (id, project_id, user_id, name, hash, scopes) VALUES ($1, $2, $3, $4, $5, $6)")
+        .bind(key.id.to_string())
+        .bind(number(project))
+        .bind(user_id.map(|user| user.to_string()))
+        .bind(name)
+        .bind(secret.hash())
+        .bind(serde_json::to_string(&key.scopes)?)
+        .execute(db)
+        .await?;
+    Ok((key, secret))
+}
+
+fn read_key(row: &AnyRow) -> Result<ApiKey> {
+    Ok(ApiKey {
+        id: row.parsed("id")?,
+        name: row.parsed("name")?,
+        user_id: row.optional("user_id", AnyRow::parsed)?,
+        scopes: row.json("scopes")?,
+        revoked_at: row.optional("revoked_at", AnyRow::time)?,
+    })
+}

@@ -1,0 +1,295 @@
+//! Served loops, on a clock that the test moves. The second store stands for a restarted or second server.
+
+use jiff::{SignedDuration, Timestamp};
+use rondo_core::{
+    access::Caller,
+    admission::{Fire, FireReason, Verdict},
+    budget::{Ask, Usage},
+    ids::{LoopId, RunId},
+    loops::{LoopStatus, Order, Recheck, State},
+    run::Reason,
+};
+use rondo_store::{Call, Edit, Page, Room, Secret, Store};
+use serde_json::{Value, json};
+
+use crate::{PRICE, ended, granted, on_both};
+
+on_both!(
+    f3_successes_cannot_run_through_the_days_budget,
+    f4_failures_in_a_row_pause_the_loop,
+    f8_nothing_starts_after_a_stop_and_the_server_looks_again,
+    f10_a_long_run_leaves_no_backlog,
+    f11_a_slot_is_claimed_once,
+    f12_a_slot_is_caught_up_or_recorded_as_missed,
+    the_queue_is_bounded_and_fair,
+    debounce_joins_fires_and_replace_ends_earlier_runs,
+    a_loop_ends_only_when_its_runs_have,
+    a_run_that_keeps_being_interrupted_is_ended,
+);
+
+const ROOM: Room = Room { capacity: 2, queue: 5, disk_is_low: false };
+
+fn at(time: &str) -> Timestamp {
+    format!("2027-01-{time}Z").parse().unwrap()
+}
+
+struct Served {
+    store: Store,
+    admin: Caller,
+    id: LoopId,
+}
+
+impl Served {
+    /// A loop that is made at midnight on the first day.
+    async fn new(store: &Store, keys: Value) -> Self {
+        let mut key = None;
+        store
+            .bootstrap(|secret| {
+                key = Some(Secret(secret.0.clone()));
+                Ok(())
+            })
+            .await
+            .unwrap();
+        let admin = store.authenticate(&key.unwrap()).await.unwrap().unwrap();
+        Self::of(store, admin, keys).await
+    }
+
+    async fn of(store: &Store, admin: Caller, mut keys: Value) -> Self {
+        (keys["name"], keys["command"]) = (uuid::Uuid::now_v7().to_string().into(), "true".into());
+        let edit = Edit { keys: serde_json::from_value(keys).unwrap(), ..Edit::default() };
+        let id = store.create_loop(&admin, edit, &|_| Vec::new(), at("01T00:00")).await.unwrap().id;
+        Self { store: store.clone(), admin, id }
+    }
+
+    async fn another(&self, keys: Value) -> Self {
+        Self::of(&self.store, self.admin.clone(), keys).await
+    }
+
+    fn through(&self, store: &Store) -> Self {
+        Self { store: store.clone(), admin: self.admin.clone(), id: self.id }
+    }
+
+    /// Does what the reconcilers would at that time, and gives the runs that are then running.
+    async fn tick(&self, now: Timestamp) -> Vec<RunId> {
+        for (id, _) in self.store.next_wakes().await.unwrap().into_iter().filter(|(_, wake_at)| *wake_at <= now) {
+            self.store.tend(id, &ROOM, now).await.unwrap();
+        }
+        self.store.start_queued(ROOM.capacity, now).await.unwrap();
+        let mut running: Vec<RunId> = self.store.running().await.unwrap().into_iter().map(|(run, _)| run).collect();
+        running.sort();
+        running
+    }
+
+    async fn fire(&self, now: Timestamp) -> Fire {
+        self.store.fire(&self.admin, self.id, &Call::default(), &ROOM, now).await.unwrap()
+    }
+
+    async fn finish(&self, run: RunId, reason: Reason, now: Timestamp) {
+        self.store.finish(run, &ended(reason), &[], now).await.unwrap();
+    }
+
+    async fn order(&self, order: Order, now: Timestamp) -> LoopStatus {
+        self.store.order(&self.admin, self.id, order, None, now).await.unwrap().state.status
+    }
+
+    async fn state(&self) -> State {
+        self.store.stored_loop(self.id).await.unwrap().state
+    }
+
+    /// Oldest first, each with its reason and count.
+    async fn fires(&self) -> Vec<String> {
+        let fires = self.store.fires(&self.admin, self.id, &Page::first(100)).await.unwrap().items;
+        fires
+            .iter()
+            .rev()
+            .map(|fire| format!("{} {} {}", fire.admission.verdict, fire.admission.reason, fire.count))
+            .collect()
+    }
+}
+
+fn minutes(count: i64) -> impl Iterator<Item = Timestamp> {
+    (0..count).map(|minute| at("01T00:00") + SignedDuration::from_mins(minute))
+}
+
+async fn f3_successes_cannot_run_through_the_days_budget([store, restarted]: [Store; 2]) {
+    let served =
+        Served::new(&store, json!({"triggers": [{"every": "1m"}], "limits": {"run": {"usd": 0.3}, "day": {"usd": 1}}}))
+            .await;
+    for now in minutes(6) {
+        for id in served.tick(now).await {
+            let (model, price, output) = ("m".into(), Some(PRICE), 300_000);
+            let ask = Ask {
+                model,
+                price,
+                input: 0,
+                input_is_tight: true,
+                may_cache_long: false,
+                output,
+                least_output: output,
+            };
+            let (call, usage) = (
+                store.reserve(&store.stored_run(id).await.unwrap(), &ask, now).await,
+                Usage { output, ..Usage::default() },
+            );
+            store.settle(granted(call.unwrap()), Some(usage), price).await.unwrap();
+            served.finish(id, Reason::ChecksPassed, now).await;
+        }
+    }
+    let served = served.through(&restarted);
+    served.fire(at("01T09:00")).await;
+    let started = "started admitted 1";
+    assert_eq!(served.fires().await, [started, started, started, "refused day_budget 3", "refused day_budget 1"]);
+    assert_eq!(served.tick(at("02T00:00")).await.len(), 1);
+}
+
+async fn f4_failures_in_a_row_pause_the_loop([store, restarted]: [Store; 2]) {
+    let served = Served::new(&store, json!({"triggers": [{"every": "1m"}], "limits": {"failures": 3}})).await;
+    let mut reasons = [Reason::AgentError, Reason::AgentError, Reason::NoChecks]
+        .into_iter()
+        .chain(std::iter::repeat(Reason::AgentError));
+    for now in minutes(10) {
+        for run in served.tick(now).await {
+            served.finish(run, reasons.next().unwrap(), now).await;
+        }
+    }
+    let state = served.through(&restarted).state().await;
+    assert_eq!((state.status, state.finished_runs), (LoopStatus::Paused, 6));
+    assert_eq!(state.status_reason.unwrap(), "3 runs in a row failed, the last with agent_error");
+    assert_eq!(served.fires().await.last().unwrap(), "refused paused 4");
+}
+
+async fn f8_nothing_starts_after_a_stop_and_the_server_looks_again([store, restarted]: [Store; 2]) {
+    let served = Served::new(&store, json!({"triggers": [{"every": "10m"}]})).await;
+    let (running, now) = (served.tick(at("01T00:00")).await[0], at("01T00:01"));
+    assert_eq!(served.fire(now).await.admission.verdict, Verdict::Queued);
+    assert_eq!(served.order(Order::Stop, now).await, LoopStatus::Stopping);
+    assert!(!served.state().await.receipt.unwrap().confirmed && store.running().await.unwrap()[0].1.is_some());
+    served.finish(running, Reason::Cancelled, now).await;
+
+    let served = served.through(&restarted);
+    let edit = Edit {
+        keys: serde_json::from_value(json!({"triggers": [{"every": "1m"}]})).unwrap(),
+        is_partial: true,
+        ..Edit::default()
+    };
+    restarted.edit_loop(&served.admin, served.id, edit, &|_| Vec::new(), now).await.unwrap();
+    assert_eq!(
+        (served.tick(at("02T00:00")).await, served.fire(at("02T00:00")).await.admission.reason),
+        (vec![], FireReason::Ended)
+    );
+
+    let State { status, status_by, finished_runs, receipt, .. } = served.state().await;
+    assert_eq!((status, status_by.as_deref(), finished_runs), (LoopStatus::Stopped, Some("admin"), 2));
+    let receipt = receipt.unwrap();
+    assert_eq!(
+        (receipt.confirmed, receipt.queued_runs_cancelled, receipt.recheck_due),
+        (true, 1, Some(at("01T00:11")))
+    );
+    assert_eq!(receipt.recheck, Some(Recheck { checked_at: at("02T00:00"), runs_since: 0, model_calls_since: 0 }));
+
+    assert_eq!(served.order(Order::Resume, at("02T00:00:30")).await, LoopStatus::Active);
+    assert_eq!((served.tick(at("02T00:00:31")).await.len(), served.tick(at("02T00:01")).await.len()), (0, 1));
+    served.order(Order::Stop, at("02T00:02")).await;
+    served.finish(served.tick(at("02T00:02")).await[0], Reason::StopUnconfirmed, at("02T00:03")).await;
+    let unproven = served.state().await.receipt.unwrap();
+    assert_eq!((unproven.confirmed, unproven.processes_left), (false, 1));
+}
+
+async fn f10_a_long_run_leaves_no_backlog([store, _]: [Store; 2]) {
+    let served = Served::new(&store, json!({"triggers": [{"every": "1m"}]})).await;
+    for now in minutes(9) {
+        assert_eq!(served.tick(now).await.len(), 1);
+    }
+    assert_eq!(served.fires().await, ["started admitted 1", "skipped busy 8"]);
+}
+
+async fn f11_a_slot_is_claimed_once([store, second]: [Store; 2]) {
+    let served =
+        Served::new(&store, json!({"triggers": [{"cron": "15 8 * * *"}], "concurrency": {"mode": "allow"}})).await;
+    let other = served.through(&second);
+    tokio::join!(served.tick(at("01T08:15")), other.tick(at("01T08:15")));
+    for time in ["01T08:45", "01T08:14", "01T08:15"] {
+        other.tick(at(time)).await;
+    }
+    assert_eq!(served.fires().await, ["started admitted 1"]);
+}
+
+async fn f12_a_slot_is_caught_up_or_recorded_as_missed([store, _]: [Store; 2]) {
+    let daily = Served::new(&store, json!({"triggers": [{"cron": "37 12 * * *", "catch_up": "10m"}]})).await;
+    daily.finish(daily.tick(at("01T12:38")).await[0], Reason::NoChecks, at("01T12:39")).await;
+    assert_eq!(daily.tick(at("02T22:00")).await, []);
+    assert_eq!(daily.fires().await, ["started admitted 1", "missed too_late 1"]);
+    let late = store.fires(&daily.admin, daily.id, &Page::first(2)).await.unwrap().items.pop().unwrap();
+    assert_eq!((late.slot, late.created_at), (Some(at("01T12:37")), at("01T12:38")));
+
+    let frequent = daily.another(json!({"triggers": [{"cron": "* * * * *"}]})).await;
+    frequent.tick(at("08T00:00:30")).await;
+    assert_eq!(frequent.fires().await, ["missed too_late 10080", "started admitted 1"]);
+}
+
+async fn the_queue_is_bounded_and_fair([store, _]: [Store; 2]) {
+    let (greedy, now) = (Served::new(&store, json!({"concurrency": {"mode": "allow"}})).await, at("01T00:00"));
+    let modest = greedy.another(json!({})).await;
+    for _ in 0..6 {
+        greedy.fire(now).await;
+    }
+    let last = modest.fire(now).await.run_id.unwrap();
+    assert_eq!(greedy.fire(now).await.admission.reason, FireReason::QueueFull);
+    greedy.finish(greedy.tick(now).await[0], Reason::NoChecks, now).await;
+    assert_eq!(greedy.tick(now).await[1], last);
+}
+
+async fn debounce_joins_fires_and_replace_ends_earlier_runs([store, _]: [Store; 2]) {
+    let served = Served::new(&store, json!({"concurrency": {"debounce": "10s", "mode": "replace"}})).await;
+    for (time, payload) in [("01T00:00:00", "1"), ("01T00:00:09", "2")] {
+        let call = Call { payload: Some(payload.into()), idempotency_key: Some(payload.into()) };
+        let first = store.fire(&served.admin, served.id, &call, &ROOM, at(time)).await.unwrap();
+        assert_eq!(store.fire(&served.admin, served.id, &call, &ROOM, at(time)).await.unwrap(), first);
+        assert_eq!(served.tick(at(time)).await, []);
+    }
+    let run = served.tick(at("01T00:00:10")).await[0];
+    assert_eq!(store.payloads(run).await.unwrap(), ["1", "2"]);
+
+    served.fire(at("01T00:01")).await;
+    assert_eq!(served.fires().await, ["queued debounce 1", "joined debounce 1", "queued debounce 1"]);
+    assert_eq!(
+        store.running().await.unwrap(),
+        [(run, Some(Reason::Cancelled.because("a later fire replaced the run")))]
+    );
+}
+
+async fn a_loop_ends_only_when_its_runs_have([store, _]: [Store; 2]) {
+    let (first, now) = (Served::new(&store, json!({})).await, at("01T00:00"));
+    let cases = [
+        (json!({}), Some(Order::Drain), 2, LoopStatus::Drained),
+        (json!({"limits": {"total": {"runs": 2}}}), None, 2, LoopStatus::Completed),
+        (json!({"until": ["nothing_to_do"]}), None, 1, LoopStatus::Completed),
+    ];
+    for (keys, order, expected_runs, end) in cases {
+        let served = first.another(keys).await;
+        let _ = (served.fire(now).await, served.fire(now).await);
+        if let Some(order) = order {
+            served.order(order, now).await;
+        }
+        for _ in 0..expected_runs {
+            assert_ne!(served.state().await.status, end);
+            served.finish(served.tick(now).await[0], Reason::NoChange, now).await;
+        }
+        assert_eq!(
+            (served.tick(now).await, served.state().await.status, served.state().await.finished_runs),
+            (vec![], end, 2)
+        );
+    }
+    let timed = first.another(json!({"limits": {"total": {"time": "1h"}}})).await;
+    timed.tick(at("01T01:00")).await;
+    assert_eq!(timed.state().await.status, LoopStatus::Completed);
+}
+
+async fn a_run_that_keeps_being_interrupted_is_ended([store, _]: [Store; 2]) {
+    let run = Served::new(&store, json!({})).await.fire(at("01T00:00")).await.run_id.unwrap();
+    for interruption in 1..=4 {
+        store.interrupt(run).await.unwrap();
+        let halt = store.running().await.unwrap().remove(0).1;
+        assert_eq!(halt.map(|ending| ending.reason), (interruption == 4).then_some(Reason::Interrupted));
+    }
+}
