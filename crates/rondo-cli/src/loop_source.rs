@@ -27,7 +27,14 @@ impl Invalid {
     }
 }
 
+/// Reads the file, and checks its dollar limits against the prices.
 pub(crate) fn load(path: &Path, prices: &Prices) -> Result<LoopFile> {
+    let file = read(path)?;
+    Invalid::unless_empty(path, file.locate(prices.unenforceable(&file.definition)))?;
+    Ok(file)
+}
+
+pub(crate) fn read(path: &Path) -> Result<LoopFile> {
     let mut bytes = Vec::new();
     // One byte more than the limit shows that it was passed, without reading a huge file.
     File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {
@@ -37,7 +44,5 @@ pub(crate) fn load(path: &Path, prices: &Prices) -> Result<LoopFile> {
         )
     })?;
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let file = LoopFile::parse(&bytes, &stem).map_err(|problems| Invalid { path: path.to_owned(), problems })?;
-    Invalid::unless_empty(path, file.locate(prices.unenforceable(&file.definition)))?;
-    Ok(file)
+    Ok(LoopFile::parse(&bytes, &stem).map_err(|problems| Invalid { path: path.to_owned(), problems })?)
 }

@@ -9,11 +9,12 @@ mod signals;
 use std::{env, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use rondo_core::problem::Problem;
 use rondo_sandbox::init;
 
-use crate::commands::{check, doctor, init as first_loop, run, serve};
+use crate::commands::{check, doctor, init as first_loop, remote, run, serve};
 
 /// For bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
@@ -25,6 +26,10 @@ struct Cli {
     /// Where Rondo keeps its runs, agents and prices [default: rondo, in your XDG data folder]
     #[arg(long, global = true, env = "RONDO_DATA", value_name = "DIR", hide_env_values = true)]
     data: Option<PathBuf>,
+
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
 
     #[command(subcommand)]
     command: Command,
@@ -41,7 +46,12 @@ enum Command {
     /// Run loops unattended, and answer the APIs
     Serve(serve::Args),
     /// Prove on this host that isolation, killing and limits work
-    Doctor(doctor::Args),
+    #[command(after_help = "Exits with 0 if every proof holds, and with 1 otherwise. It calls no model.")]
+    Doctor,
+    #[command(flatten)]
+    Remote(remote::Command),
+    /// Print a completion script for a shell
+    Completions { shell: Shell },
 }
 
 fn main() -> ExitCode {
@@ -55,14 +65,21 @@ fn main() -> ExitCode {
 }
 
 #[tokio::main]
-async fn start(Cli { data, command }: Cli) -> Result<ExitCode> {
+async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
     let data = data.map_or_else(default_data_folder, Ok);
     match command {
         Command::Init(args) => first_loop::run(args).await,
-        Command::Check(args) => check::run(&args, data.ok().as_deref()),
-        Command::Run(args) => run::run(&args, &data?).await,
+        Command::Check(args) => check::run(&args, data.ok().as_deref(), json),
+        Command::Run(args) => run::run(&args, &data?, json).await,
         Command::Serve(args) => serve::run(args, &data?).await,
-        Command::Doctor(args) => doctor::run(&args, &data?).await,
+        Command::Doctor => doctor::run(&data?, json).await,
+        Command::Remote(command) => remote::run(command, &data?, json).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rondo", &mut script);
+            show::out(String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
     }
 }
 

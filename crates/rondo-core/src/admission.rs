@@ -1,6 +1,7 @@
 //! What becomes of a fire: the one rule through which every run starts.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -33,7 +34,7 @@ words! {
 }
 
 /// One request to run, and what was decided. The serialised names are public.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Fire {
     pub id: FireId,
     pub loop_id: LoopId,
@@ -43,12 +44,14 @@ pub struct Fire {
     pub source: Source,
     pub fired_by: Option<String>,
     /// The first of the scheduled times that the record stands for, and how many it does.
+    #[schemars(with = "Option<String>")]
     pub slot: Option<Timestamp>,
     pub count: u64,
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Admission {
     pub verdict: Verdict,
     pub reason: FireReason,
@@ -101,7 +104,7 @@ pub fn mode(definition: &Definition, source: Source) -> Mode {
 pub fn admit(definition: &Definition, source: Source, standing: &Standing<'_>, now: Timestamp) -> Admission {
     let mode = mode(definition, source);
     let decided = by_status(standing.state)
-        .or_else(|| by_overlap(mode, standing, now))
+        .or_else(|| by_overlap(definition, mode, standing, now))
         .or_else(|| by_limits(&definition.limits, source, standing, now));
     if let Some(admission) = decided {
         return admission;
@@ -142,10 +145,10 @@ fn by_status(state: &State) -> Option<Admission> {
     Some(Admission::new(Verdict::Refused, reason, format!("the loop is {}, by {by}{why}", state.status)))
 }
 
-fn by_overlap(mode: Mode, standing: &Standing<'_>, now: Timestamp) -> Option<Admission> {
+fn by_overlap(definition: &Definition, mode: Mode, standing: &Standing<'_>, now: Timestamp) -> Option<Admission> {
     let joinable = standing.waiting.filter(|waiting| waiting.fires < MOST_FIRES_IN_A_RUN);
     Some(match mode {
-        _ if joinable.is_some_and(|waiting| waiting.ready_at > now) => {
+        _ if !definition.concurrency.debounce.is_zero() && joinable.is_some_and(|waiting| waiting.ready_at > now) => {
             Admission::new(Verdict::Joined, FireReason::Debounce, "it came within the debounce of a waiting run")
         }
         Mode::Join if joinable.is_some() => Admission::new(Verdict::Joined, FireReason::Waiting, "a run is waiting"),

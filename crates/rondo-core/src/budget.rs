@@ -5,7 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{definition::Limits, money::Usd, prices::Price, units::show_count, words};
+use crate::{
+    definition::{Limits, Provider},
+    money::Usd,
+    prices::Price,
+    units::show_count,
+    words,
+};
 
 /// Below this an answer risks being cut short, so a request first tries for a tighter input bound, or waits.
 const AMPLE_OUTPUT: u64 = 32_000;
@@ -51,6 +57,7 @@ pub struct Account {
 /// What is known of a request before it is sent.
 #[derive(Clone, Debug)]
 pub struct Ask {
+    pub provider: Provider,
     pub model: String,
     pub price: Option<Price>,
     /// An upper bound on the input tokens.
@@ -175,7 +182,16 @@ mod tests {
 
     fn ask(input: u64, output: u64) -> Ask {
         let (model, price) = ("m".into(), Some(price()));
-        Ask { model, price, input, input_is_tight: true, may_cache_long: false, output, least_output: 100 }
+        Ask {
+            provider: Provider::Openai,
+            model,
+            price,
+            input,
+            input_is_tight: true,
+            may_cache_long: false,
+            output,
+            least_output: 100,
+        }
     }
 
     fn account(tokens: u64, usd: u64) -> Account {

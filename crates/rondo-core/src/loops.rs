@@ -3,6 +3,7 @@
 //! Invariant: a loop shows an end status only when none of its runs is unfinished, and leaves it only by `resume`.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -11,7 +12,7 @@ use crate::{
     admission,
     definition::Definition,
     ids::{LoopId, ProjectId},
-    run::{Outcome, Reason},
+    run::{Outcome, Park, Reason},
     slots::Cursors,
     words,
 };
@@ -58,6 +59,8 @@ pub struct State {
     pub finished_runs: u64,
     pub failures_in_a_row: u64,
     pub receipt: Option<Receipt>,
+    /// What the loop's latest parked run waits for.
+    pub awaits: Option<Park>,
     pub cursors: Cursors,
     /// What a compatible API keeps for itself, under its own name.
     pub annotations: Map<String, Value>,
@@ -66,8 +69,9 @@ pub struct State {
 }
 
 /// What the server observed of a stop. The serialised names are public.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
+    #[schemars(with = "String")]
     pub requested_at: Timestamp,
     pub requested_by: String,
     pub confirmed: bool,
@@ -76,16 +80,21 @@ pub struct Receipt {
     pub tokens_revoked: u64,
     /// At least this many: one for each sandbox that the kernel has not confirmed empty.
     pub processes_left: u64,
+    #[schemars(with = "Option<String>")]
     pub last_model_call: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub last_outside_write: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub stopped_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
     pub recheck_due: Option<Timestamp>,
     pub recheck: Option<Recheck>,
 }
 
 /// The server's second look, one cadence after a stop.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Recheck {
+    #[schemars(with = "String")]
     pub checked_at: Timestamp,
     pub runs_since: u64,
     pub model_calls_since: u64,
@@ -151,6 +160,7 @@ impl Loop {
     pub fn after_run(&mut self, reason: Reason) {
         let (state, outcome) = (&mut self.state, reason.outcome());
         state.finished_runs += 1;
+        state.awaits = None;
         if let Some(receipt) = state.receipt.as_mut().filter(|_| state.status == LoopStatus::Stopping) {
             receipt.processes_left = receipt.processes_left.saturating_sub((reason != Reason::StopUnconfirmed).into());
         }

@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    definition::Provider,
     ids::{LoopId, RunId},
     money::Usd,
     words,
@@ -65,7 +67,7 @@ pub const RECORD: &str = "run.json";
 /// The names that no file of an agent may take.
 pub const OWN_NAMES: [&str; 5] = [PATCH, SUMMARY, TRANSCRIPT, REVIEW, RECORD];
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Run {
     pub id: RunId,
     pub loop_id: LoopId,
@@ -88,8 +90,12 @@ pub struct Run {
     pub artifacts: Vec<Artifact>,
     pub refused_hosts: Vec<RefusedHost>,
     pub notes: Vec<String>,
+    /// Set while the run waits for a provider.
+    pub awaits: Option<Park>,
     pub limits_enforced_by: Option<Enforcement>,
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
+    #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
 }
 
@@ -100,6 +106,15 @@ pub struct Base {
     pub commit: String,
 }
 
+/// A provider that is not to be called for a while, because it answered 429 or 401.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Park {
+    pub provider: Provider,
+    pub reason: Reason,
+    #[schemars(with = "String")]
+    pub until: Timestamp,
+}
+
 /// Why a run ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
@@ -107,9 +122,10 @@ pub struct Ending {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Spend {
     /// Unknown once a model with no price has been called.
+    #[schemars(with = "Option<f64>")]
     pub usd: Option<Usd>,
     pub tokens: u64,
     pub input_tokens: u64,
@@ -121,7 +137,7 @@ pub struct Spend {
     pub estimated: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     pub files_changed: u64,
     pub insertions: u64,
@@ -131,7 +147,7 @@ pub struct Changes {
     pub files: Vec<ChangedFile>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ChangedFile {
     pub path: String,
     pub insertions: u64,
@@ -139,7 +155,7 @@ pub struct ChangedFile {
     pub binary: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckResult {
     pub command: String,
     pub passed: bool,
@@ -152,7 +168,7 @@ words! {
     pub enum Judgement { Accept, Revise }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub reviewer: String,
     /// Absent if the reviewer only commented, or failed.
@@ -160,7 +176,7 @@ pub struct Review {
     pub summary: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Artifact {
     pub name: String,
     pub kind: ArtifactKind,
@@ -168,11 +184,36 @@ pub struct Artifact {
     pub made_by: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RefusedHost {
     /// With its port.
     pub host: String,
     pub count: u64,
+}
+
+impl Park {
+    /// The wait that a provider's answer calls for, if any.
+    pub fn after(provider: Provider, status: u16, retry_after: Option<u32>, now: Timestamp) -> Option<Self> {
+        let (reason, seconds) = match status {
+            401 => (Reason::KeyRejected, 15 * 60),
+            429 => (Reason::RateLimited, retry_after.unwrap_or(20).clamp(1, 86_400)),
+            _ => return None,
+        };
+        Some(Self { provider, reason, until: now + SignedDuration::from_secs(seconds.into()) })
+    }
+
+    /// Whether an agent can sit it out, and need not give up its place on the server.
+    pub fn is_brief(&self, now: Timestamp) -> bool {
+        self.until.duration_since(now) <= SignedDuration::from_secs(30)
+    }
+
+    pub fn ending(&self) -> Ending {
+        let key = self.provider.key_variable();
+        self.reason.because(match self.reason == Reason::KeyRejected {
+            true => format!("the provider answered 401; check that {key} holds a live key"),
+            false => format!("the provider answered 429; wait, or raise the quota of {key}"),
+        })
+    }
 }
 
 impl Outcome {

@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use rondo_core::{
     admission,
-    definition::Builtin,
+    ids::ProjectId,
     progress::{Progress, Report, Step},
-    run::{Ending, Reason},
+    run::{Ending, Park, Reason, RunStatus},
     units::show_duration,
 };
 use rondo_store::StoredRun;
@@ -22,7 +22,12 @@ use crate::{
     workspace::Workspace,
 };
 
-pub(crate) async fn drive(engine: &Engine, run: StoredRun, workspace: Workspace, control: Control) -> Result<()> {
+pub(crate) async fn drive(
+    engine: &Engine,
+    run: StoredRun,
+    workspace: Workspace,
+    control: Control,
+) -> Result<RunStatus> {
     let mut progress = run.progress.clone();
     let (time_left, timeout) = time_left(&run, engine);
     if time_left.is_zero() {
@@ -35,17 +40,29 @@ pub(crate) async fn drive(engine: &Engine, run: StoredRun, workspace: Workspace,
     }));
 
     let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;
-    let provider = run.definition.worker.driven().map(Builtin::provider);
-    let journal = Arc::new(Journal::new(control.clone(), transcript, provider, &progress));
+    let journal = Arc::new(Journal::new(control.clone(), transcript, &progress));
     let steps = Steps { engine, run: Arc::new(run), workspace, control, journal };
     loop {
         let began = Instant::now();
-        let Some(report) = take_step(&steps, &progress).await else { return steps.finish(&progress).await };
+        let Some(report) = take_step(&steps, &progress).await else {
+            return steps.finish(&progress).await.map(|()| RunStatus::Finished);
+        };
         progress.elapsed += began.elapsed();
+        if let Some(park) = parked(&steps, &report) {
+            steps.journal.copy_to(&mut progress);
+            steps.journal.close(&format!("\n== Waiting until {}: {}\n", park.until, park.ending().detail))?;
+            return engine.store.park_run(steps.run.id, &progress, &park).await.map(|()| RunStatus::Queued);
+        }
         progress.advance(report, &steps.run.definition);
         steps.journal.copy_to(&mut progress);
         engine.store.save_progress(steps.run.id, &progress).await?;
     }
+}
+
+/// A served run that a provider turned away goes back to the queue, and later takes the same step again.
+fn parked(steps: &Steps<'_>, report: &Report) -> Option<Park> {
+    let (Report::Attempted { failure: Some(ending), .. } | Report::Halted(ending)) = report else { return None };
+    steps.journal.rejection().filter(|park| park.reason == ending.reason && steps.run.project != ProjectId::FOREGROUND)
 }
 
 /// Gives nothing once only finishing is left.

@@ -156,15 +156,20 @@ impl Engine {
         Ok(recovered)
     }
 
-    /// Takes a claimed run to its end and removes its folder. Tells whether it had not yet finished.
+    /// Takes a claimed run to its end and removes its folder. Tells whether this call finished it.
     pub(crate) async fn complete(&self, id: RunId, control: Control) -> Result<bool> {
         let run = self.store.stored_run(id).await?;
         let workspace = Workspace::new(self.claims.folder(id), run.base.clone(), &self.mirrors);
         let (folder, keep_mark) = (workspace.root.clone(), workspace.keep_mark());
-        let is_unfinished = run.status != RunStatus::Finished;
+        if run.status == RunStatus::Queued {
+            return Ok(false);
+        }
+        let is_unfinished = run.status == RunStatus::Running;
         if is_unfinished {
             let context = || format!("the run {id} could not be finished; its work is in {}", folder.display());
-            driver::drive(self, run, workspace, control).await.with_context(context)?;
+            if driver::drive(self, run, workspace, control).await.with_context(context)? != RunStatus::Finished {
+                return Ok(false);
+            }
         }
         if !keep_mark.exists() {
             // The result is safe by now. What cannot be removed is tried again by the next recovery.

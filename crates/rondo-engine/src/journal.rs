@@ -7,10 +7,9 @@ use std::{
 };
 
 use rondo_core::{
-    definition::Provider,
     event::Event,
     progress::Progress,
-    run::{Ending, Reason, RefusedHost},
+    run::{Park, RefusedHost},
     text,
 };
 use rondo_gateway::Signal;
@@ -24,8 +23,6 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Journal {
     control: Control,
-    /// The provider without which the agent cannot work, where that is known.
-    provider: Option<Provider>,
     entries: Mutex<Entries>,
 }
 
@@ -35,19 +32,14 @@ struct Entries {
     notes: Vec<String>,
     last_activity: Instant,
     /// Set while a provider's latest answer is a rejection that explains an agent's failure.
-    rejection: Option<Ending>,
+    rejection: Option<Park>,
 }
 
 impl Journal {
-    pub(crate) fn new(
-        control: Control,
-        transcript: Transcript,
-        provider: Option<Provider>,
-        progress: &Progress,
-    ) -> Self {
+    pub(crate) fn new(control: Control, transcript: Transcript, progress: &Progress) -> Self {
         let (refused_hosts, notes) = (progress.refused_hosts.clone(), progress.notes.clone());
         let entries = Entries { transcript, refused_hosts, notes, last_activity: Instant::now(), rejection: None };
-        Self { control, provider, entries: Mutex::new(entries) }
+        Self { control, entries: Mutex::new(entries) }
     }
 
     pub(crate) fn record(&self, event: Event) {
@@ -62,7 +54,6 @@ impl Journal {
     pub(crate) fn hear(&self, signal: Signal) {
         match signal {
             Signal::Activity => self.mark_activity(),
-            Signal::Answered(provider, status) => self.answered(provider, status),
             Signal::Halt(ending) => self.control.halt_after(ending, TIME_TO_LEAVE),
             Signal::RefusedHost(host) => self.refused(host),
             Signal::Notice(words) => self.note(words),
@@ -85,8 +76,21 @@ impl Journal {
         }
     }
 
-    pub(crate) fn take_rejection(&self) -> Option<Ending> {
-        self.entries().rejection.take()
+    /// Once the run is halted, a call that was already on its way changes nothing.
+    pub(crate) fn set_rejection(&self, rejection: Option<Park>) {
+        if self.control.ending().is_none() {
+            self.entries().rejection = rejection;
+        }
+    }
+
+    pub(crate) fn rejection(&self) -> Option<Park> {
+        self.entries().rejection.clone()
+    }
+
+    pub(crate) fn halt(&self, park: Park) {
+        let ending = park.ending();
+        self.set_rejection(Some(park));
+        self.control.halt(ending);
     }
 
     pub(crate) fn copy_to(&self, progress: &mut Progress) {
@@ -98,24 +102,6 @@ impl Journal {
         let transcript = &mut self.entries().transcript;
         transcript.push(last_line);
         transcript.flush()
-    }
-
-    fn answered(&self, provider: Provider, status: u16) {
-        let key = provider.key_variable();
-        let rejection = match status {
-            401 => Some(
-                Reason::KeyRejected.because(format!("the provider answered 401; check that {key} holds a live key")),
-            ),
-            429 => Some(
-                Reason::RateLimited.because(format!("the provider answered 429; wait, or raise the quota of {key}")),
-            ),
-            _ => None,
-        };
-        // The built-in agents would retry a dead key for minutes.
-        if let Some(ending) = rejection.clone().filter(|_| status == 401 && self.provider == Some(provider)) {
-            self.control.halt(ending);
-        }
-        self.entries().rejection = rejection;
     }
 
     fn refused(&self, host: String) {

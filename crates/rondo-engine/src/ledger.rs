@@ -6,9 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use rondo_core::{
     budget::{Ask, Decision, Usage},
+    definition::Provider,
     event::Event,
-    ids::CallId,
+    ids::{CallId, ProjectId},
     prices::Price,
+    run::{Park, Reason},
 };
 use rondo_gateway::Ledger;
 use rondo_store::{Store, StoredRun};
@@ -21,6 +23,14 @@ pub(crate) struct RunLedger {
     pub(crate) clock: Clock,
     pub(crate) run: Arc<StoredRun>,
     pub(crate) journal: Arc<Journal>,
+    /// The provider without which the agent cannot work, where that is known.
+    pub(crate) vital: Option<Provider>,
+}
+
+impl RunLedger {
+    fn is_served(&self) -> bool {
+        self.run.project != ProjectId::FOREGROUND
+    }
 }
 
 #[async_trait]
@@ -28,7 +38,14 @@ impl Ledger for RunLedger {
     async fn reserve(&self, ask: &Ask) -> Result<Decision<(CallId, u64)>> {
         // Waiting for room under a cap is not the agent's silence.
         self.journal.mark_activity();
-        let decision = self.store.reserve(&self.run, ask, self.clock.now()).await?;
+        let now = self.clock.now();
+        if let Some(park) = self.store.park(ask.provider, now).await?.filter(|_| self.is_served()) {
+            if !park.is_brief(now) {
+                self.journal.halt(park);
+            }
+            return Ok(Decision::Wait);
+        }
+        let decision = self.store.reserve(&self.run, ask, now).await?;
         if decision == Decision::Wait {
             for other in self.store.runs_with_open_calls(&self.run).await? {
                 if self.claims.is_abandoned(other) {
@@ -37,6 +54,25 @@ impl Ledger for RunLedger {
             }
         }
         Ok(decision)
+    }
+
+    async fn answered(&self, provider: Provider, status: u16, retry_after: Option<u32>) {
+        let now = self.clock.now();
+        let Some(park) = Park::after(provider, status, retry_after, now) else {
+            return self.journal.set_rejection(None);
+        };
+        if self.is_served()
+            && let Err(error) = self.store.set_park(&park).await
+        {
+            tracing::error!(run_id = %self.run.id, "the provider could not be parked: {error:#}");
+        }
+        // The built-in agents would retry a dead key for minutes.
+        let is_hopeless = park.reason == Reason::KeyRejected && self.vital == Some(provider);
+        if is_hopeless || (self.is_served() && !park.is_brief(now)) {
+            self.journal.halt(park)
+        } else {
+            self.journal.set_rejection(Some(park))
+        }
     }
 
     async fn settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()> {

@@ -11,7 +11,11 @@
 
 use std::{io, path::PathBuf};
 
-use rondo_core::{definition::RunLimits, run::Base, units::MIB};
+use rondo_core::{
+    definition::RunLimits,
+    run::{Base, TRANSCRIPT},
+    units::MIB,
+};
 use rondo_forge::Mirrors;
 use rondo_sandbox::{HOME, Resources, Sandboxes, Spec};
 
@@ -67,7 +71,7 @@ impl Workspace {
     }
 
     pub(crate) fn transcript(&self) -> PathBuf {
-        self.root.join("transcript.log")
+        self.root.join(TRANSCRIPT)
     }
 
     /// Present when some work could not be collected, so that the folder is its only copy.

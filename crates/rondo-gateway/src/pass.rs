@@ -29,6 +29,9 @@ pub trait Ledger: Send + Sync {
     /// A grant holds the call and its output limit.
     async fn reserve(&self, ask: &Ask) -> Result<Decision<(CallId, u64)>>;
 
+    /// Told of the status with which a provider began a reply, before the agent is.
+    async fn answered(&self, provider: Provider, status: u16, retry_after: Option<u32>);
+
     /// With no usage, the reservation stands.
     async fn settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()>;
 }
@@ -37,8 +40,6 @@ pub trait Ledger: Send + Sync {
 pub enum Signal {
     /// A model request or part of a reply went by.
     Activity,
-    /// A provider began a reply with this status.
-    Answered(Provider, u16),
     /// The run cannot go on.
     Halt(Ending),
     /// A host and port that `network` does not allow.

@@ -2,15 +2,16 @@
 
 use axum::{
     Json,
-    http::StatusCode,
+    http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
 use rondo_core::{access::Denied, problem::Problem};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(crate) type ApiResult<T> = Result<T, ApiError>;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub(crate) struct ApiError {
     #[serde(skip)]
     pub(crate) status: StatusCode,
@@ -18,7 +19,7 @@ pub(crate) struct ApiError {
     pub(crate) message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) problems: Vec<Problem>,
 }
 
@@ -56,6 +57,12 @@ impl<E: Into<anyhow::Error>> From<E> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(self)).into_response()
+        respond(self.status, self)
     }
+}
+
+/// A rate is so many requests a second, so there is room again within one.
+pub(crate) fn respond(status: StatusCode, body: impl Serialize) -> Response {
+    let retry_after = (status == StatusCode::TOO_MANY_REQUESTS).then_some([(RETRY_AFTER, "1")]);
+    (status, retry_after, Json(body)).into_response()
 }

@@ -7,8 +7,10 @@ use axum::{
     extract::{FromRequest, FromRequestParts, Query, Request},
     http::{StatusCode, header::AUTHORIZATION, request::Parts},
 };
+use governor::DefaultKeyedRateLimiter;
 use rondo_core::{
     access::{Caller, Denied},
+    ids::ActorId,
     text,
 };
 use rondo_engine::Service;
@@ -21,6 +23,8 @@ use crate::error::{ApiError, ApiResult};
 
 const USUAL_PAGE: u16 = 20;
 const LARGEST_PAGE: u16 = 100;
+
+pub(crate) type Limiter = DefaultKeyedRateLimiter<ActorId>;
 
 /// The holder of the request's key. What they may do is decided where it is done.
 pub(crate) struct Auth(pub(crate) Caller);
@@ -41,13 +45,19 @@ impl FromRequestParts<Arc<Service>> for Auth {
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let key = bearer.map(|(_, key)| key).or(header("x-api-key")).unwrap_or_default();
-        service.store().authenticate(&Secret(key.trim().to_owned())).await?.map(Self).ok_or_else(|| {
-            ApiError::new(
-                StatusCode::UNAUTHORIZED,
-                "unauthorized",
-                "send a valid key as `Authorization: Bearer KEY` or `X-API-Key`",
-            )
-        })
+        let caller = service.store().authenticate(&Secret(key.trim().to_owned())).await?.ok_or_else(|| {
+            let remedy = "send a valid key as `Authorization: Bearer KEY` or `X-API-Key`";
+            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", remedy)
+        })?;
+        let limiter = parts.extensions.get::<Arc<Limiter>>().filter(|_| !caller.is_admin);
+        if limiter.is_some_and(|limiter| limiter.check_key(&caller.actor).is_err()) {
+            return Err(ApiError::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "rate_limited",
+                "too many requests; wait a second",
+            ));
+        }
+        Ok(Self(caller))
     }
 }
 

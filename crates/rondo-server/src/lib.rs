@@ -7,34 +7,44 @@ mod api;
 mod compat;
 mod error;
 mod extract;
+mod metrics;
+mod routes;
 
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{DefaultBodyLimit, State},
     http::StatusCode,
     routing::get,
 };
+use governor::Quota;
+use rondo_core::access::KeyScope;
 use rondo_engine::Service;
 use serde_json::json;
 
-use crate::error::ApiError;
+use crate::{error::ApiError, extract::Limiter, routes::Routes};
 
 type App = State<Arc<Service>>;
-type Routes = Router<Arc<Service>>;
 
 const LARGEST_BODY: usize = 2 << 20;
 
-pub fn router(service: Arc<Service>) -> Router {
-    Router::new()
+/// `rate` is how many requests a second each caller may make, unless it is an admin.
+pub fn router(service: Arc<Service>, rate: NonZeroU32) -> Router {
+    let mut routes = Routes::new();
+    api::add_to(&mut routes);
+    compat::agent_ceo::add_to(&mut routes);
+    routes
+        .add("GET /metrics", KeyScope::Admin, "Figures for Prometheus", metrics::metrics)
+        .gives_other(200, "text/plain");
+    routes
+        .into_router()
         .route("/healthz", get(Json(json!({"status": "ok"}))))
-        .nest("/v1", api::routes())
-        .nest("/api/v1/orgs/{org}", compat::agent_ceo::routes())
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
         .method_not_allowed_fallback(async || {
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", "the route does not take this method")
         })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(Extension(Arc::new(Limiter::keyed(Quota::per_second(rate)))))
         .with_state(service)
 }

@@ -59,7 +59,7 @@ CREATE TABLE loops (
 CREATE INDEX loops_by_project ON loops (project_id, id);
 CREATE INDEX loops_by_wake ON loops (wake_at);
 
--- `halt` is the ending that a running run has been told to take.
+-- `halt` is the ending that a running run has been told to take, and `awaits` why a run that had begun is queued.
 CREATE TABLE runs (
     id TEXT PRIMARY KEY,
     loop_id TEXT NOT NULL REFERENCES loops (id),
@@ -72,6 +72,7 @@ CREATE TABLE runs (
     mode TEXT NOT NULL,
     ready_at BIGINT NOT NULL,
     halt TEXT,
+    awaits TEXT,
     interruptions BIGINT NOT NULL DEFAULT 0,
     created_at BIGINT NOT NULL,
     finished_at BIGINT
@@ -79,6 +80,11 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_loop ON runs (loop_id, id);
 CREATE INDEX runs_by_project ON runs (project_id, id);
 CREATE INDEX runs_by_status ON runs (status, loop_id, id);
+
+CREATE TABLE parks (
+    provider TEXT PRIMARY KEY,
+    park TEXT NOT NULL
+);
 
 CREATE TABLE fires (
     id TEXT PRIMARY KEY,

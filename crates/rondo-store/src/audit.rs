@@ -6,6 +6,7 @@ use rondo_core::{
     access::{Caller, KeyScope},
     ids::AuditId,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 use sqlx::{AnyConnection, any::AnyRow};
 use uuid::Uuid;
@@ -15,12 +16,13 @@ use crate::{
     columns::{Columns, number},
 };
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct AuditEntry {
     pub id: AuditId,
     pub actor: String,
     pub action: String,
     pub subject: String,
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
 }
 

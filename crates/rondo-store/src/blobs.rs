@@ -24,6 +24,13 @@ impl Blobs {
         self.root.join(run.to_string())
     }
 
+    pub fn remove(&self, run: RunId, name: &str) -> io::Result<()> {
+        match fs::remove_file(self.folder(run).join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+
     /// Stores a blob whole or not at all, and syncs it. Returns its size.
     pub fn put(&self, run: RunId, name: &str, mut bytes: impl Read) -> Result<u64> {
         let is_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));

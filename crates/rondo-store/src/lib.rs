@@ -12,9 +12,12 @@ mod ledger;
 mod lifecycle;
 mod loops;
 mod page;
+mod parks;
 mod queue;
+mod retention;
 mod roles;
 mod runs;
+mod statistics;
 mod tallies;
 mod tenancy;
 
@@ -26,5 +29,6 @@ pub use self::{
     loops::Edit,
     page::{Listing, Page},
     runs::StoredRun,
+    statistics::Statistics,
     tenancy::{ApiKey, Secret, User},
 };

@@ -29,7 +29,7 @@ impl Store {
                  GROUP BY runs.loop_id, last_turn ORDER BY last_turn, MIN(runs.id) LIMIT 1",
             );
             let Some(next) = next.bind(now.as_millisecond()).fetch_optional(&mut *tx).await? else { break };
-            let start = sqlx::query("UPDATE runs SET status = 'running' WHERE id = $1");
+            let start = sqlx::query("UPDATE runs SET status = 'running', awaits = NULL WHERE id = $1");
             start.bind(next.parsed::<String>("id")?).execute(&mut *tx).await?;
             take_turn(&mut tx, next.parsed("loop_id")?).await?;
         }
@@ -149,6 +149,14 @@ pub(crate) async fn cancel_queued(
     why: &str,
     now: Timestamp,
 ) -> Result<u64> {
+    // A parked run has work to save, so a driver must end it.
+    let wake = sqlx::query(
+        "UPDATE runs SET status = 'running', awaits = NULL, halt = $3
+         WHERE status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id) AND awaits IS NOT NULL",
+    );
+    let halt = serde_json::to_string(&Reason::Cancelled.because(why))?;
+    wake.bind(of.id.to_string()).bind(only.map(|run| run.to_string())).bind(halt).execute(&mut *db).await?;
+
     let progress = Progress { step: Step::Finish, ending: Some(Reason::Cancelled.because(why)), ..Progress::default() };
     let updated = sqlx::query(
         "UPDATE runs SET status = 'finished', outcome = 'stopped', progress = $3, finished_at = $4

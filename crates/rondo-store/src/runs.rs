@@ -7,7 +7,7 @@ use rondo_core::{
     definition::Definition,
     ids::{LoopId, ProjectId, RunId},
     progress::Progress,
-    run::{Artifact, Base, Run, RunStatus},
+    run::{Artifact, Base, Park, Run, RunStatus},
 };
 use sqlx::any::AnyRow;
 
@@ -29,6 +29,7 @@ pub struct StoredRun {
     pub base: Option<Base>,
     pub status: RunStatus,
     pub progress: Progress,
+    pub awaits: Option<Park>,
     pub created_at: Timestamp,
     pub finished_at: Option<Timestamp>,
 }
@@ -52,13 +53,14 @@ impl Store {
             base: row.optional("base", AnyRow::json)?,
             status: row.parsed("status")?,
             progress: row.json("progress")?,
+            awaits: row.optional("awaits", AnyRow::json)?,
             created_at: row.time("created_at")?,
             finished_at: row.optional("finished_at", AnyRow::time)?,
         })
     }
 
     pub async fn run(&self, id: RunId) -> Result<Run> {
-        let StoredRun { loop_id, definition, base, status, progress, created_at, finished_at, .. } =
+        let StoredRun { loop_id, definition, base, status, progress, awaits, created_at, finished_at, .. } =
             self.stored_run(id).await?;
         let ending = progress.ending.filter(|_| status == RunStatus::Finished);
         Ok(Run {
@@ -79,6 +81,7 @@ impl Store {
             changes: progress.work.changes,
             checks: progress.checks,
             review: progress.review,
+            awaits,
             artifacts: self.artifacts(id).await?,
             refused_hosts: progress.refused_hosts,
             notes: [progress.notes, progress.work.notes].concat(),

@@ -7,6 +7,7 @@ use rondo_core::{
     definition::is_word,
     ids::{ActorId, ProjectId},
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use sqlx::{AnyConnection, any::AnyRow};
@@ -24,19 +25,20 @@ const ALL_SCOPES: [KeyScope; 4] = [KeyScope::Read, KeyScope::Fire, KeyScope::Wri
 /// A key in the clear. It is shown once and never stored.
 pub struct Secret(pub String);
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct User {
     pub id: ActorId,
     pub name: String,
     pub role: UserRole,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct ApiKey {
     pub id: ActorId,
     pub name: String,
     pub user_id: Option<ActorId>,
     pub scopes: Vec<KeyScope>,
+    #[schemars(with = "Option<String>")]
     pub revoked_at: Option<Timestamp>,
 }
 
@@ -63,10 +65,7 @@ impl Store {
 
     /// Gives the key of the new org's admin.
     pub async fn create_org(&self, caller: &Caller, org: &str, now: Timestamp) -> Result<Secret> {
-        caller.needs(KeyScope::Admin)?;
-        if caller.org != FIRST_ORG {
-            bail!(Denied::Forbidden(format!("only an admin of the org `{FIRST_ORG}` may make another")));
-        }
+        needs_operator(caller)?;
         check_name(org, "-_")?;
         let mut tx = self.write().await?;
         let secret =
@@ -149,6 +148,12 @@ impl Store {
         tx.commit().await?;
         Ok(key)
     }
+}
+
+pub(crate) fn needs_operator(caller: &Caller) -> Result<(), Denied> {
+    caller.needs(KeyScope::Admin)?;
+    let refusal = || Denied::Forbidden(format!("only an admin of the org `{FIRST_ORG}` may do this"));
+    if caller.org == FIRST_ORG { Ok(()) } else { Err(refusal()) }
 }
 
 fn check_name(name: &str, also: &str) -> Result<(), Denied> {

@@ -34,16 +34,12 @@ pub(crate) struct Args {
     /// List the slots after this time [default: now]
     #[arg(long, value_name = "TIME", value_parser = |text: &str| units::moment(text, &TimeZone::UTC))]
     from: Option<Timestamp>,
-
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
 }
 
-pub(crate) fn run(args: &Args, data: Option<&Path>) -> Result<ExitCode> {
+pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCode> {
     let prices = data.map_or_else(|| Ok(Prices::with_overrides(b"")?), read_prices)?;
     let file = loop_source::load(&args.file, &prices).inspect_err(|error| {
-        if let Some(Invalid { problems, .. }) = error.downcast_ref().filter(|_| args.json) {
+        if let Some(Invalid { problems, .. }) = error.downcast_ref().filter(|_| json) {
             show::json(&json!({"problems": problems}));
         }
     })?;
@@ -57,7 +53,7 @@ pub(crate) fn run(args: &Args, data: Option<&Path>) -> Result<ExitCode> {
     // The dollar limits pass over a model with no price.
     let is_priced = definition.worker.model().is_none_or(|model| prices.get(model).is_some());
     let worst_case = is_priced.then(|| WorstCase::of(&definition.limits));
-    if args.json {
+    if json {
         let (day, month) = worst_case.map(|worst| (worst.day_usd, worst.month_usd)).unzip();
         let worst_case = json!({"day_usd": day, "month_usd": month});
         show::json(&json!({"loops": [{"name": definition.name, "next": next, "worst_case": worst_case}]}));

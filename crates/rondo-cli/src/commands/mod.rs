@@ -3,5 +3,6 @@
 pub(crate) mod check;
 pub(crate) mod doctor;
 pub(crate) mod init;
+pub(crate) mod remote;
 pub(crate) mod run;
 pub(crate) mod serve;

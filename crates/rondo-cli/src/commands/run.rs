@@ -37,13 +37,9 @@ pub(crate) struct Args {
     /// Also write the artifacts here, the patch as changes.patch
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-
-    /// Print the run as JSON
-    #[arg(long)]
-    json: bool,
 }
 
-pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
+pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode> {
     let file = loop_source::load(&args.file, &read_prices(data)?)?;
     Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable(Place::Foreground)))?;
     let upstreams = Upstreams::new(|name| env::var(name).ok());
@@ -59,8 +55,8 @@ pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
     let fired = watch(&engine, &file.definition, &base).await;
     engine.close().await;
     Ok(match fired? {
-        Some(Fired::Ran(run)) => report(args, &run, engine.artifacts_of(run.id), &base),
-        Some(Fired::Refused(fire)) => refuse(args, fire.admission),
+        Some(Fired::Ran(run)) => report(args, json, &run, engine.artifacts_of(run.id), &base),
+        Some(Fired::Refused(fire)) => refuse(json, fire.admission),
         None => {
             show::note("stopped before the run began");
             ExitCode::FAILURE
@@ -111,7 +107,7 @@ async fn watch(engine: &Engine, definition: &Definition, base: &Base) -> Result<
     fired
 }
 
-fn report(args: &Args, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
+fn report(args: &Args, json: bool, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
     let mut is_good = run.outcome.is_some_and(|outcome| outcome.is_good());
     let mut folder = stored.clone();
     if let Some(out) = &args.out {
@@ -131,7 +127,7 @@ fn report(args: &Args, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
             }
         }
     }
-    if args.json {
+    if json {
         show::json(run);
     } else {
         let is_here = env::current_dir().is_ok_and(|here| here == base.repo);
@@ -140,11 +136,11 @@ fn report(args: &Args, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
     if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn refuse(args: &Args, Admission { reason, detail, .. }: Admission) -> ExitCode {
+fn refuse(json: bool, Admission { reason, detail, .. }: Admission) -> ExitCode {
     let message = format!("the run was refused: {}", detail.unwrap_or_default());
     let remedy = "raise that limit in the loop file; the limits of `day` start again at midnight";
     show::error(&Problem::new(&message, remedy).into());
-    if args.json {
+    if json {
         show::json(&json!({"code": reason, "message": message}));
     }
     ExitCode::FAILURE

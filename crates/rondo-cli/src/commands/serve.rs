@@ -4,6 +4,7 @@ use std::{
     env, fs,
     io::{self, Write},
     net::SocketAddr,
+    num::NonZeroU32,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -42,6 +43,14 @@ pub(crate) struct Args {
     /// How many runs may wait
     #[arg(long, value_name = "RUNS", default_value_t = 10_000)]
     queue: u64,
+
+    /// How many of each loop's latest runs keep their transcript. Ten times as many fires are kept
+    #[arg(long, value_name = "RUNS", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    keep_runs: u32,
+
+    /// How many requests a second each caller may make, unless it is an admin
+    #[arg(long, value_name = "REQUESTS", default_value = "100")]
+    rate: NonZeroU32,
 }
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
@@ -53,8 +62,11 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
         Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
     })?;
     let capacity = args.capacity.unwrap_or_else(|| (total_memory() / GIB).saturating_sub(1).max(1));
-    let service =
-        Service::start(engine, Settings { capacity, queue: args.queue, allowed_repos: args.allow_repo }).await?;
+    let service = Service::start(
+        engine,
+        Settings { capacity, queue: args.queue, keep_runs: args.keep_runs, allowed_repos: args.allow_repo },
+    )
+    .await?;
     service.store().bootstrap(|key| write_private(&data.join(KEY_FILE), &key.0)).await?;
     let url = format!("http://{}", listener.local_addr()?);
     write_private(&data.join(URL_FILE), &url)?;
@@ -77,7 +89,7 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     };
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     tokio::select! {
-        served = axum::serve(listener, rondo_server::router(service.clone())).into_future() => served?,
+        served = axum::serve(listener, rondo_server::router(service.clone(), args.rate)).into_future() => served?,
         () = shutdown => {}
     }
     // The address may soon be another program's, which must not be sent the admin's key.

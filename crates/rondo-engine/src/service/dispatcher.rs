@@ -71,6 +71,7 @@ async fn drive(service: Arc<Service>, id: RunId, control: Control) -> Result<()>
     }
     if engine.complete(id, control).await? {
         tracing::info!(run_id = %id, loop_id = %run.loop_id, "the run has finished");
+        engine.store.expire(run.loop_id, service.settings.keep_runs, &engine.blobs).await?;
     }
     Ok(())
 }

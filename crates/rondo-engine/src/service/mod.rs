@@ -23,6 +23,7 @@ use rondo_core::{
     ids::{LoopId, RunId},
     loops::{Loop, LoopStatus, Order},
     problem::Problem,
+    run::TRANSCRIPT,
     units::GIB,
 };
 use rondo_sandbox::{free_bytes, lock};
@@ -43,6 +44,8 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 pub struct Settings {
     pub capacity: u64,
     pub queue: u64,
+    /// How many of a loop's latest runs keep their transcript.
+    pub keep_runs: u32,
     /// The folders, without links, below which a loop's repository may lie.
     pub allowed_repos: Vec<PathBuf>,
 }
@@ -69,6 +72,7 @@ impl Service {
         for (run, _) in engine.store.running().await? {
             engine.store.interrupt(run).await?;
         }
+        engine.store.retry_rejected_keys().await?;
         let service = Arc::new(Self {
             engine,
             settings,
@@ -101,6 +105,11 @@ impl Service {
 
     pub fn artifacts_of(&self, run: RunId) -> PathBuf {
         self.engine.artifacts_of(run)
+    }
+
+    /// Where a run's transcript is once it has finished, and where it is until then. The one goes on from the other.
+    pub fn transcript_of(&self, run: RunId) -> [PathBuf; 2] {
+        [self.artifacts_of(run), self.engine.claims.folder(run)].map(|folder| folder.join(TRANSCRIPT))
     }
 
     pub async fn create_loop(&self, caller: &Caller, edit: Edit) -> Result<Loop> {

@@ -4,7 +4,7 @@ use std::{fs, path::Path, sync::Arc};
 
 use rondo_agents::{Installed, Reader, Turn, launch};
 use rondo_core::{
-    definition::{Agent, Worker},
+    definition::{Agent, Builtin, Worker},
     progress::{Progress, Report},
     prompt::prompt,
     run::{Ending, Reason},
@@ -43,7 +43,7 @@ impl Steps<'_> {
             self.journal.step("Starting a new conversation, as the earlier one cannot be resumed");
             (turn, interruption) = self.turn(spec, &definition.worker, installed.as_ref(), None).await?;
         }
-        let rejection = self.journal.take_rejection();
+        let rejection = self.journal.rejection().map(|park| park.ending());
         let failure = match interruption {
             Some(Ending { reason: Reason::Stalled, detail }) if !turn.last_words.is_empty() => {
                 Some(Reason::Stalled.because(format!("{detail}, after: {}", turn.last_words)))
@@ -68,12 +68,20 @@ impl Steps<'_> {
         conversation: Option<&str>,
     ) -> Result<(Turn, Option<Ending>), Halt> {
         let (engine, journal, definition) = (self.engine, &self.journal, &self.run.definition);
+        journal.set_rejection(None);
         let spec = launch(spec, worker, installed, conversation);
         // A reviewer begins afresh each time.
         let mut unsaved = std::ptr::eq(worker, &definition.worker).then(|| self.workspace.conversation());
 
         let (store, claims, clock) = (engine.store.clone(), engine.claims.clone(), engine.clock.clone());
-        let ledger = RunLedger { store, claims, clock, run: self.run.clone(), journal: journal.clone() };
+        let ledger = RunLedger {
+            store,
+            claims,
+            clock,
+            run: self.run.clone(),
+            journal: journal.clone(),
+            vital: worker.driven().map(Builtin::provider),
+        };
         let mut reader = Reader::new(worker);
         let output = |stream, bytes: &[u8]| {
             journal.mark_activity();

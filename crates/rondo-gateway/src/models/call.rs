@@ -14,7 +14,7 @@ use futures_util::future::OptionFuture;
 use hyper::{
     HeaderMap, StatusCode,
     body::Incoming,
-    header::{CONTENT_TYPE, HeaderValue},
+    header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER},
     http::request::Parts,
 };
 use reqwest::RequestBuilder;
@@ -161,7 +161,8 @@ impl Call {
         };
         drop(memory);
         let (status, mut meter) = (response.status(), Meter::new(self.api));
-        self.session.signal(Signal::Answered(self.api.provider(), status.as_u16()));
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        self.ledger.answered(self.api.provider(), status.as_u16(), retry_after).await;
         relay::relay(&self.session, upstream, response, client, &mut meter).await;
         let usage = match status.as_u16() {
             200..300 => meter.usage(),

@@ -99,6 +99,7 @@ impl ModelRequest {
         }
         let thinking = self.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
         Ok(Ask {
+            provider: self.api.provider(),
             input: self.frame() + self.pieces.iter().map(|(_, tokens)| tokens).sum::<u64>(),
             input_is_tight: false,
             may_cache_long: self.long_cache,

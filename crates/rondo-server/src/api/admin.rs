@@ -10,6 +10,7 @@ use rondo_core::{
     ids::ActorId,
 };
 use rondo_store::{ApiKey, Listing, User};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -22,14 +23,14 @@ use crate::{
 
 type Created<T> = ApiResult<(StatusCode, Json<T>)>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewUser {
     name: String,
     role: Option<UserRole>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewKey {
     name: String,
@@ -37,7 +38,7 @@ pub(super) struct NewKey {
     scopes: Vec<KeyScope>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewOrg {
     name: String,

@@ -1,18 +1,22 @@
 //! Loops: their definitions, their fires, and orders to them.
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, State},
     http::{HeaderMap, StatusCode},
 };
+use jiff::Timestamp;
 use rondo_core::{
     access::{Denied, Visibility},
     admission::Fire,
-    loops::{Loop, Order},
+    ids::{ActorId, LoopId},
+    loops::{Loop, LoopStatus, Order, Receipt},
+    run::Park,
     text,
 };
 use rondo_store::{Call, Edit, Listing};
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -29,25 +33,52 @@ pub(super) struct Filter {
     name: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FireBody {
     payload: Option<Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct OrderBody {
     reason: Option<String>,
 }
 
-type Keys = Body<Map<String, Value>>;
+/// The keys of a loop file with `instructions`, and optionally `visibility` and `take_ownership`.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "LoopKeys")]
+pub(super) struct Keys(Map<String, Value>);
+
+/// A loop's state, beside the keys of its definition.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Loop")]
+pub(super) struct View {
+    id: LoopId,
+    status: LoopStatus,
+    status_by: Option<String>,
+    status_reason: Option<String>,
+    archived: bool,
+    visibility: Visibility,
+    owner_id: Option<ActorId>,
+    revision: u64,
+    #[schemars(with = "Option<String>")]
+    next_slot: Option<Timestamp>,
+    awaits: Option<Park>,
+    finished_runs: u64,
+    failures_in_a_row: u64,
+    receipt: Option<Receipt>,
+    #[schemars(with = "String")]
+    created_at: Timestamp,
+    #[serde(flatten)]
+    keys: Map<String, Value>,
+}
 
 pub(super) async fn create(
     State(service): App,
     Auth(caller): Auth,
-    Body(keys): Keys,
-) -> ApiResult<(StatusCode, Json<Value>)> {
+    Body(keys): Body<Keys>,
+) -> ApiResult<(StatusCode, Json<View>)> {
     Ok((StatusCode::CREATED, Json(view(&service.create_loop(&caller, edit(keys, false)?).await?))))
 }
 
@@ -61,7 +92,7 @@ pub(super) async fn list(
     Ok(super::list("loops", Listing { items: items.iter().map(view).collect(), has_more }))
 }
 
-pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(of): Path<String>) -> ApiResult<Json<Value>> {
+pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(of): Path<String>) -> ApiResult<Json<View>> {
     Ok(Json(view(&service.store().find_loop(&caller, id(&of, "loop")?).await?)))
 }
 
@@ -69,8 +100,8 @@ pub(super) async fn replace(
     State(service): App,
     Auth(caller): Auth,
     Path(of): Path<String>,
-    Body(keys): Keys,
-) -> ApiResult<Json<Value>> {
+    Body(keys): Body<Keys>,
+) -> ApiResult<Json<View>> {
     Ok(Json(view(&service.edit_loop(&caller, id(&of, "loop")?, edit(keys, false)?).await?)))
 }
 
@@ -78,8 +109,8 @@ pub(super) async fn patch(
     State(service): App,
     Auth(caller): Auth,
     Path(of): Path<String>,
-    Body(keys): Keys,
-) -> ApiResult<Json<Value>> {
+    Body(keys): Body<Keys>,
+) -> ApiResult<Json<View>> {
     Ok(Json(view(&service.edit_loop(&caller, id(&of, "loop")?, edit(keys, true)?).await?)))
 }
 
@@ -87,12 +118,13 @@ pub(super) async fn patch(
 pub(super) async fn order(
     State(service): App,
     Auth(caller): Auth,
-    Path((of, order)): Path<(String, String)>,
+    Path(of): Path<String>,
+    Extension(order): Extension<Order>,
     Body(body): Body<OrderBody>,
 ) -> ApiResult<Json<Value>> {
-    let (order, why) = (id(&order, "route")?, body.reason.map(|why| text::one_line(&why, 500)));
+    let why = body.reason.map(|why| text::one_line(&why, 500));
     let ordered = service.order(&caller, id(&of, "loop")?, order, why).await?;
-    Ok(Json(if order == Order::Stop { json!(ordered.state.receipt) } else { view(&ordered) }))
+    Ok(Json(if order == Order::Stop { json!(ordered.state.receipt) } else { json!(view(&ordered)) }))
 }
 
 pub(super) async fn fire(
@@ -125,7 +157,7 @@ pub(super) async fn fires(
 }
 
 /// Takes out of a body what is about the loop and not part of its definition.
-fn edit(mut keys: Map<String, Value>, is_partial: bool) -> Result<Edit, Denied> {
+fn edit(Keys(mut keys): Keys, is_partial: bool) -> Result<Edit, Denied> {
     #[derive(Deserialize)]
     struct Rights {
         visibility: Option<Visibility>,
@@ -142,22 +174,22 @@ fn edit(mut keys: Map<String, Value>, is_partial: bool) -> Result<Edit, Denied> 
     })
 }
 
-fn view(Loop { id, definition, revision, created_at, state, .. }: &Loop) -> Value {
-    let mut view = json!({
-        "id": id,
-        "status": state.status,
-        "status_by": state.status_by,
-        "status_reason": state.status_reason,
-        "archived": state.archived,
-        "visibility": state.ownership.visibility,
-        "owner_id": state.ownership.owner,
-        "revision": revision,
-        "next_slot": state.cursors.next().filter(|_| state.status.is_live()),
-        "finished_runs": state.finished_runs,
-        "failures_in_a_row": state.failures_in_a_row,
-        "receipt": state.receipt,
-        "created_at": created_at,
-    });
-    definition.keys().as_object().into_iter().flatten().for_each(|(key, value)| view[key] = value.clone());
-    view
+fn view(Loop { id, definition, revision, created_at, state, .. }: &Loop) -> View {
+    View {
+        id: *id,
+        status: state.status,
+        status_by: state.status_by.clone(),
+        status_reason: state.status_reason.clone(),
+        archived: state.archived,
+        visibility: state.ownership.visibility,
+        owner_id: state.ownership.owner,
+        revision: *revision,
+        next_slot: state.cursors.next().filter(|_| state.status.is_live()),
+        awaits: state.awaits.clone(),
+        finished_runs: state.finished_runs,
+        failures_in_a_row: state.failures_in_a_row,
+        receipt: state.receipt.clone(),
+        created_at: *created_at,
+        keys: definition.keys().as_object().cloned().unwrap_or_default(),
+    }
 }

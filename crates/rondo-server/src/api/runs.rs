@@ -12,7 +12,7 @@ use axum::{
 };
 use rondo_core::{access::Denied, run::Run};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::fs::File;
 use tokio_util::io::ReaderStream;
 
@@ -41,9 +41,13 @@ pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(run): Pat
     Ok(Json(service.store().find_run(&caller, id(&run, "run")?).await?))
 }
 
-pub(super) async fn cancel(State(service): App, Auth(caller): Auth, Path(run): Path<String>) -> ApiResult<StatusCode> {
+pub(super) async fn cancel(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(run): Path<String>,
+) -> ApiResult<(StatusCode, Json<Value>)> {
     service.cancel_run(&caller, id(&run, "run")?).await?;
-    Ok(StatusCode::ACCEPTED)
+    Ok((StatusCode::ACCEPTED, Json(json!({}))))
 }
 
 /// Always as a download, so that no page that an agent made can run as this site.

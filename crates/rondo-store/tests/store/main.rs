@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rondo_core::{
     admission::{Fire, FireReason},
     budget::{Ask, Decision, Usage},
-    definition::Definition,
+    definition::{Definition, Provider},
     ids::CallId,
     money::Usd,
     prices::Price,
@@ -81,7 +81,16 @@ async fn start(store: &Store, limits: &Value) -> StoredRun {
 /// Asks for 1,000 tokens in all.
 async fn reserve(store: &Store, run: &StoredRun, price: Option<Price>) -> Decision<(CallId, u64)> {
     let (model, input_is_tight, may_cache_long) = ("m".into(), true, false);
-    let ask = Ask { model, price, input: 900, input_is_tight, may_cache_long, output: 100, least_output: 100 };
+    let ask = Ask {
+        provider: Provider::Openai,
+        model,
+        price,
+        input: 900,
+        input_is_tight,
+        may_cache_long,
+        output: 100,
+        least_output: 100,
+    };
     store.reserve(run, &ask, NOON).await.unwrap()
 }
 

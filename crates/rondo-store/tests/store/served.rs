@@ -5,6 +5,7 @@ use rondo_core::{
     access::Caller,
     admission::{Fire, FireReason, Verdict},
     budget::{Ask, Usage},
+    definition::Provider,
     ids::{LoopId, RunId},
     loops::{LoopStatus, Order, Recheck, State},
     run::Reason,
@@ -119,6 +120,7 @@ async fn f3_successes_cannot_run_through_the_days_budget([store, restarted]: [St
         for id in served.tick(now).await {
             let (model, price, output) = ("m".into(), Some(PRICE), 300_000);
             let ask = Ask {
+                provider: Provider::Openai,
                 model,
                 price,
                 input: 0,

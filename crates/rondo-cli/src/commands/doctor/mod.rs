@@ -15,16 +15,6 @@ use serde_json::json;
 use self::proofs::Doctor;
 use crate::show;
 
-#[derive(clap::Args)]
-#[command(
-    after_help = "Exits with 0 if every proof holds, and with 1 otherwise. It calls no model and spends nothing."
-)]
-pub(crate) struct Args {
-    /// Print the findings as JSON
-    #[arg(long)]
-    json: bool,
-}
-
 #[derive(Serialize)]
 struct Finding {
     name: &'static str,
@@ -35,11 +25,11 @@ struct Finding {
     remedy: Option<String>,
 }
 
-pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
+pub(crate) async fn run(data: &Path, json: bool) -> Result<ExitCode> {
     let mut findings = Vec::new();
     let mut report = |name, required, result| {
         let finding = Finding::new(name, required, result);
-        if !args.json {
+        if !json {
             finding.show();
         }
         findings.push(finding);
@@ -74,7 +64,7 @@ pub(crate) async fn run(args: &Args, data: &Path) -> Result<ExitCode> {
     }
 
     let ok = findings.iter().all(|finding| finding.ok || !finding.required);
-    if args.json {
+    if json {
         show::json(&json!({"ok": ok, "findings": findings}));
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })

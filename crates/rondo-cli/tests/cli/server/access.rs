@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::server::Server;
+use crate::support::{Project, server::Server};
 
 #[test]
 fn a_personal_loop_is_its_owners_and_a_team_loop_can_be_taken_over() {
@@ -49,4 +49,58 @@ fn a_key_is_stored_only_as_a_hash_and_can_be_revoked() {
     }
     server.ok(&format!("DELETE /v1/keys/{}", server.get("/v1/keys")["keys"][0]["id"].as_str().unwrap()), json!({}));
     assert_eq!(server.call(&key, "GET /v1/loops", json!({})).0, 401);
+}
+
+#[test]
+fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs() {
+    let server = Server::new();
+    let made = server.create(json!({"command": "echo SECRET", "label": "SECRET"}));
+    let run = server.fire(&made);
+    server.until_status(&run, "finished");
+    let (key, stranger) =
+        (server.get("/v1/keys")["keys"][0]["id"].take(), server.ok("POST /v1/orgs", json!({"name": "other"})));
+    let scopes = ["read", "fire", "write", "admin"];
+    let narrow =
+        scopes.map(|lacking| server.key_for(None, scopes.into_iter().filter(|scope| *scope != lacking).collect()));
+
+    let (document, mut routes) = (server.call("", "GET /openapi.json", json!({})).1, 0);
+    for (template, methods) in document["paths"].as_object().unwrap() {
+        let id = match template {
+            _ if template.contains("/runs/") => run.rsplit('/').next(),
+            _ if template.contains("/keys/") => key.as_str(),
+            _ => made.rsplit('/').next(),
+        };
+        let path = template.replace("{id}", id.unwrap()).replace("{org}", "default").replace("{name}", "summary.md");
+        // Well formed, so that only the caller's rights can be what is refused.
+        let body = match template.rsplit('/').next().unwrap() {
+            "signal" => json!({"signal_type": "stop"}),
+            "keys" => json!({"name": "n", "scopes": []}),
+            "users" | "orgs" => json!({"name": "n"}),
+            "loops" if template.contains("{org}") => super::agent_ceo::body(1),
+            _ => json!({}),
+        };
+        for (method, operation) in methods.as_object().unwrap() {
+            let line = format!("{} {path}", method.to_uppercase());
+            let needed = scopes.iter().position(|scope| operation["security"][0]["key"][0] == *scope).unwrap();
+            assert_eq!(["", &narrow[needed]].map(|key| server.call(key, &line, body.clone()).0), [401, 403], "{line}");
+
+            let (status, reply) = server.call(stranger["admin_key"].as_str().unwrap(), &line, body.clone());
+            assert!(!reply.to_string().contains("SECRET"), "{line}");
+            if template.contains("{org}") || ["/metrics", "/v1/orgs"].contains(&path.as_str()) {
+                assert_eq!(status, 403, "{line}");
+            } else if template.contains("{id}") {
+                assert_eq!(status, 404, "{line}");
+            }
+            routes += 1;
+        }
+    }
+    assert_eq!((routes, &server.get(&made)["status"]), (34, &json!("active")));
+}
+
+#[test]
+fn a_caller_over_the_rate_is_refused_and_an_admin_is_not() {
+    let server = Server::start(Project::new(), &["--rate", "1"]);
+    let member = server.key_for(None, json!(["read"]));
+    let statuses = |key: &str| [(); 10].map(|()| server.call(key, "GET /v1/loops", json!({})).0);
+    assert!(statuses(&member).contains(&429) && statuses(&server.key) == [200; 10]);
 }

@@ -6,7 +6,7 @@ use crate::support::server::Server;
 
 const BASE: &str = "/api/v1/orgs/default";
 
-fn body(turns: u64) -> Value {
+pub fn body(turns: u64) -> Value {
     let member = |name: &str, role: &str| json!({"member_id": format!("the-{name}"), "kind": "org_role", "binding": name, "role": role});
     json!({"card_id": "cron", "spec": {
         "pattern_id": "solo-loop", "org_id": "default", "label": "digest",

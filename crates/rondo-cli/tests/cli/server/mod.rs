@@ -2,5 +2,7 @@
 
 mod access;
 mod agent_ceo;
+mod client;
 mod loops;
+mod operating;
 mod recovery;

@@ -1,14 +1,14 @@
 //! agent.ceo's shape of an error.
 
 use axum::{
-    Json,
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
 use rondo_core::problem::Problem;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::error::ApiError;
+use crate::error::{ApiError, respond};
 
 /// Which of their fields each of our keys comes from. The first that fits counts.
 const FIELDS: [(&str, &str); 8] = [
@@ -38,6 +38,7 @@ impl IntoResponse for Error {
             403 => Some("insufficient_scope"),
             404 => Some("resource_not_found"),
             422 => Some("validation_error"),
+            429 => Some("rate_limited"),
             500 => Some("internal_error"),
             _ => None,
         };
@@ -52,7 +53,10 @@ impl IntoResponse for Error {
             body["detail"] = problems[0].to_string().into();
             body["errors"] = problems.iter().map(entry).collect();
         }
-        (status, Json(body)).into_response()
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            body["retry_after_seconds"] = 1.into();
+        }
+        respond(status, body)
     }
 }
 

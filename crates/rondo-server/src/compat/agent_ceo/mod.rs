@@ -6,13 +6,15 @@ mod spec;
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Json,
     extract::{FromRequestParts, Path, State},
     http::{StatusCode, request::Parts},
-    routing::{get, post},
 };
 use rondo_core::{
-    access::{Caller, Denied},
+    access::{
+        Caller, Denied,
+        KeyScope::{Read, Write},
+    },
     definition::Builtin,
     loops::{Loop, LoopStatus, Order},
     run::{Artifact, ArtifactKind, Run},
@@ -29,9 +31,10 @@ use self::{
     spec::{ANNOTATION, Kept, NewLoop, PATTERNS},
 };
 use crate::{
-    App, Routes,
+    App,
     error::ApiError,
     extract::{Auth, Body, Paging, id},
+    routes::Routes,
 };
 
 const PREVIEW_BYTES: u64 = 2000;
@@ -58,14 +61,22 @@ enum SignalType {
     Drain,
 }
 
-pub(crate) fn routes() -> Routes {
-    Router::new()
-        .route("/loop/patterns/capability", get(capability))
-        .route("/loops", get(list).post(create))
-        .route("/loops/{id}", get(show))
-        .route("/loops/{id}/output", get(output))
-        .route("/loops/{id}/artifacts", get(artifacts))
-        .route("/loops/{id}/signal", post(signal))
+pub(crate) fn add_to(routes: &mut Routes) {
+    let line = |method: &str, path: &str| format!("{method} /api/v1/orgs/{{org}}{path}");
+    routes
+        .add(&line("GET", "/loop/patterns/capability"), Read, "agent.ceo: patterns and agents", capability)
+        .gives::<Value>(200);
+    routes.add(&line("GET", "/loops"), Read, "agent.ceo: list loops", list).gives::<Value>(200);
+    routes.add(&line("POST", "/loops"), Write, "agent.ceo: make a loop", create).takes::<Value>().gives::<Value>(202);
+    routes.add(&line("GET", "/loops/{id}"), Read, "agent.ceo: read a loop", show).gives::<Value>(200);
+    routes.add(&line("GET", "/loops/{id}/output"), Read, "agent.ceo: the latest ticks", output).gives::<Value>(200);
+    routes
+        .add(&line("GET", "/loops/{id}/artifacts"), Read, "agent.ceo: the latest outputs", artifacts)
+        .gives::<Value>(200);
+    routes
+        .add(&line("POST", "/loops/{id}/signal"), Write, "agent.ceo: steer a loop", signal)
+        .takes::<Value>()
+        .gives::<Value>(200);
 }
 
 impl FromRequestParts<Arc<Service>> for Member {
@@ -105,7 +116,8 @@ async fn create(
     Member(caller, _): Member,
     body: Given<Body<NewLoop>>,
 ) -> Result<(StatusCode, Json<Value>), Error> {
-    let roles = service.store().roles(&caller).await?;
+    // Whoever may make a loop may learn whether a role exists.
+    let roles = service.store().roles(&Caller { scopes: vec![Read], ..caller.clone() }).await?;
     let edit = body?.0.into_edit(&caller.org, |name| roles.contains_key(name))?;
     Ok((StatusCode::ACCEPTED, Json(view(&service.create_loop(&caller, edit).await?, &caller))))
 }

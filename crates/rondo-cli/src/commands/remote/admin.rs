@@ -1,0 +1,111 @@
+//! Roles, users and keys.
+
+use anyhow::Result;
+use clap::Subcommand;
+use reqwest::Method;
+use rondo_core::{access::KeyScope, definition::role_name, ids::ActorId, problem::Problem};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{client::Client, print::Printer};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Saved ways to run an agent
+    #[command(subcommand)]
+    Roles(Roles),
+    /// The org's people
+    #[command(subcommand)]
+    Users(Users),
+    /// The org's API keys
+    #[command(subcommand)]
+    Keys(Keys),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Roles {
+    /// List the roles
+    Ls,
+    /// Make or replace a role
+    Save {
+        #[arg(value_parser = role_name)]
+        name: String,
+        #[command(flatten)]
+        keys: RoleKeys,
+    },
+}
+
+#[derive(clap::Args, Serialize)]
+pub(crate) struct RoleKeys {
+    #[arg(long)]
+    agent: Option<String>,
+    #[arg(long)]
+    command: Option<String>,
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long)]
+    effort: Option<String>,
+    /// Put before the instructions of every loop that has the role
+    #[arg(long)]
+    instructions: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Users {
+    /// List the users
+    Ls,
+    /// Add a user, who then needs a key
+    Add {
+        name: String,
+        #[arg(long)]
+        admin: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Keys {
+    /// List the keys
+    Ls,
+    /// Make a key, and show it this once
+    Add {
+        name: String,
+        /// Whose it is [default: a service's]
+        #[arg(long)]
+        user: Option<String>,
+        /// Any of read, fire, write and admin
+        #[arg(long, value_delimiter = ',', default_value = "read,fire,write")]
+        scopes: Vec<KeyScope>,
+    },
+    /// Make a key useless
+    Revoke { id: ActorId },
+}
+
+pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {
+    match command {
+        Command::Roles(Roles::Ls) => print.table(&client.all("roles").await?, "name agent model command"),
+        Command::Roles(Roles::Save { name, keys }) => {
+            let mut keys: Map<String, Value> = serde_json::from_value(json!(keys))?;
+            keys.retain(|_, value| !value.is_null());
+            print.fields(&client.call(Method::PUT, &format!("/roles/{name}"), keys.into()).await?);
+        }
+        Command::Users(Users::Ls) => print.table(&client.all("users").await?, "name role id"),
+        Command::Users(Users::Add { name, admin }) => {
+            let user = json!({"name": name, "role": if admin { "admin" } else { "member" }});
+            print.fields(&client.call(Method::POST, "/users", user).await?);
+        }
+        Command::Keys(Keys::Ls) => print.table(&client.all("keys").await?, "name id scopes user_id revoked_at"),
+        Command::Keys(Keys::Add { name, user, scopes }) => {
+            let users = if user.is_some() { client.all("users").await? } else { Vec::new() };
+            let find = |name: String| {
+                let found = users.iter().find(|user| user["name"] == name).map(|user| &user["id"]);
+                found.ok_or_else(|| Problem::new(format!("there is no user `{name}`"), "`rondo users add` makes one"))
+            };
+            let key = json!({"name": name, "user_id": user.map(find).transpose()?, "scopes": scopes});
+            print.fields(&client.call(Method::POST, "/keys", key).await?);
+        }
+        Command::Keys(Keys::Revoke { id }) => {
+            print.fields(&client.call(Method::DELETE, &format!("/keys/{id}"), json!({})).await?)
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Calls a server's API. On the server's own machine, its address and the admin's key come from the data folder.
+
+use std::{env, fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Method, RequestBuilder, Response};
+use rondo_core::{ids::LoopId, problem::Problem};
+use rondo_sandbox::lock;
+use serde_json::Value;
+
+use crate::commands::serve::{KEY_FILE, URL_FILE};
+
+pub(super) struct Client {
+    http: reqwest::Client,
+    url: String,
+    key: String,
+}
+
+/// The server's own account of why it did not do something.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0["message"].as_str().unwrap_or("the server refused"))]
+pub(super) struct Refused(pub(super) Value);
+
+impl Client {
+    pub(super) fn new(data: &Path) -> Result<Self> {
+        let mut http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let (url, key) = match (env::var("RONDO_URL"), env::var("RONDO_KEY")) {
+            (Ok(url), Ok(key)) => (url, key),
+            // The admin's key is never sent to an address that came from elsewhere.
+            (Ok(_), Err(_)) => bail!(Problem::new("RONDO_URL is set, and RONDO_KEY is not", "set both")),
+            (Err(_), key) => {
+                // After a crash the address may be another program's.
+                let is_serving = lock::try_acquire(&data.join("server.lock")).is_ok_and(|lock| lock.is_none());
+                let url = fs::read_to_string(data.join(URL_FILE)).ok().filter(|_| is_serving).ok_or_else(|| {
+                    Problem::new(
+                        format!("no server is using {}", data.display()),
+                        "start `rondo serve`, or set RONDO_URL and RONDO_KEY",
+                    )
+                })?;
+                http = http.no_proxy().tls_certs_only([]);
+                (url, key.or_else(|_| fs::read_to_string(data.join(KEY_FILE))).context("cannot read the admin's key")?)
+            }
+        };
+        Ok(Self { http: http.build()?, url: url.trim().trim_end_matches('/').to_owned(), key: key.trim().to_owned() })
+    }
+
+    pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/v1{path}", self.url)).bearer_auth(&self.key)
+    }
+
+    pub(super) async fn get(&self, path: &str) -> Result<Value> {
+        Ok(send(self.request(Method::GET, path)).await?.json().await?)
+    }
+
+    pub(super) async fn call(&self, method: Method, path: &str, body: Value) -> Result<Value> {
+        Ok(send(self.request(method, path).json(&body)).await?.json().await?)
+    }
+
+    /// Every page of a list.
+    pub(super) async fn all(&self, plural: &str) -> Result<Vec<Value>> {
+        let mut items: Vec<Value> = Vec::new();
+        loop {
+            let after = items.last().map(|last| format!("&starting_after={}", id_of(last))).unwrap_or_default();
+            let page = self.get(&format!("/{plural}?limit=100{after}")).await?;
+            items.extend(page[plural].as_array().into_iter().flatten().cloned());
+            if page["has_more"] != true {
+                return Ok(items);
+            }
+        }
+    }
+
+    pub(super) async fn loop_named(&self, name: &str) -> Result<Option<String>> {
+        let found: Value = send(self.request(Method::GET, "/loops").query(&[("name", name)])).await?.json().await?;
+        Ok(found["loops"][0]["id"].as_str().map(str::to_owned))
+    }
+
+    /// Takes a loop's name or id.
+    pub(super) async fn loop_id(&self, name: &str) -> Result<String> {
+        if let Ok(id) = name.parse::<LoopId>() {
+            return Ok(id.to_string());
+        }
+        Ok(self
+            .loop_named(name)
+            .await?
+            .ok_or_else(|| Problem::new(format!("there is no loop `{name}`"), "`rondo ls` lists them"))?)
+    }
+
+    /// Takes a run's id, or a loop's name for its latest run.
+    pub(super) async fn run(&self, name: &str) -> Result<Value> {
+        if let Ok(id) = name.parse::<LoopId>() {
+            return self.get(&format!("/runs/{id}")).await;
+        }
+        let latest =
+            self.get(&format!("/runs?limit=1&loop_id={}", self.loop_id(name).await?)).await?["runs"].get(0).cloned();
+        Ok(latest.ok_or_else(|| Problem::new(format!("`{name}` has no run yet"), "`rondo fire` starts one"))?)
+    }
+}
+
+pub(super) async fn send(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.context("cannot reach the server")?;
+    if !response.status().is_success() {
+        bail!(Refused(response.json().await.unwrap_or_default()));
+    }
+    Ok(response)
+}
+
+pub(super) fn id_of(object: &Value) -> &str {
+    object["id"].as_str().unwrap_or_default()
+}

@@ -1,0 +1,116 @@
+//! The commands that work through a server's API.
+
+mod admin;
+mod apply;
+mod client;
+mod print;
+mod runs;
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::Subcommand;
+use reqwest::Method;
+use rondo_core::loops::Order;
+use serde_json::{Value, json};
+
+use self::{client::Client, print::Printer};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make or update the served loop that a file describes, on the file's own repository
+    Apply { file: PathBuf },
+    /// List the served loops
+    Ls,
+    /// Show a served loop
+    Show(Target),
+    /// Ask for a run. Exits with 1 if none comes of it
+    Fire {
+        #[command(flatten)]
+        target: Target,
+        /// JSON for the agent's prompt
+        #[arg(long, value_parser = |text: &str| serde_json::from_str::<Value>(text))]
+        payload: Option<Value>,
+    },
+    /// List a loop's recent fires, each with the rule that decided it
+    Why(Target),
+    /// Print a run's transcript
+    Logs(runs::Logs),
+    /// List a run's artifacts, or print one
+    Artifacts(runs::Artifacts),
+    /// Start no run of a loop until it is resumed
+    Pause(Ordered),
+    /// Make a loop active again
+    Resume(Ordered),
+    /// Finish a loop's running and queued runs, and take no more
+    Drain(Ordered),
+    /// End a loop's runs now, and print the receipt. Exits with 1 if that is not confirmed
+    Stop(Ordered),
+    /// Stop a loop for good, and free its name
+    Archive(Ordered),
+    #[command(flatten)]
+    Admin(admin::Command),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// The loop's name or id
+    #[arg(value_name = "LOOP")]
+    name: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Ordered {
+    #[command(flatten)]
+    target: Target,
+    /// Why, for whoever looks at the loop later
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<ExitCode> {
+    let (client, print) = (&Client::new(data)?, &Printer { json });
+    let path = async |target: &Target| anyhow::Ok(format!("/loops/{}", client.loop_id(&target.name).await?));
+    let give = async |order: Order, Ordered { target, reason }: Ordered| {
+        let answer =
+            client.call(Method::POST, &format!("{}/{order}", path(&target).await?), json!({"reason": reason})).await?;
+        if order == Order::Stop || json {
+            print.fields(&answer)
+        } else {
+            print.table(std::slice::from_ref(&answer), "name status")
+        }
+        anyhow::Ok(answer["confirmed"] != false)
+    };
+    let mut is_good = true;
+    match command {
+        Command::Apply { file } => apply::run(client, print, &file).await?,
+        Command::Ls => print.table(&client.all("loops").await?, "name status finished_runs next_slot status_reason"),
+        Command::Show(target) => print.fields(&client.get(&path(&target).await?).await?),
+        Command::Fire { target, payload } => {
+            let fire = client
+                .call(Method::POST, &format!("{}/fires", path(&target).await?), json!({"payload": payload}))
+                .await?;
+            print.fields(&fire);
+            is_good = fire["run_id"].is_string();
+        }
+        Command::Why(target) => {
+            let page = client.get(&format!("{}/fires", path(&target).await?)).await?;
+            print.table(
+                page["fires"].as_array().map_or(&[], Vec::as_slice),
+                "created_at source verdict reason count detail",
+            );
+        }
+        Command::Logs(logs) => runs::logs(client, &logs).await?,
+        Command::Artifacts(artifacts) => runs::artifacts(client, print, &artifacts).await?,
+        Command::Pause(ordered) => is_good = give(Order::Pause, ordered).await?,
+        Command::Resume(ordered) => is_good = give(Order::Resume, ordered).await?,
+        Command::Drain(ordered) => is_good = give(Order::Drain, ordered).await?,
+        Command::Stop(ordered) => is_good = give(Order::Stop, ordered).await?,
+        Command::Archive(ordered) => is_good = give(Order::Archive, ordered).await?,
+        Command::Admin(command) => admin::run(client, print, command).await?,
+    }
+    Ok(if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,48 @@
+//! The server's answers as tables and lists of fields, or as they came.
+
+use console::{Alignment, measure_text_width, pad_str, style};
+use rondo_core::text::one_line;
+use serde_json::Value;
+
+use crate::show;
+
+pub(super) struct Printer {
+    pub(super) json: bool,
+}
+
+impl Printer {
+    /// `columns` are the fields to show, separated by spaces.
+    pub(super) fn table(&self, rows: &[Value], columns: &str) {
+        if self.json {
+            return show::json(&rows);
+        }
+        let header: Vec<String> = columns.split(' ').map(|column| column.replace('_', " ").to_uppercase()).collect();
+        let cells = |row: &Value| columns.split(' ').map(|column| cell(&row[column])).collect();
+        let lines: Vec<Vec<String>> = [header].into_iter().chain(rows.iter().map(cells)).collect();
+        let width = |column: usize| lines.iter().map(|line| measure_text_width(&line[column])).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..lines[0].len()).map(width).collect();
+        for (index, line) in lines.iter().enumerate() {
+            let padded: Vec<_> =
+                line.iter().zip(&widths).map(|(text, width)| pad_str(text, *width, Alignment::Left, None)).collect();
+            let line = style(padded.join("  ").trim_end().to_owned());
+            show::out(if index == 0 { line.bold() } else { line });
+        }
+    }
+
+    pub(super) fn fields(&self, object: &Value) {
+        if self.json {
+            return show::json(object);
+        }
+        for (name, value) in object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+            show::out(format_args!("{:<22}{}", style(one_line(name, 40)).bold(), cell(value)));
+        }
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => one_line(text, 200),
+        other => one_line(&other.to_string(), 500),
+    }
+}

@@ -1,0 +1,77 @@
+//! `rondo logs` and `rondo artifacts`.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    pin::pin,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use futures_util::TryStreamExt;
+use reqwest::Method;
+use rondo_core::text;
+use sse_stream::SseByteStream;
+
+use super::{
+    client::{Client, id_of, send},
+    print::Printer,
+};
+
+/// Without `--follow`, a live run's transcript is taken to be whole once it pauses for this long.
+const CAUGHT_UP: Duration = Duration::from_millis(80);
+
+#[derive(clap::Args)]
+pub(crate) struct Logs {
+    /// A run's id, or a loop's name for its latest run
+    run: String,
+    /// Go on until the run has finished
+    #[arg(short, long)]
+    follow: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Artifacts {
+    /// A run's id, or a loop's name for its latest run
+    run: String,
+    /// The artifact to print, such as changes.patch
+    name: Option<String>,
+}
+
+pub(super) async fn logs(client: &Client, args: &Logs) -> Result<()> {
+    let run = client.run(&args.run).await?;
+    let patience = if args.follow || run["status"] == "finished" { Duration::MAX } else { CAUGHT_UP };
+    let response = send(client.request(Method::GET, &format!("/runs/{}/events", id_of(&run)))).await?;
+    let mut events = pin!(SseByteStream::new(response.bytes_stream()));
+    while let Ok(event) = tokio::time::timeout(patience, events.try_next()).await {
+        let Some(event) = event? else { bail!("the server hung up before the run had finished") };
+        match event.event.as_deref() {
+            Some("end") => break,
+            Some("log") if write(text::plain(&event.data.unwrap_or_default()).as_bytes()).is_err() => break,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn artifacts(client: &Client, print: &Printer, args: &Artifacts) -> Result<()> {
+    let run = client.run(&args.run).await?;
+    let Some(name) = &args.name else {
+        print.table(run["artifacts"].as_array().map_or(&[], Vec::as_slice), "name kind bytes made_by");
+        return Ok(());
+    };
+    let name: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    let path = format!("/runs/{}/artifacts/{}", id_of(&run), name.replace('+', "%20"));
+    let mut response = send(client.request(Method::GET, &path)).await?;
+    while let Some(chunk) = response.chunk().await? {
+        // A pipe gets the exact bytes, and a terminal only what cannot drive it.
+        match io::stdout().is_terminal() {
+            true => write(text::plain(&String::from_utf8_lossy(&chunk)).as_bytes())?,
+            false => write(&chunk)?,
+        }
+    }
+    Ok(())
+}
+
+fn write(bytes: &[u8]) -> io::Result<()> {
+    io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
+}

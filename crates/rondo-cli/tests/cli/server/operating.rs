@@ -1,0 +1,94 @@
+//! What keeps a server healthy when it is left alone.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use axum::{http::StatusCode, response::IntoResponse};
+use serde_json::json;
+
+use crate::support::{
+    Project,
+    model::{Model, ask, message},
+    server::Server,
+    until,
+};
+
+#[test]
+fn f6_a_429_parks_every_loop_on_the_key_and_a_stop_keeps_their_work() {
+    let model = Model::new(|_| (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response());
+    let mut server = Server::start(Project::new().model(&model), &[]);
+    let keys = json!({"command": format!("touch work; while :; do {}; done", ask("m", 1, 9))});
+    let loops = [(); 2].map(|()| server.create(keys.clone()));
+    for made in &loops {
+        let run = server.until_status(&server.fire(made), "queued");
+        assert_eq!((&run["awaits"]["reason"], &server.get(made)["awaits"]), (&json!("rate_limited"), &run["awaits"]));
+        server.restart();
+    }
+    server.ok(&format!("POST {}/stop", loops[1]), json!({}));
+    let stopped = &server.get("/v1/runs")["runs"][0];
+    assert_eq!((&stopped["outcome"], &stopped["changes"]["files"][0]["path"]), (&json!("stopped"), &json!("work")));
+    assert_eq!((model.calls().len(), &server.get(&loops[0])["failures_in_a_row"]), (1, &json!(0)));
+}
+
+#[test]
+fn a_parked_run_goes_on_by_itself_or_once_the_key_is_replaced() {
+    for status in [StatusCode::TOO_MANY_REQUESTS, StatusCode::UNAUTHORIZED] {
+        let is_first = Arc::new(AtomicBool::new(true));
+        let model = Model::new(move |_| match is_first.swap(false, Ordering::SeqCst) {
+            true => (status, [("retry-after", "1")]).into_response(),
+            false => message(1, 1),
+        });
+        let mut server = Server::start(Project::new().model(&model), &[]);
+        let run = server.fire(&server.create(json!({"command": format!("{} | grep ' 200$'", ask("m", 1, 9))})));
+        if status == StatusCode::UNAUTHORIZED {
+            assert_eq!(server.until_status(&run, "queued")["awaits"]["reason"], "key_rejected");
+            server.restart();
+        }
+        let finished = server.until_status(&run, "finished");
+        assert_eq!(
+            (&finished["outcome"], &finished["attempts"], model.calls().len()),
+            (&json!("unverified"), &json!(1), 2)
+        );
+    }
+}
+
+#[test]
+fn f1_runs_that_share_a_cap_share_its_two_calls() {
+    let model = Model::using(19_700);
+    let project = Project::new().model(&model);
+    project.write("data/prices.toml", "[models]\ndear = { input = 10, output = 10 }");
+    let server = Server::start(project, &["--capacity", "5"]);
+    let command = format!("until [ -e go ]; do sleep 0.01; done; while :; do {}; done", ask("dear", 19_700, 300));
+    let made =
+        server.create(json!({"command": command, "concurrency": {"mode": "allow"}, "limits": {"day": {"usd": 0.5}}}));
+    let runs = [(); 5].map(|()| server.fire(&made));
+    for run in &runs {
+        let folder = server.project.path(&format!("data{}", run.trim_start_matches("/v1")));
+        until("the agent to start", || folder.join("prompt.md").exists().then_some(()));
+        std::fs::write(folder.join("agent/work/go"), "").unwrap();
+    }
+    assert!(runs.iter().all(|run| server.until_status(run, "finished")["reason"] == "over_budget"));
+    assert_eq!(model.calls().len(), 2);
+}
+
+#[test]
+fn f21_old_transcripts_and_workspaces_go_and_patches_stay() {
+    let server = Server::start(Project::new(), &["--keep-runs", "5"]);
+    let made = server.create(json!({"command": "touch work"}));
+    for _ in 0..50 {
+        server.fire(&made);
+    }
+    let count = |name: &str| {
+        let folders = std::fs::read_dir(server.project.path("data/artifacts")).unwrap();
+        folders.filter(|folder| folder.as_ref().unwrap().path().join(name).exists()).count()
+    };
+    until("the runs to finish and expire", || {
+        (count("changes.patch") == 50 && count("transcript.log") == 5 && server.project.live_run().is_none())
+            .then_some(())
+    });
+    assert!(
+        server.get("/metrics").as_str().unwrap().contains("rondo_runs_finished_total{outcome=\"unverified\"} 50\n")
+    );
+}

@@ -1,0 +1,70 @@
+//! Providers that have turned Rondo away, and the served runs that wait for them.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rondo_core::{
+    definition::Provider,
+    ids::RunId,
+    progress::Progress,
+    run::{Park, Reason},
+};
+
+use crate::{Store, columns::Columns, loops};
+
+/// Between the starts of parked runs, so that they do not all come back at once.
+const STAGGER_MILLIS: i64 = 2000;
+
+impl Store {
+    /// The wait that is in force for a provider.
+    pub async fn park(&self, provider: Provider, now: Timestamp) -> Result<Option<Park>> {
+        let query = sqlx::query("SELECT park FROM parks WHERE provider = $1").bind(provider.to_string());
+        let park = query.fetch_optional(&self.reader).await?.map(|row| row.json::<Park>("park")).transpose()?;
+        Ok(park.filter(|park| park.until > now))
+    }
+
+    /// A shorter wait does not replace a longer one.
+    pub async fn set_park(&self, park: &Park) -> Result<()> {
+        let mut tx = self.write().await?;
+        if self.park(park.provider, park.until).await?.is_none() {
+            let upsert = sqlx::query(
+                "INSERT INTO parks (provider, park) VALUES ($1, $2) ON CONFLICT (provider) DO UPDATE SET park = $2",
+            );
+            upsert.bind(park.provider.to_string()).bind(serde_json::to_string(park)?).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// Puts a running run back in the queue, unless it has been told to end.
+    pub async fn park_run(&self, run: RunId, progress: &Progress, park: &Park) -> Result<()> {
+        let mut tx = self.write().await?;
+        let update = sqlx::query(
+            "UPDATE runs SET status = 'queued', progress = $2, awaits = $3,
+                ready_at = $4 + $5 * (SELECT COUNT(*) FROM runs WHERE status = 'queued' AND awaits IS NOT NULL)
+             WHERE id = $1 AND status = 'running' AND halt IS NULL RETURNING loop_id",
+        )
+        .bind(run.to_string())
+        .bind(serde_json::to_string(progress)?)
+        .bind(serde_json::to_string(park)?)
+        .bind(park.until.as_millisecond())
+        .bind(STAGGER_MILLIS);
+        if let Some(row) = update.fetch_optional(&mut *tx).await? {
+            let mut of = loops::load(&mut tx, row.parsed("loop_id")?).await?;
+            of.state.awaits = Some(park.clone());
+            loops::save(&mut tx, &of).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// For a server's start, which is how a key is replaced.
+    pub async fn retry_rejected_keys(&self) -> Result<()> {
+        let mut tx = self.write().await?;
+        let statements = [
+            "DELETE FROM parks WHERE park LIKE $1",
+            "UPDATE runs SET ready_at = 0 WHERE status = 'queued' AND awaits LIKE $1",
+        ];
+        for statement in statements {
+            sqlx::query(statement).bind(format!("%\"{}\"%", Reason::KeyRejected)).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}

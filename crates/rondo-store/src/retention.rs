@@ -1,0 +1,33 @@
+//! Expires old transcripts and fires. Patches, summaries and files stay, and so does everything of a loop that has ended.
+
+use anyhow::Result;
+use rondo_core::{ids::LoopId, run::TRANSCRIPT};
+
+use crate::{Blobs, Store, columns::Columns, loops};
+
+const FIRES_PER_RUN: i64 = 10;
+
+impl Store {
+    /// Keeps the transcripts of a loop's latest `keep` runs.
+    pub async fn expire(&self, of: LoopId, keep: u32, blobs: &Blobs) -> Result<()> {
+        let mut tx = self.write().await?;
+        if !loops::load(&mut tx, of).await?.state.status.is_live() {
+            return Ok(());
+        }
+        // A hundred at a time, from the edge, so that the cost does not grow with the loop's age.
+        let transcripts = sqlx::query(
+            "DELETE FROM artifacts WHERE kind = 'transcript'
+                AND run_id IN (SELECT id FROM runs WHERE loop_id = $1 ORDER BY id DESC LIMIT 100 OFFSET $2)
+             RETURNING run_id",
+        );
+        let expired = transcripts.bind(of.to_string()).bind(i64::from(keep)).fetch_all(&mut *tx).await?;
+        let fires = sqlx::query(
+            "DELETE FROM fires WHERE loop_id = $1
+                AND id <= (SELECT id FROM fires WHERE loop_id = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)
+                AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id AND status <> 'finished')",
+        );
+        fires.bind(of.to_string()).bind(i64::from(keep) * FIRES_PER_RUN).execute(&mut *tx).await?;
+        tx.commit().await?;
+        expired.iter().try_for_each(|row| Ok(blobs.remove(row.parsed("run_id")?, TRANSCRIPT)?))
+    }
+}
