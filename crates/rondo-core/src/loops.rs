@@ -12,7 +12,7 @@ use crate::{
     admission,
     definition::Definition,
     ids::{LoopId, ProjectId},
-    run::{Outcome, Park, Reason},
+    run::{Base, Outcome, Park, Reason},
     slots::Cursors,
     words,
 };
@@ -62,6 +62,8 @@ pub struct State {
     /// What the loop's latest parked run waits for.
     pub awaits: Option<Park>,
     pub cursors: Cursors,
+    /// With `carry`, where the next run starts.
+    pub kept: Option<Base>,
     /// What a compatible API keeps for itself, under its own name.
     pub annotations: Map<String, Value>,
     /// Whether draining ends in `completed`.
@@ -157,7 +159,7 @@ impl Loop {
     }
 
     /// Takes note of a run that has finished.
-    pub fn after_run(&mut self, reason: Reason) {
+    pub fn after_run(&mut self, reason: Reason, is_on_target: bool) {
         let (state, outcome) = (&mut self.state, reason.outcome());
         state.finished_runs += 1;
         state.awaits = None;
@@ -172,6 +174,8 @@ impl Loop {
         let failures = state.failures_in_a_row;
         if self.definition.until.contains(&outcome) {
             self.complete(format!("a run ended as {outcome}"));
+        } else if is_on_target && outcome.is_good() {
+            self.complete("the metric has reached its target".into());
         } else if state.status == LoopStatus::Active && failures >= self.definition.limits.failures {
             self.set_status(
                 LoopStatus::Paused,

@@ -1,8 +1,8 @@
 //! A run as a state machine: given what a step reported, what comes next.
 //!
 //! ```text
-//! prepare → attempt → collect → check → review → finish
-//!              ↑_________|________|________|
+//! prepare → attempt → collect → check → measure → review → finish
+//!              ↑_________|________|________|_________|
 //! ```
 //!
 //! Invariants: `verified` is reached only from checks that passed on the collected work, and once an agent has started,
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     definition::Definition,
-    run::{Changes, CheckResult, Ending, Enforcement, Judgement, Reason, RefusedHost, Review},
+    run::{Base, Changes, CheckResult, Ending, Enforcement, Judgement, Measurement, Reason, RefusedHost, Review},
     text::{self, counted},
     words,
 };
@@ -27,6 +27,7 @@ words! {
         Attempt,
         Collect,
         Check,
+        Measure,
         Review,
         Finish,
     }
@@ -53,7 +54,10 @@ pub struct Progress {
     pub summary: String,
     pub work: Work,
     pub checks: Vec<CheckResult>,
+    pub metric: Option<Measurement>,
     pub review: Option<Review>,
+    /// With `carry`, the commit that holds the result, once the run has ended well.
+    pub kept: Option<Base>,
     pub setback: Option<Setback>,
     pub refused_hosts: Vec<RefusedHost>,
     pub notes: Vec<String>,
@@ -98,13 +102,15 @@ pub struct Setback {
 /// What a step found.
 #[derive(Clone, Debug)]
 pub enum Report {
-    Prepared(Prepared),
+    /// With the metric on the base.
+    Prepared(Prepared, Option<f64>),
     Attempted {
         summary: String,
         failure: Option<Ending>,
     },
     Collected(Work),
     Checked(Vec<CheckResult>),
+    Measured(Result<f64, String>),
     Reviewed(Review),
     /// The step ended the run, or was not allowed to go on.
     Halted(Ending),
@@ -113,9 +119,15 @@ pub enum Report {
 impl Progress {
     pub fn advance(&mut self, report: Report, definition: &Definition) {
         match report {
-            Report::Prepared(prepared) => {
-                self.prepared = Some(prepared);
-                self.begin_attempt();
+            Report::Prepared(prepared, before) => {
+                (self.prepared, self.metric) =
+                    (Some(prepared), before.map(|before| Measurement { before, after: None }));
+                match before.filter(|_| self.is_on_target(definition)) {
+                    Some(value) => self.finish(
+                        Reason::TargetReached.because(format!("the metric is {value}, which meets its target")),
+                    ),
+                    None => self.begin_attempt(),
+                }
             }
             Report::Attempted { summary, failure } => {
                 (self.summary, self.ending) = (summary, failure);
@@ -123,6 +135,7 @@ impl Progress {
             }
             Report::Collected(work) => self.judge_work(work, definition),
             Report::Checked(checks) => self.judge_checks(checks, definition),
+            Report::Measured(measured) => self.judge_metric(measured, definition),
             Report::Reviewed(review) => self.judge_review(review, definition),
             Report::Halted(ending) => self.halt(ending),
         }
@@ -151,6 +164,7 @@ impl Progress {
         // The checks so far judged an earlier result.
         self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
         self.review = None;
+        self.metric = self.metric.map(|metric| Measurement { after: None, ..metric });
         self.work = work;
         match self.work.claim {
             _ if self.ending.is_some() => self.step = Step::Finish,
@@ -165,7 +179,7 @@ impl Progress {
                 self.finish(Reason::AgentError.because("result.json is unclear, and no check can decide"))
             }
             _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
-            _ => self.review_or_accept(definition),
+            _ => self.after_checks(definition),
         }
     }
 
@@ -177,8 +191,36 @@ impl Progress {
         } else if self.work.is_empty() || self.work.is_declared_idle() {
             self.finish(Reason::NoChange.because("the checks pass, and the agent changed nothing"));
         } else {
-            self.review_or_accept(definition);
+            self.after_checks(definition);
         }
+    }
+
+    fn after_checks(&mut self, definition: &Definition) {
+        match definition.metric {
+            Some(_) if self.work.changes.files_changed == 0 => {
+                self.finish(Reason::NoChange.because("there is no change to measure"))
+            }
+            Some(_) => self.step = Step::Measure,
+            None => self.review_or_accept(definition),
+        }
+    }
+
+    fn judge_metric(&mut self, measured: Result<f64, String>, definition: &Definition) {
+        let before = self.metric.map_or(f64::NAN, |metric| metric.before);
+        self.metric = Some(Measurement { before, after: measured.clone().ok() });
+        let detail = match measured {
+            Ok(after) if definition.metric.as_ref().is_some_and(|metric| metric.improves(before, after)) => {
+                return self.review_or_accept(definition);
+            }
+            Ok(after) => format!("the metric went from {before} to {after}"),
+            Err(cause) => cause,
+        };
+        self.retry_or_fail(Reason::NoImprovement.because(detail), String::new(), definition);
+    }
+
+    pub fn is_on_target(&self, definition: &Definition) -> bool {
+        let latest = self.metric.map(|metric| metric.after.unwrap_or(metric.before));
+        definition.metric.as_ref().zip(latest).is_some_and(|(metric, value)| metric.is_on_target(value))
     }
 
     fn review_or_accept(&mut self, definition: &Definition) {
@@ -261,13 +303,15 @@ mod tests {
             let report = match progress.step {
                 Step::Finish => return (progress, steps),
                 _ if halt_at == Some(steps.len()) => Report::Halted(Reason::Timeout.because("time")),
-                Step::Prepare => Report::Prepared(Prepared { agent: "a".into(), enforcement: Enforcement::Rlimits }),
+                Step::Prepare => {
+                    Report::Prepared(Prepared { agent: "a".into(), enforcement: Enforcement::Rlimits }, None)
+                }
                 Step::Attempt => Report::Attempted { summary: "Done!".into(), failure: None },
                 Step::Collect => {
                     let changes = Changes { files_changed: left, ..Changes::default() };
                     Report::Collected(Work { fingerprint: left.to_string(), changes, claim, ..Work::default() })
                 }
-                Step::Review => unreachable!("these loops have no reviewer"),
+                Step::Measure | Step::Review => unreachable!("these loops have no metric or reviewer"),
                 Step::Check => {
                     let exit_code = (!passed).into();
                     Report::Checked(vec![CheckResult { command: "check".into(), passed, exit_code, output: "".into() }])

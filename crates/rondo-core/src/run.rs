@@ -27,11 +27,13 @@ words! {
         NoChecks,
         NoChange,
         OnlyIf,
+        TargetReached,
         AgentAsked,
         Cancelled,
         ChecksFailed,
         ProtectedPath,
         ReviewRejected,
+        NoImprovement,
         NoProgress,
         AgentError,
         SetupFailed,
@@ -60,12 +62,13 @@ words! {
 }
 
 pub const PATCH: &str = "changes.patch";
+pub const CARRIED: &str = "carried.patch";
 pub const SUMMARY: &str = "summary.md";
 pub const TRANSCRIPT: &str = "transcript.log";
 pub const REVIEW: &str = "review.md";
 pub const RECORD: &str = "run.json";
 /// The names that no file of an agent may take.
-pub const OWN_NAMES: [&str; 5] = [PATCH, SUMMARY, TRANSCRIPT, REVIEW, RECORD];
+pub const OWN_NAMES: [&str; 6] = [PATCH, CARRIED, SUMMARY, TRANSCRIPT, REVIEW, RECORD];
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Run {
@@ -86,6 +89,7 @@ pub struct Run {
     pub base_commit: Option<String>,
     pub changes: Changes,
     pub checks: Vec<CheckResult>,
+    pub metric: Option<Measurement>,
     pub review: Option<Review>,
     pub artifacts: Vec<Artifact>,
     pub refused_hosts: Vec<RefusedHost>,
@@ -104,6 +108,8 @@ pub struct Run {
 pub struct Base {
     pub repo: PathBuf,
     pub commit: String,
+    /// For a commit that `carry` made: the repository's own commit that it builds on.
+    pub origin: Option<String>,
 }
 
 /// A provider that is not to be called for a while, because it answered 429 or 401.
@@ -162,6 +168,13 @@ pub struct CheckResult {
     pub exit_code: i32,
     /// The end of what it printed.
     pub output: String,
+}
+
+/// The metric on the base, and on the latest result that was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Measurement {
+    pub before: f64,
+    pub after: Option<f64>,
 }
 
 words! {
@@ -230,12 +243,13 @@ impl Reason {
         match self {
             Self::ChecksPassed => Outcome::Verified,
             Self::NoChecks => Outcome::Unverified,
-            Self::NoChange | Self::OnlyIf => Outcome::NothingToDo,
+            Self::NoChange | Self::OnlyIf | Self::TargetReached => Outcome::NothingToDo,
             Self::AgentAsked => Outcome::NeedsInput,
             Self::Cancelled => Outcome::Stopped,
             Self::ChecksFailed
             | Self::ProtectedPath
             | Self::ReviewRejected
+            | Self::NoImprovement
             | Self::NoProgress
             | Self::AgentError
             | Self::SetupFailed

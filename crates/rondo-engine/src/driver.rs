@@ -70,10 +70,11 @@ async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Option<Report> {
     let report = match (progress.step, steps.unless_halted()) {
         (Step::Finish, _) => return None,
         (Step::Collect, _) => steps.collect().await,
-        (Step::Prepare | Step::Attempt | Step::Check | Step::Review, Err(halt)) => Err(halt),
+        (Step::Prepare | Step::Attempt | Step::Check | Step::Measure | Step::Review, Err(halt)) => Err(halt),
         (Step::Prepare, Ok(())) => steps.prepare().await,
         (Step::Attempt, Ok(())) => steps.attempt(progress).await,
         (Step::Check, Ok(())) => steps.check(progress).await,
+        (Step::Measure, Ok(())) => steps.measure(steps.run.definition.metric.as_ref()?, progress).await,
         (Step::Review, Ok(())) => steps.review(steps.run.definition.reviewer.as_ref()?, progress).await,
     };
     Some(report.unwrap_or_else(|Halt(ending)| Report::Halted(ending)))

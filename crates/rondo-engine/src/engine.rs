@@ -17,12 +17,13 @@ use rondo_core::{
     ids::{ProjectId, RunId},
     prices::Prices,
     problem::Problem,
+    progress::Step,
     run::{Base, Enforcement, Reason, Run, RunStatus},
 };
 use rondo_forge::Mirrors;
 use rondo_gateway::{Gateway, Upstreams};
 use rondo_sandbox::{Resources, Sandboxes, Spec, remove_tree};
-use rondo_store::{Blobs, Store};
+use rondo_store::{Blobs, Store, StoredRun};
 use uuid::Uuid;
 
 use crate::{Clock, Control, claims::Claims, driver, workspace::Workspace};
@@ -156,9 +157,26 @@ impl Engine {
         Ok(recovered)
     }
 
+    async fn start_from_kept(&self, run: &mut StoredRun) -> Result<()> {
+        let kept = self.store.stored_loop(run.loop_id).await?.state.kept;
+        let is_next = |(kept, head): &(Base, &Base)| kept.repo == head.repo && head.origin.is_none();
+        let Some((kept, head)) = kept.zip(run.base.as_ref()).filter(is_next) else { return Ok(()) };
+        match self.mirrors.carry(&kept, head).await {
+            Ok(base) => self.store.set_base(run.id, run.base.insert(base)).await?,
+            Err(_) => run
+                .progress
+                .notes
+                .push("the kept work cannot be merged with the repository, so the run starts without it".into()),
+        }
+        Ok(())
+    }
+
     /// Takes a claimed run to its end and removes its folder. Tells whether this call finished it.
     pub(crate) async fn complete(&self, id: RunId, control: Control) -> Result<bool> {
-        let run = self.store.stored_run(id).await?;
+        let mut run = self.store.stored_run(id).await?;
+        if run.definition.carry && run.status == RunStatus::Running && run.progress.step == Step::Prepare {
+            self.start_from_kept(&mut run).await?;
+        }
         let workspace = Workspace::new(self.claims.folder(id), run.base.clone(), &self.mirrors);
         let (folder, keep_mark) = (workspace.root.clone(), workspace.keep_mark());
         if run.status == RunStatus::Queued {

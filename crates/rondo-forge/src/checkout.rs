@@ -30,7 +30,7 @@ impl Checkout {
                 "a run starts from HEAD, so commit first",
             )
         })?;
-        Ok(Base { repo: self.root.clone(), commit })
+        Ok(Base { repo: self.root.clone(), commit, origin: None })
     }
 
     /// The names at the top of HEAD, which are what a run will find.

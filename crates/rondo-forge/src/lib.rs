@@ -2,6 +2,7 @@
 //!
 //! The crate is internal and offers no Rust API.
 
+mod carry;
 mod checkout;
 mod git;
 mod mirror;

@@ -80,6 +80,7 @@ impl Store {
             base_commit: base.map(|base| base.commit),
             changes: progress.work.changes,
             checks: progress.checks,
+            metric: progress.metric,
             review: progress.review,
             awaits,
             artifacts: self.artifacts(id).await?,
@@ -147,10 +148,10 @@ impl Store {
         query.bind(of.to_string()).fetch_one(&self.reader).await?.count("made")
     }
 
-    /// Fixes the commit of a served run, which is looked up when the run starts.
+    /// Fixes the commit of a run that is starting.
     pub async fn set_base(&self, id: RunId, base: &Base) -> Result<()> {
         let mut tx = self.write().await?;
-        let update = sqlx::query("UPDATE runs SET base = $2 WHERE id = $1 AND base IS NULL");
+        let update = sqlx::query("UPDATE runs SET base = $2 WHERE id = $1");
         update.bind(id.to_string()).bind(serde_json::to_string(base)?).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
     }
@@ -196,8 +197,11 @@ impl Store {
         }
         ledger::keep_open_calls(&mut tx, id).await?;
         let mut of = loops::load(&mut tx, updated.parsed("loop_id")?).await?;
-        if of.project != ProjectId::FOREGROUND {
-            of.after_run(ending.reason);
+        of.state.kept = progress.kept.clone().or(of.state.kept);
+        if of.project == ProjectId::FOREGROUND {
+            loops::save(&mut tx, &of).await?;
+        } else {
+            of.after_run(ending.reason, progress.is_on_target(&of.definition));
             lifecycle::settle(&mut tx, &mut of, now).await?;
         }
         Ok(tx.commit().await?)

@@ -48,12 +48,12 @@ pub(crate) fn result(run: &Run, folder: &Path, repo: Option<&Path>) {
     }
     out(format_args!("Transcript:  {}", quoted(&folder.join(run::TRANSCRIPT))));
     if run.changes.files_changed > 0 {
+        // A carried run's own patch fits only the commit that it started from.
+        let is_carried = run.artifacts.iter().any(|artifact| artifact.name == run::CARRIED);
+        let patch = if is_carried { run::CARRIED } else { run::PATCH };
         // From a subfolder, `git apply` would silently skip the files outside it.
         let place = repo.map(|repo| format!(" -C {}", quoted(repo))).unwrap_or_default();
-        out(format_args!(
-            "Apply with:  {}",
-            style(format!("git{place} apply {}", quoted(&folder.join(run::PATCH)))).bold()
-        ));
+        out(format_args!("Apply with:  {}", style(format!("git{place} apply {}", quoted(&folder.join(patch)))).bold()));
     }
 }
 
@@ -75,7 +75,8 @@ fn figures(run: &Run) -> String {
     let time = run.finished_at.map(|end| show_duration(end.duration_since(run.created_at).unsigned_abs()));
     let spend = if run.spend.calls == 0 { "no model call".to_owned() } else { super::spend(&run.spend) };
     let limits = run.limits_enforced_by.map(|enforcement| format!("limits by {enforcement}"));
-    [Some(counted(run.attempts, "attempt")), time, Some(spend), limits]
+    let metric = run.metric.and_then(|metric| Some(format!("metric {} → {}", metric.before, metric.after?)));
+    [Some(counted(run.attempts, "attempt")), metric, time, Some(spend), limits]
         .into_iter()
         .flatten()
         .collect::<Vec<_>>()

@@ -9,6 +9,7 @@ mod isolation;
 mod models;
 mod network;
 mod outcomes;
+mod patterns;
 mod projects;
 mod reviews;
 mod server;

@@ -3,6 +3,7 @@
 mod agent;
 mod file;
 mod limits;
+mod metric;
 mod network;
 mod reader;
 mod reserved;
@@ -22,6 +23,7 @@ pub use self::{
     agent::{Agent, Builtin, Effort, Provider, Source, Worker, is_word, role_name},
     file::{LARGEST_FILE, LoopFile},
     limits::{Limits, RunLimits},
+    metric::Metric,
     network::{HostRule, Network},
     reserved::{Delivery, Place},
     roles::{Reviewer, check_role},
@@ -56,6 +58,8 @@ pub struct Definition {
     pub repos: Vec<String>,
     pub triggers: Vec<Trigger>,
     pub concurrency: Concurrency,
+    pub carry: bool,
+    pub metric: Option<Metric>,
     pub until: Vec<Outcome>,
     pub setup: Vec<String>,
     pub only_if: Vec<String>,
@@ -94,8 +98,18 @@ impl Definition {
         root.list("tags", Field::text);
         reserved::check_shapes(root);
         let (worker, concurrency) = (Worker::read(root), root.table("concurrency", &["keys", "debounce", "mode"]));
+        let (carry, mode) = (root.flag("carry") == Some(true), concurrency.word("mode"));
+        if carry && mode == Some(Mode::Allow) {
+            root.reject(
+                "carry",
+                "runs that overlap would each drop the other's work",
+                "choose another `concurrency.mode`",
+            );
+        }
         Self {
             keys: Value::Null,
+            carry,
+            metric: Metric::read(root),
             name: root.require("name").and_then(|name| name.parse(loop_name)).unwrap_or_default(),
             instructions: read_instructions(root, &worker),
             worker,
@@ -103,7 +117,7 @@ impl Definition {
             repos: read_repos(root),
             triggers: root.list("triggers", Trigger::read),
             concurrency: Concurrency {
-                mode: concurrency.word("mode"),
+                mode,
                 debounce: concurrency.parse("debounce", units::duration).unwrap_or_default(),
             },
             until: root.list("until", Field::word),

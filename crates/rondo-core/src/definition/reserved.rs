@@ -15,8 +15,8 @@ use crate::{definition::Provider, problem::Problem, units, words};
 
 /// As JSON pointers.
 #[rustfmt::skip]
-const EVERYWHERE: [&str; 10] = [
-    "/protocol", "/reviewer/protocol", "/inputs", "/carry", "/metric", "/environment", "/secrets", "/skills",
+const EVERYWHERE: [&str; 8] = [
+    "/protocol", "/reviewer/protocol", "/inputs", "/environment", "/secrets", "/skills",
     "/connectors", "/context",
 ];
 const IN_THE_FOREGROUND: [&str; 3] = ["/role", "/reviewer/role", "/repos"];
@@ -36,10 +36,6 @@ words! {
 }
 
 words! {
-    enum Better { Lower, Higher }
-}
-
-words! {
     pub enum Delivery { Patch, Branch, PullRequest }
 }
 
@@ -51,6 +47,7 @@ impl Definition {
             Place::Anywhere => {}
             Place::Foreground => pointers.extend(IN_THE_FOREGROUND.map(str::to_owned)),
             Place::Server => {
+                pointers.extend(self.repos.is_empty().then(|| "/carry".to_owned()));
                 pointers.extend(WHEN_SERVED.map(str::to_owned));
                 pointers.extend(
                     (self.deliver != Delivery::Patch || self.keys["deliver"].is_object())
@@ -77,7 +74,6 @@ impl Definition {
 
 pub(super) fn check_shapes(root: &Table<'_>) {
     root.word::<Protocol>("protocol");
-    root.flag("carry");
     read_inputs(root);
     for key in ["environment", "context"] {
         root.text(key);
@@ -86,10 +82,6 @@ pub(super) fn check_shapes(root: &Table<'_>) {
         root.list(key, Field::text);
     }
     root.list("secrets", |field| field.parse(secret_name));
-
-    let metric = root.table("metric", &["command", "better", "target"]);
-    metric.require("command").and_then(|command| command.text());
-    metric.require("better").and_then(|better| better.word::<Better>());
 
     root.list("notify", |notice| {
         let notice = notice.table(&["to", "on"]);

@@ -12,18 +12,26 @@ use crate::workspace::{OUT, Space};
 
 impl Steps<'_> {
     pub(crate) async fn check(&self, progress: &Progress) -> Result<Report, Halt> {
-        let (definition, workspace) = (&self.run.definition, &self.workspace);
-        self.build_check_space().await?;
+        Ok(Report::Checked(match self.build_result(progress).await? {
+            Some(failure) => vec![failure],
+            None => self.until_failure("Check", &self.run.definition.checks).await?,
+        }))
+    }
 
-        // Otherwise a patch that changes dependencies would be checked against the old ones.
-        if progress.work.touches_manifests && !definition.setup.is_empty() {
-            let mut results = self.until_failure("Setup, for the changed dependencies", &definition.setup).await?;
-            if let Some(failure) = results.pop_if(|last| !last.passed) {
-                return Ok(Report::Checked(vec![failure]));
-            }
-            self.build(workspace.for_script("restore_patch", Space::Check)).await?;
+    /// Makes a fresh workspace of the result. Gives the line of `setup` that fails on it, if one does.
+    pub(super) async fn build_result(&self, progress: &Progress) -> Result<Option<CheckResult>, Halt> {
+        self.build_check_space().await?;
+        let setup = &self.run.definition.setup;
+        // Otherwise a patch that changes dependencies would be judged with the old ones.
+        if !progress.work.touches_manifests || setup.is_empty() {
+            return Ok(None);
         }
-        Ok(Report::Checked(self.until_failure("Check", &definition.checks).await?))
+        let failure =
+            self.until_failure("Setup, for the changed dependencies", setup).await?.pop_if(|last| !last.passed);
+        if failure.is_none() {
+            self.build(self.workspace.for_script("restore_patch", Space::Check)).await?;
+        }
+        Ok(failure)
     }
 
     pub(super) async fn build_check_space(&self) -> Result<(), Halt> {
@@ -39,7 +47,7 @@ impl Steps<'_> {
         let mut results = Vec::new();
         for line in lines {
             let spec = self.sandbox_for(Space::Check).read_only(self.workspace.out(), OUT).env("RONDO_OUT", OUT);
-            let Ran { code, output } = self.shell(spec, purpose, line).await?;
+            let Ran { code, output, .. } = self.shell(spec, purpose, line).await?;
             let failure = format!("failed with {code}: {}", output.lines().last().unwrap_or("no output"));
             results.push(CheckResult { command: line.clone(), passed: code == 0, exit_code: code, output });
             if code != 0 {

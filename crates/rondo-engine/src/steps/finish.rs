@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use rondo_core::{
     progress::{Claim, Progress},
     run::{self, Artifact, ArtifactKind},
+    text,
 };
 
 use super::Steps;
@@ -21,6 +22,16 @@ impl Steps<'_> {
         let (made_by, review) = (self.run.definition.worker.role.clone().unwrap_or(agent), progress.review.clone());
         let summary = Some(format!("{}\n", progress.summary)).filter(|_| !progress.summary.is_empty());
         let patch = Some(workspace.vault().join("patch")).filter(|_| progress.work.changes.files_changed > 0);
+        let (mut progress, whole) = (progress.clone(), workspace.root.join(run::CARRIED));
+        let is_kept = self.run.definition.carry && ending.reason.outcome().is_good();
+        if let Some((base, patch)) = self.run.base.as_ref().zip(patch.as_ref()).filter(|_| is_kept) {
+            let message = format!("{}: {}", self.run.definition.name, text::one_line(&progress.summary, 200));
+            match self.engine.mirrors.keep(base, patch, &message, &whole).await {
+                Ok(kept) => progress.kept = Some(kept),
+                Err(error) => progress.notes.push(format!("the next run will not start from this result: {error:#}")),
+            }
+        }
+        let carried = progress.kept.as_ref().map(|_| whole);
         let (transcript, out) = (workspace.transcript(), Some(workspace.out()).filter(|_| progress.attempts > 0));
 
         let store = move || {
@@ -36,6 +47,7 @@ impl Steps<'_> {
             let files = out.map(|out| Outputs::<Claim>::read(&out).files).unwrap_or_default();
             (summary.map(|summary| put(run::SUMMARY, ArtifactKind::Summary, &mut summary.as_bytes())).into_iter())
                 .chain(patch.map(|patch| put_file(run::PATCH, ArtifactKind::Patch, patch)))
+                .chain(carried.map(|carried| put_file(run::CARRIED, ArtifactKind::Patch, carried)))
                 .chain(review.map(|review| {
                     let stored =
                         put(run::REVIEW, ArtifactKind::Review, &mut format!("{}\n", review.summary).as_bytes())?;
@@ -46,6 +58,6 @@ impl Steps<'_> {
                 .collect::<Result<Vec<_>>>()
         };
         let artifacts = tokio::task::spawn_blocking(store).await??;
-        self.engine.store.finish(id, progress, &artifacts, self.engine.clock.now()).await
+        self.engine.store.finish(id, &progress, &artifacts, self.engine.clock.now()).await
     }
 }

@@ -4,6 +4,7 @@ mod attempt;
 mod check;
 mod collect;
 mod finish;
+mod measure;
 mod prepare;
 mod review;
 
@@ -19,7 +20,7 @@ use rondo_core::{
     units::show_size,
 };
 use rondo_gateway::{Ledger, Pass};
-use rondo_sandbox::{Exit, Limit, Printed, Spec, Survivor};
+use rondo_sandbox::{Exit, Limit, Printed, Spec, Stream, Survivor};
 use rondo_store::StoredRun;
 
 use crate::{
@@ -60,7 +61,9 @@ impl<E: Into<anyhow::Error>> From<E> for Halt {
 /// A command that came to its own end.
 struct Ran {
     code: i32,
+    /// The end of both streams, and of stdout alone.
     output: String,
+    stdout: String,
 }
 
 fn agent_name(installed: Option<&Installed>) -> String {
@@ -93,16 +96,20 @@ impl Steps<'_> {
         // In a script of several lines, an early failure must not be hidden by a later success.
         let strictness = if line.contains('\n') { "set -eo pipefail; " } else { "" };
         let spec = spec.arg("bash").arg("-c").arg(format!("{strictness}{line}"));
-        let (mut printed, mut tail) = (Printed::default(), Tail::new(OUTPUT_BYTES));
-        let mut record = |lines: String| {
+        let (mut printed, mut tail, mut stdout) = (Printed::default(), Tail::new(OUTPUT_BYTES), Tail::new(1024));
+        let mut record = |stream, lines: String| {
+            stdout.push(if stream == Stream::Stdout { &lines } else { "" });
             tail.push(&lines);
             self.journal.record(Event::Output(lines));
         };
-        let output = |stream, bytes: &[u8]| printed.push(stream, bytes).into_iter().for_each(&mut record);
+        let output =
+            |stream, bytes: &[u8]| printed.push(stream, bytes).into_iter().for_each(|lines| record(stream, lines));
         let exit = self.engine.gateway.run(spec, self.pass(None), output, self.control.halted()).await?;
-        printed.finish().for_each(|(_, line)| record(line));
+        printed.finish().for_each(|(stream, line)| record(stream, line));
         self.interruption(exit)
-            .map_or(Ok(Ran { code: exit.code, output: tail.into_text() }), |ending| Err(Halt(ending)))
+            .map_or(Ok(Ran { code: exit.code, output: tail.into_text(), stdout: stdout.into_text() }), |ending| {
+                Err(Halt(ending))
+            })
     }
 
     /// What ended a sandbox, if its program did not.
@@ -120,7 +127,7 @@ impl Steps<'_> {
         let mut tail = Tail::new(500);
         let output = |_, bytes: &[u8]| tail.push(&String::from_utf8_lossy(bytes));
         let exit = self.engine.sandboxes.start(spec).await?.wait(output, stop).await?;
-        Ok(Ran { code: exit.code, output: text::one_line(&tail.into_text(), 500) })
+        Ok(Ran { code: exit.code, output: text::one_line(&tail.into_text(), 500), stdout: String::new() })
     }
 
     /// Runs a script that builds a workspace, and that a stop may cut short.

@@ -45,7 +45,15 @@ impl Steps<'_> {
         if !definition.setup.is_empty() || !definition.only_if.is_empty() {
             self.remember_setup().await?;
         }
-        Ok(Report::Prepared(Prepared { agent: agent_name(installed.as_ref()), enforcement: sandboxes.enforcement() }))
+        let mut before = None;
+        if let Some(metric) = &definition.metric {
+            self.build_check_space().await?;
+            before = Some(self.read_metric(metric).await?.map_err(|cause| Halt(Reason::SetupFailed.because(cause)))?);
+        }
+        Ok(Report::Prepared(
+            Prepared { agent: agent_name(installed.as_ref()), enforcement: sandboxes.enforcement() },
+            before,
+        ))
     }
 
     pub(super) async fn install(&self, agent: Option<&Agent>) -> Result<Option<Installed>, Halt> {
@@ -66,7 +74,8 @@ impl Steps<'_> {
     async fn remember_setup(&self) -> Result<(), Halt> {
         let workspace = &self.workspace;
         self.build(workspace.for_script("record_baseline", Space::Agent)).await?;
-        if !self.run.definition.checks.is_empty() || self.run.definition.reviewer.is_some() {
+        let definition = &self.run.definition;
+        if !definition.checks.is_empty() || definition.metric.is_some() || definition.reviewer.is_some() {
             workspace.make(Space::Clean, &self.engine.sandboxes)?;
             let copy = workspace.for_script("copy_space", Space::Clean);
             self.build(copy.read_only(workspace.space(Space::Agent), "/rondo/from")).await?;

@@ -70,7 +70,7 @@ const PRICE: Price = Price {
 
 async fn fire(store: &Store, limits: &Value, now: Timestamp) -> Fire {
     let definition = Definition::from_json(json!({"name": "it's", "command": "true", "limits": limits})).unwrap();
-    let base = Base { repo: "/repo".into(), commit: "abc".into() };
+    let base = Base { repo: "/repo".into(), commit: "abc".into(), origin: None };
     store.fire_in_foreground(&definition, Some(&base), Uuid::now_v7().into(), now).await.unwrap()
 }
 
