@@ -88,6 +88,11 @@ impl Caller {
         }
     }
 
+    /// Some may change a loop that they may not read, and must not be shown it in the answer.
+    pub fn may_read(&self, ownership: &Ownership) -> bool {
+        self.needs(KeyScope::Read).and(self.may(Action::Use, ownership)).is_ok()
+    }
+
     /// Another person's personal loop is hidden, except that an admin may halt or archive it.
     pub fn may(&self, action: Action, ownership: &Ownership) -> Result<(), Denied> {
         let is_owner = ownership.owner == Some(self.actor);

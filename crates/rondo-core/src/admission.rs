@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    budget::{Account, Amount},
+    budget::{Account, Amount, Scope},
     definition::{Definition, Limits, Mode},
     ids::{FireId, LoopId, RunId},
     loops::{LoopStatus, State},
@@ -25,7 +25,7 @@ words! {
     pub enum FireReason {
         Admitted, Busy, Waiting, Debounce, NoCapacity, TooLate,
         Paused, Ended, Archived, InvalidRole, QueueFull, LowDisk,
-        DayRuns, DayBudget, TotalRuns, TotalBudget, TotalTime,
+        DayRuns, DayBudget, TotalRuns, TotalBudget, TotalTime, ProjectRuns, ProjectBudget,
     }
 }
 
@@ -67,8 +67,12 @@ pub struct Standing<'a> {
     pub total_runs: u64,
     pub day: Account,
     pub total: Account,
+    pub project: Account,
+    /// How many runs the project has had today, and may have.
+    pub project_runs: (u64, Option<u64>),
+    /// Whether one of the fire's keys has as many runs going on as it allows.
     pub is_running: bool,
-    /// The loop's newest queued run.
+    /// The loop's newest queued run that has the same keys.
     pub waiting: Option<Waiting>,
     pub has_capacity: bool,
     pub queue_is_full: bool,
@@ -161,18 +165,20 @@ fn by_overlap(definition: &Definition, mode: Mode, standing: &Standing<'_>, now:
 }
 
 fn by_limits(limits: &Limits, source: Source, standing: &Standing<'_>, now: Timestamp) -> Option<Admission> {
-    let runs = |scope: &str, limit: Option<u64>, used: u64| {
-        limit.filter(|limit| used >= *limit).map(|limit| format!("limits.{scope}.runs is {limit}, with {used} used"))
+    let runs = |scope: Scope, limit: Option<u64>, used: u64| {
+        limit.filter(|limit| used >= *limit).map(|limit| format!("{}.runs is {limit}, with {used} used", scope.key()))
     };
     // A person who starts a run may use up the last of a budget.
     let spent = |account, runs| spent(account, if source == Source::CommandLine { u64::MAX } else { runs });
     let expired = limits.total_time.filter(|_| deadline(limits, standing.created_at).is_some_and(|end| now >= end));
     let refusals = [
         (FireReason::TotalTime, expired.map(|time| format!("limits.total.time of {} has passed", show_duration(time)))),
-        (FireReason::TotalRuns, runs("total", limits.total_runs, standing.total_runs)),
+        (FireReason::TotalRuns, runs(Scope::Total, limits.total_runs, standing.total_runs)),
         (FireReason::TotalBudget, spent(&standing.total, standing.total_runs)),
-        (FireReason::DayRuns, runs("day", Some(limits.day_runs), standing.day_runs)),
+        (FireReason::DayRuns, runs(Scope::Day, Some(limits.day_runs), standing.day_runs)),
         (FireReason::DayBudget, spent(&standing.day, standing.day_runs)),
+        (FireReason::ProjectRuns, runs(Scope::Project, standing.project_runs.1, standing.project_runs.0)),
+        (FireReason::ProjectBudget, spent(&standing.project, u64::MAX)),
         (FireReason::LowDisk, standing.disk_is_low.then(|| "the server's disk is nearly full".to_owned())),
     ];
     refusals.into_iter().find_map(|(reason, detail)| Some(Admission::new(Verdict::Refused, reason, detail?)))
@@ -207,6 +213,8 @@ mod tests {
             total_runs: 0,
             day,
             total,
+            project: total,
+            project_runs: (0, None),
             is_running: false,
             waiting: None,
             has_capacity: true,

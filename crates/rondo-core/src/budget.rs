@@ -3,6 +3,7 @@
 //! Invariant: a grant's worst case fits every cap on top of everything used or reserved, so no order of replies can
 //! pass one.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 const AMPLE_OUTPUT: u64 = 32_000;
 
 words! {
-    pub enum Scope { Run, Day, Total }
+    pub enum Scope { Run, Day, Total, Project }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +28,40 @@ pub struct Cap {
     pub usd: Option<Usd>,
     /// A default passes over a model with no price; a limit that the owner wrote refuses it.
     pub usd_is_written: bool,
+}
+
+/// What all of a project's loops may use together. A project has no limit unless one is set.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProjectLimits {
+    pub day: ProjectDay,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ProjectDay {
+    pub runs: Option<u64>,
+    #[schemars(with = "Option<f64>")]
+    pub usd: Option<Usd>,
+    pub tokens: Option<u64>,
+}
+
+impl ProjectLimits {
+    pub fn cap(&self) -> Cap {
+        Cap {
+            scope: Scope::Project,
+            tokens: self.day.tokens,
+            usd: self.day.usd,
+            usd_is_written: self.day.usd.is_some(),
+        }
+    }
+}
+
+impl Scope {
+    /// Where its limits are set.
+    pub fn key(self) -> String {
+        if self == Self::Project { "the project's limits.day".into() } else { format!("limits.{self}") }
+    }
 }
 
 /// The tokens of one call or many. No token is counted under two headings.
@@ -112,15 +147,12 @@ impl Account {
     /// The limit that `more` would pass, in words.
     pub fn passed_by(&self, more: Amount) -> Option<String> {
         let Self { cap: Cap { scope, usd, tokens, .. }, used, .. } = self;
+        let key = || scope.key();
         if let Some(limit) = tokens.filter(|limit| used.tokens.saturating_add(more.tokens) > *limit) {
-            return Some(format!(
-                "limits.{scope}.tokens is {}, with {} used",
-                show_count(limit),
-                show_count(used.tokens)
-            ));
+            return Some(format!("{}.tokens is {}, with {} used", key(), show_count(limit), show_count(used.tokens)));
         }
         let limit = usd.filter(|limit| more.usd > Usd(0) && used.usd + more.usd > *limit)?;
-        Some(format!("limits.{scope}.usd is {limit}, with {} used", used.usd))
+        Some(format!("{}.usd is {limit}, with {} used", key(), used.usd))
     }
 }
 

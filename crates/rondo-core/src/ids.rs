@@ -34,7 +34,7 @@ macro_rules! ids {
 
 ids!(LoopId, FireId, RunId, CallId, ActorId, AuditId);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ProjectId(pub u32);
 
 impl ProjectId {

@@ -68,6 +68,10 @@ pub struct State {
     pub annotations: Map<String, Value>,
     /// Whether draining ends in `completed`.
     completing: bool,
+    /// Whether `total.time` has passed, so that no run may go on.
+    pub out_of_time: bool,
+    /// The sandboxes that outlived SIGKILL since the loop was last resumed.
+    survivors: u64,
 }
 
 /// What the server observed of a stop. The serialised names are public.
@@ -150,9 +154,9 @@ impl Loop {
             if !self.state.status.is_live() {
                 self.state.cursors.claim(&self.definition, now);
             }
-            self.state.failures_in_a_row = 0;
+            (self.state.failures_in_a_row, self.state.survivors) = (0, 0);
         } else if status == Stopping {
-            self.state.receipt = Some(Receipt::new(&self.definition, by, runs, now));
+            self.state.receipt = Some(Receipt::new(&self.definition, by, runs, self.state.survivors, now));
         }
         self.set_status(status, by, why);
         Ok(())
@@ -163,9 +167,7 @@ impl Loop {
         let (state, outcome) = (&mut self.state, reason.outcome());
         state.finished_runs += 1;
         state.awaits = None;
-        if let Some(receipt) = state.receipt.as_mut().filter(|_| state.status == LoopStatus::Stopping) {
-            receipt.processes_left = receipt.processes_left.saturating_sub((reason != Reason::StopUnconfirmed).into());
-        }
+        state.survivors += u64::from(reason == Reason::StopUnconfirmed);
         match outcome {
             Outcome::Failed => state.failures_in_a_row += 1,
             Outcome::Verified | Outcome::Unverified | Outcome::NothingToDo => state.failures_in_a_row = 0,
@@ -188,23 +190,29 @@ impl Loop {
     /// Completes a loop whose time or runs are used up.
     pub fn check_totals(&mut self, total_runs: u64, runs: Unfinished, now: Timestamp) {
         let limits = &self.definition.limits;
-        if admission::deadline(limits, self.created_at).is_some_and(|end| now >= end) {
+        self.state.out_of_time = admission::deadline(limits, self.created_at).is_some_and(|end| now >= end);
+        if self.state.out_of_time {
             self.complete("limits.total.time has passed".into());
-        } else if limits.total_runs.is_some_and(|limit| total_runs >= limit) && runs.running + runs.queued == 0 {
+        } else if self.state.status.is_live()
+            && limits.total_runs.is_some_and(|limit| total_runs >= limit)
+            && runs.running + runs.queued == 0
+        {
             self.complete("limits.total.runs is reached".into());
         }
     }
 
     /// Lets running runs finish, and then shows `completed`.
     pub fn complete(&mut self, why: String) {
-        if self.state.status.is_live() {
+        if self.state.status.is_live() || (self.state.status == LoopStatus::Draining && !self.state.completing) {
             self.set_status(LoopStatus::Draining, RONDO, Some(why));
             self.state.completing = true;
         }
     }
 
     pub fn discards_its_queue(&self) -> bool {
-        self.state.status == LoopStatus::Stopping || self.state.completing
+        let keeps_failing = self.state.status == LoopStatus::Draining
+            && self.state.failures_in_a_row >= self.definition.limits.failures;
+        self.state.status == LoopStatus::Stopping || self.state.completing || keeps_failing
     }
 
     /// Moves to an end status. To be called when no run is unfinished.
@@ -215,7 +223,7 @@ impl Loop {
                 if std::mem::take(&mut state.completing) { LoopStatus::Completed } else { LoopStatus::Drained };
         } else if let Some(receipt) = state.receipt.as_mut().filter(|_| state.status == LoopStatus::Stopping) {
             state.status = LoopStatus::Stopped;
-            receipt.confirmed = receipt.processes_left == 0;
+            (receipt.processes_left, receipt.confirmed) = (state.survivors, state.survivors == 0);
             (receipt.last_model_call, receipt.stopped_at) = (last_model_call, Some(now));
             receipt.recheck_due = now.checked_add(state.cursors.cadence(&self.definition)).ok();
         }
@@ -223,17 +231,14 @@ impl Loop {
 
     /// When the scheduler must next look at the loop.
     pub fn wake_at(&self) -> Option<Timestamp> {
-        if self.state.status.is_live() {
-            return self
-                .state
-                .cursors
-                .next()
-                .into_iter()
-                .chain(admission::deadline(&self.definition.limits, self.created_at))
-                .min();
+        let state = &self.state;
+        let deadline = admission::deadline(&self.definition.limits, self.created_at).filter(|_| !state.out_of_time);
+        match state.status {
+            LoopStatus::Active | LoopStatus::Paused => state.cursors.next().into_iter().chain(deadline).min(),
+            LoopStatus::Draining => deadline,
+            LoopStatus::Stopped => state.receipt.as_ref().filter(|receipt| receipt.recheck.is_none())?.recheck_due,
+            LoopStatus::Stopping | LoopStatus::Drained | LoopStatus::Completed => None,
         }
-        let unchecked = self.state.receipt.as_ref().filter(|receipt| receipt.recheck.is_none());
-        unchecked.filter(|_| self.state.status == LoopStatus::Stopped)?.recheck_due
     }
 
     fn set_status(&mut self, status: LoopStatus, by: &str, why: Option<String>) {
@@ -244,7 +249,7 @@ impl Loop {
 }
 
 impl Receipt {
-    fn new(definition: &Definition, by: &str, runs: Unfinished, now: Timestamp) -> Self {
+    fn new(definition: &Definition, by: &str, runs: Unfinished, survivors: u64, now: Timestamp) -> Self {
         Self {
             requested_at: now,
             requested_by: by.to_owned(),
@@ -252,7 +257,7 @@ impl Receipt {
             triggers_fenced: definition.triggers.iter().filter(|trigger| trigger.enabled).count() as u64,
             queued_runs_cancelled: runs.queued,
             tokens_revoked: runs.running,
-            processes_left: runs.running,
+            processes_left: runs.running + survivors,
             last_model_call: None,
             last_outside_write: None,
             stopped_at: None,

@@ -148,7 +148,11 @@ impl Progress {
 
     fn halt(&mut self, ending: Ending) {
         self.ending = Some(match self.ending.take() {
-            Some(first) => first.reason.because(format!("{}; then {}", first.detail, ending.detail)),
+            // A survivor outweighs whatever came first, because a receipt must not pass over it.
+            Some(first) => {
+                let reason = if ending.reason == Reason::StopUnconfirmed { ending.reason } else { first.reason };
+                reason.because(format!("{}; then {}", first.detail, ending.detail))
+            }
             None => ending,
         });
         self.step = if self.step == Step::Attempt { Step::Collect } else { Step::Finish };

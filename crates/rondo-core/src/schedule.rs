@@ -37,6 +37,17 @@ impl Schedule {
         }
     }
 
+    /// The same for two spellings of one period or moment.
+    pub fn identity(&self) -> String {
+        match self {
+            Self::Cron(cron, zone) => {
+                format!("cron {} {}", cron.as_str().to_lowercase(), zone.iana_name().unwrap_or_default())
+            }
+            Self::Every(period) => format!("every {}", period.as_millis()),
+            Self::At(at) => format!("at {at}"),
+        }
+    }
+
     /// The first slot later than `after`, for a trigger that was armed at `armed`.
     pub fn next(&self, armed: Timestamp, after: Timestamp) -> Option<Timestamp> {
         match self {

@@ -19,7 +19,7 @@ pub struct Cursors(Vec<Cursor>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Cursor {
-    /// The trigger's schedule as written, so that an edit elsewhere leaves its place alone.
+    /// The schedule's identity, so that an edit elsewhere leaves its place alone.
     schedule: String,
     armed_at: Timestamp,
     next: Option<Timestamp>,
@@ -37,16 +37,19 @@ impl Cursors {
     pub fn arm(&mut self, definition: &Definition, now: Timestamp) -> Result<(), Problem> {
         let mut armed: Vec<Cursor> = Vec::new();
         for (index, trigger) in definition.triggers.iter().enumerate() {
-            let is_new = !armed.iter().any(|cursor| cursor.schedule == trigger.written);
-            let Some(schedule) = trigger.schedule().filter(|_| is_new) else { continue };
-            let kept = self.0.iter().find(|cursor| cursor.schedule == trigger.written).cloned();
+            let Some(schedule) = trigger.schedule() else { continue };
+            let identity = schedule.identity();
+            if armed.iter().any(|cursor| cursor.schedule == identity) {
+                continue;
+            }
+            let kept = self.0.iter().find(|cursor| cursor.schedule == identity).cloned();
             let next = schedule.next(now, now - SignedDuration::from_millis(1));
             if kept.is_none() && next.is_none() {
                 return Err(
                     Problem::new("it can never fire", "give a time to come").at_key(format!("triggers[{index}]"))
                 );
             }
-            armed.push(kept.unwrap_or(Cursor { schedule: trigger.written.clone(), armed_at: now, next }));
+            armed.push(kept.unwrap_or(Cursor { schedule: identity, armed_at: now, next }));
         }
         self.0 = armed;
         Ok(())
@@ -90,6 +93,9 @@ impl Cursors {
 
 impl Cursor {
     fn trigger<'a>(&self, definition: &'a Definition) -> Option<&'a Trigger> {
-        definition.triggers.iter().find(|trigger| trigger.enabled && trigger.written == self.schedule)
+        definition
+            .triggers
+            .iter()
+            .find(|trigger| trigger.schedule().is_some_and(|schedule| schedule.identity() == self.schedule))
     }
 }

@@ -12,7 +12,7 @@ use rondo_core::{
 };
 use rondo_store::StoredRun;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Control, Engine,
@@ -21,6 +21,8 @@ use crate::{
     transcript::Transcript,
     workspace::Workspace,
 };
+
+const TIME_STORED_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) async fn drive(
     engine: &Engine,
@@ -44,7 +46,12 @@ pub(crate) async fn drive(
     let steps = Steps { engine, run: Arc::new(run), workspace, control, journal };
     loop {
         let began = Instant::now();
-        let Some(report) = take_step(&steps, &progress).await else {
+        let taken = CancellationToken::new();
+        let step = async {
+            let _taken = taken.drop_guard_ref();
+            take_step(&steps, &progress).await
+        };
+        let (Some(report), ()) = tokio::join!(step, keep_time(&steps, &progress, &taken)) else {
             return steps.finish(&progress).await.map(|()| RunStatus::Finished);
         };
         progress.elapsed += began.elapsed();
@@ -56,6 +63,18 @@ pub(crate) async fn drive(
         progress.advance(report, &steps.run.definition);
         steps.journal.copy_to(&mut progress);
         engine.store.save_progress(steps.run.id, &progress).await?;
+    }
+}
+
+/// Stores the time used while a step goes on, so that a crash does not give it back.
+async fn keep_time(steps: &Steps<'_>, progress: &Progress, taken: &CancellationToken) {
+    let began = Instant::now();
+    while taken.run_until_cancelled(tokio::time::sleep(TIME_STORED_EVERY)).await.is_some()
+        && progress.step != Step::Finish
+    {
+        let timed = Progress { elapsed: progress.elapsed + began.elapsed(), ..progress.clone() };
+        // A database that fails is reported when the step's own result is stored.
+        let _ = steps.engine.store.save_progress(steps.run.id, &timed).await;
     }
 }
 
@@ -84,7 +103,9 @@ async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Option<Report> {
 fn time_left(run: &StoredRun, engine: &Engine) -> (Duration, Ending) {
     let limits = &run.definition.limits;
     let of_run = limits.run.time.saturating_sub(run.progress.elapsed);
+    // A served loop's deadline can be changed, so the scheduler watches that.
     let of_loop = admission::deadline(limits, run.loop_created_at)
+        .filter(|_| run.project == ProjectId::FOREGROUND)
         .map(|end| end.duration_since(engine.clock.now()).try_into().unwrap_or_default());
     match of_loop {
         Some(left) if left < of_run => (left, Reason::Timeout.because("the loop reached limits.total.time")),

@@ -19,5 +19,5 @@ pub use self::{
     clock::Clock,
     control::Control,
     engine::{Engine, Fired, read_prices},
-    service::{Service, Settings},
+    service::{Repo, Service, Settings},
 };

@@ -33,6 +33,11 @@ impl Checkout {
         Ok(Base { repo: self.root.clone(), commit, origin: None })
     }
 
+    /// Where the checkout was cloned from.
+    pub async fn origin(&self) -> Option<String> {
+        git(&self.root, &["remote", "get-url", "origin"]).await.ok()
+    }
+
     /// The names at the top of HEAD, which are what a run will find.
     pub async fn committed_names(&self) -> Vec<String> {
         let names = git(&self.root, &["ls-tree", "--name-only", "-z", "HEAD"]).await.unwrap_or_default();

@@ -11,9 +11,13 @@ pub(crate) async fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
 
 pub(crate) async fn git_with(folder: &Path, env: &[(&str, &Path)], arguments: &[&str]) -> Result<String> {
     let mut git = process::command("git");
-    git.envs(env.iter().copied());
     // The user's own settings are kept for `safe.directory`.
-    git.envs(process::inherited(&["HOME", "XDG_CONFIG_HOME", "SUDO_UID"])).env("LC_ALL", "C").arg("-C").arg(folder);
+    git.envs(process::inherited(&["HOME", "XDG_CONFIG_HOME", "SUDO_UID", "GIT_SSL_CAINFO"]))
+        .envs(env.iter().copied())
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .env("LC_ALL", "C")
+        .arg("-C")
+        .arg(folder);
     for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"] {
         git.args(["-c", setting]);
     }

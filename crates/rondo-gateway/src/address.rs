@@ -16,7 +16,7 @@ const NOT_PUBLIC: [&str; 19] = [
     "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24",
 ];
 
-pub(crate) fn is_public(address: IpAddr) -> bool {
+pub fn is_public(address: IpAddr) -> bool {
     static RANGES: LazyLock<[IpNet; NOT_PUBLIC.len()]> =
         LazyLock::new(|| NOT_PUBLIC.map(|range| range.parse().expect("the ranges above are well formed")));
     !RANGES.iter().any(|range| range.contains(&address.to_canonical()))

@@ -13,6 +13,7 @@ mod session;
 mod upstream;
 
 pub use self::{
+    address::is_public,
     pass::{Ledger, Pass, Signal},
     session::{GATEWAY_URL, Gateway},
     upstream::Upstreams,

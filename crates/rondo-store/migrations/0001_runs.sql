@@ -2,15 +2,16 @@
 
 CREATE TABLE projects (
     id BIGINT PRIMARY KEY,
-    org TEXT NOT NULL UNIQUE
+    org TEXT NOT NULL,
+    limits TEXT NOT NULL
 );
 
 CREATE TABLE users (
     id TEXT PRIMARY KEY,
-    project_id BIGINT NOT NULL REFERENCES projects (id),
+    org TEXT NOT NULL,
     name TEXT NOT NULL,
     role TEXT NOT NULL,
-    UNIQUE (project_id, name)
+    UNIQUE (org, name)
 );
 
 -- A key with no user is a service's. Only a key's hash is kept.
@@ -26,13 +27,13 @@ CREATE TABLE api_keys (
 
 CREATE TABLE audit (
     id TEXT PRIMARY KEY,
-    project_id BIGINT NOT NULL,
+    org TEXT NOT NULL,
     actor TEXT NOT NULL,
     action TEXT NOT NULL,
     subject TEXT NOT NULL,
     created_at BIGINT NOT NULL
 );
-CREATE INDEX audit_by_project ON audit (project_id, id);
+CREATE INDEX audit_by_org ON audit (org, id);
 
 CREATE TABLE roles (
     project_id BIGINT NOT NULL REFERENCES projects (id),
@@ -70,6 +71,8 @@ CREATE TABLE runs (
     outcome TEXT,
     progress TEXT NOT NULL,
     mode TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    periods TEXT NOT NULL,
     ready_at BIGINT NOT NULL,
     halt TEXT,
     awaits TEXT,
@@ -80,6 +83,16 @@ CREATE TABLE runs (
 CREATE INDEX runs_by_loop ON runs (loop_id, id);
 CREATE INDEX runs_by_project ON runs (project_id, id);
 CREATE INDEX runs_by_status ON runs (status, loop_id, id);
+
+-- The concurrency keys of unfinished runs. A run's `lane` is all of its keys in one text, or empty if it has none.
+CREATE TABLE run_keys (
+    run_id TEXT NOT NULL REFERENCES runs (id),
+    name TEXT NOT NULL,
+    most BIGINT NOT NULL,
+    PRIMARY KEY (run_id, name)
+);
+CREATE VIEW busy_keys AS
+    SELECT name, COUNT(*) AS running FROM runs JOIN run_keys ON run_id = runs.id WHERE status = 'running' GROUP BY name;
 
 CREATE TABLE parks (
     provider TEXT PRIMARY KEY,
@@ -113,7 +126,7 @@ CREATE TABLE model_calls (
     id TEXT PRIMARY KEY,
     run_id TEXT NOT NULL REFERENCES runs (id),
     loop_id TEXT NOT NULL,
-    day TEXT NOT NULL,
+    periods TEXT NOT NULL,
     model TEXT NOT NULL,
     state TEXT NOT NULL,
     tokens BIGINT NOT NULL,
@@ -128,13 +141,11 @@ CREATE INDEX model_calls_by_run ON model_calls (run_id, state);
 CREATE INDEX model_calls_by_loop ON model_calls (loop_id, created_at);
 CREATE INDEX open_model_calls ON model_calls (loop_id) WHERE state = 'open';
 
--- Running sums, so that no limit is checked by a scan. `period` is a run's id, a date, or 'total'.
+-- Running sums, so that no limit is checked by a scan. Runs and calls name theirs in `periods`.
 CREATE TABLE tallies (
-    loop_id TEXT NOT NULL REFERENCES loops (id),
-    period TEXT NOT NULL,
+    period TEXT PRIMARY KEY,
     runs BIGINT NOT NULL,
     tokens BIGINT NOT NULL,
     usd BIGINT NOT NULL,
-    open_calls BIGINT NOT NULL,
-    PRIMARY KEY (loop_id, period)
+    open_calls BIGINT NOT NULL
 );

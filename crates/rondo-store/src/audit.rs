@@ -11,10 +11,7 @@ use serde::Serialize;
 use sqlx::{AnyConnection, any::AnyRow};
 use uuid::Uuid;
 
-use crate::{
-    Listing, Page, Store,
-    columns::{Columns, number},
-};
+use crate::{Listing, Page, Store, columns::Columns};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct AuditEntry {
@@ -29,12 +26,12 @@ pub struct AuditEntry {
 impl Store {
     pub async fn audit(&self, caller: &Caller, page: &Page) -> Result<Listing<AuditEntry>> {
         caller.needs(KeyScope::Admin)?;
-        let query = sqlx::query("SELECT * FROM audit WHERE project_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+        let query = sqlx::query("SELECT * FROM audit WHERE org = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
         let read = |row: &AnyRow| {
             let (actor, action, subject) = (row.parsed("actor")?, row.parsed("action")?, row.parsed("subject")?);
             Ok(AuditEntry { id: row.parsed("id")?, actor, action, subject, created_at: row.time("created_at")? })
         };
-        page.fetch(query.bind(number(caller.project)), &self.reader, read).await
+        page.fetch(query.bind(&caller.org), &self.reader, read).await
     }
 }
 
@@ -45,16 +42,14 @@ pub(crate) async fn record(
     subject: impl ToString,
     now: Timestamp,
 ) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO audit (id, project_id, actor, action, subject, created_at) VALUES ($1, $2, $3, $4, $5, $6)",
-    )
-    .bind(Uuid::now_v7().to_string())
-    .bind(number(caller.project))
-    .bind(&caller.name)
-    .bind(action)
-    .bind(subject.to_string())
-    .bind(now.as_millisecond())
-    .execute(db)
-    .await?;
+    sqlx::query("INSERT INTO audit (id, org, actor, action, subject, created_at) VALUES ($1, $2, $3, $4, $5, $6)")
+        .bind(Uuid::now_v7().to_string())
+        .bind(&caller.org)
+        .bind(&caller.name)
+        .bind(action)
+        .bind(subject.to_string())
+        .bind(now.as_millisecond())
+        .execute(db)
+        .await?;
     Ok(())
 }

@@ -9,17 +9,19 @@ use rondo_core::{
     ids::{LoopId, ProjectId, RunId},
     loops::Loop,
     progress::Progress,
-    run::{Base, Reason, RunStatus},
+    run::{Base, RunStatus},
     slots::Slot,
 };
+use serde_json::Value;
 use sqlx::AnyConnection;
 use uuid::Uuid;
 
 use crate::{
     Listing, Page, Store, audit,
     columns::{Columns, number},
-    lifecycle, loops, queue, roles,
-    tallies::{self, Change, Periods},
+    lane::Lane,
+    lifecycle, loops, projects, queue, roles,
+    tallies::{Change, Periods},
 };
 
 /// What the machine can take.
@@ -44,6 +46,7 @@ struct Request<'a> {
     run: RunId,
     base: Option<&'a Base>,
     room: Room,
+    payload: Value,
 }
 
 impl Store {
@@ -59,6 +62,8 @@ impl Store {
             return row.json("record");
         }
         let (before, request) = (fired.state.clone(), Request::served(Source::Api, room));
+        let payload = call.payload.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
+        let request = Request { payload, ..request };
         let fire = Fire { fired_by: Some(caller.name.clone()), ..admit(&mut tx, &mut fired, &request, now).await? };
         record(&mut tx, &fire, call).await?;
         if fired.state != before {
@@ -85,7 +90,13 @@ impl Store {
         loops::save(&mut tx, &fired).await?;
 
         let room = Room { capacity: u64::MAX, queue: u64::MAX, disk_is_low: false };
-        let fire = admit(&mut tx, &mut fired, &Request { source: Source::CommandLine, run, base, room }, now).await?;
+        let fire = admit(
+            &mut tx,
+            &mut fired,
+            &Request { source: Source::CommandLine, run, base, room, payload: Value::Null },
+            now,
+        )
+        .await?;
         record(&mut tx, &fire, &Call::default()).await?;
         tx.commit().await?;
         Ok(fire)
@@ -106,7 +117,7 @@ impl Store {
 
 impl Request<'_> {
     fn served(source: Source, room: &Room) -> Self {
-        Self { source, run: Uuid::now_v7().into(), base: None, room: *room }
+        Self { source, run: Uuid::now_v7().into(), base: None, room: *room, payload: Value::Null }
     }
 }
 
@@ -153,9 +164,12 @@ async fn admit(db: &mut AnyConnection, fired: &mut Loop, request: &Request<'_>, 
             return Ok(new_fire(fired, request.source, refusal, None, now));
         }
     };
-    let periods = Periods::new(fired.id, request.run, tallies::day(&definition, now));
-    let ([_, day, total], [_, day_cap, total_cap]) = (periods.read(db).await?, definition.limits.caps);
-    let (load, waiting) = (queue::load(db).await?, queue::newest_waiting(db, fired.id).await?);
+    let periods = Periods::new(fired.project, fired.id, &definition, Some(request.run), now);
+    let (lane, shared) =
+        (Lane::new(fired.project, &definition, &request.payload), projects::limits(db, fired.project).await?);
+    let ([_, day, total, project], [_, day_cap, total_cap]) = (periods.read(db).await?, definition.limits.caps);
+    let (load, waiting) = (queue::load(db).await?, queue::newest_waiting(db, fired.id, Some(&lane.name)).await?);
+    let own = queue::unfinished(db, fired.id).await?;
     let standing = Standing {
         state: &fired.state,
         created_at: fired.created_at,
@@ -163,15 +177,22 @@ async fn admit(db: &mut AnyConnection, fired: &mut Loop, request: &Request<'_>, 
         total_runs: total.runs,
         day: day.against(day_cap),
         total: total.against(total_cap),
-        is_running: queue::unfinished(db, fired.id).await?.running > 0,
+        project: project.against(shared.cap()),
+        project_runs: (project.runs, shared.day.runs),
+        is_running: lane.is_busy(db, own).await?,
         waiting,
         has_capacity: load.running < request.room.capacity,
-        queue_is_full: load.queued >= request.room.queue,
+        // However full others have made it, each loop can have one run waiting.
+        queue_is_full: load.queued >= request.room.queue && own.queued > 0,
         disk_is_low: request.room.disk_is_low,
     };
     let admission = admission::admit(&definition, request.source, &standing, now);
     let run = if admission.makes_a_run() {
-        insert_run(db, fired, &definition, request, admission.verdict, now).await?;
+        if admission::mode(&definition, request.source) == Mode::Replace {
+            lane.clear(db, fired, now).await?;
+        }
+        insert_run(db, fired, &definition, request, (admission.verdict, &lane, &periods), now).await?;
+        lane.join(db, request.run).await?;
         periods.add(db, Change { runs: 1, ..Change::default() }).await?;
         Some(request.run)
     } else {
@@ -185,22 +206,18 @@ async fn admit(db: &mut AnyConnection, fired: &mut Loop, request: &Request<'_>, 
 
 async fn insert_run(
     db: &mut AnyConnection,
-    of: &mut Loop,
+    of: &Loop,
     definition: &Definition,
     request: &Request<'_>,
-    verdict: Verdict,
+    (verdict, lane, periods): (Verdict, &Lane, &Periods),
     now: Timestamp,
 ) -> Result<()> {
     let mode = admission::mode(definition, request.source);
-    if mode == Mode::Replace {
-        let why = "a later fire replaced the run";
-        queue::cancel_queued(db, of, None, why, now).await?;
-        queue::halt_running(db, of.id, None, &Reason::Cancelled.because(why)).await?;
-    }
     let status = if verdict == Verdict::Started { RunStatus::Running } else { RunStatus::Queued };
     sqlx::query(
-        "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at,
+            lane, periods)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
     )
     .bind(request.run.to_string())
     .bind(of.id.to_string())
@@ -217,6 +234,8 @@ async fn insert_run(
         now.checked_add(definition.concurrency.debounce)?.as_millisecond()
     })
     .bind(now.as_millisecond())
+    .bind(&lane.name)
+    .bind(periods.stored())
     .execute(&mut *db)
     .await?;
     if status == RunStatus::Running { queue::take_turn(db, of.id).await } else { Ok(()) }

@@ -15,20 +15,20 @@ use uuid::Uuid;
 use crate::{
     Store, StoredRun,
     columns::{Columns, integer},
-    loops,
-    tallies::{self, Change, Periods},
+    loops, projects,
+    tallies::{Change, Periods},
 };
 
 impl Store {
     /// Decides on a request against every cap of the run. A grant holds the call and its output limit.
     pub async fn reserve(&self, run: &StoredRun, ask: &Ask, now: Timestamp) -> Result<Decision<(CallId, u64)>> {
-        let day = tallies::day(&run.definition, now);
-        let periods = Periods::new(run.loop_id, run.id, day.clone());
+        let periods = Periods::new(run.project, run.loop_id, &run.definition, Some(run.id), now);
         let mut tx = self.write().await?;
         let tallies = periods.read(&mut tx).await?;
         // The loop's own limits can be changed while a run goes on, and the run's cannot.
         let [_, day_cap, total_cap] = loops::load(&mut tx, run.loop_id).await?.definition.limits.caps;
-        let caps = [run.definition.limits.caps[0], day_cap, total_cap];
+        let caps =
+            [run.definition.limits.caps[0], day_cap, total_cap, projects::limits(&mut tx, run.project).await?.cap()];
         let accounts: Vec<_> = tallies.iter().zip(caps).map(|(used, cap)| used.against(cap)).collect();
         let output = match budget::decide(ask, &accounts) {
             Decision::Grant(output) => output,
@@ -41,13 +41,13 @@ impl Store {
         let (call, worst) = (CallId::from(Uuid::now_v7()), ask.worst_case(output));
         let (tokens, usd) = (integer(worst.tokens), integer(worst.usd.0));
         sqlx::query(
-            "INSERT INTO model_calls (id, run_id, loop_id, day, model, state, tokens, usd, created_at)
+            "INSERT INTO model_calls (id, run_id, loop_id, periods, model, state, tokens, usd, created_at)
              VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8)",
         )
         .bind(call.to_string())
         .bind(run.id.to_string())
         .bind(run.loop_id.to_string())
-        .bind(day)
+        .bind(periods.stored())
         .bind(&ask.model)
         .bind(tokens)
         .bind(ask.price.map(|_| usd))
@@ -146,6 +146,6 @@ async fn close(db: &mut AnyConnection, call: &AnyRow, usage: Option<Usage>, pric
     .execute(&mut *db)
     .await?;
     // A call counts toward the day on which it was reserved.
-    let periods = Periods::new(call.parsed("loop_id")?, call.parsed("run_id")?, call.parsed("day")?);
+    let periods = Periods::from_row(call)?;
     periods.add(db, Change { tokens: tokens - reserved.0, usd: usd - reserved.1, open_calls: -1, runs: 0 }).await
 }

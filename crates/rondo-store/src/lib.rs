@@ -8,11 +8,13 @@ mod blobs;
 mod columns;
 mod database;
 mod fires;
+mod lane;
 mod ledger;
 mod lifecycle;
 mod loops;
 mod page;
 mod parks;
+mod projects;
 mod queue;
 mod retention;
 mod roles;
@@ -28,6 +30,7 @@ pub use self::{
     fires::{Call, Room},
     loops::Edit,
     page::{Listing, Page},
+    projects::Project,
     runs::StoredRun,
     statistics::Statistics,
     tenancy::{ApiKey, Secret, User},

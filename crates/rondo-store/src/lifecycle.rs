@@ -10,7 +10,7 @@ use rondo_core::{
 };
 use sqlx::{AnyConnection, any::AnyRow};
 
-use crate::{Room, Store, audit, columns::Columns, fires, loops, queue, tallies};
+use crate::{Room, Store, audit, columns::Columns, fires, loops, queue, tallies::Periods};
 
 impl Store {
     /// A stop fences the triggers, empties the queue and marks the running runs, all in this one transaction.
@@ -38,6 +38,9 @@ impl Store {
             )
             .await?;
         }
+        if order == Order::Drain {
+            queue::hasten(&mut tx, id, now).await?;
+        }
         settle(&mut tx, &mut ordered, now).await?;
         audit::record(&mut tx, caller, &format!("loop.{order}"), id, now).await?;
         tx.commit().await?;
@@ -58,7 +61,7 @@ impl Store {
             for slot in tended.state.cursors.claim(&tended.definition, now) {
                 fires::fire_slot(&mut tx, &mut tended, slot, room, now).await?;
             }
-        } else if tended.wake_at().is_some_and(|due| due <= now) {
+        } else if tended.state.status == LoopStatus::Stopped && tended.wake_at().is_some_and(|due| due <= now) {
             recheck(&mut tx, &mut tended, now).await?;
         }
         settle(&mut tx, &mut tended, now).await?;
@@ -68,10 +71,16 @@ impl Store {
 
 /// Draws the consequences of a change to a loop or its runs, and saves the loop.
 pub(crate) async fn settle(db: &mut AnyConnection, settled: &mut Loop, now: Timestamp) -> Result<()> {
+    let total_runs = trim_queue(db, settled, now).await?;
     let mut runs = queue::unfinished(db, settled.id).await?;
-    settled.check_totals(tallies::total_runs(db, settled.id).await?, runs, now);
+    settled.check_totals(total_runs, runs, now);
     if settled.discards_its_queue() {
-        runs.queued -= queue::cancel_queued(db, settled, None, "the loop ended before the run began", now).await?;
+        queue::cancel_queued(db, settled, None, "the loop ended before the run began", now).await?;
+        runs = queue::unfinished(db, settled.id).await?;
+    }
+    if settled.state.out_of_time {
+        queue::halt_running(db, settled.id, None, &Reason::Timeout.because("the loop reached limits.total.time"))
+            .await?;
     }
     if !settled.state.status.is_live() && runs.running + runs.queued == 0 {
         let query = sqlx::query("SELECT MAX(created_at) AS last FROM model_calls WHERE loop_id = $1");
@@ -79,6 +88,18 @@ pub(crate) async fn settle(db: &mut AnyConnection, settled: &mut Loop, now: Time
         settled.conclude(last_call, now);
     }
     loops::save(db, settled).await
+}
+
+/// Cancels the newest queued runs until the limits on runs hold, which an edit may have lowered. Gives the runs in all.
+async fn trim_queue(db: &mut AnyConnection, of: &mut Loop, now: Timestamp) -> Result<u64> {
+    loop {
+        let [_, day, total, _] = Periods::new(of.project, of.id, &of.definition, None, now).read(db).await?;
+        let limits = &of.definition.limits;
+        let is_over = day.runs > limits.day_runs || limits.total_runs.is_some_and(|limit| total.runs > limit);
+        let newest = if is_over { queue::newest_waiting(db, of.id, None).await? } else { None };
+        let Some(newest) = newest else { return Ok(total.runs) };
+        queue::cancel_queued(db, of, Some(newest.run), "a limit on runs was lowered", now).await?;
+    }
 }
 
 async fn recheck(db: &mut AnyConnection, stopped: &mut Loop, now: Timestamp) -> Result<()> {

@@ -16,7 +16,7 @@ use uuid::Uuid;
 use crate::{
     Listing, Page, Store, audit,
     columns::{Columns, integer, number},
-    lifecycle, roles,
+    lifecycle, queue, roles,
 };
 
 /// The keys that any member may change on a team's loop.
@@ -75,6 +75,7 @@ impl Store {
         edited.revision += u64::from(keys != *edited.definition.keys());
         edited.definition = Definition::from_json(keys).map_err(Denied::Invalid)?;
         validate(&mut tx, &mut edited, vet, now).await?;
+        queue::hasten(&mut tx, id, now.checked_add(edited.definition.concurrency.debounce)?).await?;
         lifecycle::settle(&mut tx, &mut edited, now).await?;
         audit::record(&mut tx, caller, "loop.edit", id, now).await?;
         tx.commit().await?;

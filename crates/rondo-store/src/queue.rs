@@ -13,7 +13,12 @@ use rondo_core::{
 use sqlx::{AnyConnection, any::AnyRow};
 use uuid::Uuid;
 
-use crate::{Store, audit, columns::Columns, ledger, lifecycle, loops};
+use crate::{
+    Store, audit,
+    columns::Columns,
+    lane, ledger, lifecycle, loops,
+    tallies::{Change, Periods},
+};
 
 const MOST_INTERRUPTIONS: i64 = 3;
 
@@ -25,7 +30,10 @@ impl Store {
             let next = sqlx::query(
                 "SELECT runs.loop_id, MIN(runs.id) AS id FROM runs JOIN loops ON loops.id = runs.loop_id
                  WHERE runs.status = 'queued' AND ready_at <= $1 AND loops.status IN ('active', 'draining')
-                    AND (mode = 'allow' OR runs.loop_id NOT IN (SELECT loop_id FROM runs WHERE status = 'running'))
+                    AND (mode = 'allow'
+                        OR lane = '' AND runs.loop_id NOT IN (SELECT loop_id FROM runs WHERE status = 'running')
+                        OR lane <> '' AND runs.id NOT IN (
+                            SELECT run_id FROM run_keys JOIN busy_keys USING (name) WHERE running >= most))
                  GROUP BY runs.loop_id, last_turn ORDER BY last_turn, MIN(runs.id) LIMIT 1",
             );
             let Some(next) = next.bind(now.as_millisecond()).fetch_optional(&mut *tx).await? else { break };
@@ -50,23 +58,21 @@ impl Store {
     }
 
     /// Records that a run's driver died. Its open reservations stand, and a run that keeps dying is ended.
-    pub async fn interrupt(&self, run: RunId) -> Result<()> {
+    /// Tells whether it has now died too often.
+    pub async fn interrupt(&self, run: RunId) -> Result<bool> {
         let ending =
             Reason::Interrupted.because(format!("the run was interrupted more than {MOST_INTERRUPTIONS} times"));
         let mut tx = self.write().await?;
         let update = sqlx::query(
             "UPDATE runs SET interruptions = interruptions + 1,
                 halt = COALESCE(halt, CASE WHEN interruptions >= $2 THEN $3 END)
-             WHERE id = $1 AND status = 'running'",
+             WHERE id = $1 AND status = 'running' RETURNING interruptions",
         );
-        update
-            .bind(run.to_string())
-            .bind(MOST_INTERRUPTIONS)
-            .bind(serde_json::to_string(&ending)?)
-            .execute(&mut *tx)
-            .await?;
+        let update = update.bind(run.to_string()).bind(MOST_INTERRUPTIONS).bind(serde_json::to_string(&ending)?);
+        let count = update.fetch_optional(&mut *tx).await?.map_or(Ok(0), |row| row.count("interruptions"))?;
         ledger::keep_open_calls(&mut tx, run).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        Ok(count > MOST_INTERRUPTIONS.unsigned_abs())
     }
 
     /// Does nothing to a finished run.
@@ -104,15 +110,24 @@ fn read_counts(row: &AnyRow) -> Result<Unfinished> {
     Ok(Unfinished { running: row.count("running")?, queued: row.count("queued")? })
 }
 
-pub(crate) async fn newest_waiting(db: &mut AnyConnection, of: LoopId) -> Result<Option<Waiting>> {
+pub(crate) async fn newest_waiting(db: &mut AnyConnection, of: LoopId, lane: Option<&str>) -> Result<Option<Waiting>> {
     let query = sqlx::query(
         "SELECT id, ready_at, (SELECT COUNT(*) FROM fires WHERE run_id = runs.id) AS fires
-         FROM runs WHERE status = 'queued' AND loop_id = $1 ORDER BY id DESC LIMIT 1",
+         FROM runs WHERE status = 'queued' AND loop_id = $1 AND lane = COALESCE($2, lane) ORDER BY id DESC LIMIT 1",
     );
     let read = |row: AnyRow| {
         Ok(Waiting { run: row.parsed("id")?, ready_at: row.time("ready_at")?, fires: row.count("fires")? })
     };
-    query.bind(of.to_string()).fetch_optional(db).await?.map(read).transpose()
+    query.bind(of.to_string()).bind(lane.map(str::to_owned)).fetch_optional(db).await?.map(read).transpose()
+}
+
+/// Lets a loop's debounced runs start at `latest`, if they were to wait longer.
+pub(crate) async fn hasten(db: &mut AnyConnection, of: LoopId, latest: Timestamp) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE runs SET ready_at = $2 WHERE status = 'queued' AND loop_id = $1 AND ready_at > $2 AND awaits IS NULL",
+    );
+    update.bind(of.to_string()).bind(latest.as_millisecond()).execute(db).await?;
+    Ok(())
 }
 
 /// Sends the loop to the back of the line. Ids sort by time, and no two are equal.
@@ -141,14 +156,14 @@ pub(crate) async fn halt_running(
     Ok(())
 }
 
-/// Finishes a loop's queued runs, or `only` one of them, and tells how many.
+/// Finishes a loop's queued runs, or `only` one of them.
 pub(crate) async fn cancel_queued(
     db: &mut AnyConnection,
     of: &mut Loop,
     only: Option<RunId>,
     why: &str,
     now: Timestamp,
-) -> Result<u64> {
+) -> Result<()> {
     // A parked run has work to save, so a driver must end it.
     let wake = sqlx::query(
         "UPDATE runs SET status = 'running', awaits = NULL, halt = $3
@@ -160,14 +175,19 @@ pub(crate) async fn cancel_queued(
     let progress = Progress { step: Step::Finish, ending: Some(Reason::Cancelled.because(why)), ..Progress::default() };
     let updated = sqlx::query(
         "UPDATE runs SET status = 'finished', outcome = 'stopped', progress = $3, finished_at = $4
-         WHERE status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id)",
+         WHERE status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id) RETURNING id, periods",
     )
     .bind(of.id.to_string())
     .bind(only.map(|run| run.to_string()))
     .bind(serde_json::to_string(&progress)?)
     .bind(now.as_millisecond())
-    .execute(db)
+    .fetch_all(&mut *db)
     .await?;
-    of.state.finished_runs += updated.rows_affected();
-    Ok(updated.rows_affected())
+    for row in &updated {
+        // It never began, so it uses up no limit.
+        Periods::from_row(row)?.add(db, Change { runs: -1, ..Change::default() }).await?;
+        lane::leave(db, row.parsed("id")?).await?;
+    }
+    of.state.finished_runs += updated.len() as u64;
+    Ok(())
 }

@@ -14,7 +14,7 @@ use sqlx::any::AnyRow;
 use crate::{
     Listing, Page, Store,
     columns::{Columns, integer, number},
-    ledger, lifecycle, loops,
+    lane, ledger, lifecycle, loops,
 };
 
 /// A run with all that the engine needs to go on with it.
@@ -196,6 +196,7 @@ impl Store {
             .await?;
         }
         ledger::keep_open_calls(&mut tx, id).await?;
+        lane::leave(&mut tx, id).await?;
         let mut of = loops::load(&mut tx, updated.parsed("loop_id")?).await?;
         of.state.kept = progress.kept.clone().or(of.state.kept);
         if of.project == ProjectId::FOREGROUND {

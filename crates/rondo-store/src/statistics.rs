@@ -23,7 +23,7 @@ impl Store {
         };
         let spend = sqlx::query(
             "SELECT CAST(COALESCE(SUM(tokens), 0) AS BIGINT) AS tokens, CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd
-             FROM loops JOIN tallies ON loop_id = id AND period = 'total' WHERE project_id <> 0",
+             FROM loops JOIN tallies ON period = 'loop ' || id WHERE project_id <> 0",
         );
         let spend = spend.fetch_one(&self.reader).await?;
         Ok(Statistics {

@@ -1,22 +1,23 @@
-//! What a loop has used in a run, in a day and in all.
+//! What has been used in a run, in a loop's day, in its whole life, and in its project's day.
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use rondo_core::{
     budget::{Account, Amount, Cap},
     definition::Definition,
-    ids::{LoopId, RunId},
+    ids::{LoopId, ProjectId, RunId},
     money::Usd,
 };
-use sqlx::AnyConnection;
+use sqlx::{
+    Any, AnyConnection,
+    any::{AnyArguments, AnyRow},
+    query::Query,
+};
 
 use crate::columns::Columns;
 
-/// The three tallies that a run counts toward, in the order of a definition's caps.
-pub(crate) struct Periods {
-    loop_id: LoopId,
-    names: [String; 3],
-}
+/// The names of the four tallies that something counts toward.
+pub(crate) struct Periods([String; 4]);
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
@@ -33,34 +34,38 @@ pub(crate) struct Change {
     pub(crate) open_calls: i64,
 }
 
-/// The date in the loop's zone.
-pub(crate) fn day(definition: &Definition, now: Timestamp) -> String {
-    now.to_zoned_datetime(definition.zone()).date().to_string()
-}
-
-pub(crate) async fn total_runs(db: &mut AnyConnection, of: LoopId) -> Result<u64> {
-    let query = sqlx::query("SELECT runs FROM tallies WHERE loop_id = $1 AND period = 'total'").bind(of.to_string());
-    query.fetch_optional(db).await?.map_or(Ok(0), |row| row.count("runs"))
-}
-
 impl Periods {
-    pub(crate) fn new(loop_id: LoopId, run: RunId, day: String) -> Self {
-        Self { loop_id, names: [run.to_string(), day, "total".to_owned()] }
+    /// A loop's day is in its own zone, and a project's in UTC.
+    pub(crate) fn new(
+        project: ProjectId,
+        of: LoopId,
+        definition: &Definition,
+        run: Option<RunId>,
+        time: Timestamp,
+    ) -> Self {
+        let day = |zone| time.to_zoned_datetime(zone).date();
+        Self([
+            format!("run {}", run.map(|run| run.to_string()).unwrap_or_default()),
+            format!("loop {of} {}", day(definition.zone())),
+            format!("loop {of}"),
+            format!("project {} {}", project.0, day(TimeZone::UTC)),
+        ])
     }
 
-    pub(crate) async fn read(&self, db: &mut AnyConnection) -> Result<[Tally; 3]> {
-        let [run, day, total] = &self.names;
-        let rows = sqlx::query("SELECT * FROM tallies WHERE loop_id = $1 AND period IN ($2, $3, $4)")
-            .bind(self.loop_id.to_string())
-            .bind(run)
-            .bind(day)
-            .bind(total)
-            .fetch_all(db)
-            .await?;
-        let mut tallies = [Tally::default(); 3];
-        for row in rows {
+    pub(crate) fn stored(&self) -> String {
+        self.0.join("\n")
+    }
+
+    pub(crate) fn from_row(row: &AnyRow) -> Result<Self> {
+        let names: Vec<String> = row.parsed::<String>("periods")?.lines().map(str::to_owned).collect();
+        Ok(Self(<&[String; 4]>::try_from(names.as_slice())?.clone()))
+    }
+
+    pub(crate) async fn read(&self, db: &mut AnyConnection) -> Result<[Tally; 4]> {
+        let mut tallies = [Tally::default(); 4];
+        for row in self.bound("SELECT * FROM tallies WHERE period IN ($1, $2, $3, $4)").fetch_all(db).await? {
             let period: String = row.parsed("period")?;
-            if let Some(index) = self.names.iter().position(|name| *name == period) {
+            if let Some(index) = self.0.iter().position(|name| *name == period) {
                 let used = Amount { tokens: row.count("tokens")?, usd: Usd(row.count("usd")?) };
                 tallies[index] = Tally { runs: row.count("runs")?, used, open_calls: row.count("open_calls")? };
             }
@@ -69,25 +74,19 @@ impl Periods {
     }
 
     pub(crate) async fn add(&self, db: &mut AnyConnection, change: Change) -> Result<()> {
-        let [run, day, total] = &self.names;
-        sqlx::query(
-            "INSERT INTO tallies (loop_id, period, runs, tokens, usd, open_calls)
-             VALUES ($1, $2, $5, $6, $7, $8), ($1, $3, $5, $6, $7, $8), ($1, $4, $5, $6, $7, $8)
-             ON CONFLICT (loop_id, period) DO UPDATE SET
+        let upsert = self.bound(
+            "INSERT INTO tallies (period, runs, tokens, usd, open_calls)
+             VALUES ($1, $5, $6, $7, $8), ($2, $5, $6, $7, $8), ($3, $5, $6, $7, $8), ($4, $5, $6, $7, $8)
+             ON CONFLICT (period) DO UPDATE SET
                 runs = tallies.runs + $5, tokens = tallies.tokens + $6, usd = tallies.usd + $7,
                 open_calls = tallies.open_calls + $8",
-        )
-        .bind(self.loop_id.to_string())
-        .bind(run)
-        .bind(day)
-        .bind(total)
-        .bind(change.runs)
-        .bind(change.tokens)
-        .bind(change.usd)
-        .bind(change.open_calls)
-        .execute(db)
-        .await?;
+        );
+        upsert.bind(change.runs).bind(change.tokens).bind(change.usd).bind(change.open_calls).execute(db).await?;
         Ok(())
+    }
+
+    fn bound(&self, sql: &'static str) -> Query<'static, Any, AnyArguments> {
+        self.0.iter().fold(sqlx::query(sql), |query, name| query.bind(name))
     }
 }
 

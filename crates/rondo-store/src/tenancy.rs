@@ -1,4 +1,4 @@
-//! Orgs, users and API keys. An org has one project.
+//! Orgs, users and API keys. A key belongs to one project of its org.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -16,6 +16,7 @@ use uuid::Uuid;
 use crate::{
     Listing, Page, Store, audit,
     columns::{Columns, number},
+    projects,
 };
 
 /// Its admins are the operator's, and may make other orgs.
@@ -36,6 +37,7 @@ pub struct User {
 pub struct ApiKey {
     pub id: ActorId,
     pub name: String,
+    pub project_id: ProjectId,
     pub user_id: Option<ActorId>,
     pub scopes: Vec<KeyScope>,
     #[schemars(with = "Option<String>")]
@@ -77,7 +79,7 @@ impl Store {
 
     pub async fn authenticate(&self, secret: &Secret) -> Result<Option<Caller>> {
         let query = sqlx::query(
-            "SELECT api_keys.project_id, org, scopes, role, COALESCE(users.id, api_keys.id) AS actor,
+            "SELECT api_keys.project_id, projects.org, scopes, role, COALESCE(users.id, api_keys.id) AS actor,
                 COALESCE(users.name, 'key:' || api_keys.name) AS name
              FROM api_keys JOIN projects ON projects.id = api_keys.project_id LEFT JOIN users ON users.id = user_id
              WHERE hash = $1 AND revoked_at IS NULL",
@@ -94,7 +96,7 @@ impl Store {
         caller.needs(KeyScope::Admin)?;
         check_name(name, "._-@+")?;
         let mut tx = self.write().await?;
-        let user = insert_user(&mut tx, caller.project, name, role).await?;
+        let user = insert_user(&mut tx, &caller.org, name, role).await?;
         audit::record(&mut tx, caller, "user.create", user.id, now).await?;
         tx.commit().await?;
         Ok(user)
@@ -102,10 +104,10 @@ impl Store {
 
     pub async fn users(&self, caller: &Caller, page: &Page) -> Result<Listing<User>> {
         caller.needs(KeyScope::Admin)?;
-        let query = sqlx::query("SELECT * FROM users WHERE project_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
+        let query = sqlx::query("SELECT * FROM users WHERE org = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
         let read =
             |row: &AnyRow| Ok(User { id: row.parsed("id")?, name: row.parsed("name")?, role: row.parsed("role")? });
-        page.fetch(query.bind(number(caller.project)), &self.reader, read).await
+        page.fetch(query.bind(&caller.org), &self.reader, read).await
     }
 
     /// With no user, the key is a service's.
@@ -113,6 +115,7 @@ impl Store {
         &self,
         caller: &Caller,
         name: &str,
+        project: ProjectId,
         user: Option<ActorId>,
         scopes: Vec<KeyScope>,
         now: Timestamp,
@@ -120,11 +123,13 @@ impl Store {
         caller.needs(KeyScope::Admin)?;
         check_name(name, "._- ")?;
         let mut tx = self.write().await?;
+        let query = sqlx::query("SELECT id FROM projects WHERE id = $1 AND org = $2").bind(number(project));
+        query.bind(&caller.org).fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("project"))?;
         if let Some(user) = user {
-            let query = sqlx::query("SELECT id FROM users WHERE id = $1 AND project_id = $2").bind(user.to_string());
-            query.bind(number(caller.project)).fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("user"))?;
+            let query = sqlx::query("SELECT id FROM users WHERE id = $1 AND org = $2").bind(user.to_string());
+            query.bind(&caller.org).fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("user"))?;
         }
-        let (key, secret) = insert_key(&mut tx, caller.project, name, user, scopes).await?;
+        let (key, secret) = insert_key(&mut tx, project, name, user, scopes).await?;
         audit::record(&mut tx, caller, "key.create", key.id, now).await?;
         tx.commit().await?;
         Ok((key, secret))
@@ -132,18 +137,29 @@ impl Store {
 
     pub async fn keys(&self, caller: &Caller, page: &Page) -> Result<Listing<ApiKey>> {
         caller.needs(KeyScope::Admin)?;
-        let query = sqlx::query("SELECT * FROM api_keys WHERE project_id = $1 AND id < $2 ORDER BY id DESC LIMIT $3");
-        page.fetch(query.bind(number(caller.project)), &self.reader, read_key).await
+        let query = sqlx::query(
+            "SELECT * FROM api_keys WHERE project_id IN (SELECT id FROM projects WHERE org = $1) AND id < $2
+             ORDER BY id DESC LIMIT $3",
+        );
+        page.fetch(query.bind(&caller.org), &self.reader, read_key).await
     }
 
     pub async fn revoke_key(&self, caller: &Caller, id: ActorId, now: Timestamp) -> Result<ApiKey> {
         caller.needs(KeyScope::Admin)?;
         let mut tx = self.write().await?;
         let update = sqlx::query(
-            "UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $3) WHERE id = $1 AND project_id = $2 RETURNING *",
+            "UPDATE api_keys SET revoked_at = COALESCE(revoked_at, $3) 
+             WHERE id = $1 AND project_id IN (SELECT id FROM projects WHERE org = $2) RETURNING *",
         );
-        let update = update.bind(id.to_string()).bind(number(caller.project)).bind(now.as_millisecond());
+        let update = update.bind(id.to_string()).bind(&caller.org).bind(now.as_millisecond());
         let key = read_key(&update.fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("key"))?)?;
+        let admins = sqlx::query(
+            "SELECT 1 AS found FROM api_keys JOIN projects ON projects.id = project_id LEFT JOIN users ON users.id = user_id
+             WHERE projects.org = $1 AND revoked_at IS NULL AND scopes LIKE '%admin%' AND COALESCE(role, 'admin') = 'admin'",
+        );
+        if admins.bind(&caller.org).fetch_optional(&mut *tx).await?.is_none() {
+            bail!(Denied::Conflict("it is the org's last key with an admin's rights; make another first".into()));
+        }
         audit::record(&mut tx, caller, "key.revoke", id, now).await?;
         tx.commit().await?;
         Ok(key)
@@ -163,20 +179,17 @@ fn check_name(name: &str, also: &str) -> Result<(), Denied> {
 
 /// Gives nothing if the org exists.
 async fn insert_org(db: &mut AnyConnection, org: &str) -> Result<Option<Secret>> {
-    let insert = sqlx::query(
-        "INSERT INTO projects (id, org) VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM projects), $1)
-         ON CONFLICT (org) DO NOTHING RETURNING id AS project_id",
-    );
-    let Some(row) = insert.bind(org).fetch_optional(&mut *db).await? else { return Ok(None) };
-    let admin = insert_user(db, row.project()?, "admin", UserRole::Admin).await?;
-    Ok(Some(insert_key(db, row.project()?, "first", Some(admin.id), ALL_SCOPES.into()).await?.1))
+    if sqlx::query("SELECT id FROM projects WHERE org = $1").bind(org).fetch_optional(&mut *db).await?.is_some() {
+        return Ok(None);
+    }
+    let (project, admin) = (projects::insert(db, org).await?, insert_user(db, org, "admin", UserRole::Admin).await?);
+    Ok(Some(insert_key(db, project, "first", Some(admin.id), ALL_SCOPES.into()).await?.1))
 }
 
-async fn insert_user(db: &mut AnyConnection, project: ProjectId, name: &str, role: UserRole) -> Result<User> {
+async fn insert_user(db: &mut AnyConnection, org: &str, name: &str, role: UserRole) -> Result<User> {
     let user = User { id: Uuid::now_v7().into(), name: name.to_owned(), role };
-    let insert =
-        sqlx::query("INSERT INTO users (id, project_id, name, role) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
-    let insert = insert.bind(user.id.to_string()).bind(number(project)).bind(name).bind(role.to_string());
+    let insert = sqlx::query("INSERT INTO users (id, org, name, role) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
+    let insert = insert.bind(user.id.to_string()).bind(org).bind(name).bind(role.to_string());
     if insert.execute(db).await?.rows_affected() == 0 {
         bail!(Denied::Conflict(format!("the user `{name}` exists")));
     }
@@ -190,8 +203,17 @@ async fn insert_key(
     user_id: Option<ActorId>,
     scopes: Vec<KeyScope>,
 ) -> Result<(ApiKey, Secret)> {
-    let (key, secret) =
-        (ApiKey { id: Uuid::now_v7().into(), name: name.to_owned(), user_id, scopes, revoked_at: None }, Secret::new());
+    let (key, secret) = (
+        ApiKey {
+            id: Uuid::now_v7().into(),
+            name: name.to_owned(),
+            project_id: project,
+            user_id,
+            scopes,
+            revoked_at: None,
+        },
+        Secret::new(),
+    );
     sqlx::query("INSERT INTO api_keys (id, project_id, user_id, name, hash, scopes) VALUES ($1, $2, $3, $4, $5, $6)")
         .bind(key.id.to_string())
         .bind(number(project))
@@ -208,6 +230,7 @@ fn read_key(row: &AnyRow) -> Result<ApiKey> {
     Ok(ApiKey {
         id: row.parsed("id")?,
         name: row.parsed("name")?,
+        project_id: row.project()?,
         user_id: row.optional("user_id", AnyRow::parsed)?,
         scopes: row.json("scopes")?,
         revoked_at: row.optional("revoked_at", AnyRow::time)?,

@@ -5,14 +5,14 @@ use std::{
     io::{self, Write},
     net::SocketAddr,
     num::NonZeroU32,
-    path::{Path, PathBuf},
+    path::Path,
     process::ExitCode,
 };
 
 use anyhow::Result;
 use axum::serve::ListenerExt;
 use rondo_core::{problem::Problem, units::GIB};
-use rondo_engine::{Clock, Engine, Service, Settings};
+use rondo_engine::{Clock, Engine, Repo, Service, Settings};
 use rondo_gateway::Upstreams;
 use tempfile::NamedTempFile;
 use tokio::{
@@ -32,9 +32,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7447")]
     listen: SocketAddr,
 
-    /// Let loops work on the checkouts in this folder. Every user of the server can then read them
-    #[arg(long, value_name = "DIR", value_parser = |text: &str| fs::canonicalize(text))]
-    allow_repo: Vec<PathBuf>,
+    /// Let loops work on the repositories below this folder or private URL. Every user can then read them
+    #[arg(long, value_name = "DIR|URL")]
+    allow_repo: Vec<Repo>,
 
     /// How many runs may go on at once [default: one for each GiB of memory beyond the first]
     #[arg(long, value_name = "RUNS", value_parser = clap::value_parser!(u64).range(1..))]

@@ -1,6 +1,7 @@
 //! A loop's definition: the keys of a loop file, or the same keys as JSON.
 
 mod agent;
+mod concurrency;
 mod file;
 mod limits;
 mod metric;
@@ -12,7 +13,7 @@ mod roles;
 mod tests;
 mod triggers;
 
-use std::{cell::RefCell, time::Duration};
+use std::cell::RefCell;
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
@@ -21,6 +22,7 @@ use serde_json::Value;
 use self::reader::{Field, Table};
 pub use self::{
     agent::{Agent, Builtin, Effort, Provider, Source, Worker, is_word, role_name},
+    concurrency::{Concurrency, Mode},
     file::{LARGEST_FILE, LoopFile},
     limits::{Limits, RunLimits},
     metric::Metric,
@@ -33,8 +35,7 @@ use crate::{
     paths::{self, Globs},
     problem::Problem,
     run::Outcome,
-    units::{self, KIB, show_size},
-    words,
+    units::{KIB, show_size},
 };
 
 const LONGEST_INSTRUCTIONS: u64 = 512 * KIB;
@@ -70,17 +71,6 @@ pub struct Definition {
     pub deliver: Delivery,
 }
 
-words! {
-    /// What a fire does when the loop is busy.
-    pub enum Mode { Queue, Join, Skip, SkipIfWaiting, Replace, Allow }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Concurrency {
-    pub mode: Option<Mode>,
-    pub debounce: Duration,
-}
-
 impl Definition {
     /// Validates the keys, and lists every problem with them.
     pub fn from_json(keys: Value) -> Result<Self, Vec<Problem>> {
@@ -97,13 +87,13 @@ impl Definition {
         root.text("description");
         root.list("tags", Field::text);
         reserved::check_shapes(root);
-        let (worker, concurrency) = (Worker::read(root), root.table("concurrency", &["keys", "debounce", "mode"]));
-        let (carry, mode) = (root.flag("carry") == Some(true), concurrency.word("mode"));
-        if carry && mode == Some(Mode::Allow) {
+        let (worker, concurrency) = (Worker::read(root), Concurrency::read(root));
+        let carry = root.flag("carry") == Some(true);
+        if carry && (concurrency.mode == Some(Mode::Allow) || !concurrency.keys(&Value::Null).is_empty()) {
             root.reject(
                 "carry",
                 "runs that overlap would each drop the other's work",
-                "choose another `concurrency.mode`",
+                "use no concurrency keys, and a mode other than `allow`",
             );
         }
         Self {
@@ -116,10 +106,7 @@ impl Definition {
             reviewer: Reviewer::read(root),
             repos: read_repos(root),
             triggers: root.list("triggers", Trigger::read),
-            concurrency: Concurrency {
-                mode,
-                debounce: concurrency.parse("debounce", units::duration).unwrap_or_default(),
-            },
+            concurrency,
             until: root.list("until", Field::word),
             setup: root.list("setup", Field::text),
             only_if: root.list("only_if", Field::text),

@@ -21,7 +21,7 @@ const EVERYWHERE: [&str; 8] = [
 ];
 const IN_THE_FOREGROUND: [&str; 3] = ["/role", "/reviewer/role", "/repos"];
 /// A foreground run has no use for these, and so ignores nothing by leaving them out.
-const WHEN_SERVED: [&str; 5] = ["/notify", "/concurrency/keys", "/repos/1", "/repos/0/repo", "/repos/repo"];
+const WHEN_SERVED: [&str; 4] = ["/notify", "/repos/1", "/repos/0/repo", "/repos/repo"];
 
 /// Where a loop is to run.
 #[derive(Clone, Copy, Debug, PartialEq)]

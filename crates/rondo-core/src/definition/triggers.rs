@@ -16,8 +16,6 @@ pub struct Trigger {
     pub enabled: bool,
     pub zone: Option<TimeZone>,
     pub kind: TriggerKind,
-    /// Its kind and zone as they were written.
-    pub written: String,
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +28,7 @@ pub enum TriggerKind {
 impl Trigger {
     pub(super) fn read(field: &Field<'_>) -> Option<Self> {
         if field.value.as_str().is_some_and(|word| word.eq_ignore_ascii_case("api")) {
-            return Some(Self { enabled: true, zone: None, kind: TriggerKind::Api, written: "api".into() });
+            return Some(Self { enabled: true, zone: None, kind: TriggerKind::Api });
         }
         let table = field.table(&KEYS);
         let zone = table.parse("timezone", time_zone);
@@ -50,9 +48,8 @@ impl Trigger {
                 table.reject(key, format!("it does not apply to `{kind}`"), "remove it");
             }
         }
-        let written = format!("{kind} {} {}", field.value[kind], field.value["timezone"]);
         let kind = read_kind(&table, kind, zone.clone().unwrap_or(TimeZone::UTC))?;
-        Some(Self { enabled, zone, kind, written })
+        Some(Self { enabled, zone, kind })
     }
 
     pub fn schedule(&self) -> Option<&Schedule> {

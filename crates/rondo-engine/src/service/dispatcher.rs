@@ -1,32 +1,26 @@
 //! Makes the live drivers match the database: one for each running run, told of any halt that it has been given.
 
 use std::{
-    path::Path,
     sync::{Arc, PoisonError},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use rondo_core::{
-    ids::RunId,
-    problem::Problem,
-    run::{Base, Reason},
-};
-use rondo_forge::Checkout;
+use rondo_core::{ids::RunId, progress::Progress, run::Reason, text};
 
 use super::Service;
 use crate::Control;
 
 /// Before a driver that failed is started again.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub(super) async fn dispatch(service: Arc<Service>) -> Result<Option<Timestamp>> {
     // First, because a run that was admitted as started, or has been stopped, must not wait for the queue.
     let running = follow_running(&service).await?;
-    let (store, now, capacity) = (service.store(), service.now(), service.room().capacity);
-    if running < capacity {
-        store.start_queued(capacity, now).await?;
+    let (store, now, room) = (service.store(), service.now(), service.room());
+    if running < room.capacity && !room.disk_is_low {
+        store.start_queued(room.capacity, now).await?;
         follow_running(&service).await?;
     }
     store.next_ready(now).await
@@ -52,8 +46,10 @@ async fn supervise(service: Arc<Service>, run: RunId, control: Control) {
     let driven = tokio::spawn(drive(service.clone(), run, control)).await;
     if let Err(error) = driven.map_err(Into::into).flatten() {
         tracing::error!(run_id = %run, "{error:#}");
-        let _ = service.store().interrupt(run).await;
-        tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+        let is_hopeless = service.store().interrupt(run).await.unwrap_or(false);
+        if !is_hopeless || give_up(&service, run, &error).await.is_err() {
+            tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+        }
     }
     service.live.lock().unwrap_or_else(PoisonError::into_inner).remove(&run);
     service.nudging(());
@@ -64,9 +60,13 @@ async fn drive(service: Arc<Service>, id: RunId, control: Control) -> Result<()>
     let _claim = engine.claims.claim(id)?.context("another process holds the run")?;
     let run = engine.store.stored_run(id).await?;
     if let Some(repo) = run.definition.repos.first().filter(|_| run.base.is_none()) {
-        match head(&service, Path::new(repo)).await {
-            Ok(base) => engine.store.set_base(id, &base).await?,
-            Err(problem) => control.halt(Reason::SetupFailed.because(problem.to_string())),
+        tokio::select! {
+            biased;
+            () = control.halted() => {}
+            head = service.head(repo) => match head {
+                Ok(base) => engine.store.set_base(id, &base).await?,
+                Err(error) => control.halt(Reason::SetupFailed.because(text::one_line(&format!("{error:#}"), 1000))),
+            },
         }
     }
     if engine.complete(id, control).await? {
@@ -76,9 +76,9 @@ async fn drive(service: Arc<Service>, id: RunId, control: Control) -> Result<()>
     Ok(())
 }
 
-/// Judged again at each run, because the operator's settings and the folder can both have changed.
-async fn head(service: &Service, repo: &Path) -> Result<Base, Problem> {
-    let checkout = Checkout::holding(&service.allowed_repo(repo)?).await?;
-    service.allowed_repo(&checkout.root)?;
-    checkout.head().await
+/// Finishes a run that cannot even store its artifacts, so that it holds up no stop. Its folder stays.
+async fn give_up(service: &Service, run: RunId, error: &anyhow::Error) -> Result<()> {
+    let ending = Reason::InternalError.because(text::one_line(&format!("{error:#}"), 1000));
+    let progress = Progress { ending: Some(ending), ..service.store().stored_run(run).await?.progress };
+    service.store().finish(run, &progress, &[], service.now()).await
 }

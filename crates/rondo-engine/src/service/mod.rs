@@ -4,12 +4,13 @@
 //! toward it, so starting after a crash is no different from any other wake-up.
 
 mod dispatcher;
+mod repos;
 mod scheduler;
 
 use std::{
     collections::HashMap,
     fs::File,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -31,6 +32,7 @@ use rondo_store::{Call, Edit, Room, Store};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use self::repos::Repo;
 use crate::{Control, Engine};
 
 const LEAST_FREE_DISK: u64 = GIB;
@@ -46,8 +48,7 @@ pub struct Settings {
     pub queue: u64,
     /// How many of a loop's latest runs keep their transcript.
     pub keep_runs: u32,
-    /// The folders, without links, below which a loop's repository may lie.
-    pub allowed_repos: Vec<PathBuf>,
+    pub allowed_repos: Vec<Repo>,
 }
 
 pub struct Service {
@@ -152,23 +153,13 @@ impl Service {
     }
 
     fn vet(&self, definition: &Definition) -> Vec<Problem> {
-        let forbidden = definition.repos.first().and_then(|repo| self.allowed_repo(Path::new(repo)).err());
+        let forbidden = definition.repos.first().and_then(|repo| self.repo(repo).err());
         [
             definition.unavailable(Place::Server),
             self.engine.gateway.prices.unenforceable(definition),
             Vec::from_iter(forbidden),
         ]
         .concat()
-    }
-
-    /// The same answer whether or not a forbidden path exists.
-    fn allowed_repo(&self, repo: &Path) -> Result<PathBuf, Problem> {
-        let is_allowed = |path: &PathBuf| self.settings.allowed_repos.iter().any(|allowed| path.starts_with(allowed));
-        repo.canonicalize().ok().filter(|_| repo.is_absolute()).filter(is_allowed).ok_or_else(|| {
-            let remedy =
-                "give the full path of a checkout on the server, which must be started with --allow-repo for it";
-            Problem::new("the server has no such repository, or does not allow it", remedy).at_key("repos")
-        })
     }
 
     /// `look` gives the time at which it next has work.

@@ -1,4 +1,4 @@
-//! Roles, users, keys, orgs and the audit log.
+//! Projects, roles, users, keys, orgs and the audit log.
 
 use axum::{
     Json,
@@ -7,9 +7,10 @@ use axum::{
 };
 use rondo_core::{
     access::{KeyScope, UserRole},
-    ids::ActorId,
+    budget::ProjectLimits,
+    ids::{ActorId, ProjectId},
 };
-use rondo_store::{ApiKey, Listing, User};
+use rondo_store::{ApiKey, Listing, Project, User};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -34,6 +35,8 @@ pub(super) struct NewUser {
 #[serde(deny_unknown_fields)]
 pub(super) struct NewKey {
     name: String,
+    /// By default, that of the key that asks.
+    project_id: Option<ProjectId>,
     user_id: Option<ActorId>,
     scopes: Vec<KeyScope>,
 }
@@ -42,6 +45,35 @@ pub(super) struct NewKey {
 #[serde(deny_unknown_fields)]
 pub(super) struct NewOrg {
     name: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ProjectKeys {
+    #[serde(default)]
+    limits: ProjectLimits,
+}
+
+pub(super) async fn projects(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
+    Ok(list("projects", Listing { items: service.store().projects(&caller).await?, has_more: false }))
+}
+
+pub(super) async fn create_project(
+    State(service): App,
+    Auth(caller): Auth,
+    Body(keys): Body<ProjectKeys>,
+) -> Created<Project> {
+    Ok((StatusCode::CREATED, Json(service.store().save_project(&caller, None, keys.limits, service.now()).await?)))
+}
+
+pub(super) async fn save_project(
+    State(service): App,
+    Auth(caller): Auth,
+    Path(project): Path<String>,
+    Body(keys): Body<ProjectKeys>,
+) -> ApiResult<Json<Project>> {
+    let project = ProjectId(id(&project, "project")?);
+    Ok(Json(service.store().save_project(&caller, Some(project), keys.limits, service.now()).await?))
 }
 
 pub(super) async fn roles(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
@@ -73,7 +105,17 @@ pub(super) async fn keys(State(service): App, Auth(caller): Auth, Paging(page): 
 }
 
 pub(super) async fn create_key(State(service): App, Auth(caller): Auth, Body(key): Body<NewKey>) -> Created<Value> {
-    let (key, secret) = service.store().create_key(&caller, &key.name, key.user_id, key.scopes, service.now()).await?;
+    let (key, secret) = service
+        .store()
+        .create_key(
+            &caller,
+            &key.name,
+            key.project_id.unwrap_or(caller.project),
+            key.user_id,
+            key.scopes,
+            service.now(),
+        )
+        .await?;
     let mut view = json!(key);
     view["key"] = secret.0.into();
     Ok((StatusCode::CREATED, Json(view)))

@@ -7,7 +7,7 @@ use axum::{
 };
 use jiff::Timestamp;
 use rondo_core::{
-    access::{Denied, Visibility},
+    access::{Caller, Denied, Visibility},
     admission::Fire,
     ids::{ActorId, LoopId},
     loops::{Loop, LoopStatus, Order, Receipt},
@@ -101,8 +101,8 @@ pub(super) async fn replace(
     Auth(caller): Auth,
     Path(of): Path<String>,
     Body(keys): Body<Keys>,
-) -> ApiResult<Json<View>> {
-    Ok(Json(view(&service.edit_loop(&caller, id(&of, "loop")?, edit(keys, false)?).await?)))
+) -> ApiResult<Json<Value>> {
+    Ok(Json(answer(&caller, &service.edit_loop(&caller, id(&of, "loop")?, edit(keys, false)?).await?)))
 }
 
 pub(super) async fn patch(
@@ -110,8 +110,8 @@ pub(super) async fn patch(
     Auth(caller): Auth,
     Path(of): Path<String>,
     Body(keys): Body<Keys>,
-) -> ApiResult<Json<View>> {
-    Ok(Json(view(&service.edit_loop(&caller, id(&of, "loop")?, edit(keys, true)?).await?)))
+) -> ApiResult<Json<Value>> {
+    Ok(Json(answer(&caller, &service.edit_loop(&caller, id(&of, "loop")?, edit(keys, true)?).await?)))
 }
 
 /// A stop answers with its receipt, and every other order with the loop.
@@ -124,7 +124,7 @@ pub(super) async fn order(
 ) -> ApiResult<Json<Value>> {
     let why = body.reason.map(|why| text::one_line(&why, 500));
     let ordered = service.order(&caller, id(&of, "loop")?, order, why).await?;
-    Ok(Json(if order == Order::Stop { json!(ordered.state.receipt) } else { json!(view(&ordered)) }))
+    Ok(Json(if order == Order::Stop { json!(ordered.state.receipt) } else { answer(&caller, &ordered) }))
 }
 
 pub(super) async fn fire(
@@ -172,6 +172,14 @@ fn edit(Keys(mut keys): Keys, is_partial: bool) -> Result<Edit, Denied> {
         take_ownership: rights.take_ownership == Some(true),
         ..Edit::default()
     })
+}
+
+fn answer(caller: &Caller, changed: &Loop) -> Value {
+    if caller.may_read(&changed.state.ownership) {
+        json!(view(changed))
+    } else {
+        json!({"id": changed.id, "status": changed.state.status})
+    }
 }
 
 fn view(Loop { id, definition, revision, created_at, state, .. }: &Loop) -> View {

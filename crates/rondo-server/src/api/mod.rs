@@ -12,7 +12,7 @@ use rondo_core::{
     loops::{Order, Receipt},
     run::Run,
 };
-use rondo_store::{ApiKey, AuditEntry, Listing, User};
+use rondo_store::{ApiKey, AuditEntry, Listing, Project, User};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -50,6 +50,11 @@ pub(crate) fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/runs/{id}/artifacts/{*name}", Read, "Download an artifact", runs::artifact)
         .gives_other(200, "application/octet-stream");
 
+    routes.add("GET /v1/projects", Admin, "List all projects", admin::projects).gives::<Object>(200);
+    routes.add("POST /v1/projects", Admin, "Make a project", admin::create_project)
+        .takes::<admin::ProjectKeys>().gives::<Project>(201);
+    routes.add("PUT /v1/projects/{id}", Admin, "Set a project's limits", admin::save_project)
+        .takes::<admin::ProjectKeys>().gives::<Project>(200);
     routes.add("GET /v1/roles", Read, "List all roles", admin::roles).gives::<Object>(200);
     routes.add("PUT /v1/roles/{name}", Admin, "Save a role", admin::save_role).takes::<Object>().gives::<Object>(200);
     routes.add("GET /v1/users", Admin, "List users", admin::users).lists::<User>("users");

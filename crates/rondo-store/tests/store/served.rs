@@ -25,6 +25,8 @@ on_both!(
     the_queue_is_bounded_and_fair,
     debounce_joins_fires_and_replace_ends_earlier_runs,
     a_loop_ends_only_when_its_runs_have,
+    keys_are_filled_from_the_payload_and_shared_between_loops,
+    changed_limits_reach_what_is_queued_and_running,
     a_run_that_keeps_being_interrupted_is_ended,
 );
 
@@ -91,6 +93,11 @@ impl Served {
 
     async fn order(&self, order: Order, now: Timestamp) -> LoopStatus {
         self.store.order(&self.admin, self.id, order, None, now).await.unwrap().state.status
+    }
+
+    async fn edit(&self, keys: Value, now: Timestamp) {
+        let edit = Edit { keys: serde_json::from_value(keys).unwrap(), is_partial: true, ..Edit::default() };
+        self.store.edit_loop(&self.admin, self.id, edit, &|_| Vec::new(), now).await.unwrap();
     }
 
     async fn state(&self) -> State {
@@ -169,12 +176,7 @@ async fn f8_nothing_starts_after_a_stop_and_the_server_looks_again([store, resta
     served.finish(running, Reason::Cancelled, now).await;
 
     let served = served.through(&restarted);
-    let edit = Edit {
-        keys: serde_json::from_value(json!({"triggers": [{"every": "1m"}]})).unwrap(),
-        is_partial: true,
-        ..Edit::default()
-    };
-    restarted.edit_loop(&served.admin, served.id, edit, &|_| Vec::new(), now).await.unwrap();
+    served.edit(json!({"triggers": [{"every": "1m"}]}), now).await;
     assert_eq!(
         (served.tick(at("02T00:00")).await, served.fire(at("02T00:00")).await.admission.reason),
         (vec![], FireReason::Ended)
@@ -285,6 +287,44 @@ async fn a_loop_ends_only_when_its_runs_have([store, _]: [Store; 2]) {
     let timed = first.another(json!({"limits": {"total": {"time": "1h"}}})).await;
     timed.tick(at("01T01:00")).await;
     assert_eq!(timed.state().await.status, LoopStatus::Completed);
+}
+
+async fn keys_are_filled_from_the_payload_and_shared_between_loops([store, _]: [Store; 2]) {
+    let (keys, now) = (json!({"concurrency": {"keys": ["deploy-{{ event.to.name }}"]}}), at("01T00:00"));
+    let one = Served::new(&store, keys.clone()).await;
+    let other = one.another(keys).await;
+    let mut fires = Vec::new();
+    for (served, to) in [(&one, "a"), (&other, "a"), (&one, "b")] {
+        let call = Call { payload: Some(json!({"to": {"name": to}}).to_string()), idempotency_key: None };
+        fires.push(store.fire(&served.admin, served.id, &call, &ROOM, now).await.unwrap());
+    }
+    assert_eq!(
+        fires.iter().map(|fire| fire.admission.reason).collect::<Vec<_>>(),
+        [FireReason::Admitted, FireReason::Busy, FireReason::Admitted]
+    );
+    let [first, waiting, apart] = [0, 1, 2].map(|index| fires[index].run_id.unwrap());
+    one.finish(apart, Reason::NoChecks, now).await;
+    assert_eq!(one.tick(now).await, [first]);
+    one.finish(first, Reason::NoChecks, now).await;
+    assert_eq!(one.tick(now).await, [waiting]);
+}
+
+async fn changed_limits_reach_what_is_queued_and_running([store, _]: [Store; 2]) {
+    let (served, now) = (Served::new(&store, json!({"triggers": [{"every": "1h"}]})).await, at("01T00:00"));
+    served.tick(now).await;
+    for _ in 0..3 {
+        served.fire(now).await;
+    }
+    served
+        .edit(json!({"limits": {"day": {"runs": 2}, "total": {"time": "2m"}}, "triggers": [{"every": "60m"}]}), now)
+        .await;
+    served.tick(at("01T00:01")).await;
+    assert_eq!((served.state().await.finished_runs, served.fires().await.len()), (2, 4));
+
+    served.order(Order::Drain, now).await;
+    served.tick(at("01T00:02")).await;
+    assert_eq!(store.running().await.unwrap()[0].1.as_ref().map(|ending| ending.reason), Some(Reason::Timeout));
+    assert_eq!(served.state().await.finished_runs, 3);
 }
 
 async fn a_run_that_keeps_being_interrupted_is_ended([store, _]: [Store; 2]) {

@@ -19,7 +19,10 @@ pub(super) async fn run(client: &Client, print: &Printer, file: &Path) -> Result
     let mut keys = read.definition.keys().clone();
     if keys["repos"].is_null() {
         let path = path::absolute(file)?;
-        keys["repos"] = json!([Checkout::holding(path.parent().unwrap_or(&path)).await?.root.to_string_lossy()]);
+        let checkout = Checkout::holding(path.parent().unwrap_or(&path)).await?;
+        // A login in the remote's URL must not be sent along.
+        let origin = checkout.origin().await.filter(|url| !client.is_on_this_machine && !url.contains('@'));
+        keys["repos"] = json!([origin.unwrap_or_else(|| checkout.root.display().to_string())]);
     }
     let applied = match client.loop_named(&read.definition.name).await? {
         Some(id) => client.call(Method::PUT, &format!("/loops/{id}"), keys).await,

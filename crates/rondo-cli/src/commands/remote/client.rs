@@ -14,6 +14,7 @@ pub(super) struct Client {
     http: reqwest::Client,
     url: String,
     key: String,
+    pub(super) is_on_this_machine: bool,
 }
 
 /// The server's own account of why it did not do something.
@@ -41,7 +42,12 @@ impl Client {
                 (url, key.or_else(|_| fs::read_to_string(data.join(KEY_FILE))).context("cannot read the admin's key")?)
             }
         };
-        Ok(Self { http: http.build()?, url: url.trim().trim_end_matches('/').to_owned(), key: key.trim().to_owned() })
+        Ok(Self {
+            http: http.build()?,
+            url: url.trim().trim_end_matches('/').to_owned(),
+            key: key.trim().to_owned(),
+            is_on_this_machine: env::var("RONDO_URL").is_err(),
+        })
     }
 
     pub(super) fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -2,7 +2,12 @@
 
 use serde_json::json;
 
-use crate::support::{Project, server::Server};
+use crate::support::{
+    Project,
+    model::{Model, ask},
+    server::Server,
+    until,
+};
 
 #[test]
 fn a_personal_loop_is_its_owners_and_a_team_loop_can_be_taken_over() {
@@ -29,6 +34,7 @@ fn a_personal_loop_is_its_owners_and_a_team_loop_can_be_taken_over() {
         );
     }
     assert_eq!([&other, &server.key].map(|key| status(key, "POST", "/pause", json!({}))), [404, 200]);
+    assert_eq!(server.ok(&format!("POST {path}/resume"), json!({})), json!({"id": made["id"], "status": "active"}));
     assert_eq!(status(&one, "PATCH", "", json!({"visibility": "team"})), 200);
     let edits =
         [json!({"label": "x"}), json!({"command": "true"}), json!({"command": "false", "take_ownership": true})];
@@ -49,6 +55,31 @@ fn a_key_is_stored_only_as_a_hash_and_can_be_revoked() {
     }
     server.ok(&format!("DELETE /v1/keys/{}", server.get("/v1/keys")["keys"][0]["id"].as_str().unwrap()), json!({}));
     assert_eq!(server.call(&key, "GET /v1/loops", json!({})).0, 401);
+    let last = format!("DELETE /v1/keys/{}", server.get("/v1/keys")["keys"][1]["id"].as_str().unwrap());
+    assert_eq!(server.call(&server.key, &last, json!({})).0, 409);
+}
+
+#[test]
+fn a_project_has_its_own_loops_and_limits() {
+    let model = Model::using(100);
+    let server = Server::start(Project::new().model(&model), &[]);
+    let project = server.ok("POST /v1/projects", json!({"limits": {"day": {"runs": 2, "tokens": 1500}}}));
+    let key = server
+        .ok("POST /v1/keys", json!({"name": "k", "project_id": project["id"], "scopes": ["read", "write", "fire"]}));
+    let call = |line: &str, body| server.call(key["key"].as_str().unwrap(), line, body).1;
+
+    let endings = ["a", "b", "c"].map(|name| {
+        let made = call("POST /v1/loops", json!({"name": name, "command": ask("m", 500, 900)}));
+        let mut fire = call(&format!("POST /v1/loops/{}/fires", made["id"].as_str().unwrap()), json!({}));
+        let Some(run) = fire["run_id"].as_str() else { return fire["reason"].take() };
+        until("the run to finish", || {
+            Some(call(&format!("GET /v1/runs/{run}"), json!({}))["reason"].take()).filter(|reason| !reason.is_null())
+        })
+    });
+    assert_eq!(
+        (json!(endings), &server.get("/v1/loops")["loops"]),
+        (json!(["no_checks", "over_budget", "project_runs"]), &json!([]))
+    );
 }
 
 #[test]
@@ -67,6 +98,7 @@ fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs() {
     for (template, methods) in document["paths"].as_object().unwrap() {
         let id = match template {
             _ if template.contains("/runs/") => run.rsplit('/').next(),
+            _ if template.contains("/projects/") => Some("1"),
             _ if template.contains("/keys/") => key.as_str(),
             _ => made.rsplit('/').next(),
         };
@@ -94,7 +126,7 @@ fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs() {
             routes += 1;
         }
     }
-    assert_eq!((routes, &server.get(&made)["status"]), (34, &json!("active")));
+    assert_eq!((routes, &server.get(&made)["status"]), (37, &json!("active")));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Making, firing and halting loops.
 
+use axum::{http::StatusCode, response::IntoResponse};
 use serde_json::json;
 
 use crate::support::{
@@ -26,6 +27,46 @@ fn a_fired_loop_works_on_an_allowed_repository_and_its_patch_can_be_fetched() {
     let actions: Vec<_> =
         server.get("/v1/audit")["entries"].as_array().unwrap().iter().map(|entry| entry["action"].clone()).collect();
     assert_eq!(actions, ["loop.fire", "loop.create"]);
+}
+
+#[test]
+fn a_git_url_is_fetched_for_each_run_and_a_private_one_only_if_allowed() {
+    let project = Project::new();
+    let files = project.path("repo/.git");
+    let forge = Model::new(move |asked| match std::fs::read(files.join(asked.path.trim_start_matches("/open/"))) {
+        Ok(file) => file.into_response(),
+        Err(_) => StatusCode::NOT_FOUND.into_response(),
+    });
+    let server = Server::start(project, &["--allow-repo", &format!("{}/open", forge.url)]);
+    let on = |url: String| json!({"name": "n", "command": "cat status.txt", "repos": [url]});
+
+    let private = server.fire(&server.create(on(format!("https://127.0.0.1:{}/open", forge.port()))));
+    assert!(server.until_status(&private, "finished")["detail"].as_str().unwrap().contains("is a private address"));
+    assert_eq!(
+        (server.call(&server.key, "POST /v1/loops", on(format!("{}/opener", forge.url))).0, forge.calls().len()),
+        (422, 0)
+    );
+
+    let made = server.create(on(format!("{}/open", forge.url)));
+    for text in ["one", "two"] {
+        server.project.commit(&[("status.txt", text)]);
+        server.project.git(&["update-server-info"]);
+        let finished = server.until_status(&server.fire(&made), "finished");
+        assert_eq!(finished["summary"], text, "{finished}");
+    }
+}
+
+#[test]
+fn a_run_that_cannot_store_its_artifacts_still_ends_and_keeps_its_folder() {
+    let server = Server::new();
+    let run = server.fire(&server.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.01; done"})));
+    until("the agent to start", || server.project.live_file("ready"));
+    server.project.write(&run.replace("/v1/runs", "data/artifacts"), "in the way");
+    std::fs::write(server.project.live_run().unwrap().join("agent/work/go"), "").unwrap();
+    assert!(
+        server.until_status(&run, "finished")["reason"] == "internal_error"
+            && server.project.live_file("ready").is_some()
+    );
 }
 
 #[test]

@@ -199,13 +199,17 @@ fn tick_summary(run: &Run) -> String {
 
 fn view(shown: &Loop, caller: &Caller) -> Value {
     let (kept, state, definition) = (kept(shown), &shown.state, &shown.definition);
+    let status = if state.status == LoopStatus::Active { "running".to_owned() } else { state.status.to_string() };
+    if !caller.may_read(&state.ownership) {
+        return json!({"loop_id": shown.id, "status": status});
+    }
     json!({
         "loop_id": shown.id,
         "org_id": caller.org,
         "card_id": kept.card_id,
         "pattern_id": kept.pattern_id.as_deref().unwrap_or(PATTERNS[0]),
         "label": definition.keys()["label"].as_str().unwrap_or(&definition.name),
-        "status": if state.status == LoopStatus::Active { "running".to_owned() } else { state.status.to_string() },
+        "status": status,
         "status_reason": state.status_reason,
         "step": state.finished_runs,
         "receipt": state.receipt,
