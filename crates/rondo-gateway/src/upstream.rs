@@ -10,7 +10,6 @@ use rondo_core::{definition::Provider, problem::Problem};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-/// Local servers take any word as their key, and such a word must not be cut out of replies.
 const SHORTEST_SECRET: usize = 16;
 
 pub struct Upstreams {
@@ -85,11 +84,16 @@ impl Upstream {
         Ok((name, value))
     }
 
+    /// For what is not an error. Local servers take any word as their key, which must not be cut out of an answer.
+    pub(crate) fn without_secret(&self, bytes: Bytes) -> Bytes {
+        if self.key.expose_secret().len() >= SHORTEST_SECRET { self.without_key(bytes) } else { bytes }
+    }
+
     /// Some servers quote a key that they reject.
     pub(crate) fn without_key(&self, bytes: Bytes) -> Bytes {
         let key = self.key.expose_secret();
         match String::from_utf8_lossy(&bytes) {
-            text if key.len() >= SHORTEST_SECRET && text.contains(key) => text.replace(key, "[key]").into(),
+            text if text.contains(key) => text.replace(key, "[key]").into(),
             _ => bytes,
         }
     }

@@ -37,7 +37,8 @@ pub(super) async fn relay(
     let Some(client) = client.take() else { return };
     let (status, mut headers) = (response.status(), forwardable(response.headers(), &DROPPED_HEADERS));
     for value in headers.values_mut() {
-        let scrubbed = HeaderValue::from_maybe_shared(upstream.without_key(Bytes::copy_from_slice(value.as_bytes())));
+        let scrubbed =
+            HeaderValue::from_maybe_shared(upstream.without_secret(Bytes::copy_from_slice(value.as_bytes())));
         *value = scrubbed.unwrap_or(HeaderValue::from_static(""));
     }
     if !status.is_success() {
@@ -78,7 +79,7 @@ fn passing_on<'a>(
         let size = size + chunk.len();
         ensure!(size <= LARGEST_REPLY, "the reply is too long");
         session.signal(Signal::Activity);
-        sender.send_data(upstream.without_key(chunk.clone())).await?;
+        sender.send_data(upstream.without_secret(chunk.clone())).await?;
         Ok(Some((chunk, (response, sender, size))))
     })
 }
