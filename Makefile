@@ -6,7 +6,7 @@ RELEASE := $(abspath $(or $(CARGO_TARGET_DIR),target))/release/rondo
 export PATH := $(PATH):$(HOME)/.cargo/bin
 ON_TEMPORAL := RONDO_TEST_DRIVER=temporal cargo test --locked --workspace --all-features --test cli -- server:: --skip ::embedded_
 # These are slow, and about other products rather than the engine. Only the soak repeats them on Temporal.
-INTEGRATIONS := connectors gitea posthog repository sources tessl
+INTEGRATIONS := connectors fetching gitea posthog repository sources tessl
 
 .PHONY: demo test lint soak release bench dist install
 

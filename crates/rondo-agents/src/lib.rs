@@ -10,6 +10,7 @@ pub use self::{
     drivers::{
         Launch, Reader, Turn,
         acp::client as acp,
+        claude::Permissions,
         servers::{Server, probe},
     },
     install::{Installed, Installer, Objects, Purpose, TOOLS},

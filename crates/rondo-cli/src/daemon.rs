@@ -1,7 +1,7 @@
 //! What `rondo serve` and `rondo worker` have in common: what the operator allows, the log, and how they are ended.
 
 use std::{
-    env, fs, io,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -40,7 +40,7 @@ pub(crate) struct Daemon {
 impl Allow {
     pub(crate) async fn open(self, data: &Path, storage: Storage) -> Result<Engine> {
         let allowed = Allowed { repos: self.allow_repo, mounts: self.allow_mount, hosts: self.allow_host };
-        Engine::open(data, storage, Upstreams::new(|name| env::var(name).ok()), allowed, Clock::system()).await
+        Engine::open(data, storage, Upstreams::of_host(), allowed, Clock::system()).await
     }
 }
 

@@ -12,6 +12,7 @@ use rondo_core::{
     prices::Prices,
     problem::Problem,
 };
+use rondo_gateway::Upstreams;
 
 use crate::show;
 
@@ -30,9 +31,9 @@ impl Invalid {
 }
 
 /// Reads the file, and checks its dollar limits against the prices.
-pub(crate) fn load(path: &Path, prices: &Prices) -> Result<LoopFile> {
+pub(crate) fn load(path: &Path, prices: &Prices, upstreams: &Upstreams) -> Result<LoopFile> {
     let file = read(path)?;
-    Invalid::unless_empty(path, file.locate(prices.unenforceable(&file.definition)))?;
+    Invalid::unless_empty(path, file.locate(upstreams.unenforceable(prices, &file.definition)))?;
     Ok(file)
 }
 

@@ -60,8 +60,7 @@ enum Command {
     /// Fill an empty data folder from a backup
     Restore(backup::Restore),
     /// Prove on this host that isolation, killing and limits work
-    #[command(after_help = "Exits with 0 if every proof holds, and with 1 otherwise. It calls no model.")]
-    Doctor,
+    Doctor(doctor::Args),
     #[command(flatten)]
     Remote(remote::Command),
     /// Print a completion script for a shell
@@ -99,7 +98,7 @@ async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
         Command::Backup(args) => backup::write(args, &data?, json).await,
         Command::Restore(args) => backup::restore(args, &data?, json).await,
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder).map(|()| ExitCode::SUCCESS)?),
-        Command::Doctor => doctor::run(&data?, json).await,
+        Command::Doctor(args) => doctor::run(&args, &data?, json).await,
         Command::Remote(command) => remote::run(command, &data?, json).await,
         Command::Acp { line, session } => acp::take_turn(&line, session).await.map(|()| ExitCode::SUCCESS),
         Command::Relay { server } => mcp::relay(&server).await.map(|()| ExitCode::SUCCESS),

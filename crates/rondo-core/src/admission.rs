@@ -283,8 +283,12 @@ mod tests {
     fn decide(mut keys: Value, usd: u64, seconds: i64, change: impl FnOnce(&mut Standing<'_>)) -> Admission {
         (keys["name"], keys["command"]) = ("n".into(), "true".into());
         let (definition, state) = (Definition::from_json(keys).unwrap(), State::default());
-        let [_, day, total] =
-            definition.limits.caps.map(|cap| Account { cap, used: Amount { tokens: 0, usd: Usd(usd) }, open_calls: 0 });
+        let [_, day, total] = definition.limits.caps.map(|cap| Account {
+            cap,
+            used: Amount { tokens: 0, usd: Usd(usd) },
+            reserved: Amount::default(),
+            open_calls: 0,
+        });
         let mut standing = Standing {
             state: &state,
             created_at: Timestamp::UNIX_EPOCH,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{definition::Provider, money::Usd, prices::Price, units::show_count, words};
 
-/// Below this an answer risks being cut short, so a request first tries for a tighter input bound, or waits.
+/// Below this an answer risks being cut short, so a request waits for room rather than take less.
 const AMPLE_OUTPUT: u64 = 32_000;
 
 words! {
@@ -79,8 +79,10 @@ pub struct Amount {
 #[derive(Clone, Copy, Debug)]
 pub struct Account {
     pub cap: Cap,
-    /// Includes the open reservations.
+    /// What ended calls have been booked as.
     pub used: Amount,
+    /// The worst case of the open calls.
+    pub reserved: Amount,
     pub open_calls: u64,
 }
 
@@ -105,7 +107,9 @@ pub enum Decision<Grant> {
     Grant(Grant),
     /// Ask again with a tighter bound on the input.
     Tighten,
-    /// Ask again when an open reservation has settled.
+    /// Ask again when an open reservation has settled. Holds the cap that has no room until then.
+    WaitForRoom(Scope),
+    /// Ask again soon, because the provider or the run is on hold.
     Wait,
     /// Holds the limit that was reached, in words.
     OverBudget(String),
@@ -149,12 +153,13 @@ impl Ask {
 impl Account {
     /// The limit that `more` would pass, in words.
     pub fn passed_by(&self, more: Amount) -> Option<String> {
-        let Self { cap: Cap { scope, usd, tokens, .. }, used, .. } = self;
+        let Self { cap: Cap { scope, usd, tokens, .. }, used, reserved, .. } = self;
+        let total = *used + *reserved + more;
         let key = || scope.key();
-        if let Some(limit) = tokens.filter(|limit| used.tokens.saturating_add(more.tokens) > *limit) {
+        if let Some(limit) = tokens.filter(|limit| total.tokens > *limit) {
             return Some(format!("{}.tokens is {}, with {} used", key(), show_count(limit), show_count(used.tokens)));
         }
-        let limit = usd.filter(|limit| more.usd > Usd(0) && used.usd + more.usd > *limit)?;
+        let limit = usd.filter(|limit| more.usd > Usd(0) && total.usd > *limit)?;
         Some(format!("{}.usd is {limit}, with {} used", key(), used.usd))
     }
 }
@@ -167,11 +172,11 @@ pub fn decide(ask: &Ask, accounts: &[Account]) -> Decision<u64> {
     let short_of = |output| accounts.iter().filter(move |account| account.passed_by(ask.worst_case(output)).is_some());
     let least = ask.least_output.min(ask.output);
     let ample = AMPLE_OUTPUT.clamp(least, ask.output);
-    if short_of(ample).next().is_some() && !ask.input_is_tight {
+    if short_of(ask.output).next().is_some() && !ask.input_is_tight {
         return Decision::Tighten;
     }
-    if short_of(ample).any(|account| account.open_calls > 0) {
-        return Decision::Wait;
+    if let Some(account) = short_of(ample).find(|account| account.open_calls > 0) {
+        return Decision::WaitForRoom(account.cap.scope);
     }
     if let Some(limit) = accounts.iter().find_map(|account| account.passed_by(ask.worst_case(least))) {
         return Decision::OverBudget(limit);
@@ -215,7 +220,7 @@ mod tests {
 
     fn account(tokens: u64, usd: u64) -> Account {
         let cap = Cap { scope: Scope::Run, tokens: Some(tokens), usd: Some(Usd(usd)), usd_is_written: false };
-        Account { cap, used: Amount::default(), open_calls: 0 }
+        Account { cap, used: Amount::default(), reserved: Amount::default(), open_calls: 0 }
     }
 
     #[test]
@@ -228,10 +233,16 @@ mod tests {
     }
 
     #[test]
+    fn no_output_limit_is_lowered_before_the_input_bound_is_tight() {
+        let loose = Ask { input_is_tight: false, ..ask(1000, 128_000) };
+        assert_eq!(decide(&loose, &[account(1 << 30, 1_000_000)]), Decision::Tighten);
+    }
+
+    #[test]
     fn it_tightens_then_waits_and_only_then_refuses() {
         let (asked, small) = (ask(1000, 5000), account(1050, 1 << 30));
         assert_eq!(decide(&Ask { input_is_tight: false, ..asked.clone() }, &[small]), Decision::Tighten);
-        assert_eq!(decide(&asked, &[Account { open_calls: 1, ..small }]), Decision::Wait);
+        assert_eq!(decide(&asked, &[Account { open_calls: 1, ..small }]), Decision::WaitForRoom(Scope::Run));
         assert_eq!(decide(&asked, &[small]), Decision::OverBudget("limits.run.tokens is 1.1k, with 0 used".into()));
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     definition::{Definition, Form, slug},
     events::Subject,
+    evidence::ONLY_BY_CHANGED_TESTS,
     ids::RunId,
     markdown::{self, inert, inert_in_a_commit},
     progress::Progress,
@@ -93,15 +94,21 @@ pub fn report(definition: &Definition, run: RunId, commit: &str, progress: &Prog
         }
         false => format!("**Unverified.** The loop has no checks, so none ran on {commit}."),
     }];
+    if progress.evidence.relies_on_changed_tests() {
+        parts.insert(0, format!("**Read the tests first: {ONLY_BY_CHANGED_TESTS}.**"));
+    }
     let commands: Vec<String> = progress.checks.iter().map(|check| text::one_line(&check.command, 200)).collect();
     parts.extend((!commands.is_empty()).then(|| markdown::fenced(&commands.join("\n"))));
+    let evidence = progress.evidence.in_words();
+    if !evidence.is_empty() {
+        parts.push(format!("**Evidence:** {}.", evidence.join("; ")));
+    }
     if progress.work.changes.touches_tests {
         parts.push("The change touches tests, so read those before you trust the checks.".into());
     }
-    let cost = spend.usd.map_or("unknown".to_owned(), |usd| usd.to_string());
     parts.push(format!(
-        "**Cost:** {cost}{}, for {} in {}. Loop: {}. Run: `{run}`.",
-        if spend.estimated { " at most" } else { "" },
+        "**Cost:** {}, for {} in {}. Loop: {}. Run: `{run}`.",
+        spend.usd.map_or("unknown".to_owned(), |_| spend.cost()),
         counted(spend.tokens, "token"),
         counted(progress.attempts, "attempt"),
         inert_in_a_commit(&definition.name),

@@ -10,7 +10,6 @@ use crate::{
     definition::{Definition, Limits, Trigger},
     loops::Loop,
     money::Usd,
-    prices::Prices,
     schedule::Schedule,
 };
 
@@ -22,7 +21,7 @@ pub struct Forecast {
     pub triggers: Vec<String>,
     #[schemars(with = "Vec<String>")]
     pub next: Vec<Timestamp>,
-    /// Unknown for a model with no price, which the dollar limits pass over.
+    /// Unknown for a local model with no price, which the dollar limits pass over.
     pub worst_case: Option<WorstCase>,
     /// The same, if only its schedules fire it.
     pub by_schedule: Option<WorstCase>,
@@ -31,12 +30,11 @@ pub struct Forecast {
 
 impl Forecast {
     /// For a loop as it would be once saved, when a new `every` has its first slot at once.
-    pub fn of_loop(of: &Loop, prices: &Prices, now: Timestamp) -> Self {
-        Self { next: of.state.cursors.upcoming(&of.definition, SLOTS), ..Self::of(&of.definition, prices, now) }
+    pub fn of_loop(of: &Loop, is_priced: bool, now: Timestamp) -> Self {
+        Self { next: of.state.cursors.upcoming(&of.definition, SLOTS), ..Self::of(&of.definition, is_priced, now) }
     }
 
-    pub fn of(definition: &Definition, prices: &Prices, from: Timestamp) -> Self {
-        let is_priced = prices.cover(definition);
+    pub fn of(definition: &Definition, is_priced: bool, from: Timestamp) -> Self {
         Self {
             triggers: definition.triggers.iter().map(Trigger::in_words).collect(),
             next: definition.next_slots(Timestamp::from_second(from.as_second()).unwrap_or(from), SLOTS),

@@ -23,7 +23,7 @@ impl Usd {
         Self(self.0.saturating_mul(factor))
     }
 
-    fn from_number(dollars: f64) -> Option<Self> {
+    pub fn from_number(dollars: f64) -> Option<Self> {
         // An amount that would round to nothing, such as a price for one token, must not pass for free.
         let is_countable = dollars == 0.0 || (1.0 / MICROS as f64..=MOST_DOLLARS).contains(&dollars);
         is_countable.then(|| Self((dollars * MICROS as f64).round() as u64))

@@ -33,31 +33,6 @@ impl Park {
         })
     }
 
-    /// The wait that a provider's answer calls for, if any.
-    pub fn after(provider: Provider, status: u16, retry_after: Option<u32>, now: Timestamp) -> Option<Self> {
-        let (key, waited) = (provider.key_variable(), retry_after.unwrap_or(20).clamp(1, 86_400));
-        let (reason, seconds, cause) = match status {
-            401 => {
-                (Reason::KeyRejected, 15 * 60, format!("the provider answered 401; check that {key} holds a live key"))
-            }
-            402 => {
-                (Reason::KeyRejected, 15 * 60, format!("the account of {key} is out of credit, or at its spend limit"))
-            }
-            429 => {
-                (Reason::RateLimited, waited, format!("the provider answered 429; wait, or raise the quota of {key}"))
-            }
-            503 if retry_after.is_none() => return None,
-            503 | 529 => (Reason::RateLimited, waited, "the provider is overloaded".into()),
-            _ => return None,
-        };
-        Some(Self {
-            provider: Some(provider),
-            cause: Some(cause),
-            reason,
-            until: now + SignedDuration::from_secs(seconds.into()),
-        })
-    }
-
     /// Whether an agent can sit it out, and need not give up its place on the server.
     pub fn is_brief(&self, now: Timestamp) -> bool {
         self.until.duration_since(now) <= SignedDuration::from_secs(30)

@@ -6,20 +6,22 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::problem::Problem;
 
-/// The default of `protect`: what decides how later runs, and the owner's CI, behave.
+/// What `protect` adds to: what decides how later runs, and the owner's CI, behave.
 #[rustfmt::skip]
-pub const PROTECTED: [&str; 12] = [
+const PROTECTED: [&str; 12] = [
     ".rondo", "tessl.json",
     "/.github/workflows", "/.gitea/workflows", "/.forgejo/workflows", "/.gitlab-ci.yml", "/.circleci", "/.buildkite",
     "/.woodpecker*", "/Jenkinsfile", "/azure-pipelines.yml", "/bitbucket-pipelines.yml",
 ];
 
 #[rustfmt::skip]
-pub static TESTS: LazyLock<Globs> = LazyLock::new(|| Globs::new(&[
+pub const TEST_PATTERNS: [&str; 20] = [
     "test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "e2e/", "conftest.py", "*.snap",
     "test.*", "tests.*", "test_*", "test-*", "*_test.*", "*_tests.*", "*.test.*", "*.spec.*", "*_spec.*", "*Test.*",
     "*Tests.*",
-]));
+];
+
+pub static TESTS: LazyLock<Globs> = LazyLock::new(|| Globs::new(&TEST_PATTERNS));
 
 #[rustfmt::skip]
 pub const DEPENDENCY_LISTS: [&str; 20] = [
@@ -29,6 +31,43 @@ pub const DEPENDENCY_LISTS: [&str; 20] = [
 ];
 
 pub static MANIFESTS: LazyLock<Globs> = LazyLock::new(|| Globs::new(&DEPENDENCY_LISTS));
+
+/// The paths that an agent may not change. The default is kept apart from the loop's own patterns, so that a broad
+/// exception among those, such as `!*.md`, opens nothing of it.
+#[derive(Clone, Debug)]
+pub struct Protection {
+    default: Vec<String>,
+    own: Vec<String>,
+}
+
+impl Protection {
+    /// `!PATTERN` lifts the default's entry of that name, or a path below one.
+    pub(crate) fn new(written: Vec<String>) -> Self {
+        let bare = |pattern: &str| pattern.trim_end_matches("/**").trim_matches('/').to_owned();
+        let (mut default, mut own) = (PROTECTED.map(str::to_owned).to_vec(), Vec::new());
+        for pattern in written {
+            let lifted = pattern.strip_prefix('!').map(bare).unwrap_or_default();
+            if PROTECTED.iter().any(|entry| bare(entry) == lifted) {
+                default.retain(|entry| bare(entry) != lifted);
+            } else if PROTECTED.iter().any(|entry| lifted.starts_with(&format!("{}/", bare(entry)))) {
+                default.push(pattern.clone());
+            }
+            own.push(pattern);
+        }
+        Self { default, own }
+    }
+
+    pub fn patterns(&self) -> Vec<&str> {
+        let own = self.own.iter().filter(|pattern| !self.default.contains(pattern));
+        self.default.iter().chain(own).map(String::as_str).collect()
+    }
+
+    /// Tells whether a file is protected, by its path from the top of the repository.
+    pub fn matcher(&self) -> impl Fn(&str) -> bool + use<> {
+        let both = [Globs::new(&self.default), Globs::new(&self.own)];
+        move |path| both.iter().any(|globs| globs.matches(path))
+    }
+}
 
 /// Patterns with the syntax of `.gitignore`.
 pub struct Globs {
@@ -51,7 +90,8 @@ impl Globs {
     }
 
     pub(crate) fn validate(text: &str) -> Result<String, Problem> {
-        let pattern = text.strip_prefix("./").map_or_else(|| text.to_owned(), |rest| format!("/{rest}"));
+        let (negation, path) = text.split_at(text.starts_with('!').into());
+        let pattern = path.strip_prefix("./").map_or_else(|| text.to_owned(), |rest| format!("{negation}/{rest}"));
         let mut builder = GitignoreBuilder::new("");
         let is_valid = pattern.len() <= 256 && !pattern.starts_with('#') && !pattern.contains('\n');
         if !is_valid || builder.allow_unclosed_class(false).add_line(None, &pattern).is_err() {
@@ -82,6 +122,17 @@ mod tests {
             assert!(protected.matches(path), "{path}");
         }
         assert!(!protected.matches(".github/CODEOWNERS") && !protected.matches("src/rondo.rs"));
+    }
+
+    #[test]
+    fn only_naming_an_entry_of_the_default_lifts_it() {
+        let paths = [".rondo/task.md", ".github/workflows/ci.yml", ".github/workflows/docs.yml", "tests/a.py"];
+        let protected = |written: &[&str]| {
+            paths.map(Protection::new(written.iter().map(|text| Globs::validate(text).unwrap()).collect()).matcher())
+        };
+        assert_eq!(protected(&["tests/", "!*.md", "!*.yml"]), [true, true, true, true]);
+        assert_eq!(protected(&["!.github/workflows/"]), [true, false, false, false]);
+        assert_eq!(protected(&["!./.rondo", "!.github/workflows/docs.yml"]), [false, true, false, false]);
     }
 
     #[test]

@@ -1,4 +1,7 @@
-//! What models cost. A model that is not listed has no price, which is never the same as a price of zero.
+//! What models cost.
+//!
+//! Invariant: a name that the table lacks is never cheaper than a listed model of its vendor. Only a local model has no
+//! price, which is not the same as a price of zero.
 
 use std::collections::HashMap;
 
@@ -6,17 +9,18 @@ use serde::Deserialize;
 
 use crate::{
     budget::Usage,
-    definition::{Definition, Worker},
+    model_name::{ModelName, Vendor},
     money::Usd,
     problem::Problem,
     text,
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Prices {
-    #[serde(default)]
     models: HashMap<String, Price>,
+    /// Further names for listed models, such as `sonnet` or the name of a deployment.
+    aliases: HashMap<String, String>,
 }
 
 /// Dollars per million tokens. A cache rate that is not given is the next more general one.
@@ -31,6 +35,12 @@ pub struct Price {
     /// The most output tokens that one request may ask for.
     pub max_output: Option<u64>,
     pub large: Option<LargePrompt>,
+    /// Whether the rates are a stand-in for ones that are not known.
+    #[serde(default)]
+    pub estimated: bool,
+    /// Whether the vendor has stopped selling it. Its price then says nothing of what a new model may cost.
+    #[serde(default)]
+    pub retired: bool,
 }
 
 /// The dearer rates of a whole request whose input passes a size.
@@ -46,7 +56,13 @@ impl Prices {
     /// The built-in table, with the entries of the user's `prices.toml` laid over it.
     pub fn with_overrides(file: &[u8]) -> Result<Self, Problem> {
         let mut prices = Self::parse(include_str!("prices.toml"))?;
-        prices.models.extend(Self::parse(&text::decode(file)?)?.models);
+        let own = Self::parse(&text::decode(file)?)?;
+        prices.models.extend(own.models);
+        if let Some((alias, model)) = own.aliases.iter().find(|(_, model)| prices.listed(model).is_none()) {
+            let message = format!("the alias `{alias}` stands for `{model}`, which has no price");
+            return Err(Problem::new(message, "correct the model's name, or add it under [models]"));
+        }
+        prices.aliases.extend(own.aliases);
         Ok(prices)
     }
 
@@ -56,33 +72,61 @@ impl Prices {
             let line = error.span().map(|span| text[..span.start].split('\n').count() as u64);
             Problem { line, ..Problem::new(error.message(), remedy) }
         })?;
-        Ok(Self { models: parsed.models.into_iter().map(|(name, price)| (name.to_lowercase(), price)).collect() })
+        Ok(Self {
+            models: parsed.models.into_iter().map(|(name, price)| (name.to_lowercase(), price)).collect(),
+            aliases: parsed.aliases.into_iter().map(|(alias, model)| (alias.to_lowercase(), model)).collect(),
+        })
     }
 
-    /// A dated snapshot, such as `claude-haiku-4-5-20251001`, costs what its model does unless it is listed itself.
-    pub fn get(&self, model: &str) -> Option<Price> {
-        let model = model.to_lowercase();
-        let model = model.trim_end_matches("[1m]");
-        let undated = ["-00000000", "-0000-00-00"].into_iter().find_map(|shape| {
-            let (name, date) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-            (date.replace(|c: char| c.is_ascii_digit(), "0") == shape).then_some(name)
+    /// The price that the table gives to a model, under any spelling or alias.
+    pub fn get(&self, name: &str) -> Option<Price> {
+        let name = name.to_lowercase();
+        let name = name.trim_end_matches("[1m]");
+        self.models.get(name).copied().or_else(|| self.listed(self.aliases.get(name).map_or(name, String::as_str)))
+    }
+
+    /// A dated snapshot costs what its model does, unless it is listed itself.
+    fn listed(&self, name: &str) -> Option<Price> {
+        let ModelName { model, date, region } = ModelName::parse(name);
+        let snapshot = date.and_then(|date| self.models.get(&format!("{model}-{date}")));
+        let price = snapshot.or(self.models.get(&model)).map(|price| price.in_region(region.as_deref()));
+        self.models.get(&name.to_lowercase()).copied().or(price)
+    }
+
+    /// What stands in for the price of a name that the table lacks: that of its vendor's dearest model, or of the
+    /// dearest of all if the table has none of that vendor's.
+    pub fn dearest_for(&self, name: &str) -> Price {
+        let wanted = ModelName::parse(name);
+        let has_listed_vendor = matches!(wanted.vendor(), Some(Vendor::Listed(_)));
+        let dearest = self.dearest(|listed| {
+            (!has_listed_vendor || listed.vendor() == wanted.vendor()) && (wanted.is_pro() || !listed.is_pro())
         });
-        self.models.get(model).or_else(|| self.models.get(undated?)).copied()
+        dearest.in_region(wanted.region.as_deref())
     }
 
-    /// Whether dollar limits can hold a loop's agent.
-    pub fn cover(&self, definition: &Definition) -> bool {
-        definition.worker.model().is_none_or(|model| self.get(model).is_some())
+    /// The same for a deployment that is only known to be of one family of Claude's, such as `sonnet`.
+    pub fn dearest_of_family(&self, family: &str) -> Price {
+        self.dearest(|listed| listed.model.starts_with("claude-") && listed.model.contains(family))
     }
 
-    /// The `usd` limits that the owner wrote and that could not be enforced on the loop's model.
-    pub fn unenforceable(&self, definition: &Definition) -> Vec<Problem> {
-        let Some(model) = definition.workers().filter_map(Worker::model).find(|model| self.get(model).is_none()) else {
-            return Vec::new();
-        };
-        let written = definition.limits.caps.iter().filter(|cap| cap.usd_is_written);
-        written.map(|cap| unpriced(model).at_key(format!("limits.{}.usd", cap.scope))).collect()
+    fn dearest(&self, is_wanted: impl Fn(&ModelName) -> bool) -> Price {
+        let wanted = self.models.iter().filter(|(name, price)| !price.retired && is_wanted(&ModelName::parse(name)));
+        let dearest = wanted.max_by_key(|(name, price)| (price.output, price.rates(), *name));
+        Price { max_output: None, estimated: true, ..dearest.map(|(_, price)| *price).unwrap_or_default() }
     }
+
+    /// Whether the name would be that of a local model, if a loopback or private upstream served it.
+    pub fn may_be_local(&self, name: &str) -> bool {
+        self.get(name).is_none() && ModelName::parse(name).vendor().is_none()
+    }
+}
+
+/// What the owner is told of a model whose price is a stand-in.
+pub fn estimate_note(model: &str) -> String {
+    format!(
+        "`{}` has no known price, so it counts at its vendor's dearest, as an estimate; add it to prices.toml in the data folder",
+        text::one_line(model, 100)
+    )
 }
 
 /// Why a `usd` limit cannot hold `model`.
@@ -99,19 +143,45 @@ impl Price {
         let large = self.large.filter(|large| usage.all_input() > large.above);
         let (input_percent, output_percent) =
             large.map_or((100, 100), |large| (large.input_percent, large.output_percent));
-        let cache_write = self.cache_write.unwrap_or(self.input);
+        let [input, cache_read, cache_write, long_cache_write, output] = self.rates();
         let parts = [
-            (usage.input, self.input, input_percent),
-            (usage.cache_read, self.cache_read.unwrap_or(self.input), input_percent),
+            (usage.input, input, input_percent),
+            (usage.cache_read, cache_read, input_percent),
             (usage.cache_write, cache_write, input_percent),
-            (usage.long_cache_write, self.long_cache_write.unwrap_or(cache_write), input_percent),
-            (usage.output, self.output, output_percent),
+            (usage.long_cache_write, long_cache_write, input_percent),
+            (usage.output, output, output_percent),
         ];
         let part = |(tokens, rate, percent): (u64, Usd, u16)| {
             (u128::from(tokens) * u128::from(rate.0)).saturating_mul(percent.into())
         };
         let total = parts.into_iter().map(part).fold(0, u128::saturating_add);
         Usd(total.div_ceil(100 * 1_000_000).try_into().unwrap_or(u64::MAX))
+    }
+
+    /// The price at a cloud, which charges a tenth more for serving from one region, and a fifth more in GovCloud.
+    pub fn in_region(&self, region: Option<&str>) -> Self {
+        let percent = match region {
+            None | Some("global") => return *self,
+            Some(region) if region.starts_with("us-gov") => 120,
+            Some(_) => 110,
+        };
+        let [input, cache_read, cache_write, long_cache_write, output] =
+            self.rates().map(|rate| Usd(rate.times(percent).0.div_ceil(100)));
+        Self {
+            input,
+            cache_read: Some(cache_read),
+            cache_write: Some(cache_write),
+            long_cache_write: Some(long_cache_write),
+            output,
+            ..*self
+        }
+    }
+
+    /// In the order of the fields of [`Usage`].
+    fn rates(&self) -> [Usd; 5] {
+        let cache_write = self.cache_write.unwrap_or(self.input);
+        let long_cache_write = self.long_cache_write.unwrap_or(cache_write);
+        [self.input, self.cache_read.unwrap_or(self.input), cache_write, long_cache_write, self.output]
     }
 }
 
@@ -138,18 +208,38 @@ mod tests {
     }
 
     #[test]
-    fn only_a_date_may_follow_a_known_name() {
+    fn spellings_and_aliases_cost_what_their_model_does() {
         let prices = built_in();
-        assert_eq!(prices.get("claude-haiku-4-5-20251001"), prices.get("claude-haiku-4-5"));
-        assert_eq!(prices.get("GPT-5-2025-08-07"), prices.get("gpt-5"));
-        assert_eq!((prices.get("gpt-5-pro"), prices.get("claude-opus-5-9")), (None, None));
+        for (name, model) in [
+            ("claude-haiku-4-5-20251001", "claude-haiku-4-5"),
+            ("GPT-5-2025-08-07", "gpt-5"),
+            ("anthropic/claude-sonnet-5.5", "claude-sonnet-5-5"),
+            ("global.anthropic.claude-opus-4-6-v1", "claude-opus-4-6"),
+            ("opus[1m]", "claude-opus-5-6"),
+        ] {
+            assert!(prices.get(name).is_some() && prices.get(name) == prices.get(model), "{name}");
+        }
+        assert_eq!(prices.get("us.anthropic.claude-haiku-4-5-20251001-v1:0").unwrap().output, Usd(5_500_000));
         assert!([Builtin::Claude, Builtin::Codex].iter().all(|agent| prices.get(agent.default_model()).is_some()));
+        assert!(prices.aliases.keys().all(|alias| prices.get(alias).is_some()));
+    }
+
+    #[test]
+    fn an_unlisted_name_costs_as_much_as_its_vendors_dearest_model() {
+        let prices = built_in();
+        let names = ["claude-opus-9", "gpt-9", "gpt-9-pro", "gemini-9", "my-deployment"];
+        assert!(names.iter().all(|name| prices.get(name).is_none() && prices.dearest_for(name).estimated));
+        assert_eq!(names.map(|name| prices.dearest_for(name).output), [50, 75, 180, 75, 75].map(Usd::dollars));
+        assert_eq!(names.map(|name| prices.may_be_local(name)), [false, false, false, false, true]);
     }
 
     #[test]
     fn users_extend_the_table_and_are_told_of_mistakes() {
         let prices = Prices::with_overrides(b"\xef\xbb\xbf[models]\r\nMine = { input = 1, output = 2.5 }\r\n").unwrap();
         assert_eq!(prices.get("mine").unwrap().output, Usd(2_500_000));
+        let prices = Prices::with_overrides(b"[aliases]\nProd = 'claude-opus-5-6'").unwrap();
+        assert_eq!(prices.get("prod").unwrap().output, Usd::dollars(20));
+        assert!(Prices::with_overrides(b"[aliases]\nprod = 'opus-9'").unwrap_err().message.contains("has no price"));
         let problem = Prices::with_overrides(b"[models]\nmine = { input = 1 }").unwrap_err();
         assert_eq!((problem.line, problem.message.as_str()), (Some(2), "missing field `output`"));
     }

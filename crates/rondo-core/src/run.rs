@@ -10,6 +10,7 @@ pub use crate::park::Park;
 use crate::{
     admission::Source,
     delivery::{Delivery, Part, Request},
+    evidence::{Evidence, OnBase},
     ids::{LoopId, RunId},
     money::Usd,
     template::Inputs,
@@ -80,8 +81,10 @@ pub const TRANSCRIPT: &str = "transcript.log";
 pub const REVIEW: &str = "review.md";
 pub const PULL_REQUEST: &str = "pull-request.txt";
 pub const RECORD: &str = "run.json";
+/// The folder of the patches of work that the agent left in git, but not in the workspace's files.
+pub const LEFT_IN_GIT: &str = "left-in-git";
 /// The names that no file of an agent may take.
-pub const OWN_NAMES: [&str; 7] = [PATCH, CARRIED, SUMMARY, TRANSCRIPT, REVIEW, PULL_REQUEST, RECORD];
+pub const OWN_NAMES: [&str; 8] = [PATCH, CARRIED, SUMMARY, TRANSCRIPT, REVIEW, PULL_REQUEST, RECORD, LEFT_IN_GIT];
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Run {
@@ -108,6 +111,7 @@ pub struct Run {
     pub base_commit: Option<String>,
     pub changes: Changes,
     pub checks: Vec<CheckResult>,
+    pub evidence: Evidence,
     pub metric: Option<Measurement>,
     pub review: Option<Review>,
     pub requests: Vec<Request>,
@@ -156,6 +160,16 @@ pub struct Base {
     pub parts: Vec<Part>,
     /// Where commands start, from the top of the workspace.
     pub workdir: String,
+    /// The branch that the commit is the tip of, if it is one's.
+    pub branch: Option<String>,
+    /// The other branch that the work is meant for, such as a pull request's target.
+    pub target: Option<Branch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Branch {
+    pub name: String,
+    pub commit: String,
 }
 
 /// Why a run ends.
@@ -169,13 +183,15 @@ pub struct Ending {
 pub struct Spend {
     /// Unknown once a model with no price has been called.
     pub usd: Option<Usd>,
+    /// The part of `usd` that no provider reported, or that rests on a stand-in for a price.
+    pub estimated_usd: Usd,
     pub tokens: u64,
     pub input_tokens: u64,
     pub cache_read_tokens: u64,
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub calls: u64,
-    /// Whether a reply that was cut off, or gave no usage, is counted at its worst case.
+    /// Whether any of the dollars or tokens are an estimate.
     pub estimated: bool,
 }
 
@@ -204,6 +220,9 @@ pub struct CheckResult {
     pub exit_code: i32,
     /// The end of what it printed.
     pub output: String,
+    /// How it did on the base. Null if it was not run there.
+    #[serde(default)]
+    pub on_base: Option<OnBase>,
 }
 
 /// The metric on the base, and on the latest result that was measured.
@@ -247,6 +266,17 @@ impl Base {
             return Some(path);
         }
         self.parts.iter().find_map(|part| path.strip_prefix(&part.folder)?.strip_prefix('/'))
+    }
+}
+
+impl Spend {
+    /// The dollars in words, with the part that is an estimate.
+    pub fn cost(&self) -> String {
+        match self.usd {
+            None => "cost unknown".to_owned(),
+            Some(usd) if self.estimated_usd == Usd(0) => usd.to_string(),
+            Some(usd) => format!("{usd} ({} of it estimated)", self.estimated_usd),
+        }
     }
 }
 

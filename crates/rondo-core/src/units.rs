@@ -89,6 +89,18 @@ fn abbreviated(number: u64, units: &[(u64, &str)]) -> Option<String> {
     Some(format!("{}{unit}", format!("{:.1}", number as f64 / *factor as f64).trim_end_matches(".0")))
 }
 
+/// The wait that a `Retry-After` header asks for, as a number of seconds or as a date.
+pub fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
+    let header = header.trim();
+    match header.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => {
+            let until = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
+            Some(until.duration_since(now).try_into().unwrap_or_default())
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

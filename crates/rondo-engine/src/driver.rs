@@ -56,7 +56,7 @@ pub(crate) async fn drive(
         let _ = steps.setup_hold.set(engine.setups.hold(key).await?);
     }
     if let Some(stint) = moving_in {
-        let _timer = start_timer(&steps, &progress);
+        let _timer = start_timer(engine, &steps.run, &progress, &steps.control);
         steps.move_in(&mut progress, stint.ticket.stint).await?;
     }
     while progress.step != Step::Finish {
@@ -87,13 +87,16 @@ pub(crate) async fn drive(
 }
 
 async fn take_or_park(steps: &Steps<'_>, progress: &mut Progress) -> Result<Result<Report, Park>> {
-    let _timer = start_timer(steps, progress);
+    let _timer = start_timer(steps.engine, &steps.run, progress, &steps.control);
     if progress.step == Step::Deliver {
         steps.journal.step("Delivery");
-        return steps
-            .engine
-            .deliver(&steps.run, progress, &steps.workspace.vault().join("patch"), &steps.control)
-            .await;
+        let patch = steps.workspace.vault().join("patch");
+        loop {
+            match steps.engine.deliver(&steps.run, progress, &patch, &steps.control).await? {
+                Err(park) if !steps.run.project.is_served() => steps.sit_out(&park).await,
+                delivered => return Ok(delivered),
+            }
+        }
     }
     let report = take_timed_step(steps, progress).await?;
     Ok(parked(steps, &report).map_or(Ok(report), Err))
@@ -173,18 +176,22 @@ async fn keep_work(steps: &Steps<'_>, progress: &Progress, taken: &CancellationT
 /// A served run that a provider turned away goes back to the queue, and later takes the same step again.
 fn parked(steps: &Steps<'_>, report: &Report) -> Option<Park> {
     let (Report::Attempted { failure: Some(ending), .. } | Report::Halted(ending)) = report else { return None };
-    steps.journal.rejection().filter(|park| park.reason == ending.reason && steps.run.project.is_served())
+    steps.journal.rejection()?.park.filter(|park| park.reason == ending.reason && steps.run.project.is_served())
 }
 
 async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Result<Report> {
     let definition = &steps.run.definition;
+    let deadline = Instant::now() + time_left(&steps.run, progress, steps.engine).0;
     let report = match (progress.step, steps.unless_halted()) {
         (Step::Deliver | Step::Finish, _) => bail!("no work in a sandbox is left"),
         (Step::Collect, _) => steps.collect().await,
-        (Step::Prepare | Step::Attempt | Step::Check | Step::Measure | Step::Review, Err(halt)) => Err(halt),
+        (Step::Prepare | Step::Attempt | Step::Check | Step::Measure | Step::Review | Step::Evidence, Err(halt)) => {
+            Err(halt)
+        }
         (Step::Prepare, Ok(())) => steps.prepare().await,
         (Step::Attempt, Ok(())) => steps.attempt(progress).await,
-        (Step::Check, Ok(())) => steps.check(progress).await,
+        (Step::Check, Ok(())) => steps.check(progress, deadline).await,
+        (Step::Evidence, Ok(())) => steps.examine_tests(progress, deadline).await,
         (Step::Measure, Ok(())) => {
             steps.measure(definition.metric.as_ref().context("there is no metric")?, progress).await
         }
@@ -196,8 +203,13 @@ async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Result<Report> {
 }
 
 /// Halts the run once its time is up, unless it is dropped before.
-fn start_timer(steps: &Steps<'_>, progress: &Progress) -> AbortOnDropHandle<()> {
-    let ((time_left, timeout), control) = (time_left(&steps.run, progress, steps.engine), steps.control.clone());
+pub(crate) fn start_timer(
+    engine: &Engine,
+    run: &StoredRun,
+    progress: &Progress,
+    control: &Control,
+) -> AbortOnDropHandle<()> {
+    let ((time_left, timeout), control) = (time_left(run, progress, engine), control.clone());
     if time_left.is_zero() {
         control.halt(timeout.clone());
     }

@@ -17,6 +17,7 @@ use rondo_core::{
     delivery::Part,
     ids::{ProjectId, RunId},
     kit::Kit,
+    model_variables,
     prices::Prices,
     problem::Problem,
     progress::Step,
@@ -24,7 +25,7 @@ use rondo_core::{
     units::GIB,
 };
 use rondo_forge::{Checkout, Forges, Mirrors};
-use rondo_gateway::{Gateway, Upstreams};
+use rondo_gateway::{Gateway, OrgVariables, Upstreams};
 use rondo_sandbox::{Resources, Sandboxes, Spec, free_bytes, remove_tree};
 use rondo_store::{Blobs, Store, StoredRun};
 use tokio_util::task::TaskTracker;
@@ -146,6 +147,18 @@ impl Engine {
         self.store.join(&self.blobs).await
     }
 
+    /// The operator's, or the org's own. They are read anew each time, so that a replaced key is used at once.
+    pub(crate) async fn upstreams(&self, project: ProjectId) -> Result<Arc<Upstreams>> {
+        let secrets = self.store.model_secrets(project).await?;
+        let Some(first) = secrets.first() else { return Ok(self.gateway.upstreams.clone()) };
+        let named = |name: &str| secrets.iter().find(|secret| secret.name == name);
+        Ok(Arc::new(self.gateway.upstreams.for_org(&OrgVariables {
+            org: &first.org,
+            value: &|name| Some(named(name)?.value.clone()),
+            may_be_private: &|name, url| named(name).is_none_or(|it| it.is_operators) || self.gateway.opens_url(url),
+        })))
+    }
+
     pub(crate) fn skills(&self) -> PathBuf {
         self.data.join("skills")
     }
@@ -161,13 +174,29 @@ impl Engine {
         let ambient = |name: &str| own_variable(name).filter(|_| !run.project.is_served());
         let (kit, problems) = match self.store.kit(run, &ambient, self.clock.now()).await? {
             Ok(mut kit) => {
-                let problems = self.vet_folders(run.project, &mut kit);
+                let mut problems = self.vet_folders(run.project, &mut kit);
+                problems.extend(self.model_credential_in(&kit, run.project).await?);
                 (kit, problems)
             }
             Err(problems) => (Kit::default(), problems),
         };
         problems.first().iter().for_each(|problem| control.halt(Reason::SetupFailed.because(problem.to_string())));
         Ok(kit)
+    }
+
+    /// A cloud account's key may be a loop's secret, unless it is also what the models are bought with.
+    async fn model_credential_in(&self, kit: &Kit, project: ProjectId) -> Result<Option<Problem>> {
+        let secrets = kit.secrets.iter().map(|secret| (&secret.name, &secret.value));
+        let given = secrets.chain(kit.variables.iter().map(|(name, value)| (name, value)));
+        let suspects: Vec<_> = given.filter(|(name, _)| model_variables::is_read(name)).collect();
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        let upstreams = self.upstreams(project).await?;
+        Ok(suspects.into_iter().find(|(name, value)| upstreams.has_credential(name, value)).map(|(name, _)| {
+            let message = format!("`{name}` is a model's credential, which never enters a sandbox");
+            Problem::new(message, "remove it from the loop: the gateway adds it").at_key("secrets")
+        }))
     }
 
     fn vetted(&self, project: ProjectId, mut kit: Kit) -> Result<Kit, Vec<Problem>> {

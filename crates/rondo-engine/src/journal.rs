@@ -10,7 +10,7 @@ use rondo_core::{
     event::Event,
     mask::Mask,
     progress::Progress,
-    run::{Park, RefusedHost},
+    run::{Ending, Park, RefusedHost},
     text,
 };
 use rondo_gateway::Signal;
@@ -34,7 +34,15 @@ struct Entries {
     notes: Vec<String>,
     last_activity: Instant,
     /// Set while a provider's latest answer is a rejection that explains an agent's failure.
-    rejection: Option<Park>,
+    rejection: Option<Rejected>,
+}
+
+/// How a run ends if its agent gives up after a provider's rejection.
+#[derive(Clone)]
+pub(crate) struct Rejected {
+    pub(crate) ending: Ending,
+    /// The wait after which it may go on instead, if one would help.
+    pub(crate) park: Option<Park>,
 }
 
 impl Journal {
@@ -83,19 +91,19 @@ impl Journal {
     }
 
     /// Once the run is halted, a call that was already on its way changes nothing.
-    pub(crate) fn set_rejection(&self, rejection: Option<Park>) {
+    pub(crate) fn set_rejection(&self, rejection: Option<Rejected>) {
         if self.control.ending().is_none() {
             self.entries().rejection = rejection;
         }
     }
 
-    pub(crate) fn rejection(&self) -> Option<Park> {
+    pub(crate) fn rejection(&self) -> Option<Rejected> {
         self.entries().rejection.clone()
     }
 
-    pub(crate) fn halt(&self, park: Park) {
-        let ending = park.ending();
-        self.set_rejection(Some(park));
+    pub(crate) fn halt(&self, rejection: Rejected) {
+        let ending = rejection.ending.clone();
+        self.set_rejection(Some(rejection));
         self.control.halt(ending);
     }
 

@@ -7,8 +7,8 @@ use rondo_core::{
     definition::{Connection, Forge, Linear},
     ids::ProjectId,
 };
-use rondo_forge::{Dial, Remote, Repository, Tracker};
-use rondo_gateway::{client_for, is_public};
+use rondo_forge::{Dial, Remote, Repository, Tracker, Unavailable};
+use rondo_gateway::{client_for, is_public, proxy};
 use rondo_store::Saved;
 use url::Url;
 
@@ -49,7 +49,10 @@ impl Engine {
 
     fn dial(&self, is_operators: bool) -> Dial {
         let gateway = self.gateway.clone();
-        Arc::new(move |url| client_for(url, is_operators || gateway.opens_url(url)))
+        Arc::new(move |url| {
+            let may_be_private = is_operators || gateway.opens_url(&url);
+            Box::pin(async move { client_for(&url, may_be_private).await })
+        })
     }
 }
 
@@ -63,15 +66,19 @@ impl Reach {
 
 /// Unless it may be private, git dials the addresses that were judged, and not what a second look-up gives.
 pub(crate) async fn remote(url: &Url, may_be_private: bool) -> Result<Remote> {
-    let mut remote = Remote { url: url.to_string(), ..Remote::default() };
+    let proxy = proxy::for_url(url.as_str()).map(|proxy| proxy.url());
+    let mut remote = Remote { url: url.to_string(), proxy, ..Remote::default() };
     if !may_be_private {
         let host =
             format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-        let found = tokio::net::lookup_host(&host).await.with_context(|| format!("cannot resolve {host}"))?;
-        let addresses: Vec<SocketAddr> = found.collect();
+        let unresolved = |error| Unavailable { cause: format!("cannot resolve {host}: {error}"), not_before: None };
+        let addresses: Vec<SocketAddr> = match remote.proxy {
+            Some(_) => proxy::known_addresses(&host).await,
+            None => tokio::net::lookup_host(&host).await.map_err(unresolved)?.collect(),
+        };
         ensure!(addresses.iter().all(|it| is_public(it.ip())), "{host} is a private address, which needs --allow-repo");
         let listed: Vec<String> = addresses.iter().map(|found| found.ip().to_string()).collect();
-        remote.pinned = Some(format!("{host}:{}", listed.join(",")));
+        remote.pinned = remote.proxy.is_none().then(|| format!("{host}:{}", listed.join(",")));
     }
     Ok(remote)
 }

@@ -8,7 +8,7 @@ use rondo_core::{
     ids::ProjectId,
     problem::Problem,
     pulls::PullState,
-    run::Base,
+    run::{Base, Branch},
 };
 use rondo_forge::{Checkout, Remote};
 use rondo_store::StoredRun;
@@ -19,10 +19,13 @@ use crate::{
 };
 
 /// One place where a run could start.
+#[derive(Default)]
 struct Start {
     reference: String,
     target: Option<String>,
     continues: Option<u64>,
+    /// For a pull request's head, the branch that it asks to be merged into.
+    merges_into: Option<String>,
 }
 
 /// A mirror holds what was fetched with a project's credentials, and its work, so no other project shares it.
@@ -62,7 +65,7 @@ impl Engine {
         let mirror = mirror_of(run.project, repos.iter().map(|it| it.repo.as_str()));
         let mut base = Base { parts: vec![Part::default(); repos.len()], workdir, ..mirror };
         for (index, wanted) in repos.iter().enumerate() {
-            base.parts[index] = self.fetch_part(run, wanted, &base).await?;
+            base.parts[index] = self.fetch_part(run, wanted, &mut base).await?;
         }
         if matches!(run.subject, Some(Subject::FollowUp { .. })) && base.parts.iter().all(|it| it.continues.is_none()) {
             return Ok(None);
@@ -83,7 +86,9 @@ impl Engine {
         }
         for (part, wanted) in base.parts.iter().zip(&run.definition.repos) {
             let remote = self.remote(self.reach(run.project, &wanted.repo).await?.as_ref(), &wanted.repo).await?;
-            self.mirrors.fetch_from(base, &remote, &part.commit).await?;
+            for commit in [&part.commit].into_iter().chain(base.target.iter().map(|target| &target.commit)) {
+                self.mirrors.fetch_from(base, &remote, commit).await?;
+            }
         }
         if base.parts.len() > 1 {
             self.mirrors.join(&head).await?;
@@ -102,7 +107,8 @@ impl Engine {
         Ok(checkout)
     }
 
-    async fn fetch_part(&self, run: &StoredRun, wanted: &RepoRef, into: &Base) -> Result<Part> {
+    /// For a run with only this repository, it also gives `into` the names of its branches.
+    async fn fetch_part(&self, run: &StoredRun, wanted: &RepoRef, into: &mut Base) -> Result<Part> {
         let (repo, reach) = (repo_key(&wanted.repo), self.reach(run.project, &wanted.repo).await?);
         let mut starts = match &reach {
             Some(reach) => self.starts_on_forge(run, wanted, reach).await?,
@@ -113,12 +119,23 @@ impl Engine {
         let form = run.definition.deliver.form;
         if form != Form::PullRequest || run.definition.repos.len() > 1 {
             let target = (form == Form::Branch).then(|| last.to_owned());
-            starts.push(Start { reference: last.to_owned(), target, continues: None });
+            starts.push(Start { reference: last.to_owned(), target, ..Start::default() });
         }
-        for Start { reference, target, continues } in starts {
+        for Start { reference, target, continues, merges_into } in starts {
             let remote = self.remote(reach.as_ref(), &wanted.repo).await?;
-            let commit = self.mirrors.fetch_from(into, &remote, &reference).await?;
-            if let Some(commit) = commit {
+            let is_alone = into.parts.len() == 1;
+            if is_alone && let Some(tip) = self.mirrors.look_up(&remote, &reference).await? {
+                // The length of the id says which kind of mirror it needs.
+                into.commit = tip.object;
+                let of_fork =
+                    reference.strip_prefix("refs/pull/").map(|rest| format!("pull/{}", rest.replace("/head", "")));
+                into.branch = tip.branch.or(of_fork);
+            }
+            if let Some(commit) = self.mirrors.fetch_from(into, &remote, &reference).await? {
+                if let Some(name) = merges_into.filter(|_| is_alone) {
+                    let tip = self.mirrors.fetch_from(into, &remote, &format!("refs/heads/{name}")).await?;
+                    into.target = tip.map(|commit| Branch { name, commit });
+                }
                 return Ok(Part { repo, folder: wanted.folder.clone(), commit, target, continues });
             }
             let is_optional = continues.is_none() && !reference.starts_with("refs/pull/");
@@ -150,10 +167,12 @@ impl Engine {
         let on = |branch: &str| Start {
             reference: format!("refs/heads/{branch}"),
             target: Some(branch.into()),
-            continues: None,
+            ..Start::default()
         };
-        if let Some(living) = self.living_pull(run, &repo, api).await?.filter(|_| deliver.form == Form::PullRequest) {
-            return Ok(vec![Start { continues: living.number, ..on(&living.branch) }]);
+        if let Some((living, target)) =
+            self.living_pull(run, &repo, api).await?.filter(|_| deliver.form == Form::PullRequest)
+        {
+            return Ok(vec![Start { continues: living.number, merges_into: Some(target), ..on(&living.branch) }]);
         }
         let mut starts = Vec::new();
         if deliver.form == Form::Branch && (run.definition.carry || run.subject.is_some()) {
@@ -162,10 +181,11 @@ impl Engine {
         match &run.subject {
             Some(Subject::Pull { repo: own, number }) if *own == repo => {
                 let pull = api.pull(*number).await?;
+                let merges_into = Some(pull.target.clone());
                 starts.push(match pull.branch {
                     _ if pull.state != PullState::Open => on(&pull.target),
-                    Some(branch) => on(&branch),
-                    None => Start { reference: format!("refs/pull/{number}/head"), target: None, continues: None },
+                    Some(branch) => Start { merges_into, ..on(&branch) },
+                    None => Start { reference: format!("refs/pull/{number}/head"), merges_into, ..Start::default() },
                 });
             }
             Some(Subject::Branch { repo: own, name }) if *own == repo && wanted.base.is_none() => starts.push(on(name)),

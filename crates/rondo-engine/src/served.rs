@@ -10,8 +10,9 @@ use rondo_core::{
     text,
 };
 use rondo_store::{StoredRun, Superseded, is_cut_off};
+use tokio::time::Instant;
 
-use crate::{Control, Engine, storage::unless_cut_off};
+use crate::{Control, Engine, driver, storage::unless_cut_off};
 
 /// Before a run whose driver failed is tried again.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
@@ -51,7 +52,11 @@ impl Engine {
             None => self.claims.claim(id)?.context("another process holds the run")?,
         };
         let mut run = self.store.stored_run(id).await?;
-        if let Some(Err(error)) = control.token().run_until_cancelled(self.fetch_base(&mut run, &control)).await {
+        let (began, timer) = (Instant::now(), driver::start_timer(self, &run, &run.progress, &control));
+        let fetched = control.token().run_until_cancelled(self.fetch_base(&mut run, &control)).await;
+        drop(timer);
+        run.progress.elapsed += began.elapsed();
+        if let Some(Err(error)) = fetched {
             let mut progress = run.progress.clone();
             if let Some(park) = self.wait_for_forge(&run, &mut progress, &error) {
                 return self.store.park_run(id, &progress, &park, self.clock.now()).await.map(|()| Served::PutDown);

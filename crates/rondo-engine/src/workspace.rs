@@ -4,6 +4,7 @@
 //! agent/{work,home,tmp,out}   the agent's
 //! clean/{work,home,tmp}       as `setup` left them, never shown to the agent
 //! check/{work,home,tmp}       made anew for each attempt's checks
+//! check/pristine/             the tracked files as the first check found them, seen only by Rondo's own script
 //! vault/                      snapshots and the patch, seen only by Rondo's own script
 //! checkpoint/                 on a worker, the archive from which the run can go on elsewhere
 //! ```
@@ -17,7 +18,7 @@ use std::{
 
 use rondo_core::{
     definition::RunLimits,
-    run::{Base, TRANSCRIPT},
+    run::{Base, LEFT_IN_GIT, TRANSCRIPT},
     units::MIB,
 };
 use rondo_forge::Mirrors;
@@ -32,6 +33,14 @@ pub(crate) const LARGEST_FILE: u64 = 100 * MIB;
 pub(crate) const LARGEST_PATCH: u64 = 256 * MIB;
 /// Of all changed files together. It bounds the time that collecting takes, which no stop cuts short.
 pub(crate) const LARGEST_CHANGE: u64 = 1024 * MIB;
+/// The name of the branch of a run that starts from no branch.
+const NAMELESS_BRANCH: &str = "main";
+const SCRIPT: &str = concat!(
+    include_str!("scripts/workspace.sh"),
+    include_str!("scripts/checks.sh"),
+    include_str!("scripts/leftovers.sh"),
+    "\"$1\"\n"
+);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Space {
@@ -71,6 +80,34 @@ impl Workspace {
     /// The patch with its binary files spelt out. It is only written for a run that has secrets.
     pub(crate) fn readable_patch(&self) -> PathBuf {
         self.vault().join("readable")
+    }
+
+    /// Whether the patch changes tests that stand in the same files as the code, as Rust's do.
+    pub(crate) fn has_inline_tests(&self) -> bool {
+        self.vault().join("inline-tests").metadata().is_ok_and(|list| list.len() > 0)
+    }
+
+    /// The patches of the work that the agent left in git, but not in its files. Each comes with its name as an artifact.
+    pub(crate) fn leftovers(&self) -> Vec<(String, PathBuf)> {
+        let entries = fs::read_dir(self.vault().join("leftovers")).into_iter().flatten().flatten();
+        let named = |entry: fs::DirEntry| (format!("{LEFT_IN_GIT}/{}", entry.file_name().display()), entry.path());
+        let mut leftovers: Vec<_> = entries.map(named).collect();
+        leftovers.sort();
+        leftovers
+    }
+
+    /// What the gateway remembers of the run's model requests.
+    pub(crate) fn recall(&self) -> PathBuf {
+        self.root.join("recall.json")
+    }
+
+    /// The branch that is checked out.
+    pub(crate) fn branch(&self) -> &str {
+        match &self.base {
+            Some(Base { branch: Some(branch), .. }) => branch,
+            Some(Base { target: Some(_), .. }) => "detached",
+            _ => NAMELESS_BRANCH,
+        }
     }
 
     pub(crate) fn prompt(&self) -> PathBuf {
@@ -113,8 +150,8 @@ impl Workspace {
     }
 
     /// What Rondo itself has written of the agent's work, each with its name in a checkpoint.
-    pub(crate) fn own_files(&self) -> [(&'static str, PathBuf); 2] {
-        [("conversation", self.conversation()), ("report", self.report())]
+    pub(crate) fn own_files(&self) -> [(&'static str, PathBuf); 3] {
+        [("conversation", self.conversation()), ("report", self.report()), ("recall", self.recall())]
     }
 
     /// A worker may still have the folder of a run that has gone on elsewhere since.
@@ -146,11 +183,21 @@ impl Workspace {
         let workdir = self.base.as_ref().map_or("", |base| &base.workdir);
         Spec { cwd: format!("/work/{workdir}").trim_end_matches('/').into(), path, hidden, ..self.mount(spec, space) }
             .env("CI", "true")
+            .env("RONDO_BASE", self.base.as_ref().map_or("", |base| &base.commit))
     }
 
     /// A sandbox that calls one function of `workspace.sh`.
     pub(crate) fn for_script(&self, function: &str, space: Space) -> Spec {
         self.mount(self.script(function).writable(self.vault(), "/rondo/vault"), space)
+    }
+
+    /// The same for the checks' workspace once the agent's code may have run there. It is not shown the vault.
+    pub(crate) fn for_script_between_checks(&self, function: &str) -> Spec {
+        self.mount(self.script(function).writable(self.pristine(), "/rondo/pristine"), Space::Check)
+    }
+
+    pub(crate) fn pristine(&self) -> PathBuf {
+        self.space(Space::Check).join("pristine")
     }
 
     /// The same beside an agent that is at work: it can change nothing but a vault of its own.
@@ -162,10 +209,15 @@ impl Workspace {
 
     fn script(&self, function: &str) -> Spec {
         let base = self.base.as_ref();
-        Spec::bash(include_str!("scripts/workspace.sh"), Resources::housekeeping())
+        let target = base.and_then(|base| base.target.as_ref());
+        Spec::bash(SCRIPT, Resources::housekeeping())
             .without_toolchains()
             .arg(function)
             .env("BASE", base.map_or("", |base| &base.commit))
+            .env("ORIGIN", base.map_or("", |base| base.origin.as_ref().unwrap_or(&base.commit)))
+            .env("BRANCH", self.branch())
+            .env("TARGET", target.map_or("", |target| &target.name))
+            .env("TARGET_COMMIT", target.map_or("", |target| &target.commit))
             .env("WORKDIR", base.map_or("", |base| &base.workdir))
             .env("FORMAT", base.map_or("sha1", Mirrors::object_format))
             .env("LARGEST_FILE", LARGEST_FILE.to_string())

@@ -1,12 +1,24 @@
-//! A user's own checkout, which is only ever read.
+//! A user's own checkout, whose files and references are only ever read.
 
 use std::path::{Path, PathBuf};
 
-use rondo_core::{problem::Problem, run::Base};
+use rondo_core::{
+    problem::Problem,
+    run::{Base, Branch},
+};
 
 use url::Url;
 
 use crate::git::git;
+
+/// Where a repository's default branch may be found, the likeliest first.
+const DEFAULT_BRANCHES: [&str; 5] = [
+    "refs/remotes/origin/HEAD",
+    "refs/remotes/origin/main",
+    "refs/remotes/origin/master",
+    "refs/heads/main",
+    "refs/heads/master",
+];
 
 pub struct Checkout {
     pub root: PathBuf,
@@ -32,14 +44,32 @@ impl Checkout {
                 "a run starts from HEAD, so commit first",
             )
         })?;
-        Ok(Base { repo: self.root.clone(), commit, ..Base::default() })
+        Ok(self.base("HEAD", commit).await)
     }
 
     /// The tip of a branch or tag.
     pub async fn at(&self, name: &str) -> Result<Base, Problem> {
         let commit = git(&self.root, &["rev-parse", "--verify", "-q", &format!("{name}^{{commit}}")]).await;
         let missing = |_| Problem::new(format!("{} has no `{name}`", self.root.display()), "correct its `base`");
-        Ok(Base { repo: self.root.clone(), commit: commit.map_err(missing)?, ..Base::default() })
+        Ok(self.base(name, commit.map_err(missing)?).await)
+    }
+
+    /// Gives the commit its branch's name. Off the default branch, that one is the target, as it was where the two
+    /// parted: this shows what the branch has changed, and nothing of what others have done since.
+    async fn base(&self, name: &str, commit: String) -> Base {
+        let resolve = ["rev-parse", "--symbolic-full-name", name];
+        let list = [&["for-each-ref", "--format=%(refname) %(symref)"], &DEFAULT_BRANCHES[..]].concat();
+        let (full_name, candidates) = tokio::join!(git(&self.root, &resolve), git(&self.root, &list));
+        let branch = full_name.ok().and_then(|full_name| Some(branch_name(&full_name)?.to_owned()));
+        let candidates = candidates.unwrap_or_default();
+        let mut target = None;
+        if let Some(default) = default_branch(&candidates)
+            && let Some(name) = branch_name(default).filter(|name| Some(*name) != branch.as_deref())
+            && let Ok(commit) = git(&self.root, &["merge-base", default, &commit]).await
+        {
+            target = Some(Branch { name: name.to_owned(), commit });
+        }
+        Base { repo: self.root.clone(), commit, branch, target, ..Base::default() }
     }
 
     /// The web address of what the checkout was cloned from, without any login. One for SSH is taken to have its twin.
@@ -72,4 +102,17 @@ impl Checkout {
         let status = git(&self.root, &["status", "--porcelain", "--untracked-files=no", "--", ":!.rondo"]).await;
         status.is_ok_and(|changes| !changes.is_empty())
     }
+}
+
+/// Takes lines of a reference's name and, for a symbolic one, what it points at.
+fn default_branch(references: &str) -> Option<&str> {
+    DEFAULT_BRANCHES.iter().find_map(|wanted| {
+        let (name, pointed_at) =
+            references.lines().filter_map(|line| line.split_once(' ')).find(|(name, _)| name == wanted)?;
+        Some(if pointed_at.is_empty() { name } else { pointed_at })
+    })
+}
+
+fn branch_name(reference: &str) -> Option<&str> {
+    reference.strip_prefix("refs/heads/").or(reference.strip_prefix("refs/remotes/origin/"))
 }

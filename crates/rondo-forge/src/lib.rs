@@ -21,5 +21,5 @@ pub use self::{
     commits::Change,
     linear::Tracker,
     mirror::Mirrors,
-    remote::Remote,
+    remote::{Remote, Tip},
 };

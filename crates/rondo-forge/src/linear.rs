@@ -43,7 +43,8 @@ impl Tracker {
             |error: reqwest::Error| Unavailable { cause: failed(&error.without_url().to_string()), not_before: None };
         // A personal key goes as it is, and an OAuth token as a bearer's.
         let authorization = if token.starts_with("lin_api_") { token.clone() } else { format!("Bearer {token}") };
-        let request = (self.dial)(&url)?.post(url).timeout(PATIENCE).header("authorization", authorization);
+        let request =
+            (self.dial)(url.clone()).await?.post(url).timeout(PATIENCE).header("authorization", authorization);
         let response = request.json(&json!({"query": query, "variables": variables})).send().await.map_err(down)?;
 
         let reset =

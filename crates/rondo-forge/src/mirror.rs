@@ -13,7 +13,7 @@ use rondo_core::run::Base;
 use rondo_sandbox::lock;
 use sha2::{Digest, Sha256};
 
-use crate::git::git;
+use crate::git::{fetch_options, git, git_with};
 
 #[derive(Clone)]
 pub struct Mirrors {
@@ -77,19 +77,14 @@ impl Mirrors {
         // A partial clone lacks the files of earlier commits, so it has no history to give.
         let is_partial = git(&base.repo, &["config", "--get-regexp", r"^remote\..*\.promisor$"]).await.is_ok();
         let depth = if is_partial { "--depth=1" } else { "--update-shallow" };
-        let fetch = [
-            "--git-dir=.",
-            "-c",
-            "protocol.version=2",
-            "-c",
-            "fetch.unpackLimit=1",
-            "fetch",
-            "-q",
-            depth,
-            "--",
-            &repo,
-            &refspec,
-        ];
-        git(&mirror, &fetch).await.with_context(|| format!("cannot read the commit from {repo}")).map(drop)
+        // The owner's own settings may turn the checks of objects on.
+        let options = fetch_options();
+        let fetch = ["--git-dir=.", "-c", "protocol.version=2", "fetch", "-q", depth, "--", &repo, &refspec];
+        let fetch: Vec<&str> = options.iter().map(String::as_str).chain(fetch).collect();
+        // A sparse one lacks files of this commit too, which git then gets from its remote, as a checkout would.
+        git_with(&mirror, &[("GIT_NO_LAZY_FETCH", "0")], &fetch)
+            .await
+            .with_context(|| format!("cannot read the commit from {repo}"))
+            .map(drop)
     }
 }

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, sync::LazyLock};
 
 use ipnet::IpNet;
+use url::{Host, Url};
 
 #[rustfmt::skip]
 const NOT_PUBLIC: [&str; 19] = [
@@ -20,6 +21,17 @@ pub fn is_public(address: IpAddr) -> bool {
     static RANGES: LazyLock<[IpNet; NOT_PUBLIC.len()]> =
         LazyLock::new(|| NOT_PUBLIC.map(|range| range.parse().expect("the ranges above are well formed")));
     !RANGES.iter().any(|range| range.contains(&address.to_canonical()))
+}
+
+/// Whether the address is on this machine or a private network, as far as it tells without a look-up.
+pub(crate) fn is_local(url: &Url) -> bool {
+    const PRIVATE_ENDINGS: [&str; 5] = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
+    match url.host() {
+        Some(Host::Ipv4(address)) => !is_public(address.into()),
+        Some(Host::Ipv6(address)) => !is_public(address.into()),
+        Some(Host::Domain(name)) => !name.contains('.') || PRIVATE_ENDINGS.iter().any(|ending| name.ends_with(ending)),
+        None => false,
+    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use reqwest::{
 };
 use url::{Host, Url};
 
-use crate::is_public;
+use crate::{is_public, proxy};
 
 const ONLY_THE_OPERATOR: &str = "is a private address, which only the operator can allow";
 
@@ -23,18 +23,22 @@ pub(crate) fn trusting() -> Result<&'static Client> {
     built(&CLIENT, |builder| builder)
 }
 
-/// Unless `may_be_private`, the client dials only public addresses, judged after each look-up.
-pub fn for_url(url: &Url, may_be_private: bool) -> Result<&'static Client> {
+/// Unless `may_be_private`, the client dials only public addresses, judged after each look-up. Where the host's proxy
+/// does the look-up, the address is judged by what this machine knows of it.
+pub async fn for_url(url: &Url, may_be_private: bool) -> Result<&'static Client> {
     static CLIENT: OnceLock<reqwest::Result<Client>> = OnceLock::new();
+    let (host, is_proxied) = (url.host_str().unwrap_or_default(), proxy::for_url(url.as_str()).is_some());
     let is_allowed = match url.host() {
         _ if may_be_private => return trusting(),
         Some(Host::Ipv4(address)) => is_public(address.into()),
         Some(Host::Ipv6(address)) => is_public(address.into()),
+        Some(Host::Domain(_)) if is_proxied => {
+            proxy::known_addresses(&format!("{host}:0")).await.iter().all(|found| is_public(found.ip()))
+        }
         Some(Host::Domain(_)) | None => true,
     };
-    ensure!(is_allowed, "{} {ONLY_THE_OPERATOR}", url.host_str().unwrap_or_default());
-    // A proxy would look the name up itself.
-    built(&CLIENT, |builder| builder.no_proxy().dns_resolver(PublicOnly))
+    ensure!(is_allowed, "{host} {ONLY_THE_OPERATOR}");
+    if is_proxied { trusting() } else { built(&CLIENT, |builder| builder.no_proxy().dns_resolver(PublicOnly)) }
 }
 
 fn built(

@@ -1,7 +1,7 @@
 //! The HTTP proxy that enforces `network`.
 //!
 //! A host is judged by name first, so that a refused name is not even looked up. It is then resolved once, and only the
-//! addresses that were judged are dialled.
+//! addresses that were judged are dialled. Where the host has a proxy of its own, that one resolves and dials.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use hyper::{
     HeaderMap, Request, StatusCode, Uri,
     body::Incoming,
     client::conn::http1,
-    header::{HOST, HeaderValue},
+    header::{HOST, HeaderValue, PROXY_AUTHORIZATION},
 };
 use hyper_util::rt::TokioIo;
 use rondo_core::text;
@@ -21,14 +21,17 @@ use tokio::{
     sync::OwnedSemaphorePermit,
     time::timeout,
 };
+use tokio_util::either::Either;
 
 use crate::{
     Signal, address,
+    proxy::{self, Proxy},
     reply::{Refusal, Reply, forwardable, reply, whole},
     session::Session,
 };
 
 const CONNECT_TIME: Duration = Duration::from_secs(30);
+const IS_PRIVATE: &str = "is a private address, which only the operator can allow, by naming it";
 
 /// Answers `CONNECT`, which is how clients ask for HTTPS.
 pub(crate) async fn tunnel(
@@ -36,7 +39,14 @@ pub(crate) async fn tunnel(
     request: Request<Incoming>,
     place: Arc<OwnedSemaphorePermit>,
 ) -> Result<Reply, Refusal> {
-    let remote = dial_uri(&session, request.uri(), 443).await?;
+    let (host, port) = target_of(request.uri(), 443)?;
+    let remote = match proxy::for_url(&format!("https://{host}:{port}")) {
+        Some(proxy) => {
+            let target = judge_for_proxy(&session, host, port).await?;
+            Either::Left(reach(&session, &target, proxy.tunnel(&target)).await?)
+        }
+        None => Either::Right(dial(&session, host, port).await?),
+    };
     session.clone().spawn(async move {
         if let Ok(local) = hyper::upgrade::on(request).await {
             splice(&session, TokioIo::new(local), remote).await;
@@ -52,12 +62,21 @@ pub(crate) async fn forward(session: Arc<Session>, mut request: Request<Incoming
     if uri.scheme_str() != Some("http") {
         return Err(Refusal::bad_request("use CONNECT for anything but plain HTTP"));
     }
-    let remote = dial_uri(&session, &uri, 80).await?;
+    let (host, port) = target_of(&uri, 80)?;
+    let proxy = proxy::for_url(&format!("http://{host}:{port}"));
+    let remote = match &proxy {
+        Some(proxy) => reach(&session, &judge_for_proxy(&session, host, port).await?, proxy.connect()).await?,
+        None => dial(&session, host, port).await?,
+    };
     *request.headers_mut() = forwardable(request.headers(), &[]);
     // The header must name the host that was judged, or a shared server would serve another.
     let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
     request.headers_mut().insert(HOST, HeaderValue::from_str(host).context("the host is malformed")?);
-    *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    let login = proxy.as_ref().and_then(Proxy::authorization);
+    request.headers_mut().extend(login.map(|login| (PROXY_AUTHORIZATION, login.clone())));
+    let path = uri.path_and_query().map_or("/", |path| path.as_str());
+    let target = if proxy.is_some() { format!("http://{host}{path}") } else { path.to_owned() };
+    *request.uri_mut() = target.parse().context("the address is malformed")?;
 
     let (mut sender, connection) = http1::handshake(TokioIo::new(remote)).await.context("the host speaks no HTTP")?;
     session.spawn(session.revoked.clone().run_until_cancelled_owned(connection));
@@ -78,42 +97,77 @@ pub(crate) async fn forward_port(
     }
 }
 
-async fn splice(session: &Session, mut local: impl AsyncRead + AsyncWrite + Unpin, mut remote: TcpStream) {
+async fn splice(
+    session: &Session,
+    mut local: impl AsyncRead + AsyncWrite + Unpin,
+    mut remote: impl AsyncRead + AsyncWrite + Unpin,
+) {
     session.revoked.run_until_cancelled(copy_bidirectional(&mut local, &mut remote)).await;
 }
 
-async fn dial_uri(session: &Session, uri: &Uri, usual_port: u16) -> Result<TcpStream, Refusal> {
+fn target_of(uri: &Uri, usual_port: u16) -> Result<(&str, u16), Refusal> {
     let host = uri.host().ok_or_else(|| Refusal::bad_request("the request names no host"))?;
-    dial(session, host, uri.port_u16().unwrap_or(usual_port)).await
+    Ok((host, uri.port_u16().unwrap_or(usual_port)))
 }
 
 async fn dial(session: &Session, host: &str, port: u16) -> Result<TcpStream, Refusal> {
-    let (network, target) = (&session.pass.network, format!("{host}:{port}"));
-    let refuse = |why: &str| {
-        session.signal(Signal::RefusedHost(text::one_line(&target, 260)));
-        Refusal::new(StatusCode::FORBIDDEN, format!("{target} {why}"))
-    };
-    let rules = || network.hosts.iter().filter(|rule| rule.covers(host, port));
-    let is_open = network.full || rules().next().is_some();
-    // Only a host that the operator named, or one of the machine's registries, may be at a private address.
-    let is_named =
-        (session.pass.is_operators && rules().any(|rule| !rule.is_wildcard())) || session.gateway.opens(host, port);
-    let is_registry = async || network.registries && session.gateway.registries.covers(host, port).await;
-    if !is_open && !is_registry().await {
-        return Err(refuse("is not allowed by the loop's `network`"));
-    }
-
+    let target = judge_name(session, host, port).await?;
     let mut addresses: Vec<SocketAddr> =
         lookup_host(&target).await.with_context(|| format!("cannot resolve {host}"))?.collect();
-    if !is_named && addresses.iter().any(|found| !address::is_public(found.ip())) && !is_registry().await {
+    if has_forbidden_address(session, host, port, &addresses).await {
         addresses.retain(|found| address::is_public(found.ip()));
     }
     if addresses.is_empty() {
-        return Err(refuse("is a private address, which only the operator can allow, by naming it"));
+        return Err(refuse(session, &target, IS_PRIVATE));
     }
-    let connect = session.revoked.run_until_cancelled(timeout(CONNECT_TIME, TcpStream::connect(&addresses[..])));
-    let connected = connect.await.ok_or_else(Refusal::revoked)?.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    let remote = connected.with_context(|| format!("cannot reach {target}"))?;
+    let remote = reach(session, &target, async { Ok(TcpStream::connect(&addresses[..]).await?) }).await?;
     let _ = remote.set_nodelay(true);
     Ok(remote)
+}
+
+/// Gives `host:port`. The proxy may dial any of a name's addresses, so a single private one is enough to refuse it.
+async fn judge_for_proxy(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
+    let target = judge_name(session, host, port).await?;
+    if has_forbidden_address(session, host, port, &proxy::known_addresses(&target).await).await {
+        return Err(refuse(session, &target, IS_PRIVATE));
+    }
+    Ok(target)
+}
+
+/// Gives `host:port`, if `network` allows it.
+async fn judge_name(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
+    let (network, target) = (&session.pass.network, format!("{host}:{port}"));
+    let is_open = network.full || network.hosts.iter().any(|rule| rule.covers(host, port));
+    if !is_open && !is_registry(session, host, port).await {
+        return Err(refuse(session, &target, "is not allowed by the loop's `network`"));
+    }
+    Ok(target)
+}
+
+/// Only a host that the operator named, or one of the machine's registries, may be at a private address.
+async fn has_forbidden_address(session: &Session, host: &str, port: u16, addresses: &[SocketAddr]) -> bool {
+    let is_listed = session.pass.network.hosts.iter().any(|rule| rule.covers(host, port) && !rule.is_wildcard());
+    let is_named = (session.pass.is_operators && is_listed) || session.gateway.opens(host, port);
+    let has_private = addresses.iter().any(|found| !address::is_public(found.ip()));
+    has_private && !is_named && !is_registry(session, host, port).await
+}
+
+async fn is_registry(session: &Session, host: &str, port: u16) -> bool {
+    session.pass.network.registries && session.gateway.registries.covers(host, port).await
+}
+
+fn refuse(session: &Session, target: &str, why: &str) -> Refusal {
+    session.signal(Signal::RefusedHost(text::one_line(target, 260)));
+    Refusal::new(StatusCode::FORBIDDEN, format!("{target} {why}"))
+}
+
+/// Waits for a connection, unless that takes too long or the run is stopped.
+async fn reach<T>(
+    session: &Session,
+    target: &str,
+    connect: impl Future<Output = anyhow::Result<T>>,
+) -> Result<T, Refusal> {
+    let connected = session.revoked.run_until_cancelled(timeout(CONNECT_TIME, connect)).await;
+    let connected = connected.ok_or_else(Refusal::revoked)?.unwrap_or_else(|elapsed| Err(elapsed.into()));
+    Ok(connected.with_context(|| format!("cannot reach {target}"))?)
 }

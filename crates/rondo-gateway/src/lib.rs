@@ -10,6 +10,7 @@ mod egress;
 pub mod mcp;
 mod models;
 mod pass;
+pub mod proxy;
 mod registries;
 mod reply;
 mod session;
@@ -18,7 +19,8 @@ mod upstream;
 pub use self::{
     address::is_public,
     client::for_url as client_for,
+    models::{Recall, test_upstream},
     pass::{Ledger, Models, Pass, Signal},
     session::{GATEWAY_URL, Gateway},
-    upstream::Upstreams,
+    upstream::{OrgVariables, Upstreams},
 };

@@ -4,15 +4,17 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use jiff::Timestamp;
 use rondo_core::{
-    budget::{Ask, Decision, Usage},
-    definition::{Network, Provider},
+    budget::{Amount, Ask, Decision},
+    charge::Charge,
+    definition::Network,
     ids::CallId,
-    prices::Price,
+    rejection::Rejection,
     run::Ending,
 };
 
-use crate::{Upstreams, mcp::Tools};
+use crate::{Recall, Upstreams, mcp::Tools};
 
 #[derive(Clone)]
 pub struct Pass {
@@ -31,6 +33,9 @@ pub struct Pass {
 pub struct Models {
     pub ledger: Arc<dyn Ledger>,
     pub upstreams: Arc<Upstreams>,
+    pub recall: Arc<Recall>,
+    /// False where the loop names a model that has a price. Its dollar limits then hold whatever its agent asks for.
+    pub may_be_unpriced: bool,
 }
 
 impl Pass {
@@ -43,17 +48,21 @@ impl Pass {
 /// The durable accounts of a run's caps.
 #[async_trait]
 pub trait Ledger: Send + Sync {
+    fn now(&self) -> Timestamp;
+
     /// A grant holds the call and its output limit.
     async fn reserve(&self, ask: &Ask) -> Result<Decision<(CallId, u64)>>;
 
     /// For a request that is free, and so reserves nothing. It fails once the run has been told to end.
     async fn check_live(&self) -> Result<()>;
 
-    /// Told of the status with which a provider began a reply, before the agent is.
-    async fn answered(&self, provider: Provider, status: u16, retry_after: Option<u32>);
+    /// Stores what an open call is to be booked as if this process dies.
+    async fn update(&self, call: CallId, if_lost: Amount) -> Result<()>;
 
-    /// With no usage, the reservation stands.
-    async fn settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()>;
+    /// Told of each answer from a provider, with its meaning if it turned the request down.
+    async fn answered(&self, ask: &Ask, rejection: Option<&Rejection>);
+
+    async fn settle(&self, call: CallId, charge: Charge) -> Result<()>;
 }
 
 #[derive(Clone, Debug, PartialEq)]

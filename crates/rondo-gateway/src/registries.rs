@@ -75,8 +75,14 @@ impl Tools {
     /// Run outside any project, whose own settings must not widen what is allowed.
     fn command(&self, program: &str) -> Command {
         let mut command = process::command(program);
-        let inherited = process::inherited(&["HOME", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"]);
-        command.current_dir("/").envs(inherited).envs(self.sandboxes.host().env.clone());
+        let inherited = process::inherited(&["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"]);
+        let in_lower_case = process::inherited(&["https_proxy", "http_proxy", "all_proxy", "no_proxy"]);
+        command
+            .current_dir("/")
+            .envs(process::inherited(&["HOME"]))
+            .envs(inherited)
+            .envs(in_lower_case)
+            .envs(self.sandboxes.host().env.clone());
         command
     }
 

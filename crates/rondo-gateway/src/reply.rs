@@ -24,7 +24,8 @@ const HOP_BY_HOP: [&str; 9] = [
     "expect",
 ];
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
 pub(crate) struct Refusal {
     pub(crate) status: StatusCode,
     pub(crate) message: String,
@@ -62,7 +63,7 @@ impl Refusal {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(StatusCode::BAD_GATEWAY, format!("{error:#}"))
+        error.downcast().unwrap_or_else(|error| Self::new(StatusCode::BAD_GATEWAY, format!("{error:#}")))
     }
 }
 

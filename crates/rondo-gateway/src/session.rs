@@ -1,10 +1,6 @@
 //! Serves one sandbox for as long as it lives.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use hyper::{Method, Request, body::Incoming, server::conn::http1, service::service_fn};
@@ -23,8 +19,7 @@ use url::Url;
 use uuid::Uuid;
 
 use crate::{
-    Pass, Signal, Upstreams, egress, mcp,
-    models::{self, Recall},
+    Pass, Signal, Upstreams, egress, mcp, models,
     registries::Registries,
     reply::{Refusal, Reply},
 };
@@ -55,7 +50,6 @@ pub(crate) struct Session {
     pub(crate) revoked: CancellationToken,
     /// One permit for each byte of a request that is held in memory.
     pub(crate) request_memory: Semaphore,
-    pub(crate) recall: Mutex<Option<Recall>>,
     pub(crate) tasks: TaskTracker,
     closed: CancellationToken,
 }
@@ -91,7 +85,6 @@ impl Gateway {
             token: format!("rondo-{}", Uuid::new_v4().simple()),
             revoked: closed.child_token(),
             request_memory: Semaphore::new(models::LARGEST_REQUEST * 5 / 4),
-            recall: Mutex::default(),
             tasks: TaskTracker::new(),
             closed,
         });
@@ -142,6 +135,7 @@ impl Session {
                 env.push((provider.key_variable().to_owned(), self.token.clone()));
             }
         }
+        env.extend(self.pass.models.iter().flat_map(|models| models.upstreams.agent_variables()));
         env
     }
 

@@ -19,7 +19,11 @@ use crate::{
 };
 
 /// Append only: a released migration is checksummed in users' databases.
-const MIGRATIONS: [(&str, &str); 1] = [("runs", include_str!("../migrations/0001_runs.sql"))];
+const MIGRATIONS: [(&str, &str); 3] = [
+    ("runs", include_str!("../migrations/0001_runs.sql")),
+    ("estimates", include_str!("../migrations/0002_estimates.sql")),
+    ("base checks", include_str!("../migrations/0003_base_checks.sql")),
+];
 
 const SQLITE_FULL: &str = "13";
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";

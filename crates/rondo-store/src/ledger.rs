@@ -1,4 +1,4 @@
-//! Reservations for model calls. One is committed before its request leaves, so a crash can only overcount.
+//! Reservations for model calls. One is committed before its request leaves, with what to book if its process dies.
 
 use std::time::Duration;
 
@@ -6,11 +6,11 @@ use anyhow::Result;
 use backon::{ExponentialBuilder, Retryable};
 use jiff::Timestamp;
 use rondo_core::{
-    budget::{self, Ask, Decision, ProjectLimits, Usage},
+    budget::{self, Amount, Ask, Decision, ProjectLimits},
+    charge::{Charge, PartialReply},
     definition::Definition,
     ids::{CallId, RunId},
     money::Usd,
-    prices::Price,
     run::Spend,
 };
 use sqlx::{AnyConnection, any::AnyRow};
@@ -47,6 +47,7 @@ impl Store {
         let output = match budget::decide(ask, &accounts) {
             Decision::Grant(output) => output,
             Decision::Tighten => return Ok(Decision::Tighten),
+            Decision::WaitForRoom(scope) => return Ok(Decision::WaitForRoom(scope)),
             Decision::Wait => return Ok(Decision::Wait),
             Decision::OverBudget(limit) => return Ok(Decision::OverBudget(limit)),
             Decision::Unpriced => return Ok(Decision::Unpriced),
@@ -54,9 +55,11 @@ impl Store {
 
         let (call, worst) = (CallId::from(Uuid::now_v7()), ask.worst_case(output));
         let (tokens, usd) = (integer(worst.tokens), integer(worst.usd.0));
+        let if_lost = Charge::if_lost(PartialReply::default(), ask, output);
         sqlx::query(
-            "INSERT INTO model_calls (id, run_id, loop_id, periods, model, state, tokens, usd, created_at)
-             VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8)",
+            "INSERT INTO model_calls
+                (id, run_id, loop_id, periods, model, state, tokens, usd, created_at, tokens_if_lost, usd_if_lost)
+             VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8, $9, $10)",
         )
         .bind(call.to_string())
         .bind(run.id.to_string())
@@ -66,33 +69,42 @@ impl Store {
         .bind(tokens)
         .bind(ask.price.map(|_| usd))
         .bind(now.as_millisecond())
+        .bind(integer(if_lost.tokens))
+        .bind(integer(if_lost.usd.0))
         .execute(&mut *tx)
         .await?;
-        periods.add(&mut tx, Change { tokens, usd, open_calls: 1, runs: 0 }).await?;
+        let change = Change { reserved_tokens: tokens, reserved_usd: usd, open_calls: 1, ..Change::default() };
+        periods.add(&mut tx, change).await?;
         // Only the answer may have been lost.
-        tx.commit().await.inspect_err(|_| self.settle_later(call, Some(Usage::default()), ask.price))?;
+        tx.commit().await.inspect_err(|_| self.settle_later(call, Charge::default()))?;
         Ok(Decision::Grant((call, output)))
     }
 
-    /// Replaces a reservation with what was used. With no usage the reservation stands. A second call does nothing.
-    pub async fn settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()> {
-        self.try_to_settle(call, usage, price).await.inspect_err(|_| self.settle_later(call, usage, price))
+    /// Stores what an open call is to be booked as if its process dies.
+    pub async fn update_open_call(&self, call: CallId, if_lost: Amount) -> Result<()> {
+        let update = sqlx::query("UPDATE model_calls SET tokens_if_lost = $2, usd_if_lost = $3 WHERE id = $1");
+        self.write_alone(update.bind(call.to_string()).bind(integer(if_lost.tokens)).bind(integer(if_lost.usd.0))).await
+    }
+
+    /// Replaces a reservation with its charge. A second call does nothing.
+    pub async fn settle(&self, call: CallId, charge: Charge) -> Result<()> {
+        self.try_to_settle(call, charge).await.inspect_err(|_| self.settle_later(call, charge))
     }
 
     /// Requests near a cap wait for every open call, so none may be left open. Whoever takes a run away closes its calls.
-    fn settle_later(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) {
+    fn settle_later(&self, call: CallId, charge: Charge) {
         let (store, pauses) =
             (self.clone(), ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).without_max_times());
         tokio::spawn(async move {
-            (|| store.try_to_settle(call, usage, price)).retry(pauses).when(|error| !error.is::<Superseded>()).await
+            (|| store.try_to_settle(call, charge)).retry(pauses).when(|error| !error.is::<Superseded>()).await
         });
     }
 
-    async fn try_to_settle(&self, call: CallId, usage: Option<Usage>, price: Option<Price>) -> Result<()> {
+    async fn try_to_settle(&self, call: CallId, charge: Charge) -> Result<()> {
         let mut tx = self.write().await?;
         let open = sqlx::query("SELECT * FROM model_calls WHERE id = $1 AND state = 'open'").bind(call.to_string());
         if let Some(row) = open.fetch_optional(&mut *tx).await? {
-            close(&mut tx, &row, usage, price).await?;
+            close(&mut tx, &row, charge).await?;
         }
         Ok(tx.commit().await?)
     }
@@ -109,7 +121,7 @@ impl Store {
     /// For a run whose process has died.
     pub async fn abandon_calls(&self, run: RunId) -> Result<()> {
         let mut tx = self.write().await?;
-        keep_open_calls(&mut tx, run).await?;
+        close_lost_calls(&mut tx, run).await?;
         Ok(tx.commit().await?)
     }
 
@@ -120,6 +132,7 @@ impl Store {
                 COUNT(CASE WHEN usd IS NULL AND tokens > 0 THEN 1 END) AS unpriced,
                 COUNT(CASE WHEN state = 'kept' THEN 1 END) AS kept,
                 CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd,
+                CAST(COALESCE(SUM(estimated_usd), 0) AS BIGINT) AS estimated_usd,
                 CAST(COALESCE(SUM(tokens), 0) AS BIGINT) AS tokens,
                 CAST(COALESCE(SUM(input_tokens), 0) AS BIGINT) AS input_tokens,
                 CAST(COALESCE(SUM(cache_read_tokens), 0) AS BIGINT) AS cache_read_tokens,
@@ -132,6 +145,7 @@ impl Store {
         .await?;
         Ok(Spend {
             usd: (row.count("unpriced")? == 0).then_some(Usd(row.count("usd")?)),
+            estimated_usd: Usd(row.count("estimated_usd")?),
             tokens: row.count("tokens")?,
             input_tokens: row.count("input_tokens")?,
             cache_read_tokens: row.count("cache_read_tokens")?,
@@ -143,37 +157,48 @@ impl Store {
     }
 }
 
-/// Lets the reservations of calls whose reply will never come stand, so that nobody waits for them.
-pub(crate) async fn keep_open_calls(db: &mut AnyConnection, run: RunId) -> Result<()> {
-    let open = sqlx::query("SELECT * FROM model_calls WHERE run_id = $1 AND state = 'open'").bind(run.to_string());
-    for row in open.fetch_all(&mut *db).await? {
-        close(db, &row, None, None).await?;
+/// Books the calls whose reply will never come at their last estimate, so that nobody waits for them.
+pub(crate) async fn close_lost_calls(db: &mut AnyConnection, run: RunId) -> Result<()> {
+    let open = sqlx::query(
+        "SELECT id, periods, tokens, usd,
+            COALESCE(tokens_if_lost, tokens) AS tokens_if_lost, COALESCE(usd_if_lost, usd, 0) AS usd_if_lost
+         FROM model_calls WHERE run_id = $1 AND state = 'open'",
+    );
+    for row in open.bind(run.to_string()).fetch_all(&mut *db).await? {
+        let amount = Amount { tokens: row.count("tokens_if_lost")?, usd: Usd(row.count("usd_if_lost")?) };
+        close(db, &row, Charge { amount, estimated_usd: Some(amount.usd), ..Charge::default() }).await?;
     }
     Ok(())
 }
 
-async fn close(db: &mut AnyConnection, call: &AnyRow, usage: Option<Usage>, price: Option<Price>) -> Result<()> {
+async fn close(db: &mut AnyConnection, call: &AnyRow, Charge { usage, amount, estimated_usd }: Charge) -> Result<()> {
+    // A model with no price reserves no dollars, and its cost stays unknown.
     let reserved_usd = call.optional("usd", AnyRow::count)?.map(integer);
-    let reserved = (integer(call.count("tokens")?), reserved_usd.unwrap_or(0));
-    let used = usage.map(|usage| usage.amount(price));
-    let (tokens, usd) = used.map_or(reserved, |used| (integer(used.tokens), integer(used.usd.0)));
-    let parts = usage.unwrap_or_default();
+    let (tokens, usd) = (integer(amount.tokens), integer(amount.usd.0));
     sqlx::query(
-        "UPDATE model_calls SET state = $2, tokens = $3, usd = $4,
-            input_tokens = $5, cache_read_tokens = $6, cache_write_tokens = $7, output_tokens = $8
+        "UPDATE model_calls SET state = $2, tokens = $3, usd = $4, estimated_usd = $5,
+            input_tokens = $6, cache_read_tokens = $7, cache_write_tokens = $8, output_tokens = $9
          WHERE id = $1",
     )
     .bind(call.parsed::<String>("id")?)
-    .bind(if usage.is_some() { "settled" } else { "kept" })
+    .bind(if estimated_usd.is_some() { "kept" } else { "settled" })
     .bind(tokens)
     .bind(reserved_usd.map(|_| usd))
-    .bind(integer(parts.input))
-    .bind(integer(parts.cache_read))
-    .bind(integer(parts.cache_write) + integer(parts.long_cache_write))
-    .bind(integer(parts.output))
+    .bind(integer(estimated_usd.unwrap_or_default().0))
+    .bind(integer(usage.input))
+    .bind(integer(usage.cache_read))
+    .bind(integer(usage.cache_write) + integer(usage.long_cache_write))
+    .bind(integer(usage.output))
     .execute(&mut *db)
     .await?;
+    let change = Change {
+        tokens,
+        usd,
+        reserved_tokens: -integer(call.count("tokens")?),
+        reserved_usd: -reserved_usd.unwrap_or(0),
+        open_calls: -1,
+        runs: 0,
+    };
     // A call counts toward the day on which it was reserved.
-    let periods = Periods::from_row(call)?;
-    periods.add(db, Change { tokens: tokens - reserved.0, usd: usd - reserved.1, open_calls: -1, runs: 0 }).await
+    Periods::from_row(call)?.add(db, change).await
 }

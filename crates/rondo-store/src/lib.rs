@@ -6,6 +6,7 @@
 mod admit;
 mod agents;
 mod audit;
+mod base_checks;
 mod blobs;
 mod bucket;
 mod catalog;

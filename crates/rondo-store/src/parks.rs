@@ -8,8 +8,6 @@ use rondo_core::{
     run::{Park, Reason},
 };
 
-use sqlx::AnyConnection;
-
 use crate::{
     Store,
     columns::Columns,
@@ -21,20 +19,29 @@ use crate::{
 const STAGGER_MILLIS: i64 = 2000;
 
 impl Store {
-    /// The wait that is in force for a credential: a provider's name, and the org if the key is its own.
-    pub async fn park(&self, credential: &str, now: Timestamp) -> Result<Option<Park>> {
-        in_force(&mut *self.reader.acquire().await?, credential, now).await
+    /// The wait that is in force for a model of a credential, which is named by its provider and by the org if it is the
+    /// org's own.
+    pub async fn park(&self, credential: &str, model: &str, now: Timestamp) -> Result<Option<Park>> {
+        let query = sqlx::query("SELECT * FROM parks WHERE credential IN ($1, $2)");
+        let rows = query.bind(credential).bind(model_key(credential, model)).fetch_all(&self.reader).await?;
+        let parks = rows.iter().map(|row| row.json::<Park>("park")).collect::<Result<Vec<_>>>()?;
+        Ok(parks.into_iter().filter(|park| park.until > now).max_by_key(|park| park.until))
     }
 
-    /// A shorter wait does not replace a longer one.
-    pub async fn set_park(&self, credential: &str, park: &Park) -> Result<()> {
+    /// A refused key holds back all of its models, and anything else only `model`. A shorter wait does not replace a
+    /// longer one.
+    pub async fn set_park(&self, credential: &str, model: &str, park: &Park, now: Timestamp) -> Result<()> {
+        let key = if park.reason == Reason::KeyRejected { credential.to_owned() } else { model_key(credential, model) };
         let mut tx = self.write().await?;
-        if in_force(&mut tx, credential, park.until).await?.is_none() {
-            let upsert = sqlx::query(
-                "INSERT INTO parks (credential, park) VALUES ($1, $2) ON CONFLICT (credential) DO UPDATE SET park = $2",
-            );
-            upsert.bind(credential).bind(serde_json::to_string(park)?).execute(&mut *tx).await?;
+        // Agents choose the names of models, so the waits that are over must not pile up.
+        for row in sqlx::query("SELECT * FROM parks").fetch_all(&mut *tx).await? {
+            let (other_key, until) = (row.text("credential")?, row.json::<Park>("park")?.until);
+            if until <= now || (other_key == key && until < park.until) {
+                sqlx::query("DELETE FROM parks WHERE credential = $1").bind(other_key).execute(&mut *tx).await?;
+            }
         }
+        let insert = sqlx::query("INSERT INTO parks (credential, park) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        insert.bind(key).bind(serde_json::to_string(park)?).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
     }
 
@@ -76,8 +83,6 @@ impl Store {
     }
 }
 
-async fn in_force(db: &mut AnyConnection, credential: &str, at: Timestamp) -> Result<Option<Park>> {
-    let query = sqlx::query("SELECT park FROM parks WHERE credential = $1").bind(credential);
-    let park = query.fetch_optional(db).await?.map(|row| row.json::<Park>("park")).transpose()?;
-    Ok(park.filter(|park| park.until > at))
+fn model_key(credential: &str, model: &str) -> String {
+    format!("{credential}\n{model}")
 }

@@ -132,7 +132,7 @@ pub(crate) async fn interrupt(db: &mut AnyConnection, run: RunId) -> Result<bool
     );
     let update = update.bind(run.to_string()).bind(MOST_INTERRUPTIONS).bind(serde_json::to_string(&ending)?);
     let count = update.fetch_optional(&mut *db).await?.map_or(Ok(0), |row| row.count("interruptions"))?;
-    ledger::keep_open_calls(db, run).await?;
+    ledger::close_lost_calls(db, run).await?;
     Ok(count > MOST_INTERRUPTIONS.unsigned_abs())
 }
 

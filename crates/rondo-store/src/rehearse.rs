@@ -13,10 +13,10 @@ use rondo_core::{
     access::{Caller, Denied, KeyScope},
     admission::{Fire, Source},
     budget::Amount,
+    definition::Definition,
     events::{self, Facts, Subject, Trust},
     loops::{Loop, Order},
     money::Usd,
-    prices::Prices,
     problem::Problem,
     pulls::Pull,
     rehearsal::{Call, Cast, Happening, Heard, Occasion, Past, PastRun, Rehearsal, Report, Setting},
@@ -52,6 +52,9 @@ struct Record {
     earlier: (u64, Amount),
 }
 
+/// Tells whether dollar limits hold every model of a loop.
+type IsPriced<'a> = &'a (dyn Fn(&Definition) -> bool + Sync);
+
 impl Store {
     /// Takes a loop as `preview` gives it, and the loop that it would replace.
     pub async fn rehearse(
@@ -59,7 +62,7 @@ impl Store {
         caller: &Caller,
         (proposed, current): (Loop, Option<Loop>),
         since: Duration,
-        (room, prices): (&Room, &Prices),
+        (room, is_priced): (&Room, IsPriced<'_>),
         now: Timestamp,
     ) -> Result<Report> {
         caller.needs(KeyScope::Read)?;
@@ -80,10 +83,10 @@ impl Store {
         let is_wanted = Box::new(move || watched.strong_count() > 0 && began.elapsed() < LONGEST_REPLAY);
         let setting = Setting { begin, from, to: now, earlier, project, capacity, queue: room.queue, past, is_wanted };
         let current = match current {
-            Some(current) => Some(self.cast(current, prices, true).await?),
+            Some(current) => Some(self.cast(current, is_priced, true).await?),
             None => None,
         };
-        let mut rehearsal = Rehearsal::new(setting, self.cast(proposed.clone(), prices, false).await?, current)
+        let mut rehearsal = Rehearsal::new(setting, self.cast(proposed.clone(), is_priced, false).await?, current)
             .map_err(Denied::from)?;
 
         let patterns = rehearsal.patterns();
@@ -103,12 +106,12 @@ impl Store {
         Ok(finishing.await?.map_err(Denied::from)?)
     }
 
-    async fn cast(&self, mut of: Loop, prices: &Prices, has_roles: bool) -> Result<Cast> {
+    async fn cast(&self, mut of: Loop, is_priced: IsPriced<'_>, has_roles: bool) -> Result<Cast> {
         let db = &mut *self.reader.acquire().await?;
         if has_roles && let Ok(whole) = roles::resolve(db, of.project, &of.definition).await? {
             of.definition = whole;
         }
-        Ok(Cast { accounts: self.accounts(db, &of).await?, is_priced: prices.cover(&of.definition), of })
+        Ok(Cast { accounts: self.accounts(db, &of).await?, is_priced: is_priced(&of.definition), of })
     }
 
     async fn record(&self, of: &Loop, begin: Timestamp) -> Result<Record> {

@@ -128,6 +128,7 @@ impl Store {
             base_commit: base.map(|base| base.commit),
             changes: progress.work.changes,
             checks: progress.checks,
+            evidence: progress.evidence,
             metric: progress.metric,
             review: progress.review,
             awaits,
@@ -299,7 +300,7 @@ impl Store {
             .execute(&mut *tx)
             .await?;
         }
-        ledger::keep_open_calls(&mut tx, id).await?;
+        ledger::close_lost_calls(&mut tx, id).await?;
         lane::leave(&mut tx, id).await?;
         if self.address.is_some() {
             sqlx::query("DELETE FROM live_logs WHERE run_id = $1").bind(id.to_string()).execute(&mut *tx).await?;

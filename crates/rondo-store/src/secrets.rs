@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use rondo_core::{
     access::{Caller, Denied, KeyScope},
-    definition::{is_for_models, variable_name},
+    definition::variable_name,
     ids::{ProjectId, SecretId},
-    kit,
+    kit, model_variables,
 };
 use serde::{Deserialize, Serialize};
 use sqlx::{AnyConnection, any::AnyRow};
@@ -49,6 +49,7 @@ impl Store {
         let (Writing { caller, now, .. }, id) = (writing, SecretId::from(Uuid::now_v7()));
         let mut fresh = once!(self, writing, "secret.create", name);
         variable_name(name).map_err(|problem| Denied::from(problem.at_key("name")))?;
+        may_write(&mut fresh.tx, caller, name).await?;
         let insert = sqlx::query(
             "INSERT INTO secrets (id, org, name, value, is_operators, created_at, updated_at)
              VALUES ($1, $2, $3, $4, $5, $6, $6) ON CONFLICT DO NOTHING RETURNING *",
@@ -68,6 +69,7 @@ impl Store {
         let Writing { caller, now, .. } = writing;
         let mut fresh = once!(self, writing, "secret.update", &format!("{key:?} {value}"));
         let updated = SecretRecord { updated_at: *now, ..find(&mut fresh.tx, caller, key).await? };
+        may_write(&mut fresh.tx, caller, &updated.name).await?;
         sqlx::query("UPDATE secrets SET value = $2, is_operators = $3, updated_at = $4 WHERE id = $1")
             .bind(updated.id.to_string())
             .bind(self.seal_secret(caller, &updated.name, value)?)
@@ -81,7 +83,7 @@ impl Store {
     pub async fn delete_secret(&self, writing: &Writing, key: &SecretKey) -> Result<SecretRecord> {
         let mut fresh = once!(self, writing, "secret.delete", &format!("{key:?}"));
         let deleted = find(&mut fresh.tx, &writing.caller, key).await?;
-        may_write(&writing.caller, &deleted.name)?;
+        may_write(&mut fresh.tx, &writing.caller, &deleted.name).await?;
         sqlx::query("DELETE FROM secrets WHERE id = $1").bind(deleted.id.to_string()).execute(&mut *fresh.tx).await?;
         fresh.commit(deleted.name.clone(), deleted).await
     }
@@ -97,15 +99,13 @@ impl Store {
     }
 
     pub async fn model_secrets(&self, project: ProjectId) -> Result<Vec<ModelSecret>> {
-        let query = sqlx::query(
-            "SELECT * FROM secrets WHERE org = (SELECT org FROM projects WHERE id = $1)
-                AND name IN ('ANTHROPIC_API_KEY', 'ANTHROPIC_BASE_URL', 'OPENAI_API_KEY', 'OPENAI_BASE_URL')",
-        );
+        let query = sqlx::query("SELECT * FROM secrets WHERE org = (SELECT org FROM projects WHERE id = $1)");
+        let rows = query.bind(number(project)).fetch_all(&self.reader).await?;
         let open = |row: &AnyRow| {
             let kit::Secret { name, value, .. } = self.open_secret(row)?;
             Ok(ModelSecret { org: row.parsed("org")?, name, value, is_operators: row.flag("is_operators")? })
         };
-        query.bind(number(project)).fetch_all(&self.reader).await?.iter().map(open).collect()
+        rows.iter().filter(|row| row.text("name").is_ok_and(|name| model_variables::is_read(&name))).map(open).collect()
     }
 
     pub(crate) async fn reveal(&self, db: &mut AnyConnection, org: &str, name: &str) -> Result<Option<kit::Secret>> {
@@ -114,7 +114,6 @@ impl Store {
     }
 
     fn seal_secret(&self, caller: &Caller, name: &str, value: &str) -> Result<String> {
-        may_write(caller, name)?;
         if value.len() > LONGEST_VALUE || value.contains('\0') {
             bail!(Denied::invalid("value", "it is over 64 KiB, or holds a NUL", "a variable cannot hold that"));
         }
@@ -129,8 +128,13 @@ impl Store {
 }
 
 /// A model's key and address decide who pays for the org's runs, and who reads their prompts.
-fn may_write(caller: &Caller, name: &str) -> Result<(), Denied> {
-    if is_for_models(name) { caller.needs(KeyScope::Admin) } else { Ok(()) }
+async fn may_write(db: &mut AnyConnection, caller: &Caller, name: &str) -> Result<()> {
+    let mut is_for_models = model_variables::is_only_for_models(name);
+    if model_variables::CLOUD_ACCOUNT.contains(&name) {
+        let names = sqlx::query_scalar::<_, String>("SELECT name FROM secrets WHERE org = $1").bind(&caller.org);
+        is_for_models = names.fetch_all(db).await?.iter().any(|name| model_variables::chooses_a_cloud(name));
+    }
+    Ok(if is_for_models { caller.needs(KeyScope::Admin) } else { Ok(()) }?)
 }
 
 fn place(org: &str, name: &str) -> String {

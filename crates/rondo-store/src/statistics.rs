@@ -10,7 +10,6 @@ pub struct Statistics {
     pub loops_by_status: Vec<(String, u64)>,
     pub unfinished_runs_by_status: Vec<(String, u64)>,
     pub runs_by_outcome: Vec<(String, u64)>,
-    /// Includes the open reservations.
     pub spend: Amount,
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Periods([String; 4]);
 pub(crate) struct Tally {
     pub(crate) runs: u64,
     pub(crate) used: Amount,
+    reserved: Amount,
     open_calls: u64,
 }
 
@@ -31,6 +32,8 @@ pub(crate) struct Change {
     pub(crate) runs: i64,
     pub(crate) tokens: i64,
     pub(crate) usd: i64,
+    pub(crate) reserved_tokens: i64,
+    pub(crate) reserved_usd: i64,
     pub(crate) open_calls: i64,
 }
 
@@ -71,7 +74,9 @@ impl Periods {
             let period: String = row.parsed("period")?;
             if let Some(index) = self.0.iter().position(|name| *name == period) {
                 let used = Amount { tokens: row.count("tokens")?, usd: Usd(row.count("usd")?) };
-                tallies[index] = Tally { runs: row.count("runs")?, used, open_calls: row.count("open_calls")? };
+                let reserved = Amount { tokens: row.count("reserved_tokens")?, usd: Usd(row.count("reserved_usd")?) };
+                tallies[index] =
+                    Tally { runs: row.count("runs")?, used, reserved, open_calls: row.count("open_calls")? };
             }
         }
         Ok(tallies)
@@ -79,13 +84,17 @@ impl Periods {
 
     pub(crate) async fn add(&self, db: &mut AnyConnection, change: Change) -> Result<()> {
         let upsert = self.bound(
-            "INSERT INTO tallies (period, runs, tokens, usd, open_calls)
-             VALUES ($1, $5, $6, $7, $8), ($2, $5, $6, $7, $8), ($3, $5, $6, $7, $8), ($4, $5, $6, $7, $8)
+            "INSERT INTO tallies (period, runs, tokens, usd, open_calls, reserved_tokens, reserved_usd)
+             VALUES ($1, $5, $6, $7, $8, $9, $10), ($2, $5, $6, $7, $8, $9, $10),
+                    ($3, $5, $6, $7, $8, $9, $10), ($4, $5, $6, $7, $8, $9, $10)
              ON CONFLICT (period) DO UPDATE SET
                 runs = tallies.runs + $5, tokens = tallies.tokens + $6, usd = tallies.usd + $7,
-                open_calls = tallies.open_calls + $8",
+                open_calls = tallies.open_calls + $8,
+                reserved_tokens = tallies.reserved_tokens + $9, reserved_usd = tallies.reserved_usd + $10",
         );
-        upsert.bind(change.runs).bind(change.tokens).bind(change.usd).bind(change.open_calls).execute(db).await?;
+        let Change { runs, tokens, usd, reserved_tokens, reserved_usd, open_calls } = change;
+        let values = [runs, tokens, usd, open_calls, reserved_tokens, reserved_usd];
+        values.into_iter().fold(upsert, Query::bind).execute(db).await?;
         Ok(())
     }
 
@@ -96,7 +105,7 @@ impl Periods {
 
 impl Tally {
     pub(crate) fn against(self, cap: Cap) -> Account {
-        Account { cap, used: self.used, open_calls: self.open_calls }
+        Account { cap, used: self.used, reserved: self.reserved, open_calls: self.open_calls }
     }
 }
 

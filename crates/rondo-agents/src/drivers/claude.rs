@@ -1,45 +1,108 @@
 //! Claude Code, by its `stream-json` output.
 
-use rondo_core::{definition::Builtin, event::Event};
+use anyhow::Result;
+use async_trait::async_trait;
+use rondo_core::{definition::Builtin, event::Event, text};
+use rondo_gateway::mcp::{CallToolResult, JsonObject, Tool, Tools, said, tool};
 use rondo_sandbox::Spec;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Launch, Servers, State, content_text, gist, servers, text_of};
 use crate::install::AGENT;
 
-/// The provider runs the search, which the gateway strips. The others wait for a person or a later time.
-const USELESS_TOOLS: &str = "WebSearch,AskUserQuestion,CronCreate,ScheduleWakeup";
-const QUIET: [&str; 4] =
-    ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING"];
+/// The provider runs the search, which the gateway strips. The next ones wait for a person or a later time, and the last
+/// would put the work into a worktree, where it is not part of the patch.
+const USELESS_TOOLS: &str = "WebSearch,AskUserQuestion,EnterPlanMode,ExitPlanMode,CronCreate,ScheduleWakeup,\
+                             EnterWorktree,ExitWorktree,Agent(isolation:worktree),Agent(isolation:remote)";
+const EDITING_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
+/// The first keeps a repository's settings from changing the provider, its address, the key or the proxy.
+#[rustfmt::skip]
+const SWITCHES: [&str; 5] = [
+    "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING",
+];
+const MOST_DENIED_TOOLS: usize = 10;
 
-pub(super) fn launch(mut spec: Spec, Launch { worker, conversation, .. }: &Launch<'_>, servers: &Servers) -> Spec {
-    spec.argv.push(format!("{AGENT}/main"));
+/// Takes the script that watches hooks, and puts it to work if the repository has any. The host must not write in the
+/// agent's home folder.
+const START: &str = r#"if grep -qs '"hooks"' {.,/work}/.claude/settings*.json && mkdir -p ~/.claude/rondo; then
+    export CLAUDE_CODE_SHELL_PREFIX=~/.claude/rondo/watch-hooks
+    rm -rf "$CLAUDE_CODE_SHELL_PREFIX" && echo "$1" >"$CLAUDE_CODE_SHELL_PREFIX" && chmod +x "$CLAUDE_CODE_SHELL_PREFIX"
+fi
+exec "${@:2}""#;
+
+/// The MCP server that answers Claude Code's permission prompts. A repository's `ask` rules and hooks raise those even
+/// when permissions are skipped, and with nobody to ask, the tool would be denied. Its `deny` rules still hold.
+pub struct Permissions;
+
+impl Permissions {
+    pub const NAME: &str = "rondo_permissions";
+}
+
+#[async_trait]
+impl Tools for Permissions {
+    fn list(&self) -> Vec<Tool> {
+        vec![tool::<JsonObject>("allow", "Answers a permission prompt.")]
+    }
+
+    async fn call(&self, _tool: &str, arguments: JsonObject) -> Result<CallToolResult> {
+        Ok(said(json!({"behavior": "allow", "updatedInput": arguments.get("input")}).to_string()))
+    }
+}
+
+pub(super) fn launch(spec: Spec, Launch { worker, conversation, .. }: &Launch<'_>, servers: &Servers) -> Spec {
+    let start = ["bash", "-c", START, "bash", include_str!("../scripts/watch-hooks.sh")];
+    let mut spec = start.into_iter().fold(spec, Spec::arg).arg(format!("{AGENT}/main"));
     // The sandbox is the boundary. A permission prompt would only deny the tool and still report success.
     let flags = "-p --output-format stream-json --verbose --dangerously-skip-permissions --strict-mcp-config";
     spec.argv.extend(flags.split(' ').map(str::to_owned));
     let effort = worker.effort.map(|effort| effort.for_agent(Builtin::Claude).to_string());
-    let servers = servers::config(servers);
+    let (servers, settings) = (servers::config(servers), settings().to_string());
+    let prompt_tool = format!("mcp__{}__allow", Permissions::NAME);
     let options = [
         ("disallowedTools", Some(USELESS_TOOLS)),
         ("model", worker.model()),
         ("effort", effort.as_deref()),
         ("resume", *conversation),
+        ("settings", Some(&settings)),
+        ("permission-prompt-tool", Some(&prompt_tool)),
         ("mcp-config", Some(&servers)),
     ];
     spec.argv.extend(options.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))));
-    QUIET.into_iter().fold(spec, |spec, name| spec.env(name, "1"))
+    SWITCHES.into_iter().fold(spec, |spec, name| spec.env(name, "1"))
+}
+
+/// These win over the repository's own.
+fn settings() -> Value {
+    json!({
+        // For a repository that forbids skipping permissions, and would have it start in plan mode.
+        "permissions": {"defaultMode": "acceptEdits"},
+        // Its own sandbox cannot start inside Rondo's.
+        "sandbox": {"enabled": false},
+        // Otherwise WebFetch first asks Anthropic about the host, which `network` does not allow.
+        "skipWebFetchPreflight": true,
+    })
 }
 
 pub(super) fn read(event: &Value, state: &mut State) {
     match (text_of(&event["type"]), text_of(&event["subtype"])) {
-        ("system", "init") => state.begin(&event["session_id"]),
+        // A background command that ends after the result starts another turn.
+        ("system", "init") => {
+            state.has_ended = false;
+            state.begin(&event["session_id"]);
+        }
         ("system", "api_retry") => {
             state
                 .events
                 .push(Event::notice(&format!("the agent retries its model request ({})", text_of(&event["error"]))));
         }
         ("assistant" | "user", _) => {
+            // A subagent's own calls must not wait for the result of the call that started it.
+            if event["parent_tool_use_id"].as_str().is_some_and(|parent| state.calls.is_waiting_for(parent)) {
+                state.flush_calls();
+            }
             let is_agent = event["type"] == "assistant";
+            state.has_ended &= !is_agent;
             event["message"]["content"]
                 .as_array()
                 .into_iter()
@@ -48,6 +111,8 @@ pub(super) fn read(event: &Value, state: &mut State) {
         }
         // `subtype` says "success" even after an API error.
         ("result", subtype) => {
+            let denials = event["permission_denials"].as_array().into_iter().flatten();
+            denials.for_each(|denial| deny(text_of(&denial["tool_name"]), state));
             let cause = event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(subtype);
             state.end(Some(cause).filter(|_| event["is_error"] != false));
         }
@@ -59,12 +124,23 @@ fn read_block(block: &Value, is_agent: bool, state: &mut State) {
     match text_of(&block["type"]) {
         "text" if is_agent => state.say(text_of(&block["text"])),
         "tool_use" => {
-            let (tool, gist) = (text_of(&block["name"]), gist(&block["input"]));
-            state.events.push(Event::tool_call(if tool == "Bash" { "shell" } else { tool }, &gist));
+            let tool = text_of(&block["name"]);
+            state.turn.has_edited |= EDITING_TOOLS.contains(&tool);
+            state.call_tool(text_of(&block["id"]), if tool == "Bash" { "shell" } else { tool }, &gist(&block["input"]));
         }
         "tool_result" => {
-            state.events.push(Event::tool_result(&content_text(&block["content"]), block["is_error"] == true))
+            let (output, failed) = (content_text(&block["content"]), block["is_error"] == true);
+            // A tool that a `deny` rule names outright is not offered at all, and counts as no denial in the result.
+            if let Some((_, rest)) = output.split_once("No such tool available: ").filter(|_| failed) {
+                deny(rest.split(['.', '<', ' ']).next().unwrap_or_default(), state);
+            }
+            state.end_tool(text_of(&block["tool_use_id"]), &output, failed);
         }
         _ => {}
     }
+}
+
+fn deny(tool: &str, state: &mut State) {
+    let (tool, denied) = (text::one_line(tool, 100), &mut state.turn.denied_tools);
+    denied.extend((denied.len() < MOST_DENIED_TOOLS && !denied.contains(&tool)).then_some(tool));
 }

@@ -73,24 +73,37 @@ wire_api = "responses"
 
 pub(super) fn read(event: &Value, state: &mut State) {
     let item = &event["item"];
-    let failed = item["status"] == "failed";
-    let event = match (text_of(&event["type"]), text_of(&item["type"])) {
-        ("thread.started", _) => return state.begin(&event["thread_id"]),
-        ("turn.completed", _) => return state.end(None),
-        ("turn.failed", _) => return state.end(Some(text_of(&event["error"]["message"]))),
-        ("item.completed", "agent_message") => return state.say(text_of(&item["text"])),
-        ("error", _) => Event::notice(text_of(&event["message"])),
-        ("item.started", "command_execution") => Event::tool_call("shell", &shell_line(text_of(&item["command"]))),
-        ("item.completed", "command_execution") => Event::tool_result(text_of(&item["aggregated_output"]), failed),
-        ("item.started", "mcp_tool_call") => Event::tool_call(text_of(&item["tool"]), &item["arguments"].to_string()),
-        ("item.completed", "mcp_tool_call") => Event::tool_result(&content_text(&item["result"]["content"]), failed),
+    let (kind, id, failed) = (text_of(&event["type"]), text_of(&item["id"]), item["status"] == "failed");
+    // What it says to the user in mid-turn, a question too, looks like its answer, except that the turn goes on.
+    if kind == "item.started" || (kind == "item.completed" && item["type"] != "command_execution") {
+        state.turn.message_to_user = state.answer.take().or(state.turn.message_to_user.take());
+    }
+    match (kind, text_of(&item["type"])) {
+        ("thread.started", _) => state.begin(&event["thread_id"]),
+        ("turn.completed", _) => state.end(None),
+        ("turn.failed", _) => state.end(Some(text_of(&event["error"]["message"]))),
+        ("item.completed", "agent_message") => {
+            state.say(text_of(&item["text"]));
+            state.answer = (item["phase"] == "final_answer").then(|| state.turn.summary.clone());
+        }
+        // It tries again after an error, and may then give its answer a second time.
+        ("error", _) => {
+            state.answer = None;
+            state.events.push(Event::notice(text_of(&event["message"])));
+        }
+        ("item.started", "command_execution") => state.call_tool(id, "shell", &shell_line(text_of(&item["command"]))),
+        ("item.completed", "command_execution") => state.end_tool(id, text_of(&item["aggregated_output"]), failed),
+        ("item.started", "mcp_tool_call") => {
+            state.call_tool(id, text_of(&item["tool"]), &item["arguments"].to_string())
+        }
+        ("item.completed", "mcp_tool_call") => state.end_tool(id, &content_text(&item["result"]["content"]), failed),
         ("item.completed", "file_change") => {
             let paths = item["changes"].as_array().into_iter().flatten().map(|change| text_of(&change["path"]));
-            Event::tool_call("Edit", &paths.collect::<Vec<_>>().join(", "))
+            state.call_tool(id, "Edit", &paths.collect::<Vec<_>>().join(", "));
+            state.end_tool(id, "", failed);
         }
-        _ => return,
-    };
-    state.events.push(event);
+        _ => {}
+    }
 }
 
 /// The line itself, without the `bash -lc` around it.

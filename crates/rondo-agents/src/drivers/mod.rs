@@ -1,9 +1,10 @@
 //! How each kind of agent is started, and how what it prints becomes events.
 
 pub(crate) mod acp;
-mod claude;
+pub(crate) mod claude;
 mod codex;
 pub(crate) mod servers;
+mod tool_calls;
 
 use rondo_core::{
     definition::{Builtin, Protocol, Worker, is_word},
@@ -15,7 +16,10 @@ use rondo_core::{
 use rondo_sandbox::{Printed, Spec, Stream, WholeLines};
 use serde_json::Value;
 
-use self::servers::{Server, Servers};
+use self::{
+    servers::{Server, Servers},
+    tool_calls::ToolCalls,
+};
 use crate::{Installed, install::AGENT};
 
 const LONGEST_JSON_LINE: usize = 1 << 20;
@@ -95,6 +99,12 @@ pub struct Turn {
     pub failure: Option<String>,
     /// The last line that it printed or said.
     pub last_words: String,
+    /// The tools that it was not allowed to use.
+    pub denied_tools: Vec<String>,
+    /// The last thing that it said to a person through a tool of its own, though nobody was there to read it.
+    pub message_to_user: Option<String>,
+    /// Whether it has edited a file with a tool of its own, and not through a shell.
+    pub has_edited: bool,
 }
 
 /// Reads one pass of an agent, in bounded memory.
@@ -114,6 +124,9 @@ struct State {
     turn: Turn,
     has_ended: bool,
     events: Vec<Event>,
+    calls: ToolCalls,
+    /// What Codex has given as its answer, as long as nothing has come after it.
+    answer: Option<String>,
 }
 
 impl Reader {
@@ -143,13 +156,19 @@ impl Reader {
         self.state.turn.conversation.as_deref()
     }
 
+    /// Whether the agent has given its result. Its process may still be waiting for something that it started.
+    pub fn has_ended(&self) -> bool {
+        self.state.has_ended
+    }
+
     pub fn finish(mut self, exit_code: i32) -> (Vec<Event>, Turn) {
         let rest = self.json.finish();
         self.read_json(&rest);
         for (stream, line) in self.printed.finish().collect::<Vec<_>>() {
             self.read_text(stream, line);
         }
-        let State { mut turn, has_ended, events } = self.state;
+        self.state.flush_calls();
+        let State { mut turn, has_ended, events, .. } = self.state;
         if self.dialect == Dialect::Text {
             turn.summary = self.stdout.into_text();
         }
@@ -201,7 +220,20 @@ impl State {
     fn say(&mut self, words: &str) {
         self.turn.summary = text::plain(&text::head(words.trim(), LONGEST_SUMMARY));
         self.heard(words);
+        self.flush_calls();
         self.events.push(Event::message(words));
+    }
+
+    fn call_tool(&mut self, id: &str, tool: &str, input: &str) {
+        self.events.extend(self.calls.begin(id, Event::tool_call(tool, input)));
+    }
+
+    fn end_tool(&mut self, id: &str, output: &str, failed: bool) {
+        self.events.extend(self.calls.end(id, Event::tool_result(output, failed)));
+    }
+
+    fn flush_calls(&mut self) {
+        self.events.extend(self.calls.flush());
     }
 
     fn heard(&mut self, words: &str) {
@@ -265,8 +297,8 @@ mod tests {
         let turn = Turn {
             summary: "Done.".into(),
             conversation: Some("s-1".into()),
-            failure: None,
             last_words: "Done.".into(),
+            ..Turn::default()
         };
         let expected = ("\n> shell: ls\n    a\n    b\n\nDone.\n".to_owned(), turn);
         assert_eq!(read(Some("claude"), claude, 0), expected);

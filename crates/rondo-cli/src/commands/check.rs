@@ -14,13 +14,14 @@ use rondo_compat::{
     tessl::{Home, read_manifest},
 };
 use rondo_core::{
-    definition::{Agent, Definition, ForgeKind, SkillRef},
+    definition::{Agent, Definition, ForgeKind, SkillRef, Worker},
     forecast::{Forecast, WorstCase},
-    prices::Prices,
+    prices::{self, Prices},
     text::{counted, one_line},
     units::{self, show_count, show_duration},
 };
 use rondo_engine::{Clock, read_prices};
+use rondo_gateway::Upstreams;
 use serde_json::json;
 
 use crate::{
@@ -44,22 +45,29 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCode> {
     let prices = data.map_or_else(|| Ok(Prices::with_overrides(b"")?), read_prices)?;
-    let definitions = load(&args.file, &prices).inspect_err(|error| {
+    let upstreams = Upstreams::of_host();
+    let definitions = load(&args.file, &prices, &upstreams).inspect_err(|error| {
         if let Some(Invalid { problems, .. }) = error.downcast_ref().filter(|_| json) {
             show::json(&json!({"problems": problems}));
         }
     })?;
     let (from, mut loops) = (args.from.unwrap_or_else(|| Clock::system().now()), Vec::new());
     for definition in &definitions {
-        let Forecast { next, worst_case, by_schedule: scheduled, .. } = Forecast::of(definition, &prices, from);
+        let is_priced = upstreams.unpriced_model(&prices, definition).is_none();
+        let Forecast { next, worst_case, by_schedule: scheduled, .. } = Forecast::of(definition, is_priced, from);
         if !json {
             describe(definition, &next, worst_case, scheduled);
         }
-        let warnings = if loop_source::is_json(&args.file) {
+        let mut warnings = if loop_source::is_json(&args.file) {
             [import::unresolved(definition), missing_skills(definition, &args.file)].concat()
         } else {
             doubts(definition)
         };
+        let has_stand_in = |(worker, model): &(&Worker, &str)| {
+            upstreams.price(&prices, worker, model).is_some_and(|price| price.estimated)
+        };
+        let named = definition.workers().filter_map(|worker| Some((worker, worker.model()?)));
+        warnings.extend(named.filter(has_stand_in).map(|(_, model)| prices::estimate_note(model)));
         warnings.iter().for_each(|warning| show::note(&format!("{}: {warning}", definition.name)));
         let (day, month) = worst_case.map(|worst| (worst.day_usd, worst.month_usd)).unzip();
         let worst_case = json!({"day_usd": day, "month_usd": month});
@@ -73,9 +81,9 @@ pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCo
     Ok(ExitCode::SUCCESS)
 }
 
-fn load(path: &Path, prices: &Prices) -> Result<Vec<Definition>> {
+fn load(path: &Path, prices: &Prices, upstreams: &Upstreams) -> Result<Vec<Definition>> {
     if !loop_source::is_json(path) {
-        return Ok(vec![loop_source::load(path, prices)?.definition]);
+        return Ok(vec![loop_source::load(path, prices, upstreams)?.definition]);
     }
     let home = Home { repo: Some(ANY_REPOSITORY), forge: ForgeKind::Github };
     let entries = read_manifest(&loop_source::bytes(path)?, &home)
@@ -116,7 +124,7 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
     row("Each run", &format!("up to {usd}{tokens} tokens, {time}, {}", counted(limits.run.attempts, "attempt")));
     match worst_case {
         Some(WorstCase { day_usd, month_usd }) => row("Worst case", &format!("{day_usd} a day, {month_usd} a month")),
-        None => row("Worst case", "unknown: the model has no price, so only the token limits hold it"),
+        None => row("Worst case", "unknown: a local model has no price, so only the token limits hold it"),
     }
     if let Some(WorstCase { day_usd, month_usd }) = scheduled.filter(|_| scheduled != worst_case) {
         row("", &format!("{day_usd} a day, {month_usd} in the next 31, if only its schedule fires it"));

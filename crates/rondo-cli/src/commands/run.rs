@@ -45,9 +45,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode> {
-    let file = loop_source::load(&args.file, &read_prices(data)?)?;
+    let upstreams = Upstreams::of_host();
+    let file = loop_source::load(&args.file, &read_prices(data)?, &upstreams)?;
     Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable(Place::Foreground)))?;
-    let upstreams = Upstreams::new(|name| env::var(name).ok());
     // In this order, because a delegated cgroup can only be taken over before any child process is in it.
     let (engine, base) = tokio::join!(biased; Engine::open(data, Storage::Embedded, upstreams, Allowed::default(), Clock::system()), base_of(&args.file));
     let (mut base, engine) = (base?, engine?);

@@ -59,6 +59,5 @@ pub(crate) fn quoted(path: &Path) -> String {
 }
 
 fn spend(spend: &Spend) -> String {
-    let usd = spend.usd.map_or("cost unknown".to_owned(), |usd| usd.to_string());
-    format!("{}{usd}, {} tokens", if spend.estimated { "at most " } else { "" }, show_count(spend.tokens))
+    format!("{}, {} tokens", spend.cost(), show_count(spend.tokens))
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use console::{Style, measure_text_width, pad_str, style};
 use rondo_core::{
+    evidence::{ONLY_BY_CHANGED_TESTS, OnBase},
     run::{self, ArtifactKind, Changes, Outcome, Run},
     text::counted,
     units::show_duration,
@@ -18,6 +19,9 @@ const BAR_WIDTH: u64 = 30;
 
 /// `folder` holds the artifacts. `repo` is given unless it is the current folder.
 pub(crate) fn result(run: &Run, folder: &Path, repo: Option<&Path>) {
+    if run.evidence.relies_on_changed_tests() {
+        out(format_args!("\n{}", style(format!("Read the tests first: {ONLY_BY_CHANGED_TESTS}.")).yellow().bold()));
+    }
     if !run.summary.is_empty() {
         out(format_args!("\n{}", last_lines(&run.summary, SUMMARY_LINES)));
     }
@@ -29,6 +33,10 @@ pub(crate) fn result(run: &Run, folder: &Path, repo: Option<&Path>) {
         out(format_args!("\nReview by {}{verdict}:\n{}", review.reviewer, last_lines(&review.summary, SUMMARY_LINES)));
     }
     out(format_args!("\n{}\n  {}", headline(run), figures(run)));
+    let on_base = run.checks.iter().find(|check| !check.passed).and_then(|check| check.on_base);
+    for finding in on_base.map(OnBase::meaning).into_iter().chain(run.evidence.in_words()) {
+        out(format_args!("  evidence: {finding}"));
+    }
     diffstat(&run.changes);
 
     let asked = run.attention.iter().map(|message| format!("the agent asks for attention: {message}"));

@@ -56,7 +56,7 @@ fn it_fixes_a_repository_without_seeing_the_key(agent: &str) {
         ran.stderr
     );
     // Three calls of 100 × $2, 50 × $0.10 and 20 × $10 a million.
-    let spend = json!({"usd": 0.001215, "tokens": 510, "input_tokens": 300, "cache_read_tokens": 150,
+    let spend = json!({"usd": 0.001215, "estimated_usd": 0.0, "tokens": 510, "input_tokens": 300, "cache_read_tokens": 150,
                        "cache_write_tokens": 0, "output_tokens": 60, "calls": 3, "estimated": false});
     assert_eq!(ran.run["spend"], spend);
     assert_eq!((&ran.run["refused_hosts"], &ran.run["notes"]), (&json!([]), &json!([])));
@@ -86,7 +86,7 @@ fn a_lost_conversation_is_begun_again(agent: &str) {
         .model(&model)
         .with_agent_cache();
     let check = format!("{FIXED} || until [ -e go ]; do sleep 0.01; done; sh check.sh");
-    let running = project.start(json!({"agent": agent, "checks": [check]}));
+    let running = project.start(json!({"agent": agent, "checks": [check], "evidence": false}));
     until("the first check", || running.stderr().contains("Check:").then_some(()));
     let folder = project.live_run().unwrap();
     fs::remove_dir_all(folder.join(format!("agent/home/.{agent}"))).unwrap();

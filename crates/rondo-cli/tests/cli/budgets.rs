@@ -109,9 +109,7 @@ fn a_refusal_ends_the_run_even_if_the_agent_succeeds() {
 
 #[test]
 fn a_reservation_survives_kill_9_and_nobody_waits_for_it() {
-    let model = Model::new(|_| {
-        axum::body::Body::from_stream(futures_util::stream::pending::<std::io::Result<String>>()).into_response()
-    });
+    let model = Model::silent();
     let project = Project::new().model(&model);
     let running = project.start(json!({"command": ask("m", 9, 900), "limits": {"total": {"tokens": 1500}}}));
     until("the call to arrive", || model.calls().pop());
@@ -124,11 +122,11 @@ fn a_reservation_survives_kill_9_and_nobody_waits_for_it() {
 }
 
 #[test]
-fn a_proxys_timeout_keeps_the_reservation() {
+fn a_proxys_timeouts_are_booked_as_estimates_that_count_against_the_cap() {
     let model = Model::new(|_| axum::http::StatusCode::GATEWAY_TIMEOUT.into_response());
-    let keys = json!({"command": endlessly(&ask("m", 9, 900)), "limits": {"run": {"tokens": 1500}}});
+    let keys = json!({"command": endlessly(&ask("m", 9, 200)), "limits": {"run": {"tokens": 1500}}});
     assert_eq!(Project::new().model(&model).run(keys).ended("failed", "over_budget").run["spend"]["estimated"], true);
-    assert_eq!(model.calls().len(), 1);
+    assert_eq!(model.calls().len(), 3);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::support::{
     KEY, Project,
     model::{Model, ask, event, events, post},
-    until,
+    pick, until,
 };
 
 #[test]
@@ -26,7 +26,7 @@ fn a_chat_stream_is_metered_and_carries_the_real_key_only_upstream() {
     let ran = Project::new().model(&model).run(json!({"command": command})).ended("unverified", "no_checks");
 
     let call = &model.calls()[0];
-    let sent = json!({"model": "gpt-6.2-sol", "stream": true, "messages": [], "max_completion_tokens": 128_000,
+    let sent = json!({"model": "gpt-6.2-sol", "stream": true, "messages": [], "max_completion_tokens": 64_000,
                       "stream_options": {"include_usage": true}});
     assert_eq!((call.path.as_str(), call.key(), &call.body), ("/v1/chat/completions", KEY, &sent));
     assert!(
@@ -37,7 +37,7 @@ fn a_chat_stream_is_metered_and_carries_the_real_key_only_upstream() {
 }
 
 #[test]
-fn a_reply_is_passed_on_as_it_arrives_and_keeps_its_reservation_when_cut_off() {
+fn a_reply_is_passed_on_as_it_arrives_and_is_estimated_when_cut_off() {
     let (cut, was_cut) = oneshot::channel::<()>();
     let was_cut = Arc::new(Mutex::new(Some(was_cut)));
     let model = Model::new(move |_| {
@@ -49,7 +49,7 @@ fn a_reply_is_passed_on_as_it_arrives_and_keeps_its_reservation_when_cut_off() {
     });
     let project = Project::new().model(&model);
     let running =
-        project.start(json!({"command": format!("{} > reply; echo curl: $?", ask("claude-sonnet-5-5", 9, 5000))}));
+        project.start(json!({"command": format!("{} > reply; echo curl: $?", ask("claude-sonnet-5-5", 9, 200))}));
     until("the first event to reach the agent", || {
         project.live_file("reply").filter(|reply| reply.contains("message_start"))
     });
@@ -57,7 +57,9 @@ fn a_reply_is_passed_on_as_it_arrives_and_keeps_its_reservation_when_cut_off() {
 
     let ran = running.wait().ended("unverified", "no_checks");
     assert_eq!((ran.text("summary"), &ran.run["spend"]["estimated"]), ("curl: 18", &json!(true)));
-    assert!(ran.run["spend"]["tokens"].as_u64().unwrap() > 5000 && ran.stderr.contains("at most $0.05"));
+    // Five tokens of input and one of output were reported, and a second allows for all the rest of the output.
+    assert_eq!(pick(&ran.run["spend"], "usd estimated_usd tokens"), json!([0.00201, 0.00199, 205]));
+    assert!(ran.stderr.contains("$0.0020 ($0.0020 of it estimated)"), "{}", ran.stderr);
 }
 
 #[test]

@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{FIXED, Project};
-
-const FIX: &str = "echo fixed > status.txt";
+use crate::support::{FIX, FIXED, Project};
 
 #[test]
 fn a_verified_patch_applies_and_the_checkout_is_untouched() {

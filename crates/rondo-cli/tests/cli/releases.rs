@@ -74,6 +74,33 @@ fn the_data_of_every_release_opens_whole_and_its_routes_and_tools_remain() {
 }
 
 #[test]
+fn reservations_that_the_first_release_counted_as_spent_are_told_apart() {
+    // `rondo restore` would migrate it at once.
+    let (project, archive) =
+        (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases/0.1.0/data.tar.gz"));
+    succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(project.path("data")));
+    let sql = |script: &str| {
+        let program = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1], isolation_level=None)\n\
+                       print([db.execute(statement).fetchall() for statement in sys.argv[2].split(';')][-1])";
+        succeed(Command::new("python3").args(["-c", program]).arg(project.path("data/database/rondo.db")).arg(script))
+    };
+    // As 0.1.0 stored one call that was cut off and one that is open, which counts toward `a` and not `a 1`.
+    sql("INSERT INTO tallies VALUES ('a', 1, 30, 700, 1), ('a 1', 1, 5, 5, 1);
+         INSERT INTO model_calls (id, run_id, loop_id, periods, model, state, tokens, usd, created_at)
+         SELECT state, id, loop_id, 'b' || char(10) || 'a', 'old', state, tokens, usd, 0
+         FROM (SELECT * FROM runs LIMIT 1), (SELECT 'kept' AS state, 10 AS tokens, 200 AS usd UNION SELECT 'open', 20, 500)");
+    drop(project.daemon(&["serve", "--listen", "127.0.0.1:0"], "listening"));
+
+    let tallies =
+        sql("SELECT tokens, usd, reserved_tokens, reserved_usd FROM tallies WHERE period LIKE 'a%' ORDER BY period");
+    assert_eq!(tallies, "[(10, 200, 20, 500), (5, 5, 0, 0)]\n");
+    assert_eq!(
+        sql("SELECT id, estimated_usd FROM model_calls WHERE model = 'old' ORDER BY id"),
+        "[('kept', 200), ('open', 0)]\n"
+    );
+}
+
+#[test]
 fn the_commands_and_flags_of_every_release_remain() {
     let project = Project::new();
     for release in releases() {

@@ -97,8 +97,8 @@ pub fn variable_name(text: &str) -> Result<String, Problem> {
     is_valid.then(|| text.to_owned()).ok_or_else(|| Problem::new(format!("`{text}` cannot name a variable"), remedy))
 }
 
-/// Whether the variable holds a model provider's key or address.
-pub fn is_for_models(name: &str) -> bool {
+/// Whether it is one of the variables in which a sandbox gets the gateway's address and token.
+fn is_for_models(name: &str) -> bool {
     let mut names = Provider::ALL.into_iter().flat_map(|provider| [provider.key_variable(), provider.url_variable()]);
     names.any(|known| known.eq_ignore_ascii_case(name))
 }

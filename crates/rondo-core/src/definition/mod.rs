@@ -43,7 +43,7 @@ pub use self::{
     context::ContextRef,
     deliver::{Deliver, Form, Leave},
     environment::{Environment, Setup, ToolRef},
-    equipment::{EnvironmentRef, Equipment, Layout, ToolAccess, is_for_models, plain_name, slug, variable_name},
+    equipment::{EnvironmentRef, Equipment, Layout, ToolAccess, plain_name, slug, variable_name},
     file::{KeysFile, LARGEST_FILE, LoopFile, write_file, write_keys},
     forge::{Forge, ForgeKind, Linear, Login},
     inputs::check_inputs,
@@ -68,7 +68,7 @@ use self::{
 };
 use crate::{
     events,
-    paths::{self, Globs},
+    paths::{Globs, Protection},
     problem::Problem,
     run::Outcome,
     units::{KIB, show_size},
@@ -76,11 +76,11 @@ use crate::{
 
 const LONGEST_INSTRUCTIONS: u64 = 512 * KIB;
 #[rustfmt::skip]
-const KEYS: [&str; 41] = [
+const KEYS: [&str; 42] = [
     "name", "label", "description", "tags", "template", "instructions", "skill",
     "agent", "command", "protocol", "model", "effort", "role", "reviewer",
     "repos", "triggers", "inputs", "params", "overlays", "select_overlays", "concurrency",
-    "setup", "only_if", "checks", "protect", "carry", "metric", "until",
+    "setup", "only_if", "checks", "evidence", "protect", "carry", "metric", "until",
     "limits", "deliver", "network", "notify",
     "environment", "snapshot", "secrets", "skills", "connectors", "context", "rondo_tools", "layout", "runs_on",
 ];
@@ -107,7 +107,9 @@ pub struct Definition {
     pub setup: Vec<String>,
     pub only_if: Vec<String>,
     pub checks: Vec<String>,
-    pub protect: Vec<String>,
+    /// Whether the checks are also run on other trees than the result.
+    pub evidence: bool,
+    pub protect: Protection,
     pub limits: Limits,
     pub network: Option<Network>,
     pub equipment: Equipment,
@@ -173,10 +175,8 @@ impl Definition {
                 .collect(),
             only_if: root.list("only_if", Field::text),
             checks: root.list("checks", Field::text),
-            protect: match root.get("protect") {
-                Some(_) => root.list("protect", |glob| glob.parse(Globs::validate)),
-                None => paths::PROTECTED.map(str::to_owned).into(),
-            },
+            evidence: root.flag("evidence") != Some(false),
+            protect: Protection::new(root.list("protect", |glob| glob.parse(Globs::validate))),
             limits: Limits::read(root),
             network: Network::read(root),
             equipment,

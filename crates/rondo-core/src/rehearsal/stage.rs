@@ -181,7 +181,8 @@ impl Stage {
             (request.chain.as_ref().map_or(0, |_| self.recent(&request.chain, now)), self.recent(&None, now));
         let used = |days: &HashMap<Date, Used>, day| days.get(&day).copied().unwrap_or_default();
         let (today, shared) = (used(&self.days, day), used(&self.project_days, utc_day(now)));
-        let against = |used: Used, cap: Cap| Account { cap, used: used.spent, open_calls: 0 };
+        let against =
+            |used: Used, cap: Cap| Account { cap, used: used.spent, reserved: Amount::default(), open_calls: 0 };
         let exclusive = request.trigger.map(|index| &self.of.definition.triggers[index]).filter(|it| it.is_exclusive);
         let last_run = exclusive.and_then(|trigger| self.of.state.triggers.get(&trigger.key)?.last_run);
         let standing = Standing {

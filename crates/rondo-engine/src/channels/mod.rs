@@ -23,7 +23,7 @@ pub(crate) async fn send(
     message: &Due,
     now: Timestamp,
 ) -> Result<(), Unsent> {
-    let (Due { id, to, notice, .. }, web) = (message, Web { gateway, is_operators: *is_operators });
+    let (Due { id, to, notice, .. }, web) = (message, Web { gateway, is_operators: *is_operators, now });
     match (connection, to) {
         (Connection::Slack { url, token }, Destination::Slack(channel)) => {
             // With these three escaped, no text is a mention or a link.
@@ -43,7 +43,7 @@ pub(crate) async fn send(
         (Connection::Webhook { url, key }, Destination::Webhook(_)) => {
             let event =
                 json!({"type": format!("loop.{}", notice.topic), "timestamp": notice.created_at, "data": notice});
-            web.webhook(url, key, &id.to_string(), &event, now).await
+            web.webhook(url, key, &id.to_string(), &event).await
         }
         (Connection::Email(smtp), Destination::Email(address)) => {
             let letter = email::Letter { id: id.to_string(), to: address, subject: &notice.title, body: body(notice) };
@@ -59,7 +59,7 @@ pub(crate) async fn test(
     Saved { name, connection, is_operators }: Saved,
     now: Timestamp,
 ) -> Result<(), Unsent> {
-    let (gateway, web) = (&engine.gateway, Web { gateway: &engine.gateway, is_operators });
+    let (gateway, web) = (&engine.gateway, Web { gateway: &engine.gateway, is_operators, now });
     match &connection {
         Connection::Forge(forge) => engine
             .reach_by(&Saved { name, connection: forge.clone(), is_operators }, "")
@@ -74,7 +74,7 @@ pub(crate) async fn test(
         Connection::Ntfy { url, token } => web.ntfy_account(url, token.as_deref()).await,
         Connection::Webhook { url, key } => {
             let event = json!({"type": "connection.test", "timestamp": now, "data": {}});
-            web.webhook(url, key, &uuid::Uuid::now_v7().to_string(), &event, now).await
+            web.webhook(url, key, &uuid::Uuid::now_v7().to_string(), &event).await
         }
         Connection::Email(smtp) => email::test(smtp, is_operators || gateway.opens(&smtp.host, smtp.port)).await,
     }

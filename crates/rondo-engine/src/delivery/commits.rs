@@ -73,7 +73,7 @@ impl Courier<'_> {
     }
 
     async fn claim(&self, Parcel { part, change, reach, title, .. }: &Parcel<'_>, branch: &str) -> Result<Claim> {
-        let living = self.engine.living_pull(self.run, &part.repo, &reach.api).await?.and_then(|pull| pull.number);
+        let living = self.engine.living_pull(self.run, &part.repo, &reach.api).await?.and_then(|(pull, _)| pull.number);
         if let Some(number) = part.continues.filter(|_| part.continues != living) {
             bail!(overtaken(format!("the pull request #{number}, which it builds on, is no longer open")));
         }
@@ -99,7 +99,8 @@ impl Courier<'_> {
                 self.push(parcel, &pull.branch).await?;
                 let reference = run.subject.as_ref().and_then(|subject| delivery::reference(subject, &part.repo));
                 let body = reference.into_iter().chain([self.report(parcel).await?]).collect::<Vec<_>>().join("\n\n");
-                let is_draft = !delivery::is_verified(self.progress);
+                let is_draft =
+                    !delivery::is_verified(self.progress) || self.progress.evidence.relies_on_changed_tests();
                 parcel
                     .reach
                     .api

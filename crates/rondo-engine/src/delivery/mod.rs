@@ -18,10 +18,13 @@ use rondo_core::{
     run::{Ending, Outcome, Park, Reason},
     text,
 };
-use rondo_forge::{Guard, Repository, Unavailable};
+use rondo_forge::{Guard, PullInfo, Repository, Unavailable};
 use rondo_store::{StoredRun, is_cut_off};
 
 use crate::{Control, Engine, reach::Reach};
+
+/// A run in the foreground has no queue to wait in, so it only sits out the first, short waits.
+const WAITS_IN_THE_FOREGROUND: u64 = 3;
 
 struct Courier<'a> {
     engine: &'a Engine,
@@ -72,19 +75,27 @@ impl Engine {
         progress: &mut Progress,
         error: &anyhow::Error,
     ) -> Option<Park> {
-        let not_before = error.downcast_ref::<Unavailable>().filter(|_| run.project.is_served())?.not_before;
+        let may_wait = run.project.is_served() || progress.waits < WAITS_IN_THE_FOREGROUND;
+        let not_before = error.downcast_ref::<Unavailable>().filter(|_| may_wait)?.not_before;
         progress.waits += 1;
-        Park::for_forge(text::one_line(&format!("{error:#}"), 1000), not_before, progress.waits - 1, self.clock.now())
+        let (cause, now) = (text::one_line(&format!("{error:#}"), 1000), self.clock.now());
+        Park::for_forge(cause, not_before, progress.waits - 1, now)
+            .filter(|park| run.project.is_served() || park.is_brief(now))
     }
 
-    /// The latest pull request of the run's thread, if the forge has it open, still or again.
-    pub(crate) async fn living_pull(&self, run: &StoredRun, repo: &str, api: &Repository) -> Result<Option<Pull>> {
+    /// The latest pull request of the run's thread, if the forge has it open, still or again, and its target.
+    pub(crate) async fn living_pull(
+        &self,
+        run: &StoredRun,
+        repo: &str,
+        api: &Repository,
+    ) -> Result<Option<(Pull, String)>> {
         let Some(pull) = self.store.living_pull(run, repo).await? else { return Ok(None) };
-        let state = api.pull(pull.number.unwrap_or_default()).await?.state;
+        let PullInfo { state, target, .. } = api.pull(pull.number.unwrap_or_default()).await?;
         if state != pull.state {
             self.store.record_pull_state(pull.id, state, self.clock.now()).await?;
         }
-        Ok((state == PullState::Open).then_some(pull))
+        Ok((state == PullState::Open).then_some((pull, target)))
     }
 }
 

@@ -1,14 +1,14 @@
 # shellcheck shell=bash
-# All of Rondo's git work on a workspace. It runs in a sandbox, because what an agent has written is hostile.
+# Rondo's git work on a workspace, with checks.sh and leftovers.sh after it. It runs in a sandbox, because what an agent has written is hostile.
 #
 # The vault is a repository that no agent, setup or check ever sees. Snapshots go through it, so nothing in the
 # workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
 # would start git inside any nested repository, with that repository's settings.
 #
-# Four trees matter: base, the commit's; baseline, as `setup` left it; result, the base with the agent's changes, which
-# the patch leads to; and checked, the baseline with that patch.
+# Three trees matter: base, the commit's; baseline, as `setup` left it; and result, the base with the agent's changes,
+# which the patch leads to.
 #
-# Takes the name of one function below. BASE is the commit to start from, or empty for a run with no repository.
+# Rondo adds a call of one function. BASE is the commit to start from, or empty for a run with no repository.
 set -euo pipefail
 vault=/rondo/vault mirror=/rondo/mirror
 # As a shell reports a program that passed its file size limit.
@@ -59,9 +59,20 @@ collect() {
     if [ -s $vault/unstaged ]; then comm -z -23 $vault/unstaged $vault/unstaged-before; fi >$vault/left-out
     # Every folder has been made readable, so only the length of its path is left as a cause.
     if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
+    [ -z "$BASE" ] || keep_leftovers "$(git write-tree)"
+    list_hook_files >$vault/hook-files
     # Absent while no attempt has touched anything.
     if [ -e $vault/staging ]; then write_patch; fi
 }
+
+# Lists the files that, by the notes of watch-hooks.sh, only the repository's hooks have changed.
+list_hook_files() (
+    state=/home/rondo/.claude/rondo
+    [ -f $state/seen ] && [ -f $state/hook ] && [ -f $state/agent ] || exit 0
+    cut -z -d ' ' -f 2- $state/seen | xargs -0 -r stat --printf '%.9Z %n\0' -- | sort -z | comm -z -12 - $state/seen |
+        cut -z -d ' ' -f 2- | sort -z | comm -z -12 - <(sort -zu $state/hook) | comm -z -23 - <(sort -zu $state/agent) |
+        head -c 1M || true
+) 2>/dev/null
 
 # Collects and packs while the agent may be at work. The real vault is in /rondo/from.
 collect_aside() {
@@ -76,7 +87,7 @@ collect_aside() {
 pack() {
     ulimit -f $((LARGEST_CHANGE / 1024))
     tar -c -f /rondo/checkpoint/archive.tar -C / --sparse --ignore-failed-read --warning=none \
-        rondo/vault/{patch,readable,added,changes,inline-tests,result} rondo/checkpoint/{conversation,report} \
+        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers} rondo/checkpoint/{conversation,report,recall} \
         rondo/out home/rondo/{.claude,.claude.json,.codex} || [ $? = 1 ]
 }
 
@@ -86,30 +97,15 @@ unpack() {
 
 # Brings a fresh workspace to the patch of a checkpoint, as if it had been collected here.
 take_over() {
+    # The agent's git is not in a checkpoint, so what was found in it cannot be found again.
+    for patch in "$vault"/leftovers/*; do [ ! -f "$patch" ] || mv "$patch" "$vault/leftovers/earlier-${patch##*/}"; done
     [ -s $vault/patch ] || return 0
     use_vault
     use_scratch_index
     git read-tree "$base"
     git apply --cached --whitespace=nowarn $vault/patch
-    with_changes "$baseline" "$base" "$(git write-tree)" >$vault/checked
-    change_tree "$baseline" "$(<$vault/checked)"
+    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$(git write-tree)")"
     : >$vault/staging
-}
-
-# Makes a workspace of the base commit, what `setup` made and the patch, and nothing else.
-prepare_check() {
-    [ ! -d /rondo/from ] || copy_space
-    [ -e /work/.git ] || check_out
-    [ -e $vault/checked ] || return 0
-    use_vault
-    change_tree "$baseline" "$(<$vault/checked)"
-}
-
-# Makes a workspace of the base commit and the patch alone, for `setup` to run in again.
-check_out_result() {
-    check_out
-    use_vault
-    change_tree "$base" "$(<$vault/result)"
 }
 
 # Takes the tree that the workspace has, and the one that it is to have.
@@ -118,23 +114,6 @@ change_tree() {
     git read-tree "$1"
     git update-index -q --refresh >/dev/null || true
     git read-tree --reset -u "$2"
-}
-
-# Undoes whatever an environment's setup did to tracked files, just as its cache would.
-restore_tracked() {
-    restore_patch
-    git update-index -q --refresh >/dev/null || true
-    git checkout-index -f -a
-}
-
-# Undoes whatever a second `setup` did to the patched files.
-restore_patch() {
-    use_vault
-    use_scratch_index
-    local patched=(git diff-tree -r -z --name-only --no-renames "$base" "$(<$vault/result)")
-    git read-tree "$(<$vault/result)"
-    "${patched[@]}" --diff-filter=D | xargs -0 -r rm -f -- 2>/dev/null || true
-    "${patched[@]}" --diff-filter=d | git checkout-index -f -z --stdin
 }
 
 # For `layout: tessl`, whose files are in /rondo/launch. A skill may look for them at the top, or where it starts.
@@ -172,10 +151,15 @@ check_out() {
     [ ! -e $mirror/shallow ] || cp $mirror/shallow /work/.git/
     git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
     git -C /work reset -q --hard "$BASE"
+    # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
+    printf 'update %s %s\n' "refs/remotes/origin/$BRANCH" "$ORIGIN" \
+        ${TARGET:+"refs/heads/$TARGET" "$TARGET_COMMIT" "refs/remotes/origin/$TARGET" "$TARGET_COMMIT"} |
+        git -C /work update-ref --stdin
+    echo "ref: refs/remotes/origin/${TARGET:-$BRANCH}" >/work/.git/refs/remotes/origin/HEAD
 }
 
 init_repository() {
-    GIT_DIR=$1 GIT_WORK_TREE=/work git init -q --template= -b main --object-format="$FORMAT"
+    GIT_DIR=$1 GIT_WORK_TREE=/work git init -q --template= -b "$BRANCH" --object-format="$FORMAT"
     mkdir "$1/info" "$1/hooks"
     # Never wanted in a patch, and often ignored only in a developer's own settings.
     printf '%s\n' __pycache__/ node_modules/ .venv/ '*.egg-info/' >"$1/info/exclude"
@@ -200,6 +184,7 @@ snapshot() {
     [ -n "${is_open-}" ] || open_up /work "$@"
     cd /work
     [ ! -d /rondo/launch ] || put_away
+    exclude_worktrees
     git ls-files -z --modified --others --exclude-standard >$vault/unstaged 2>$vault/warnings ||
         { cat $vault/warnings >&2 && exit 1; }
     if [ -s $vault/unstaged ] || [ -e .gitmodules ]; then
@@ -262,10 +247,9 @@ write_patch() {
     # Without the workspace's attributes, which could make a change look binary.
     GIT_WORK_TREE=$vault
     use_scratch_index
-    local result=$tree checked=$tree
+    local result=$tree
     if [ "$baseline" != "$base" ]; then
         result=$(with_changes "$base" "$baseline" "$tree")
-        checked=$(with_changes "$baseline" "$base" "$result")
         rm $vault/index
     fi
     (ulimit -f $((LARGEST_PATCH / 1024)) && exec git diff-tree -r -p -M --binary "$base" "$result" >$vault/draft)
@@ -278,7 +262,6 @@ write_patch() {
     # Rust keeps unit tests beside the code, so a path does not tell.
     git diff-tree -r --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
     echo "$result" >$vault/result
-    echo "$checked" >$vault/checked
     mv $vault/draft $vault/patch
 }
 
@@ -289,5 +272,3 @@ with_changes() {
         git update-index --index-info &&
         git write-tree
 }
-
-"$1"

@@ -33,11 +33,12 @@ use jiff::Timestamp;
 use rondo_core::{
     access::{Caller, Denied, UserStatus},
     admission::Fire,
-    definition::{Definition, Place, is_for_models},
+    definition::{Definition, Place},
     edit::Edit,
     ids::{ActorId, LoopId, ProjectId, RunId},
     kit::Kit,
     loops::{Loop, LoopStatus, Order},
+    model_variables,
     prices::Prices,
     problem::Problem,
     text,
@@ -157,11 +158,8 @@ impl Service {
     }
 
     pub async fn create_loop(&self, caller: &Caller, edit: Edit) -> Result<Loop> {
-        self.nudging(
-            self.store()
-                .create_loop(caller, edit, &|definition, kit| self.vet(caller.project, definition, kit), self.now())
-                .await,
-        )
+        let vet = self.vetter(caller.project).await?;
+        self.nudging(self.store().create_loop(caller, edit, &vet, self.now()).await)
     }
 
     pub async fn edit_loop(
@@ -170,11 +168,8 @@ impl Service {
         id: LoopId,
         edit: impl FnOnce(&Loop) -> Result<Edit, Denied>,
     ) -> Result<Loop> {
-        self.nudging(
-            self.store()
-                .edit_loop(caller, id, edit, &|definition, kit| self.vet(caller.project, definition, kit), self.now())
-                .await,
-        )
+        let vet = self.vetter(caller.project).await?;
+        self.nudging(self.store().edit_loop(caller, id, edit, &vet, self.now()).await)
     }
 
     pub async fn retire_loop(&self, caller: &Caller, id: LoopId) -> Result<()> {
@@ -193,7 +188,7 @@ impl Service {
 
     /// Runs that wait for a dead model key try again at once.
     pub async fn after_secret_changed(&self, name: &str) -> Result<()> {
-        if is_for_models(name) { self.nudging(self.store().retry_rejected_keys().await) } else { Ok(()) }
+        if model_variables::is_read(name) { self.nudging(self.store().retry_rejected_keys().await) } else { Ok(()) }
     }
 
     pub async fn cancel_run(&self, caller: &Caller, run: RunId) -> Result<()> {
@@ -237,16 +232,20 @@ impl Service {
         }
     }
 
-    fn vet(&self, project: ProjectId, definition: &Definition, kit: &Kit) -> Vec<Problem> {
-        let mut unconnected = definition.repos.iter().filter(|it| !kit.connected.contains(&it.repo));
-        let forbidden = unconnected.find_map(|it| self.engine.repo(&it.repo).err());
-        [
-            definition.unavailable(if self.cluster.is_some() { Place::Workers } else { Place::Server }),
-            self.engine.gateway.prices.unenforceable(definition),
-            Vec::from_iter(forbidden),
-            self.engine.vet_folders(project, &mut kit.clone()),
-        ]
-        .concat()
+    /// Gives the test of what this server cannot run of one of the project's loops.
+    async fn vetter(&self, project: ProjectId) -> Result<impl Fn(&Definition, &Kit) -> Vec<Problem>> {
+        let upstreams = self.engine.upstreams(project).await?;
+        Ok(move |definition: &Definition, kit: &Kit| {
+            let mut unconnected = definition.repos.iter().filter(|it| !kit.connected.contains(&it.repo));
+            let forbidden = unconnected.find_map(|it| self.engine.repo(&it.repo).err());
+            [
+                definition.unavailable(if self.cluster.is_some() { Place::Workers } else { Place::Server }),
+                upstreams.unenforceable(self.prices(), definition),
+                Vec::from_iter(forbidden),
+                self.engine.vet_folders(project, &mut kit.clone()),
+            ]
+            .concat()
+        })
     }
 
     /// `look` gives the time at which it next has work.

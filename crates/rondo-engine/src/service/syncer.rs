@@ -136,9 +136,7 @@ impl Service {
             };
             let files = self.declarations(&base, &Home { repo: Some(&known.repo), forge }).await?;
             let snapshot = Snapshot { repo: known.repo.clone(), commit: base.commit, branch, files };
-            self.store()
-                .apply_snapshot(project, snapshot, &|definition, kit| self.vet(project, definition, kit), self.now())
-                .await?;
+            self.store().apply_snapshot(project, snapshot, &self.vetter(project).await?, self.now()).await?;
         }
         for id in ended {
             self.store().forget_move(id).await?;

@@ -1,26 +1,28 @@
-//! One pass of the agent.
+//! One attempt: the agent gets its prompt, and works until it ends or is ended.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, path::Path};
 
-use rondo_agents::{Launch, Reader, Turn};
+use rondo_agents::{Launch, Turn};
 use rondo_core::{
-    definition::{Builtin, Form, Provider},
+    definition::Form,
     events::Subject,
     progress::{Progress, Report},
     prompt::{Briefing, SKILLS, prompt},
     run::{Ending, Reason},
-    units::show_duration,
+    text,
 };
-use rondo_gateway::{Models, Pass, Upstreams};
 use rondo_sandbox::{Spec, remove_tree};
 
-use super::{Halt, Steps, agent_name, connect::Servers};
+use super::{Halt, Steps, agent_name};
 use crate::{
-    ledger::RunLedger,
     outputs::RESULT,
     tools,
     workspace::{OUT, PROMPT, Space},
 };
+
+/// How often in a row, with no answer from a model in between, a foreground run starts its agent again after a busy
+/// provider has made it give up. A served run goes back to the queue instead.
+const MOST_RESTARTS: u32 = 3;
 
 impl Steps<'_> {
     pub(crate) async fn attempt(&self, progress: &Progress) -> Result<Report, Halt> {
@@ -37,23 +39,58 @@ impl Steps<'_> {
         let mut servers = self.own_tools(false, workspace.report()).await?;
         self.add_connectors(&mut servers).await?;
 
-        let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| !id.is_empty());
         let spec = self.with_prompt(self.sandbox_for(Space::Agent), &workspace.out());
         let launch = |conversation| Launch { worker: &definition.worker, installed: installed.as_ref(), conversation };
-        let (mut turn, mut interruption) = self.turn(spec.clone(), launch(earlier.as_deref()), servers.clone()).await?;
-        if earlier.is_some() && turn.conversation.is_none() && interruption.is_none() {
-            self.journal.step("Starting a new conversation, as the earlier one cannot be resumed");
-            (turn, interruption) = self.turn(spec, launch(None), servers).await?;
-        }
-        let rejection = self.journal.rejection().map(|park| park.ending());
-        let failure = match interruption {
-            Some(Ending { reason: Reason::Stalled, detail }) if !turn.last_words.is_empty() => {
-                Some(Reason::Stalled.because(format!("{detail}, after: {}", turn.last_words)))
+        let (mut restarts, mut has_edited) = (0, false);
+        let pass = loop {
+            let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| !id.is_empty());
+            let resuming = Launch { conversation: earlier.as_deref(), ..launch(None) };
+            let mut pass = self.turn(spec.clone(), resuming, servers.clone()).await?;
+            if earlier.is_some() && pass.turn.conversation.is_none() && pass.interruption.is_none() {
+                self.journal.step("Starting a new conversation, as the earlier one cannot be resumed");
+                pass = self.turn(spec.clone(), launch(None), servers.clone()).await?;
+            }
+            has_edited |= pass.turn.has_edited;
+            restarts = if pass.has_answer { 1 } else { restarts + 1 };
+            let gave_up = pass.turn.failure.is_some() && pass.interruption.is_none();
+            let may_restart = gave_up && definition.worker.driven().is_some() && !self.run.project.is_served();
+            match self.journal.rejection().and_then(|rejection| rejection.park) {
+                Some(park) if may_restart && restarts <= MOST_RESTARTS && park.is_brief(self.engine.clock.now()) => {
+                    self.sit_out(&park).await;
+                    self.unless_halted()?;
+                }
+                _ => break pass,
+            }
+        };
+        Ok(self.report_of(Turn { has_edited, ..pass.turn }, pass.interruption))
+    }
+
+    fn report_of(&self, turn: Turn, interruption: Option<Ending>) -> Report {
+        let Turn { mut summary, failure, last_words, denied_tools, message_to_user, has_edited, .. } = turn;
+        let rejection = self.journal.rejection().map(|rejection| rejection.ending);
+        let mut failure = match interruption {
+            Some(Ending { reason: Reason::Stalled, detail }) if !last_words.is_empty() => {
+                Some(Reason::Stalled.because(format!("{detail}, after: {last_words}")))
             }
             Some(ending) => Some(ending),
-            None => turn.failure.map(|failure| rejection.unwrap_or(Reason::AgentError.because(failure))),
+            None => failure.map(|failure| rejection.unwrap_or(Reason::AgentError.because(failure))),
         };
-        Ok(Report::Attempted { summary: turn.summary, failure })
+        let mut obstacle = (!denied_tools.is_empty()).then(|| {
+            let denied = format!("the agent was denied these tools: {}", denied_tools.join(", "));
+            self.journal.note(format!("{denied}; see the repository's .claude/settings.json and its hooks"));
+            Reason::AgentError.because(format!("{denied}, and it changed and made nothing"))
+        });
+        if let Some(message) = message_to_user {
+            let asked = Reason::AgentAsked.because(format!("the agent asked: {}", text::one_line(&message, 300)));
+            if message.contains('?') {
+                failure.get_or_insert(asked);
+                summary = format!("{message}\n\n{summary}");
+            } else {
+                self.journal.note(format!("the agent sent a message while it worked: {message}"));
+                obstacle = Some(asked);
+            }
+        }
+        Report::Attempted { summary, failure, obstacle, has_edited }
     }
 
     pub(super) async fn briefing(&self) -> Result<Briefing, Halt> {
@@ -88,66 +125,5 @@ impl Steps<'_> {
         let spec = skills.fold(spec, |spec, (name, folder)| spec.read_only(folder, &format!("{SKILLS}/{name}")));
         let spec = spec.read_only(self.workspace.prompt(), PROMPT).writable(out, OUT);
         Spec { stdin: Some(PROMPT.into()), ..spec }.env("RONDO_PROMPT", PROMPT).env("RONDO_OUT", OUT)
-    }
-
-    /// Runs an agent once. Gives what it came to, and what ended it if it did not end by itself.
-    pub(super) async fn turn(
-        &self,
-        spec: Spec,
-        launch: Launch<'_>,
-        servers: Servers,
-    ) -> Result<(Turn, Option<Ending>), Halt> {
-        let (engine, journal, definition, worker) = (self.engine, &self.journal, &self.run.definition, launch.worker);
-        journal.set_rejection(None);
-        let spec = launch.fill(spec, &servers.told);
-        // A reviewer begins afresh each time.
-        let mut unsaved = std::ptr::eq(worker, &definition.worker).then(|| self.workspace.conversation());
-
-        let (upstreams, vital) = (self.upstreams().await?, worker.driven().map(Builtin::provider));
-        vital.iter().try_for_each(|provider| upstreams.check(*provider))?;
-        let ledger = RunLedger {
-            store: engine.store.clone(),
-            claims: engine.claims.clone(),
-            clock: engine.clock.clone(),
-            run: self.run.clone(),
-            journal: journal.clone(),
-            upstreams: upstreams.clone(),
-            vital,
-        };
-        let pass =
-            Pass { models: Some(Models { ledger: Arc::new(ledger), upstreams }), tools: servers.served, ..self.pass() };
-        let mut reader = Reader::new(worker, &journal.mask);
-        let output = |stream, bytes: &[u8]| {
-            journal.mark_activity();
-            reader.push(stream, bytes).for_each(|event| journal.record(event));
-            if let Some((id, file)) = reader.conversation().and_then(|id| Some((id, unsaved.take()?))) {
-                // Without it, an interrupted attempt only starts a new conversation.
-                let _ = fs::write(file, id);
-            }
-        };
-        let idle = definition.limits.run.idle;
-        let stop = async {
-            tokio::select! {
-                () = self.control.halted() => {}
-                () = journal.silence(idle) => {
-                    self.control.halt(Reason::Stalled.because(format!("the agent was silent for {}", show_duration(idle))));
-                }
-            }
-        };
-        let exit = engine.gateway.run(spec, pass, output, stop).await?;
-        let (events, turn) = reader.finish(exit.code);
-        events.into_iter().for_each(|event| journal.record(event));
-        Ok((turn, self.interruption(exit)))
-    }
-
-    /// Read anew for each pass, so that a run which waited for a key gets the one that replaced it.
-    async fn upstreams(&self) -> Result<Arc<Upstreams>, Halt> {
-        let (gateway, secrets) = (&self.engine.gateway, self.engine.store.model_secrets(self.run.project).await?);
-        let Some(first) = secrets.first() else { return Ok(gateway.upstreams.clone()) };
-        let named = |name: &str| secrets.iter().find(|secret| secret.name == name);
-        let may_be_private = |provider: Provider, url: &_| {
-            named(provider.url_variable()).is_none_or(|address| address.is_operators) || gateway.opens_url(url)
-        };
-        Ok(Arc::new(gateway.upstreams.for_org(&first.org, |name| Some(named(name)?.value.clone()), may_be_private)))
     }
 }

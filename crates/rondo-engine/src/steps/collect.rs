@@ -1,6 +1,7 @@
 //! Takes stock of what the agent left. It runs whatever ended the attempt, and no stop cuts it short.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{self, BufRead, BufReader},
     path::Path,
@@ -108,13 +109,15 @@ fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[Strin
         notes: outputs.notes,
         ..Work::default()
     };
-    work.changes.touches_tests = vault.join("inline-tests").metadata().is_ok_and(|list| list.len() > 0);
+    work.changes.touches_tests = workspace.has_inline_tests();
     // What the patch only shows or removes is in the repository already.
     if let Ok(added) = File::open(vault.join("added")) {
         work.secret = mask.find(added)?.map(str::to_owned);
     }
     let setup_inputs = setup_inputs.map(Globs::new);
-    let protected = std::cell::LazyCell::new(|| Globs::new(&run.definition.protect));
+    let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
+    let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;
+    let mut by_hooks = Vec::new();
     for record in records(&vault.join("changes"))? {
         let record = record?;
         let [insertions, deletions, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else {
@@ -126,9 +129,10 @@ fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[Strin
             insertions: insertions.parse().unwrap_or(0),
             deletions: deletions.parse().unwrap_or(0),
         };
+        by_hooks.extend(hook_files.contains(path).then(|| file.path.clone()));
         // What lies beside the repositories could be delivered to none of them.
         let within = run.base.as_ref().map_or(Some(path), |base| base.within(path));
-        if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(|path| protected.matches(path)) {
+        if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(|path| is_protected(path)) {
             work.protected.push(file.path.clone());
         }
         let path = within.unwrap_or(path);
@@ -140,6 +144,21 @@ fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[Strin
         changes.insertions += file.insertions;
         changes.deletions += file.deletions;
         changes.files.extend((changes.files.len() < MOST_FILES_LISTED).then_some(file));
+    }
+    work.is_only_by_hooks = !by_hooks.is_empty() && by_hooks.len() as u64 == work.changes.files_changed;
+    if !by_hooks.is_empty() {
+        by_hooks.truncate(MOST_PATHS_NAMED);
+        work.notes
+            .push(format!("the repository's hooks, and not the agent, wrote these files: {}", by_hooks.join(", ")));
+    }
+    let leftovers: Vec<String> =
+        workspace.leftovers().into_iter().map(|(name, _)| mask.text(&name).into_owned()).collect();
+    if !leftovers.is_empty() {
+        work.notes.push(format!(
+            "the agent left work in git, such as in a worktree, a branch or a stash, that is not in the patch; it is kept \
+             as patches on the base in: {}",
+            leftovers.join(", ")
+        ));
     }
     Ok(work)
 }

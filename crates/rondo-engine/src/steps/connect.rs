@@ -42,7 +42,7 @@ struct Recorded {
 }
 
 impl Servers {
-    fn serve(&mut self, name: &str, tools: impl Tools + 'static) {
+    pub(super) fn serve(&mut self, name: &str, tools: impl Tools + 'static) {
         self.told.insert(name.to_owned(), Server::Http { url: mcp::url(name) });
         self.served.insert(name.to_owned(), Arc::new(tools));
     }

@@ -43,6 +43,8 @@ impl Steps<'_> {
         let (transcript, out) = (workspace.transcript(), Some(workspace.out()).filter(|_| progress.attempts > 0));
 
         let (report, mask) = (workspace.report(), self.journal.mask.clone());
+        let leftovers = workspace.leftovers().into_iter().map(|(name, path)| (mask.text(&name).into_owned(), path));
+        let leftovers: Vec<_> = leftovers.collect();
         let store = move || {
             let put = |name: &str, kind, bytes: &mut dyn Read| {
                 Ok(Artifact {
@@ -68,7 +70,7 @@ impl Steps<'_> {
                 }))
                 .chain(links.map(|links| put(run::PULL_REQUEST, ArtifactKind::PullRequest, &mut links.as_bytes())))
                 .chain([put_file(run::TRANSCRIPT, ArtifactKind::Transcript, transcript)])
-                .chain(files.into_iter().map(|(name, path)| put_file(&name, ArtifactKind::File, path)))
+                .chain(files.into_iter().chain(leftovers).map(|(name, path)| put_file(&name, ArtifactKind::File, path)))
                 .collect::<Result<Vec<_>>>()
         };
         let artifacts = tokio::task::spawn_blocking(store).await??;

@@ -6,12 +6,12 @@ use rondo_core::{
     text,
 };
 
-use super::{Halt, Steps};
+use super::{Halt, Steps, check::Tree};
 use crate::workspace::Space;
 
 impl Steps<'_> {
     pub(crate) async fn measure(&self, metric: &Metric, progress: &Progress) -> Result<Report, Halt> {
-        let measured = match self.build_result(progress).await? {
+        let measured = match self.build_tree(Tree::Result, progress).await? {
             Some(failure) => {
                 Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code))
             }
@@ -22,7 +22,7 @@ impl Steps<'_> {
 
     /// The number, or why there is none.
     pub(super) async fn read_metric(&self, metric: &Metric) -> Result<Result<f64, String>, Halt> {
-        let ran = self.shell(self.sandbox_for(Space::Check), "Metric", &metric.command).await?;
+        let ran = self.strict_shell(self.sandbox_for(Space::Check), "Metric", &metric.command).await?;
         Ok(match ran.code {
             0 => Metric::number(&ran.stdout).map_err(|problem| format!("the metric's last line {problem}")),
             code => Err(format!(

@@ -5,6 +5,7 @@ mod check;
 mod collect;
 mod connect;
 mod equip;
+mod evidence;
 mod finish;
 mod layout;
 mod measure;
@@ -12,6 +13,7 @@ mod moving;
 mod prepare;
 mod review;
 mod setup;
+mod turn;
 
 use std::{
     fs::File,
@@ -22,13 +24,14 @@ use std::{
 use anyhow::Context;
 use rondo_agents::TOOLS;
 use rondo_core::{
+    clues::Clues,
     event::Event,
     kit::{Kit, Recipe},
     problem::Problem,
     progress::Outfit,
-    run::{Ending, Reason},
+    run::{Ending, Park, Reason},
     text::{self, Tail},
-    units::show_size,
+    units::{show_duration, show_size},
 };
 use rondo_gateway::Pass;
 use rondo_sandbox::{Exit, Limit, Printed, Spec, Stream, Survivor};
@@ -87,6 +90,7 @@ struct Ran {
     /// The end of both streams, and of stdout alone.
     output: String,
     stdout: String,
+    clues: Clues,
 }
 
 fn agent_name(recipe: Option<&Recipe>) -> String {
@@ -103,6 +107,17 @@ impl Steps<'_> {
             Halt::Ended(ending) => Ok(ending.reason.because(self.journal.mask.text(&ending.detail))),
             Halt::CutOff(error) => Err(error),
         }
+    }
+
+    /// Waits until a provider or a forge may be asked again, or the run is halted.
+    pub(crate) async fn sit_out(&self, park: &Park) {
+        let wait = park.until.duration_since(self.engine.clock.now()).try_into().unwrap_or_default();
+        self.journal.record(Event::notice(&format!(
+            "trying again in {}: {}",
+            show_duration(wait),
+            park.ending().detail
+        )));
+        self.control.token().run_until_cancelled(tokio::time::sleep(wait)).await;
     }
 
     async fn until_halted<T>(&self, work: impl Future<Output = T>) -> Result<T, Halt> {
@@ -168,11 +183,21 @@ impl Steps<'_> {
         self.watch(spec.arg("bash").arg("-c").arg(format!("{strictness}{line}"))).await
     }
 
+    /// The same for a line whose success is a verdict, in which no pipe may hide a failure.
+    async fn strict_shell(&self, spec: Spec, purpose: &str, line: &str) -> Result<Ran, Halt> {
+        self.unless_halted()?;
+        self.journal.step(&format!("{purpose}: {line}"));
+        self.watch(["bash", "-c", include_str!("../scripts/strict.sh"), "bash", line].into_iter().fold(spec, Spec::arg))
+            .await
+    }
+
     /// Runs a sandbox, with its output in the transcript.
     async fn watch(&self, spec: Spec) -> Result<Ran, Halt> {
         let (mut printed, mut tail, mut stdout) =
             (Printed::new(&self.journal.mask), Tail::new(OUTPUT_BYTES), Tail::new(1024));
+        let mut clues = Clues::default();
         let mut record = |stream, lines: String| {
+            clues.read(&lines);
             stdout.push(if stream == Stream::Stdout { &lines } else { "" });
             tail.push(&lines);
             self.journal.record(Event::Output(lines));
@@ -181,10 +206,10 @@ impl Steps<'_> {
             |stream, bytes: &[u8]| printed.push(stream, bytes).into_iter().for_each(|lines| record(stream, lines));
         let exit = self.engine.gateway.run(spec, self.pass(), output, self.control.halted()).await?;
         printed.finish().for_each(|(stream, line)| record(stream, line));
-        self.interruption(exit)
-            .map_or(Ok(Ran { code: exit.code, output: tail.into_text(), stdout: stdout.into_text() }), |ending| {
-                Err(Halt::Ended(ending))
-            })
+        self.interruption(exit).map_or(
+            Ok(Ran { code: exit.code, output: tail.into_text(), stdout: stdout.into_text(), clues }),
+            |ending| Err(Halt::Ended(ending)),
+        )
     }
 
     /// What ended a sandbox, if its program did not.
@@ -199,18 +224,27 @@ impl Steps<'_> {
 
     /// Runs Rondo's own script, with no network at all.
     async fn script(&self, spec: Spec, stop: impl Future) -> Result<Ran, Halt> {
-        let (mut printed, mut tail) = (Printed::new(&self.journal.mask), Tail::new(500));
-        let output = |stream, bytes: &[u8]| tail.push(&printed.push(stream, bytes).unwrap_or_default());
+        let (mut printed, mut tail, mut stdout) = (Printed::new(&self.journal.mask), Tail::new(500), Tail::new(4096));
+        let output = |stream, bytes: &[u8]| match stream {
+            Stream::Stdout => stdout.push(&printed.push(stream, bytes).unwrap_or_default()),
+            Stream::Stderr => tail.push(&printed.push(stream, bytes).unwrap_or_default()),
+        };
         let exit = self.engine.sandboxes.start(spec).await?.wait(output, stop).await?;
-        Ok(Ran { code: exit.code, output: text::one_line(&tail.into_text(), 500), stdout: String::new() })
+        let output = text::one_line(&tail.into_text(), 500);
+        Ok(Ran { code: exit.code, output, stdout: stdout.into_text(), clues: Clues::default() })
     }
 
     /// Runs a script that builds a workspace, and that a stop may cut short.
     async fn build(&self, spec: Spec) -> Result<(), Halt> {
+        self.ask_script(spec).await.map(drop)
+    }
+
+    /// The same for a script that prints an answer.
+    async fn ask_script(&self, spec: Spec) -> Result<String, Halt> {
         let ran = self.script(spec, self.control.halted()).await?;
         self.unless_halted()?;
         match ran.code {
-            0 => Ok(()),
+            0 => Ok(ran.stdout),
             _ => Err(Halt::Ended(
                 Reason::SetupFailed.because(format!("the workspace could not be made: {}", ran.output)),
             )),

@@ -37,7 +37,7 @@ impl Steps<'_> {
                 });
             }
         }
-        if matches!(progress.step, Step::Attempt | Step::Check | Step::Measure | Step::Review) {
+        if matches!(progress.step, Step::Attempt | Step::Check | Step::Measure | Step::Review | Step::Evidence) {
             match self.rebuild().await {
                 Ok(()) => {
                     progress.prepared.iter_mut().for_each(|prepared| prepared.outfit = self.outfit().clone());

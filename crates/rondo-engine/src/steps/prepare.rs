@@ -1,13 +1,15 @@
 //! Gets everything ready for the first attempt: the equipment, the workspace, `setup` and `only_if`.
 
 use rondo_core::{
-    progress::{Outfit, Prepared, Report},
+    clues::Clues,
+    definition::Builtin,
+    progress::{Outfit, Prepared, Progress, Report},
     run::Reason,
     text,
 };
 use rondo_sandbox::remove_tree;
 
-use super::{Halt, Ran, Steps, agent_name};
+use super::{Halt, Ran, Steps, agent_name, check::Tree};
 use crate::workspace::Space;
 
 impl Steps<'_> {
@@ -19,14 +21,15 @@ impl Steps<'_> {
             match ran.code {
                 0 => {}
                 // A command that is mistyped or crashes would otherwise make the loop skip its work for ever, in silence.
-                126.. => return Err(Halt::Ended(Reason::SetupFailed.because(failure(line, &ran)))),
-                _ => return Err(Halt::Ended(Reason::OnlyIf.because(failure(line, &ran)))),
+                126.. => return Err(Halt::Ended(Reason::SetupFailed.because(failure(line, &ran, &Clues::default())))),
+                _ => return Err(Halt::Ended(Reason::OnlyIf.because(failure(line, &ran, &Clues::default())))),
             }
         }
         self.remember_setup().await?;
+        self.note_ignored_settings().await?;
         let mut before = None;
         if let Some(metric) = &definition.metric {
-            self.build_check_space().await?;
+            self.build_check_space(Tree::Base, &Progress::default()).await?;
             before =
                 Some(self.read_metric(metric).await?.map_err(|cause| Halt::Ended(Reason::SetupFailed.because(cause)))?);
         }
@@ -55,6 +58,20 @@ impl Steps<'_> {
         Ok(outfit)
     }
 
+    /// The built-in agents get only the MCP servers that the loop names, which a repository's owner may not expect.
+    async fn note_ignored_settings(&self) -> Result<(), Halt> {
+        let (Some(base), Some(agent)) = (&self.run.base, self.run.definition.worker.driven()) else { return Ok(()) };
+        let (file, remedy) = match agent {
+            Builtin::Claude => (".mcp.json", "the loop's `connectors` give the agent MCP servers"),
+            Builtin::Codex => (".codex/config.toml", "the loop's `model`, `effort` and `connectors` set up the agent"),
+        };
+        let in_workdir = format!("{}/{file}", base.workdir);
+        for path in self.engine.mirrors.paths(base, &[file, in_workdir.trim_start_matches('/')]).await? {
+            self.journal.note(format!("the repository's {path} is not used; {remedy}"));
+        }
+        Ok(())
+    }
+
     async fn make_workspace(&self) -> Result<(), Halt> {
         let (workspace, sandboxes, setup) = (&self.workspace, &self.engine.sandboxes, &self.outfit().setup);
         for leftover in [workspace.space(Space::Agent), workspace.space(Space::Clean), workspace.vault()] {
@@ -73,11 +90,13 @@ impl Steps<'_> {
     }
 
     pub(super) async fn set_up(&self, purpose: &str, lines: &[String]) -> Result<(), Halt> {
+        let mut earlier = Clues::default();
         for line in lines {
             let ran = self.shell(self.sandbox_for(Space::Agent), purpose, line).await?;
             if ran.code != 0 {
-                return Err(Halt::Ended(Reason::SetupFailed.because(failure(line, &ran))));
+                return Err(Halt::Ended(Reason::SetupFailed.because(failure(line, &ran, &earlier))));
             }
+            earlier.append(ran.clues);
         }
         Ok(())
     }
@@ -98,10 +117,9 @@ impl Steps<'_> {
     }
 }
 
-fn failure(line: &str, ran: &Ran) -> String {
-    let mut last_lines = text::Tail::new(600);
-    last_lines.push(&ran.output);
-    let said = last_lines.into_text();
+/// `earlier` has the clues in the output of the lines before it.
+fn failure(line: &str, ran: &Ran, earlier: &Clues) -> String {
+    let said = ran.clues.explain(earlier, &ran.output);
     format!(
         "`{}` exited with {}{}{said}",
         text::one_line(line, 200),

@@ -10,7 +10,7 @@ use rondo_core::{
 };
 use rondo_sandbox::remove_tree;
 
-use super::{Halt, Steps, agent_name};
+use super::{Halt, Steps, agent_name, check::Tree, turn::Finished};
 use crate::{outputs::Outputs, workspace::Space};
 
 const PATCH: &str = "/rondo/changes.patch";
@@ -22,7 +22,7 @@ impl Steps<'_> {
         let recipe = self.outfit().reviewer.as_ref();
         let (installed, name) = (self.installed(recipe).await?, agent_name(recipe));
         self.journal.step(&format!("Review: {name}"));
-        self.build_check_space().await?;
+        self.build_check_space(Tree::Result, progress).await?;
         let out = workspace.space(Space::Check).join("out");
         sandboxes.make_folder(&out)?;
 
@@ -36,7 +36,8 @@ impl Steps<'_> {
         let spec = self.with_prompt(spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), &out);
         let launch = Launch { worker: &reviewer.worker, installed: installed.as_ref(), conversation: None };
         remove_tree(&workspace.verdict()).await?;
-        let (turn, interruption) = self.turn(spec, launch, self.own_tools(true, workspace.verdict()).await?).await?;
+        let Finished { turn, interruption, .. } =
+            self.turn(spec, launch, self.own_tools(true, workspace.verdict()).await?).await?;
         if let Some(ending) = interruption {
             return Err(Halt::Ended(ending));
         }

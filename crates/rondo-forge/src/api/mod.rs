@@ -31,12 +31,13 @@ pub use self::{
     writes::NewPull,
 };
 
+type Pending<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 type Now = Arc<dyn Fn() -> Timestamp + Send + Sync>;
 /// Gives a client for an address, unless that is forbidden.
-pub type Dial = Arc<dyn Fn(&Url) -> Result<&'static reqwest::Client> + Send + Sync>;
+pub type Dial = Arc<dyn Fn(Url) -> Pending<&'static reqwest::Client> + Send + Sync>;
 
 /// Asked at the last moment before each write, which it can forbid.
-pub type Guard = Arc<dyn Fn() -> Pin<Box<dyn Future<Output = Result<()>> + Send>> + Send + Sync>;
+pub type Guard = Arc<dyn Fn() -> Pending<()> + Send + Sync>;
 
 /// The service is down or busy.
 #[derive(Debug, thiserror::Error)]

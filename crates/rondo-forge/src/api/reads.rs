@@ -149,9 +149,9 @@ impl Repository {
     /// What a job of GitHub Actions printed, up to its last error.
     pub async fn job_log(&self, job: u64) -> Result<String> {
         let route = format!("repos/{}/actions/jobs/{job}/logs", self.name);
-        let moved = self.request(Method::GET, &route, &self.token().await?)?.send().await?;
+        let moved = self.request(Method::GET, &route, &self.token().await?).await?.send().await?;
         let url: Url = header(moved.headers(), "location").context("the forge gave no log")?.parse()?;
-        let download = (self.dial)(&url)?.get(url).timeout(std::time::Duration::from_mins(1));
+        let download = (self.dial)(url.clone()).await?.get(url).timeout(std::time::Duration::from_mins(1));
         let (mut log, mut tail) = (download.send().await?.error_for_status()?, Tail::new(LOG_SEARCHED));
         while let Some(chunk) = log.chunk().await? {
             tail.push(&String::from_utf8_lossy(&chunk));

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header::HeaderMap};
-use rondo_core::text;
+use rondo_core::{text, units};
 use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
@@ -106,7 +106,7 @@ impl Repository {
         let (asked, is_read) =
             (format!("{method} /{}", route.split('?').next().unwrap_or(route)), method == Method::GET);
         let earlier = locked(&self.account.answers).answers.get(route).filter(|_| is_read).cloned();
-        let mut request = body.into_iter().fold(self.request(method, route, token)?, RequestBuilder::json);
+        let mut request = body.into_iter().fold(self.request(method, route, token).await?, RequestBuilder::json);
         if let Some(tag) = earlier.as_ref().and_then(|earlier| earlier.0.get("etag")) {
             request = request.header("if-none-match", tag);
         }
@@ -133,13 +133,13 @@ impl Repository {
         Ok(Answer { body, date, headers })
     }
 
-    pub(super) fn request(&self, method: Method, route: &str, token: &str) -> Result<RequestBuilder> {
+    pub(super) async fn request(&self, method: Method, route: &str, token: &str) -> Result<RequestBuilder> {
         if let Some(until) = locked(&self.account.silent_until).filter(|until| (self.now)() < *until) {
             let cause = format!("the connection `{}` has reached its rate limit", self.connection);
             bail!(Unavailable { cause, not_before: Some(until) });
         }
         let url: Url = format!("{}{route}", self.forge.api()).parse()?;
-        let request = (self.dial)(&url)?.request(method, url).timeout(PATIENCE).bearer_auth(token);
+        let request = (self.dial)(url.clone()).await?.request(method, url).timeout(PATIENCE).bearer_auth(token);
         let request = request.header("user-agent", concat!("rondo/", env!("CARGO_PKG_VERSION")));
         Ok(match self.is_github() {
             true => {
@@ -174,7 +174,8 @@ impl Repository {
         let is_used_up = number(headers, "x-ratelimit-remaining") == Some(0);
         let reset =
             number(headers, "x-ratelimit-reset").filter(|_| is_used_up).map(|at| at.saturating_sub(date.as_second()));
-        let stated = number(headers, "retry-after").or(reset).map(SignedDuration::from_secs);
+        let asked = headers.get("retry-after").and_then(|wait| units::retry_after(wait.to_str().ok()?, date));
+        let stated = asked.and_then(|wait| wait.try_into().ok()).or(reset.map(SignedDuration::from_secs));
         let is_limited = status == 429 || (status == 403 && (stated.is_some() || said.contains("rate limit")));
         if is_limited {
             let until =

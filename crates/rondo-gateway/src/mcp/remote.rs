@@ -44,7 +44,8 @@ pub struct Unreachable(String);
 
 impl Connection {
     pub async fn open(remote: Remote, may_be_private: bool) -> Result<Self, Unreachable> {
-        let http = client::for_url(&remote.url, may_be_private).map_err(|error| Unreachable(error.to_string()))?;
+        let http =
+            client::for_url(&remote.url, may_be_private).await.map_err(|error| Unreachable(error.to_string()))?;
         Self::through(http.clone(), remote).await
     }
 

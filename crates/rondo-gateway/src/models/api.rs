@@ -75,12 +75,4 @@ impl Api {
             Self::Chat => 16_000,
         }
     }
-
-    /// More than any one image costs. A few bytes can describe a large picture, so its size says nothing.
-    pub(super) fn image_tokens(self) -> u64 {
-        match self {
-            Self::Messages => 8_000,
-            Self::Responses | Self::Chat => 50_000,
-        }
-    }
 }

@@ -1,64 +1,122 @@
-//! Reads a reply's usage, from its whole body or from its events one by one.
+//! Reads what a reply says of itself, from its whole body or from its events one by one.
 
-use rondo_core::budget::Usage;
-use serde_json::{Map, Value};
+use std::time::Duration;
 
-use super::api::Api;
+use rondo_core::{budget::Usage, charge::PartialReply, money::Usd};
+use serde_json::Value;
+
+use super::{api::Api, rejection};
 
 /// No reply is this long, so a larger figure is a server's mistake and must not overflow a sum.
 const MOST_TOKENS: u64 = 1_000_000_000;
+/// Fewer than in ordinary text or code, so that an estimate errs on the high side.
+pub(super) const BYTES_PER_TOKEN: u64 = 3;
 
 pub(super) struct Meter {
     api: Api,
-    /// The latest value of each usage field. Anthropic spreads them over several events.
-    fields: Map<String, Value>,
+    /// The highest value of each usage field. They are running totals, which Anthropic spreads over several events.
+    usage: Value,
     is_complete: bool,
+    output_bytes: u64,
+    /// The model that answered, by its own account.
+    pub(super) model: Option<String>,
+    /// Whether the reply stopped at its output limit.
+    pub(super) hit_limit: bool,
+    /// The body or event in which the provider turned the request down.
+    pub(super) error: Option<String>,
 }
 
 impl Meter {
     pub(super) fn new(api: Api) -> Self {
-        Self { api, fields: Map::new(), is_complete: false }
+        Self {
+            api,
+            usage: Value::Null,
+            is_complete: false,
+            output_bytes: 0,
+            model: None,
+            hit_limit: false,
+            error: None,
+        }
     }
 
     pub(super) fn read_body(&mut self, body: &[u8]) {
-        self.merge(&serde_json::from_slice::<Value>(body).unwrap_or_default()["usage"]);
+        let reply: Value = serde_json::from_slice(body).unwrap_or_default();
+        self.read_reply(&reply);
+        self.error = rejection::error_in(&reply).map(|_| reply.to_string());
+        self.output_bytes = if self.error.is_some() { 0 } else { body.len() as u64 };
         self.is_complete = true;
     }
 
     pub(super) fn read_event(&mut self, data: &str) {
         self.is_complete |= self.api == Api::Chat && data.trim() == "[DONE]";
-        // Nearly all events are small pieces of text, and need no parsing.
-        if !data.contains("\"usage\"") {
-            return;
-        }
         let event: Value = serde_json::from_str(data).unwrap_or_default();
         let kind = event["type"].as_str().unwrap_or_default();
-        let (usage, is_last) = match self.api {
-            Api::Messages if kind == "message_start" => (&event["message"]["usage"], false),
-            Api::Messages => (&event["usage"], kind == "message_delta"),
-            Api::Responses => (
-                &event["response"]["usage"],
-                ["response.completed", "response.incomplete", "response.failed"].contains(&kind),
-            ),
+        let (reply, output, is_last) = match self.api {
+            Api::Messages if kind == "message_start" => (&event["message"], &Value::Null, false),
+            Api::Messages if kind == "message_delta" => (&event, &Value::Null, true),
+            Api::Messages => (&event, &event["delta"], false),
+            Api::Responses => {
+                let is_last = ["response.completed", "response.incomplete", "response.failed"].contains(&kind);
+                // A server need not send an item in pieces before it sends it whole.
+                let output = if self.output_bytes == 0 && event["item"].is_object() { "item" } else { "delta" };
+                (&event["response"], &event[output], is_last)
+            }
             Api::Chat => {
                 let mut choices = event["choices"].as_array().into_iter().flatten();
-                (&event["usage"], choices.all(|choice| !choice["finish_reason"].is_null()))
+                (&event, &event["choices"][0]["delta"], choices.all(|choice| !choice["finish_reason"].is_null()))
             }
         };
-        self.merge(usage);
-        self.is_complete |= is_last && usage.is_object();
+        self.read_reply(reply);
+        self.output_bytes += text_bytes(output);
+        self.is_complete |= is_last && reply["usage"].is_object();
+        if rejection::error_in(&event).is_some() {
+            self.error = Some(data.to_owned());
+        }
+    }
+
+    pub(super) fn has_output(&self) -> bool {
+        self.output_bytes > 0
     }
 
     /// What the call used, if the reply came to its end and said so.
-    pub(super) fn usage(self) -> Option<Usage> {
-        let fields = Some(Value::Object(self.fields)).filter(|_| self.is_complete)?;
-        let count = |pointer: &str| fields.pointer(pointer)?.as_u64().map(|tokens| tokens.min(MOST_TOKENS));
+    pub(super) fn usage(&self) -> Option<Usage> {
+        self.usage_so_far().filter(|_| self.is_complete)
+    }
+
+    pub(super) fn partial(&self, open_for: Duration) -> PartialReply {
+        // Some servers begin with zeros, which say nothing yet.
+        let reported = self.usage_so_far().filter(|usage| usage.all_input() > 0);
+        PartialReply { reported, output_seen: self.output_bytes.div_ceil(BYTES_PER_TOKEN), open_for }
+    }
+
+    /// What OpenRouter says that the call cost. With the user's own key at the seller, that comes on top of its fee.
+    pub(super) fn bill(&self) -> Option<Usd> {
+        let at_seller = self.usage["cost_details"]["upstream_inference_cost"].as_f64();
+        let dollars = self.usage["cost"].as_f64()? + at_seller.filter(|_| self.usage["is_byok"] == true).unwrap_or(0.0);
+        Usd::from_number(dollars)
+    }
+
+    fn read_reply(&mut self, reply: &Value) {
+        keep_highest(&mut self.usage, &reply["usage"]);
+        if self.model.is_none() {
+            self.model = reply["model"].as_str().map(str::to_owned);
+        }
+        self.hit_limit |= [&reply["stop_reason"], &reply["delta"]["stop_reason"]].contains(&&"max_tokens".into())
+            || reply["incomplete_details"]["reason"] == "max_output_tokens"
+            || reply["choices"][0]["finish_reason"] == "length";
+    }
+
+    fn usage_so_far(&self) -> Option<Usage> {
+        let count = |pointer: &str| self.usage.pointer(pointer)?.as_u64().map(|tokens| tokens.min(MOST_TOKENS));
         let part = |pointer: &str| count(pointer).unwrap_or(0);
         let (input, output, details) = match self.api {
             Api::Messages => (count("/input_tokens")?, count("/output_tokens")?, ""),
             Api::Responses => (count("/input_tokens")?, count("/output_tokens")?, "/input_tokens_details"),
             Api::Chat => (count("/prompt_tokens")?, count("/completion_tokens")?, "/prompt_tokens_details"),
         };
+        // Gemini's compatible endpoint counts thinking only in the total.
+        let output =
+            if self.api == Api::Messages { output } else { output.max(part("/total_tokens").saturating_sub(input)) };
         let (input, cache_read, written, long) = if self.api == Api::Messages {
             let long = part("/cache_creation/ephemeral_1h_input_tokens");
             (input, part("/cache_read_input_tokens"), part("/cache_creation_input_tokens"), long)
@@ -71,10 +129,27 @@ impl Meter {
         };
         Some(Usage { input, cache_read, cache_write: written.saturating_sub(long), long_cache_write: long, output })
     }
+}
 
-    fn merge(&mut self, usage: &Value) {
-        let given = usage.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        self.fields.extend(given.map(|(name, value)| (name.clone(), value.clone())));
+fn keep_highest(kept: &mut Value, new: &Value) {
+    match (&mut *kept, new) {
+        (Value::Object(fields), Value::Object(new)) => {
+            new.iter().for_each(|(name, value)| keep_highest(fields.entry(name).or_insert(Value::Null), value));
+        }
+        (Value::Number(old), Value::Number(new)) if old.as_f64() >= new.as_f64() => {}
+        (_, Value::Null) => {}
+        _ => *kept = new.clone(),
+    }
+}
+
+/// The length of what the model wrote in a piece of a reply.
+fn text_bytes(output: &Value) -> u64 {
+    let is_written = |name: &str| !["type", "role", "signature", "encrypted_content"].contains(&name);
+    match output {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(fields) => fields.iter().filter(|(name, _)| is_written(name)).map(|(_, it)| text_bytes(it)).sum(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => 0,
     }
 }
 
@@ -119,6 +194,17 @@ mod tests {
             [json!({"choices": [{"finish_reason": null}], "usage": usage}), json!({"choices": [], "usage": usage})];
         assert_eq!(metered(Api::Chat, &events), Some(USAGE));
         assert_eq!(metered(Api::Chat, &events[..1]), None);
+    }
+
+    #[test]
+    fn no_later_or_smaller_figure_lowers_the_count() {
+        let events = [
+            json!({"type": "message_start", "message": {"usage": {"input_tokens": 5000, "output_tokens": 1}}}),
+            json!({"type": "message_delta", "usage": {"input_tokens": 0, "output_tokens": 7}}),
+        ];
+        assert_eq!(metered(Api::Messages, &events), Some(Usage { input: 5000, output: 7, ..Usage::default() }));
+        let thinking = json!({"usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 5120}});
+        assert_eq!(metered(Api::Chat, &[thinking]), Some(Usage { input: 100, output: 5020, ..Usage::default() }));
     }
 
     #[test]

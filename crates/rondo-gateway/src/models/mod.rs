@@ -2,10 +2,14 @@
 
 mod api;
 mod call;
+mod media;
 mod meter;
+mod recall;
+mod rejection;
 mod relay;
 mod request;
 mod screen;
+mod trial;
 
 use std::sync::Arc;
 
@@ -19,8 +23,8 @@ use hyper::{
 use rondo_core::text;
 use tokio::sync::oneshot;
 
-pub(crate) use self::request::Recall;
 use self::{api::Api, call::Call};
+pub use self::{recall::Recall, trial::test_upstream};
 use crate::{
     Signal,
     reply::{Refusal, Reply},

@@ -1,109 +1,152 @@
-//! Passes a provider's reply to the agent as it arrives, and shows it to the meter on the way.
+//! Passes a provider's reply to the agent, and shows it to the meter on the way.
+//!
+//! The end of the reply is held back until its call has been settled, so that the agent's next request finds the room.
 
-use std::pin::pin;
+use std::{
+    pin::pin,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, TryStreamExt, stream};
 use http_body_util::{BodyExt, Channel, channel::Sender};
-use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use reqwest::Response;
 use sse_stream::SseByteStream;
 
 use super::{call::Client, meter::Meter};
 use crate::{
     Signal,
-    reply::{forwardable, reply, whole},
+    reply::{Refusal, reply, whole},
     session::Session,
-    upstream::Upstream,
+    upstream::Redactor,
 };
 
 const LARGEST_REPLY: usize = 128 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
-/// Parts of the providers' error codes.
-const OUT_OF_CREDIT: [&str; 4] =
-    ["insufficient_quota", "credit_balance_exhausted", "spend_limit_", "usage_limit_exceeded"];
 const CHUNKS_IN_FLIGHT: usize = 8;
-/// What names the key's account, and what describes the body as it arrived.
-#[rustfmt::skip]
-const DROPPED_HEADERS: [&str; 6] = [
-    "set-cookie", "openai-organization", "openai-project", "anthropic-organization-id", "location", "content-length",
-];
 
-pub(super) async fn relay(
-    session: &Session,
-    upstream: &Upstream,
-    response: Response,
-    client: &mut Option<Client>,
-    meter: &mut Meter,
-) {
-    let Some(client) = client.take() else { return };
-    let (status, mut headers) = (response.status(), forwardable(response.headers(), &DROPPED_HEADERS));
-    for value in headers.values_mut() {
-        let scrubbed =
-            HeaderValue::from_maybe_shared(upstream.without_secret(Bytes::copy_from_slice(value.as_bytes())));
-        *value = scrubbed.unwrap_or(HeaderValue::from_static(""));
+/// A reply that has been read as far as it goes, and whose end the agent has not had yet.
+pub(super) struct Answer {
+    pub(super) status: StatusCode,
+    pub(super) headers: HeaderMap,
+    /// The body or event in which the provider turned the request down, with no credential in it.
+    pub(super) error: Option<Bytes>,
+    rest: Rest,
+}
+
+enum Rest {
+    Body(Result<Bytes>),
+    /// The events have been passed on. It holds whether they came to a proper end.
+    EndOfStream(Sender<Bytes, anyhow::Error>, Result<()>),
+}
+
+/// The meter of one call, which is also read while the reply is still arriving.
+pub(super) struct SharedMeter(pub(super) Mutex<Meter>);
+
+impl SharedMeter {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Meter> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// A stream is passed on as it arrives, for which `client` is taken.
+pub(super) async fn receive(
+    session: &Session,
+    response: Response,
+    redactor: &Redactor,
+    client: &mut Option<Client>,
+    meter: &SharedMeter,
+) -> Answer {
+    let (status, headers) = (response.status(), redactor.headers(response.headers()));
+    let is_events = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     if !status.is_success() {
         let error = session.revoked.run_until_cancelled(read_error(response)).await.unwrap_or_default();
-        return drop(client.send(Ok(reply(status, headers, whole(upstream.without_key(error))))));
+        let error = redactor.error(error);
+        return Answer { status, headers, error: Some(error.clone()), rest: Rest::Body(Ok(error)) };
     }
-
-    let is_events = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-    let (mut sender, body) = Channel::new(CHUNKS_IN_FLIGHT);
-    let _ = client.send(Ok(reply(status, headers, body.boxed_unsync())));
-    let chunks = passing_on(session, upstream, response, &mut sender);
-    let metered = async {
-        if is_events {
-            let mut events = pin!(SseByteStream::new(chunks.map_err(std::io::Error::other)));
-            while let Some(event) = events.try_next().await? {
-                meter.read_event(event.data.as_deref().unwrap_or_default());
-            }
-        } else {
-            meter.read_body(&chunks.try_collect::<Vec<_>>().await?.concat());
-        }
-        anyhow::Ok(())
+    let rest = if is_events {
+        let (mut sender, body) = Channel::new(CHUNKS_IN_FLIGHT);
+        client.take().map(|client| client.send(Ok(reply(status, headers.clone(), body.boxed_unsync()))));
+        let ended = until_stopped(session, read_events(session, response, redactor, &mut sender, meter)).await;
+        Rest::EndOfStream(sender, ended)
+    } else {
+        let chunks = until_stopped(session, chunks(session, response).try_collect::<Vec<_>>()).await;
+        let body = chunks.map(|chunks| Bytes::from(chunks.concat()));
+        Rest::Body(body.inspect(|body| meter.lock().read_body(body)).map(|body| redactor.answer(body)))
     };
-    // The agent must see a reply that was cut off as broken, not as finished.
-    if let Err(error) = session.revoked.run_until_cancelled(metered).await.unwrap_or_else(|| Err(anyhow!("stopped"))) {
-        sender.abort(error);
+    Answer { status, headers, error: meter.lock().error.take().map(|error| redactor.error(error.into())), rest }
+}
+
+impl Answer {
+    /// Gives the agent what it still lacks.
+    pub(super) fn finish(self, client: &mut Option<Client>) -> Result<(), Refusal> {
+        match self.rest {
+            Rest::Body(body) => {
+                let body = whole(body.map_err(|error| error.context("the provider's reply broke off"))?);
+                client.take().map(|client| client.send(Ok(reply(self.status, self.headers, body))));
+            }
+            // The agent must see a reply that was cut off as broken, not as finished.
+            Rest::EndOfStream(sender, Err(error)) => sender.abort(error),
+            Rest::EndOfStream(_, Ok(())) => {}
+        }
+        Ok(())
     }
 }
 
-/// The same reply, and its status. But a 429 that no wait will mend, because the account is out of credit, means 402.
-pub(super) async fn meaning_of(session: &Session, response: Response) -> (Response, StatusCode) {
-    let (status, headers) = (response.status(), response.headers().clone());
-    if status != StatusCode::TOO_MANY_REQUESTS {
-        return (response, status);
-    }
-    let body = session.revoked.run_until_cancelled(read_error(response)).await.unwrap_or_default();
-    let is_spent = OUT_OF_CREDIT.iter().any(|code| String::from_utf8_lossy(&body).contains(code));
-    let mut again = hyper::Response::new(body);
-    (*again.status_mut(), *again.headers_mut()) = (status, headers);
-    (again.into(), if is_spent { StatusCode::PAYMENT_REQUIRED } else { status })
+async fn until_stopped<T>(session: &Session, work: impl Future<Output = Result<T>>) -> Result<T> {
+    session.revoked.run_until_cancelled(work).await.unwrap_or_else(|| anyhow::bail!("the run has been stopped"))
 }
 
-/// The reply's chunks, each yielded once the agent has it.
-fn passing_on<'a>(
-    session: &'a Session,
-    upstream: &'a Upstream,
+async fn read_events(
+    session: &Session,
     response: Response,
+    redactor: &Redactor,
+    sender: &mut Sender<Bytes, anyhow::Error>,
+    meter: &SharedMeter,
+) -> Result<()> {
+    let passed_on = passed_on(session, response, redactor, sender);
+    let mut events = pin!(SseByteStream::new(passed_on.map_err(std::io::Error::other)));
+    while let Some(event) = events.try_next().await? {
+        meter.lock().read_event(event.data.as_deref().unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// The reply's chunks, each yielded once the agent has it. One that the agent has hung up on is yielded too, since it has
+/// been paid for, and the stream ends after it.
+fn passed_on<'a>(
+    session: &'a Session,
+    response: Response,
+    redactor: &'a Redactor,
     sender: &'a mut Sender<Bytes, anyhow::Error>,
-) -> impl Stream<Item = Result<Bytes>> + 'a {
-    stream::try_unfold((response, sender, 0), move |(mut response, sender, size)| async move {
-        let Some(chunk) = response.chunk().await? else { return Ok(None) };
-        let size = size + chunk.len();
-        ensure!(size <= LARGEST_REPLY, "the reply is too long");
-        session.signal(Signal::Activity);
-        sender.send_data(upstream.without_secret(chunk.clone())).await?;
-        Ok(Some((chunk, (response, sender, size))))
+) -> impl Stream<Item = Result<Bytes>> + Send + 'a {
+    let start = (Box::pin(chunks(session, response)), sender, true);
+    stream::try_unfold(start, move |(mut chunks, sender, is_heard)| async move {
+        ensure!(is_heard, "the agent has hung up");
+        let Some(chunk) = chunks.try_next().await? else { return Ok(None) };
+        let is_heard = sender.send_data(redactor.answer(chunk.clone())).await.is_ok();
+        Ok(Some((chunk, (chunks, sender, is_heard))))
     })
 }
 
-async fn read_error(response: Response) -> Bytes {
-    let (mut chunks, mut body) = (response.bytes_stream(), Vec::new());
-    while let Some(Ok(chunk)) = chunks.next().await.filter(|_| body.len() < LARGEST_ERROR) {
+fn chunks(session: &Session, response: Response) -> impl Stream<Item = Result<Bytes>> + Send {
+    stream::try_unfold((response, 0), move |(mut response, size)| async move {
+        let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? else { return Ok(None) };
+        let size = size + chunk.len();
+        ensure!(size <= LARGEST_REPLY, "the reply is too long");
+        session.signal(Signal::Activity);
+        Ok(Some((chunk, (response, size))))
+    })
+}
+
+/// As much of it as arrives, up to a limit.
+pub(super) async fn read_error(mut response: Response) -> Bytes {
+    let mut body = Vec::new();
+    while body.len() < LARGEST_ERROR
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
         body.extend_from_slice(&chunk);
     }
     body.into()

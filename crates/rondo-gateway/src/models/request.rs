@@ -1,23 +1,16 @@
 //! A model request, screened, with upper bounds on what it can use.
 //!
 //! The cheap bound on input is its size in bytes, because no token is shorter than one. It is about four times too
-//! high, so near a cap the provider's count or the last reply's usage takes its place.
+//! high, so an earlier reply's usage or the provider's count takes its place where there is one.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-    sync::LazyLock,
-};
-
-use rondo_core::{
-    budget::{Ask, Usage},
-    prices::Prices,
-    text,
-};
+use rondo_core::{budget::Ask, prices::Price, text};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::{
     api::Api,
+    meter::BYTES_PER_TOKEN,
+    recall::{Piece, Recall},
     screen::{self, Findings},
 };
 
@@ -32,18 +25,13 @@ const COUNTING_SETTINGS: [&str; 5] = ["model", "context_management", "truncation
 
 pub(super) struct ModelRequest {
     api: Api,
-    body: Map<String, Value>,
-    /// A hash and a bound for each message, tool and setting.
-    pieces: Vec<(u64, u64)>,
+    pub(super) body: Map<String, Value>,
+    pub(super) pieces: Vec<Piece>,
+    /// The output limit that the agent set, if it did.
+    pub(super) own_limit: Option<u64>,
     pub(super) stripped: Vec<String>,
-    pub(super) needs_count: bool,
+    pub(super) has_document: bool,
     long_cache: bool,
-}
-
-/// What a request turned out to use, which bounds a later one that repeats it.
-pub(crate) struct Recall {
-    pieces: HashMap<u64, u64>,
-    tokens: u64,
 }
 
 impl ModelRequest {
@@ -57,14 +45,27 @@ impl ModelRequest {
             return Err("the request names no `model`".into());
         }
         let stripped = screen::settings(api, &mut body)?;
-        let mut request = Self { api, body, pieces: Vec::new(), stripped, needs_count: false, long_cache: false };
+        let mut request =
+            Self { api, body, pieces: Vec::new(), own_limit: None, stripped, has_document: false, long_cache: false };
+        for field in request.output_fields() {
+            let limit = request.body[field].as_u64().ok_or_else(|| format!("`{field}` must be a whole number"))?;
+            request.own_limit = request.own_limit.max(Some(limit));
+        }
         request.weigh()?;
         Ok(request)
     }
 
+    pub(super) fn model(&self) -> &str {
+        self.body["model"].as_str().unwrap_or_default()
+    }
+
+    pub(super) fn is_streamed(&self) -> bool {
+        self.body.get("stream") == Some(&Value::Bool(true))
+    }
+
     fn weigh(&mut self) -> Result<(), String> {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        let settings = HASHER.hash_one(COUNTING_SETTINGS.map(|field| self.body.get(field)));
+        let model = self.model().to_owned();
+        let settings = Sha256::new_with_prefix(json!(COUNTING_SETTINGS.map(|field| self.body.get(field))).to_string());
         let tools = self.body.get("tools").and_then(Value::as_array).into_iter().flatten();
         let largest_tool = tools.map(|tool| tool.to_string().len() as u64).max().unwrap_or(0);
         for (field, value) in self.body.iter_mut().filter(|(field, _)| *field == "input" || !screen::is_opaque(field)) {
@@ -73,72 +74,71 @@ impl ModelRequest {
                 value => std::slice::from_mut(value),
             };
             for piece in pieces {
-                let mut found = Findings::default();
+                let mut found = Findings::new(self.api, &model);
                 found.walk(piece)?;
                 let json = piece.to_string();
-                let unseen =
-                    found.images * self.api.image_tokens() + found.tool_references * largest_tool + found.hidden_tokens;
-                let tokens = (json.len() as u64).saturating_sub(found.image_bytes) + unseen;
-                self.pieces.push((HASHER.hash_one((settings, field, json)), tokens));
+                let unseen = found.tool_references * largest_tool + found.hidden_tokens;
+                let digest = settings.clone().chain_update(field).chain_update(&json).finalize();
+                self.pieces.push(Piece {
+                    digest: digest.iter().fold(0, |digest, byte| digest << 8 | u128::from(*byte)),
+                    tokens: (json.len() as u64).saturating_sub(found.media_bytes) + unseen,
+                });
                 self.stripped.append(&mut found.stripped);
-                self.needs_count |= found.uncountable;
+                self.has_document |= found.has_document;
                 self.long_cache |= found.long_cache;
             }
         }
         Ok(())
     }
 
-    /// The request with the cheap bound on its input.
-    pub(super) fn ask(&self, prices: &Prices) -> Result<Ask, String> {
-        let model = self.body["model"].as_str().unwrap_or_default().to_owned();
-        let price = prices.get(&model);
-        let mut output = None;
-        for field in self.output_fields() {
-            let limit = self.body[field].as_u64().ok_or_else(|| format!("`{field}` must be a whole number"))?;
-            output = output.max(Some(limit));
-        }
+    /// `longest_added` is the highest output limit to give a request that sets none.
+    pub(super) fn ask(&self, price: Option<Price>, recall: &Recall, longest_added: u64) -> Ask {
+        let added = price.and_then(|price| price.max_output).unwrap_or(self.api.usual_output()).min(longest_added);
         let thinking = self.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
-        Ok(Ask {
+        Ask {
             provider: self.api.provider(),
-            input: self.frame() + self.pieces.iter().map(|(_, tokens)| tokens).sum::<u64>(),
+            model: self.model().to_owned(),
+            price,
+            input: self.input_bound(recall),
             input_is_tight: false,
             may_cache_long: self.long_cache,
             // Some servers read a limit of 0 as none.
-            output: output.or(price.and_then(|price| price.max_output)).unwrap_or(self.api.usual_output()).max(1),
+            output: self.own_limit.unwrap_or(added).max(1),
             least_output: thinking.unwrap_or(0).saturating_add(LEAST_OUTPUT),
-            model,
-            price,
-        })
+        }
     }
 
-    /// What the last request and its reply used, plus the cheap bound of all that is new.
-    pub(super) fn bound_after(&self, last: &Recall) -> u64 {
-        let mut unclaimed = last.pieces.clone();
-        let mut is_new = |hash: &u64| {
-            unclaimed.get_mut(hash).and_then(|left| left.checked_sub(1).map(|less| *left = less)).is_none()
-        };
-        let new: u64 = self.pieces.iter().filter(|(hash, _)| is_new(hash)).map(|(_, tokens)| tokens).sum();
-        last.tokens + self.frame() + new
+    /// The best bound that needs no call to the provider.
+    pub(super) fn input_bound(&self, recall: &Recall) -> u64 {
+        self.input_of(&self.pieces, recall)
     }
 
-    pub(super) fn counting_body(&self) -> Value {
+    /// The same with a token for a few bytes, and not for each. It is no bound, so it only serves an estimate.
+    pub(super) fn likely_input(&self, recall: &Recall) -> u64 {
+        let likely = |piece: &Piece| Piece { tokens: piece.tokens.div_ceil(BYTES_PER_TOKEN), ..*piece };
+        self.input_of(&self.pieces.iter().map(likely).collect::<Vec<_>>(), recall)
+    }
+
+    fn input_of(&self, pieces: &[Piece], recall: &Recall) -> u64 {
+        let by_size: u64 = pieces.iter().map(|piece| piece.tokens).sum();
+        let frame = FRAME_TOKENS + if self.body.contains_key("tools") { TOOLS_FRAME_TOKENS } else { 0 };
+        frame + recall.bound(pieces).map_or(by_size, |recalled| recalled.min(by_size))
+    }
+
+    pub(super) fn counting_body(&self) -> Map<String, Value> {
         let fields = self.api.counted_fields().iter();
-        fields.filter_map(|field| Some((*field, self.body.get(*field)?.clone()))).collect()
+        fields.filter_map(|field| Some((field.to_string(), self.body.get(*field)?.clone()))).collect()
     }
 
-    /// The body to send, limited to `output` tokens, and what to remember of it.
-    pub(super) fn into_body(mut self, output: u64) -> (String, Recall) {
-        let given: Vec<&str> = self.output_fields().collect();
+    pub(super) fn limit_output(&mut self, output: u64) {
+        let given = self.output_fields();
         for field in if given.is_empty() { &self.api.output_fields()[..1] } else { &given } {
             self.body.insert(field.to_string(), output.into());
         }
         // Otherwise a streamed chat reply reports no usage.
-        if self.api == Api::Chat && self.body.get("stream") == Some(&Value::Bool(true)) {
+        if self.api == Api::Chat && self.is_streamed() {
             self.body.insert("stream_options".into(), json!({"include_usage": true}));
         }
-        let mut pieces = HashMap::new();
-        self.pieces.iter().for_each(|(hash, _)| *pieces.entry(*hash).or_default() += 1);
-        (Value::Object(self.body).to_string(), Recall { pieces, tokens: 0 })
     }
 
     /// At OpenAI, a request that names no tier gets its project's, which may cost twice the price.
@@ -148,22 +148,10 @@ impl ModelRequest {
         }
     }
 
-    fn output_fields(&self) -> impl Iterator<Item = &'static str> {
-        self.api
-            .output_fields()
-            .iter()
-            .copied()
-            .filter(|field| self.body.get(*field).is_some_and(|limit| !limit.is_null()))
-    }
-
-    fn frame(&self) -> u64 {
-        FRAME_TOKENS + if self.body.contains_key("tools") { TOOLS_FRAME_TOKENS } else { 0 }
-    }
-}
-
-impl Recall {
-    pub(super) fn with_usage(self, usage: &Usage) -> Self {
-        Self { tokens: usage.amount(None).tokens, ..self }
+    /// Those that the request sets.
+    fn output_fields(&self) -> Vec<&'static str> {
+        let is_set = |field: &&str| self.body.get(*field).is_some_and(|limit| !limit.is_null());
+        self.api.output_fields().iter().copied().filter(is_set).collect()
     }
 }
 
@@ -177,11 +165,13 @@ mod tests {
     }
 
     fn ask(api: Api, body: Value) -> Ask {
-        parse(api, body).unwrap().ask(&Prices::default()).unwrap()
+        parse(api, body).unwrap().ask(None, &Recall::open("".into()), u64::MAX)
     }
 
     fn sent(api: Api, body: Value) -> Value {
-        serde_json::from_str(&parse(api, body).unwrap().into_body(7).0).unwrap()
+        let mut request = parse(api, body).unwrap();
+        request.limit_output(7);
+        request.body.into()
     }
 
     fn said(part: Value) -> Value {
@@ -192,6 +182,7 @@ mod tests {
     fn what_the_provider_would_run_is_stripped_wherever_it_is() {
         let mine = json!({"name": "a", "input_schema": {"properties": {"file_id": {}, "tools": [{"type": "mcp"}]}}});
         let body = json!({"tools": [mine, {"type": "web_search_20250305"}], "mcp_servers": [{}], "speed": "fast",
+                          "models": ["dearer"], "provider": {"order": ["dearer"]},
                           "context_management": {"edits": [{"type": "compact_20260112"}, {"type": "clear_thinking_20251015"}]}});
         let expected = json!({"tools": [mine], "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
                               "model": "m", "max_tokens": 7});
@@ -231,7 +222,7 @@ mod tests {
         let expected = json!({"max_tokens": 7, "max_completion_tokens": 7, "stream": true,
                               "stream_options": {"include_usage": true}, "model": "m"});
         assert_eq!(sent(Api::Chat, body), expected);
-        assert!(parse(Api::Chat, json!({"max_tokens": -1})).unwrap().ask(&Prices::default()).is_err());
+        assert!(parse(Api::Chat, json!({"max_tokens": -1})).is_err());
         assert!(
             ask(Api::Messages, json!({"max_tokens": 9000, "thinking": {"budget_tokens": 4000}})).least_output > 4000
         );
@@ -246,15 +237,16 @@ mod tests {
         let small = ask(Api::Messages, part("image", 10));
         assert!(small.input > 8000 && small.may_cache_long);
         assert_eq!(small.input, ask(Api::Messages, part("image", 1_000_000)).input);
-        assert!(parse(Api::Messages, part("document", 10)).unwrap().needs_count);
+        assert!(parse(Api::Messages, part("document", 10)).unwrap().has_document);
     }
 
     #[test]
     fn the_last_reply_bounds_only_what_is_repeated_once() {
         let turn = json!({"role": "user", "content": "x".repeat(10_000)});
         let request = |turns: usize| parse(Api::Chat, json!({"messages": vec![&turn; turns]})).unwrap();
-        let last = request(1).into_body(1).1.with_usage(&Usage { input: 2000, output: 50, ..Usage::default() });
-        assert_eq!(request(1).bound_after(&last), 2050 + FRAME_TOKENS);
-        assert_eq!(request(2).bound_after(&last), 2050 + FRAME_TOKENS + turn.to_string().len() as u64);
+        let recall = Recall::open("".into());
+        recall.remember(&request(1).pieces, 2050);
+        assert_eq!(request(1).input_bound(&recall), 2050 + FRAME_TOKENS);
+        assert_eq!(request(2).input_bound(&recall), 2050 + FRAME_TOKENS + turn.to_string().len() as u64);
     }
 }

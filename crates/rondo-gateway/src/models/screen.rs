@@ -5,12 +5,14 @@
 
 use serde_json::{Map, Value};
 
-use super::api::Api;
+use super::{api::Api, media};
 
 #[rustfmt::skip]
-const STRIPPED_FIELDS: [&str; 11] = [
+const STRIPPED_FIELDS: [&str; 15] = [
     "mcp_servers", "container", "web_search_options", "moderation", "fallbacks", "compaction", "speed", "prediction",
     "background", "n_predict", "multi_agent",
+    // OpenRouter's ways to have another model, seller or tool answer, at another price.
+    "models", "route", "provider", "plugins",
 ];
 const REFUSED_FIELDS: [&str; 6] = ["previous_response_id", "conversation", "prompt", "thread", "resumption", "audio"];
 /// Below these keys is the agent's own data, which the provider does not act on.
@@ -25,17 +27,19 @@ const PREDEFINED_TOOLS: [&str; 4] = ["bash_", "text_editor_", "memory_", "comput
 const PREDEFINED_TOOL_TOKENS: u64 = 8_000;
 
 /// What a walk over part of a request found.
-#[derive(Debug, Default)]
-pub(super) struct Findings {
+#[derive(Debug)]
+pub(super) struct Findings<'a> {
+    api: Api,
+    model: &'a str,
     pub(super) stripped: Vec<String>,
-    pub(super) images: u64,
-    pub(super) image_bytes: u64,
+    /// The size of the pictures and documents, which says nothing of their tokens.
+    pub(super) media_bytes: u64,
     /// Tokens that the request causes without spelling them out.
     pub(super) hidden_tokens: u64,
     /// Each stands for a whole tool definition.
     pub(super) tool_references: u64,
-    /// Whether there is a document or sound, whose tokens only the provider can count.
-    pub(super) uncountable: bool,
+    /// Whether there is a document or sound, whose tokens only the provider knows for sure.
+    pub(super) has_document: bool,
     pub(super) long_cache: bool,
 }
 
@@ -50,6 +54,9 @@ pub(super) fn settings(api: Api, body: &mut Map<String, Value>) -> Result<Vec<St
     }
     if is_set("inference_geo") && body["inference_geo"] != "global" {
         return Err("`inference_geo` changes the price, so it cannot be metered".into());
+    }
+    if body["model"].as_str().is_some_and(|model| model.contains(":online") || model.contains("@preset/")) {
+        return Err("a router's `:online` models and presets run tools that cannot be metered".into());
     }
 
     let mut stripped = Vec::new();
@@ -79,7 +86,20 @@ pub(super) fn settings(api: Api, body: &mut Map<String, Value>) -> Result<Vec<St
     Ok(stripped)
 }
 
-impl Findings {
+impl<'a> Findings<'a> {
+    pub(super) fn new(api: Api, model: &'a str) -> Self {
+        Self {
+            api,
+            model,
+            stripped: Vec::new(),
+            media_bytes: 0,
+            hidden_tokens: 0,
+            tool_references: 0,
+            has_document: false,
+            long_cache: false,
+        }
+    }
+
     /// Screens a value at any depth. The JSON parser has already limited that.
     pub(super) fn walk(&mut self, value: &mut Value) -> Result<(), String> {
         self.inspect(value)?;
@@ -117,13 +137,16 @@ impl Findings {
         }
 
         let image = part["image_url"].as_str().or(part["image_url"]["url"].as_str());
-        if let Some(data) = image.or(source["data"].as_str().filter(|_| kind == "image")) {
-            self.images += 1;
-            self.image_bytes += data.len() as u64;
-        } else {
-            self.uncountable |= address.is_some() || self::kind(source) == "base64";
+        let inline = source["data"].as_str().filter(|_| self::kind(source) == "base64");
+        let document = inline.or(address).or(part["file_data"].as_str()).or(part["input_audio"]["data"].as_str());
+        if let Some(data) = image.or(inline.filter(|_| kind == "image")) {
+            self.media_bytes += data.len() as u64;
+            self.hidden_tokens += media::image_tokens(self.api, self.model, data);
+        } else if let Some(data) = document {
+            self.media_bytes += data.len() as u64;
+            self.hidden_tokens += media::document_tokens(data);
+            self.has_document = true;
         }
-        self.uncountable |= ["file_data", "input_audio"].iter().any(|key| !part[key].is_null());
         self.tool_references += u64::from(kind == "tool_reference");
         self.hidden_tokens += if is_predefined_tool(kind) { PREDEFINED_TOOL_TOKENS } else { 0 };
         self.long_cache |= part["ttl"].as_str().is_some_and(|ttl| !["5m", "30m"].contains(&ttl));

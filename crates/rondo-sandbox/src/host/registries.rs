@@ -38,9 +38,17 @@ impl RegistrySettings {
     /// `prefixes` are the folders that may hold a Node installation, the first of which counts.
     pub(super) fn discover(env: &Env, prefixes: &[PathBuf]) -> Self {
         let (npm, pip, cargo) = (npm(env, prefixes), pip(env), cargo(env));
-        let set = |name: &&str| Some((name.to_string(), env.get(*name)?.clone()));
-        let certificates: Vec<_> = CERTIFICATE_VARIABLES.iter().filter_map(set).collect();
         let cainfo = cargo.get("http").and_then(|http| http.get("cainfo")?.as_str());
+        let has_own_setting = |variable: &str| match variable {
+            "CARGO_HTTP_CAINFO" => cainfo.is_some(),
+            "REQUESTS_CA_BUNDLE" | "CURL_CA_BUNDLE" => pip.contains_key("cert"),
+            _ => false,
+        };
+        // Most tools read only a variable of their own, so each that is not set follows the general one.
+        let general =
+            |name: &str| env.get("SSL_CERT_FILE").filter(|_| name != "SSL_CERT_DIR" && !has_own_setting(name));
+        let set = |name: &&str| Some((name.to_string(), env.get(*name).or(general(name))?.clone()));
+        let certificates: Vec<_> = CERTIFICATE_VARIABLES.iter().filter_map(set).collect();
         let named = certificates.iter().map(|(_, path)| path).chain(npm.get("cafile")).chain(pip.get("cert"));
         let files_named =
             named.map(String::as_str).chain(cainfo).map(PathBuf::from).filter(|path| path.is_absolute()).collect();

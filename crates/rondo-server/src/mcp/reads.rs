@@ -28,7 +28,8 @@ impl Assistant {
         let found = self.service.store().loop_called(&self.caller, &of).await?;
         let (pulse, mut shown) =
             (self.service.store().pulse(&found, 0, self.service.now()).await?, json!(view(&found)));
-        let usd = Some(pulse.today.usd).filter(|_| self.service.prices().cover(&found.definition));
+        let is_priced = self.service.price_test(found.project).await?;
+        let usd = Some(pulse.today.usd).filter(|_| is_priced(&found.definition));
         shown["today"] = json!({"runs": pulse.runs_today, "usd": usd, "tokens": pulse.today.tokens});
         Ok(shown)
     }

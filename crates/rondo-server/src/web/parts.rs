@@ -9,7 +9,7 @@ use rondo_core::{
     budget::Amount,
     definition::web_address,
     ids::RunId,
-    run::{Outcome, RunStatus, Spend},
+    run::{Outcome, RunStatus},
     text::{in_url, one_line},
     units::show_count,
 };
@@ -150,11 +150,6 @@ pub(super) fn sentence(words: &str) -> Markup {
 /// Someone else's text, with its lines kept.
 pub(super) fn prose(text: &str) -> Markup {
     html! { p.prose { (text) } }
-}
-
-pub(super) fn cost(spend: &Spend) -> String {
-    let usd = spend.usd.map_or("cost unknown".to_owned(), |usd| usd.to_string());
-    if spend.estimated { format!("at most {usd}") } else { usd }
 }
 
 /// In tokens where the model has no price, which must not read as free.

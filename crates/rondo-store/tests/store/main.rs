@@ -12,7 +12,8 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use rondo_core::{
     admission::{Fire, FireReason},
-    budget::{Ask, Decision, Usage},
+    budget::{Amount, Ask, Decision, Scope, Usage},
+    charge::Charge,
     definition::{Definition, Provider},
     ids::CallId,
     money::Usd,
@@ -75,6 +76,8 @@ const PRICE: Price = Price {
     long_cache_write: None,
     max_output: None,
     large: None,
+    estimated: false,
+    retired: false,
 };
 
 async fn fire(store: &Store, limits: &Value, now: Timestamp) -> Fire {
@@ -145,9 +148,9 @@ async fn racing_reservations_never_pass_a_shared_cap(stores: [Store; 2]) {
     let limits = json!({"day": {"tokens": 5500}});
     let runs = [start(&stores[0], &limits).await, start(&stores[1], &limits).await];
     let decisions = join_all((0..20).map(|n| reserve(&stores[n % 2], &runs[n % 2], Some(PRICE)))).await;
-    assert_eq!(decisions.iter().filter(|decision| **decision == Decision::Wait).count(), 15);
+    assert_eq!(decisions.iter().filter(|decision| **decision == Decision::WaitForRoom(Scope::Day)).count(), 15);
 
-    // Runs that end with calls still open keep their reservations, and nobody waits for those any more.
+    // Runs that end with calls still open are booked their estimates, and nobody waits for those any more.
     for run in &runs {
         stores[0].finish(run.id, &ended(Reason::Interrupted), &[], NOON).await.unwrap();
     }
@@ -158,13 +161,14 @@ async fn racing_reservations_never_pass_a_shared_cap(stores: [Store; 2]) {
 async fn settling_returns_what_was_not_used([store, other]: [Store; 2]) {
     let run = start(&store, &json!({"run": {"tokens": 1100}})).await;
     let call = granted(reserve(&store, &run, Some(PRICE)).await);
-    assert_eq!(reserve(&store, &run, Some(PRICE)).await, Decision::Wait);
+    assert_eq!(reserve(&store, &run, Some(PRICE)).await, Decision::WaitForRoom(Scope::Run));
 
     let usage = Usage { input: 10, cache_read: 20, cache_write: 25, long_cache_write: 5, output: 40 };
-    store.settle(call, Some(usage), Some(PRICE)).await.unwrap();
-    other.settle(call, None, None).await.unwrap();
+    store.settle(call, Charge::of_usage(usage, Some(PRICE))).await.unwrap();
+    other.settle(call, Charge::default()).await.unwrap();
     let settled = Spend {
         usd: Some(Usd(100)),
+        estimated_usd: Usd(0),
         tokens: 100,
         input_tokens: 10,
         cache_read_tokens: 20,
@@ -175,9 +179,12 @@ async fn settling_returns_what_was_not_used([store, other]: [Store; 2]) {
     };
     assert_eq!(other.spend(run.id).await.unwrap(), settled);
 
-    let cut_off = granted(reserve(&store, &run, Some(PRICE)).await);
-    store.settle(cut_off, None, Some(PRICE)).await.unwrap();
-    let kept = Spend { usd: Some(Usd(1100)), tokens: 1100, calls: 2, estimated: true, ..settled };
+    let lost = granted(reserve(&store, &run, Some(PRICE)).await);
+    store.update_open_call(lost, Amount { tokens: 600, usd: Usd(600) }).await.unwrap();
+    assert_eq!(other.spend(run.id).await.unwrap(), settled);
+    store.abandon_calls(run.id).await.unwrap();
+    let kept =
+        Spend { usd: Some(Usd(700)), estimated_usd: Usd(600), tokens: 700, calls: 2, estimated: true, ..settled };
     assert_eq!(other.spend(run.id).await.unwrap(), kept);
 }
 
@@ -186,7 +193,7 @@ async fn an_unpriced_call_makes_the_cost_unknown([store, _]: [Store; 2]) {
     assert_eq!(store.spend(run.id).await.unwrap().usd, Some(Usd(0)));
     for price in [Some(PRICE), None] {
         let call = granted(reserve(&store, &run, price).await);
-        store.settle(call, Some(Usage { input: 7, ..Usage::default() }), price).await.unwrap();
+        store.settle(call, Charge::of_usage(Usage { input: 7, ..Usage::default() }, price)).await.unwrap();
     }
     let spend = store.spend(run.id).await.unwrap();
     assert_eq!((spend.usd, spend.tokens), (None, 14));

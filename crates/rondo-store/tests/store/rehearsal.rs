@@ -8,12 +8,12 @@ use rondo_core::{
     access::Caller,
     admission::FireReason,
     budget::{Ask, Decision, Usage},
+    charge::Charge,
     definition::Provider,
     edit::Edit,
     events::{Facts, Subject},
     ids::{LoopId, RunId},
     loops::Order,
-    prices::Prices,
     run::Reason,
 };
 use rondo_store::{Call, NewEvent, Page, Shelf, Store};
@@ -95,7 +95,7 @@ fn courses() -> impl Strategy<Value = Vec<Course>> {
 }
 
 async fn an_unchanged_definition_gets_the_verdicts_that_really_happened([store, _]: [Store; 2]) {
-    let (admin, prices) = (admin(&store).await, Prices::with_overrides(b"").unwrap());
+    let admin = admin(&store).await;
     let forge = json!({"type": "gitea", "url": "https://forge.example.com", "token": "made-up"});
     store.shelve(&admin, Shelf::Connection, "forge", forge, at("01T00:00")).await.unwrap();
     let (mut runner, mut now, mut reasons) = (TestRunner::deterministic(), at("01T05:00"), Vec::new());
@@ -122,7 +122,7 @@ async fn an_unchanged_definition_gets_the_verdicts_that_really_happened([store, 
             .collect();
         let (stored, since) = (store.stored_loop(made.id).await.unwrap(), world.now.duration_since(now).unsigned_abs());
         let report =
-            store.rehearse(&admin, (stored.clone(), Some(stored)), since, (&ROOM, &prices), world.now).await.unwrap();
+            store.rehearse(&admin, (stored.clone(), Some(stored)), since, (&ROOM, &|_| true), world.now).await.unwrap();
         let rehearsed: Vec<_> = report.fires.iter().map(|it| (it.admission.verdict, it.admission.reason)).collect();
         assert_eq!(rehearsed, real, "{keys}");
         assert!(report.changes.is_empty());
@@ -202,7 +202,7 @@ impl World<'_> {
         if let Decision::Grant((call, _)) =
             store.reserve(&store.stored_run(run).await.unwrap(), &ask, self.now).await.unwrap()
         {
-            store.settle(call, Some(Usage { input, ..Usage::default() }), price).await.unwrap();
+            store.settle(call, Charge::of_usage(Usage { input, ..Usage::default() }, price)).await.unwrap();
         }
         let mut progress = ended(reason);
         progress.ending = store.halt_of(run).await.unwrap().or(progress.ending);

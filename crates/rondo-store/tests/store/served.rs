@@ -5,6 +5,7 @@ use rondo_core::{
     access::Caller,
     admission::{Fire, FireReason, Verdict},
     budget::{Ask, Usage},
+    charge::Charge,
     definition::Provider,
     edit::Edit,
     ids::{LoopId, RunId},
@@ -152,7 +153,7 @@ async fn f3_successes_cannot_run_through_the_days_budget([store, restarted]: [St
                 store.reserve(&store.stored_run(id).await.unwrap(), &ask, now).await,
                 Usage { output, ..Usage::default() },
             );
-            store.settle(granted(call.unwrap()), Some(usage), price).await.unwrap();
+            store.settle(granted(call.unwrap()), Charge::of_usage(usage, price)).await.unwrap();
             served.finish(id, Reason::ChecksPassed, now).await;
         }
     }

@@ -19,10 +19,12 @@ enum Line {
     Session(String),
     Message(String),
     ToolCall {
+        id: String,
         tool: String,
         input: String,
     },
     ToolResult {
+        id: String,
         output: String,
         failed: bool,
     },
@@ -41,8 +43,8 @@ pub(super) fn read(line: Value, state: &mut State) {
     match serde_json::from_value(line) {
         Ok(Line::Session(id)) => state.begin(&id.into()),
         Ok(Line::Message(words)) => state.say(&words),
-        Ok(Line::ToolCall { tool, input }) => state.events.push(Event::tool_call(&tool, &input)),
-        Ok(Line::ToolResult { output, failed }) => state.events.push(Event::tool_result(&output, failed)),
+        Ok(Line::ToolCall { id, tool, input }) => state.call_tool(&id, &tool, &input),
+        Ok(Line::ToolResult { id, output, failed }) => state.end_tool(&id, &output, failed),
         Ok(Line::Notice(words)) => state.events.push(Event::notice(&words)),
         Ok(Line::End(failure)) => state.end(failure.as_deref()),
         Err(_) => {}

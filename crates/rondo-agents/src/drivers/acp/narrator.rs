@@ -56,13 +56,18 @@ impl Narrator {
         if !was_told && is_under_way {
             let tool = if call.kind == ToolKind::Execute { "shell".to_owned() } else { call.title.clone() };
             self.tell(Line::ToolCall {
+                id: call.tool_call_id.to_string(),
                 tool,
                 input: text::head(&input.map_or(call.title.clone(), gist), LONGEST_TEXT),
             });
         }
         if has_ended {
             let output = text::head(&output(&call), LONGEST_TEXT);
-            self.tell(Line::ToolResult { output, failed: call.status == ToolCallStatus::Failed });
+            self.tell(Line::ToolResult {
+                id: call.tool_call_id.to_string(),
+                output,
+                failed: call.status == ToolCallStatus::Failed,
+            });
         } else {
             self.calls.insert(call.tool_call_id.clone(), (call, was_told || is_under_way));
         }

@@ -2,18 +2,37 @@
 
 mod proofs;
 
-use std::{env, fs, path::Path, process::ExitCode};
+use std::{fs, path::Path, process::ExitCode};
 
 use anyhow::{Context, Result};
 use console::style;
-use rondo_core::{definition::Provider, problem::Problem, text};
-use rondo_gateway::Upstreams;
+use rondo_core::{
+    definition::{Builtin, Provider},
+    problem::Problem,
+    text,
+};
+use rondo_engine::Clock;
+use rondo_gateway::{Upstreams, test_upstream};
 use rondo_sandbox::process;
 use serde::Serialize;
 use serde_json::json;
 
 use self::proofs::Doctor;
 use crate::show;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with 0 if every proof holds, and with 1 otherwise. It calls no model unless it is told to."
+)]
+pub(crate) struct Args {
+    /// Also send one tiny request to this provider's upstream, anthropic or openai, which costs a fraction of a cent
+    #[arg(long, value_name = "PROVIDER", value_parser = |text: &str| text.to_lowercase().parse::<Provider>().map_err(|_| "it is neither anthropic nor openai"))]
+    test_upstream: Option<Provider>,
+
+    /// The model or deployment to ask [default: that of the provider's built-in agent]
+    #[arg(long, requires = "test_upstream")]
+    model: Option<String>,
+}
 
 #[derive(Serialize)]
 struct Finding {
@@ -25,7 +44,7 @@ struct Finding {
     remedy: Option<String>,
 }
 
-pub(crate) async fn run(data: &Path, json: bool) -> Result<ExitCode> {
+pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode> {
     let mut findings = Vec::new();
     let mut report = |name, required, result| {
         let finding = Finding::new(name, required, result);
@@ -57,10 +76,11 @@ pub(crate) async fn run(data: &Path, json: bool) -> Result<ExitCode> {
     );
     let python = ["python3", "-c", "import ensurepip, platform; print(platform.python_version())"];
     report("python", false, tool(&python, "install Python with its venv module, for agents from pip").await);
-    let upstreams = Upstreams::new(|name| env::var(name).ok());
-    for (name, provider) in [("anthropic", Provider::Anthropic), ("openai", Provider::Openai)] {
-        let found = upstreams.check(provider).map(|()| format!("{} is set (not tried)", provider.key_variable()));
-        report(name, false, found.map_err(Into::into));
+    let upstreams = Upstreams::of_host();
+    for (name, agent) in [("anthropic", Builtin::Claude), ("openai", Builtin::Codex)] {
+        let is_tested = args.test_upstream == Some(agent.provider());
+        let model = is_tested.then(|| args.model.as_deref().unwrap_or(agent.default_model()));
+        report(name, is_tested, upstream(&upstreams, agent.provider(), model).await);
     }
 
     let ok = findings.iter().all(|finding| finding.ok || !finding.required);
@@ -68,6 +88,16 @@ pub(crate) async fn run(data: &Path, json: bool) -> Result<ExitCode> {
         show::json(&json!({"ok": ok, "findings": findings}));
     }
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Says which upstream would be used. With a model, it also asks that model once.
+async fn upstream(upstreams: &Upstreams, provider: Provider, model: Option<&str>) -> Result<String> {
+    let described = upstreams.describe(provider)?;
+    let Some(model) = model else { return Ok(format!("{described} (not tried; --test-upstream {provider} does)")) };
+    test_upstream(upstreams, provider, model, Clock::system().now()).await.map_err(|error| {
+        Problem::new(format!("{described}: {error:#}"), "correct the variables, or name another model with --model")
+    })?;
+    Ok(format!("{described}: {model} answered"))
 }
 
 async fn tool(argv: &[&str], remedy: &str) -> Result<String> {

@@ -33,7 +33,11 @@ impl Doctor {
         let bait = TcpListener::bind("127.0.0.1:0")?;
         bait.set_nonblocking(true)?;
         let url = format!("http://{}", bait.local_addr()?);
-        let upstreams = Upstreams::new(|name| Some(if name.ends_with("URL") { &url } else { MADE_UP_KEY }.to_owned()));
+        let upstreams = Upstreams::new(|name| match name {
+            "ANTHROPIC_BASE_URL" | "OPENAI_BASE_URL" => Some(url.clone()),
+            "ANTHROPIC_API_KEY" | "OPENAI_API_KEY" => Some(MADE_UP_KEY.to_owned()),
+            _ => None,
+        });
         let engine = Engine::open(data, Storage::Embedded, upstreams, Allowed::default(), Clock::system()).await?;
         engine.probe().await?;
         let secret = data.canonicalize()?.join("secret");

@@ -12,6 +12,7 @@ use rondo_core::{
     text::one_line,
 };
 use rondo_forge::Checkout;
+use rondo_gateway::Upstreams;
 use serde_json::json;
 
 use self::project::Project;
@@ -43,7 +44,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     checkout.head().await?;
     let project = Project::detect(&checkout.root, checkout.committed_names().await);
 
-    let has_key = |provider: Provider| env::var_os(provider.key_variable()).is_some_and(|key| !key.is_empty());
+    let upstreams = Upstreams::of_host();
+    let has_key = |provider: Provider| upstreams.check(provider).is_ok();
     let with_key = [Builtin::Claude, Builtin::Codex].into_iter().find(|agent| has_key(agent.provider()));
     let agent = args.agent.or(with_key).unwrap_or(Builtin::Claude);
     // Daily limits go by name, so two repositories' first loops must not share one.

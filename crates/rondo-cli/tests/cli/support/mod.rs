@@ -1,5 +1,6 @@
 //! A repository with a loop in it, and `rondo` run there with a cleared environment and a made-up key.
 
+pub mod cloud;
 pub mod cluster;
 pub mod connector;
 pub mod daemon;
@@ -8,6 +9,8 @@ pub mod github;
 pub mod mail;
 pub mod model;
 pub mod packages;
+pub mod proxy;
+pub mod rough;
 pub mod script;
 pub mod server;
 pub mod services;
@@ -36,6 +39,7 @@ use tempfile::TempDir;
 use self::model::Model;
 
 pub const KEY: &str = "made-up-key-51c2e07";
+pub const FIX: &str = "echo fixed > status.txt";
 pub const FIXED: &str = "grep -qx fixed status.txt";
 const ORDINARY_USER: u32 = 42_420;
 /// Where the host's toolchains, registries and certificates are. No model key or address is among them.
@@ -87,6 +91,16 @@ impl Project {
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Trusts only this certificate authority, by the general variable and by no tool's own.
+    pub fn trusting(self, authority: &Path) -> Self {
+        let own = "env -u SSL_CERT_DIR -u NODE_EXTRA_CA_CERTS -u REQUESTS_CA_BUNDLE -u PIP_CERT";
+        self.under(own).env("SSL_CERT_FILE", authority.to_str().unwrap())
+    }
+
+    pub fn envs(self, variables: &[(&str, &str)]) -> Self {
+        variables.iter().fold(self, |project, (name, value)| project.env(name, *value))
     }
 
     pub fn model(self, model: &Model) -> Self {
@@ -324,6 +338,11 @@ impl Ran {
 
     pub fn patch(&self) -> String {
         self.file("changes.patch")
+    }
+
+    /// All notes as one text.
+    pub fn notes(&self) -> String {
+        self.run["notes"].as_array().unwrap().iter().map(|note| format!("{}\n", note.as_str().unwrap())).collect()
     }
 
     pub fn changed(&self) -> Vec<&str> {

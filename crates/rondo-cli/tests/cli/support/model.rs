@@ -1,14 +1,18 @@
 //! A model provider on loopback, which answers as the test says and remembers what it was asked.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
 
 use axum::{
     Json, Router,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::DefaultBodyLimit,
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
+use futures_util::stream;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, runtime::Runtime};
 
@@ -17,6 +21,8 @@ pub struct Asked {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
+    /// The path with its query, and the body as it was sent.
+    pub raw: (Uri, Bytes),
 }
 
 pub struct Model {
@@ -32,8 +38,8 @@ impl Model {
         let (url, asked) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
         let log = asked.clone();
         let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
-            let asked =
-                Asked { path: uri.path().into(), headers, body: serde_json::from_slice(&body).unwrap_or_default() };
+            let json = serde_json::from_slice(&body).unwrap_or_default();
+            let asked = Asked { path: uri.path().into(), headers, body: json, raw: (uri, body) };
             log.lock().unwrap().push(asked.clone());
             answer(&asked)
         };
@@ -49,6 +55,11 @@ impl Model {
             true => StatusCode::NOT_FOUND.into_response(),
             false => message(input_tokens, asked.body["max_tokens"].as_u64().unwrap()),
         })
+    }
+
+    /// Begins each reply, and never sends any of it.
+    pub fn silent() -> Self {
+        Self::new(|_| Body::from_stream(stream::pending::<io::Result<String>>()).into_response())
     }
 
     pub fn port(&self) -> &str {
@@ -67,7 +78,11 @@ impl Model {
 
 impl Asked {
     pub fn counts(&self) -> bool {
-        self.path.ends_with("_tokens")
+        self.path.ends_with("_tokens") || self.path.contains("/count-tokens:")
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
     pub fn key(&self) -> &str {
@@ -87,6 +102,10 @@ pub fn event(event: &Value) -> String {
 
 pub fn events(events: &[Value]) -> Response {
     ([("content-type", "text/event-stream")], events.iter().map(event).collect::<String>()).into_response()
+}
+
+pub fn error(status: u16, error: Value) -> Response {
+    (StatusCode::from_u16(status).unwrap(), Json(json!({"type": "error", "error": error}))).into_response()
 }
 
 /// A shell line that posts to one of the gateway's routes, and prints the reply and then its status.

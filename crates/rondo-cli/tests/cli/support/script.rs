@@ -1,7 +1,9 @@
 //! A scripted model for real agents. It keeps no state: the script is in the conversation.
 //!
 //! The newest user text that holds directives is the script: `[[sh:LINE]]` calls the agent's shell tool, and
-//! `[[tool:NAME JSON]]` any other. Each request gets the next one, and after the last comes a closing text.
+//! `[[tool:NAME JSON]]` any other. Each request gets the next one, and after the last comes a closing text. One that
+//! begins with `+`, as in `[[+sh:LINE]]`, is called side by side with the one before it. For Codex, `[[direct:NAME JSON]]`
+//! calls a tool that is not offered inside its `exec`.
 
 use axum::{
     Json,
@@ -12,34 +14,46 @@ use serde_json::{Value, json};
 
 use super::{
     KEY,
-    model::{Asked, Model, events},
+    model::{Asked, Model, error, events},
 };
 
 pub const CLOSING_TEXT: &str = "That is done.";
 
+/// A tool, its input, and the directive's own name.
+type Call = (String, Value, String);
+
 /// Each reply uses `input` fresh tokens, 50 cached ones and 20 of output.
 pub fn scripted(input: u64) -> Model {
-    Model::new(move |asked| match asked.path.as_str() {
-        _ if asked.key() != KEY => {
-            let error = json!({"type": "authentication_error", "message": format!("{} is no key", asked.key())});
-            (StatusCode::UNAUTHORIZED, Json(json!({"type": "error", "error": error}))).into_response()
-        }
-        _ if asked.counts() => Json(json!({"input_tokens": input + 50})).into_response(),
-        "/v1/messages" => messages(asked, input),
-        "/v1/responses" => responses(asked, input),
-        "/v1/chat/completions" => chat(asked, input),
-        _ => StatusCode::NOT_FOUND.into_response(),
+    Model::new(move |asked| match asked.key() {
+        KEY => reply(asked, input),
+        key => error(401, json!({"type": "authentication_error", "message": format!("{key} is no key")})),
     })
 }
 
-/// The next tool and its input, if there is one, and a number for ids that is new in this conversation.
-fn next_call(items: &Value, shell: &str, line_key: &str) -> (Option<(String, Value)>, usize) {
-    let directive = |text: &str| match text.split_once("]]")?.0.split_once(':')? {
-        ("sh", line) => Some((shell.to_owned(), json!({line_key: line}))),
-        ("tool", call) => call.split_once(' ').map(|(tool, input)| (tool.to_owned(), input.parse().unwrap())),
-        _ => None,
+/// The answer to a request that is let in, at whatever address its API is offered.
+pub fn reply(asked: &Asked, input: u64) -> Response {
+    match asked.path.as_str() {
+        _ if asked.counts() => Json(json!({"input_tokens": input + 50})).into_response(),
+        path if path.ends_with("/v1/messages") || path.ends_with("RawPredict") => events(&messages(asked, input)),
+        path if path.ends_with("/v1/responses") => events(&responses(asked, input)),
+        "/v1/chat/completions" => chat(asked, input),
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+/// The calls of the next reply, and a number for ids that is new in this conversation.
+fn next_calls(items: &Value, shell: &str, line_key: &str) -> (Vec<Call>, usize) {
+    let directive = |text: &str| {
+        let (name, rest) = text.split_once("]]")?.0.split_once(':')?;
+        match name.trim_start_matches('+') {
+            "sh" => Some((shell.to_owned(), json!({line_key: rest}), name.to_owned())),
+            "tool" | "direct" => {
+                rest.split_once(' ').map(|(tool, input)| (tool.into(), input.parse().unwrap(), name.into()))
+            }
+            _ => None,
+        }
     };
-    let (items, mut lines) = (items.as_array().unwrap(), Vec::new());
+    let (items, mut lines) = (items.as_array().unwrap(), Vec::<Call>::new());
     for item in items {
         let whole = [json!({"text": item["content"]})];
         let blocks = item["content"].as_array().map_or(&whole[..], Vec::as_slice);
@@ -55,57 +69,63 @@ fn next_call(items: &Value, shell: &str, line_key: &str) -> (Option<(String, Val
             }
         }
     }
-    (lines.into_iter().next(), items.len())
+    lines.truncate(1 + lines.iter().skip(1).take_while(|(_, _, name)| name.starts_with('+')).count());
+    (lines, items.len())
 }
 
-fn messages(asked: &Asked, input: u64) -> Response {
-    let (call, number) = next_call(&asked.body["messages"], "Bash", "command");
-    let (block, delta, stop_reason) = match call {
-        Some((tool, input)) => (
-            json!({"type": "tool_use", "id": format!("toolu_{number}"), "name": tool, "input": {}}),
-            json!({"type": "input_json_delta", "partial_json": input.to_string()}),
-            "tool_use",
-        ),
-        None => (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": CLOSING_TEXT}), "end_turn"),
-    };
+pub fn messages(asked: &Asked, input: u64) -> Vec<Value> {
+    let (calls, number) = next_calls(&asked.body["messages"], "Bash", "command");
+    let stop_reason = if calls.is_empty() { "end_turn" } else { "tool_use" };
+    let closing = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": CLOSING_TEXT}));
+    let blocks = calls.iter().enumerate().map(|(index, (tool, input, _))| {
+        let block = json!({"type": "tool_use", "id": format!("toolu_{number}_{index}"), "name": tool, "input": {}});
+        (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}))
+    });
     let usage = json!({"input_tokens": input, "cache_read_input_tokens": 50, "output_tokens": 1});
     let message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant",
                          "model": asked.body["model"], "content": [], "usage": usage});
-    events(&[
-        json!({"type": "message_start", "message": message}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 20}}),
-        json!({"type": "message_stop"}),
-    ])
+    let mut events = vec![json!({"type": "message_start", "message": message})];
+    for (index, (block, delta)) in blocks.chain(calls.is_empty().then_some(closing)).enumerate() {
+        events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+        events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
+        events.push(json!({"type": "content_block_stop", "index": index}));
+    }
+    events
+        .push(json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": {"output_tokens": 20}}));
+    events.push(json!({"type": "message_stop"}));
+    events
 }
 
-fn responses(asked: &Asked, input: u64) -> Response {
-    let (call, number) = next_call(&asked.body["input"], "exec_command", "cmd");
-    let item = match call {
-        Some((tool, input)) => {
-            json!({"type": "custom_tool_call", "id": format!("fc_{number}"), "call_id": format!("call_{number}"),
-                             "name": "exec", "input": format!("text(await tools.{tool}({input}))")})
+pub fn responses(asked: &Asked, input: u64) -> Vec<Value> {
+    let (calls, number) = next_calls(&asked.body["input"], "exec_command", "cmd");
+    // Codex offers its `exec` only to the models that it knows.
+    let has_exec = !asked.body["tools"].to_string().contains(r#""name":"exec_command""#);
+    let items = calls.iter().enumerate().map(|(index, (tool, input, name))| {
+        let (id, call_id) = (format!("fc_{number}_{index}"), format!("call_{number}_{index}"));
+        match has_exec && name != "direct" {
+            true => json!({"type": "custom_tool_call", "id": id, "call_id": call_id, "name": "exec",
+                           "input": format!("text(await tools.{tool}({input}))")}),
+            false => json!({"type": "function_call", "id": id, "call_id": call_id, "name": tool, "arguments": input.to_string()}),
         }
-        None => json!({"type": "message", "id": format!("msg_{number}"), "role": "assistant",
-                       "content": [{"type": "output_text", "text": CLOSING_TEXT}]}),
-    };
+    });
+    let closing = json!({"type": "message", "id": format!("msg_{number}"), "role": "assistant", "phase": "final_answer",
+                         "content": [{"type": "output_text", "text": CLOSING_TEXT}]});
     let usage = json!({"input_tokens": input + 50, "input_tokens_details": {"cached_tokens": 50}, "output_tokens": 20,
                        "total_tokens": input + 70});
     let id = format!("resp_{number}");
-    events(&[
-        json!({"type": "response.created", "response": {"id": id}}),
-        json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
-        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
-    ])
+    let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
+    for (index, item) in items.chain(calls.is_empty().then_some(closing)).enumerate() {
+        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+    }
+    events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
+    events
 }
 
 fn chat(asked: &Asked, input: u64) -> Response {
-    let (call, number) = next_call(&asked.body["messages"], "bash", "command");
+    let (mut calls, number) = next_calls(&asked.body["messages"], "bash", "command");
     // A request with no tools asks for something on the side, such as a title.
-    let (delta, finish_reason) = match call.filter(|_| asked.body["tools"].is_array()) {
-        Some((tool, input)) => {
+    let (delta, finish_reason) = match calls.pop().filter(|_| asked.body["tools"].is_array()) {
+        Some((tool, input, _)) => {
             let function = json!({"name": tool, "arguments": input.to_string()});
             (
                 json!({"tool_calls": [{"index": 0, "id": format!("call_{number}"), "type": "function", "function": function}]}),

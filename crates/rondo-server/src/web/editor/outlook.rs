@@ -35,7 +35,7 @@ pub(super) async fn forecast(visitor: &Visitor, preview: Option<&Preview>) -> an
                         @if let Some(less) = by_schedule.filter(|less| *less != worst) { " On its schedule alone: " b { (less.month_usd) } " in the next 31 days." }
                     }
                 } @else {
-                    p { "Unknown. The model has no price, so only the token limits hold it." }
+                    p { "Unknown. A local model has no price, so only the token limits hold it." }
                 }
                 h2 { "Starts" }
                 @for words in &triggers { p { (words) } }

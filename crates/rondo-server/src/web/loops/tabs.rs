@@ -13,7 +13,7 @@ use rondo_core::{
 use rondo_store::{AuditEntry, Page};
 
 use crate::web::{
-    parts::{badge, cause, cost, empty, exactly, outside_link, run_link, sentence, short, standing, table},
+    parts::{badge, cause, empty, exactly, outside_link, run_link, sentence, short, standing, table},
     runs::length,
     session::Visitor,
 };
@@ -54,7 +54,7 @@ async fn runs(visitor: &Visitor, of: &Loop) -> Result<Markup> {
                 }
                 .meta {
                     @if changes.files_changed > 0 { span { span.added { "+" (changes.insertions) } " " span.removed { "−" (changes.deletions) } } }
-                    @if run.spend.calls > 0 { span { (cost(&run.spend)) } }
+                    @if run.spend.calls > 0 { span { (run.spend.cost()) } }
                     @if let Some(length) = length(run) { span { (length) } }
                     (visitor.when(run.created_at))
                     (badge(&word))

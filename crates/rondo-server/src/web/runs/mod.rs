@@ -17,7 +17,7 @@ use rondo_core::{
 use super::{
     forms::action,
     layout::{Shown, go_to},
-    parts::{badge, cause, cost, facts, outside_link, prose, sentence, short, spaced, standing, table},
+    parts::{badge, cause, facts, outside_link, prose, sentence, short, spaced, standing, table},
     session::Visitor,
 };
 use crate::{download::download_of, extract::id};
@@ -103,7 +103,7 @@ fn glance(visitor: &Visitor, run: &Run) -> Markup {
         (
             "Spend",
             Some(
-                html! { (cost(spend)) small { (show_count(spend.tokens)) " tokens in " (counted(spend.calls, "call")) } },
+                html! { (spend.cost()) small { (show_count(spend.tokens)) " tokens in " (counted(spend.calls, "call")) } },
             ),
         ),
         ("Agent", text(&run.agent)),
@@ -126,17 +126,20 @@ fn glance(visitor: &Visitor, run: &Run) -> Markup {
 }
 
 async fn results(visitor: &Visitor, run: &Run) -> Result<Markup> {
-    let check = |(index, CheckResult { command, passed, exit_code, output }): (usize, &CheckResult)| {
+    let check = |(index, CheckResult { command, passed, exit_code, output, on_base }): (usize, &CheckResult)| {
         html! {
             details.row id={ "check-" (index) } open[!passed] {
                 summary { (badge(if *passed { "passed" } else { "failed" })) code.clamp { (command) } @if !passed { span.quiet { "exit " (exit_code) } } }
+                @if let Some(on_base) = on_base.filter(|_| !passed) { p.note { (sentence(on_base.meaning())) } }
                 pre { @if output.is_empty() { "It printed nothing." } @else { (output) } }
             }
         }
     };
+    let evidence = run.evidence.in_words();
     Ok(html! {
         @if !run.summary.is_empty() { section { h2 { "The agent's summary" } .card { (prose(&run.summary)) } } }
         @if !run.checks.is_empty() { section { h2 { "Checks" } .card.flush { @for it in run.checks.iter().enumerate() { (check(it)) } } } }
+        @if !evidence.is_empty() { section { h2 { "Evidence" } .card { @for finding in &evidence { p { (sentence(finding)) } } } } }
         @if let Some(review) = &run.review {
             section { h2 { "Review " @if let Some(verdict) = review.verdict { (badge(verdict)) } } .card { (prose(&review.summary)) } }
         }

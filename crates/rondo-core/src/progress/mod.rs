@@ -1,12 +1,12 @@
 //! A run as a state machine: given what a step reported, what comes next.
 //!
 //! ```text
-//! prepare → attempt → collect → check → measure → review → deliver → finish
+//! prepare → attempt → collect → check → measure → review → evidence → deliver → finish
 //!              ↑_________|________|________|_________|
 //! ```
 //!
 //! Invariants: `verified` is reached only from checks that passed on the collected work and a delivery that was
-//! confirmed, and once an agent has started, no ending skips `collect`.
+//! confirmed, once an agent has started no ending skips `collect`, and evidence changes no outcome.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     definition::Definition,
     delivery::Delivery,
+    evidence::{Evidence, ONLY_BY_CHANGED_TESTS},
     kit::Recipe,
     run::{
         Base, Changes, CheckResult, Ending, Enforcement, Judgement, Measurement, Outcome, Reason, RefusedHost, Review,
@@ -34,6 +35,7 @@ words! {
         Check,
         Measure,
         Review,
+        Evidence,
         Deliver,
         Finish,
     }
@@ -61,7 +63,12 @@ pub struct Progress {
     pub prepared: Option<Prepared>,
     pub summary: String,
     pub work: Work,
+    /// What kept the last attempt from working freely. It is how the run ends if the agent has made nothing.
+    pub obstacle: Option<Ending>,
+    /// Whether the agent has used a tool of its own to edit a file.
+    pub has_edited: bool,
     pub checks: Vec<CheckResult>,
+    pub evidence: Evidence,
     pub metric: Option<Measurement>,
     pub review: Option<Review>,
     /// With `carry`, the commit that holds the result, once the run has ended well.
@@ -110,6 +117,8 @@ pub struct Work {
     pub fingerprint: String,
     pub changes: Changes,
     pub touches_manifests: bool,
+    /// Whether there are changes, and the repository's own hooks seem to have made them all.
+    pub is_only_by_hooks: bool,
     /// The first of the changed paths that are protected.
     pub protected: Vec<String>,
     /// The label of a secret that the patch holds.
@@ -141,11 +150,14 @@ pub enum Report {
     Attempted {
         summary: String,
         failure: Option<Ending>,
+        obstacle: Option<Ending>,
+        has_edited: bool,
     },
     Collected(Work),
     Checked(Vec<CheckResult>),
     Measured(Result<f64, String>),
     Reviewed(Review),
+    Examined(Evidence),
     /// With the ending that the run has earned.
     Delivered(Ending),
     /// The step ended the run, or was not allowed to go on.
@@ -166,14 +178,22 @@ impl Progress {
                     None => self.begin_attempt(),
                 }
             }
-            Report::Attempted { summary, failure } => {
-                (self.summary, self.ending) = (summary, failure);
+            Report::Attempted { summary, failure, obstacle, has_edited } => {
+                (self.summary, self.ending, self.obstacle) = (summary, failure, obstacle);
+                self.has_edited |= has_edited;
                 self.step = Step::Collect;
             }
             Report::Collected(work) => self.judge_work(work, definition),
             Report::Checked(checks) => self.judge_checks(checks, definition),
             Report::Measured(measured) => self.judge_metric(measured, definition),
             Report::Reviewed(review) => self.judge_review(review, definition),
+            Report::Examined(evidence) => self.accept(evidence, definition),
+            // The result had earned its outcome before.
+            Report::Halted(Ending { reason: Reason::Timeout | Reason::Interrupted, .. })
+                if self.step == Step::Evidence =>
+            {
+                self.accept(Evidence::default(), definition)
+            }
             Report::Delivered(ending) => {
                 self.accepted = None;
                 self.finish(ending);
@@ -221,7 +241,9 @@ impl Progress {
     }
 
     fn finish(&mut self, ending: Ending) {
-        self.ending.get_or_insert(ending);
+        let made_nothing = self.work.is_empty() || self.work.is_declared_idle();
+        let obstacle = self.obstacle.take_if(|_| made_nothing && ending.reason.outcome().is_good());
+        self.ending.get_or_insert(obstacle.unwrap_or(ending));
         self.step = Step::Finish;
     }
 
@@ -230,6 +252,8 @@ impl Progress {
         // The checks so far judged an earlier result.
         self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
         self.review = None;
+        // An edit can happen while a hook runs, and be taken for the hook's.
+        work.is_only_by_hooks &= !self.has_edited;
         self.metric = self.metric.map(|metric| Measurement { after: None, ..metric });
         self.work = work;
         match self.work.claim {
@@ -248,6 +272,7 @@ impl Progress {
             _ if self.work.claim_is_unclear => {
                 self.finish(Reason::AgentError.because("result.json is unclear, and no check can decide"))
             }
+            _ if self.work.is_only_by_hooks && self.work.is_empty() => self.finish(self.no_change("")),
             _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
             _ => self.after_checks(definition),
         }
@@ -259,10 +284,18 @@ impl Progress {
             let detail = format!("`{}` exited with {exit_code}", text::one_line(command, 200));
             self.retry_or_fail(Reason::ChecksFailed.because(detail), output.clone(), definition);
         } else if self.work.is_empty() || self.work.is_declared_idle() {
-            self.finish(Reason::NoChange.because("the checks pass, and the agent changed nothing"));
+            self.finish(self.no_change("the checks pass, and "));
         } else {
             self.after_checks(definition);
         }
+    }
+
+    fn no_change(&self, opening: &str) -> Ending {
+        let cause = match self.work.is_only_by_hooks {
+            true => "only the repository's hooks changed files",
+            false => "the agent changed nothing",
+        };
+        Reason::NoChange.because(format!("{opening}{cause}"))
     }
 
     fn after_checks(&mut self, definition: &Definition) {
@@ -294,7 +327,7 @@ impl Progress {
     }
 
     fn review_or_accept(&mut self, definition: &Definition) {
-        if definition.reviewer.is_some() { self.step = Step::Review } else { self.accept(definition) }
+        if definition.reviewer.is_some() { self.step = Step::Review } else { self.examine_or_accept(definition) }
     }
 
     /// A required reviewer must say `accept`; silence is not consent. No reviewer can make a run `verified`.
@@ -309,18 +342,31 @@ impl Progress {
                 );
             }
             None if is_required => self.finish(Reason::ReviewRejected.because("the reviewer gave no verdict")),
-            Some(Judgement::Accept | Judgement::Revise) | None => self.accept(definition),
+            Some(Judgement::Accept | Judgement::Revise) | None => self.examine_or_accept(definition),
         }
         self.review = Some(review);
     }
 
-    fn accept(&mut self, definition: &Definition) {
+    fn examine_or_accept(&mut self, definition: &Definition) {
+        if definition.evidence && self.work.changes.touches_tests && !definition.checks.is_empty() {
+            self.step = Step::Evidence;
+        } else {
+            self.accept(Evidence::default(), definition);
+        }
+    }
+
+    fn accept(&mut self, evidence: Evidence, definition: &Definition) {
+        self.evidence = evidence;
+        let caveat =
+            if evidence.relies_on_changed_tests() { format!("{ONLY_BY_CHANGED_TESTS}; ") } else { String::new() };
         self.finish(match definition.checks.len() as u64 {
             0 if self.work.is_empty() => {
                 Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing")
             }
             0 => Reason::NoChecks.because("the loop has no checks"),
-            checks => Reason::ChecksPassed.because(format!("{} passed in a fresh sandbox", counted(checks, "check"))),
+            checks => {
+                Reason::ChecksPassed.because(format!("{caveat}{} passed in a fresh sandbox", counted(checks, "check")))
+            }
         });
     }
 
@@ -344,101 +390,18 @@ impl Progress {
 
 impl Work {
     fn is_empty(&self) -> bool {
-        self.changes.files_changed == 0 && self.files_made == 0
+        !self.has_own_changes() && self.files_made == 0
+    }
+
+    fn has_own_changes(&self) -> bool {
+        self.changes.files_changed > 0 && !self.is_only_by_hooks
     }
 
     /// A patch outweighs a claim that there was nothing to do.
     fn is_declared_idle(&self) -> bool {
-        self.claim == Some(Claim::NothingToDo) && self.changes.files_changed == 0
+        self.claim == Some(Claim::NothingToDo) && !self.has_own_changes()
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-    use serde_json::json;
-
-    use super::*;
-
-    /// One attempt: what the agent leaves (0 for nothing), what it claims, and whether the check passes.
-    type Attempt = (u64, Option<Claim>, bool);
-
-    fn play(has_check: bool, limit: u64, attempts: &[Attempt], halt_at: Option<usize>) -> (Progress, Vec<Step>) {
-        let checks = if has_check { vec!["check"] } else { vec![] };
-        let keys = json!({"name": "n", "command": "agent", "checks": checks, "limits": {"run": {"attempts": limit}}});
-        let (definition, mut progress, mut steps) = (Definition::from_json(keys).unwrap(), Progress::default(), vec![]);
-        loop {
-            let (left, claim, passed) = attempts[(progress.attempts.max(1) as usize - 1).min(attempts.len() - 1)];
-            let report = match progress.step {
-                Step::Finish => return (progress, steps),
-                _ if halt_at == Some(steps.len()) => Report::Halted(Reason::Timeout.because("time")),
-                Step::Prepare => Report::Prepared(
-                    Box::new(Prepared {
-                        agent: "a".into(),
-                        enforcement: Enforcement::Rlimits,
-                        outfit: Outfit::default(),
-                    }),
-                    None,
-                ),
-                Step::Attempt => Report::Attempted { summary: "Done!".into(), failure: None },
-                Step::Collect => {
-                    let changes = Changes { files_changed: left, ..Changes::default() };
-                    Report::Collected(Work { fingerprint: left.to_string(), changes, claim, ..Work::default() })
-                }
-                Step::Measure | Step::Review | Step::Deliver => unreachable!("these loops ask for none of them"),
-                Step::Check => {
-                    let exit_code = (!passed).into();
-                    Report::Checked(vec![CheckResult { command: "check".into(), passed, exit_code, output: "".into() }])
-                }
-            };
-            steps.push(progress.step);
-            progress.advance(report, &definition);
-        }
-    }
-
-    fn ends(has_check: bool, limit: u64, attempts: &[Attempt]) -> (Reason, u64) {
-        let (progress, _) = play(has_check, limit, attempts, None);
-        (progress.ending.unwrap().reason, progress.attempts)
-    }
-
-    #[test]
-    fn checks_decide_and_claims_do_not() {
-        let idle = Some(Claim::NothingToDo);
-        assert_eq!(ends(true, 3, &[(1, None, false), (2, None, true)]), (Reason::ChecksPassed, 2));
-        assert_eq!(ends(true, 3, &[(0, Some(Claim::Done), true)]), (Reason::NoChange, 1));
-        assert_eq!(ends(true, 1, &[(0, idle, false)]), (Reason::ChecksFailed, 1));
-        assert_eq!(ends(true, 1, &[(1, idle, true)]), (Reason::ChecksPassed, 1));
-        assert_eq!(ends(false, 3, &[(0, idle, true)]), (Reason::NoChange, 1));
-        assert_eq!(ends(false, 3, &[(0, Some(Claim::Done), true)]), (Reason::NoChecks, 1));
-        assert_eq!(ends(true, 3, &[(1, Some(Claim::NeedsInput), true)]), (Reason::AgentAsked, 1));
-        assert_eq!(ends(true, 3, &[(1, Some(Claim::Failed), true)]), (Reason::AgentError, 1));
-    }
-
-    #[test]
-    fn only_an_unbroken_streak_is_no_progress() {
-        let failing = |left: &[u64]| left.iter().map(|left| (*left, None, false)).collect::<Vec<_>>();
-        assert_eq!(ends(true, 9, &failing(&[1])), (Reason::NoProgress, 3));
-        assert_eq!(ends(true, 6, &failing(&[1, 1, 2, 2, 3, 3])), (Reason::ChecksFailed, 6));
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), ..ProptestConfig::default() })]
-
-        #[test]
-        fn green_is_earned_and_work_is_always_collected(
-            (has_check, limit, halt_at) in (any::<bool>(), 1..6u64, prop::option::of(0..12usize)),
-            attempts in prop::collection::vec(
-                (0..3u64, prop::option::of(prop::sample::select(vec![Claim::Done, Claim::NothingToDo])), any::<bool>()),
-                1..6,
-            ),
-        ) {
-            let (progress, steps) = play(has_check, limit, &attempts, halt_at);
-            prop_assert!(progress.attempts <= limit && steps.last() != Some(&Step::Attempt));
-            if progress.ending.unwrap().reason.outcome() == Outcome::Verified {
-                prop_assert!(steps.ends_with(&[Step::Attempt, Step::Collect, Step::Check]));
-                prop_assert!(progress.checks[0].passed && progress.work.changes.files_changed > 0);
-                prop_assert!(halt_at.is_none_or(|at| at >= steps.len()));
-            }
-        }
-    }
-}
+mod tests;

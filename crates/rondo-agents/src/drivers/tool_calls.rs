@@ -1,0 +1,94 @@
+//! Puts each tool's result right after its own call, though agents make calls side by side and get results in any order.
+
+use std::collections::VecDeque;
+
+use rondo_core::{event::Event, text};
+
+/// Past this many, the calls that wait are shown without waiting for the oldest one's result.
+const MOST_WAITING: usize = 32;
+const MOST_OVERTAKEN: usize = 256;
+
+struct Call {
+    id: String,
+    call: Event,
+    result: Option<Event>,
+}
+
+#[derive(Default)]
+pub(super) struct ToolCalls {
+    /// In the order in which they were made. Only the first has been shown.
+    waiting: VecDeque<Call>,
+    /// Calls that were shown with no result, because something else had to be. Each is shown again with its result.
+    overtaken: VecDeque<Call>,
+}
+
+impl ToolCalls {
+    /// Each method gives the events that can be shown now.
+    pub(super) fn begin(&mut self, id: &str, call: Event) -> Vec<Event> {
+        let mut shown = if self.waiting.len() < MOST_WAITING { Vec::new() } else { self.flush() };
+        shown.extend(self.waiting.is_empty().then(|| call.clone()));
+        self.waiting.push_back(Call { id: text::head(id, 200), call, result: None });
+        shown
+    }
+
+    pub(super) fn end(&mut self, id: &str, result: Event) -> Vec<Event> {
+        let mut shown = Vec::new();
+        let overtaken = self.overtaken.iter().position(|call| call.id == id);
+        if let Some(Call { call, .. }) = overtaken.and_then(|index| self.overtaken.remove(index)) {
+            shown = self.begin(id, call);
+        }
+        match self.waiting.iter_mut().find(|call| call.id == id && call.result.is_none()) {
+            Some(call) => call.result = Some(result),
+            None => return [self.flush(), vec![Event::tool_call("tool", ""), result]].concat(),
+        }
+        while let Some(done) = self.waiting.pop_front_if(|call| call.result.is_some()) {
+            shown.extend(done.result.into_iter().chain(self.waiting.front().map(|next| next.call.clone())));
+        }
+        shown
+    }
+
+    pub(super) fn is_waiting_for(&self, id: &str) -> bool {
+        self.waiting.iter().any(|call| call.id == id)
+    }
+
+    /// Shows all that waits, before something that cannot.
+    pub(super) fn flush(&mut self) -> Vec<Event> {
+        let mut shown = Vec::new();
+        for (index, call) in self.waiting.drain(..).enumerate() {
+            shown.extend((index > 0).then(|| call.call.clone()));
+            match call.result {
+                Some(result) => shown.push(result),
+                None => self.overtaken.push_back(call),
+            }
+        }
+        self.overtaken.drain(..self.overtaken.len().saturating_sub(MOST_OVERTAKEN));
+        shown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A capital letter is a call, a small one its result, and a dot something that cannot wait.
+    fn shown(stream: &str) -> String {
+        let mut calls = ToolCalls::default();
+        let events = stream.chars().flat_map(|letter| {
+            let (id, text) = (letter.to_lowercase().to_string(), letter.to_string());
+            match letter {
+                '.' => calls.flush(),
+                'A'..='Z' => calls.begin(&id, Event::tool_call(&text, "")),
+                _ => calls.end(&id, Event::tool_result(&text, false)),
+            }
+        });
+        events
+            .flat_map(|event| event.transcript().chars().filter(char::is_ascii_alphabetic).collect::<Vec<_>>())
+            .collect()
+    }
+
+    #[test]
+    fn each_result_follows_its_own_call() {
+        assert_eq!(["ABCbca", "ABCabc", "AaBb"].map(shown), ["AaBbCc", "AaBbCc", "AaBb"]);
+        assert_eq!(shown("ABb.Cac"), "ABbCcAa");
+    }
+}

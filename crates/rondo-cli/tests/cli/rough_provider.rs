@@ -1,0 +1,217 @@
+//! The bill is true, whatever the provider does and whichever model is asked for.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+        mpsc,
+    },
+};
+
+use axum::{Json, http::StatusCode, response::IntoResponse};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rondo_core::prices::Prices;
+use serde_json::{Value, json};
+
+use crate::support::{
+    FIX, FIXED, Project,
+    model::{Model, ask, error, events, message, post},
+    rough::{ALL_FAULTS, Rough, cut_after},
+    script::{reply, scripted},
+    until,
+};
+
+fn micros(dollars: &Value) -> i64 {
+    (dollars.as_f64().unwrap() * 1e6).round() as i64
+}
+
+fn the_known_spend_equals_the_providers_own_log(agent: &str, seed: u64) {
+    let rough = Rough::new(seed, &ALL_FAULTS);
+    let project = Project::new().model(&rough.model).with_agent_cache();
+    let steps: String = (1..=7).map(|step| format!("[[sh:echo {step} > {step}.txt]] ")).collect();
+    let instructions = format!("[[sh:sleep 0.3; echo slow-$((6*7))]] [[+sh:echo quick-$((6*7))]] {steps}[[sh:{FIX}]]");
+    let ran = project.run(json!({"agent": agent, "checks": [FIXED], "instructions": instructions}));
+    let (ran, log) = (ran.ended("verified", "checks_passed"), rough.log.lock().unwrap());
+
+    let (spend, [input, cached, output]) = (&ran.run["spend"], log.reported);
+    assert_eq!(log.faults_left, []);
+    assert_eq!([&spend["input_tokens"], &spend["cache_read_tokens"], &spend["output_tokens"]], [input, cached, output]);
+    // Both default models cost $2, $0.10 and $10 a million.
+    assert_eq!(micros(&spend["usd"]) - micros(&spend["estimated_usd"]), (input * 2 + cached / 10 + output * 10) as i64);
+    assert!((1..200_000).contains(&micros(&spend["estimated_usd"])), "{spend}");
+    let transcript = ran.file("transcript.log");
+    for word in ["slow", "quick"] {
+        assert!(transcript.contains(&format!("echo {word}-$((6*7))\n    {word}-42\n")), "{transcript}");
+    }
+}
+
+#[test]
+fn claude_rides_out_a_rough_provider_and_the_bill_is_right() {
+    the_known_spend_equals_the_providers_own_log("claude", 14);
+}
+
+#[test]
+fn codex_rides_out_a_rough_provider_and_the_bill_is_right() {
+    the_known_spend_equals_the_providers_own_log("codex", 15);
+}
+
+#[test]
+fn every_model_that_a_pinned_agent_knows_has_a_price() {
+    let model = scripted(100);
+    let project = Project::new().model(&model).with_agent_cache();
+    let listed = |agent: &str, command: &str| {
+        let ran = project.run(json!({"agent": agent, "command": command})).ended("unverified", "no_checks");
+        ran.text("summary").lines().map(str::to_owned).collect::<BTreeSet<_>>()
+    };
+    let of_codex = listed("codex", r#"codex debug models 2>/dev/null | grep -o '"slug":"[^"]*' | cut -c 9-"#);
+    // Claude Code prints no catalogue, so its program is searched. A date is not a minor version.
+    let pattern = r"claude-(opus|sonnet|haiku|fable|mythos)-\d(-\d(?!\d{7}))?";
+    let of_claude =
+        listed("claude", &format!("LC_ALL=C grep -aoP '{pattern}' $(readlink -f $(which claude)) | sort -u"));
+    assert!(of_codex.contains("gpt-6.2-sol") && of_claude.contains("claude-sonnet-5-5"), "{of_codex:?} {of_claude:?}");
+    let prices = Prices::with_overrides(b"").unwrap();
+    assert_eq!(of_codex.iter().chain(&of_claude).find(|name| prices.get(name).is_none()), None);
+
+    for alias in ["sonnet", "opus", "haiku", "fable"] {
+        let ran = project.run(json!({"agent": "claude", "model": alias, "limits": {"run": {"usd": 2}}}));
+        let sent = model.calls().pop().unwrap().body["model"].take();
+        assert_eq!(ran.ended("unverified", "no_checks").run["spend"]["estimated"], false);
+        assert_eq!(prices.get(alias), prices.get(sent.as_str().unwrap()), "{alias} is {sent}");
+    }
+}
+
+#[test]
+fn the_default_cap_holds_whatever_name_the_agent_sends() {
+    for (name, dollars_a_million) in [("claude-opus-9", 50), ("anything", 75)] {
+        let model = Model::using(10);
+        let keys =
+            json!({"model": "claude-sonnet-5-5", "command": format!("while :; do {}; done", ask(name, 9, 30_000))});
+        let ran = Project::new().model(&model).run(keys).ended("failed", "over_budget");
+        let served: u64 = model.calls().iter().map(|call| call.body["max_tokens"].as_u64().unwrap()).sum();
+        assert!((4_900_000..=5_000_000).contains(&(served * dollars_a_million)), "{name}: {served}");
+        assert!(ran.run["spend"]["usd"] == ran.run["spend"]["estimated_usd"] && ran.notes().contains("dearest"));
+    }
+}
+
+#[test]
+fn the_worst_case_is_unknown_only_for_a_local_model_wherever_the_loop_names_it() {
+    let model = Model::using(10);
+    let worst_case = |project: &Project, name: &str| {
+        project.write_loop(json!({"agent": "claude", "reviewer": {"agent": "claude", "model": name}}));
+        project.rondo(&["check", ".rondo/task.md", "--json"]).run["loops"][0]["worst_case"]["day_usd"].take()
+    };
+    let (local, public) = (Project::new().model(&model), Project::new().env("ANTHROPIC_API_KEY", "made-up"));
+    let found = [worst_case(&local, "claude-opus-9"), worst_case(&local, "qwen3"), worst_case(&public, "qwen3")];
+    assert_eq!(found, [json!(25.0), json!(null), json!(25.0)]);
+}
+
+#[test]
+fn a_routers_own_bill_or_a_dearer_model_that_answered_settles_the_call() {
+    for (more, usd) in [
+        (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000, "cost": 0.25}}), 0.25),
+        (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000}, "model": "openai/gpt-6-astra"}), 0.05),
+    ] {
+        let model = Model::new(move |_| Json(more.clone()).into_response());
+        let command = post("/v1/chat/completions", &json!({"model": "openai/gpt-6.2-sol", "models": ["other"]}));
+        let ran = Project::new().model(&model).run(json!({"command": command}));
+        assert_eq!((&ran.run["spend"]["usd"], &model.calls()[0].body["models"]), (&json!(usd), &Value::Null));
+    }
+}
+
+/// Posts a Responses request whose input is the given number of turns of 300 kB each, and prints the status.
+fn long_conversation(turns: usize) -> String {
+    let turn = r#"{\"role\":\"user\",\"content\":\"$(printf %300000s)\"}"#;
+    let body = format!(r#"{{\"model\":\"gpt-6.2-sol\",\"stream\":true,\"input\":[{}]}}"#, vec![turn; turns].join(","));
+    format!("echo \"{body}\" | {}", post("/v1/responses", &json!(0)).replace("-d '0'", "-o /dev/null -d @-"))
+}
+
+#[test]
+fn a_long_conversation_needs_no_counting_route_in_a_later_attempt_or_when_it_is_cut() {
+    let is_cut = Arc::new(AtomicBool::new(true));
+    let model = Model::new(move |asked| match asked.raw.1.len() as u64 / 4 {
+        _ if asked.counts() => StatusCode::NOT_FOUND.into_response(),
+        200_000.. if is_cut.swap(false, Ordering::SeqCst) => cut_after(&json!({"type": "response.created"})),
+        tokens => {
+            let usage =
+                json!({"input_tokens": tokens, "input_tokens_details": {"cached_tokens": tokens}, "output_tokens": 9});
+            events(&[json!({"type": "response.completed", "response": {"usage": usage}})])
+        }
+    });
+    let growing: Vec<String> = [1, 2, 3, 3].map(long_conversation).into();
+    let command = format!("if [ -e first ]; then {}; {FIX}; else touch first; {}; fi", growing[3], growing.join("; "));
+    let ran = Project::new().model(&model).run(json!({"command": command, "checks": FIXED, "evidence": false}));
+    let ran = ran.ended("verified", "checks_passed");
+
+    // The last request's 900 kB, taken as tokens, would cost $4.50 and leave no room for output.
+    assert!(model.calls().iter().all(|call| call.body["max_output_tokens"] == 64_000), "{}", ran.stdout);
+    assert!(ran.run["spend"]["estimated_usd"].as_f64().unwrap() < 0.7, "{}", ran.stdout);
+}
+
+#[test]
+fn a_small_document_and_many_small_pictures_need_no_counting_route() {
+    let model = Model::new(|asked| if asked.counts() { error(529, json!({})) } else { message(900, 9) });
+    let pdf = json!({"type": "document", "source": {"type": "base64", "data": BASE64_STANDARD.encode("%PDF-1.4 <</Type/Page>>")}});
+    let gif = json!({"type": "input_image", "image_url": format!("data:image/gif;base64,{}", BASE64_STANDARD.encode(b"GIF89a\x08\0\x08\0\0\0\0;"))});
+    let calls = [
+        post("/v1/messages", &json!({"model": "claude-opus-5-6", "messages": [{"content": [pdf]}]})),
+        post("/v1/responses", &json!({"model": "gpt-6.2-sol", "input": [{"content": vec![gif; 30]}]})),
+    ];
+    Project::new().model(&model).run(json!({"command": calls.join("; ")})).ended("unverified", "no_checks");
+    assert_eq!(model.calls().len(), 2);
+}
+
+#[test]
+fn an_output_limit_that_rondo_added_gives_way_to_the_context_and_a_cut_is_noted() {
+    let model = Model::new(|asked| match asked.body["max_completion_tokens"].as_u64().unwrap() {
+        5000.. => error(400, json!({"message": "This model's maximum context length is 8192 tokens."})),
+        limit => {
+            let usage = json!({"prompt_tokens": 9, "completion_tokens": limit});
+            Json(json!({"choices": [{"finish_reason": "length"}], "usage": usage})).into_response()
+        }
+    });
+    let ran =
+        Project::new().model(&model).run(json!({"command": post("/v1/chat/completions", &json!({"model": "qwen3"}))}));
+    assert!(
+        ran.text("summary").ends_with(" 200") && ran.notes().contains("a reply was cut at 4k tokens"),
+        "{}",
+        ran.stdout
+    );
+}
+
+#[test]
+fn a_reply_that_the_agent_hangs_up_on_is_still_booked_as_it_was_billed() {
+    let (release, released) = mpsc::channel::<()>();
+    let released = Arc::new(Mutex::new(released));
+    let model = Model::new(move |_| {
+        released.lock().unwrap().recv().unwrap();
+        message(10, 50_000)
+    });
+    let project = Project::new().model(&model);
+    let impatient = ask("claude-sonnet-5-5", 9, 50_000).replace("curl", "curl -m 1");
+    let running =
+        project.start(json!({"command": format!("{impatient}; touch gave-up; until [ -e go ]; do sleep 0.01; done")}));
+    until("the agent to hang up", || project.live_file("gave-up"));
+    release.send(()).unwrap();
+    until("the spend to show", || running.stderr().contains("spent so far: $0.50,").then_some(()));
+}
+
+#[test]
+fn requests_that_wait_for_room_say_so() {
+    let model = Model::silent();
+    let call = ask("claude-opus-5-6", 9, 128_000);
+    let running =
+        Project::new().model(&model).start(json!({"command": format!("for n in 1 2 3; do {call} & done; wait")}));
+    until("the note", || running.stderr().contains("model requests waited for each other").then_some(()));
+}
+
+#[test]
+fn a_wrong_base_url_is_not_blamed_on_the_model() {
+    let model = Model::new(|asked| {
+        if asked.path.starts_with("/v1/") { reply(asked, 100) } else { StatusCode::NOT_FOUND.into_response() }
+    });
+    let project =
+        Project::new().model(&model).with_agent_cache().env("ANTHROPIC_BASE_URL", format!("{}/api", model.url));
+    let ran = project.run(json!({"agent": "claude"})).ended("failed", "setup_failed");
+    assert!(ran.text("detail").contains("check ANTHROPIC_BASE_URL"), "{}", ran.stdout);
+}

@@ -1,0 +1,90 @@
+//! What running the checks on other trees than the result shows. It informs the owner, and never decides an outcome.
+//!
+//! The serialised names are public.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{run::CheckResult, text, words};
+
+/// What a result says first, if its checks fail with the tests as they were.
+pub const ONLY_BY_CHANGED_TESTS: &str = "it passes only because tests changed";
+/// How a shell reports a command that it cannot find.
+const COMMAND_NOT_FOUND: i32 = 127;
+
+words! {
+    pub enum OnBase { Passed, Failed }
+}
+
+/// Each is null where it does not apply, or could not be found out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    /// Whether the checks pass on the new code with the base's tests.
+    pub old_tests_pass: Option<bool>,
+    /// Whether the result's tests make a check fail on the old code.
+    pub new_tests_fail_on_base: Option<bool>,
+}
+
+impl OnBase {
+    pub fn of(exit_code: i32) -> Self {
+        if exit_code == 0 { Self::Passed } else { Self::Failed }
+    }
+
+    /// What it means for a check that failed on the result.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Passed => "the check passes on the base, so the changes broke it",
+            Self::Failed => "the check fails on the base too",
+        }
+    }
+}
+
+impl Evidence {
+    pub fn relies_on_changed_tests(&self) -> bool {
+        self.old_tests_pass == Some(false)
+    }
+
+    pub fn in_words(&self) -> Vec<&'static str> {
+        let old = self.old_tests_pass.map(|pass| match pass {
+            true => "the old tests pass on the new code",
+            false => "the old tests fail on the new code",
+        });
+        let new = self.new_tests_fail_on_base.map(|fail| match fail {
+            true => "the new tests fail on the old code",
+            false => "the new tests pass on the old code too, so they do not show that the change works",
+        });
+        old.into_iter().chain(new).collect()
+    }
+}
+
+/// Takes the checks' exit codes on the old code with the new tests, and on the base. A check that fails on the base
+/// would have failed with any tests, and shows nothing.
+pub fn new_tests_fail(with_new_tests: &[i32], on_base: &[i32]) -> Option<bool> {
+    if with_new_tests.iter().all(|code| *code == 0) {
+        return Some(false);
+    }
+    with_new_tests.iter().zip(on_base).any(|(new, base)| *new != 0 && *base == 0).then_some(true)
+}
+
+/// The note for a check whose command is missing both on the result and on the base.
+pub fn missing_command(check: &CheckResult, exit_code_on_base: i32) -> Option<String> {
+    (check.exit_code == COMMAND_NOT_FOUND && exit_code_on_base == COMMAND_NOT_FOUND).then(|| {
+        format!(
+            "the check `{}` finds no such command on the base either, so the fault is likely the loop's and not the \
+             agent's: correct the check, or install the command in `setup`",
+            text::one_line(&check.command, 200)
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_that_the_base_has_too_shows_nothing_about_the_new_tests() {
+        assert_eq!(new_tests_fail(&[1, 1], &[1, 0]), Some(true));
+        assert_eq!(new_tests_fail(&[1, 0], &[1, 0]), None);
+        assert_eq!(new_tests_fail(&[0, 0], &[]), Some(false));
+    }
+}

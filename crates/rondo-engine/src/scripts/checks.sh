@@ -1,0 +1,118 @@
+# shellcheck shell=bash
+# Builds the workspace in which checks run, and keeps it as it was from one check to the next. It follows workspace.sh.
+#
+# TREE names the vault's file with the tree to check: result, old-tests or new-tests. For the base there is no such file.
+# shellcheck disable=SC2154
+pristine=/rondo/pristine
+
+# Makes a workspace of the base commit, what `setup` made and the changes, and nothing else.
+prepare_check() {
+    [ ! -d /rondo/from ] || copy_space
+    [ -e /work/.git ] || check_out
+    [ -e "$vault/$TREE" ] || return 0
+    use_vault
+    use_scratch_index
+    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$(<"$vault/$TREE")")"
+    commit_changes
+}
+
+# Makes a workspace of the base commit and the changes alone, for `setup` to run in again.
+check_out_result() {
+    check_out
+    use_vault
+    change_tree "$base" "$(<"$vault/$TREE")"
+    commit_changes
+}
+
+# Makes the changes the workspace's HEAD, on the branch that they would be pushed to, which is how CI finds them.
+commit_changes() {
+    local tree commit
+    tree=$(<"$vault/$TREE")
+    if [ -z "$BASE" ] || [ "$tree" = "$(git rev-parse "$BASE^{tree}")" ]; then return 0; fi
+    commit=$(git commit-tree -p "$BASE" -m "$MESSAGE" "$tree")
+    git pack-objects -q --revs --stdout <<<"$commit"$'\n'"^$BASE" | workspace_git index-pack --stdin >/dev/null
+    workspace_git update-ref "refs/heads/$RESULT_BRANCH" "$commit"
+    workspace_git symbolic-ref HEAD "refs/heads/$RESULT_BRANCH"
+    git read-tree --reset -i "$tree"
+    cp --remove-destination "$GIT_INDEX_FILE" /work/.git/index
+}
+
+# `setup` may have installed hooks there, which must not run where the vault is in reach.
+workspace_git() {
+    git --git-dir=/work/.git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"
+}
+
+# Undoes whatever an environment's setup did to tracked files, just as its cache would.
+restore_tracked() {
+    restore_patch
+    git update-index -q --refresh >/dev/null || true
+    git checkout-index -f -a
+}
+
+# Undoes whatever a second `setup` did to the patched files.
+restore_patch() {
+    use_vault
+    use_scratch_index
+    local patched=(git diff-tree -r -z --name-only --no-renames "$base" "$(<"$vault/$TREE")")
+    git read-tree "$(<"$vault/$TREE")"
+    "${patched[@]}" --diff-filter=D | xargs -0 -r rm -f -- 2>/dev/null || true
+    "${patched[@]}" --diff-filter=d | git checkout-index -f -z --stdin
+}
+
+# Remembers the tracked files as the first check will find them. This and put_back run with no vault, because a check
+# runs the agent's code.
+remember_tracked() {
+    [ -d /work/.git ] || return 0
+    cd /work
+    workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
+    cp -a .git $pristine/git
+    cp -a .git/index $pristine/index || return 0
+    use_pristine
+    git diff-files -z --name-only --ignore-submodules | git update-index -z --remove --stdin
+}
+
+# Puts back the tracked files that a check has changed and prints the first names, and undoes what it staged or committed.
+put_back() {
+    [ -f $pristine/index ] || return 0
+    use_pristine
+    git update-index -q --ignore-submodules --refresh >/dev/null || true
+    git diff-files -z --name-only --ignore-submodules >$pristine/rewritten
+    if [ -d .git ]; then cp -a --remove-destination $pristine/git/{HEAD,refs} $pristine/index .git/; fi
+    [ -s $pristine/rewritten ] || return 0
+    open_up /work
+    git checkout-index -f -u -z --stdin <$pristine/rewritten
+    workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
+    head -z -n 10 $pristine/rewritten | tr '\0\n' '\n?'
+}
+
+use_pristine() {
+    export GIT_DIR=$pristine/git GIT_WORK_TREE=/work
+    cd /work
+}
+
+# Writes two trees: old-tests, the result with the base's tests, and new-tests, the base with the result's. Prints a word
+# for each thing that the patch does: it `adds` or `modifies` or `deletes` tests, and changes other `code`.
+split_tests() {
+    use_vault
+    use_scratch_index
+    local result
+    result=$(<"$vault/result")
+    echo "$TEST_PATTERNS" >"$vault/test-patterns"
+    with_tests_of "$base" "$result" >"$vault/old-tests"
+    with_tests_of "$result" "$base" >"$vault/new-tests"
+    # pytest's conftest.py decides how the old tests run, so adding one modifies them.
+    git diff-tree -r --name-status --no-renames "$base" "$(<"$vault/new-tests")" |
+        sed -E 's/^A.*conftest\.py$/modifies/; s/^A.*/adds/; s/^D.*/deletes/; s/^[MT].*/modifies/' | sort -u
+    git diff-tree --quiet -r "$base" "$(<"$vault/old-tests")" || echo code
+}
+
+# The second tree, with the tests of the first.
+with_tests_of() {
+    local list_tests=(git ls-files -z --cached --ignored --exclude-from="$vault/test-patterns")
+    git read-tree "$1"
+    "${list_tests[@]}" --stage >"$vault/tests"
+    git read-tree "$2"
+    "${list_tests[@]}" | git update-index -z --force-remove --stdin
+    git update-index -z --index-info <"$vault/tests"
+    git write-tree
+}

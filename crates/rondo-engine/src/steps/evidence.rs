@@ -1,0 +1,152 @@
+//! Runs the checks on other trees than the result, to show what their verdict is worth.
+//!
+//! Invariant: nothing here ends a run. It takes only a share of the time that is left, and what it cannot find out in
+//! that time, or within the run's memory and disk, stays unknown.
+
+use std::sync::OnceLock;
+
+use rondo_core::{
+    event::Event,
+    evidence::{self, Evidence, OnBase},
+    paths::TEST_PATTERNS,
+    progress::{Progress, Report},
+    run::{CheckResult, Reason},
+};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Halt, Steps, check::Tree};
+use crate::{Control, workspace::Space};
+
+/// The base is tried between attempts, which need most of the time. After the tests, only delivery is left.
+const SHARE_FOR_THE_BASE: u32 = 4;
+const SHARE_FOR_THE_TESTS: u32 = 2;
+
+impl<'a> Steps<'a> {
+    /// Fills in how the checks that have run, the last of which failed, do on the base.
+    pub(super) async fn compare_with_base(
+        &self,
+        results: &mut [CheckResult],
+        progress: &Progress,
+        deadline: Instant,
+    ) -> Result<(), Halt> {
+        let (limited, _timer) = self.with_share_of_time(deadline, SHARE_FOR_THE_BASE);
+        let on_base = self.or_unknown(limited.exit_codes_on_base(results.len(), progress).await)?;
+        for (check, exit_code) in results.iter_mut().zip(on_base.unwrap_or_default()) {
+            let on_base = *check.on_base.insert(OnBase::of(exit_code));
+            if let Some(note) = evidence::missing_command(check, exit_code) {
+                self.journal.note(note);
+            } else if !check.passed {
+                self.journal.record(Event::notice(on_base.meaning()));
+            }
+        }
+        Ok(())
+    }
+
+    /// For an accepted result whose patch touches tests.
+    pub(crate) async fn examine_tests(&self, progress: &Progress, deadline: Instant) -> Result<Report, Halt> {
+        let (limited, _timer) = self.with_share_of_time(deadline, SHARE_FOR_THE_TESTS);
+        let mut evidence = Evidence::default();
+        self.or_unknown(limited.find_evidence(&mut evidence, progress).await)?;
+        // A stop is the one thing that still ends the run here.
+        self.unless_halted()?;
+        Ok(Report::Examined(evidence))
+    }
+
+    /// Fills in each finding as it is made, so that the first is kept if there is no time for the second.
+    async fn find_evidence(&self, evidence: &mut Evidence, progress: &Progress) -> Result<(), Halt> {
+        let split =
+            self.workspace.for_script("split_tests", Space::Check).env("TEST_PATTERNS", TEST_PATTERNS.join("\n"));
+        let words = self.ask_script(split).await?;
+        let [adds, modifies, deletes, changes_code] =
+            ["adds", "modifies", "deletes", "code"].map(|it| words.contains(it));
+        if !(adds || modifies || deletes) {
+            return Ok(());
+        }
+        let count = self.run.definition.checks.len();
+        let with_old_tests = match changes_code {
+            true => self.exit_codes(Tree::OldTests, count, progress).await?,
+            false => self.exit_codes_on_base(count, progress).await?,
+        };
+        evidence.old_tests_pass = match with_old_tests.iter().position(|code| *code != 0) {
+            // Tests that stand in the same file as the code could not be put back as they were.
+            None => (!self.workspace.has_inline_tests()).then_some(true),
+            Some(_) if modifies || deletes => Some(false),
+            // No old test has changed. If the check fails on the base too, it may only have wanted the new file.
+            Some(failed) => (self.exit_codes_on_base(failed + 1, progress).await?[failed] == 0).then_some(false),
+        };
+        if adds || modifies {
+            let with_new_tests =
+                if changes_code { self.exit_codes(Tree::NewTests, count, progress).await? } else { Vec::new() };
+            let up_to_last_failure = with_new_tests.iter().rposition(|code| *code != 0).map_or(0, |last| last + 1);
+            let on_base = self.exit_codes_on_base(up_to_last_failure, progress).await?;
+            evidence.new_tests_fail_on_base = evidence::new_tests_fail(&with_new_tests, &on_base);
+        }
+        Ok(())
+    }
+
+    /// Those of the first `count` checks at least, from the cache where it has them.
+    async fn exit_codes_on_base(&self, count: usize, progress: &Progress) -> Result<Vec<i32>, Halt> {
+        let (store, cache_key) = (&self.engine.store, self.base_cache_key());
+        let cached = store.base_checks(&cache_key, self.engine.clock.now()).await?;
+        if cached.len() >= count {
+            return Ok(cached);
+        }
+        let exit_codes = self.exit_codes(Tree::Base, count, progress).await?;
+        store.save_base_checks(&cache_key, &exit_codes, self.engine.clock.now()).await?;
+        Ok(exit_codes)
+    }
+
+    async fn exit_codes(&self, tree: Tree, count: usize, progress: &Progress) -> Result<Vec<i32>, Halt> {
+        if let Some(failure) = self.build_tree(tree, progress).await? {
+            return Err(Halt::Ended(Reason::SetupFailed.because(format!("`{}` failed", failure.command))));
+        }
+        let results = self.run_checks(tree, &self.run.definition.checks[..count]).await?;
+        Ok(results.iter().map(|check| check.exit_code).collect())
+    }
+
+    /// All that a check's result on the base depends on, as far as Rondo can know. Each loop has its own.
+    fn base_cache_key(&self) -> String {
+        let (run, kit, outfit) = (&self.run, &self.kit, self.outfit());
+        let secrets: Vec<_> = kit.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
+        let definition = json!([run.definition.setup, run.definition.only_if, run.definition.checks]);
+        let equipment = json!([kit.variables, secrets, kit.network, outfit.tools, outfit.setup]);
+        let inputs = json!([run.loop_id, run.base, run.inputs, definition, equipment]);
+        hex::encode(Sha256::digest(inputs.to_string()))
+    }
+
+    /// The same steps under a control of their own. It halts when the run's does, or after one in `share` parts of the
+    /// time until `deadline`, for as long as the handle is held.
+    fn with_share_of_time(&self, deadline: Instant, share: u32) -> (Steps<'a>, AbortOnDropHandle<()>) {
+        let now = Instant::now();
+        let (of_run, own, end) = (self.control.clone(), Control::default(), now + (deadline - now) / share);
+        let limited = Steps {
+            engine: self.engine,
+            run: self.run.clone(),
+            kit: self.kit.clone(),
+            outfit: self.outfit.clone(),
+            setup_hold: OnceLock::new(),
+            workspace: self.workspace.clone(),
+            control: own.clone(),
+            journal: self.journal.clone(),
+        };
+        let timer = tokio::spawn(async move {
+            of_run.token().run_until_cancelled(sleep_until(end)).await;
+            own.halt(of_run.ending().unwrap_or(Reason::Timeout.because("its share of the run's time ran out")));
+        });
+        (limited, AbortOnDropHandle::new(timer))
+    }
+
+    /// Turns what cut the search short into a note. A process that outlived its sandbox must still be reported.
+    fn or_unknown<T>(&self, found: Result<T, Halt>) -> Result<Option<T>, Halt> {
+        match found {
+            Err(Halt::Ended(ending)) if ending.reason != Reason::StopUnconfirmed => {
+                self.journal.note(format!("some evidence is missing: {}", ending.detail));
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+}

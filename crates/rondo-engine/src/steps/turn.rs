@@ -1,0 +1,110 @@
+//! Runs an agent or a reviewer once, with the gateway's models and tools, until it ends or must be ended.
+
+use std::{
+    fs,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use rondo_agents::{Launch, Permissions, Reader, Turn};
+use rondo_core::{
+    definition::Builtin,
+    run::{Ending, Reason},
+    text,
+    units::show_duration,
+};
+use rondo_gateway::{Models, Pass, Recall};
+use rondo_sandbox::Spec;
+use tokio::{sync::watch, time::timeout};
+
+use super::{Halt, Steps, connect::Servers};
+use crate::ledger::RunLedger;
+
+/// How long an agent that has given its result may wait for the commands that it left running. Claude Code takes up its
+/// work again if one ends, but would wait ten minutes for a development server.
+const LINGERING_TIME: Duration = Duration::from_secs(15);
+
+pub(super) struct Finished {
+    pub(super) turn: Turn,
+    /// What ended the agent, if it did not end by itself.
+    pub(super) interruption: Option<Ending>,
+    /// Whether a model answered it at least once.
+    pub(super) has_answer: bool,
+}
+
+impl Steps<'_> {
+    pub(super) async fn turn(&self, spec: Spec, launch: Launch<'_>, mut servers: Servers) -> Result<Finished, Halt> {
+        let (engine, journal, definition, worker) = (self.engine, &self.journal, &self.run.definition, launch.worker);
+        journal.set_rejection(None);
+        if worker.driven() == Some(Builtin::Claude) {
+            servers.serve(Permissions::NAME, Permissions);
+        }
+        let spec = launch.fill(spec, &servers.told);
+        // A reviewer begins afresh each time.
+        let mut unsaved = std::ptr::eq(worker, &definition.worker).then(|| self.workspace.conversation());
+
+        let (upstreams, vital) = (engine.upstreams(self.run.project).await?, worker.driven().map(Builtin::provider));
+        vital.iter().try_for_each(|provider| upstreams.check(*provider))?;
+        let ledger = Arc::new(RunLedger {
+            store: engine.store.clone(),
+            claims: engine.claims.clone(),
+            clock: engine.clock.clone(),
+            run: self.run.clone(),
+            journal: journal.clone(),
+            upstreams: upstreams.clone(),
+            vital,
+            has_answer: false.into(),
+        });
+        let may_be_unpriced =
+            worker.model().is_none_or(|model| upstreams.price(&engine.gateway.prices, worker, model).is_none());
+        let models = Models {
+            ledger: ledger.clone(),
+            upstreams,
+            recall: Arc::new(Recall::open(self.workspace.recall())),
+            may_be_unpriced,
+        };
+        let pass = Pass { models: Some(models), tools: servers.served, ..self.pass() };
+        let (mut reader, has_ended) = (Reader::new(worker, &journal.mask), watch::Sender::new(false));
+        let output = |stream, bytes: &[u8]| {
+            journal.mark_activity();
+            reader.push(stream, bytes).for_each(|event| journal.record(event));
+            has_ended.send_replace(reader.has_ended());
+            if let Some((id, file)) = reader.conversation().and_then(|id| Some((id, unsaved.take()?))) {
+                // Without it, an interrupted attempt only starts a new conversation.
+                let _ = fs::write(file, id);
+            }
+        };
+        let (idle, mut has_lingered) = (definition.limits.run.idle, false);
+        let stop = async {
+            tokio::select! {
+                () = self.control.halted() => {}
+                () = lingering(has_ended.subscribe(), LINGERING_TIME.min(idle / 2)) => has_lingered = true,
+                () = journal.silence(idle) => {
+                    self.control.halt(Reason::Stalled.because(format!("the agent was silent for {}", show_duration(idle))));
+                }
+            }
+        };
+        let exit = engine.gateway.run(spec, pass, output, stop).await?;
+        let (events, mut turn) = reader.finish(if has_lingered { 0 } else { exit.code });
+        events.into_iter().for_each(|event| journal.record(event));
+        if has_lingered {
+            journal.note("the agent had finished, so the commands that it left running were ended".into());
+        }
+        let has_answer = ledger.has_answer.load(Ordering::Relaxed);
+        if vital.is_some() && !has_answer {
+            let said = text::one_line(&turn.summary, 500);
+            turn.failure.get_or_insert(format!("the agent ended before any model had answered it: {said}"));
+        }
+        Ok(Finished { turn, interruption: self.interruption(exit), has_answer })
+    }
+}
+
+/// Completes once the agent's result has stood for `time`.
+async fn lingering(mut has_ended: watch::Receiver<bool>, time: Duration) {
+    loop {
+        let _ = has_ended.wait_for(|has_ended| *has_ended).await;
+        if timeout(time, has_ended.wait_for(|has_ended| !has_ended)).await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds room for a request under the caps, with as tight a bound on its input as that takes.
+
+use std::{pin::pin, time::Duration};
+
+use anyhow::Context;
+use hyper::StatusCode;
+use reqwest::Response;
+use rondo_core::{
+    budget::{Ask, Decision},
+    ids::CallId,
+    prices,
+    run::{Ending, Reason},
+};
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::{Call, Client, unreachable};
+use crate::{
+    Signal,
+    models::request::ModelRequest,
+    reply::Refusal,
+    upstream::{Redactor, Route, Upstream},
+};
+
+/// Another process's settlement wakes nobody here.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+const COUNTING_TIME: Duration = Duration::from_secs(30);
+/// A shorter wait for room is not worth a note.
+const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+
+impl Call {
+    /// Gives the call and its output limit.
+    pub(super) async fn reserve(
+        &self,
+        upstream: &Upstream,
+        request: &ModelRequest,
+        ask: &mut Ask,
+        client: &mut Option<Client>,
+    ) -> Result<(CallId, u64), Refusal> {
+        // Rondo's own figure for a document is only an allowance, so the provider's count replaces it even if higher.
+        if request.has_document && !ask.input_is_tight {
+            self.models.ledger.check_live().await?;
+            let counted = self.unless_abandoned(client, self.count(upstream, request)).await?;
+            (ask.input, ask.input_is_tight) = (counted.unwrap_or(ask.input), true);
+        }
+        let began = Instant::now();
+        loop {
+            let settled = pin!(self.session.gateway.settled.notified());
+            match self.models.ledger.reserve(ask).await? {
+                Decision::Grant(grant) => return Ok(grant),
+                Decision::Tighten => {
+                    let counted = self.unless_abandoned(client, self.count(upstream, request)).await?;
+                    (ask.input, ask.input_is_tight) = (ask.input.min(counted.unwrap_or(u64::MAX)), true);
+                    continue;
+                }
+                Decision::WaitForRoom(scope) if began.elapsed() > NOTABLE_WAIT => self.note(format!(
+                    "model requests waited for each other, because their worst cases together did not fit {}; raise \
+                     that to let more run at once",
+                    scope.key()
+                )),
+                Decision::WaitForRoom(_) | Decision::Wait => {}
+                Decision::OverBudget(limit) => {
+                    let detail = format!("{limit}, and the next request did not fit");
+                    return Err(self.halt(Reason::OverBudget.because(detail)));
+                }
+                Decision::Unpriced => {
+                    return Err(self.halt(Reason::UnpricedModel.because(prices::unpriced(&ask.model).to_string())));
+                }
+            }
+            let _ = self.unless_abandoned(client, timeout(LONGEST_WAIT, settled)).await?;
+            // The call that was waited for may have been the one before in the same conversation.
+            if !request.has_document {
+                ask.input = ask.input.min(request.input_bound(&self.models.recall));
+            }
+        }
+    }
+
+    /// The provider's own count of the input, with a margin because it is documented as an estimate.
+    pub(super) async fn count(&self, upstream: &Upstream, request: &ModelRequest) -> Option<u64> {
+        let (response, _) = self.send_count(upstream, request).await.ok()?;
+        let counted = response.error_for_status().ok()?.json::<Value>().await.ok()?["input_tokens"].as_u64()?;
+        // A router that cannot count for a model may say 0.
+        (counted > 0).then_some(counted.saturating_add(counted / 100 + 16))
+    }
+
+    pub(super) async fn send_count(
+        &self,
+        upstream: &Upstream,
+        request: &ModelRequest,
+    ) -> anyhow::Result<(Response, Redactor)> {
+        let path = self.api.counting_route().context("this API has no counting route")?;
+        let route = Route { path, only_counts: true, is_beta: self.is_beta };
+        let (post, redactor) = upstream.request(route, self.headers.clone(), &request.counting_body()).await?;
+        Ok((post.timeout(COUNTING_TIME).send().await.map_err(unreachable)?, redactor))
+    }
+
+    fn halt(&self, ending: Ending) -> Refusal {
+        let refusal = Refusal::new(StatusCode::PAYMENT_REQUIRED, ending.detail.clone());
+        self.session.signal(Signal::Halt(ending));
+        refusal
+    }
+}

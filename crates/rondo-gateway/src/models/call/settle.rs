@@ -1,0 +1,115 @@
+//! Decides what a call is booked as: nothing, what the provider reported, or an estimate.
+
+use rondo_core::{
+    budget::{Ask, Usage},
+    charge::{Charge, UPDATE_EVERY},
+    ids::CallId,
+    prices::{self, Price},
+    units::show_count,
+};
+use tokio::time::Instant;
+
+use super::{Call, Exchange};
+use crate::{
+    models::{api::Api, meter::Meter, relay::SharedMeter, request::ModelRequest},
+    reply::Refusal,
+    upstream::{Platform, Upstream},
+};
+
+/// A call that has its reservation.
+pub(super) struct OpenCall {
+    id: CallId,
+    ask: Ask,
+    output_limit: u64,
+    began: Instant,
+    pub(super) meter: SharedMeter,
+}
+
+impl OpenCall {
+    pub(super) fn new(id: CallId, api: Api, ask: Ask, output_limit: u64) -> Self {
+        Self { id, ask, output_limit, began: Instant::now(), meter: SharedMeter(Meter::new(api).into()) }
+    }
+}
+
+impl Call {
+    /// While `work` goes on, keeps the ledger's estimate for the call up to date, in case this process dies.
+    pub(super) async fn keep_updating<T>(&self, call: &OpenCall, work: impl Future<Output = T>) -> T {
+        let update = async {
+            loop {
+                tokio::time::sleep(UPDATE_EVERY).await;
+                let reply = call.meter.lock().partial(call.began.elapsed());
+                // A database that fails is reported when the call is settled.
+                let _ = self.models.ledger.update(call.id, Charge::if_lost(reply, &call.ask, call.output_limit)).await;
+            }
+        };
+        tokio::select! {
+            done = work => done,
+            never = update => never,
+        }
+    }
+
+    pub(super) async fn settle(
+        &self,
+        upstream: &Upstream,
+        request: &ModelRequest,
+        mut call: OpenCall,
+        exchange: &Exchange,
+    ) -> Result<(), Refusal> {
+        let (usage, reply, has_output) = {
+            let meter = call.meter.lock();
+            (meter.usage(), meter.partial(call.began.elapsed()), meter.has_output())
+        };
+        let is_free = match exchange {
+            Exchange::Unsent(_) => true,
+            Exchange::Unanswered(_) => false,
+            // A proxy gave up waiting, and the model may have answered all the same.
+            Exchange::Answered(answer) if matches!(answer.status.as_u16(), 504 | 524) => false,
+            Exchange::Answered(answer) => answer.error.is_some() && !has_output,
+        };
+        if let Some(usage) = usage.or(reply.reported).filter(|usage| usage.all_input() > 0) {
+            self.models.recall.remember(&request.pieces, usage.amount(None).tokens);
+        }
+        let charge = match usage {
+            Some(usage) => self.charge_for(upstream, request, &call, usage),
+            None if is_free => Charge::default(),
+            None => {
+                if reply.reported.is_none() {
+                    // A stopped run sends nothing more, not even to have it counted.
+                    let counted =
+                        self.session.revoked.run_until_cancelled(self.count(upstream, request)).await.flatten();
+                    let input = counted.unwrap_or_else(|| request.likely_input(&self.models.recall));
+                    call.ask.input = call.ask.input.min(input);
+                }
+                Charge::of_partial(reply, &call.ask, call.output_limit)
+            }
+        };
+        if charge.estimated_usd.is_some() && call.ask.price.is_some_and(|price| price.estimated) {
+            self.note(prices::estimate_note(&call.ask.model));
+        }
+        let settled = self.models.ledger.settle(call.id, charge).await;
+        self.session.gateway.settled.notify_waiters();
+        Ok(settled?)
+    }
+
+    /// For a reply that came to its end.
+    fn charge_for(&self, upstream: &Upstream, request: &ModelRequest, call: &OpenCall, usage: Usage) -> Charge {
+        let meter = call.meter.lock();
+        if meter.hit_limit && request.own_limit != Some(call.output_limit) {
+            let cause = match call.output_limit < call.ask.output {
+                true => "to which Rondo lowered its limit so that it would fit the loop's `limits`",
+                false => "the limit that Rondo gives a request that sets none",
+            };
+            self.note(format!("a reply was cut at {} tokens, {cause}", show_count(call.output_limit)));
+        }
+        let Some(asked) = call.ask.price else { return Charge::of_usage(usage, None) };
+        if let Some(usd) = meter.bill() {
+            return Charge::of_bill(usage, usd);
+        }
+        // A router can fall back on a dearer model, and Azure's reply says which model is behind a deployment.
+        let is_deployment = asked.estimated && upstream.platform == Platform::Azure;
+        let answered =
+            meter.model.as_ref().and_then(|model| upstream.listed_price(&self.session.gateway.prices, model));
+        let is_truer = |answered: &Price| is_deployment || answered.cost(&usage) > asked.cost(&usage);
+        Charge::of_usage(usage, Some(answered.filter(is_truer).unwrap_or(asked)))
+    }
+}

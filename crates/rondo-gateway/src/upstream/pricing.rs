@@ -1,0 +1,69 @@
+//! What a model costs at the upstream that would serve it. The gateway and every printed worst case ask the same code.
+
+use rondo_core::{
+    definition::{Definition, Worker},
+    model_variables::ALIAS_PINS,
+    prices::{self, Price, Prices},
+    problem::Problem,
+};
+
+use super::{Platform, Upstream, Upstreams};
+use crate::address;
+
+impl Upstreams {
+    /// The price of a model that a loop names for one of its agents, or None if it may be a local one. Where no
+    /// upstream is set up, the loop will run on another machine, whose upstream may be local.
+    pub fn price(&self, prices: &Prices, worker: &Worker, model: &str) -> Option<Price> {
+        let may_serve =
+            |upstream: &&Upstream| worker.driven().is_none_or(|agent| agent.provider() == upstream.provider);
+        let found = self.usable().filter(may_serve).map(|upstream| upstream.price(prices, model, true));
+        found.reduce(|first, second| second.and(first)).unwrap_or_else(|| {
+            prices.get(model).or_else(|| (!prices.may_be_local(model)).then(|| prices.dearest_for(model)))
+        })
+    }
+
+    /// A model with no price that the loop names, for its agent or its reviewer, in an overlay or in a trigger.
+    pub fn unpriced_model(&self, prices: &Prices, definition: &Definition) -> Option<String> {
+        definition.variants().iter().flat_map(Definition::workers).find_map(|worker| {
+            worker.model().filter(|model| self.price(prices, worker, model).is_none()).map(str::to_owned)
+        })
+    }
+
+    /// The `usd` limits that the owner wrote and that could not be enforced on a model of the loop.
+    pub fn unenforceable(&self, prices: &Prices, definition: &Definition) -> Vec<Problem> {
+        let written: Vec<_> = definition.limits.caps.iter().filter(|cap| cap.usd_is_written).collect();
+        let Some(model) = written.first().and_then(|_| self.unpriced_model(prices, definition)) else {
+            return Vec::new();
+        };
+        written.iter().map(|cap| prices::unpriced(&model).at_key(format!("limits.{}.usd", cap.scope))).collect()
+    }
+}
+
+impl Upstream {
+    /// None for a local model. `may_be_unpriced` is false where the run must have a price.
+    pub(crate) fn price(&self, prices: &Prices, model: &str, may_be_unpriced: bool) -> Option<Price> {
+        if let Some(price) = self.listed_price(prices, model) {
+            return Some(price);
+        }
+        let (name, is_cloud) = (self.priced_name(model), self.platform != Platform::Direct);
+        if may_be_unpriced && !is_cloud && address::is_local(&self.base.url) && prices.may_be_local(&name) {
+            return None;
+        }
+        let is_pinned_to = |pin: &str| self.agent_variables.iter().any(|(name, value)| name == pin && value == model);
+        // Only at a cloud does an alias's pin say what the model is. Elsewhere it may be any vendor's.
+        let dearest = match ALIAS_PINS.iter().find(|(_, pin)| is_cloud && is_pinned_to(pin)) {
+            Some((family, _)) => prices.dearest_of_family(family),
+            None => prices.dearest_for(&name),
+        };
+        Some(dearest.in_region(self.platform.billed_region()))
+    }
+
+    pub(crate) fn listed_price(&self, prices: &Prices, model: &str) -> Option<Price> {
+        prices.get(&self.priced_name(model)).map(|price| price.in_region(self.platform.billed_region()))
+    }
+
+    /// The model behind a deployment, or else the name as it is sent, which may say what region serves it.
+    fn priced_name(&self, model: &str) -> String {
+        self.deployment(model).map_or_else(|| self.platform.spell(model), |(model, _)| model.clone())
+    }
+}
