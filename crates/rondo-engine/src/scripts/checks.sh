@@ -2,7 +2,8 @@
 # Builds the workspace in which checks run, and keeps it as it was from one check to the next. It follows workspace.sh.
 #
 # TREE names the vault's file with the tree to check: result, old-tests or new-tests. For the base there is no such file.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2153,SC2154
+set -euo pipefail
 pristine=/rondo/pristine
 
 # Makes a workspace of the base commit, what `setup` made and the changes, and nothing else.

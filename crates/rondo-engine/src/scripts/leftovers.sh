@@ -5,6 +5,7 @@
 # The agent's .git is hostile, so git never reads its settings or hooks. Its references are copied into a scratch
 # repository, which borrows its objects.
 # shellcheck disable=SC2154
+set -euo pipefail
 scratch=$vault/scratch most_leftovers=20
 
 # Prints the folder of each of the agent's worktrees, after that of git's notes on it.
@@ -27,17 +28,19 @@ exclude_worktrees() {
 }
 
 # Takes the tree of the workspace's files. What cannot be made into a patch is added to the list of what was left out.
-keep_leftovers() (
-    files=$1 kept=() number=0
+keep_leftovers() {
+    # The functions below share these.
+    local files=$1 kept=() kept_trees='' number=0 tree rule commit label
     mkdir -p "$vault/leftovers"
     find "$vault/leftovers" -type f ! -name 'earlier-*' -delete
-    [ -d /work/.git/objects ] || exit 0
+    [ -d /work/.git/objects ] || return 0
     copy_references
+    local -x GIT_DIR=$scratch GIT_NO_REPLACE_OBJECTS=1
     while IFS=' ' read -r rule commit label; do
         if is_left_over "$rule" "$commit"; then write_leftover "$commit" "$label"; fi
     done < <(set +e && list_candidates 2>/dev/null)
     rm -rf "$scratch"
-)
+}
 
 copy_references() {
     rm -rf "$scratch"
@@ -47,7 +50,6 @@ copy_references() {
     (cd /work/.git && find HEAD index sharedindex.* packed-refs refs logs -type f -size -64M -exec cp --parents -t "$scratch" {} +) 2>/dev/null || true
     # git would not take it for a repository with a broken HEAD.
     grep -qE '^(ref: refs/|[0-9a-f]{40})' "$scratch/HEAD" || echo "$BASE" >"$scratch/HEAD"
-    export GIT_DIR=$scratch GIT_NO_REPLACE_OBJECTS=1
 }
 
 # Prints a rule, a commit and a label for each place where work may be. By the rule `same`, the workspace has taken the
@@ -71,10 +73,10 @@ list_candidates() {
     [ ! -s "$scratch/index" ] || echo "staged $(git commit-tree -p HEAD -m Staged "$(git write-tree)") staged"
 }
 
-# A commit of a worktree's files as they are now.
-snapshot_worktree() (
-    export GIT_WORK_TREE=$1 GIT_INDEX_FILE=$scratch/worktree-index
-    cd "$1" && git read-tree "$2" || exit
+# Prints a commit of a worktree's files as they are now. It is called in a subshell, since it changes folder.
+snapshot_worktree() {
+    local -x GIT_WORK_TREE=$1 GIT_INDEX_FILE=$scratch/worktree-index
+    cd "$1" && git read-tree "$2" || return
     [ -n "${is_open-}" ] || open_up "$1"
     # A nested repository is listed as a folder, and is passed over like a file that is too large.
     # shellcheck disable=SC2016
@@ -82,11 +84,11 @@ snapshot_worktree() (
         xargs -0 -r bash -c 'find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' find >"$scratch/files"
     local bytes=0 size
     while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 "$scratch/files" | tr '\0' '\n')
-    if [ $bytes -gt "$LARGEST_PATCH" ]; then printf 'the worktree %s\0' "$1" >>"$vault/left-out" && exit; fi
+    if [ $bytes -gt "$LARGEST_PATCH" ]; then printf 'the worktree %s\0' "$1" >>"$vault/left-out" && return; fi
     git ls-files -z --deleted | git update-index -z --force-remove --stdin
     cut -z -d ' ' -f 2- "$scratch/files" | git update-index -z --add --replace --stdin
     if git diff-index --cached --quiet "$2"; then echo "$2"; else git commit-tree -p "$2" -m Worktree "$(git write-tree)"; fi
-)
+}
 
 is_left_over() {
     local rule=$1 commit=$2 earlier start=$BASE
@@ -104,7 +106,7 @@ is_left_over() {
     else
         changed_paths "$start" "$files" | comm -z -23 "$scratch/own" - >"$scratch/missing"
     fi
-    [ -s "$scratch/missing" ] && [[ " ${kept_trees-} " != *" $tree "* ]]
+    [ -s "$scratch/missing" ] && [[ " $kept_trees " != *" $tree "* ]]
 }
 
 changed_paths() {
@@ -112,11 +114,14 @@ changed_paths() {
 }
 
 # A stash keeps its untracked files in a third parent.
-tree_of() (
-    git rev-parse -q --verify "$1^3" >/dev/null || exec git rev-parse --verify "$1^{tree}"
-    export GIT_INDEX_FILE=$scratch/stash-index
-    git read-tree "$1" && git ls-tree -r -z "$1^3" | git update-index -z --index-info && git write-tree
-)
+tree_of() {
+    local -x GIT_INDEX_FILE=$scratch/stash-index
+    if git rev-parse -q --verify "$1^3" >/dev/null; then
+        git read-tree "$1" && git ls-tree -r -z "$1^3" | git update-index -z --index-info && git write-tree
+    else
+        git rev-parse --verify "$1^{tree}"
+    fi
+}
 
 # Writes the patch of the tree that is_left_over has just found.
 write_leftover() {

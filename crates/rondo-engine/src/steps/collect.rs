@@ -132,7 +132,7 @@ fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[Strin
         by_hooks.extend(hook_files.contains(path).then(|| file.path.clone()));
         // What lies beside the repositories could be delivered to none of them.
         let within = run.base.as_ref().map_or(Some(path), |base| base.within(path));
-        if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(|path| is_protected(path)) {
+        if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(&*is_protected) {
             work.protected.push(file.path.clone());
         }
         let path = within.unwrap_or(path);

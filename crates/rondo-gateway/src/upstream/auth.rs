@@ -27,7 +27,7 @@ pub(super) enum Auth {
         service: &'static str,
         region: String,
     },
-    OAuth(TokenSource),
+    Minted(TokenSource),
 }
 
 impl Auth {
@@ -68,7 +68,7 @@ impl Auth {
         match self {
             Self::Headers { variable, .. } => variable,
             Self::SigV4 { .. } => "AWS_ACCESS_KEY_ID",
-            Self::OAuth(source) => source.variable,
+            Self::Minted(source) => source.variable,
         }
     }
 
@@ -87,7 +87,7 @@ impl Auth {
                 AwsAuthorizer::new(credential, service, region).try_authorize(&mut signed, None)?;
                 request.headers_mut().extend(signed.into_parts().0.headers);
             }
-            Self::OAuth(source) => {
+            Self::Minted(source) => {
                 let token = source.token().await?;
                 request.headers_mut().insert(AUTHORIZATION, sensitive(&format!("Bearer {}", token.expose_secret()))?);
                 return Ok(Some(token));

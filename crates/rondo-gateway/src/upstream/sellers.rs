@@ -124,7 +124,7 @@ fn vertex(variables: &mut Variables<'_>) -> Result<Seller, Problem> {
     let base = variables.address("ANTHROPIC_VERTEX_BASE_URL", &usual)?.ending_in("/v1");
     let base = base.joined(&format!("/projects/{project}/locations/{region}/publishers/anthropic"));
     let auth =
-        unless_skipped(variables, "CLAUDE_CODE_SKIP_VERTEX_AUTH", |it| TokenSource::google(it).map(Auth::OAuth))?;
+        unless_skipped(variables, "CLAUDE_CODE_SKIP_VERTEX_AUTH", |it| TokenSource::google(it).map(Auth::Minted))?;
     Ok((Platform::Vertex { region }, base, auth))
 }
 
@@ -197,7 +197,7 @@ fn azure(
     if let Some(auth) = Auth::bearer(variables, token)? {
         return Ok(auth);
     }
-    TokenSource::entra(variables, scope)?.map(Auth::OAuth).ok_or_else(|| {
+    TokenSource::entra(variables, scope)?.map(Auth::Minted).ok_or_else(|| {
         let remedy = format!("export {key}, or AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET");
         Problem::new("there is no credential for Azure", remedy)
     })
