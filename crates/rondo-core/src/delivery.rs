@@ -59,6 +59,8 @@ pub struct Part {
     pub target: Option<String>,
     /// The loop's own open pull request, if the run builds on it.
     pub continues: Option<u64>,
+    /// For one of several repositories, the commit at which its branch left the one that it is meant for.
+    pub fork_point: Option<String>,
 }
 
 /// The runs about one issue share a branch. Each pull request has a new one, as a closed one may have left its own.

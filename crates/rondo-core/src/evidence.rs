@@ -2,6 +2,8 @@
 //!
 //! The serialised names are public.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -66,11 +68,24 @@ pub fn new_tests_fail(with_new_tests: &[i32], on_base: &[i32]) -> Option<bool> {
     with_new_tests.iter().zip(on_base).any(|(new, base)| *new != 0 && *base == 0).then_some(true)
 }
 
+/// How long the checks may take on the base: a quarter of the time that is left, and none that the next attempt needs if
+/// it takes half as long again as the earlier ones.
+pub fn time_for_base(left: Duration, used: Duration, attempts: u64, most_attempts: u64) -> Duration {
+    let next_attempt =
+        if attempts < most_attempts { used.mul_f64(1.5 / attempts.max(1) as f64) } else { Duration::ZERO };
+    (left / 4).min(left.saturating_sub(next_attempt))
+}
+
+/// How long the checks may take with other tests. Only delivery comes after that.
+pub fn time_for_tests(left: Duration) -> Duration {
+    left / 2
+}
+
 /// The note for a check whose command is missing both on the result and on the base.
 pub fn missing_command(check: &CheckResult, exit_code_on_base: i32) -> Option<String> {
     (check.exit_code == COMMAND_NOT_FOUND && exit_code_on_base == COMMAND_NOT_FOUND).then(|| {
         format!(
-            "the check `{}` finds no such command on the base either, so the fault is likely the loop's and not the \
+            "a command of the check `{}` is missing on the base too, so the fault is likely the loop's and not the \
              agent's: correct the check, or install the command in `setup`",
             text::one_line(&check.command, 200)
         )
@@ -80,6 +95,14 @@ pub fn missing_command(check: &CheckResult, exit_code_on_base: i32) -> Option<St
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_base_gets_no_time_that_the_next_attempt_needs() {
+        let minutes = |left, used, attempts| {
+            time_for_base(Duration::from_mins(left), Duration::from_mins(used), attempts, 3).as_secs() / 60
+        };
+        assert_eq!([minutes(28, 2, 1), minutes(20, 12, 1), minutes(8, 22, 2), minutes(8, 22, 3)], [7, 2, 0, 2]);
+    }
 
     #[test]
     fn a_failure_that_the_base_has_too_shows_nothing_about_the_new_tests() {

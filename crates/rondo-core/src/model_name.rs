@@ -15,11 +15,17 @@ static SPELLING: LazyLock<Regex> = LazyLock::new(|| {
         ^(?:.*/)?                                                     # A router's path, or an ARN.
         (?:(?:(?<region>[a-z-]+)\.)?(?:anthropic|openai)\.)?          # Bedrock's region and vendor.
         (?<model>.*?)
+        (?:-v[0-9])?                                                  # Vertex AI's version.
         (?:-latest|@default|[-@](?<date>[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}))?
-        (?:-v[0-9](?::[0-9])?)?                                       # Bedrock's version.
+        (?:-v[0-9](?::[0-9](?::[0-9]+k)?)?)?                          # Bedrock's version and context.
         (?:\[1m\])?                                                   # Claude Code's mark for a long context.
         $";
     Regex::new(pattern).expect("the pattern is well formed")
+});
+
+/// Since Claude 4 the family comes before the version, but routers still write `claude-4.5-sonnet`.
+static VERSION_FIRST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^claude-(?<version>[4-9](?:[.-][0-9])?)-(?<family>[a-z]+)$").expect("the pattern is well formed")
 });
 
 /// Who sells a model. One with open weights, which anyone may serve, has no vendor.
@@ -43,26 +49,32 @@ impl ModelName {
     pub fn parse(name: &str) -> Self {
         let name = name.to_lowercase();
         let parts = SPELLING.captures(&name).expect("the pattern matches any text");
-        let model = &parts["model"];
+        let model = VERSION_FIRST.replace(&parts["model"], "claude-$family-$version");
         Self {
             // Routers write Claude's versions with a dot.
-            model: if model.starts_with("claude") { model.replace('.', "-") } else { model.to_owned() },
+            model: if model.starts_with("claude") { model.replace('.', "-") } else { model.into_owned() },
             date: parts.name("date").map(|date| date.as_str().to_owned()),
             region: parts.name("region").map(|region| region.as_str().to_owned()),
         }
     }
 
+    pub fn are_one_model(first: &str, second: &str) -> bool {
+        Self::parse(first).model == Self::parse(second).model
+    }
+
+    /// A router's own names, such as `bedrock-claude-sonnet` or `azure-gpt-5`, have the vendor's word anywhere.
     pub(crate) fn vendor(&self) -> Option<Vendor> {
-        let mut words = self.model.split(['-', ':', '_']);
-        let (first, second) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-        let is_o_series = first.strip_prefix('o').is_some_and(|number| number.parse::<u8>().is_ok());
-        match first {
-            "claude" => Some(Vendor::Listed(Provider::Anthropic)),
-            "gpt" if second == "oss" => None,
+        let words: Vec<&str> = self.model.split(['-', ':', '_', '.']).collect();
+        let is_numbered = |word: &str, prefix: &str| {
+            word.strip_prefix(prefix).is_some_and(|rest| ["1", "3", "4", "4o", "5", "6", "7", "8", "9"].contains(&rest))
+        };
+        words.iter().find_map(|&word| match word {
+            "claude" | "fable" | "haiku" | "opus" | "sonnet" => Some(Vendor::Listed(Provider::Anthropic)),
+            "gpt" if words.contains(&"oss") => None,
             "gpt" | "chatgpt" | "codex" => Some(Vendor::Listed(Provider::Openai)),
             "gemini" | "grok" => Some(Vendor::Other),
-            _ => is_o_series.then_some(Vendor::Listed(Provider::Openai)),
-        }
+            _ => (is_numbered(word, "gpt") || is_numbered(word, "o")).then_some(Vendor::Listed(Provider::Openai)),
+        })
     }
 
     /// OpenAI's `pro` models cost several times as much as any other.
@@ -84,7 +96,10 @@ mod tests {
             "claude-haiku-4-5@20251001",
             "claude-haiku-4-5-latest",
             "claude-haiku-4-5[1m]",
+            "claude-haiku-4-5-v2@20251001",
             "anthropic.claude-haiku-4-5",
+            "anthropic.claude-haiku-4-5-20251001-v1:0:200k",
+            "anthropic/claude-4.5-haiku-20251001",
             "openrouter/anthropic/claude-haiku-4.5",
             "bedrock/us.anthropic.claude-haiku-4-5-20251001-v1:0",
             "arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-haiku-4-5-v1",
@@ -100,6 +115,9 @@ mod tests {
     fn open_weights_have_no_vendor() {
         let vendor = |name| ModelName::parse(name).vendor();
         assert_eq!(["gpt-oss:20b", "qwen/qwen3-coder", "olmo-3", "local", ""].map(vendor), [None; 5]);
-        assert_eq!(["o3", "gpt-9", "openai/codex-max"].map(vendor), [Some(Vendor::Listed(Provider::Openai)); 3]);
+        let of_openai = ["o3", "gpt-9", "openai/codex-max", "azure-gpt-5", "team_gpt4o"];
+        assert_eq!(of_openai.map(vendor), [Some(Vendor::Listed(Provider::Openai)); 5]);
+        let of_anthropic = ["bedrock-claude-sonnet-5-5", "prod-opus"];
+        assert_eq!(of_anthropic.map(vendor), [Some(Vendor::Listed(Provider::Anthropic)); 2]);
     }
 }

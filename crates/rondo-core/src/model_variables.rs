@@ -19,16 +19,24 @@ pub const ALIAS_PINS: [(&str, &str); 4] = [
 pub const CLOUD_SWITCHES: [&str; 4] =
     ["CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
 
+/// Each cloud's credential for Claude, and the switch without which it is not used.
+pub const CLAUDE_CLOUD_CREDENTIALS: [(&str, &str); 3] = [
+    (BEDROCK_TOKEN, "CLAUDE_CODE_USE_BEDROCK"),
+    ("ANTHROPIC_FOUNDRY_API_KEY", "CLAUDE_CODE_USE_FOUNDRY"),
+    ("ANTHROPIC_FOUNDRY_AUTH_TOKEN", "CLAUDE_CODE_USE_FOUNDRY"),
+];
+const BEDROCK_TOKEN: &str = "AWS_BEARER_TOKEN_BEDROCK";
+
 #[rustfmt::skip]
-const SETTINGS: [&str; 29] = [
-    DEPLOYMENTS, "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_WORKSPACE_ID", "CLAUDE_CODE_OAUTH_TOKEN",
-    "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "AWS_BEARER_TOKEN_BEDROCK",
+const SETTINGS: [&str; 22] = [
+    DEPLOYMENTS, "ANTHROPIC_CUSTOM_HEADERS", "ANTHROPIC_WORKSPACE_ID",
+    "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "ANTHROPIC_BEDROCK_REGION_PREFIX",
     "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION",
-    "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+    "ANTHROPIC_FOUNDRY_BASE_URL", "ANTHROPIC_FOUNDRY_RESOURCE",
     "CLAUDE_CODE_SKIP_BEDROCK_AUTH", "CLAUDE_CODE_SKIP_MANTLE_AUTH", "CLAUDE_CODE_SKIP_VERTEX_AUTH",
-    "CLAUDE_CODE_SKIP_FOUNDRY_AUTH", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "ANTHROPIC_BEDROCK_REGION_PREFIX",
+    "CLAUDE_CODE_SKIP_FOUNDRY_AUTH", "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
     "OPENAI_CUSTOM_HEADERS", "OPENAI_ORGANIZATION", "OPENAI_ORG_ID", "OPENAI_PROJECT", "OPENAI_PROJECT_ID",
-    "CODEX_ACCESS_TOKEN", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "AZURE_AUTHORITY_HOST",
+    "AZURE_AUTHORITY_HOST",
 ];
 
 /// A cloud account's own variables. Loops may need them for other work, so they only count as a model's once a cloud
@@ -39,13 +47,29 @@ pub const CLOUD_ACCOUNT: [&str; 9] = [
     "GOOGLE_APPLICATION_CREDENTIALS", "AZURE_TENANT_ID", "AZURE_CLIENT_ID", "AZURE_CLIENT_SECRET",
 ];
 
-/// The variables that choose an upstream. An org that saves one of them gets nothing of the operator's for the provider.
-pub fn choosing(provider: Provider) -> Vec<&'static str> {
-    let more: &[&str] = match provider {
-        Provider::Anthropic => &[&["ANTHROPIC_AUTH_TOKEN"][..], &CLOUD_SWITCHES].concat(),
-        Provider::Openai => &["CODEX_API_KEY", "AZURE_OPENAI_ENDPOINT", "AWS_BEDROCK_BASE_URL"],
-    };
-    [&[provider.key_variable(), provider.url_variable()], more].concat()
+/// Whether an org means to buy a provider's models itself. It then gets nothing of the operator's for that provider, even
+/// if its own set-up is incomplete.
+pub fn has_own_upstream(provider: Provider, is_saved: impl Fn(&str) -> bool) -> bool {
+    // Bedrock's token serves both providers, and is taken to be for Claude unless it has an address for OpenAI's models.
+    let is_for_the_other = |name: &str| name == BEDROCK_TOKEN && is_saved("AWS_BEDROCK_BASE_URL");
+    upstream_selectors(provider).into_iter().any(|name| is_saved(name) && !is_for_the_other(name))
+}
+
+/// The credentials, addresses and switches that say where a provider's models are bought.
+fn upstream_selectors(provider: Provider) -> Vec<&'static str> {
+    let mut names = vec![provider.key_variable(), provider.url_variable()];
+    match provider {
+        Provider::Anthropic => {
+            names.extend(["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]);
+            names.extend(CLOUD_SWITCHES);
+            names.extend(CLAUDE_CLOUD_CREDENTIALS.map(|(credential, _)| credential));
+        }
+        Provider::Openai => {
+            names.extend(["CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "AWS_BEDROCK_BASE_URL"]);
+            names.extend(["AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"]);
+        }
+    }
+    names
 }
 
 /// Whether the variable has a model's upstream use a cloud account.
@@ -56,7 +80,8 @@ pub fn chooses_a_cloud(name: &str) -> bool {
 /// Whether the variable serves no other end than reaching models.
 pub fn is_only_for_models(name: &str) -> bool {
     let name = name.to_uppercase();
-    let mut known = Provider::ALL.into_iter().flat_map(choosing).chain(SETTINGS).chain(ALIAS_PINS.map(|(_, pin)| pin));
+    let mut known =
+        Provider::ALL.into_iter().flat_map(upstream_selectors).chain(SETTINGS).chain(ALIAS_PINS.map(|(_, pin)| pin));
     known.any(|known| known == name)
 }
 

@@ -41,15 +41,16 @@ pub struct Protection {
 }
 
 impl Protection {
-    /// `!PATTERN` lifts the default's entry of that name, or a path below one.
+    /// `!PATH` lifts the default's entries at or below that path, or a path that one of them covers.
     pub(crate) fn new(written: Vec<String>) -> Self {
         let bare = |pattern: &str| pattern.trim_end_matches("/**").trim_matches('/').to_owned();
         let (mut default, mut own) = (PROTECTED.map(str::to_owned).to_vec(), Vec::new());
         for pattern in written {
             let lifted = pattern.strip_prefix('!').map(bare).unwrap_or_default();
-            if PROTECTED.iter().any(|entry| bare(entry) == lifted) {
-                default.retain(|entry| bare(entry) != lifted);
-            } else if PROTECTED.iter().any(|entry| lifted.starts_with(&format!("{}/", bare(entry)))) {
+            let is_lifted = |entry: &str| !lifted.is_empty() && Path::new(&bare(entry)).starts_with(&lifted);
+            if PROTECTED.into_iter().any(is_lifted) {
+                default.retain(|entry| !is_lifted(entry));
+            } else if !lifted.is_empty() && Globs::new(&PROTECTED).matches(&lifted) {
                 default.push(pattern.clone());
             }
             own.push(pattern);
@@ -132,6 +133,8 @@ mod tests {
         };
         assert_eq!(protected(&["tests/", "!*.md", "!*.yml"]), [true, true, true, true]);
         assert_eq!(protected(&["!.github/workflows/"]), [true, false, false, false]);
+        assert_eq!(protected(&["!.github"]), [true, false, false, false]);
+        assert!(!Protection::new(vec!["!.woodpecker.yml".into()]).matcher()(".woodpecker.yml"));
         assert_eq!(protected(&["!./.rondo", "!.github/workflows/docs.yml"]), [false, true, false, false]);
     }
 

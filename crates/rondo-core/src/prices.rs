@@ -82,7 +82,11 @@ impl Prices {
     pub fn get(&self, name: &str) -> Option<Price> {
         let name = name.to_lowercase();
         let name = name.trim_end_matches("[1m]");
-        self.models.get(name).copied().or_else(|| self.listed(self.aliases.get(name).map_or(name, String::as_str)))
+        let by_alias = |alias: &str| self.listed(self.aliases.get(alias)?);
+        self.models.get(name).copied().or_else(|| by_alias(name)).or_else(|| self.listed(name)).or_else(|| {
+            let ModelName { model, region, .. } = ModelName::parse(name);
+            Some(by_alias(&model)?.in_region(region.as_deref()))
+        })
     }
 
     /// A dated snapshot costs what its model does, unless it is listed itself.
@@ -123,9 +127,11 @@ impl Prices {
 
 /// What the owner is told of a model whose price is a stand-in.
 pub fn estimate_note(model: &str) -> String {
+    let has_listed_vendor = matches!(ModelName::parse(model).vendor(), Some(Vendor::Listed(_)));
     format!(
-        "`{}` has no known price, so it counts at its vendor's dearest, as an estimate; add it to prices.toml in the data folder",
-        text::one_line(model, 100)
+        "`{}` has no known price, so it counts at {}, as an estimate; add it to prices.toml in the data folder",
+        text::one_line(model, 100),
+        if has_listed_vendor { "its vendor's dearest" } else { "the dearest of any vendor" }
     )
 }
 
@@ -216,6 +222,8 @@ mod tests {
             ("anthropic/claude-sonnet-5.5", "claude-sonnet-5-5"),
             ("global.anthropic.claude-opus-4-6-v1", "claude-opus-4-6"),
             ("opus[1m]", "claude-opus-5-6"),
+            ("anthropic/sonnet", "claude-sonnet-5-6"),
+            ("anthropic/claude-opus-4-0", "claude-opus-4"),
         ] {
             assert!(prices.get(name).is_some() && prices.get(name) == prices.get(model), "{name}");
         }

@@ -69,6 +69,9 @@ impl Rejection {
             RejectionKind::OutOfCredit => {
                 (Reason::KeyRejected, format!("the account of {credential} is out of credit, or at its spend limit"))
             }
+            RejectionKind::KeyRefused if self.message.contains("anthropic-workspace-id") => {
+                (Reason::KeyRejected, format!("{credential} spans workspaces; name one in ANTHROPIC_WORKSPACE_ID"))
+            }
             RejectionKind::KeyRefused => {
                 (Reason::KeyRejected, format!("the provider refused the credential; check that {credential} is live"))
             }

@@ -184,7 +184,7 @@ async fn take_step(steps: &Steps<'_>, progress: &Progress) -> Result<Report> {
     let deadline = Instant::now() + time_left(&steps.run, progress, steps.engine).0;
     let report = match (progress.step, steps.unless_halted()) {
         (Step::Deliver | Step::Finish, _) => bail!("no work in a sandbox is left"),
-        (Step::Collect, _) => steps.collect().await,
+        (Step::Collect, _) => steps.collect(progress).await,
         (Step::Prepare | Step::Attempt | Step::Check | Step::Measure | Step::Review | Step::Evidence, Err(halt)) => {
             Err(halt)
         }

@@ -24,7 +24,7 @@ struct Start {
     reference: String,
     target: Option<String>,
     continues: Option<u64>,
-    /// For a pull request's head, the branch that it asks to be merged into.
+    /// The branch that this one is meant for: a pull request's target, or for a pushed branch the loop's base.
     merges_into: Option<String>,
 }
 
@@ -70,10 +70,13 @@ impl Engine {
         if matches!(run.subject, Some(Subject::FollowUp { .. })) && base.parts.iter().all(|it| it.continues.is_none()) {
             return Ok(None);
         }
-        base.commit = match &base.parts[..] {
-            [only] => only.commit.clone(),
-            _ => self.mirrors.join(&base).await?,
-        };
+        if let [only] = &base.parts[..] {
+            base.commit = only.commit.clone();
+        } else {
+            let (commit, target) = self.mirrors.join(&base).await?;
+            let target = base.target.take().zip(target).map(|(branch, commit)| Branch { commit, ..branch });
+            (base.commit, base.target) = (commit, target);
+        }
         Ok(Some(base))
     }
 
@@ -86,7 +89,9 @@ impl Engine {
         }
         for (part, wanted) in base.parts.iter().zip(&run.definition.repos) {
             let remote = self.remote(self.reach(run.project, &wanted.repo).await?.as_ref(), &wanted.repo).await?;
-            for commit in [&part.commit].into_iter().chain(base.target.iter().map(|target| &target.commit)) {
+            // The target of several repositories is made by joining them.
+            let target = base.target.iter().filter(|_| base.parts.len() == 1).map(|target| &target.commit);
+            for commit in [&part.commit].into_iter().chain(target) {
                 self.mirrors.fetch_from(base, &remote, commit).await?;
             }
         }
@@ -107,7 +112,7 @@ impl Engine {
         Ok(checkout)
     }
 
-    /// For a run with only this repository, it also gives `into` the names of its branches.
+    /// It also gives `into` the names of its branches, if this is the only repository or the one with a target.
     async fn fetch_part(&self, run: &StoredRun, wanted: &RepoRef, into: &mut Base) -> Result<Part> {
         let (repo, reach) = (repo_key(&wanted.repo), self.reach(run.project, &wanted.repo).await?);
         let mut starts = match &reach {
@@ -124,7 +129,10 @@ impl Engine {
         for Start { reference, target, continues, merges_into } in starts {
             let remote = self.remote(reach.as_ref(), &wanted.repo).await?;
             let is_alone = into.parts.len() == 1;
-            if is_alone && let Some(tip) = self.mirrors.look_up(&remote, &reference).await? {
+            let merges_into = merges_into.filter(|name| reference != format!("refs/heads/{name}"));
+            if (is_alone || merges_into.is_some())
+                && let Some(tip) = self.mirrors.look_up(&remote, &reference).await?
+            {
                 // The length of the id says which kind of mirror it needs.
                 into.commit = tip.object;
                 let of_fork =
@@ -132,11 +140,16 @@ impl Engine {
                 into.branch = tip.branch.or(of_fork);
             }
             if let Some(commit) = self.mirrors.fetch_from(into, &remote, &reference).await? {
-                if let Some(name) = merges_into.filter(|_| is_alone) {
-                    let tip = self.mirrors.fetch_from(into, &remote, &format!("refs/heads/{name}")).await?;
-                    into.target = tip.map(|commit| Branch { name, commit });
+                let mut fork_point = None;
+                if let Some(name) = merges_into
+                    && let Some(tip) = self.mirrors.fetch_from(into, &remote, &format!("refs/heads/{name}")).await?
+                {
+                    if !is_alone {
+                        fork_point = self.mirrors.fork_point(into, &commit, &tip).await;
+                    }
+                    into.target = Some(Branch { name, commit: tip });
                 }
-                return Ok(Part { repo, folder: wanted.folder.clone(), commit, target, continues });
+                return Ok(Part { repo, folder: wanted.folder.clone(), commit, target, continues, fork_point });
             }
             let is_optional = continues.is_none() && !reference.starts_with("refs/pull/");
             is_optional.then_some(()).with_context(|| format!("{repo} has no {reference}"))?;
@@ -188,9 +201,17 @@ impl Engine {
                     None => Start { reference: format!("refs/pull/{number}/head"), merges_into, ..Start::default() },
                 });
             }
-            Some(Subject::Branch { repo: own, name }) if *own == repo && wanted.base.is_none() => starts.push(on(name)),
+            Some(Subject::Branch { repo: own, name }) if *own == repo && wanted.base.is_none() => {
+                starts.push(Start { merges_into: Some(api.default_branch().await?), ..on(name) });
+            }
             Some(Subject::Commit { repo: own, commit }) if *own == repo => {
-                starts.extend(api.branch_at(commit).await?.as_deref().map(on));
+                if let Some(branch) = api.branch_at(commit).await? {
+                    let merges_into = match &wanted.base {
+                        Some(base) => base.clone(),
+                        None => api.default_branch().await?,
+                    };
+                    starts.push(Start { merges_into: Some(merges_into), ..on(&branch) });
+                }
             }
             _ => {}
         }

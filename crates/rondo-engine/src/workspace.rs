@@ -193,7 +193,11 @@ impl Workspace {
 
     /// The same for the checks' workspace once the agent's code may have run there. It is not shown the vault.
     pub(crate) fn for_script_between_checks(&self, function: &str) -> Spec {
-        self.mount(self.script(function).writable(self.pristine(), "/rondo/pristine"), Space::Check)
+        self.mount(self.with_pristine(self.script(function)), Space::Check)
+    }
+
+    pub(crate) fn with_pristine(&self, spec: Spec) -> Spec {
+        spec.writable(self.pristine(), "/rondo/pristine")
     }
 
     pub(crate) fn pristine(&self) -> PathBuf {

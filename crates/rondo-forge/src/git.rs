@@ -9,11 +9,12 @@ use tokio::process::Command;
 /// Faults of old commits and trees that git itself lives with, and that famous repositories have. The checks for `.git`,
 /// `..` and `.gitmodules` stay, because those guard against attacks.
 #[rustfmt::skip]
-const HARMLESS_FAULTS: [&str; 23] = [
+const HARMLESS_FAULTS: [&str; 26] = [
     "badDate", "badDateOverflow", "badEmail", "badFilemode", "badName", "badTagName", "badTimezone", "duplicateEntries",
-    "extraHeaderEntry", "fullPathname", "missingAuthor", "missingCommitter", "missingEmail", "missingNameBeforeEmail",
-    "missingSpaceBeforeDate", "missingSpaceBeforeEmail", "missingTaggerEntry", "multipleAuthors", "nulInCommit",
-    "nullSha1", "treeNotSorted", "zeroPaddedDate", "zeroPaddedFilemode",
+    "extraHeaderEntry", "fullPathname", "gitattributesLarge", "gitattributesLineLength", "largePathname",
+    "missingAuthor", "missingCommitter", "missingEmail", "missingNameBeforeEmail", "missingSpaceBeforeDate",
+    "missingSpaceBeforeEmail", "missingTaggerEntry", "multipleAuthors", "nulInCommit", "nullSha1", "treeNotSorted",
+    "zeroPaddedDate", "zeroPaddedFilemode",
 ];
 
 /// The options with which a fetch into a mirror checks and stores what it gets.

@@ -68,21 +68,33 @@ impl Mirrors {
 
     /// Makes sure that the mirror holds the commit.
     pub async fn fetch(&self, base: &Base) -> Result<()> {
-        let (mirror, reference) = (self.path(base), format!("refs/rondo/{}", base.commit));
         if self.has(base) {
             return Ok(());
         }
         let _lock = self.open(base).await?;
-        let (repo, refspec) = (base.repo.to_string_lossy(), format!("{}:{reference}", base.commit));
         // A partial clone lacks the files of earlier commits, so it has no history to give.
-        let is_partial = git(&base.repo, &["config", "--get-regexp", r"^remote\..*\.promisor$"]).await.is_ok();
-        let depth = if is_partial { "--depth=1" } else { "--update-shallow" };
+        if git(&base.repo, &["config", "--get-regexp", r"^remote\..*\.promisor$"]).await.is_err() {
+            return self.fetch_with(base, "--update-shallow").await;
+        }
+        self.fetch_with(base, "--depth=1").await?;
+        if let Some(target) = &base.target {
+            let since_target = format!("{}..{}", target.commit, base.commit);
+            let count: u64 =
+                git(&base.repo, &["rev-list", "--count", "--ancestry-path", &since_target]).await?.parse()?;
+            // It fails if the clone's remote is needed and out of reach. The run then has no target.
+            let _ = self.fetch_with(base, &format!("--depth={}", count + 1)).await;
+        }
+        Ok(())
+    }
+
+    async fn fetch_with(&self, base: &Base, depth: &str) -> Result<()> {
+        let (repo, refspec) = (base.repo.to_string_lossy(), format!("{0}:refs/rondo/{0}", base.commit));
         // The owner's own settings may turn the checks of objects on.
         let options = fetch_options();
         let fetch = ["--git-dir=.", "-c", "protocol.version=2", "fetch", "-q", depth, "--", &repo, &refspec];
         let fetch: Vec<&str> = options.iter().map(String::as_str).chain(fetch).collect();
-        // A sparse one lacks files of this commit too, which git then gets from its remote, as a checkout would.
-        git_with(&mirror, &[("GIT_NO_LAZY_FETCH", "0")], &fetch)
+        // A sparse clone lacks files of this commit too, which git then gets from its remote, as a checkout would.
+        git_with(&self.path(base), &[("GIT_NO_LAZY_FETCH", "0")], &fetch)
             .await
             .with_context(|| format!("cannot read the commit from {repo}"))
             .map(drop)

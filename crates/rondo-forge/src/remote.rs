@@ -92,16 +92,32 @@ impl Mirrors {
         pushed.map(drop).with_context(|| format!("cannot push {branch} to {}", remote.url))
     }
 
-    /// One commit that has each of the parts in its folder, and all their histories.
-    pub async fn join(&self, of: &Base) -> Result<String> {
+    /// One commit that has each of the parts in its folder, and all their histories. If some part has a fork point, it
+    /// also gives the same for those. That is an ancestor of the first, so `git diff TARGET...HEAD` shows what is new.
+    pub async fn join(&self, of: &Base) -> Result<(String, Option<String>)> {
+        let mut target = None;
+        if of.parts.iter().any(|part| part.fork_point.is_some()) {
+            let fork_points = of.parts.iter().map(|part| part.fork_point.as_deref().unwrap_or(&part.commit));
+            target = Some(self.side_by_side(of, fork_points.collect()).await?);
+        }
+        let parents = of.parts.iter().map(|part| part.commit.as_str()).chain(target.as_deref());
+        Ok((self.side_by_side(of, parents.collect()).await?, target))
+    }
+
+    /// `parents` begins with a commit for each of the parts.
+    async fn side_by_side(&self, of: &Base, parents: Vec<&str>) -> Result<String> {
         let scratch = tempfile::tempdir_in(self.path(of))?;
         let index = scratch.path().join("index");
-        for Part { folder, commit, .. } in &of.parts {
+        for (Part { folder, .. }, commit) in of.parts.iter().zip(&parents) {
             self.staged(of, &index, &["read-tree", "-i", &format!("--prefix={folder}/"), commit]).await?;
         }
-        let parents: Vec<&str> = of.parts.iter().map(|part| part.commit.as_str()).collect();
         let tree = self.staged(of, &index, &["write-tree"]).await?;
         self.commit(of, &tree, &parents, "Put the repositories side by side", jiff::Timestamp::UNIX_EPOCH).await
+    }
+
+    /// None if the two commits have no history in common.
+    pub async fn fork_point(&self, of: &Base, commit: &str, other: &str) -> Option<String> {
+        git(&self.path(of), &["--git-dir=.", "merge-base", commit, other]).await.ok()
     }
 
     pub async fn has_folder(&self, base: &Base, folder: &str) -> bool {

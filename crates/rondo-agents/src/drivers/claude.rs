@@ -15,6 +15,7 @@ use crate::install::AGENT;
 const USELESS_TOOLS: &str = "WebSearch,AskUserQuestion,EnterPlanMode,ExitPlanMode,CronCreate,ScheduleWakeup,\
                              EnterWorktree,ExitWorktree,Agent(isolation:worktree),Agent(isolation:remote)";
 const EDITING_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
+const BASIC_TOOLS: [&str; 4] = ["Bash", "Edit", "Read", "Write"];
 /// The first keeps a repository's settings from changing the provider, its address, the key or the proxy.
 #[rustfmt::skip]
 const SWITCHES: [&str; 5] = [
@@ -22,6 +23,7 @@ const SWITCHES: [&str; 5] = [
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING",
 ];
 const MOST_DENIED_TOOLS: usize = 10;
+const MOST_EDITED_FILES: usize = 100;
 
 /// Takes the script that watches hooks, and puts it to work if the repository has any. The host must not write in the
 /// agent's home folder.
@@ -90,6 +92,11 @@ pub(super) fn read(event: &Value, state: &mut State) {
         ("system", "init") => {
             state.has_ended = false;
             state.begin(&event["session_id"]);
+            // A tool that a `deny` rule names outright is not offered, so a model will not even try it.
+            if let Some(offered) = event["tools"].as_array() {
+                let missing = BASIC_TOOLS.into_iter().filter(|tool| !offered.iter().any(|name| name == tool));
+                missing.for_each(|tool| deny(tool, state));
+            }
         }
         ("system", "api_retry") => {
             state
@@ -113,6 +120,8 @@ pub(super) fn read(event: &Value, state: &mut State) {
         ("result", subtype) => {
             let denials = event["permission_denials"].as_array().into_iter().flatten();
             denials.for_each(|denial| deny(text_of(&denial["tool_name"]), state));
+            let stopped_by = event["terminal_reason"].as_str().filter(|reason| *reason != "completed");
+            state.turn.stopped_by = stopped_by.map(|reason| text::one_line(reason, 100));
             let cause = event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(subtype);
             state.end(Some(cause).filter(|_| event["is_error"] != false));
         }
@@ -125,12 +134,15 @@ fn read_block(block: &Value, is_agent: bool, state: &mut State) {
         "text" if is_agent => state.say(text_of(&block["text"])),
         "tool_use" => {
             let tool = text_of(&block["name"]);
-            state.turn.has_edited |= EDITING_TOOLS.contains(&tool);
+            if EDITING_TOOLS.contains(&tool) && state.turn.edited_files.len() < MOST_EDITED_FILES {
+                let path = block["input"]["file_path"].as_str().or(block["input"]["notebook_path"].as_str());
+                state.turn.edited_files.extend(path.map(|path| text::head(path, 500)));
+            }
             state.call_tool(text_of(&block["id"]), if tool == "Bash" { "shell" } else { tool }, &gist(&block["input"]));
         }
         "tool_result" => {
             let (output, failed) = (content_text(&block["content"]), block["is_error"] == true);
-            // A tool that a `deny` rule names outright is not offered at all, and counts as no denial in the result.
+            // A call of a tool that is not offered counts as no denial in the result.
             if let Some((_, rest)) = output.split_once("No such tool available: ").filter(|_| failed) {
                 deny(rest.split(['.', '<', ' ']).next().unwrap_or_default(), state);
             }

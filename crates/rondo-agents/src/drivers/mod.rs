@@ -6,6 +6,8 @@ mod codex;
 pub(crate) mod servers;
 mod tool_calls;
 
+use std::collections::BTreeSet;
+
 use rondo_core::{
     definition::{Builtin, Protocol, Worker, is_word},
     event::Event,
@@ -103,8 +105,10 @@ pub struct Turn {
     pub denied_tools: Vec<String>,
     /// The last thing that it said to a person through a tool of its own, though nobody was there to read it.
     pub message_to_user: Option<String>,
-    /// Whether it has edited a file with a tool of its own, and not through a shell.
-    pub has_edited: bool,
+    /// The agent's own word for what stopped it before it had finished, such as a repository's hook.
+    pub stopped_by: Option<String>,
+    /// The first paths that it has edited with a tool of its own, and not through a shell.
+    pub edited_files: BTreeSet<String>,
 }
 
 /// Reads one pass of an agent, in bounded memory.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{FIX, FIXED, Project};
+use crate::support::{FIX, FIXED, Project, server::Server};
 
 #[test]
 fn checks_find_a_commit_of_the_result_a_clean_tree_and_the_true_branches() {
@@ -43,6 +43,14 @@ fn what_a_check_rewrites_stages_or_commits_is_put_back_and_named() {
 }
 
 #[test]
+fn the_files_of_a_run_with_no_repository_are_put_back_too() {
+    let keys =
+        json!({"command": "echo broken > status.txt", "checks": [FIX, FIXED], "limits": {"run": {"attempts": 1}}});
+    let run = Server::start(Project::new(), &[]).run(keys);
+    assert!(run["reason"] == "checks_failed" && run["notes"].to_string().contains("status.txt"), "{run}");
+}
+
+#[test]
 fn a_failure_in_a_pipe_fails_a_check_and_a_lost_reader_does_not() {
     let passing = [
         "yes | head -1 && echo ok",
@@ -52,6 +60,14 @@ fn a_failure_in_a_pipe_fails_a_check_and_a_lost_reader_does_not() {
         "false | tee /dev/null || true; echo a | cat",
         "false; mkdir -p /tmp/a && cd $_ && test $PWD = /tmp/a",
         "yes | head -1\nyes | head -1",
+        "(false | cat) || true; false | cat || exit 0",
+        "false | cat || true; echo $(pwd) | cat",
+        "set +o pipefail; false | cat",
+        "false | cat; test ${PIPESTATUS[0]} = 1",
+        "n=$(grep x /dev/null | wc -l) || true; test $n = 0",
+        "while read -r x; do false; done < <(grep x /dev/null | sort)",
+        "[[ ab =~ a(b) ]] && test \"${BASH_REMATCH[1]}\" = b",
+        "yes | head -1\n(true)\ntrue",
     ];
     let failing = [
         "false | tee log",
@@ -66,6 +82,17 @@ fn a_failure_in_a_pipe_fails_a_check_and_a_lost_reader_does_not() {
         "true | sh -c 'exit 141'",
         "yes | head -1\nfalse\ntrue",
         "true\nout=$(false | cat)",
+        "{ false | cat; } 2>&1 | tee log",
+        "x=$(pwd); (false | cat) | cat",
+        "exec > >(tee log); false | cat",
+        "out=$(false | tee log) && echo ok",
+        "false | cat || { echo failed; exit 1; }",
+        "yes | head -1\n(false; true)",
+        "yes | head -1\n[[ a = b ]]\ntrue",
+        "true\nyes | head -1 && false",
+        "true\n! seq 99999 | grep -q 1",
+        "true\nif yes | grep -q y; then exit 1; fi",
+        "true\ntrue &&",
     ];
     let project = Project::new();
     project.run(json!({"command": FIX, "checks": passing})).ended("verified", "checks_passed");

@@ -2,7 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{FIX, FIXED, Project, gitea::Repo, pick};
+use crate::support::{
+    FIX, FIXED, Project,
+    gitea::Repo,
+    github::{Fault, GitHub},
+    pick,
+};
 
 const SUITE: &str = r#"for test in tests/*.sh; do sh "$test" || exit 1; done"#;
 const WEAKEN: &str = "rm status.txt; echo true > tests/test_start.sh";
@@ -15,6 +20,9 @@ fn project() -> Project {
 fn a_patch_that_touches_tests_shows_what_they_prove() {
     let (project, real_test) = (project(), format!("{FIX}; echo '{FIXED}' > tests/test_fixed.sh"));
     let empty_test = format!("{FIX}; echo true > tests/test_fixed.sh");
+    let and_old_test = format!("{real_test}; echo >> tests/test_start.sh");
+    let weakened_and_added = format!("{empty_test}; echo true > tests/test_start.sh");
+    let report = "echo >> tests/test_start.sh; touch $RONDO_OUT/report.md";
     for (command, keys, expected) in [
         (real_test.as_str(), json!({}), json!([true, true])),
         (&empty_test, json!({}), json!([true, false])),
@@ -24,6 +32,11 @@ fn a_patch_that_touches_tests_shows_what_they_prove() {
         // The base's own failure would explain these.
         (&empty_test, json!({"checks": [FIXED, SUITE]}), json!([true, null])),
         (&real_test, json!({"checks": "sh tests/test_fixed.sh"}), json!([null, null])),
+        (&and_old_test, json!({"checks": "sh tests/test_fixed.sh"}), json!([null, null])),
+        // The base is red, and an added test does not hide that an old one was weakened.
+        (&weakened_and_added, json!({"checks": "grep -x true tests/test_start.sh"}), json!([false, false])),
+        // A check of the agent's report says nothing about the tests.
+        (report, json!({"checks": ["test -e $RONDO_OUT/report.md", SUITE]}), json!([true, false])),
         // The base is red, and only the test is changed.
         ("echo true > tests/test_start.sh", json!({"checks": "grep -x true tests/*"}), json!([false, false])),
     ] {
@@ -54,6 +67,34 @@ fn a_result_that_passes_only_by_changed_tests_says_so_first_and_is_a_draft() {
         pull["draft"] == true && body.starts_with("**Read the tests first") && body.contains("**Evidence:**"),
         "{pull}"
     );
+}
+
+#[test]
+fn an_open_pull_request_becomes_a_draft_when_a_later_run_weakens_its_tests() {
+    let start = [("tests/test_start.sh", "test -e status.txt\n")];
+    let keys = |url: &str| {
+        let command = format!("if {FIXED}; then {WEAKEN}; else {FIX}; fi");
+        json!({"command": command, "checks": SUITE, "repos": url, "deliver": "pull_request", "carry": true})
+    };
+    let repo = Repo::new();
+    repo.commit("main", &start);
+    let server = repo.serve(json!({"poll": "1h"}));
+    let made = server.create(keys(&repo.url));
+    for is_draft in [false, true] {
+        assert_eq!(server.until_status(&server.fire(&made), "finished")["outcome"], "verified");
+        assert_eq!(repo.list("/pulls")[0]["draft"], is_draft);
+    }
+
+    for is_refused in [false, true] {
+        let github = GitHub::start();
+        github.project.commit(&start);
+        github.world().faults.extend(is_refused.then_some(("POST /graphql", Fault::Status(403))));
+        let server = github.serve(Project::new(), json!({"poll": "off"}));
+        let made = server.create(keys(&github.repo));
+        let [_, run] = [(); 2].map(|()| server.until_status(&server.fire(&made), "finished"));
+        assert!(run["outcome"] == "verified" && run["notes"].to_string().contains("a draft") == is_refused, "{run}");
+        assert_eq!(github.list("/pulls")[0]["draft"], !is_refused);
+    }
 }
 
 #[test]
@@ -94,4 +135,13 @@ fn evidence_that_runs_out_of_time_is_null_and_changes_no_outcome() {
     let ran = project.run(json!({"command": FIX, "checks": format!("! {FIXED} && sleep 900"), "limits": limits}));
     let ran = ran.ended("failed", "checks_failed");
     assert!(ran.run["checks"][0]["on_base"] == Value::Null && ran.notes().contains("some evidence is missing"));
+}
+
+#[test]
+fn a_slow_base_is_tried_once_and_leaves_the_next_attempts_their_time() {
+    let check = "if grep -q broken status.txt; then sleep 900; else test $(wc -l < status.txt) = 3; fi";
+    let command = "sed -i /broken/d status.txt; echo more >> status.txt";
+    let ran = project().run(json!({"command": command, "checks": check, "limits": {"run": {"time": "20s"}}}));
+    let transcript = ran.ended("verified", "checks_passed").file("transcript.log");
+    assert_eq!(transcript.matches("== Evidence, on the base").count(), 1);
 }

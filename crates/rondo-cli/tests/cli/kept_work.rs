@@ -23,11 +23,23 @@ fn work_that_is_only_in_git_is_kept_as_a_patch_that_applies() {
         ("fix", format!("git switch -qc fix; {work}; git commit -qam Half; {commit}; git switch -q main")),
         ("tag-done", format!("{work}; {commit}; git tag -am Done done; git reset -q --hard HEAD~")),
         ("abandoned-commit", format!("git switch -q --detach; {work}; {commit}; git switch -q main")),
+        (
+            "unnamed-commit",
+            format!("git worktree add -q --detach /tmp/a; cd /tmp/a; {work}; {commit}; cd /work; rm -r /tmp/a"),
+        ),
+        ("unnamed-commit", format!("{work}; git stash -qu; git stash drop -q")),
+        (
+            "autostash",
+            format!(
+                "git commit -q --allow-empty -m Empty; {work}; git add -A; git rebase -q --autostash -x false HEAD~; true"
+            ),
+        ),
         ("last-commit", format!("{work}; {commit}; git checkout -q HEAD~ .; rm new.txt")),
         ("staged", format!("{work}; git add -A; echo broken > status.txt; rm new.txt")),
     ] {
         let ran = project.run(json!({"command": command, "checks": "true"})).ended("nothing_to_do", "no_change");
         let [name] = leftovers(&ran)[..] else { panic!("{label}: {}", ran.stdout) };
+        assert!(ran.text("detail").contains("left-in-git/"), "{}", ran.stdout);
         assert!(name.contains(label) && ran.notes().contains(name) && ran.changed().is_empty(), "{}", ran.stdout);
         project.git(&["apply", "--check", ran.out.join(name).to_str().unwrap()]);
         assert!(
@@ -50,6 +62,7 @@ fn work_that_the_patch_took_up_is_not_kept_twice() {
         format!("echo draft > status.txt; git commit -qam Draft; git commit -q --amend -m Better; git add -A; {FIX}"),
         format!("git switch -qc fix; {FIX}; git commit -qam Fix; git switch -q main; git merge -q --squash fix"),
         format!("{FIX}; git stash -q; git checkout -q v1; git switch -q main; git stash apply -q"),
+        format!("{FIX}; git stash -q; git stash pop -q; git commit -qam Fix; git notes add -m Seen; git repack -qa"),
         format!("git worktree add -q /tmp/old v1; git branch old v1; {FIX}"),
     ] {
         let ran = project.run(json!({"command": command, "checks": FIXED})).ended("verified", "checks_passed");
@@ -88,4 +101,24 @@ fn every_kind_of_checkout_that_git_can_use_works() {
             project.write(&format!("{folder}/task.md"), format!("---\ncommand: {FIX}\nchecks: grep b docs/a.md\n---"));
         project.rondo(&["run", file.to_str().unwrap(), "--json"]).ended("verified", "checks_passed");
     }
+}
+
+#[test]
+fn a_branch_of_a_partial_clone_has_its_target_even_if_their_names_collide() {
+    let project = Project::new();
+    project.commit(&[("later.txt", "a\n")]);
+    project.git(&["config", "uploadpack.allowFilter", "true"]);
+    project.git(&[
+        "clone",
+        "-q",
+        "--filter=blob:none",
+        &format!("file://{}", project.path("repo").display()),
+        "../clone",
+    ]);
+    let check = "test \"$(git diff --name-only origin/main...HEAD | xargs)\" = 'status.txt task.md'";
+    let file = project.write("clone/task.md", format!("---\ncommand: {FIX}\nchecks: {check}\n---"));
+    for arguments in [&["branch", "-m", "main/fix"][..], &["add", "task.md"], &["commit", "-qm", "Add a loop"]] {
+        project.git(&[&["-C", "../clone"], arguments].concat());
+    }
+    project.rondo(&["run", file.to_str().unwrap(), "--json"]).ended("verified", "checks_passed");
 }

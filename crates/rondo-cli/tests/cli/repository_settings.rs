@@ -49,6 +49,21 @@ fn an_agent_whose_tools_were_denied_has_not_found_nothing_to_do() {
 }
 
 #[test]
+fn an_agent_that_has_no_shell_or_that_a_hook_stops_has_not_found_nothing_to_do() {
+    let deferring = json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "defer"}});
+    for (settings, instructions) in [
+        (json!({"permissions": {"deny": ["Bash"]}}), "Say that you cannot."),
+        (json!({"hooks": {"PreToolUse": hook(&format!("echo '{deferring}'"))}}), "[[sh:touch a]]"),
+        (json!({"hooks": {"PostToolUse": hook(r#"echo '{"continue": false}'"#)}}), "[[sh:ls]] [[sh:touch a]]"),
+    ] {
+        let keys = json!({"agent": "claude", "checks": "true", "instructions": instructions});
+        assert!(
+            run(&[(SETTINGS, &settings.to_string())], keys).ended("failed", "agent_error").notes().contains("hooks")
+        );
+    }
+}
+
+#[test]
 fn an_agent_that_never_called_a_model_has_failed() {
     let files = [(".claude/commands/tidy.md", "!`git diff origin/no-such-branch`\n\nTidy what this shows.\n")];
     let ran = run(&files, json!({"agent": "claude", "checks": "true", "instructions": "/tidy"}))
@@ -72,14 +87,15 @@ fn files_that_only_hooks_wrote_are_named_and_are_not_the_agents_work() {
     // The second hook formats a file that the agent has changed, which leaves that the agent's.
     let after_each_tool = "date >> hooks.log; git diff --quiet $RONDO_BASE status.txt || sed -i s/x/x/ status.txt";
     let settings = json!({"hooks": {"SessionStart": hook("date >> hooks.log"), "PostToolUse": hook(after_each_tool)}});
-    let with = |line: &str| {
-        let keys = json!({"agent": "claude", "checks": "true", "instructions": format!("[[sh:{line}]]")});
+    let with = |instructions: &str| {
+        let keys = json!({"agent": "claude", "checks": "true", "instructions": instructions});
         run(&[(SETTINGS, &settings.to_string())], keys)
     };
     let note = "the repository's hooks, and not the agent, wrote these files: hooks.log\n";
-    assert_eq!(with("ls").ended("nothing_to_do", "no_change").notes(), note);
+    let scratch_file = r#"[[sh:ls]] [[tool:Write {"file_path": "/tmp/plan.md", "content": "Nothing."}]]"#;
+    assert_eq!(with(scratch_file).ended("nothing_to_do", "no_change").notes(), note);
     assert_eq!(
-        with(&format!("{FIX}; git add -A; git commit -qm Fix")).ended("verified", "checks_passed").notes(),
+        with(&format!("[[sh:{FIX}; git add -A; git commit -qm Fix]]")).ended("verified", "checks_passed").notes(),
         note
     );
 }

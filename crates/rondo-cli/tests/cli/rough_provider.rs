@@ -110,6 +110,7 @@ fn the_worst_case_is_unknown_only_for_a_local_model_wherever_the_loop_names_it()
 fn a_routers_own_bill_or_a_dearer_model_that_answered_settles_the_call() {
     for (more, usd) in [
         (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000, "cost": 0.25}}), 0.25),
+        (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000, "cost": 0}}), 0.01),
         (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000}, "model": "openai/gpt-6-astra"}), 0.05),
     ] {
         let model = Model::new(move |_| Json(more.clone()).into_response());
@@ -214,4 +215,43 @@ fn a_wrong_base_url_is_not_blamed_on_the_model() {
         Project::new().model(&model).with_agent_cache().env("ANTHROPIC_BASE_URL", format!("{}/api", model.url));
     let ran = project.run(json!({"agent": "claude"})).ended("failed", "setup_failed");
     assert!(ran.text("detail").contains("check ANTHROPIC_BASE_URL"), "{}", ran.stdout);
+}
+
+#[test]
+fn a_web_page_or_a_last_event_with_no_blank_line_costs_nothing() {
+    let overloaded = r#"data: {"type": "error", "error": {"type": "overloaded_error"}}"#;
+    for (kind, body, reason) in
+        [("text/html", "<!doctype html>Sign in", "setup_failed"), ("text/event-stream", overloaded, "rate_limited")]
+    {
+        let model = Model::new(move |_| ([("content-type", kind)], body).into_response());
+        let command = format!("{}; exit 1", ask("claude-sonnet-5-5", 9, 9));
+        let ran = Project::new().model(&model).run(json!({"command": command})).ended("failed", reason);
+        assert_eq!(ran.run["spend"]["usd"], 0.0);
+    }
+}
+
+#[test]
+fn an_output_limit_that_rondo_added_gives_way_to_a_rate_limit_inside_a_stream() {
+    let too_large =
+        json!({"code": "rate_limit_exceeded", "message": "Request too large: Limit 30000, Requested 70000."});
+    let model = Model::new(move |asked| match asked.body["max_output_tokens"].as_u64() {
+        Some(20_000..) => events(&[json!({"type": "response.failed", "response": {"error": too_large}})]),
+        _ => reply(asked, 100),
+    });
+    let keys = json!({"agent": "codex", "checks": FIXED, "instructions": format!("[[sh:{FIX}]]")});
+    Project::new().model(&model).with_agent_cache().run(keys).ended("verified", "checks_passed");
+    assert_eq!(model.count(|asked| asked.body["max_output_tokens"] == 64_000), 1);
+}
+
+#[test]
+fn a_reviewer_that_gives_up_on_a_rate_limit_is_started_again() {
+    let is_limited = Arc::new(AtomicBool::new(true));
+    let model = Model::new(move |asked| match !asked.counts() && is_limited.swap(false, Ordering::SeqCst) {
+        true => ([("retry-after", "1")], error(429, json!({"code": "rate_limit_exceeded"}))).into_response(),
+        false => reply(asked, 100),
+    });
+    let accept = r#"[[sh:echo '{"status": "accept"}' > $RONDO_OUT/result.json]]"#;
+    let keys = json!({"command": FIX, "checks": FIXED, "reviewer": {"agent": "codex", "instructions": accept}});
+    let ran = Project::new().model(&model).with_agent_cache().run(keys).ended("verified", "checks_passed");
+    assert_eq!(ran.run["review"]["verdict"], "accept", "{}", ran.stdout);
 }

@@ -8,7 +8,7 @@
 //! Invariants: `verified` is reached only from checks that passed on the collected work and a delivery that was
 //! confirmed, once an agent has started no ending skips `collect`, and evidence changes no outcome.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,9 +65,11 @@ pub struct Progress {
     pub work: Work,
     /// What kept the last attempt from working freely. It is how the run ends if the agent has made nothing.
     pub obstacle: Option<Ending>,
-    /// Whether the agent has used a tool of its own to edit a file.
-    pub has_edited: bool,
+    /// The paths, in the sandbox, that the agent has edited with a tool of its own.
+    pub edited_files: BTreeSet<String>,
     pub checks: Vec<CheckResult>,
+    /// Whether a failed check has gone without its result on the base. No later attempt spends time on that again.
+    pub base_is_unknown: bool,
     pub evidence: Evidence,
     pub metric: Option<Measurement>,
     pub review: Option<Review>,
@@ -119,6 +121,8 @@ pub struct Work {
     pub touches_manifests: bool,
     /// Whether there are changes, and the repository's own hooks seem to have made them all.
     pub is_only_by_hooks: bool,
+    /// Whether it has left work in git that is not in the patch.
+    pub has_leftovers: bool,
     /// The first of the changed paths that are protected.
     pub protected: Vec<String>,
     /// The label of a secret that the patch holds.
@@ -151,7 +155,7 @@ pub enum Report {
         summary: String,
         failure: Option<Ending>,
         obstacle: Option<Ending>,
-        has_edited: bool,
+        edited_files: BTreeSet<String>,
     },
     Collected(Work),
     Checked(Vec<CheckResult>),
@@ -178,9 +182,9 @@ impl Progress {
                     None => self.begin_attempt(),
                 }
             }
-            Report::Attempted { summary, failure, obstacle, has_edited } => {
+            Report::Attempted { summary, failure, obstacle, edited_files } => {
                 (self.summary, self.ending, self.obstacle) = (summary, failure, obstacle);
-                self.has_edited |= has_edited;
+                self.edited_files.extend(edited_files);
                 self.step = Step::Collect;
             }
             Report::Collected(work) => self.judge_work(work, definition),
@@ -252,8 +256,6 @@ impl Progress {
         // The checks so far judged an earlier result.
         self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
         self.review = None;
-        // An edit can happen while a hook runs, and be taken for the hook's.
-        work.is_only_by_hooks &= !self.has_edited;
         self.metric = self.metric.map(|metric| Measurement { after: None, ..metric });
         self.work = work;
         match self.work.claim {
@@ -280,7 +282,10 @@ impl Progress {
 
     fn judge_checks(&mut self, checks: Vec<CheckResult>, definition: &Definition) {
         self.checks = checks;
-        if let Some(CheckResult { command, exit_code, output, .. }) = self.checks.iter().find(|check| !check.passed) {
+        let failed = self.checks.iter().find(|check| !check.passed);
+        if let Some(CheckResult { command, exit_code, output, on_base, .. }) = failed {
+            // A line of `setup` can fail here too, and is never run on the base.
+            self.base_is_unknown |= on_base.is_none() && definition.checks.contains(command);
             let detail = format!("`{}` exited with {exit_code}", text::one_line(command, 200));
             self.retry_or_fail(Reason::ChecksFailed.because(detail), output.clone(), definition);
         } else if self.work.is_empty() || self.work.is_declared_idle() {
@@ -291,9 +296,12 @@ impl Progress {
     }
 
     fn no_change(&self, opening: &str) -> Ending {
-        let cause = match self.work.is_only_by_hooks {
-            true => "only the repository's hooks changed files",
-            false => "the agent changed nothing",
+        let cause = if self.work.has_leftovers {
+            "the agent's work is not in the workspace's files, but in the artifacts under left-in-git/"
+        } else if self.work.is_only_by_hooks {
+            "only the repository's hooks changed files"
+        } else {
+            "the agent changed nothing"
         };
         Reason::NoChange.because(format!("{opening}{cause}"))
     }
@@ -360,7 +368,7 @@ impl Progress {
         let caveat =
             if evidence.relies_on_changed_tests() { format!("{ONLY_BY_CHANGED_TESTS}; ") } else { String::new() };
         self.finish(match definition.checks.len() as u64 {
-            0 if self.work.is_empty() => {
+            0 if self.work.is_empty() && !self.work.has_leftovers => {
                 Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing")
             }
             0 => Reason::NoChecks.because("the loop has no checks"),

@@ -20,7 +20,7 @@ fn play(has_check: bool, limit: u64, attempts: &[Attempt], halt_at: Option<usize
                 None,
             ),
             Step::Attempt => {
-                Report::Attempted { summary: "Done!".into(), failure: None, obstacle: None, has_edited: false }
+                Report::Attempted { summary: "Done!".into(), failure: None, obstacle: None, edited_files: [].into() }
             }
             Step::Collect => {
                 let changes = Changes { files_changed: left, ..Changes::default() };

@@ -12,7 +12,7 @@ use rondo_core::{
     pulls::{Pull, PullState},
     run::{Base, Reason},
 };
-use rondo_forge::{Change, NewPull, Unavailable};
+use rondo_forge::{Change, NewPull, Refused, Unavailable};
 use rondo_store::{Claim, Offer};
 
 use super::Courier;
@@ -114,6 +114,15 @@ impl Courier<'_> {
     /// The report is a comment, since a person may have edited the pull request's own text.
     async fn add_to(&mut self, parcel: &mut Parcel<'_>, pull: &Pull) -> Result<String> {
         let (number, url) = pull.number.zip(pull.url.as_deref()).context("the pull request has no number")?;
+        if self.progress.evidence.relies_on_changed_tests() {
+            // Before the push, so that it cannot be merged in between.
+            match parcel.reach.api.make_draft(number).await {
+                Err(error) if error.is::<Refused>() => {
+                    self.progress.work.notes.push(format!("the pull request could not be made a draft: {error}"));
+                }
+                made => made?,
+            }
+        }
         self.push(parcel, &pull.branch).await?;
         let url = self.record(parcel, pull, number, url).await?;
         let (Engine { store, mirrors, .. }, commit) = (self.engine, &parcel.change.commit);

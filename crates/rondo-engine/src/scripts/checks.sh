@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds the workspace in which checks run, and keeps it as it was from one check to the next. It follows workspace.sh.
 #
-# TREE names the vault's file with the tree to check: result, old-tests or new-tests. For the base there is no such file.
+# TREE names the vault's file with the tree to check, such as result or old-tests. For the base there is no such file.
 # shellcheck disable=SC2153,SC2154
 set -euo pipefail
 pristine=/rondo/pristine
@@ -72,17 +72,25 @@ remember_tracked() {
     git diff-files -z --name-only --ignore-submodules | git update-index -z --remove --stdin
 }
 
+# The same for a run with no repository.
+remember_patched() {
+    cp -a "$vault/git" $pristine/git
+    use_pristine
+    git read-tree "$(<"$vault/$TREE")"
+    cp -a $pristine/git/index $pristine/index
+}
+
 # Puts back the tracked files that a check has changed and prints the first names, and undoes what it staged or committed.
 put_back() {
     [ -f $pristine/index ] || return 0
     use_pristine
     git update-index -q --ignore-submodules --refresh >/dev/null || true
     git diff-files -z --name-only --ignore-submodules >$pristine/rewritten
-    if [ -d .git ]; then cp -a --remove-destination $pristine/git/{HEAD,refs} $pristine/index .git/; fi
+    if [ -n "$BASE" ] && [ -d .git ]; then cp -a --remove-destination $pristine/git/{HEAD,refs} $pristine/index .git/; fi
     [ -s $pristine/rewritten ] || return 0
     open_up /work
     git checkout-index -f -u -z --stdin <$pristine/rewritten
-    workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
+    [ -z "$BASE" ] || workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
     head -z -n 10 $pristine/rewritten | tr '\0\n' '\n?'
 }
 
@@ -91,8 +99,8 @@ use_pristine() {
     cd /work
 }
 
-# Writes two trees: old-tests, the result with the base's tests, and new-tests, the base with the result's. Prints a word
-# for each thing that the patch does: it `adds` or `modifies` or `deletes` tests, and changes other `code`.
+# Writes the trees that mix the code of one side with the tests of the other. Prints a word for each thing that the patch
+# does: it `adds` or `modifies` or `deletes` tests, and changes other `code`.
 split_tests() {
     use_vault
     use_scratch_index
@@ -102,6 +110,8 @@ split_tests() {
     with_tests_of "$base" "$result" >"$vault/old-tests"
     with_tests_of "$result" "$base" >"$vault/new-tests"
     # pytest's conftest.py decides how the old tests run, so adding one modifies them.
+    with_changes "$(<"$vault/old-tests")" "$base" "$(<"$vault/new-tests")" --diff-filter=A -- ':!*conftest.py' \
+        >"$vault/old-and-added-tests"
     git diff-tree -r --name-status --no-renames "$base" "$(<"$vault/new-tests")" |
         sed -E 's/^A.*conftest\.py$/modifies/; s/^A.*/adds/; s/^D.*/deletes/; s/^[MT].*/modifies/' | sort -u
     git diff-tree --quiet -r "$base" "$(<"$vault/old-tests")" || echo code

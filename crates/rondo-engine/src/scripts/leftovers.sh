@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Finds the work that an agent left in git but not in the workspace's files: in a worktree, a stash, a branch or a tag,
-# or in a commit that it reset away. Each becomes a patch on the base. It follows workspace.sh.
+# or in a commit that nothing names any more. Each becomes a patch on the base. It follows workspace.sh.
 #
 # The agent's .git is hostile, so git never reads its settings or hooks. Its references are copied into a scratch
 # repository, which borrows its objects.
@@ -8,21 +8,21 @@
 set -euo pipefail
 scratch=$vault/scratch most_leftovers=20
 
-# Prints the folder of each of the agent's worktrees, after that of git's notes on it.
+# For each of the agent's worktrees, prints its folder below .git/worktrees, and then the folder with its files.
 list_worktrees() {
-    local notes folder
-    for notes in /work/.git/worktrees/*; do
-        [ -f "$notes/gitdir" ] || continue
-        folder=$(head -c 4096 "$notes/gitdir")
-        if [[ $folder = /*/.git && $folder != *$'\n'* && -f $folder ]]; then printf '%s\0' "$notes" "${folder%/.git}"; fi
+    local metadata folder
+    for metadata in /work/.git/worktrees/*; do
+        [ -f "$metadata/gitdir" ] || continue
+        folder=$(head -c 4096 "$metadata/gitdir")
+        if [[ $folder = /*/.git && $folder != *$'\n'* && -f $folder ]]; then printf '%s\0' "$metadata" "${folder%/.git}"; fi
     done
 }
 
 # A worktree inside the workspace would put a second copy of the repository into the patch.
 exclude_worktrees() {
-    local notes folder
+    local metadata folder
     [ -d /work/.git/worktrees ] || return 0
-    while IFS= read -r -d '' notes && IFS= read -r -d '' folder; do
+    while IFS= read -r -d '' metadata && IFS= read -r -d '' folder; do
         [[ $folder != /work/* ]] || sed 's/[][*?\\]/\\&/g; s|$|/|' <<<"${folder#/work}" >>"$vault/git/info/exclude"
     done < <(list_worktrees)
 }
@@ -47,22 +47,26 @@ copy_references() {
     init_repository "$scratch"
     printf '%s\n' /work/.git/objects "$vault/git/objects" "$mirror/objects" >"$scratch/objects/info/alternates"
     [ ! -e "$mirror/shallow" ] || cp "$mirror/shallow" "$scratch/"
-    (cd /work/.git && find HEAD index sharedindex.* packed-refs refs logs -type f -size -64M -exec cp --parents -t "$scratch" {} +) 2>/dev/null || true
+    (cd /work/.git && find HEAD index sharedindex.* packed-refs refs logs MERGE_AUTOSTASH rebase-*/autostash \
+        -type f -size -64M -exec cp --parents -t "$scratch" {} +) 2>/dev/null || true
     # git would not take it for a repository with a broken HEAD.
     grep -qE '^(ref: refs/|[0-9a-f]{40})' "$scratch/HEAD" || echo "$BASE" >"$scratch/HEAD"
 }
 
-# Prints a rule, a commit and a label for each place where work may be. By the rule `same`, the workspace has taken the
-# work up if it has each of its files just so. The agent went on from HEAD and the index, so by the rules `committed` and
-# `staged` it is enough that the workspace changes the same files.
+# Prints a rule, a commit and a label for each place where work may be. The rule says when the workspace counts as having
+# that work already:
+#   same       when each file that the commit changes has the same content in the workspace
+#   committed  when the workspace changes those files too, since the agent went on from the commit
+#   staged     the same, for the changes in the index
 list_candidates() {
-    local notes folder head count=0
-    while IFS= read -r -d '' notes && IFS= read -r -d '' folder && [ $((count += 1)) -le 100 ]; do
-        head=$(head -c 4096 "$notes/HEAD")
+    local metadata folder head count=0
+    while IFS= read -r -d '' metadata && IFS= read -r -d '' folder && [ $((count += 1)) -le 100 ]; do
+        head=$(head -c 4096 "$metadata/HEAD")
         head=$(git rev-parse -q --verify --end-of-options "${head#ref: }^{commit}") || head=$BASE
         echo "same $(snapshot_worktree "$folder" "$head") worktree-${folder##*/}"
     done < <(list_worktrees)
     git reflog show -n 100 --format='same %H stash-%gs' refs/stash
+    head -q -n 1 "$scratch"/{MERGE_AUTOSTASH,rebase-*/autostash} | sed 's/.*/same & autostash/'
     git for-each-ref --count=1000 --no-merged=HEAD --no-merged="${TARGET_COMMIT:-$BASE}" --sort=-committerdate \
         --format='same %(objectname) %(refname:short)' refs/heads
     git for-each-ref --format='same %(objectname) tag-%(refname:short)' refs/tags |
@@ -71,6 +75,18 @@ list_candidates() {
     sed -nE 's/^(\w+) [^\t]*\t(checkout|reset): .*/same \1 abandoned-commit/p' "$scratch/logs/HEAD" | tac | uniq | head -n 100
     echo "committed $(git rev-parse -q --verify HEAD) last-commit"
     [ ! -s "$scratch/index" ] || echo "staged $(git commit-tree -p HEAD -m Staged "$(git write-tree)") staged"
+    list_own_tips | sed 's/.*/committed & unnamed-commit/'
+}
+
+# Prints the latest commit of each line of work that the agent has made, whether or not anything still names it. Those in
+# its own object folder are its own, because the base's history is borrowed from the mirror.
+list_own_tips() {
+    mkdir "$scratch/own-objects"
+    ln -s /work/.git/objects/{pack,??} "$scratch/own-objects/"
+    GIT_OBJECT_DIRECTORY=$scratch/own-objects git cat-file --batch-all-objects --batch-check='%(objecttype) %(objectname)' |
+        sed -n 's/^commit //p' | head -n 10000 |
+        git rev-list --stdin -n 200 --not "$BASE" ${TARGET_COMMIT:+"$TARGET_COMMIT"} --remotes --glob=refs/notes |
+        xargs -r git merge-base --independent
 }
 
 # Prints a commit of a worktree's files as they are now. It is called in a subshell, since it changes folder.
@@ -93,7 +109,7 @@ snapshot_worktree() {
 is_left_over() {
     local rule=$1 commit=$2 earlier start=$BASE
     [[ $commit =~ ^[0-9a-f]{40,64}$ && $commit != "$BASE" ]] && git cat-file -e "$commit^{commit}" 2>/dev/null || return 1
-    # The repository's own history, what the agent went on from, and what a patch holds already.
+    # A commit is not left over if it is in the repository's own history, or in a patch that has been written already.
     for earlier in "$BASE" $TARGET_COMMIT "${kept[@]}"; do
         if git merge-base --is-ancestor "$commit" "$earlier" 2>/dev/null; then return 1; fi
     done

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Rondo's git work on a workspace, with checks.sh and leftovers.sh after it. It runs in a sandbox, because what an agent has written is hostile.
+# Rondo's git work on a workspace, with checks.sh and leftovers.sh after it. It runs in a sandbox, because what an agent
+# has written is hostile.
 #
 # The vault is a repository that no agent, setup or check ever sees. Snapshots go through it, so nothing in the
 # workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
@@ -13,6 +14,8 @@ set -euo pipefail
 vault=/rondo/vault mirror=/rondo/mirror
 # As a shell reports a program that passed its file size limit.
 too_large=153
+# A partial clone may not have been able to give the target.
+[ -z "$TARGET" ] || git --git-dir=$mirror cat-file -e "$TARGET_COMMIT" 2>/dev/null || TARGET='' TARGET_COMMIT=''
 
 # Makes the agent's workspace. The vault starts as a copy, while that is still Rondo's own.
 prepare() {
@@ -152,10 +155,18 @@ check_out() {
     git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
     git -C /work reset -q --hard "$BASE"
     # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
-    printf 'update %s %s\n' "refs/remotes/origin/$BRANCH" "$ORIGIN" \
-        ${TARGET:+"refs/heads/$TARGET" "$TARGET_COMMIT" "refs/remotes/origin/$TARGET" "$TARGET_COMMIT"} |
-        git -C /work update-ref --stdin
-    echo "ref: refs/remotes/origin/${TARGET:-$BRANCH}" >/work/.git/refs/remotes/origin/HEAD
+    if [ -n "$TARGET" ]; then
+        set_reference "refs/remotes/origin/$TARGET" "$TARGET_COMMIT"
+        set_reference "refs/heads/$TARGET" "$TARGET_COMMIT"
+    fi
+    set_reference "refs/remotes/origin/$BRANCH" "$ORIGIN"
+    local default=/work/.git/refs/remotes/origin/HEAD
+    [ -d $default ] || echo "ref: refs/remotes/origin/${TARGET:-$BRANCH}" >$default
+}
+
+# git cannot have both `main` and `main/fix`, so the second of two such names is left out.
+set_reference() {
+    git -C /work update-ref "$1" "$2" 2>/dev/null || true
 }
 
 init_repository() {
@@ -265,10 +276,11 @@ write_patch() {
     mv $vault/draft $vault/patch
 }
 
-# The first tree, with each path that differs between the second and the third as the third has it.
+# The first tree, with each path that differs between the second and the third as the third has it. Further arguments
+# for `git diff-tree` narrow those paths.
 with_changes() {
     git read-tree "$1" &&
-        git diff-tree -r --no-renames "$2" "$3" | sed -E 's/^:[0-9]+ ([0-9]+) \w+ (\w+) [A-Z]/\1 \2/' |
+        git diff-tree -r --no-renames "${@:2}" | sed -E 's/^:[0-9]+ ([0-9]+) \w+ (\w+) [A-Z]/\1 \2/' |
         git update-index --index-info &&
         git write-tree
 }

@@ -1,6 +1,6 @@
 //! One attempt: the agent gets its prompt, and works until it ends or is ended.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use rondo_agents::{Launch, Turn};
 use rondo_core::{
@@ -20,10 +20,6 @@ use crate::{
     workspace::{OUT, PROMPT, Space},
 };
 
-/// How often in a row, with no answer from a model in between, a foreground run starts its agent again after a busy
-/// provider has made it give up. A served run goes back to the queue instead.
-const MOST_RESTARTS: u32 = 3;
-
 impl Steps<'_> {
     pub(crate) async fn attempt(&self, progress: &Progress) -> Result<Report, Halt> {
         let (definition, workspace) = (&self.run.definition, &self.workspace);
@@ -41,7 +37,7 @@ impl Steps<'_> {
 
         let spec = self.with_prompt(self.sandbox_for(Space::Agent), &workspace.out());
         let launch = |conversation| Launch { worker: &definition.worker, installed: installed.as_ref(), conversation };
-        let (mut restarts, mut has_edited) = (0, false);
+        let (mut restarts, mut edited_files) = (0, BTreeSet::new());
         let pass = loop {
             let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| !id.is_empty());
             let resuming = Launch { conversation: earlier.as_deref(), ..launch(None) };
@@ -50,23 +46,17 @@ impl Steps<'_> {
                 self.journal.step("Starting a new conversation, as the earlier one cannot be resumed");
                 pass = self.turn(spec.clone(), launch(None), servers.clone()).await?;
             }
-            has_edited |= pass.turn.has_edited;
-            restarts = if pass.has_answer { 1 } else { restarts + 1 };
-            let gave_up = pass.turn.failure.is_some() && pass.interruption.is_none();
-            let may_restart = gave_up && definition.worker.driven().is_some() && !self.run.project.is_served();
-            match self.journal.rejection().and_then(|rejection| rejection.park) {
-                Some(park) if may_restart && restarts <= MOST_RESTARTS && park.is_brief(self.engine.clock.now()) => {
-                    self.sit_out(&park).await;
-                    self.unless_halted()?;
-                }
-                _ => break pass,
+            edited_files.append(&mut pass.turn.edited_files);
+            if !self.wait_to_restart(&definition.worker, &pass, &mut restarts).await? {
+                break pass;
             }
         };
-        Ok(self.report_of(Turn { has_edited, ..pass.turn }, pass.interruption))
+        Ok(self.report_of(Turn { edited_files, ..pass.turn }, pass.interruption))
     }
 
     fn report_of(&self, turn: Turn, interruption: Option<Ending>) -> Report {
-        let Turn { mut summary, failure, last_words, denied_tools, message_to_user, has_edited, .. } = turn;
+        let Turn { mut summary, failure, last_words, denied_tools, stopped_by, message_to_user, edited_files, .. } =
+            turn;
         let rejection = self.journal.rejection().map(|rejection| rejection.ending);
         let mut failure = match interruption {
             Some(Ending { reason: Reason::Stalled, detail }) if !last_words.is_empty() => {
@@ -75,14 +65,19 @@ impl Steps<'_> {
             Some(ending) => Some(ending),
             None => failure.map(|failure| rejection.unwrap_or(Reason::AgentError.because(failure))),
         };
-        let mut obstacle = (!denied_tools.is_empty()).then(|| {
-            let denied = format!("the agent was denied these tools: {}", denied_tools.join(", "));
-            self.journal.note(format!("{denied}; see the repository's .claude/settings.json and its hooks"));
-            Reason::AgentError.because(format!("{denied}, and it changed and made nothing"))
-        });
+        let denied = (!denied_tools.is_empty())
+            .then(|| format!("the agent was denied these tools: {}", denied_tools.join(", ")));
+        let stopped =
+            stopped_by.filter(|_| failure.is_none()).map(|cause| format!("the agent was stopped early ({cause})"));
+        let mut obstacle = None;
+        for cause in denied.into_iter().chain(stopped) {
+            self.journal
+                .note(format!("{cause}; the repository's .claude/settings.json or its hooks may be the reason"));
+            obstacle = Some(Reason::AgentError.because(format!("{cause}, and it changed and made nothing")));
+        }
         if let Some(message) = message_to_user {
             let asked = Reason::AgentAsked.because(format!("the agent asked: {}", text::one_line(&message, 300)));
-            if message.contains('?') {
+            if message.contains(['?', '？', '؟']) {
                 failure.get_or_insert(asked);
                 summary = format!("{message}\n\n{summary}");
             } else {
@@ -90,7 +85,7 @@ impl Steps<'_> {
                 obstacle = Some(asked);
             }
         }
-        Report::Attempted { summary, failure, obstacle, has_edited }
+        Report::Attempted { summary, failure, obstacle, edited_files }
     }
 
     pub(super) async fn briefing(&self) -> Result<Briefing, Halt> {

@@ -21,6 +21,8 @@ pub(super) enum Tree {
     Base,
     /// The result, with the tests of the base.
     OldTests,
+    /// The same, with the test files that the result adds as well.
+    OldAndAddedTests,
     /// The base, with the tests of the result.
     NewTests,
 }
@@ -31,8 +33,8 @@ impl Steps<'_> {
         if let Some(failure) = self.build_tree(Tree::Result, progress).await? {
             return Ok(Report::Checked(vec![failure]));
         }
-        let mut results = self.run_checks(Tree::Result, &self.run.definition.checks).await?;
-        if self.run.definition.evidence && results.iter().any(|check| !check.passed) {
+        let mut results = self.run_checks(Tree::Result, &self.run.definition.checks, progress).await?;
+        if self.run.definition.evidence && !progress.base_is_unknown && results.iter().any(|check| !check.passed) {
             self.compare_with_base(&mut results, progress, deadline).await?;
         }
         Ok(Report::Checked(results))
@@ -40,18 +42,32 @@ impl Steps<'_> {
 
     /// Runs checks in the workspace that was built of `tree`. On the new code, they end at the first failure. On the old
     /// code, they are all run, since a failure there is no surprise.
-    pub(super) async fn run_checks(&self, tree: Tree, lines: &[String]) -> Result<Vec<CheckResult>, Halt> {
-        let (workspace, has_git) = (&self.workspace, self.run.base.is_some());
-        if has_git {
+    pub(super) async fn run_checks(
+        &self,
+        tree: Tree,
+        lines: &[String],
+        progress: &Progress,
+    ) -> Result<Vec<CheckResult>, Halt> {
+        let workspace = &self.workspace;
+        // With no repository, the patch's files count as the tracked ones.
+        let remember = match &self.run.base {
+            Some(_) => Some(workspace.for_script_between_checks("remember_tracked")),
+            None if tree != Tree::Base && progress.work.changes.files_changed > 0 => {
+                Some(workspace.with_pristine(self.script_on(tree, "remember_patched", progress)))
+            }
+            None => None,
+        };
+        let has_tracked_files = remember.is_some();
+        if let Some(remember) = remember {
             self.engine.sandboxes.make_folder(&workspace.pristine())?;
-            self.build(workspace.for_script_between_checks("remember_tracked")).await?;
+            self.build(remember).await?;
         }
         let mut results = Vec::new();
         for line in lines {
             let result = self.result_of(line, self.strict_shell(self.sandbox_on(tree)?, tree.purpose(), line).await?);
             let is_last = !result.passed && tree.has_new_code();
             results.push(result);
-            if has_git {
+            if has_tracked_files {
                 let rewritten = self.ask_script(workspace.for_script_between_checks("put_back")).await?;
                 if !rewritten.is_empty() && tree == Tree::Result {
                     self.journal.note(format!(
@@ -138,7 +154,7 @@ impl Steps<'_> {
 
 impl Tree {
     fn has_new_code(self) -> bool {
-        matches!(self, Self::Result | Self::OldTests)
+        matches!(self, Self::Result | Self::OldTests | Self::OldAndAddedTests)
     }
 
     fn purpose(self) -> &'static str {
@@ -146,6 +162,7 @@ impl Tree {
             Self::Result => "Check",
             Self::Base => "Evidence, on the base",
             Self::OldTests => "Evidence, old tests on the new code",
+            Self::OldAndAddedTests => "Evidence, old and added tests on the new code",
             Self::NewTests => "Evidence, new tests on the old code",
         }
     }

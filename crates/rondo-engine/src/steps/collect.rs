@@ -1,7 +1,7 @@
 //! Takes stock of what the agent left. It runs whatever ended the attempt, and no stop cuts it short.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs::{self, File},
     io::{self, BufRead, BufReader},
     path::Path,
@@ -11,7 +11,7 @@ use std::{
 use rondo_core::{
     mask::Mask,
     paths::{Globs, MANIFESTS, TESTS},
-    progress::{Claim, Report, Work},
+    progress::{Claim, Progress, Report, Work},
     run::{ChangedFile, Reason},
     text,
     units::show_size,
@@ -32,7 +32,7 @@ const MOST_PATHS_NAMED: usize = 10;
 const FILE_TOO_LARGE: i32 = 153;
 
 impl Steps<'_> {
-    pub(crate) async fn collect(&self) -> Result<Report, Halt> {
+    pub(crate) async fn collect(&self, progress: &Progress) -> Result<Report, Halt> {
         let workspace = &self.workspace;
         let work = workspace.space(Space::Agent).join("work");
         let is_empty =
@@ -64,7 +64,8 @@ impl Steps<'_> {
         }
         let (workspace, run, mask) = (workspace.clone(), self.run.clone(), self.journal.mask.clone());
         let setup_inputs = Some(self.kit.setup.inputs.clone()).filter(|_| !self.kit.setup.lines.is_empty());
-        let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &mask);
+        let edited_files = progress.edited_files.clone();
+        let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &edited_files, &mask);
         let mut described = tokio::task::spawn_blocking(describe).await??;
         if !self.run.definition.deliver.allow.is_empty() {
             described.files_made += self.engine.store.stored_run(self.run.id).await?.requests.len() as u64;
@@ -98,7 +99,13 @@ pub(super) fn fingerprint(workspace: &Workspace, outputs: &Outputs<Claim>) -> St
     fs::read_to_string(workspace.vault().join("result")).unwrap_or_default() + &outputs.fingerprint()
 }
 
-fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[String]>, mask: &Mask) -> io::Result<Work> {
+fn describe(
+    workspace: &Workspace,
+    run: &StoredRun,
+    setup_inputs: Option<&[String]>,
+    edited_files: &BTreeSet<String>,
+    mask: &Mask,
+) -> io::Result<Work> {
     let (vault, outputs) = (workspace.vault(), Outputs::read(&workspace.out(), &workspace.report(), mask));
     let mut work = Work {
         fingerprint: fingerprint(workspace, &outputs),
@@ -129,7 +136,9 @@ fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[Strin
             insertions: insertions.parse().unwrap_or(0),
             deletions: deletions.parse().unwrap_or(0),
         };
-        by_hooks.extend(hook_files.contains(path).then(|| file.path.clone()));
+        // An edit can happen while a hook runs, and be taken for the hook's.
+        let is_by_hooks = hook_files.contains(path) && !edited_files.contains(&format!("/work/{path}"));
+        by_hooks.extend(is_by_hooks.then(|| file.path.clone()));
         // What lies beside the repositories could be delivered to none of them.
         let within = run.base.as_ref().map_or(Some(path), |base| base.within(path));
         if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(&*is_protected) {
@@ -153,7 +162,8 @@ fn describe(workspace: &Workspace, run: &StoredRun, setup_inputs: Option<&[Strin
     }
     let leftovers: Vec<String> =
         workspace.leftovers().into_iter().map(|(name, _)| mask.text(&name).into_owned()).collect();
-    if !leftovers.is_empty() {
+    work.has_leftovers = !leftovers.is_empty();
+    if work.has_leftovers {
         work.notes.push(format!(
             "the agent left work in git, such as in a worktree, a branch or a stash, that is not in the patch; it is kept \
              as patches on the base in: {}",

@@ -3,7 +3,7 @@
 //! Invariant: nothing here ends a run. It takes only a share of the time that is left, and what it cannot find out in
 //! that time, or within the run's memory and disk, stays unknown.
 
-use std::sync::OnceLock;
+use std::{sync::OnceLock, time::Duration};
 
 use rondo_core::{
     event::Event,
@@ -14,15 +14,11 @@ use rondo_core::{
 };
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Halt, Steps, check::Tree};
 use crate::{Control, workspace::Space};
-
-/// The base is tried between attempts, which need most of the time. After the tests, only delivery is left.
-const SHARE_FOR_THE_BASE: u32 = 4;
-const SHARE_FOR_THE_TESTS: u32 = 2;
 
 impl<'a> Steps<'a> {
     /// Fills in how the checks that have run, the last of which failed, do on the base.
@@ -32,7 +28,9 @@ impl<'a> Steps<'a> {
         progress: &Progress,
         deadline: Instant,
     ) -> Result<(), Halt> {
-        let (limited, _timer) = self.with_share_of_time(deadline, SHARE_FOR_THE_BASE);
+        let (limits, left) = (&self.run.definition.limits.run, deadline - Instant::now());
+        let time = evidence::time_for_base(left, limits.time.saturating_sub(left), progress.attempts, limits.attempts);
+        let (limited, _timer) = self.for_at_most(time);
         let on_base = self.or_unknown(limited.exit_codes_on_base(results.len(), progress).await)?;
         for (check, exit_code) in results.iter_mut().zip(on_base.unwrap_or_default()) {
             let on_base = *check.on_base.insert(OnBase::of(exit_code));
@@ -47,7 +45,7 @@ impl<'a> Steps<'a> {
 
     /// For an accepted result whose patch touches tests.
     pub(crate) async fn examine_tests(&self, progress: &Progress, deadline: Instant) -> Result<Report, Halt> {
-        let (limited, _timer) = self.with_share_of_time(deadline, SHARE_FOR_THE_TESTS);
+        let (limited, _timer) = self.for_at_most(evidence::time_for_tests(deadline - Instant::now()));
         let mut evidence = Evidence::default();
         self.or_unknown(limited.find_evidence(&mut evidence, progress).await)?;
         // A stop is the one thing that still ends the run here.
@@ -66,16 +64,18 @@ impl<'a> Steps<'a> {
             return Ok(());
         }
         let count = self.run.definition.checks.len();
-        let with_old_tests = match changes_code {
-            true => self.exit_codes(Tree::OldTests, count, progress).await?,
-            false => self.exit_codes_on_base(count, progress).await?,
-        };
+        let with_old_tests = self.exit_codes(Tree::OldTests, count, progress).await?;
         evidence.old_tests_pass = match with_old_tests.iter().position(|code| *code != 0) {
             // Tests that stand in the same file as the code could not be put back as they were.
             None => (!self.workspace.has_inline_tests()).then_some(true),
-            Some(_) if modifies || deletes => Some(false),
-            // No old test has changed. If the check fails on the base too, it may only have wanted the new file.
-            Some(failed) => (self.exit_codes_on_base(failed + 1, progress).await?[failed] == 0).then_some(false),
+            Some(_) if !adds => Some(false),
+            Some(failed) if self.exit_codes_on_base(failed + 1, progress).await?[failed] == 0 => Some(false),
+            // The check fails on the base too, so it may only want a test file that the patch adds.
+            Some(_) if !(modifies || deletes) => None,
+            Some(_) => {
+                let with_added = self.exit_codes(Tree::OldAndAddedTests, count, progress).await?;
+                with_added.iter().any(|code| *code != 0).then_some(false)
+            }
         };
         if adds || modifies {
             let with_new_tests =
@@ -87,7 +87,7 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    /// Those of the first `count` checks at least, from the cache where it has them.
+    /// The exit codes of at least the first `count` checks, from the cache if it has them.
     async fn exit_codes_on_base(&self, count: usize, progress: &Progress) -> Result<Vec<i32>, Halt> {
         let (store, cache_key) = (&self.engine.store, self.base_cache_key());
         let cached = store.base_checks(&cache_key, self.engine.clock.now()).await?;
@@ -103,7 +103,7 @@ impl<'a> Steps<'a> {
         if let Some(failure) = self.build_tree(tree, progress).await? {
             return Err(Halt::Ended(Reason::SetupFailed.because(format!("`{}` failed", failure.command))));
         }
-        let results = self.run_checks(tree, &self.run.definition.checks[..count]).await?;
+        let results = self.run_checks(tree, &self.run.definition.checks[..count], progress).await?;
         Ok(results.iter().map(|check| check.exit_code).collect())
     }
 
@@ -117,11 +117,10 @@ impl<'a> Steps<'a> {
         hex::encode(Sha256::digest(inputs.to_string()))
     }
 
-    /// The same steps under a control of their own. It halts when the run's does, or after one in `share` parts of the
-    /// time until `deadline`, for as long as the handle is held.
-    fn with_share_of_time(&self, deadline: Instant, share: u32) -> (Steps<'a>, AbortOnDropHandle<()>) {
-        let now = Instant::now();
-        let (of_run, own, end) = (self.control.clone(), Control::default(), now + (deadline - now) / share);
+    /// The same steps under a control of their own. For as long as the handle is held, that halts when the run's does,
+    /// or after `time`.
+    fn for_at_most(&self, time: Duration) -> (Steps<'a>, AbortOnDropHandle<()>) {
+        let (of_run, own) = (self.control.clone(), Control::default());
         let limited = Steps {
             engine: self.engine,
             run: self.run.clone(),
@@ -133,7 +132,7 @@ impl<'a> Steps<'a> {
             journal: self.journal.clone(),
         };
         let timer = tokio::spawn(async move {
-            of_run.token().run_until_cancelled(sleep_until(end)).await;
+            of_run.token().run_until_cancelled(sleep(time)).await;
             own.halt(of_run.ending().unwrap_or(Reason::Timeout.because("its share of the run's time ran out")));
         });
         (limited, AbortOnDropHandle::new(timer))

@@ -11,7 +11,7 @@ use rondo_core::{
 use rondo_sandbox::remove_tree;
 
 use super::{Halt, Steps, agent_name, check::Tree, turn::Finished};
-use crate::{outputs::Outputs, workspace::Space};
+use crate::{journal::Rejected, outputs::Outputs, workspace::Space};
 
 const PATCH: &str = "/rondo/changes.patch";
 const MADE: &str = "/rondo/made";
@@ -34,12 +34,24 @@ impl Steps<'_> {
         sandboxes.write_file(&workspace.prompt(), &prompt)?;
         let spec = self.sandbox_for(Space::Check).read_only(patch, PATCH).read_only(workspace.out(), MADE);
         let spec = self.with_prompt(spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), &out);
-        let launch = Launch { worker: &reviewer.worker, installed: installed.as_ref(), conversation: None };
-        remove_tree(&workspace.verdict()).await?;
-        let Finished { turn, interruption, .. } =
-            self.turn(spec, launch, self.own_tools(true, workspace.verdict()).await?).await?;
+        let mut restarts = 0;
+        let Finished { mut turn, interruption, .. } = loop {
+            let launch = Launch { worker: &reviewer.worker, installed: installed.as_ref(), conversation: None };
+            remove_tree(&workspace.verdict()).await?;
+            let pass = self.turn(spec.clone(), launch, self.own_tools(true, workspace.verdict()).await?).await?;
+            if !self.wait_to_restart(&reviewer.worker, &pass, &mut restarts).await? {
+                break pass;
+            }
+        };
         if let Some(ending) = interruption {
             return Err(Halt::Ended(ending));
+        }
+        if let Some(Rejected { ending, park }) = self.journal.rejection().filter(|_| turn.failure.is_some()) {
+            // A served run waits in the queue, and then has its review again.
+            if reviewer.required || (park.is_some() && self.run.project.is_served()) {
+                return Err(Halt::Ended(ending));
+            }
+            turn.failure = Some(ending.detail);
         }
 
         let said = Outputs::<Judgement>::read(&out, &workspace.verdict(), &self.journal.mask);

@@ -49,6 +49,11 @@ impl Repository {
     }
 
     pub(super) async fn post(&self, route: &str, body: &Value) -> Result<Value> {
+        self.before_write().await?;
+        Ok(self.ask(Method::POST, route, Some(body)).await?.body)
+    }
+
+    pub(super) async fn before_write(&self) -> Result<()> {
         if self.is_github() {
             let mut next_write = self.account.next_write.lock().await;
             tokio::time::sleep_until(next_write.unwrap_or_else(Instant::now)).await;
@@ -57,7 +62,7 @@ impl Repository {
         if let Some(guard) = &self.guard {
             guard().await?;
         }
-        Ok(self.ask(Method::POST, route, Some(body)).await?.body)
+        Ok(())
     }
 
     pub(super) async fn list(&self, route: &str) -> Result<Vec<Value>> {

@@ -2,12 +2,18 @@
 
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
+use reqwest::Method;
+use rondo_core::text;
 use serde_json::{Value, json};
 
 use super::{PullInfo, Refused, Repository, time, word};
 
 /// Allows for the forge's clock.
 const SLACK: SignedDuration = SignedDuration::from_hours(1);
+/// Gitea takes a pull request for a draft if its title begins so.
+const GITEA_DRAFT: &str = "WIP: ";
+const TO_DRAFT: &str =
+    "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }";
 
 pub struct NewPull<'a> {
     pub branch: &'a str,
@@ -33,10 +39,30 @@ impl Repository {
         let mut new = json!({"head": branch, "base": target, "title": title, "body": body});
         match self.is_github() {
             true => new["draft"] = is_draft.into(),
-            false if is_draft => new["title"] = format!("WIP: {title}").into(),
+            false if is_draft => new["title"] = format!("{GITEA_DRAFT}{title}").into(),
             false => {}
         }
         PullInfo::of(&self.post("/pulls", &new).await?)
+    }
+
+    pub async fn make_draft(&self, number: u64) -> Result<()> {
+        let route = format!("/pulls/{number}");
+        let pull = self.get(&route).await?;
+        if pull["draft"] == true {
+            return Ok(());
+        }
+        self.before_write().await?;
+        if !self.is_github() {
+            let title = json!({"title": format!("{GITEA_DRAFT}{}", word(&pull["title"]))});
+            return self.ask(Method::PATCH, &route, Some(&title)).await.map(drop);
+        }
+        // GitHub's REST API cannot do it. Its GraphQL API lies beside that one, and refuses with the status 200.
+        let mutation = json!({"query": TO_DRAFT, "variables": {"id": pull["node_id"]}});
+        let answer = self.exchange(Method::POST, "../graphql", &self.token().await?, Some(&mutation)).await?;
+        match answer.body["errors"][0]["message"].as_str() {
+            Some(said) => bail!(Refused { status: 403, cause: text::one_line(said, 300) }),
+            None => Ok(()),
+        }
     }
 
     /// Gives the comment's address. The last line of `body` must be its own, and it is written no earlier than `since`.

@@ -12,6 +12,10 @@ const MOST_TOKENS: u64 = 1_000_000_000;
 /// Fewer than in ordinary text or code, so that an estimate errs on the high side.
 pub(super) const BYTES_PER_TOKEN: u64 = 3;
 
+/// The fields of a reply's pieces that the provider fills in, and not the model.
+const UNWRITTEN_FIELDS: [&str; 8] =
+    ["type", "role", "id", "call_id", "status", "phase", "signature", "encrypted_content"];
+
 pub(super) struct Meter {
     api: Api,
     /// The highest value of each usage field. They are running totals, which Anthropic spreads over several events.
@@ -42,12 +46,15 @@ impl Meter {
     pub(super) fn read_body(&mut self, body: &[u8]) {
         let reply: Value = serde_json::from_slice(body).unwrap_or_default();
         self.read_reply(&reply);
-        self.error = rejection::error_in(&reply).map(|_| reply.to_string());
-        self.output_bytes = if self.error.is_some() { 0 } else { body.len() as u64 };
+        if rejection::error_in(&reply).is_some() || rejection::is_web_page(body) {
+            self.error = Some(String::from_utf8_lossy(body).into_owned());
+        }
+        self.output_bytes =
+            [&reply["content"], &reply["output"], &reply["choices"][0]["message"]].map(text_bytes).iter().sum();
         self.is_complete = true;
     }
 
-    pub(super) fn read_event(&mut self, data: &str) {
+    pub(super) fn read_event(&mut self, name: &str, data: &str) {
         self.is_complete |= self.api == Api::Chat && data.trim() == "[DONE]";
         let event: Value = serde_json::from_str(data).unwrap_or_default();
         let kind = event["type"].as_str().unwrap_or_default();
@@ -69,7 +76,7 @@ impl Meter {
         self.read_reply(reply);
         self.output_bytes += text_bytes(output);
         self.is_complete |= is_last && reply["usage"].is_object();
-        if rejection::error_in(&event).is_some() {
+        if name == "error" || rejection::error_in(&event).is_some() {
             self.error = Some(data.to_owned());
         }
     }
@@ -78,9 +85,10 @@ impl Meter {
         self.output_bytes > 0
     }
 
-    /// What the call used, if the reply came to its end and said so.
+    /// What the call used, if the reply came to its end and said so. Some servers that cannot count fill in zeros.
     pub(super) fn usage(&self) -> Option<Usage> {
-        self.usage_so_far().filter(|_| self.is_complete)
+        let is_counted = |usage: &Usage| usage.output > 0 || (usage.all_input() > 0 && !self.has_output());
+        self.usage_so_far().filter(|usage| self.is_complete && is_counted(usage))
     }
 
     pub(super) fn partial(&self, open_for: Duration) -> PartialReply {
@@ -144,7 +152,7 @@ fn keep_highest(kept: &mut Value, new: &Value) {
 
 /// The length of what the model wrote in a piece of a reply.
 fn text_bytes(output: &Value) -> u64 {
-    let is_written = |name: &str| !["type", "role", "signature", "encrypted_content"].contains(&name);
+    let is_written = |name: &str| !UNWRITTEN_FIELDS.contains(&name);
     match output {
         Value::String(text) => text.len() as u64,
         Value::Array(items) => items.iter().map(text_bytes).sum(),
@@ -163,7 +171,7 @@ mod tests {
 
     fn metered(api: Api, events: &[Value]) -> Option<Usage> {
         let mut meter = Meter::new(api);
-        events.iter().for_each(|event| meter.read_event(&event.to_string()));
+        events.iter().for_each(|event| meter.read_event("", &event.to_string()));
         meter.usage()
     }
 
@@ -208,10 +216,25 @@ mod tests {
     }
 
     #[test]
-    fn a_reply_without_usage_is_not_free() {
-        let mut meter = Meter::new(Api::Messages);
-        meter.read_body(br#"{"content": []}"#);
-        assert_eq!(meter.usage(), None);
+    fn a_reply_without_usage_or_with_zeros_is_not_free() {
+        for usage in [
+            json!(null),
+            json!({"input_tokens": 0, "output_tokens": 0}),
+            json!({"input_tokens": 9, "output_tokens": 0}),
+        ] {
+            let mut meter = Meter::new(Api::Messages);
+            meter.read_body(json!({"content": [{"text": "Done."}], "usage": usage}).to_string().as_bytes());
+            assert_eq!(meter.usage(), None, "{usage}");
+        }
+    }
+
+    #[test]
+    fn an_item_that_is_only_announced_is_no_output() {
+        let mut meter = Meter::new(Api::Responses);
+        let item = json!({"type": "reasoning", "id": "rs_1", "status": "in_progress", "summary": []});
+        meter.read_event("", &json!({"type": "response.output_item.added", "item": item}).to_string());
+        meter.read_event("error", r#"{"message": "Overloaded"}"#);
+        assert!(!meter.has_output() && meter.error.is_some());
     }
 }
 
@@ -261,7 +284,7 @@ mod fuzz {
             let names = if api == Api::Chat { ["prompt_tokens", "completion_tokens"] } else { ["input_tokens", "output_tokens"] };
             let said: Option<u64> = names.iter().map(|name| usage[name].as_u64().map(|tokens| tokens.min(MOST_TOKENS))).sum();
             let counted = meter.usage().map(|usage| usage.amount(None).tokens);
-            prop_assert!(counted.is_some() == said.is_some() && counted >= said && counted < Some(6 * MOST_TOKENS));
+            prop_assert!(counted.is_some() <= said.is_some() && counted.unwrap_or(0) >= said.unwrap_or(0) && counted < Some(6 * MOST_TOKENS));
         }
     }
 }

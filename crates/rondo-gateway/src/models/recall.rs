@@ -27,8 +27,15 @@ pub(super) struct Piece {
 
 pub struct Recall {
     file: PathBuf,
+    known: Mutex<Known>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Known {
     /// The latest first.
-    conversations: Mutex<VecDeque<Conversation>>,
+    conversations: VecDeque<Conversation>,
+    /// The output limit for requests that set none, once a provider has refused the usual one.
+    lowered_limit: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,12 +50,12 @@ impl Recall {
     /// A file that is missing or cut short only makes the bounds looser.
     pub fn open(file: PathBuf) -> Self {
         let stored = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Self { file, conversations: Mutex::new(stored.unwrap_or_default()) }
+        Self { file, known: Mutex::new(stored.unwrap_or_default()) }
     }
 
     /// What the nearest earlier request and its reply used, plus the bounds of all pieces that are new.
     pub(super) fn bound(&self, pieces: &[Piece]) -> Option<u64> {
-        self.conversations().iter().map(|earlier| earlier.tokens + earlier.compare(pieces).0).min()
+        self.known().conversations.iter().map(|earlier| earlier.tokens + earlier.compare(pieces).0).min()
     }
 
     pub(super) fn remember(&self, pieces: &[Piece], tokens: u64) {
@@ -57,19 +64,33 @@ impl Recall {
         }
         let mut counts = HashMap::new();
         pieces.iter().for_each(|piece| *counts.entry(piece.digest).or_default() += 1);
-        let mut conversations = self.conversations();
-        // A request that repeats all of an earlier one goes on with its conversation, and takes its place.
-        conversations.retain(|earlier| earlier.compare(pieces).1 > 0);
-        conversations.push_front(Conversation { pieces: counts, tokens });
-        conversations.truncate(MOST_CONVERSATIONS);
-        if let Ok(json) = serde_json::to_vec(&*conversations) {
+        self.change(|Known { conversations, .. }| {
+            // A request that repeats all of an earlier one goes on with its conversation, and takes its place.
+            conversations.retain(|earlier| earlier.compare(pieces).1 > 0);
+            conversations.push_front(Conversation { pieces: counts, tokens });
+            conversations.truncate(MOST_CONVERSATIONS);
+        });
+    }
+
+    pub(super) fn lowered_limit(&self) -> Option<u64> {
+        self.known().lowered_limit
+    }
+
+    pub(super) fn lower_limit(&self, limit: u64) {
+        self.change(|known| known.lowered_limit = Some(limit));
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Known)) {
+        let mut known = self.known();
+        change(&mut known);
+        if let Ok(json) = serde_json::to_vec(&*known) {
             // What is in memory still serves this pass of the agent.
             let _ = fs::write(&self.file, json);
         }
     }
 
-    fn conversations(&self) -> MutexGuard<'_, VecDeque<Conversation>> {
-        self.conversations.lock().unwrap_or_else(PoisonError::into_inner)
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -37,37 +37,52 @@ const BY_WORDS: [(Kind, &[&str]); 3] = [
         "security token", "token has expired", "signature we calculated", "signature expired", "api key is valid",
         "api key not valid", "invalid api key", "organization has been disabled", "anthropic-workspace-id",
     ]),
-    (Kind::ContextTooLong, &["is too long", "maximum context length", "context window", "context limit"]),
+    (Kind::ContextTooLong, &["is too long", "tokens is too large", "maximum context length", "context window", "context limit"]),
 ];
 
 /// The error that an event or a body of status 200 holds, if it holds one.
 pub(super) fn error_in(reply: &Value) -> Option<&Value> {
-    let nested = [&reply["error"], &reply["response"]["error"], &reply[0]["error"]];
-    let is_error = ["error", "response.failed"].iter().any(|kind| reply["type"] == *kind);
+    let nested = [&reply["error"], &reply["response"]["error"], &reply[0]["error"], &reply["choices"][0]["error"]];
+    let is_error = reply["type"] == "error" || reply["type"] == "response.failed" || reply["object"] == "error";
     nested.into_iter().find(|error| error.is_object() || error.is_string()).or(is_error.then_some(reply))
 }
 
+/// A web site or a login page answers any path with the status 200.
+pub(super) fn is_web_page(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"<")
+}
+
 /// Takes the status, headers and body of an answer, or an event in place of the body. The body holds no credential.
-pub(super) fn read(status: u16, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Rejection {
+/// `request` is the text of what the agent sent.
+pub(super) fn read(status: u16, headers: &HeaderMap, body: &[u8], request: &str, now: Timestamp) -> Rejection {
+    if status == 200 && is_web_page(body) {
+        return Rejection { kind: Kind::NoSuchRoute, retry_after: None, message: "a web page".to_owned() };
+    }
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let error = error_in(&json).unwrap_or(&json);
     let said = [&error["message"], &error["Message"], &error["detail"], error].into_iter().find_map(Value::as_str);
-    let message = text::one_line(said.unwrap_or(&String::from_utf8_lossy(body)), 1000);
-    let codes = ["code", "type", "status", "details"].map(|field| error[field].to_string()).join(" ").to_lowercase();
+    let said = text::head(said.unwrap_or(&String::from_utf8_lossy(body)), 1000);
+    let (message, details) = (text::one_line(&said, 1000), &error["details"]);
+    // The rest of Google's list of details may quote the request.
+    let details = if details.is_array() { &details[0]["reason"] } else { details };
+    let codes = [&error["code"], &error["type"], &error["status"], details];
+    let codes = codes.map(Value::to_string).join(" ").to_lowercase();
     // Inside a stream, routers and Azure give the status that they would have sent as the error's code.
     let own_status = error["code"].as_u64().or(error["code"].as_str().and_then(|code| code.parse().ok()));
     let status = own_status.filter(|_| status == 200).unwrap_or(status.into());
 
     let retry_after = wait_in_headers(headers, now).or_else(|| wait_in_words(&message));
-    let kind = kind_of(status, &codes, &message.to_lowercase(), retry_after.is_some());
+    let kind = kind_of(status, &codes, &said.to_lowercase(), &request.to_lowercase(), retry_after.is_some());
     let message = if message.is_empty() { format!("status {status}") } else { text::head(&message, 300) };
     Rejection { kind, retry_after, message }
 }
 
-fn kind_of(status: u64, codes: &str, words: &str, names_a_wait: bool) -> Kind {
-    let find = |table: &[(Kind, &[&str])], text: &str| {
-        table.iter().find(|(_, marks)| marks.iter().any(|mark| text.contains(mark))).map(|(kind, _)| *kind)
-    };
+fn kind_of(status: u64, codes: &str, words: &str, request: &str, names_a_wait: bool) -> Kind {
+    // An error may quote the request, and no agent's text may put a key on hold that other runs share.
+    let by_words = BY_WORDS.iter().find(|(kind, marks)| {
+        marks.iter().any(|mark| words.contains(mark) && (*kind == Kind::ContextTooLong || !request.contains(mark)))
+    });
+    let by_words = by_words.map(|(kind, _)| *kind);
     let by_status = match status {
         401 => Kind::KeyRefused,
         // OpenRouter says so while other requests hold the account's credit.
@@ -84,13 +99,14 @@ fn kind_of(status: u64, codes: &str, words: &str, names_a_wait: bool) -> Kind {
         _ => Kind::BadRequest,
     };
     // A router gives a general code to the errors that it passes on.
-    let by_code = find(&BY_CODE, codes).filter(|kind| *kind != Kind::ServerError || status == 200);
+    let by_code = BY_CODE.iter().find(|(_, marks)| marks.iter().any(|mark| codes.contains(mark)));
+    let by_code = by_code.map(|(kind, _)| *kind).filter(|kind| *kind != Kind::ServerError || status == 200);
     match by_code.unwrap_or(by_status) {
         Kind::RateLimited if is_over_the_whole_limit(words) => Kind::NeverFits,
         // Google's words for a rate limit are OpenAI's for an empty account.
         Kind::RateLimited if codes.contains("resource_exhausted") => Kind::RateLimited,
-        Kind::RateLimited if find(&BY_WORDS, words) == Some(Kind::OutOfCredit) => Kind::OutOfCredit,
-        kind @ (Kind::BadRequest | Kind::ServerError) => find(&BY_WORDS, words).unwrap_or(kind),
+        Kind::RateLimited if by_words == Some(Kind::OutOfCredit) => Kind::OutOfCredit,
+        kind @ (Kind::BadRequest | Kind::ServerError) => by_words.unwrap_or(kind),
         kind => kind,
     }
 }
@@ -126,7 +142,7 @@ mod tests {
 
     fn meaning(status: u16, headers: &[(&'static str, &str)], body: &Value) -> Rejection {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        read(status, &headers, body.to_string().as_bytes(), "2027-01-01T00:00Z".parse().unwrap())
+        read(status, &headers, body.to_string().as_bytes(), "", "2027-01-01T00:00Z".parse().unwrap())
     }
 
     #[test]
@@ -169,6 +185,8 @@ mod tests {
             (Kind::KeyRefused, 403, json!({"type": "error", "Message": "Bearer Token has expired"})),
             (Kind::ContextTooLong, 400, anthropic("invalid_request_error", "prompt is too long: 213462 tokens")),
             (Kind::ContextTooLong, 400, openai("context_length_exceeded".into(), "Too much.")),
+            (Kind::ContextTooLong, 400, json!({"object": "error", "message": "max_tokens is too large: 64000"})),
+            (Kind::Busy, 503, json!({"choices": [{"error": {"code": 503, "message": "Try later."}}]})),
             (Kind::ServerError, 500, anthropic("api_error", "Internal server error")),
             (Kind::BadRequest, 403, anthropic("permission_error", "Your key may not use this model")),
             (Kind::BadRequest, 404, anthropic("not_found_error", "model: claude-opus-9")),
@@ -178,6 +196,15 @@ mod tests {
         }
         assert_eq!(meaning(404, &[], &anthropic("not_found_error", "Not found")).kind, Kind::NoSuchRoute);
         assert_eq!(error_in(&json!({"type": "response.created", "response": {"error": null}})), None);
+    }
+
+    #[test]
+    fn words_that_are_quoted_from_the_request_say_nothing_about_the_key() {
+        for quoted in ["Token has expired", "credit balance is too low"] {
+            let body = json!({"error": {"message": format!("Invalid input: {quoted}")}}).to_string();
+            let rejection = read(400, &HeaderMap::new(), body.as_bytes(), quoted, Timestamp::UNIX_EPOCH);
+            assert_eq!(rejection.kind, Kind::BadRequest);
+        }
     }
 
     #[test]

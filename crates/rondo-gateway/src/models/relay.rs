@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http_body_util::{BodyExt, Channel, channel::Sender};
 use hyper::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use reqwest::Response;
@@ -106,10 +106,11 @@ async fn read_events(
     sender: &mut Sender<Bytes, anyhow::Error>,
     meter: &SharedMeter,
 ) -> Result<()> {
-    let passed_on = passed_on(session, response, redactor, sender);
+    // Agents take a last event that lacks its blank line, so the meter must too.
+    let passed_on = passed_on(session, response, redactor, sender).chain(stream::iter([Ok("\n\n".into())]));
     let mut events = pin!(SseByteStream::new(passed_on.map_err(std::io::Error::other)));
     while let Some(event) = events.try_next().await? {
-        meter.lock().read_event(event.data.as_deref().unwrap_or_default());
+        meter.lock().read_event(&event.event.unwrap_or_default(), &event.data.unwrap_or_default());
     }
     Ok(())
 }
@@ -123,11 +124,11 @@ fn passed_on<'a>(
     sender: &'a mut Sender<Bytes, anyhow::Error>,
 ) -> impl Stream<Item = Result<Bytes>> + Send + 'a {
     let start = (Box::pin(chunks(session, response)), sender, true);
-    stream::try_unfold(start, move |(mut chunks, sender, is_heard)| async move {
-        ensure!(is_heard, "the agent has hung up");
+    stream::try_unfold(start, move |(mut chunks, sender, agent_is_reading)| async move {
+        ensure!(agent_is_reading, "the agent has hung up");
         let Some(chunk) = chunks.try_next().await? else { return Ok(None) };
-        let is_heard = sender.send_data(redactor.answer(chunk.clone())).await.is_ok();
-        Ok(Some((chunk, (chunks, sender, is_heard))))
+        let agent_is_reading = sender.send_data(redactor.answer(chunk.clone())).await.is_ok();
+        Ok(Some((chunk, (chunks, sender, agent_is_reading))))
     })
 }
 

@@ -36,7 +36,7 @@ pub async fn test_upstream(upstreams: &Upstreams, provider: Provider, model: &st
     let body = read_error(response).await;
     meter.read_body(&body);
     if !status.is_success() || meter.error.is_some() {
-        let rejection = rejection::read(status.as_u16(), &headers, &redactor.error(body), now);
+        let rejection = rejection::read(status.as_u16(), &headers, &redactor.error(body), "", now);
         let ending = rejection.ending(upstreams.variables(provider));
         bail!(ending.map_or(format!("it turned down `{model}`: {}", rejection.message), |ending| ending.detail));
     }

@@ -51,7 +51,7 @@ pub(crate) struct Route {
 
 impl Platform {
     /// What comes before its address in a description.
-    pub(super) fn introduction(&self) -> &'static str {
+    pub(super) fn address_prefix(&self) -> &'static str {
         match self {
             Self::Direct => "",
             Self::Bedrock { .. } | Self::Mantle { .. } => "Amazon Bedrock at ",

@@ -13,8 +13,10 @@ mod variables;
 
 use anyhow::Result;
 use hyper::{HeaderMap, header::HeaderValue};
-use reqwest::{Client, Request, RequestBuilder};
-use rondo_core::{definition::Provider, model_variables, problem::Problem, rejection::UpstreamVariables};
+use reqwest::{Client, RequestBuilder};
+use rondo_core::{
+    definition::Provider, model_name::ModelName, model_variables, problem::Problem, rejection::UpstreamVariables,
+};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Map, Value};
 use url::Url;
@@ -26,6 +28,8 @@ pub(crate) use self::{
     redact::Redactor,
 };
 use crate::{client, proxy};
+
+const BETAS: &str = "anthropic-beta";
 
 #[derive(Clone)]
 pub struct Upstreams {
@@ -47,7 +51,7 @@ pub(crate) struct Upstream {
     pub(crate) platform: Platform,
     base: Address,
     auth: Auth,
-    /// Added to each request. Their values are as secret as a key.
+    /// Added to each request. Those that hold a credential are marked as sensitive.
     headers: HeaderMap,
     /// Each model's name, and the name that the seller knows it by.
     deployments: Vec<(String, String)>,
@@ -82,7 +86,7 @@ impl Upstreams {
     /// goes to an org's address.
     pub fn for_org(&self, saved: &OrgVariables<'_>) -> Self {
         let [anthropic, openai] = Provider::ALL.map(|provider| {
-            if model_variables::choosing(provider).iter().all(|name| (saved.value)(name).is_none()) {
+            if !model_variables::has_own_upstream(provider, |name| (saved.value)(name).is_some()) {
                 return self.get(provider).cloned();
             }
             let remedy = "set it with `rondo secrets set`, or delete the org's other secrets for this provider";
@@ -106,8 +110,12 @@ impl Upstreams {
     /// Says in words which upstream would be used, with no secret in them.
     pub fn describe(&self, provider: Provider) -> Result<String, Problem> {
         let Upstream { platform, base, auth, headers, .. } = self.get(provider)?;
-        let mut words =
-            format!("{}{}, with {}", platform.introduction(), base.url.origin().ascii_serialization(), auth.variable());
+        let mut words = format!(
+            "{}{}, with {}",
+            platform.address_prefix(),
+            base.url.origin().ascii_serialization(),
+            auth.variable()
+        );
         if !headers.is_empty() {
             let names: Vec<&str> = headers.keys().map(|name| name.as_str()).collect();
             words += &format!(" and the headers {}", names.join(", "));
@@ -158,27 +166,45 @@ impl Upstream {
     ) -> Result<(RequestBuilder, Redactor)> {
         let model = self.wire_name(body.get("model").and_then(Value::as_str).unwrap_or_default());
         let (url, body) = self.translate(route, &model, &mut headers, body)?;
-        headers.extend(self.headers.clone());
-        headers.insert("content-type", HeaderValue::from_static("application/json"));
-        let mut request = Request::new(reqwest::Method::POST, url);
-        *request.headers_mut() = headers;
+        self.add_headers(&mut headers)?;
+        // The builder turns a login in the base URL into a header.
+        let (client, request) = self.base.client().await?.post(url).headers(headers).build_split();
+        let mut request = request.map_err(reqwest::Error::without_url)?;
         let token = self.auth.apply(&mut request, &body).await?;
         *request.body_mut() = Some(body.into());
         let redactor = Redactor::new(self.credentials.iter().map(|(_, value)| value).chain(&token), &self.headers);
-        Ok((RequestBuilder::from_parts(self.base.client().await?.clone(), request), redactor))
+        Ok((RequestBuilder::from_parts(client, request), redactor))
+    }
+
+    /// The extra headers replace the agent's, except for the betas, since the agent's request relies on its own.
+    fn add_headers(&self, headers: &mut HeaderMap) -> Result<()> {
+        let betas = [&*headers, &self.headers].into_iter().flat_map(|headers| headers.get_all(BETAS));
+        let betas = betas.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
+        headers.extend(self.headers.clone());
+        if !betas.is_empty() {
+            headers.insert(BETAS, betas.try_into()?);
+        }
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        Ok(())
     }
 
     fn wire_name(&self, model: &str) -> String {
         self.deployment(model).map_or_else(|| self.platform.spell(model), |(_, deployment)| deployment.clone())
     }
 
+    /// Claude Code may add a date to the name that the owner has mapped, so any spelling finds its deployment.
     fn deployment(&self, name: &str) -> Option<&(String, String)> {
-        self.deployments.iter().find(|(model, deployment)| name == model || name == deployment)
+        let exact = self.deployments.iter().find(|(model, deployment)| name == model || name == deployment);
+        exact.or_else(|| self.deployments.iter().find(|(model, _)| ModelName::are_one_model(model, name)))
     }
 
     /// Other servers with the same API may refuse what only OpenAI knows.
     pub(crate) fn is_openai_itself(&self) -> bool {
         self.base.url.host_str().is_some_and(|host| host.ends_with("api.openai.com"))
+    }
+
+    pub(crate) fn is_openrouter(&self) -> bool {
+        self.base.url.host_str().is_some_and(|host| host == "openrouter.ai" || host.ends_with(".openrouter.ai"))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use rondo_core::{
     definition::{Definition, Worker},
+    model_name::ModelName,
     model_variables::ALIAS_PINS,
     prices::{self, Price, Prices},
     problem::Problem,
@@ -16,7 +17,8 @@ impl Upstreams {
     pub fn price(&self, prices: &Prices, worker: &Worker, model: &str) -> Option<Price> {
         let may_serve =
             |upstream: &&Upstream| worker.driven().is_none_or(|agent| agent.provider() == upstream.provider);
-        let found = self.usable().filter(may_serve).map(|upstream| upstream.price(prices, model, true));
+        let found =
+            self.usable().filter(may_serve).map(|upstream| upstream.price(prices, upstream.pinned(model), true));
         found.reduce(|first, second| second.and(first)).unwrap_or_else(|| {
             prices.get(model).or_else(|| (!prices.may_be_local(model)).then(|| prices.dearest_for(model)))
         })
@@ -45,25 +47,43 @@ impl Upstream {
         if let Some(price) = self.listed_price(prices, model) {
             return Some(price);
         }
-        let (name, is_cloud) = (self.priced_name(model), self.platform != Platform::Direct);
+        let (name, is_cloud) = (self.priced_name(prices, model), self.platform != Platform::Direct);
         if may_be_unpriced && !is_cloud && address::is_local(&self.base.url) && prices.may_be_local(&name) {
             return None;
         }
-        let is_pinned_to = |pin: &str| self.agent_variables.iter().any(|(name, value)| name == pin && value == model);
         // Only at a cloud does an alias's pin say what the model is. Elsewhere it may be any vendor's.
-        let dearest = match ALIAS_PINS.iter().find(|(_, pin)| is_cloud && is_pinned_to(pin)) {
+        let dearest = match ALIAS_PINS.iter().find(|(alias, _)| is_cloud && self.pinned(alias) == model) {
             Some((family, _)) => prices.dearest_of_family(family),
             None => prices.dearest_for(&name),
         };
-        Some(dearest.in_region(self.platform.billed_region()))
+        Some(self.with_surcharge(dearest, &name))
     }
 
     pub(crate) fn listed_price(&self, prices: &Prices, model: &str) -> Option<Price> {
-        prices.get(&self.priced_name(model)).map(|price| price.in_region(self.platform.billed_region()))
+        let name = self.priced_name(prices, model);
+        prices.get(&name).map(|price| self.with_surcharge(price, &name))
     }
 
-    /// The model behind a deployment, or else the name as it is sent, which may say what region serves it.
-    fn priced_name(&self, model: &str) -> String {
-        self.deployment(model).map_or_else(|| self.platform.spell(model), |(model, _)| model.clone())
+    /// The model that Claude Code asks for when it is given this name, which may be one of its aliases.
+    fn pinned<'a>(&'a self, name: &'a str) -> &'a str {
+        let pin = ALIAS_PINS.iter().find(|(alias, _)| name.trim_end_matches("[1m]") == *alias).map(|(_, pin)| *pin);
+        let pinned = self.agent_variables.iter().find(|(variable, _)| Some(variable.as_str()) == pin);
+        pinned.map_or(name, |(_, model)| model)
+    }
+
+    /// The name as it is sent, which may say what region serves it. For a deployment it is the model behind that, unless
+    /// the deployment's own name says more: that it is the same model in a region, or, in a pair that is written the
+    /// wrong way round, which model it is.
+    fn priced_name(&self, prices: &Prices, name: &str) -> String {
+        match self.deployment(name) {
+            Some((model, sent)) if ModelName::are_one_model(model, sent) || prices.may_be_local(model) => sent.clone(),
+            Some((model, _)) => model.clone(),
+            None => self.platform.spell(name),
+        }
+    }
+
+    /// A name that has a region in it has been priced with the surcharge already.
+    fn with_surcharge(&self, price: Price, name: &str) -> Price {
+        price.in_region(self.platform.billed_region().filter(|_| ModelName::parse(name).region.is_none()))
     }
 }

@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::reply::forwardable;
 
-/// Local servers take any word as their key, which must not be cut out of an answer.
+/// Local servers take any word as their key, which must not be cut out of an answer or out of a longer word.
 const SHORTEST_IN_ANSWERS: usize = 16;
 /// A shorter value of a header, such as `1`, is a setting and no secret.
 const SHORTEST_HEADER_VALUE: usize = 8;
@@ -18,15 +18,19 @@ const DROPPED_HEADERS: [&str; 7] = [
 ];
 
 pub(crate) struct Redactor {
-    secrets: Vec<SecretString>,
+    credentials: Vec<SecretString>,
+    /// The values of the other extra headers. A model may well write a team's name, so only errors lose these.
+    settings: Vec<SecretString>,
 }
 
 impl Redactor {
     pub(super) fn new<'a>(credentials: impl Iterator<Item = &'a SecretString>, extra_headers: &HeaderMap) -> Self {
-        let values = extra_headers.values().filter_map(|value| value.to_str().ok());
-        let values = values.map(|value| value.trim_start_matches("Bearer "));
-        let values = values.filter(|value| value.len() >= SHORTEST_HEADER_VALUE).map(SecretString::from);
-        Self { secrets: credentials.cloned().chain(values).collect() }
+        let values = |are_sensitive: bool| {
+            let values = extra_headers.values().filter(move |value| value.is_sensitive() == are_sensitive);
+            let values = values.filter_map(|value| Some(value.to_str().ok()?.trim_start_matches("Bearer ")));
+            values.filter(|value| value.len() >= SHORTEST_HEADER_VALUE).map(SecretString::from)
+        };
+        Self { credentials: credentials.cloned().chain(values(true)).collect(), settings: values(false).collect() }
     }
 
     pub(crate) fn headers(&self, headers: &HeaderMap) -> HeaderMap {
@@ -40,18 +44,27 @@ impl Redactor {
 
     /// For what is not an error.
     pub(crate) fn answer(&self, bytes: Bytes) -> Bytes {
-        self.redact(bytes, SHORTEST_IN_ANSWERS)
+        let secrets = self.credentials.iter().map(ExposeSecret::expose_secret);
+        secrets.filter(|secret| secret.len() >= SHORTEST_IN_ANSWERS).fold(bytes, redact)
     }
 
     pub(crate) fn error(&self, bytes: Bytes) -> Bytes {
-        self.redact(bytes, 1)
+        self.credentials.iter().chain(&self.settings).map(ExposeSecret::expose_secret).fold(bytes, redact)
     }
+}
 
-    fn redact(&self, bytes: Bytes, shortest: usize) -> Bytes {
-        let secrets = self.secrets.iter().map(ExposeSecret::expose_secret).filter(|secret| secret.len() >= shortest);
-        secrets.fold(bytes, |bytes, secret| match String::from_utf8_lossy(&bytes) {
-            text if text.contains(secret) => text.replace(secret, "[key]").into(),
-            _ => bytes,
-        })
+fn redact(bytes: Bytes, secret: &str) -> Bytes {
+    let text = String::from_utf8_lossy(&bytes);
+    let is_in_a_word = |start: usize| {
+        let is_word_character = |character: char| character.is_alphanumeric() || character == '_';
+        text[..start].ends_with(is_word_character) || text[start + secret.len()..].starts_with(is_word_character)
+    };
+    let (mut redacted, mut copied) = (String::new(), 0);
+    for (start, _) in text.match_indices(secret) {
+        if secret.len() >= SHORTEST_IN_ANSWERS || !is_in_a_word(start) {
+            redacted.extend([&text[copied..start], "[key]"]);
+            copied = start + secret.len();
+        }
     }
+    if copied == 0 { bytes } else { (redacted + &text[copied..]).into() }
 }

@@ -1,11 +1,16 @@
 //! Which seller the variables choose, and how each one is logged in to.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use rondo_core::{definition::Provider, model_variables::ALIAS_PINS, problem::Problem};
+use rondo_core::{
+    definition::Provider,
+    model_variables::{ALIAS_PINS, CLAUDE_CLOUD_CREDENTIALS},
+    problem::Problem,
+};
 
 use super::{Address, Platform, Upstream, auth::Auth, oauth::TokenSource, variables::Variables};
 
 const NO_BETAS: &str = "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS";
+const AZURE_OPENAI_CREDENTIALS: [&str; 2] = ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"];
 
 type Seller = (Platform, Address, Auth);
 
@@ -79,16 +84,16 @@ fn seller_of_gpt(variables: &mut Variables<'_>) -> Result<Seller, Problem> {
         Ok((if is_azure { Platform::Azure } else { Platform::Direct }, base, auth))
     } else if variables.text("AZURE_OPENAI_ENDPOINT").is_some() {
         let base = variables.address("AZURE_OPENAI_ENDPOINT", "")?.without_ending("/v1").ending_in("/openai");
-        let names = ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"];
-        let auth = azure(variables, "api-key", names, "https://cognitiveservices.azure.com/.default")?;
+        let auth =
+            azure(variables, "api-key", AZURE_OPENAI_CREDENTIALS, "https://cognitiveservices.azure.com/.default")?;
         Ok((Platform::Azure, base.joined("/v1"), auth))
     } else if variables.text("AWS_BEDROCK_BASE_URL").is_some() {
         let region = aws_region(variables)?;
         let auth = aws(variables, "bedrock-mantle", &region)?;
         Ok((Platform::Mantle { region }, variables.address("AWS_BEDROCK_BASE_URL", "")?, auth))
-    } else if variables.text("AZURE_OPENAI_API_KEY").is_some() {
+    } else if let Some(name) = AZURE_OPENAI_CREDENTIALS.iter().find(|name| variables.text(name).is_some()) {
         let remedy = "export it, like https://RESOURCE.openai.azure.com";
-        Err(Problem::new("AZURE_OPENAI_API_KEY is set, but AZURE_OPENAI_ENDPOINT is not", remedy))
+        Err(Problem::new(format!("{name} is set, but AZURE_OPENAI_ENDPOINT is not"), remedy))
     } else if variables.text("CODEX_ACCESS_TOKEN").is_some() {
         Err(subscription("CODEX_ACCESS_TOKEN", "ChatGPT", "OPENAI_API_KEY"))
     } else {
@@ -107,9 +112,13 @@ fn anthropic_key(variables: &mut Variables<'_>) -> Result<Auth, Problem> {
     };
     let key = Auth::header(variables, "x-api-key", "ANTHROPIC_API_KEY")?;
     let refused = refused.or(variables.text("CLAUDE_CODE_OAUTH_TOKEN").map(|_| "CLAUDE_CODE_OAUTH_TOKEN"));
-    token.into_iter().chain(key).reduce(Auth::and).ok_or_else(|| match refused {
-        Some(name) => subscription(name, "Claude", "ANTHROPIC_API_KEY"),
-        None => no_key("ANTHROPIC_API_KEY"),
+    let unused = CLAUDE_CLOUD_CREDENTIALS.into_iter().find(|(credential, _)| variables.text(credential).is_some());
+    token.into_iter().chain(key).reduce(Auth::and).ok_or_else(|| match (refused, unused) {
+        (Some(name), _) => subscription(name, "Claude", "ANTHROPIC_API_KEY"),
+        (None, Some((credential, switch))) => {
+            Problem::new(format!("{credential} is set, but {switch} is not"), format!("export {switch}=1"))
+        }
+        (None, None) => no_key("ANTHROPIC_API_KEY"),
     })
 }
 

@@ -1,4 +1,4 @@
-use rondo_core::prices::Prices;
+use rondo_core::{definition::Worker, prices::Prices};
 use serde_json::json;
 
 use super::*;
@@ -50,6 +50,8 @@ fn each_seller_has_its_own_address_and_names() {
     ] {
         assert_eq!(sent(variables, Provider::Anthropic, "claude-haiku-4-5"), expected);
     }
+    let mapped = "ANTHROPIC_API_KEY=k RONDO_DEPLOYMENTS=claude-haiku-4-5=small";
+    assert!(sent(mapped, Provider::Anthropic, "claude-haiku-4-5-20251001").ends_with(" small"));
     for endpoint in ["https://r.openai.azure.com", "https://r.openai.azure.com/openai/v1/"] {
         let variables = format!("AZURE_OPENAI_ENDPOINT={endpoint} AZURE_OPENAI_API_KEY=k");
         assert_eq!(sent(&variables, Provider::Openai, "prod"), "https://r.openai.azure.com/openai/v1/responses prod");
@@ -96,5 +98,48 @@ fn only_a_name_of_no_vendor_on_a_local_upstream_has_no_price() {
     );
     assert_eq!(output_price(&format!("{foundry} ANTHROPIC_DEFAULT_SONNET_MODEL=mid"), "mid", true), Some((15.0, true)));
     let mantle = "CLAUDE_CODE_USE_MANTLE=1 AWS_BEARER_TOKEN_BEDROCK=t";
-    assert_eq!(output_price(mantle, "claude-sonnet-5-5", true), Some((11.0, false)));
+    for name in ["claude-sonnet-5-5", "us.anthropic.claude-sonnet-5-5"] {
+        assert_eq!(output_price(mantle, name, true), Some((11.0, false)));
+    }
+    for (pair, name, dollars) in [
+        ("mine=claude-sonnet-5-5", "claude-sonnet-5-5", 10.0),
+        ("claude-sonnet-5-5=eu.anthropic.claude-sonnet-5-5", "claude-sonnet-5-5", 11.0),
+        ("claude-opus-5-6=claude-haiku-4-5", "claude-haiku-4-5", 20.0),
+    ] {
+        assert_eq!(output_price(&format!("{local} RONDO_DEPLOYMENTS={pair}"), name, true), Some((dollars, false)));
+    }
+    let pinned = upstreams(&format!("{local} ANTHROPIC_DEFAULT_SONNET_MODEL=qwen3"));
+    assert_eq!(pinned.price(&prices, &Worker::default(), "sonnet"), None);
+}
+
+#[test]
+fn an_org_with_half_a_set_up_is_told_so_and_never_gets_the_operators_key() {
+    let operators = upstreams("ANTHROPIC_API_KEY=k OPENAI_API_KEY=k");
+    for (saved, provider, words) in [
+        ("CLAUDE_CODE_OAUTH_TOKEN", Provider::Anthropic, "subscription"),
+        ("AWS_BEARER_TOKEN_BEDROCK", Provider::Anthropic, "CLAUDE_CODE_USE_BEDROCK is not"),
+        ("AZURE_OPENAI_AD_TOKEN", Provider::Openai, "AZURE_OPENAI_ENDPOINT is not"),
+    ] {
+        let value = |name: &str| (name == saved).then(|| "t".to_owned());
+        let own = operators.for_org(&OrgVariables { org: "acme", value: &value, may_be_private: &|_, _| false });
+        assert!(own.check(provider).unwrap_err().message.contains(words), "{saved}");
+    }
+}
+
+#[tokio::test]
+async fn extra_headers_and_a_login_are_sent_and_only_credentials_are_cut_from_an_answer() {
+    let upstreams = upstreams(
+        "ANTHROPIC_API_KEY=x ANTHROPIC_BASE_URL=http://me:pw@127.0.0.1:1 ANTHROPIC_CUSTOM_HEADERS=\
+         anthropic-beta:b\nx-team:payments-platform-eu\nx-gateway-token:0123456789abcdef",
+    );
+    let route = Route { path: "/v1/messages", only_counts: false, is_beta: false };
+    let own = HeaderMap::from_iter([(BETAS.parse().unwrap(), HeaderValue::from_static("a"))]);
+    let (post, redactor) = upstreams.get(Provider::Anthropic).unwrap().request(route, own, &Map::new()).await.unwrap();
+    let request = post.build().unwrap();
+    let sent = ["authorization", "x-api-key", BETAS].map(|name| request.headers()[name].to_str().unwrap());
+    assert_eq!(sent, ["Basic bWU6cHc=", "x", "a,b"]);
+
+    let text = "x: context of payments-platform-eu, 0123456789abcdef";
+    assert_eq!(redactor.answer(text.into()), "x: context of payments-platform-eu, [key]");
+    assert_eq!(redactor.error(text.into()), "[key]: context of [key], [key]");
 }

@@ -12,6 +12,9 @@ use url::Url;
 
 use super::{Address, OrgVariables};
 
+/// A header whose name has one of these holds a credential.
+const CREDENTIAL_WORDS: [&str; 7] = ["auth", "cookie", "credential", "key", "password", "secret", "token"];
+
 pub(super) struct Variables<'a> {
     value: &'a dyn Fn(&str) -> Option<String>,
     org: Option<&'a OrgVariables<'a>>,
@@ -55,7 +58,7 @@ impl<'a> Variables<'a> {
         let Some(value) = self.text(name) else { return Ok(None) };
         if !value.chars().all(|c| c.is_ascii_graphic()) {
             return Err(Problem::new(
-                format!("{name} holds no key"),
+                format!("{name} holds more than a key"),
                 "give the key alone, with no spaces or line ends",
             ));
         }
@@ -110,7 +113,9 @@ impl<'a> Variables<'a> {
                 headers.insert(name, value);
             }
         }
-        self.credentials.extend(self.text(list).map(|lines| (list, lines.into())));
+        if headers.values().any(HeaderValue::is_sensitive) {
+            self.credentials.extend(self.text(list).map(|lines| (list, lines.into())));
+        }
         Ok(headers)
     }
 
@@ -131,6 +136,7 @@ impl<'a> Variables<'a> {
 fn header(line: &str) -> Option<(HeaderName, HeaderValue)> {
     let (name, value) = line.split_once(':')?;
     let mut value = HeaderValue::from_str(value.trim()).ok()?;
-    value.set_sensitive(true);
-    Some((name.trim().parse().ok()?, value))
+    let name: HeaderName = name.trim().parse().ok()?;
+    value.set_sensitive(CREDENTIAL_WORDS.iter().any(|word| name.as_str().contains(word)));
+    Some((name, value))
 }

@@ -31,10 +31,19 @@ fn a_pull_request_has_its_own_name_and_its_target_in_spite_of_a_malformed_ancest
         "git branch --show-current; git diff --name-only origin/main...HEAD; git diff --name-only main...HEAD";
     let made =
         server.create(json!({"command": command, "repos": repo.url, "triggers": {"on": "gitea:pull_request.opened"}}));
+    let several = json!([{"repo": repo.url, "workdir": "."}, Repo::new().url]);
+    let command_in_folder = command.replace("--name-only", "--name-only --relative");
+    let of_several = server.create(
+        json!({"command": command_in_folder, "repos": several, "triggers": {"on": "gitea:pull_request.opened"}}),
+    );
+    let on_push = json!({"on": "gitea:push", "when": {"event.ref": "refs/heads/feature"}});
+    let of_push = server.create(json!({"command": command, "repos": repo.url, "triggers": on_push}));
     repo.commit("feature", &[("feature.txt", "new\n")]);
     repo.commit("main", &[("later.txt", "new\n")]);
     repo.by_owner("POST /pulls", json!({"title": "Add a feature", "head": "feature", "base": "main"}));
-    assert_eq!(server.until_runs(&made, 1)[0]["summary"], "feature\nfeature.txt\nfeature.txt");
+    for made in [made, of_several, of_push] {
+        assert_eq!(server.until_runs(&made, 1)[0]["summary"], "feature\nfeature.txt\nfeature.txt");
+    }
 }
 
 #[test]

@@ -16,6 +16,7 @@ use rondo_core::{
     rejection::{Rejection, RejectionKind},
     text,
 };
+use serde_json::json;
 use tokio::{sync::oneshot, time::timeout};
 
 use self::settle::OpenCall;
@@ -37,6 +38,8 @@ use crate::{
 /// providers' rate limits, Azure's above all.
 const LONGEST_ADDED_LIMIT: u64 = 64_000;
 const LONGEST_ADDED_LIMIT_AT_AZURE: u64 = 32_000;
+/// Where the usual limit is over an account's whole rate limit. It still has room for a file of 500 lines.
+const LIMIT_UNDER_A_LOW_RATE: u64 = 8_000;
 const SHORTEST_ADDED_LIMIT: u64 = 1_000;
 /// How long the providers work on a reply that is not streamed.
 const LONGEST_UNSTREAMED_REPLY: Duration = Duration::from_mins(10);
@@ -121,23 +124,30 @@ impl Call {
         let Models { ledger, recall, may_be_unpriced, .. } = &self.models;
         let price = upstream.price(&self.session.gateway.prices, request.model(), *may_be_unpriced);
         let is_azure = upstream.platform == Platform::Azure;
-        let mut ask =
-            request.ask(price, recall, if is_azure { LONGEST_ADDED_LIMIT_AT_AZURE } else { LONGEST_ADDED_LIMIT });
-        let mut is_first_try = true;
+        let usual_limit = if is_azure { LONGEST_ADDED_LIMIT_AT_AZURE } else { LONGEST_ADDED_LIMIT };
+        let mut ask = request.ask(price, recall, recall.lowered_limit().unwrap_or(usual_limit));
         loop {
             let (id, output_limit) = self.reserve(upstream, &request, &mut ask, client).await?;
             request.limit_output(output_limit);
             let call = OpenCall::new(id, self.api, ask.clone(), output_limit);
-            let exchange = self.keep_updating(&call, self.exchange(upstream, &request, &call, client)).await;
-            let rejection = self.rejection_in(&exchange);
-            let smaller = rejection.as_ref().and_then(|it| smaller_limit(it, &request, output_limit, is_first_try));
+            let exchange = self.exchange(upstream, &request, &call, client);
+            let exchange = self.keep_updating(&request, &call, exchange).await;
+            let mut rejection = self.rejection_in(&exchange, &request);
+            let smaller = rejection.as_ref().and_then(|it| smaller_limit(it, &request, output_limit));
+            if let Some((limit, rejection)) = smaller.zip(rejection.as_mut())
+                && rejection.kind == RejectionKind::NeverFits
+            {
+                // An agent that has seen the refusal in its stream must try again itself, and then gets the lower limit.
+                recall.lower_limit(limit);
+                (rejection.kind, rejection.retry_after) = (RejectionKind::RateLimited, Some(Duration::ZERO));
+            }
             let smaller = smaller.filter(|_| client.is_some());
             if smaller.is_none() && (rejection.is_some() || matches!(exchange, Exchange::Answered(_))) {
                 ledger.answered(&ask, rejection.as_ref()).await;
             }
             let settled = self.settle(upstream, &request, call, &exchange).await;
             match (smaller, exchange) {
-                (Some(output), _) => (ask, is_first_try) = settled.map(|()| (Ask { output, ..ask }, false))?,
+                (Some(output), _) => ask = settled.map(|()| Ask { output, ..ask })?,
                 (None, Exchange::Unsent(error)) => return Err(error.into()),
                 (None, Exchange::Unanswered(refusal)) => return Err(refusal),
                 (None, Exchange::Answered(answer)) => return answer.finish(client).and(settled),
@@ -183,7 +193,7 @@ impl Call {
         }
     }
 
-    fn rejection_in(&self, exchange: &Exchange) -> Option<Rejection> {
+    fn rejection_in(&self, exchange: &Exchange, request: &ModelRequest) -> Option<Rejection> {
         match exchange {
             Exchange::Unsent(error) => error.downcast_ref::<TokenRefused>().map(|refused| Rejection {
                 kind: RejectionKind::KeyRefused,
@@ -192,7 +202,8 @@ impl Call {
             }),
             Exchange::Unanswered(_) => None,
             Exchange::Answered(Answer { status, headers, error, .. }) => {
-                Some(rejection::read(status.as_u16(), headers, error.as_ref()?, self.models.ledger.now()))
+                let (error, sent) = (error.as_ref()?, format!("{:?} {}", self.headers, json!(request.body)));
+                Some(rejection::read(status.as_u16(), headers, error, &sent, self.models.ledger.now()))
             }
         }
     }
@@ -218,10 +229,10 @@ impl Call {
 
 /// Some servers refuse a request whose input and output limit together pass their context or their rate limit. Where
 /// Rondo added that limit, the agent can do nothing about it, so Rondo tries a lower one.
-fn smaller_limit(rejection: &Rejection, request: &ModelRequest, limit: u64, is_first_try: bool) -> Option<u64> {
+fn smaller_limit(rejection: &Rejection, request: &ModelRequest, limit: u64) -> Option<u64> {
     let smaller = match rejection.kind {
         RejectionKind::ContextTooLong => limit / 2,
-        RejectionKind::NeverFits if is_first_try => limit / 8,
+        RejectionKind::NeverFits if limit > LIMIT_UNDER_A_LOW_RATE => LIMIT_UNDER_A_LOW_RATE,
         _ => return None,
     };
     Some(smaller).filter(|smaller| request.own_limit.is_none() && *smaller >= SHORTEST_ADDED_LIMIT)

@@ -60,7 +60,8 @@ impl Call {
                 )),
                 Decision::WaitForRoom(_) | Decision::Wait => {}
                 Decision::OverBudget(limit) => {
-                    let detail = format!("{limit}, and the next request did not fit");
+                    let with = if request.has_document { ", with the document in it," } else { "" };
+                    let detail = format!("{limit}, and the next request{with} did not fit");
                     return Err(self.halt(Reason::OverBudget.because(detail)));
                 }
                 Decision::Unpriced => {

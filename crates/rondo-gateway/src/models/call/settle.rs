@@ -1,5 +1,7 @@
 //! Decides what a call is booked as: nothing, what the provider reported, or an estimate.
 
+use std::time::Duration;
+
 use rondo_core::{
     budget::{Ask, Usage},
     charge::{Charge, UPDATE_EVERY},
@@ -15,6 +17,8 @@ use crate::{
     reply::Refusal,
     upstream::{Platform, Upstream},
 };
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// A call that has its reservation.
 pub(super) struct OpenCall {
@@ -33,13 +37,25 @@ impl OpenCall {
 
 impl Call {
     /// While `work` goes on, keeps the ledger's estimate for the call up to date, in case this process dies.
-    pub(super) async fn keep_updating<T>(&self, call: &OpenCall, work: impl Future<Output = T>) -> T {
+    pub(super) async fn keep_updating<T>(
+        &self,
+        request: &ModelRequest,
+        call: &OpenCall,
+        work: impl Future<Output = T>,
+    ) -> T {
         let update = async {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let ask = Ask { input: call.ask.input.min(request.likely_input(&self.models.recall)), ..call.ask.clone() };
+            let (mut due, mut had_usage) = (Instant::now(), false);
             loop {
-                tokio::time::sleep(UPDATE_EVERY).await;
                 let reply = call.meter.lock().partial(call.began.elapsed());
-                // A database that fails is reported when the call is settled.
-                let _ = self.models.ledger.update(call.id, Charge::if_lost(reply, &call.ask, call.output_limit)).await;
+                // The first usage says how much of the input was cached, which lowers the estimate most.
+                if due <= Instant::now() || reply.reported.is_some() != had_usage {
+                    (due, had_usage) = (Instant::now() + UPDATE_EVERY - LOOK_EVERY, reply.reported.is_some());
+                    // A database that fails is reported when the call is settled.
+                    let _ = self.models.ledger.update(call.id, Charge::if_lost(reply, &ask, call.output_limit)).await;
+                }
+                tokio::time::sleep(LOOK_EVERY).await;
             }
         };
         tokio::select! {
@@ -102,14 +118,15 @@ impl Call {
             self.note(format!("a reply was cut at {} tokens, {cause}", show_count(call.output_limit)));
         }
         let Some(asked) = call.ask.price else { return Charge::of_usage(usage, None) };
-        if let Some(usd) = meter.bill() {
+        // Other routers say 0 for a model whose price they do not know.
+        if let Some(usd) = meter.bill().filter(|usd| usd.0 > 0 || upstream.is_openrouter()) {
             return Charge::of_bill(usage, usd);
         }
         // A router can fall back on a dearer model, and Azure's reply says which model is behind a deployment.
         let is_deployment = asked.estimated && upstream.platform == Platform::Azure;
         let answered =
             meter.model.as_ref().and_then(|model| upstream.listed_price(&self.session.gateway.prices, model));
-        let is_truer = |answered: &Price| is_deployment || answered.cost(&usage) > asked.cost(&usage);
-        Charge::of_usage(usage, Some(answered.filter(is_truer).unwrap_or(asked)))
+        let replaces_asked = |answered: &Price| is_deployment || answered.cost(&usage) > asked.cost(&usage);
+        Charge::of_usage(usage, Some(answered.filter(replaces_asked).unwrap_or(asked)))
     }
 }

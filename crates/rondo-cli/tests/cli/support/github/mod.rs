@@ -166,6 +166,11 @@ async fn handle(
         return "compiling\nassertion failed in widget.rs\n##[error]Exit code 1\ncleaning up\n".into_response();
     }
 
+    if uri.path() == "/api/graphql" {
+        assert!(world.takes(header("authorization").trim_start_matches("Bearer ")));
+        return Json(world.convert_to_draft(&serde_json::from_slice(&body).unwrap())).into_response();
+    }
+
     let path = uri.path().strip_prefix("/api/v3").unwrap();
     let template = description::template(method, path).unwrap_or_else(|| panic!("GitHub has no {method} {path}"));
     let (line, body) = (

@@ -48,6 +48,17 @@ impl World {
         found.map_or((404, json!({"message": "Not Found"})), |found| (200, found))
     }
 
+    /// The one GraphQL mutation that Rondo sends. A refusal has the status 200 too.
+    pub(super) fn convert_to_draft(&mut self, request: &Value) -> Value {
+        assert!(request["query"].as_str().unwrap().contains("convertPullRequestToDraft(input: {pullRequestId: $id})"));
+        if self.faults.contains_key("POST /graphql") {
+            return json!({"errors": [{"type": "FORBIDDEN", "message": "Resource not accessible by integration"}]});
+        }
+        let mut pulls = self.lists.get_mut("/pulls").unwrap().iter_mut();
+        pulls.find(|pull| pull["node_id"] == request["variables"]["id"]).unwrap()["draft"] = true.into();
+        json!({"data": {"convertPullRequestToDraft": {"clientMutationId": null}}})
+    }
+
     fn write(&mut self, route: &str, body: &Value) -> (u16, Value) {
         let number = 100 + self.lists.values().map(Vec::len).sum::<usize>();
         let mut made = json!({"body": body["body"], "html_url": format!("{}/acme/app{route}/{number}", self.url)});
@@ -55,7 +66,7 @@ impl World {
             let side = |name: &Value| json!({"ref": name, "repo": {"id": 1}});
             (made["head"], made["base"], made["draft"]) =
                 (side(&body["head"]), side(&body["base"]), body["draft"].clone());
-            made["created_at"] = json!(now());
+            (made["created_at"], made["node_id"]) = (json!(now()), format!("PR_{number}").into());
         }
         if route.ends_with("/labels") {
             return (200, body["labels"].as_array().unwrap().iter().map(|name| json!({"name": name})).collect());
