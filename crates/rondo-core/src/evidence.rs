@@ -68,12 +68,11 @@ pub fn new_tests_fail(with_new_tests: &[i32], on_base: &[i32]) -> Option<bool> {
     with_new_tests.iter().zip(on_base).any(|(new, base)| *new != 0 && *base == 0).then_some(true)
 }
 
-/// How long the checks may take on the base: a quarter of the time that is left, and none that the next attempt needs if
-/// it takes half as long again as the earlier ones.
-pub fn time_for_base(left: Duration, used: Duration, attempts: u64, most_attempts: u64) -> Duration {
-    let next_attempt =
-        if attempts < most_attempts { used.mul_f64(1.5 / attempts.max(1) as f64) } else { Duration::ZERO };
-    (left / 4).min(left.saturating_sub(next_attempt))
+/// How long the checks may take on the base, which is at most a quarter of the time that is left. Where the next attempt
+/// may need that time, they only get twice what they took on the result.
+pub fn time_for_base(left: Duration, next_attempt: Option<Duration>, on_result: Duration) -> Duration {
+    let spare = left.saturating_sub(next_attempt.unwrap_or_default().mul_f64(1.5));
+    (left / 4).min(spare.max(on_result * 2))
 }
 
 /// How long the checks may take with other tests. Only delivery comes after that.
@@ -97,11 +96,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_base_gets_no_time_that_the_next_attempt_needs() {
-        let minutes = |left, used, attempts| {
-            time_for_base(Duration::from_mins(left), Duration::from_mins(used), attempts, 3).as_secs() / 60
+    fn the_base_gets_little_of_the_time_that_the_next_attempt_needs() {
+        let seconds = |left, next_attempt: Option<u64>| {
+            let next_attempt = next_attempt.map(Duration::from_mins);
+            time_for_base(Duration::from_mins(left), next_attempt, Duration::from_secs(10)).as_secs()
         };
-        assert_eq!([minutes(28, 2, 1), minutes(20, 12, 1), minutes(8, 22, 2), minutes(8, 22, 3)], [7, 2, 0, 2]);
+        assert_eq!(
+            [seconds(28, Some(2)), seconds(20, Some(12)), seconds(8, Some(11)), seconds(8, None)],
+            [420, 120, 20, 120]
+        );
     }
 
     #[test]

@@ -58,8 +58,10 @@ impl ModelName {
         }
     }
 
-    pub fn are_one_model(first: &str, second: &str) -> bool {
-        Self::parse(first).model == Self::parse(second).model
+    /// Whether both names spell one model of Claude's. Other vendors sell different models under such spellings.
+    pub fn are_one_claude(first: &str, second: &str) -> bool {
+        let model = Self::parse(first).model;
+        model.starts_with("claude-") && model == Self::parse(second).model
     }
 
     /// A router's own names, such as `bedrock-claude-sonnet` or `azure-gpt-5`, have the vendor's word anywhere.

@@ -66,9 +66,14 @@ impl Mirrors {
         self.path(base).join("refs/rondo").join(&base.commit).exists()
     }
 
+    pub async fn lacks_target(&self, base: &Base) -> bool {
+        let Some(target) = &base.target else { return false };
+        git(&self.path(base), &["--git-dir=.", "cat-file", "-e", &target.commit]).await.is_err()
+    }
+
     /// Makes sure that the mirror holds the commit.
     pub async fn fetch(&self, base: &Base) -> Result<()> {
-        if self.has(base) {
+        if self.has(base) && !self.lacks_target(base).await {
             return Ok(());
         }
         let _lock = self.open(base).await?;

@@ -27,7 +27,6 @@ fn work_that_is_only_in_git_is_kept_as_a_patch_that_applies() {
             "unnamed-commit",
             format!("git worktree add -q --detach /tmp/a; cd /tmp/a; {work}; {commit}; cd /work; rm -r /tmp/a"),
         ),
-        ("unnamed-commit", format!("{work}; git stash -qu; git stash drop -q")),
         (
             "autostash",
             format!(
@@ -48,6 +47,12 @@ fn work_that_is_only_in_git_is_kept_as_a_patch_that_applies() {
             ran.file(name)
         );
     }
+    let removed = format!("git worktree add -q --detach /tmp/a; cd /tmp/a; {work}; git commit -qam Work; cd /work");
+    let removed =
+        project.run(json!({"command": format!("{removed}; git worktree remove -f /tmp/a; echo > status.txt")}));
+    assert!(removed.file(leftovers(&removed)[0]).contains("+fixed"));
+    let undone = project.run(json!({"command": format!("{work}; git stash -qu; git stash drop -q")}));
+    assert_eq!((leftovers(&undone), undone.notes()), (vec!["left-in-git/1-dropped-stash.patch"], String::new()));
     let forced =
         project.run(json!({"command": format!("{FIX}; echo kept > a.log; git add -f a.log; git commit -qam Log")}));
     assert!(forced.changed() == ["status.txt"] && forced.file(leftovers(&forced)[0]).contains("+kept"));
@@ -63,6 +68,7 @@ fn work_that_the_patch_took_up_is_not_kept_twice() {
         format!("git switch -qc fix; {FIX}; git commit -qam Fix; git switch -q main; git merge -q --squash fix"),
         format!("{FIX}; git stash -q; git checkout -q v1; git switch -q main; git stash apply -q"),
         format!("{FIX}; git stash -q; git stash pop -q; git commit -qam Fix; git notes add -m Seen; git repack -qa"),
+        format!("{FIX}; touch junk; git add -A; git commit -qm Fix; git rm -q junk; git commit -q --amend -m Fix"),
         format!("git worktree add -q /tmp/old v1; git branch old v1; {FIX}"),
     ] {
         let ran = project.run(json!({"command": command, "checks": FIXED})).ended("verified", "checks_passed");

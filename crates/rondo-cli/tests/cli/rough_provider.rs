@@ -109,9 +109,9 @@ fn the_worst_case_is_unknown_only_for_a_local_model_wherever_the_loop_names_it()
 #[test]
 fn a_routers_own_bill_or_a_dearer_model_that_answered_settles_the_call() {
     for (more, usd) in [
-        (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000, "cost": 0.25}}), 0.25),
-        (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000, "cost": 0}}), 0.01),
-        (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 1000}, "model": "openai/gpt-6-astra"}), 0.05),
+        (json!({"usage": {"prompt_tokens": 1000, "completion_tokens": 1000, "cost": 0.25}}), 0.25),
+        (json!({"usage": {"prompt_tokens": 1000, "completion_tokens": 1000, "cost": 0}}), 0.012),
+        (json!({"usage": {"prompt_tokens": 1000, "completion_tokens": 1000}, "model": "openai/gpt-6-astra"}), 0.06),
     ] {
         let model = Model::new(move |_| Json(more.clone()).into_response());
         let command = post("/v1/chat/completions", &json!({"model": "openai/gpt-6.2-sol", "models": ["other"]}));
@@ -254,4 +254,16 @@ fn a_reviewer_that_gives_up_on_a_rate_limit_is_started_again() {
     let keys = json!({"command": FIX, "checks": FIXED, "reviewer": {"agent": "codex", "instructions": accept}});
     let ran = Project::new().model(&model).with_agent_cache().run(keys).ended("verified", "checks_passed");
     assert_eq!(ran.run["review"]["verdict"], "accept", "{}", ran.stdout);
+}
+
+#[test]
+fn a_reviewer_that_is_not_required_and_stays_rate_limited_costs_only_its_verdict() {
+    let model = Model::new(|asked| match asked.body["input"].to_string().contains("_call_output") {
+        true => ([("retry-after", "1")], error(429, json!({"code": "rate_limit_exceeded"}))).into_response(),
+        false => reply(asked, 100),
+    });
+    let keys = json!({"command": FIX, "checks": FIXED, "reviewer": {"agent": "codex", "instructions": "[[sh:ls]]"}});
+    let ran = Project::new().model(&model).with_agent_cache().run(keys).ended("verified", "checks_passed");
+    assert!(ran.run["review"]["summary"].as_str().unwrap().contains("rate-limited"), "{}", ran.stdout);
+    assert_eq!(ran.file("transcript.log").matches("== Review").count(), 4);
 }

@@ -59,7 +59,7 @@ copy_references() {
 #   committed  when the workspace changes those files too, since the agent went on from the commit
 #   staged     the same, for the changes in the index
 list_candidates() {
-    local metadata folder head count=0
+    local metadata folder head commit count=0
     while IFS= read -r -d '' metadata && IFS= read -r -d '' folder && [ $((count += 1)) -le 100 ]; do
         head=$(head -c 4096 "$metadata/HEAD")
         head=$(git rev-parse -q --verify --end-of-options "${head#ref: }^{commit}") || head=$BASE
@@ -75,7 +75,18 @@ list_candidates() {
     sed -nE 's/^(\w+) [^\t]*\t(checkout|reset): .*/same \1 abandoned-commit/p' "$scratch/logs/HEAD" | tac | uniq | head -n 100
     echo "committed $(git rev-parse -q --verify HEAD) last-commit"
     [ ! -s "$scratch/index" ] || echo "staged $(git commit-tree -p HEAD -m Staged "$(git write-tree)") staged"
-    list_own_tips | sed 's/.*/committed & unnamed-commit/'
+    list_own_tips | while read -r commit; do describe_unnamed "$commit"; done
+}
+
+# Prints the candidate for a commit that no reference may name any more, unless `--amend` has replaced it.
+describe_unnamed() {
+    if git log -1 --format=%s "$1^2" | grep -q '^index on '; then
+        echo "committed $1 dropped-stash"
+    elif ! grep -q "^$1 " "$scratch/logs/HEAD"; then
+        echo "same $1 unnamed-commit"
+    elif ! grep -q "^$1 .*"$'\t''commit (amend)' "$scratch/logs/HEAD"; then
+        echo "committed $1 unnamed-commit"
+    fi
 }
 
 # Prints the latest commit of each line of work that the agent has made, whether or not anything still names it. Those in

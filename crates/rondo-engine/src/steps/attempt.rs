@@ -47,9 +47,12 @@ impl Steps<'_> {
                 pass = self.turn(spec.clone(), launch(None), servers.clone()).await?;
             }
             edited_files.append(&mut pass.turn.edited_files);
-            if !self.wait_to_restart(&definition.worker, &pass, &mut restarts).await? {
+            // It goes on with its conversation, so each answer is headway.
+            restarts = if pass.has_answer { 0 } else { restarts };
+            if !self.wait_to_restart(&definition.worker, &pass, restarts).await? {
                 break pass;
             }
+            restarts += 1;
         };
         Ok(self.report_of(Turn { edited_files, ..pass.turn }, pass.interruption))
     }

@@ -30,12 +30,13 @@ pub(super) enum Tree {
 impl Steps<'_> {
     /// `deadline` is when the run's time is up.
     pub(crate) async fn check(&self, progress: &Progress, deadline: Instant) -> Result<Report, Halt> {
+        let began = Instant::now();
         if let Some(failure) = self.build_tree(Tree::Result, progress).await? {
             return Ok(Report::Checked(vec![failure]));
         }
         let mut results = self.run_checks(Tree::Result, &self.run.definition.checks, progress).await?;
         if self.run.definition.evidence && !progress.base_is_unknown && results.iter().any(|check| !check.passed) {
-            self.compare_with_base(&mut results, progress, deadline).await?;
+            self.compare_with_base(&mut results, progress, began.elapsed(), deadline).await?;
         }
         Ok(Report::Checked(results))
     }

@@ -160,8 +160,9 @@ fn describe(
         work.notes
             .push(format!("the repository's hooks, and not the agent, wrote these files: {}", by_hooks.join(", ")));
     }
-    let leftovers: Vec<String> =
-        workspace.leftovers().into_iter().map(|(name, _)| mask.text(&name).into_owned()).collect();
+    // Each `git stash pop` drops a stash, so those are kept without a note.
+    let leftovers = workspace.leftovers().into_iter().filter(|(name, _)| !name.ends_with("-dropped-stash.patch"));
+    let leftovers: Vec<String> = leftovers.map(|(name, _)| mask.text(&name).into_owned()).collect();
     work.has_leftovers = !leftovers.is_empty();
     if work.has_leftovers {
         work.notes.push(format!(

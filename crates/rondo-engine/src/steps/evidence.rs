@@ -21,15 +21,19 @@ use super::{Halt, Steps, check::Tree};
 use crate::{Control, workspace::Space};
 
 impl<'a> Steps<'a> {
-    /// Fills in how the checks that have run, the last of which failed, do on the base.
+    /// Fills in how the checks that have run, the last of which failed, do on the base. `on_result` is how long
+    /// they took.
     pub(super) async fn compare_with_base(
         &self,
         results: &mut [CheckResult],
         progress: &Progress,
+        on_result: Duration,
         deadline: Instant,
     ) -> Result<(), Halt> {
         let (limits, left) = (&self.run.definition.limits.run, deadline - Instant::now());
-        let time = evidence::time_for_base(left, limits.time.saturating_sub(left), progress.attempts, limits.attempts);
+        let attempts_left = limits.attempts.saturating_sub(progress.attempts);
+        let per_attempt = limits.time.saturating_sub(left).div_f64(progress.attempts.max(1) as f64);
+        let time = evidence::time_for_base(left, (attempts_left > 0).then_some(per_attempt), on_result);
         let (limited, _timer) = self.for_at_most(time);
         let on_base = self.or_unknown(limited.exit_codes_on_base(results.len(), progress).await)?;
         for (check, exit_code) in results.iter_mut().zip(on_base.unwrap_or_default()) {
@@ -69,13 +73,9 @@ impl<'a> Steps<'a> {
             // Tests that stand in the same file as the code could not be put back as they were.
             None => (!self.workspace.has_inline_tests()).then_some(true),
             Some(_) if !adds => Some(false),
-            Some(failed) if self.exit_codes_on_base(failed + 1, progress).await?[failed] == 0 => Some(false),
-            // The check fails on the base too, so it may only want a test file that the patch adds.
-            Some(_) if !(modifies || deletes) => None,
-            Some(_) => {
-                let with_added = self.exit_codes(Tree::OldAndAddedTests, count, progress).await?;
-                with_added.iter().any(|code| *code != 0).then_some(false)
-            }
+            Some(_) if (modifies || deletes) && self.fails_on(Tree::OldAndAddedTests, progress).await? => Some(false),
+            // If the check fails on the base too, it may only want a test file that the patch adds.
+            Some(failed) => (self.exit_codes_on_base(failed + 1, progress).await?[failed] == 0).then_some(false),
         };
         if adds || modifies {
             let with_new_tests =
@@ -85,6 +85,10 @@ impl<'a> Steps<'a> {
             evidence.new_tests_fail_on_base = evidence::new_tests_fail(&with_new_tests, &on_base);
         }
         Ok(())
+    }
+
+    async fn fails_on(&self, tree: Tree, progress: &Progress) -> Result<bool, Halt> {
+        Ok(self.exit_codes(tree, self.run.definition.checks.len(), progress).await?.iter().any(|code| *code != 0))
     }
 
     /// The exit codes of at least the first `count` checks, from the cache if it has them.

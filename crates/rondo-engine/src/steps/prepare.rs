@@ -41,6 +41,10 @@ impl Steps<'_> {
         if let Some(base) = &self.run.base {
             self.journal.step(&format!("Checking out {:.10}", base.commit));
             self.needed(self.engine.mirrors.fetch(base)).await?;
+            if self.engine.mirrors.lacks_target(base).await {
+                let cause = "the partial clone could not get the files of its default branch from its remote";
+                self.journal.note(format!("{cause}, so the workspace lacks that branch"));
+            }
             if !base.workdir.is_empty() && !self.engine.mirrors.has_folder(base, &base.workdir).await {
                 return Err(Halt::Ended(
                     Reason::SetupFailed.because(format!("the commit has no folder {}", base.workdir)),

@@ -1,12 +1,14 @@
 //! Has a second agent judge the result. It works on a copy, so it cannot change what it judges.
 
+use std::path::Path;
+
 use rondo_agents::Launch;
 use rondo_core::{
     definition::Reviewer,
     event::Event,
     progress::{Progress, Report},
     prompt::review_prompt,
-    run::{Judgement, Review},
+    run::{Judgement, Reason, Review},
 };
 use rondo_sandbox::remove_tree;
 
@@ -18,37 +20,23 @@ const MADE: &str = "/rondo/made";
 
 impl Steps<'_> {
     pub(crate) async fn review(&self, reviewer: &Reviewer, progress: &Progress) -> Result<Report, Halt> {
-        let (workspace, sandboxes) = (&self.workspace, &self.engine.sandboxes);
-        let recipe = self.outfit().reviewer.as_ref();
-        let (installed, name) = (self.installed(recipe).await?, agent_name(recipe));
-        self.journal.step(&format!("Review: {name}"));
-        self.build_check_space(Tree::Result, progress).await?;
-        let out = workspace.space(Space::Check).join("out");
-        sandboxes.make_folder(&out)?;
-
-        let patch = workspace.vault().join("patch");
-        if progress.work.changes.files_changed == 0 {
-            sandboxes.write_file(&patch, "")?;
-        }
-        let prompt = review_prompt(&self.run.definition, reviewer, &self.briefing().await?, progress);
-        sandboxes.write_file(&workspace.prompt(), &prompt)?;
-        let spec = self.sandbox_for(Space::Check).read_only(patch, PATCH).read_only(workspace.out(), MADE);
-        let spec = self.with_prompt(spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), &out);
-        let mut restarts = 0;
+        let (workspace, name) = (&self.workspace, agent_name(self.outfit().reviewer.as_ref()));
+        let (out, mut restarts) = (workspace.space(Space::Check).join("out"), 0);
         let Finished { mut turn, interruption, .. } = loop {
-            let launch = Launch { worker: &reviewer.worker, installed: installed.as_ref(), conversation: None };
-            remove_tree(&workspace.verdict()).await?;
-            let pass = self.turn(spec.clone(), launch, self.own_tools(true, workspace.verdict()).await?).await?;
-            if !self.wait_to_restart(&reviewer.worker, &pass, &mut restarts).await? {
+            self.journal.step(&format!("Review: {name}"));
+            let pass = self.run_reviewer(reviewer, &out, progress).await?;
+            if !self.wait_to_restart(&reviewer.worker, &pass, restarts).await? {
                 break pass;
             }
+            restarts += 1;
         };
         if let Some(ending) = interruption {
             return Err(Halt::Ended(ending));
         }
         if let Some(Rejected { ending, park }) = self.journal.rejection().filter(|_| turn.failure.is_some()) {
-            // A served run waits in the queue, and then has its review again.
-            if reviewer.required || (park.is_some() && self.run.project.is_served()) {
+            // A served run waits out a rate limit in the queue, and then has its review again.
+            let may_wait = self.run.project.is_served() && park.is_some_and(|park| park.reason == Reason::RateLimited);
+            if reviewer.required || may_wait {
                 return Err(Halt::Ended(ending));
             }
             turn.failure = Some(ending.detail);
@@ -62,5 +50,25 @@ impl Steps<'_> {
             verdict: said.status.and_then(Result::ok).filter(|_| turn.failure.is_none()),
             summary: turn.failure.or(said.summary).unwrap_or(turn.summary),
         }))
+    }
+
+    /// Runs it once, on a fresh copy of the result.
+    async fn run_reviewer(&self, reviewer: &Reviewer, out: &Path, progress: &Progress) -> Result<Finished, Halt> {
+        let (workspace, sandboxes) = (&self.workspace, &self.engine.sandboxes);
+        let installed = self.installed(self.outfit().reviewer.as_ref()).await?;
+        self.build_check_space(Tree::Result, progress).await?;
+        sandboxes.make_folder(out)?;
+
+        let patch = workspace.vault().join("patch");
+        if progress.work.changes.files_changed == 0 {
+            sandboxes.write_file(&patch, "")?;
+        }
+        let prompt = review_prompt(&self.run.definition, reviewer, &self.briefing().await?, progress);
+        sandboxes.write_file(&workspace.prompt(), &prompt)?;
+        let spec = self.sandbox_for(Space::Check).read_only(patch, PATCH).read_only(workspace.out(), MADE);
+        let spec = self.with_prompt(spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), out);
+        let launch = Launch { worker: &reviewer.worker, installed: installed.as_ref(), conversation: None };
+        remove_tree(&workspace.verdict()).await?;
+        self.turn(spec, launch, self.own_tools(true, workspace.verdict()).await?).await
     }
 }

@@ -24,8 +24,8 @@ use crate::ledger::RunLedger;
 /// work again if one ends, but would wait ten minutes for a development server.
 const LINGERING_TIME: Duration = Duration::from_secs(15);
 
-/// How often in a row, with no answer from a model in between, a foreground run starts its agent again after a busy
-/// provider has made it give up. A served run goes back to the queue instead.
+/// How often in a row, with no headway in between, a foreground run starts an agent again after a busy provider has made
+/// it give up. A served run goes back to the queue instead.
 const MOST_RESTARTS: u32 = 3;
 
 pub(super) struct Finished {
@@ -33,7 +33,7 @@ pub(super) struct Finished {
     /// What ended the agent, if it did not end by itself.
     pub(super) interruption: Option<Ending>,
     /// Whether a model answered it at least once.
-    has_answer: bool,
+    pub(super) has_answer: bool,
 }
 
 impl Steps<'_> {
@@ -103,17 +103,11 @@ impl Steps<'_> {
     }
 
     /// Whether to start an agent again because it gave up on a busy provider. If so, the provider's wait is over.
-    pub(super) async fn wait_to_restart(
-        &self,
-        worker: &Worker,
-        pass: &Finished,
-        restarts: &mut u32,
-    ) -> Result<bool, Halt> {
-        *restarts = if pass.has_answer { 1 } else { *restarts + 1 };
+    pub(super) async fn wait_to_restart(&self, worker: &Worker, pass: &Finished, restarts: u32) -> Result<bool, Halt> {
         let gave_up = pass.turn.failure.is_some() && pass.interruption.is_none();
         let may_restart = gave_up && worker.driven().is_some() && !self.run.project.is_served();
         match self.journal.rejection().and_then(|rejection| rejection.park) {
-            Some(park) if may_restart && *restarts <= MOST_RESTARTS && park.is_brief(self.engine.clock.now()) => {
+            Some(park) if may_restart && restarts < MOST_RESTARTS && park.is_brief(self.engine.clock.now()) => {
                 self.sit_out(&park).await;
                 self.unless_halted().map(|()| true)
             }

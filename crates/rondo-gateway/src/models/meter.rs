@@ -87,14 +87,15 @@ impl Meter {
 
     /// What the call used, if the reply came to its end and said so. Some servers that cannot count fill in zeros.
     pub(super) fn usage(&self) -> Option<Usage> {
-        let is_counted = |usage: &Usage| usage.output > 0 || (usage.all_input() > 0 && !self.has_output());
+        let is_counted = |usage: &Usage| usage.all_input() > 0 && (usage.output > 0 || !self.has_output());
         self.usage_so_far().filter(|usage| self.is_complete && is_counted(usage))
     }
 
     pub(super) fn partial(&self, open_for: Duration) -> PartialReply {
         // Some servers begin with zeros, which say nothing yet.
-        let reported = self.usage_so_far().filter(|usage| usage.all_input() > 0);
-        PartialReply { reported, output_seen: self.output_bytes.div_ceil(BYTES_PER_TOKEN), open_for }
+        let usage = self.usage_so_far();
+        let output_seen = self.output_bytes.div_ceil(BYTES_PER_TOKEN).max(usage.map_or(0, |usage| usage.output));
+        PartialReply { reported: usage.filter(|usage| usage.all_input() > 0), output_seen, open_for }
     }
 
     /// What OpenRouter says that the call cost. With the user's own key at the seller, that comes on top of its fee.
@@ -220,6 +221,7 @@ mod tests {
         for usage in [
             json!(null),
             json!({"input_tokens": 0, "output_tokens": 0}),
+            json!({"input_tokens": 0, "output_tokens": 9}),
             json!({"input_tokens": 9, "output_tokens": 0}),
         ] {
             let mut meter = Meter::new(Api::Messages);
@@ -283,8 +285,10 @@ mod fuzz {
             meter.read_body(json!({"usage": usage}).to_string().as_bytes());
             let names = if api == Api::Chat { ["prompt_tokens", "completion_tokens"] } else { ["input_tokens", "output_tokens"] };
             let said: Option<u64> = names.iter().map(|name| usage[name].as_u64().map(|tokens| tokens.min(MOST_TOKENS))).sum();
-            let counted = meter.usage().map(|usage| usage.amount(None).tokens);
-            prop_assert!(counted.is_some() <= said.is_some() && counted.unwrap_or(0) >= said.unwrap_or(0) && counted < Some(6 * MOST_TOKENS));
+            let partial = meter.partial(Duration::ZERO);
+            let counted = meter.usage().map_or(partial.output_seen, |usage| usage.amount(None).tokens);
+            prop_assert!(meter.usage().is_some() == (said.is_some() && partial.reported.is_some()));
+            prop_assert!(counted >= said.unwrap_or(0) && counted < 6 * MOST_TOKENS);
         }
     }
 }

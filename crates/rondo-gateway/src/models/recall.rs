@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 /// An agent and its subagents each have a conversation.
 const MOST_CONVERSATIONS: usize = 32;
+const MOST_MODELS: usize = 32;
 /// A request with more than these is not remembered, which keeps the file small.
 const MOST_PIECES: usize = 20_000;
 
@@ -34,8 +35,8 @@ pub struct Recall {
 struct Known {
     /// The latest first.
     conversations: VecDeque<Conversation>,
-    /// The output limit for requests that set none, once a provider has refused the usual one.
-    lowered_limit: Option<u64>,
+    /// For each model that has refused the usual one, the output limit of requests that set none.
+    lowered_limits: HashMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,12 +73,14 @@ impl Recall {
         });
     }
 
-    pub(super) fn lowered_limit(&self) -> Option<u64> {
-        self.known().lowered_limit
+    pub(super) fn lowered_limit(&self, model: &str) -> Option<u64> {
+        self.known().lowered_limits.get(model).copied()
     }
 
-    pub(super) fn lower_limit(&self, limit: u64) {
-        self.change(|known| known.lowered_limit = Some(limit));
+    pub(super) fn lower_limit(&self, model: &str, limit: u64) {
+        self.change(|Known { lowered_limits, .. }| {
+            lowered_limits.extend((lowered_limits.len() < MOST_MODELS).then(|| (model.to_owned(), limit)));
+        });
     }
 
     fn change(&self, change: impl FnOnce(&mut Known)) {

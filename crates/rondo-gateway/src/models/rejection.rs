@@ -78,9 +78,12 @@ pub(super) fn read(status: u16, headers: &HeaderMap, body: &[u8], request: &str,
 }
 
 fn kind_of(status: u64, codes: &str, words: &str, request: &str, names_a_wait: bool) -> Kind {
-    // An error may quote the request, and no agent's text may put a key on hold that other runs share.
+    // No agent's text may put a key on hold that other runs share. An error sets off what it quotes from the request, so
+    // a plain sentence is the provider's own, even if the conversation happens to hold it too.
+    let may_quote = words.contains(": ") || words.contains(['\'', '"', '`']);
     let by_words = BY_WORDS.iter().find(|(kind, marks)| {
-        marks.iter().any(|mark| words.contains(mark) && (*kind == Kind::ContextTooLong || !request.contains(mark)))
+        let is_quoted = |mark: &str| *kind != Kind::ContextTooLong && may_quote && request.contains(mark);
+        marks.iter().any(|mark| words.contains(mark) && !is_quoted(mark))
     });
     let by_words = by_words.map(|(kind, _)| *kind);
     let by_status = match status {
@@ -200,10 +203,14 @@ mod tests {
 
     #[test]
     fn words_that_are_quoted_from_the_request_say_nothing_about_the_key() {
-        for quoted in ["Token has expired", "credit balance is too low"] {
-            let body = json!({"error": {"message": format!("Invalid input: {quoted}")}}).to_string();
-            let rejection = read(400, &HeaderMap::new(), body.as_bytes(), quoted, Timestamp::UNIX_EPOCH);
-            assert_eq!(rejection.kind, Kind::BadRequest);
+        let request = "Handle: Token has expired. Your credit balance is too low.";
+        for (message, kind) in [
+            ("Invalid value 'Token has expired'", Kind::BadRequest),
+            ("Your credit balance is too low: Extra inputs are not permitted", Kind::BadRequest),
+            ("Your credit balance is too low to access the API.", Kind::OutOfCredit),
+        ] {
+            let body = json!({"error": {"message": message}}).to_string();
+            assert_eq!(read(400, &HeaderMap::new(), body.as_bytes(), request, Timestamp::UNIX_EPOCH).kind, kind);
         }
     }
 

@@ -76,7 +76,7 @@ impl Auth {
     pub(super) async fn apply(&self, request: &mut Request, body: &Bytes) -> Result<Option<SecretString>> {
         match self {
             Self::Headers { headers, .. } => {
-                // A header or a login that the operator spelt out wins, as it does in Claude Code.
+                // A header that the operator spelt out wins, as it does in Claude Code.
                 for (name, value) in headers {
                     request.headers_mut().entry(name).or_insert(value.clone());
                 }

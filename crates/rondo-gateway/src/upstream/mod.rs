@@ -12,7 +12,10 @@ mod sellers;
 mod variables;
 
 use anyhow::Result;
-use hyper::{HeaderMap, header::HeaderValue};
+use hyper::{
+    HeaderMap,
+    header::{AUTHORIZATION, HeaderValue},
+};
 use reqwest::{Client, RequestBuilder};
 use rondo_core::{
     definition::Provider, model_name::ModelName, model_variables, problem::Problem, rejection::UpstreamVariables,
@@ -167,12 +170,18 @@ impl Upstream {
         let model = self.wire_name(body.get("model").and_then(Value::as_str).unwrap_or_default());
         let (url, body) = self.translate(route, &model, &mut headers, body)?;
         self.add_headers(&mut headers)?;
-        // The builder turns a login in the base URL into a header.
-        let (client, request) = self.base.client().await?.post(url).headers(headers).build_split();
+        // The builder turns a login in the base URL into a header. A credential that needs the same header wins.
+        let (client, request) = self.base.client().await?.post(url).build_split();
         let mut request = request.map_err(reqwest::Error::without_url)?;
-        let token = self.auth.apply(&mut request, &body).await?;
+        let login = std::mem::replace(request.headers_mut(), headers).remove(AUTHORIZATION);
+        let mut secrets = Vec::from_iter(self.auth.apply(&mut request, &body).await?);
+        if let Some(login) = login {
+            secrets.push(login.to_str()?.trim_start_matches("Basic ").into());
+            secrets.extend(self.base.url.password().map(SecretString::from));
+            request.headers_mut().entry(AUTHORIZATION).or_insert(login);
+        }
         *request.body_mut() = Some(body.into());
-        let redactor = Redactor::new(self.credentials.iter().map(|(_, value)| value).chain(&token), &self.headers);
+        let redactor = Redactor::new(self.credentials.iter().map(|(_, value)| value).chain(&secrets), &self.headers);
         Ok((RequestBuilder::from_parts(client, request), redactor))
     }
 
@@ -195,7 +204,7 @@ impl Upstream {
     /// Claude Code may add a date to the name that the owner has mapped, so any spelling finds its deployment.
     fn deployment(&self, name: &str) -> Option<&(String, String)> {
         let exact = self.deployments.iter().find(|(model, deployment)| name == model || name == deployment);
-        exact.or_else(|| self.deployments.iter().find(|(model, _)| ModelName::are_one_model(model, name)))
+        exact.or_else(|| self.deployments.iter().find(|(model, _)| ModelName::are_one_claude(model, name)))
     }
 
     /// Other servers with the same API may refuse what only OpenAI knows.

@@ -76,7 +76,7 @@ impl Upstream {
     /// wrong way round, which model it is.
     fn priced_name(&self, prices: &Prices, name: &str) -> String {
         match self.deployment(name) {
-            Some((model, sent)) if ModelName::are_one_model(model, sent) || prices.may_be_local(model) => sent.clone(),
+            Some((model, sent)) if ModelName::are_one_claude(model, sent) || prices.may_be_local(model) => sent.clone(),
             Some((model, _)) => model.clone(),
             None => self.platform.spell(name),
         }

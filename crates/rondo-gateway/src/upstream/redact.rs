@@ -6,8 +6,10 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::reply::forwardable;
 
-/// Local servers take any word as their key, which must not be cut out of an answer or out of a longer word.
+/// Local servers take any word as their key, which must not be cut out of an answer.
 const SHORTEST_IN_ANSWERS: usize = 16;
+/// Nor must a key such as `x` be cut out of an error's own words, which say what went wrong.
+const SHORTEST_INSIDE_A_WORD: usize = 5;
 /// A shorter value of a header, such as `1`, is a setting and no secret.
 const SHORTEST_HEADER_VALUE: usize = 8;
 /// What names the key's account, and what describes the body as it arrived.
@@ -61,7 +63,7 @@ fn redact(bytes: Bytes, secret: &str) -> Bytes {
     };
     let (mut redacted, mut copied) = (String::new(), 0);
     for (start, _) in text.match_indices(secret) {
-        if secret.len() >= SHORTEST_IN_ANSWERS || !is_in_a_word(start) {
+        if secret.len() >= SHORTEST_INSIDE_A_WORD || !is_in_a_word(start) {
             redacted.extend([&text[copied..start], "[key]"]);
             copied = start + secret.len();
         }

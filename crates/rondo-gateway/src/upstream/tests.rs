@@ -104,6 +104,8 @@ fn only_a_name_of_no_vendor_on_a_local_upstream_has_no_price() {
     for (pair, name, dollars) in [
         ("mine=claude-sonnet-5-5", "claude-sonnet-5-5", 10.0),
         ("claude-sonnet-5-5=eu.anthropic.claude-sonnet-5-5", "claude-sonnet-5-5", 11.0),
+        ("gpt-4o-2024-05-13=gpt-4o", "gpt-4o-2024-05-13", 15.0),
+        ("gpt-4o=shop", "gpt-4o-2024-05-13", 15.0),
         ("claude-opus-5-6=claude-haiku-4-5", "claude-haiku-4-5", 20.0),
     ] {
         assert_eq!(output_price(&format!("{local} RONDO_DEPLOYMENTS={pair}"), name, true), Some((dollars, false)));
@@ -142,4 +144,5 @@ async fn extra_headers_and_a_login_are_sent_and_only_credentials_are_cut_from_an
     let text = "x: context of payments-platform-eu, 0123456789abcdef";
     assert_eq!(redactor.answer(text.into()), "x: context of payments-platform-eu, [key]");
     assert_eq!(redactor.error(text.into()), "[key]: context of [key], [key]");
+    assert_eq!(redactor.error(r"Got:\nbWU6cHc=".into()), r"Got:\n[key]");
 }

@@ -13,7 +13,8 @@ use url::Url;
 use super::{Address, OrgVariables};
 
 /// A header whose name has one of these holds a credential.
-const CREDENTIAL_WORDS: [&str; 7] = ["auth", "cookie", "credential", "key", "password", "secret", "token"];
+const CREDENTIAL_WORDS: [&str; 9] =
+    ["auth", "cookie", "credential", "jwt", "key", "password", "secret", "signature", "token"];
 
 pub(super) struct Variables<'a> {
     value: &'a dyn Fn(&str) -> Option<String>,

@@ -125,7 +125,7 @@ impl Call {
         let price = upstream.price(&self.session.gateway.prices, request.model(), *may_be_unpriced);
         let is_azure = upstream.platform == Platform::Azure;
         let usual_limit = if is_azure { LONGEST_ADDED_LIMIT_AT_AZURE } else { LONGEST_ADDED_LIMIT };
-        let mut ask = request.ask(price, recall, recall.lowered_limit().unwrap_or(usual_limit));
+        let mut ask = request.ask(price, recall, recall.lowered_limit(request.model()).unwrap_or(usual_limit));
         loop {
             let (id, output_limit) = self.reserve(upstream, &request, &mut ask, client).await?;
             request.limit_output(output_limit);
@@ -138,7 +138,7 @@ impl Call {
                 && rejection.kind == RejectionKind::NeverFits
             {
                 // An agent that has seen the refusal in its stream must try again itself, and then gets the lower limit.
-                recall.lower_limit(limit);
+                recall.lower_limit(request.model(), limit);
                 (rejection.kind, rejection.retry_after) = (RejectionKind::RateLimited, Some(Duration::ZERO));
             }
             let smaller = smaller.filter(|_| client.is_some());
