@@ -18,6 +18,7 @@ use std::{
 
 use rondo_core::{
     definition::RunLimits,
+    paths::TESTS,
     run::{Base, LEFT_IN_GIT, TRANSCRIPT},
     units::MIB,
 };
@@ -84,7 +85,8 @@ impl Workspace {
 
     /// Whether the patch changes tests that stand in the same files as the code, as Rust's do.
     pub(crate) fn has_inline_tests(&self) -> bool {
-        self.vault().join("inline-tests").metadata().is_ok_and(|list| list.len() > 0)
+        let paths = fs::read(self.vault().join("inline-tests")).unwrap_or_default();
+        String::from_utf8_lossy(&paths).split_terminator('\0').any(|path| !TESTS.matches(path))
     }
 
     /// The patches of the work that the agent left in git, but not in its files. Each comes with its name as an artifact.

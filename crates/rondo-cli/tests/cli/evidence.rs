@@ -27,6 +27,9 @@ fn a_patch_that_touches_tests_shows_what_they_prove() {
         (real_test.as_str(), json!({}), json!([true, true])),
         (&empty_test, json!({}), json!([true, false])),
         (WEAKEN, json!({}), json!([false, false])),
+        // Only tests that share a file with the code cannot be put back as they were.
+        (&format!("{real_test}; echo 'assert!(a);' > tests/a.rs"), json!({}), json!([true, true])),
+        (&format!("{real_test}; echo 'assert!(a);' > lib.rs"), json!({}), json!([null, true])),
         (FIX, json!({}), json!([null, null])),
         (&real_test, json!({"evidence": false}), json!([null, null])),
         // The base's own failure would explain these.

@@ -271,7 +271,7 @@ write_patch() {
     fi
     git diff-tree -r -z --numstat --no-renames "$base" "$result" >$vault/changes
     # Rust keeps unit tests beside the code, so a path does not tell.
-    git diff-tree -r --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
+    git diff-tree -r -z --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
     echo "$result" >$vault/result
     mv $vault/draft $vault/patch
 }
