@@ -33,13 +33,19 @@ keep_leftovers() {
     local files=$1 kept=() kept_trees='' number=0 tree rule commit label
     mkdir -p "$vault/leftovers"
     find "$vault/leftovers" -type f ! -name 'earlier-*' -delete
-    [ -d /work/.git/objects ] || return 0
+    has_used_git || return 0
     copy_references
     local -x GIT_DIR=$scratch GIT_NO_REPLACE_OBJECTS=1
     while IFS=' ' read -r rule commit label; do
         if is_left_over "$rule" "$commit"; then write_leftover "$commit" "$label"; fi
     done < <(set +e && list_candidates 2>/dev/null)
     rm -rf "$scratch"
+}
+
+# Whatever is staged, stashed or committed makes an object, so with none and no worktree there is nothing to look for.
+has_used_git() {
+    [ -d /work/.git/objects ] || return 1
+    [ -d /work/.git/worktrees ] || [ -n "$(find /work/.git/objects -name info -prune -o -type f -print -quit)" ]
 }
 
 copy_references() {
