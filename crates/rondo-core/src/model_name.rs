@@ -67,15 +67,18 @@ impl ModelName {
     /// A router's own names, such as `bedrock-claude-sonnet` or `azure-gpt-5`, have the vendor's word anywhere.
     pub(crate) fn vendor(&self) -> Option<Vendor> {
         let words: Vec<&str> = self.model.split(['-', ':', '_', '.']).collect();
-        let is_numbered = |word: &str, prefix: &str| {
-            word.strip_prefix(prefix).is_some_and(|rest| ["1", "3", "4", "4o", "5", "6", "7", "8", "9"].contains(&rest))
+        let is_o_series = |word: &str| word.strip_prefix('o').is_some_and(|number| number.parse::<u8>().is_ok());
+        // People also leave out the hyphen, as in `gpt4o`. GPT-2 has open weights.
+        let is_gpt = |word: &str| {
+            let version = word.strip_prefix("gpt").and_then(|rest| rest.trim_end_matches('o').parse::<u8>().ok());
+            version.is_some_and(|version| version != 2)
         };
         words.iter().find_map(|&word| match word {
             "claude" | "fable" | "haiku" | "opus" | "sonnet" => Some(Vendor::Listed(Provider::Anthropic)),
             "gpt" if words.contains(&"oss") => None,
             "gpt" | "chatgpt" | "codex" => Some(Vendor::Listed(Provider::Openai)),
             "gemini" | "grok" => Some(Vendor::Other),
-            _ => (is_numbered(word, "gpt") || is_numbered(word, "o")).then_some(Vendor::Listed(Provider::Openai)),
+            _ => (is_gpt(word) || is_o_series(word)).then_some(Vendor::Listed(Provider::Openai)),
         })
     }
 
@@ -116,9 +119,9 @@ mod tests {
     #[test]
     fn open_weights_have_no_vendor() {
         let vendor = |name| ModelName::parse(name).vendor();
-        assert_eq!(["gpt-oss:20b", "qwen/qwen3-coder", "olmo-3", "local", ""].map(vendor), [None; 5]);
-        let of_openai = ["o3", "gpt-9", "openai/codex-max", "azure-gpt-5", "team_gpt4o"];
-        assert_eq!(of_openai.map(vendor), [Some(Vendor::Listed(Provider::Openai)); 5]);
+        assert_eq!(["gpt-oss:20b", "qwen/qwen3-coder", "olmo-3", "gpt2", "local", ""].map(vendor), [None; 6]);
+        let of_openai = ["o3", "o10", "gpt-9", "openai/codex-max", "azure-gpt-5", "team_gpt4o"];
+        assert_eq!(of_openai.map(vendor), [Some(Vendor::Listed(Provider::Openai)); 6]);
         let of_anthropic = ["bedrock-claude-sonnet-5-5", "prod-opus"];
         assert_eq!(of_anthropic.map(vendor), [Some(Vendor::Listed(Provider::Anthropic)); 2]);
     }
