@@ -109,7 +109,8 @@ split_tests() {
     echo "$TEST_PATTERNS" >"$vault/test-patterns"
     with_tests_of "$base" "$result" >"$vault/old-tests"
     with_tests_of "$result" "$base" >"$vault/new-tests"
-    # pytest's conftest.py decides how the old tests run, so adding one modifies them.
+    # pytest's conftest.py decides how the old tests run, so one that the patch adds is not an added test here, and below
+    # it counts as modifying them.
     with_changes "$(<"$vault/old-tests")" "$base" "$(<"$vault/new-tests")" --diff-filter=A -- ':!*conftest.py' \
         >"$vault/old-and-added-tests"
     git diff-tree -r --name-status --no-renames "$base" "$(<"$vault/new-tests")" |

@@ -47,7 +47,7 @@ impl Steps<'_> {
                 pass = self.turn(spec.clone(), launch(None), servers.clone()).await?;
             }
             edited_files.append(&mut pass.turn.edited_files);
-            // It goes on with its conversation, so each answer is headway.
+            // The agent resumes its conversation, so any answer from a model is progress and resets the count.
             restarts = if pass.has_answer { 0 } else { restarts };
             if !self.wait_to_restart(&definition.worker, &pass, restarts).await? {
                 break pass;

@@ -24,7 +24,7 @@ use crate::ledger::RunLedger;
 /// work again if one ends, but would wait ten minutes for a development server.
 const LINGERING_TIME: Duration = Duration::from_secs(15);
 
-/// How often in a row, with no headway in between, a foreground run starts an agent again after a busy provider has made
+/// How often in a row, with no progress in between, a foreground run starts an agent again after a busy provider has made
 /// it give up. A served run goes back to the queue instead.
 const MOST_RESTARTS: u32 = 3;
 

@@ -92,9 +92,9 @@ impl Meter {
     }
 
     pub(super) fn partial(&self, open_for: Duration) -> PartialReply {
-        // Some servers begin with zeros, which say nothing yet.
         let usage = self.usage_so_far();
         let output_seen = self.output_bytes.div_ceil(BYTES_PER_TOKEN).max(usage.map_or(0, |usage| usage.output));
+        // Some servers begin with zeros, which say nothing yet.
         PartialReply { reported: usage.filter(|usage| usage.all_input() > 0), output_seen, open_for }
     }
 

@@ -35,7 +35,7 @@ pub struct Recall {
 struct Known {
     /// The latest first.
     conversations: VecDeque<Conversation>,
-    /// For each model that has refused the usual one, the output limit of requests that set none.
+    /// The output limit to give a request that sets none, for each model whose provider has refused the usual limit.
     lowered_limits: HashMap<String, u64>,
 }
 

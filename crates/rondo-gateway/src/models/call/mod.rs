@@ -38,7 +38,7 @@ use crate::{
 /// providers' rate limits, Azure's above all.
 const LONGEST_ADDED_LIMIT: u64 = 64_000;
 const LONGEST_ADDED_LIMIT_AT_AZURE: u64 = 32_000;
-/// Where the usual limit is over an account's whole rate limit. It still has room for a file of 500 lines.
+/// Replaces those where they pass an account's whole rate limit. It still has room for a file of 500 lines.
 const LIMIT_UNDER_A_LOW_RATE: u64 = 8_000;
 const SHORTEST_ADDED_LIMIT: u64 = 1_000;
 /// How long the providers work on a reply that is not streamed.

@@ -18,6 +18,7 @@ use crate::{
     upstream::{Platform, Upstream},
 };
 
+/// How often an open call looks whether its estimate should be stored again.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// A call that has its reservation.
