@@ -61,8 +61,8 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
 
 fn unpack_entries(archive: impl Read, folder: &Path, limits: Limits) -> Result<()> {
     let allowance = Cell::new(LARGEST_HEADER);
-    let (mut archive, mut bytes_left) =
-        (Archive::new(Metered { source: archive, allowance: &allowance }), limits.bytes);
+    let mut archive = Archive::new(Metered { source: archive, allowance: &allowance });
+    let mut bytes_left = limits.bytes;
     let mut entries_left = limits.entries;
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -85,7 +85,8 @@ fn place(entry: &mut Entry<'_, impl Read>, name: &Path, folder: &Path, entries_l
         anyhow::Ok(())
     };
     count()?;
-    let (kind, inside) = (entry.header().entry_type(), plain(name)?);
+    let kind = entry.header().entry_type();
+    let inside = plain(name)?;
     if kind == EntryType::XGlobalHeader || (kind.is_dir() && inside.as_os_str().is_empty()) {
         return Ok(0);
     }
@@ -170,7 +171,8 @@ mod tests {
     fn unpacked(entries: &[(EntryType, &str, &str)]) -> Result<Vec<String>, String> {
         let mut archive = Builder::new(Vec::new());
         for (kind, name, text) in entries {
-            let (mut header, is_link) = (Header::new_gnu(), kind.is_symlink() || kind.is_hard_link());
+            let mut header = Header::new_gnu();
+            let is_link = kind.is_symlink() || kind.is_hard_link();
             let (target, contents) = if is_link { (*text, "") } else { ("", *text) };
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
             header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());

@@ -146,9 +146,11 @@ impl Installer {
     async fn unpack(&self, origin: &Origin, draft: &Draft<'_>) -> Result<()> {
         let Origin::Object { file, name, packing, .. } = origin.clone() else { return Ok(()) };
         let file = draft.halted.run_until_cancelled((self.objects)(file)).await.context(HALTED)??;
-        let (folder, lock) = (draft.folder.join("source"), draft.lock.clone());
+        let folder = draft.folder.join("source");
+        let lock = draft.lock.clone();
         let unpack = move || {
-            let (_lock, is_gzip) = (lock, matches!(packing, Packing::Gzip | Packing::Tgz));
+            let _lock = lock;
+            let is_gzip = matches!(packing, Packing::Gzip | Packing::Tgz);
             let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
             if matches!(packing, Packing::Tar | Packing::Tgz) {
                 return archive::unpack(bytes, &folder, OBJECT_LIMITS);
@@ -172,7 +174,9 @@ impl Installer {
         let network = Network { hosts: Vec::from_iter(source_host(&recipe.origin)), ..Network::registries() };
         let pass = Pass::new(network, recipe.is_operators, Arc::new(on_signal));
 
-        let (mut printed, mut stdout, mut all) = (Printed::default(), Tail::new(200), Tail::new(1200));
+        let mut printed = Printed::default();
+        let mut stdout = Tail::new(200);
+        let mut all = Tail::new(1200);
         let mut logged = 0;
         let output = |stream, bytes: &[u8]| {
             let Some(lines) = printed.push(stream, bytes) else { return };
@@ -205,7 +209,8 @@ impl Installer {
 
 fn spec(action: &str, recipe: &Recipe, draft: &Draft<'_>) -> Spec {
     let resources = Resources { disk: Some((draft.folder.clone(), LARGEST_INSTALL)), ..Resources::housekeeping() };
-    let (name, folder) = (recipe.short_name(), &draft.folder);
+    let name = recipe.short_name();
+    let folder = &draft.folder;
     let prefix = if draft.purpose == Purpose::Agent { AGENT.to_owned() } else { format!("{TOOLS}/{name}") };
     let spec = Spec::bash(include_str!("scripts/install.sh"), resources)
         .arg(action)

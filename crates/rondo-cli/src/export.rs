@@ -35,7 +35,8 @@ pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<Strin
         let _ = fs::remove_file(folder.join(name));
     }
 
-    let (mut written, mut skipped) = (Run { artifacts: Vec::new(), ..run.clone() }, Vec::new());
+    let mut written = Run { artifacts: Vec::new(), ..run.clone() };
+    let mut skipped = Vec::new();
     for artifact in &run.artifacts {
         let target = folder.join(&artifact.name);
         let create = || target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&target));

@@ -11,7 +11,8 @@ use tokio::signal::unix::{self, SignalKind};
 /// Stops the run at the first signal. Further ones change nothing: no stop is faster without losing the work.
 pub(crate) fn stop_on_signal(control: Control) -> io::Result<impl Future<Output = ()>> {
     let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
-    let (mut interrupt, mut terminate) = (listen(Signal::INT)?, listen(Signal::TERM)?);
+    let mut interrupt = listen(Signal::INT)?;
+    let mut terminate = listen(Signal::TERM)?;
     // Under `nohup`, the run is meant to outlive the terminal.
     let mut hangup = (!is_ignored(Signal::HUP)).then(|| listen(Signal::HUP)).transpose()?;
     // Ctrl-Z is swallowed: it would suspend the limits, and not the agent.

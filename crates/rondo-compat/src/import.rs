@@ -51,7 +51,8 @@ pub fn read(bytes: &[u8], home: &Home<'_>, now: Timestamp) -> Result<Vec<Importe
 pub fn unresolved(definition: &Definition) -> Vec<String> {
     let mut all: Vec<String> = Vec::new();
     for variant in definition.variants() {
-        let (equipment, agents) = (&variant.equipment, variant.workers().filter_map(|worker| worker.agent.as_ref()));
+        let equipment = &variant.equipment;
+        let agents = variant.workers().filter_map(|worker| worker.agent.as_ref());
         let named = equipment
             .environment
             .iter()
@@ -106,13 +107,15 @@ fn from_posthog(mut reply: Value, now: Timestamp, notes: &mut Vec<String>) -> Re
         .filter_map(|number| if let Connection::Forge(forge) = &github { Some((number, forge.clone())) } else { None });
     let directory = Directory { forges: forges.collect(), ..Directory::default() };
 
-    let (mut triggers, is_paused) = (as_list(&reply["triggers"]), reply["enabled"] == false);
+    let mut triggers = as_list(&reply["triggers"]);
+    let is_paused = reply["enabled"] == false;
     triggers.retain(|trigger| {
         let passed = word(&trigger["config"]["run_at"]).parse::<Timestamp>().ok().filter(|moment| *moment <= now);
         notes.extend(passed.map(|moment| format!("the trigger for {moment} is left out, as its time has passed")));
         passed.is_none()
     });
-    (reply["triggers"], reply["visibility"]) = (triggers.into(), "team".into());
+    reply["triggers"] = triggers.into();
+    reply["visibility"] = "team".into();
     for (channel, param, form) in [("email", "email", "email:ADDRESS"), ("slack", "channel", "slack:#CHANNEL")] {
         let Some(settings) = reply.pointer_mut(&format!("/notifications/{channel}")) else { continue };
         if settings["enabled"] == true {

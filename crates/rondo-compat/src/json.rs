@@ -36,7 +36,8 @@ pub(crate) fn present(mut value: Value) -> Value {
 
 /// The merge patch that turns the one into the other.
 pub(crate) fn difference(before: &Value, after: &Value) -> Object {
-    let (old, new) = (object(before), object(after));
+    let old = object(before);
+    let new = object(after);
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = new.iter().filter(|(key, value)| before[key] != **value).map(|(key, value)| {
         let are_mappings = value.is_object() && before[key].is_object();

@@ -189,7 +189,9 @@ mod tests {
     fn what_others_may_do_to_a_loop() {
         let owner = Some(Uuid::from_u128(1).into());
         let rights = |visibility, is_admin| {
-            let (org, name, actor) = (String::new(), String::new(), Uuid::from_u128(2).into());
+            let org = String::new();
+            let name = String::new();
+            let actor = Uuid::from_u128(2).into();
             let caller = Caller {
                 org,
                 project: ProjectId(1),

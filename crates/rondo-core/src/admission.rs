@@ -107,7 +107,11 @@ pub struct Waiting {
 
 impl Fire {
     pub fn new(id: FireId, loop_id: LoopId, source: Source, admission: Admission, now: Timestamp) -> Self {
-        let (run_id, fired_by, trigger, event_id, slot) = (None, None, None, None, None);
+        let run_id = None;
+        let fired_by = None;
+        let trigger = None;
+        let event_id = None;
+        let slot = None;
         Self {
             id,
             loop_id,
@@ -281,8 +285,10 @@ mod tests {
     const MODES: [&str; 6] = ["queue", "join", "skip", "skip_if_waiting", "replace", "allow"];
 
     fn decide(mut keys: Value, usd: u64, seconds: i64, change: impl FnOnce(&mut Standing<'_>)) -> Admission {
-        (keys["name"], keys["command"]) = ("n".into(), "true".into());
-        let (definition, state) = (Definition::from_json(keys).unwrap(), State::default());
+        keys["name"] = "n".into();
+        keys["command"] = "true".into();
+        let definition = Definition::from_json(keys).unwrap();
+        let state = State::default();
         let [_, day, total] = definition.limits.caps.map(|cap| Account {
             cap,
             used: Amount { tokens: 0, usd: Usd(usd) },

@@ -138,7 +138,8 @@ impl Usage {
 impl Ask {
     /// The most that the request can use, whichever way the provider's cache treats its input.
     pub fn worst_case(&self, output: u64) -> Amount {
-        let (input, none) = (self.input, Usage { output, ..Usage::default() });
+        let input = self.input;
+        let none = Usage { output, ..Usage::default() };
         let ways = [
             Usage { input, ..none },
             Usage { cache_read: input, ..none },
@@ -181,7 +182,8 @@ pub fn decide(ask: &Ask, accounts: &[Account]) -> Decision<u64> {
     if let Some(limit) = accounts.iter().find_map(|account| account.passed_by(ask.worst_case(least))) {
         return Decision::OverBudget(limit);
     }
-    let (mut fits, mut most) = (least, ask.output);
+    let mut fits = least;
+    let mut most = ask.output;
     while fits < most {
         let middle = most - (most - fits) / 2;
         (fits, most) = if short_of(middle).next().is_none() { (middle, most) } else { (fits, middle - 1) };
@@ -205,7 +207,8 @@ mod tests {
     }
 
     fn ask(input: u64, output: u64) -> Ask {
-        let (model, price) = ("m".into(), Some(price()));
+        let model = "m".into();
+        let price = Some(price());
         Ask {
             provider: Provider::Openai,
             model,
@@ -240,7 +243,8 @@ mod tests {
 
     #[test]
     fn it_tightens_then_waits_and_only_then_refuses() {
-        let (asked, small) = (ask(1000, 5000), account(1050, 1 << 30));
+        let asked = ask(1000, 5000);
+        let small = account(1050, 1 << 30);
         assert_eq!(decide(&Ask { input_is_tight: false, ..asked.clone() }, &[small]), Decision::Tighten);
         assert_eq!(decide(&asked, &[Account { open_calls: 1, ..small }]), Decision::WaitForRoom(Scope::Run));
         assert_eq!(decide(&asked, &[small]), Decision::OverBudget("limits.run.tokens is 1.1k, with 0 used".into()));
@@ -248,7 +252,8 @@ mod tests {
 
     #[test]
     fn only_a_written_dollar_limit_refuses_an_unpriced_model() {
-        let (unpriced, mut spent) = (Ask { price: None, ..ask(10, 10) }, account(1000, 5));
+        let unpriced = Ask { price: None, ..ask(10, 10) };
+        let mut spent = account(1000, 5);
         spent.used.usd = Usd(6);
         assert_eq!(decide(&unpriced, &[spent]), Decision::Grant(10));
         spent.cap.usd_is_written = true;

@@ -61,7 +61,8 @@ mod tests {
 
     #[test]
     fn a_cause_is_shown_however_much_comes_after_it() {
-        let (mut install, mut start) = (Clues::default(), Clues::default());
+        let mut install = Clues::default();
+        let mut start = Clues::default();
         install.read("Downloading error-ex\nnpm warn EBADENGINE   required: { node: '>=22.13' },\nadded 1 package\n");
         let output =
             format!("Error [ERR_X]: No such module\n{}Node.js v20", "    at load (node:internal:1:2)\n".repeat(99));

@@ -143,7 +143,8 @@ impl Finding {
             self.tags = items("tags", &tags, 0, LONGEST_TAG)?;
         }
         self.relink(edit.link, edit.unlink.as_deref())?;
-        (self.state, self.updated_at) = (edit.state.unwrap_or(self.state), now);
+        self.state = edit.state.unwrap_or(self.state);
+        self.updated_at = now;
         self.observation_count += u64::from(edit.evidence.is_some());
         edit.evidence.map(|evidence| items("evidence", &evidence, 1, LONGEST_TEXT)).transpose()
     }

@@ -62,8 +62,10 @@ impl WorstCase {
 
     /// What the schedules alone can cost in the 31 days after `from`, if nothing else fires the loop.
     pub fn of_schedules(definition: &Definition, from: Timestamp) -> Option<Self> {
-        let (most, per_run) = (Self::of(&definition.limits), definition.limits.caps[0].usd?);
-        let (zone, end) = (definition.zone(), from.checked_add(SignedDuration::from_hours(31 * 24)).ok()?);
+        let most = Self::of(&definition.limits);
+        let per_run = definition.limits.caps[0].usd?;
+        let zone = definition.zone();
+        let end = from.checked_add(SignedDuration::from_hours(31 * 24)).ok()?;
         let mut days = BTreeMap::<_, u64>::new();
         for schedule in definition.triggers.iter().filter_map(Trigger::schedule) {
             let at_once = matches!(schedule, Schedule::Every(_)).then_some(from);

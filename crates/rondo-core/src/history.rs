@@ -65,7 +65,8 @@ impl Loop {
             let mut record =
                 earlier.remove(&trigger.key).unwrap_or(TriggerRecord { created_at: now, ..Default::default() });
             if record.fingerprint != fingerprint {
-                (record.fingerprint, record.updated_at) = (fingerprint, now);
+                record.fingerprint = fingerprint;
+                record.updated_at = now;
             }
             self.state.triggers.insert(trigger.key.clone(), record);
         }

@@ -226,7 +226,8 @@ impl Loop {
                 self.state.failures_in_a_row = 0;
             }
             self.state.survivors = 0;
-            (self.state.told.quiet_since, self.state.told.overdue) = (Some(now), false);
+            self.state.told.quiet_since = Some(now);
+            self.state.told.overdue = false;
         } else if status == Stopping {
             self.state.receipt = Some(Receipt::new(&self.definition, by, runs, self.state.survivors, now));
         }
@@ -262,7 +263,8 @@ impl Loop {
 
     /// Takes note of what has been decided about a fire.
     pub fn after_fire(&mut self, fire: &Fire) {
-        let (reason, detail) = (fire.admission.reason, || fire.admission.detail.clone().unwrap_or_default());
+        let reason = fire.admission.reason;
+        let detail = || fire.admission.detail.clone().unwrap_or_default();
         if reason == FireReason::TotalBudget {
             self.complete(detail(), fire.created_at);
         } else if self.definition.limits.strict && matches!(reason, FireReason::DayBudget | FireReason::ProjectBudget) {
@@ -273,7 +275,8 @@ impl Loop {
     }
 
     fn count_failure(&mut self, cause: StatusCause, (reason, detail): (&str, String), now: Timestamp) {
-        (self.state.failures_in_a_row, self.state.last_error) = (self.state.failures_in_a_row + 1, Some(detail));
+        self.state.failures_in_a_row = self.state.failures_in_a_row + 1;
+        self.state.last_error = Some(detail);
         if self.state.failures_in_a_row >= self.definition.limits.failures {
             let why =
                 format!("{} in a row failed, the last with {reason}", counted(self.state.failures_in_a_row, "run"));
@@ -289,12 +292,14 @@ impl Loop {
         is_follow_up: bool,
         now: Timestamp,
     ) {
-        let (state, outcome) = (&mut self.state, reason.outcome());
+        let state = &mut self.state;
+        let outcome = reason.outcome();
         state.finished_runs += 1;
         state.survivors += u64::from(*reason == Reason::StopUnconfirmed);
         state.last_run = Some(LastRun { outcome, finished_at: now });
         if outcome.is_good() {
-            (state.failures_in_a_row, state.last_error) = (0, None);
+            state.failures_in_a_row = 0;
+            state.last_error = None;
         }
         if self.definition.until.contains(&outcome) && !is_follow_up {
             self.complete(format!("a run ended as {outcome}"), now);
@@ -353,7 +358,8 @@ impl Loop {
             }
         } else if let Some(receipt) = state.receipt.as_mut().filter(|_| state.status == LoopStatus::Stopping) {
             state.status = LoopStatus::Stopped;
-            (receipt.last_model_call, receipt.stopped_at) = (last_model_call, Some(now));
+            receipt.last_model_call = last_model_call;
+            receipt.stopped_at = Some(now);
             receipt.last_outside_write = last_outside_write;
             receipt.recheck_due = now.checked_add(state.cursors.cadence(&self.definition)).ok();
         }
@@ -361,10 +367,12 @@ impl Loop {
 
     /// Brings the receipt of a stop up to date. Takes the worker of each sandbox whose end has not been reported.
     pub fn count_processes(&mut self, mut unreported: Vec<String>) {
-        let (status, left) = (self.state.status, self.state.survivors + unreported.len() as u64);
+        let status = self.state.status;
+        let left = self.state.survivors + unreported.len() as u64;
         let Some(receipt) = &mut self.state.receipt else { return };
         if status == LoopStatus::Stopped {
-            (receipt.processes_left, receipt.confirmed) = (left, left == 0);
+            receipt.processes_left = left;
+            receipt.confirmed = left == 0;
         }
         unreported.sort();
         unreported.dedup();
@@ -388,9 +396,13 @@ impl Loop {
 
     fn set_status(&mut self, status: LoopStatus, by: &str, why: Option<String>, now: Timestamp) {
         let state = &mut self.state;
-        (state.status_cause, state.status_at, state.updated_at) = (None, Some(now), Some(now));
-        (state.status, state.status_by, state.status_reason, state.completing) =
-            (status, Some(by.to_owned()), why, false);
+        state.status_cause = None;
+        state.status_at = Some(now);
+        state.updated_at = Some(now);
+        state.status = status;
+        state.status_by = Some(by.to_owned());
+        state.status_reason = why;
+        state.completing = false;
     }
 }
 

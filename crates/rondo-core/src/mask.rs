@@ -131,7 +131,8 @@ impl Masking {
     /// Gives what lies before `end`, and the whole of a secret that begins there.
     fn release(&mut self, end: usize) -> Vec<u8> {
         let Some(finder) = &self.mask.0 else { return Vec::new() };
-        let (mut released, mut done) = (Vec::new(), 0);
+        let mut released = Vec::new();
+        let mut done = 0;
         for found in finder.patterns.find_iter(&self.held).take_while(|found| found.start() < end) {
             released.extend_from_slice(&self.held[done..found.start()]);
             released.extend_from_slice(finder.labels[found.pattern()].as_bytes());
@@ -246,7 +247,8 @@ mod tests {
             parts in prop::collection::vec(prop::sample::select(vec![VALUE, "first-line", "first", "\n", "🦀", "x"]), 0..60),
             size in 1..50usize,
         ) {
-            let (text, mut masking) = (parts.concat(), mask().stream());
+            let text = parts.concat();
+            let mut masking = mask().stream();
             let mut seen: Vec<u8> = text.as_bytes().chunks(size).flat_map(|chunk| masking.push(chunk)).collect();
             seen.extend(masking.finish());
             let expected = mask().text(&text).into_owned();

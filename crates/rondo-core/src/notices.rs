@@ -109,7 +109,8 @@ impl Topic {
 
 impl Draft {
     pub fn into_notice(self, id: NoticeId, of: &Loop, now: Timestamp) -> Notice {
-        let (Self { topic, run, text, .. }, loop_name) = (self, of.definition.name.clone());
+        let Self { topic, run, text, .. } = self;
+        let loop_name = of.definition.name.clone();
         let title = text::one_line(&format!("{loop_name} {}", topic.headline()), 500);
         let text = text::plain(&text::head(text.trim(), LONGEST_TEXT));
         Notice { id, topic, loop_id: of.id, loop_name, run_id: run, title, text, created_at: now }
@@ -123,10 +124,14 @@ impl Loop {
 
     /// Of failures that follow each other closely, only the first goes further than the inbox.
     pub fn tell_of_run(&mut self, run: RunId, Ending { reason, detail }: &Ending, summary: &str, now: Timestamp) {
-        let (told, text) = (&mut self.state.told, format!("{detail}\n\n{summary}"));
-        (told.over_budget, told.key_rejected, told.cannot_run) = (false, false, false);
+        let told = &mut self.state.told;
+        let text = format!("{detail}\n\n{summary}");
+        told.over_budget = false;
+        told.key_rejected = false;
+        told.cannot_run = false;
         if reason.outcome().is_good() {
-            (told.quiet_since, told.overdue) = (Some(now), false);
+            told.quiet_since = Some(now);
+            told.overdue = false;
         }
         let topic = match reason.outcome() {
             Outcome::Verified => Topic::Verified,
@@ -171,7 +176,8 @@ impl Loop {
 
     /// When the loop will have gone too long without a good run, unless that has been said or nobody expects one.
     pub(crate) fn overdue_at(&self) -> Option<Timestamp> {
-        let (told, allowed) = (&self.state.told, self.definition.limits.overdue?);
+        let told = &self.state.told;
+        let allowed = self.definition.limits.overdue?;
         told.quiet_since
             .unwrap_or(self.created_at)
             .checked_add(allowed)

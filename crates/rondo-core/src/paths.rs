@@ -44,7 +44,8 @@ impl Protection {
     /// `!PATH` lifts the default's entries at or below that path, or a path that one of them covers.
     pub(crate) fn new(written: Vec<String>) -> Self {
         let bare = |pattern: &str| pattern.trim_end_matches("/**").trim_matches('/').to_owned();
-        let (mut default, mut own) = (PROTECTED.map(str::to_owned).to_vec(), Vec::new());
+        let mut default = PROTECTED.map(str::to_owned).to_vec();
+        let mut own = Vec::new();
         for pattern in written {
             let lifted = pattern.strip_prefix('!').map(bare).unwrap_or_default();
             let is_lifted = |entry: &str| !lifted.is_empty() && Path::new(&bare(entry)).starts_with(&lifted);

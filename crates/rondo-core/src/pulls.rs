@@ -176,8 +176,9 @@ mod tests {
     fn responses(looks: &[Look<'_>]) -> Vec<String> {
         let keys =
             json!({"name": "n", "command": "c", "deliver": {"as": "pull_request", "rounds": 2, "gates": "Legal"}});
-        let (deliver, mut followed, mut rounds) =
-            (Definition::from_json(keys).unwrap().deliver, Followed::default(), 0);
+        let deliver = Definition::from_json(keys).unwrap().deliver;
+        let mut followed = Followed::default();
+        let mut rounds = 0;
         let check = |(name, state): &(&str, _)| Check {
             name: name.to_string(),
             state: *state,

@@ -117,7 +117,8 @@ impl RegisteredAgent {
             return Err(Problem::new(message, "choose another name").at_key("name"));
         }
         let Some(source) = &self.source else { return Ok(()) };
-        let (setup, key) = (source.setup(), format!("source.{}.agent_setup", source.kind));
+        let setup = source.setup();
+        let key = format!("source.{}.agent_setup", source.kind);
         if setup.len() > MOST_SETUP_LINES || setup.concat().len() > LARGEST_RECORD || setup.concat().contains('\0') {
             return Err(
                 Problem::new("it is too long, or holds a NUL", "give up to 100 lines, of 64 KiB in all").at_key(key)

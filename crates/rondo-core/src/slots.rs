@@ -103,9 +103,12 @@ impl Cursors {
             else {
                 continue;
             };
-            let (mut latest, mut count) = (first, 0);
+            let mut latest = first;
+            let mut count = 0;
             while let Some(slot) = cursor.next.filter(|slot| *slot <= now) {
-                (latest, count, cursor.next) = (slot, count + 1, schedule.next(cursor.armed_at, slot));
+                latest = slot;
+                count = count + 1;
+                cursor.next = schedule.next(cursor.armed_at, slot);
             }
             let is_in_time = now.duration_since(latest).unsigned_abs() <= LEAST_CATCH_UP.max(*catch_up);
             let missed = count - u64::from(is_in_time);

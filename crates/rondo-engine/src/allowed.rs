@@ -74,8 +74,8 @@ impl Engine {
                 Problem::new(message, format!("name one apart from Rondo's data, which a server has with {flag}"))
             })
         };
-        let (mut problems, mut recipes) =
-            (Vec::new(), vec![("agent", kit.agent.as_mut()), ("reviewer.agent", kit.reviewer.as_mut())]);
+        let mut problems = Vec::new();
+        let mut recipes = vec![("agent", kit.agent.as_mut()), ("reviewer.agent", kit.reviewer.as_mut())];
         for tool in &mut kit.tools {
             match tool {
                 Tool::Installed(recipe) => recipes.push(("environment", Some(recipe))),

@@ -39,7 +39,8 @@ pub async fn write(data: &Path, archive: &Path) -> Result<u64> {
     );
     ensure!(data.join(DATABASE).exists() && !data.join(MARK).exists(), missing);
     ensure!(!archive.exists(), Problem::new(format!("{} exists", archive.display()), "give a new name"));
-    let (data, archive) = (data.canonicalize()?, std::path::absolute(archive)?);
+    let data = data.canonicalize()?;
+    let archive = std::path::absolute(archive)?;
     let folder = archive.parent().context("the archive needs a name")?;
     let scratch = draft_in(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
     let snapshot = scratch.path().join("snapshot");
@@ -103,8 +104,8 @@ pub async fn restore(archive: &Path, data: &Path, pauses: bool) -> Result<Restor
 
 /// A run that was under way may have delivered since, so it is ended and not begun again.
 async fn settle(store: &Store, pauses: bool) -> Result<Restored> {
-    let (now, unfinished) =
-        (Clock::system().now(), [store.runs_under_way().await?, store.unfinished_runs().await?].concat());
+    let now = Clock::system().now();
+    let unfinished = [store.runs_under_way().await?, store.unfinished_runs().await?].concat();
     let ending =
         Some(Reason::Interrupted.because("it was under way when the backup was made, which holds no workspace"));
     for run in &unfinished {

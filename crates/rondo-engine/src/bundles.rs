@@ -30,7 +30,8 @@ pub(crate) fn folder_name(project: ProjectId, digest: &str) -> String {
 
 /// Keeps all of them below `root`, or none, and gives their folders' names. What is wrong with one is a [`Problem`].
 pub(crate) fn keep_all(zips: &[Vec<u8>], project: ProjectId, draft: &Path, root: &Path) -> Result<Vec<String>> {
-    let (mut room, folder) = (LARGEST_TOGETHER, |index: usize| draft.join(index.to_string()));
+    let mut room = LARGEST_TOGETHER;
+    let folder = |index: usize| draft.join(index.to_string());
     for (index, zip) in zips.iter().enumerate() {
         let tar = as_tar(zip, &mut room).map_err(|error| {
             let remedy = "give zip archives of up to 1000 entries, which unpack to 30 MiB each and 60 MiB together";
@@ -55,13 +56,16 @@ fn as_tar(bytes: &[u8], room: &mut u64) -> Result<Vec<u8>> {
     ensure!(count(DIRECTORY_ENTRY) <= MOST_ENTRIES, "it has too many entries");
     ensure!(count(ZIP64_TRAILER) == 0, "it is in the zip64 format");
 
-    let (mut tar, mut own_room) = (tar::Builder::new(Vec::new()), LIMITS.bytes);
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut own_room = LIMITS.bytes;
     for index in 0..zip.len() {
         let entry = zip.by_index(index)?;
-        let (path, size) = (entry.enclosed_name().context("an entry leads outside it")?, entry.size());
+        let path = entry.enclosed_name().context("an entry leads outside it")?;
+        let size = entry.size();
         (*room, own_room) = room.checked_sub(size).zip(own_room.checked_sub(size)).context("it expands too far")?;
         if entry.is_file() {
-            let (mut header, mut contents) = (tar::Header::new_gnu(), Vec::new());
+            let mut header = tar::Header::new_gnu();
+            let mut contents = Vec::new();
             header.set_mode(entry.unix_mode().unwrap_or(0o644));
             header.set_size(size);
             ensure!(entry.take(size + 1).read_to_end(&mut contents)? as u64 == size, "an entry misstates its size");

@@ -35,7 +35,8 @@ pub(crate) async fn drive(
     workspace: Workspace,
     control: Control,
 ) -> Result<RunStatus> {
-    let (mut progress, stint) = (run.progress.clone(), engine.stint.as_deref());
+    let mut progress = run.progress.clone();
+    let stint = engine.stint.as_deref();
     let moving_in = stint.filter(|_| !workspace.is_built_in(run.built_in));
     let mut outfit = progress.prepared.as_ref().map(|prepared| prepared.outfit.clone());
     if moving_in.is_some() {
@@ -43,7 +44,8 @@ pub(crate) async fn drive(
         live_log::restore(&engine.store, run.id, &workspace.transcript()).await?;
         // Its folders are another machine's, but its versions still hold.
         if let Some(earlier) = outfit.take() {
-            (kit.agent, kit.reviewer) = (earlier.agent, earlier.reviewer);
+            kit.agent = earlier.agent;
+            kit.reviewer = earlier.reviewer;
         }
     }
     let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;
@@ -103,7 +105,8 @@ async fn take_or_park(steps: &Steps<'_>, progress: &mut Progress) -> Result<Resu
 }
 
 async fn put_back(steps: &Steps<'_>, mut progress: Progress, park: &Park) -> Result<()> {
-    let (engine, run) = (steps.engine, steps.run.id);
+    let engine = steps.engine;
+    let run = steps.run.id;
     if progress.step == Step::Attempt {
         steps.save_checkpoint(Taken::Aside, future::pending::<()>()).await;
     }
@@ -117,7 +120,8 @@ async fn put_back(steps: &Steps<'_>, mut progress: Progress, park: &Park) -> Res
 
 /// Takes a run that had finished from its delivery to its end again. All that it needs is among its artifacts.
 pub(crate) async fn redeliver(engine: &Engine, run: StoredRun, control: Control) -> Result<RunStatus> {
-    let (mut progress, store) = (run.progress.clone(), &engine.store);
+    let mut progress = run.progress.clone();
+    let store = &engine.store;
     let patch = match store.artifact_key(run.id, PATCH).await? {
         Some(key) => engine.blobs.local_copy(&key).await?,
         None => None,
@@ -145,7 +149,8 @@ pub(crate) async fn redeliver(engine: &Engine, run: StoredRun, control: Control)
 }
 
 async fn take_timed_step(steps: &Steps<'_>, progress: &mut Progress) -> Result<Report> {
-    let (began, taken) = (Instant::now(), CancellationToken::new());
+    let began = Instant::now();
+    let taken = CancellationToken::new();
     let step = async {
         let _taken = taken.drop_guard_ref();
         take_step(steps, progress).await
@@ -209,7 +214,8 @@ pub(crate) fn start_timer(
     progress: &Progress,
     control: &Control,
 ) -> AbortOnDropHandle<()> {
-    let ((time_left, timeout), control) = (time_left(run, progress, engine), control.clone());
+    let (time_left, timeout) = time_left(run, progress, engine);
+    let control = control.clone();
     if time_left.is_zero() {
         control.halt(timeout.clone());
     }

@@ -248,7 +248,8 @@ impl Engine {
 
     /// Makes the base of a foreground run one whose result is delivered to the checkout's origin.
     pub async fn delivering(&self, base: Base) -> Result<Base> {
-        let (checkout, project) = (Checkout { root: base.repo.clone() }, ProjectId::FOREGROUND);
+        let checkout = Checkout { root: base.repo.clone() };
+        let project = ProjectId::FOREGROUND;
         let repo = repo_key(&checkout.origin().await.unwrap_or_default());
         if self.reach(project, &repo).await?.is_none() {
             bail!(Problem::new("no connection serves the checkout's `origin`", "`rondo connections save` makes one"));
@@ -320,7 +321,8 @@ impl Engine {
             control.halt(Reason::SetupFailed.because(unless_cut_off(error)?));
         }
         let workspace = self.workspace(&run);
-        let (folder, keep_mark) = (workspace.root.clone(), workspace.keep_mark());
+        let folder = workspace.root.clone();
+        let keep_mark = workspace.keep_mark();
         if run.status == RunStatus::Queued {
             return Ok(false);
         }

@@ -47,7 +47,8 @@ pub(crate) struct Rejected {
 
 impl Journal {
     pub(crate) fn new(control: Control, transcript: Transcript, mask: Mask, progress: &Progress) -> Self {
-        let (refused_hosts, notes) = (progress.refused_hosts.clone(), progress.notes.clone());
+        let refused_hosts = progress.refused_hosts.clone();
+        let notes = progress.notes.clone();
         let entries = Entries { transcript, refused_hosts, notes, last_activity: Instant::now(), rejection: None };
         Self { mask, control, entries: Mutex::new(entries) }
     }
@@ -109,7 +110,8 @@ impl Journal {
 
     pub(crate) fn copy_to(&self, progress: &mut Progress) {
         let entries = self.entries();
-        (progress.refused_hosts, progress.notes) = (entries.refused_hosts.clone(), entries.notes.clone());
+        progress.refused_hosts = entries.refused_hosts.clone();
+        progress.notes = entries.notes.clone();
     }
 
     pub(crate) fn close(&self, last_line: &str) -> io::Result<()> {

@@ -86,14 +86,16 @@ impl Ledger for RunLedger {
         };
         // A provider may quote the request, and with it one of the run's secrets.
         let rejection = Rejection { message: self.journal.mask.text(&rejection.message).into_owned(), ..*rejection };
-        let (now, variables) = (self.clock.now(), self.upstreams.variables(*provider));
+        let now = self.clock.now();
+        let variables = self.upstreams.variables(*provider);
         let Some(ending) = rejection.ending(variables) else { return self.journal.set_rejection(None) };
         let park = rejection.park(*provider, variables, now);
         let shared_park = park.as_ref().filter(|_| self.run.project.is_served());
         if let Some(park) = shared_park {
             // Other orgs may share the key, and must not read what the provider said of this run's request.
             let park = Park { cause: rejection.cause(variables).map(|cause| cause.detail), ..park.clone() };
-            let (credential, model) = (self.upstreams.credential_name(*provider), self.journal.mask.text(model));
+            let credential = self.upstreams.credential_name(*provider);
+            let model = self.journal.mask.text(model);
             if let Err(error) = self.store.set_park(&credential, &model, &park, now).await {
                 tracing::error!(run_id = %self.run.id, "the provider could not be parked: {error:#}");
             }

@@ -74,7 +74,8 @@ impl Engine {
 
     /// Leaves a run as if its worker had been lost.
     async fn pack_up(&self, run: &StoredRun) -> Result<()> {
-        let (store, workspace) = (&self.store, self.workspace(run));
+        let store = &self.store;
+        let workspace = self.workspace(run);
         if run.status == RunStatus::Running {
             store.abandon_calls(run.id).await?;
         }

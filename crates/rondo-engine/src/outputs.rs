@@ -75,7 +75,8 @@ impl<Status: FromStr + VariantNames> Outputs<Status> {
 
     /// Equal for equal files.
     pub(crate) fn fingerprint(&self) -> String {
-        let (mut digest, mut chunk) = (Sha256::new(), vec![0; 64 * 1024]);
+        let mut digest = Sha256::new();
+        let mut chunk = vec![0; 64 * 1024];
         for (name, path) in &self.files {
             digest.update(format!("\0{name}\0"));
             let mut file = File::open(path).ok();

@@ -51,7 +51,8 @@ impl Engine {
     /// Judged again at each run, because the operator's settings, the folder and the address can all have changed.
     /// There is none for the follow-up of a pull request that has been closed meanwhile.
     pub(crate) async fn base(&self, run: &StoredRun) -> Result<Option<Base>> {
-        let (repos, workdir) = (&run.definition.repos, workdir(&run.definition.repos));
+        let repos = &run.definition.repos;
+        let workdir = workdir(&run.definition.repos);
         if let [only] = &repos[..]
             && !only.repo.contains("://")
         {
@@ -75,7 +76,8 @@ impl Engine {
         } else {
             let (commit, target) = self.mirrors.join(&base).await?;
             let target = base.target.take().zip(target).map(|(branch, commit)| Branch { commit, ..branch });
-            (base.commit, base.target) = (commit, target);
+            base.commit = commit;
+            base.target = target;
         }
         Ok(Some(base))
     }
@@ -114,7 +116,8 @@ impl Engine {
 
     /// It also gives `into` the names of its branches, if this is the only repository or the one with a target.
     async fn fetch_part(&self, run: &StoredRun, wanted: &RepoRef, into: &mut Base) -> Result<Part> {
-        let (repo, reach) = (repo_key(&wanted.repo), self.reach(run.project, &wanted.repo).await?);
+        let repo = repo_key(&wanted.repo);
+        let reach = self.reach(run.project, &wanted.repo).await?;
         let mut starts = match &reach {
             Some(reach) => self.starts_on_forge(run, wanted, reach).await?,
             None => Vec::new(),
@@ -176,7 +179,8 @@ impl Engine {
         wanted: &RepoRef,
         Reach { api, .. }: &Reach,
     ) -> Result<Vec<Start>> {
-        let (repo, deliver) = (repo_key(&wanted.repo), &run.definition.deliver);
+        let repo = repo_key(&wanted.repo);
+        let deliver = &run.definition.deliver;
         let on = |branch: &str| Start {
             reference: format!("refs/heads/{branch}"),
             target: Some(branch.into()),

@@ -52,7 +52,8 @@ impl Engine {
             None => self.claims.claim(id)?.context("another process holds the run")?,
         };
         let mut run = self.store.stored_run(id).await?;
-        let (began, timer) = (Instant::now(), driver::start_timer(self, &run, &run.progress, &control));
+        let began = Instant::now();
+        let timer = driver::start_timer(self, &run, &run.progress, &control);
         let fetched = control.token().run_until_cancelled(self.fetch_base(&mut run, &control)).await;
         drop(timer);
         run.progress.elapsed += began.elapsed();

@@ -65,7 +65,8 @@ impl Setups {
     }
 
     pub(crate) async fn make_spare(&self, key: &str, halted: &CancellationToken) -> Result<()> {
-        let (_held, folder) = (self.hold(key).await?, self.root.join(key));
+        let _held = self.hold(key).await?;
+        let folder = self.root.join(key);
         let _lock = lock::acquire(&folder.join("spare.lock")).await?;
         match self.made(key).filter(|_| !folder.join("spare").exists()) {
             Some(made) => self.copy_whole(&made, &folder.join("spare"), halted).await,
@@ -99,7 +100,8 @@ impl Setups {
             .filter_map(|mark| Some((unused_for(&mark)?, mark)))
             .collect();
         marks.sort();
-        let (family, mut relatives) = (self.root.join(new).with_extension(""), 0);
+        let family = self.root.join(new).with_extension("");
+        let mut relatives = 0;
         for (unused_for, mark) in marks {
             let folder = mark.with_extension("");
             let is_relative = folder.with_extension("") == family;

@@ -72,7 +72,9 @@ impl Engine {
     }
 
     pub(crate) async fn pack_skill(&self, name: &str) -> Result<()> {
-        let (folder, key, writer) = (self.skills().join(name), packed(name), self.blobs.clone());
+        let folder = self.skills().join(name);
+        let key = packed(name);
+        let writer = self.blobs.clone();
         let pack = move || {
             writer.put_with(&key, |file| {
                 let mut tar = tar::Builder::new(file);
@@ -85,12 +87,15 @@ impl Engine {
 
     /// Fetches it, if it was uploaded to another machine. The folder is missing if the skill is gone.
     pub(crate) async fn skill_folder(&self, name: &str) -> Result<PathBuf> {
-        let (root, folder, name) = (self.skills(), self.skills().join(name), name.to_owned());
+        let root = self.skills();
+        let folder = self.skills().join(name);
+        let name = name.to_owned();
         if !folder.exists()
             && let Some(tar) = self.blobs.local_copy(&packed(&name)).await?
         {
             let unpack = move || {
-                let (tar, draft) = (tar, tempfile::Builder::new().prefix(DRAFT).tempdir_in(&root)?);
+                let tar = tar;
+                let draft = tempfile::Builder::new().prefix(DRAFT).tempdir_in(&root)?;
                 archive::unpack(File::open(&tar.path)?, &draft.path().join("skill"), LIMITS)?;
                 keep(&draft.path().join("skill"), &root, &name)
             };

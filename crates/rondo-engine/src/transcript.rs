@@ -21,7 +21,8 @@ pub(crate) struct Transcript {
 }
 
 pub(crate) fn ends_with(path: &Path, text: &str) -> io::Result<bool> {
-    let (file, mut end) = (File::open(path)?, vec![0; text.len()]);
+    let file = File::open(path)?;
+    let mut end = vec![0; text.len()];
     let Some(start) = file.metadata()?.len().checked_sub(text.len() as u64) else { return Ok(false) };
     file.read_exact_at(&mut end, start).map(|()| end == text.as_bytes())
 }
@@ -30,7 +31,8 @@ impl Transcript {
     /// Goes on after what the file already holds.
     pub(crate) fn open(path: &Path, limit: u64) -> io::Result<Self> {
         let start = File::options().append(true).create(true).open(path)?;
-        let (half, written) = (limit.saturating_sub(MARK_BYTES) / 2, start.metadata()?.len());
+        let half = limit.saturating_sub(MARK_BYTES) / 2;
+        let written = start.metadata()?.len();
         let end_bytes = half.min((2 * half).saturating_sub(written)) as usize;
         let room_in_start = half.saturating_sub(written) as usize;
         let mut transcript = Self { start, room_in_start, end: VecDeque::new(), end_bytes, dropped: 0 };

@@ -12,7 +12,8 @@ use crate::{Mirrors, git::git};
 impl Mirrors {
     /// Commits a run's patch on its base, and writes to `whole` all that has been kept since the repository's own commit.
     pub async fn keep(&self, base: &Base, patch: &Path, message: &str, whole: &Path, now: Timestamp) -> Result<Base> {
-        let (tree, origin) = (self.patched(base, patch).await?, base.origin.as_ref().unwrap_or(&base.commit));
+        let tree = self.patched(base, patch).await?;
+        let origin = base.origin.as_ref().unwrap_or(&base.commit);
         let output = format!("--output={}", whole.display());
         git(&self.path(base), &["--git-dir=.", "diff-tree", "-r", "-p", "-M", "--binary", &output, origin, &tree])
             .await?;

@@ -99,7 +99,8 @@ impl Mirrors {
     }
 
     pub(crate) async fn retain(&self, of: &Base, commit: &str) -> Result<()> {
-        let (mirror, reference) = (self.path(of), format!("refs/rondo/{commit}"));
+        let mirror = self.path(of);
+        let reference = format!("refs/rondo/{commit}");
         if !mirror.join(&reference).exists() {
             git(&mirror, &["--git-dir=.", "update-ref", &reference, commit]).await?;
         }

@@ -21,7 +21,8 @@ impl Mirrors {
 
     /// One that is too large is a [`Problem`].
     pub async fn read(&self, base: &Base, path: &str) -> Result<Vec<u8>> {
-        let (mirror, file) = (self.path(base), format!("{}:{path}", base.commit));
+        let mirror = self.path(base);
+        let file = format!("{}:{path}", base.commit);
         if git(&mirror, &["--git-dir=.", "cat-file", "-s", &file]).await?.parse::<u64>()? > LARGEST_FILE {
             bail!(Problem::new(format!("the file is over {}", show_size(LARGEST_FILE)), "shorten it"));
         }
@@ -31,7 +32,8 @@ impl Mirrors {
     /// Gives a commit that adds one file to the base.
     pub async fn add(&self, base: &Base, (path, text): (&str, &str), message: &str, date: Timestamp) -> Result<String> {
         let scratch = tempfile::tempdir_in(self.path(base))?;
-        let (index, file) = (scratch.path().join("index"), scratch.path().join("file"));
+        let index = scratch.path().join("index");
+        let file = scratch.path().join("file");
         std::fs::write(&file, text)?;
         let blob = self.staged(base, &index, &["hash-object", "-w", "--no-filters", &file.to_string_lossy()]).await?;
         self.staged(base, &index, &["read-tree", &base.commit]).await?;

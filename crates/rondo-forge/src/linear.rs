@@ -36,7 +36,8 @@ impl Tracker {
     }
 
     async fn ask(&self, query: &str, variables: Value) -> Result<Value> {
-        let (url, token) = (self.linear.url.join("graphql")?, &self.linear.token);
+        let url = self.linear.url.join("graphql")?;
+        let token = &self.linear.token;
         let failed =
             |cause: &str| text::one_line(&format!("the connection `{}` failed: {cause}", self.connection), 500);
         let down =

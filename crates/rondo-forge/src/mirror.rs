@@ -36,7 +36,8 @@ impl Mirrors {
 
     /// Makes the mirror if need be, and locks it.
     pub(crate) async fn open(&self, base: &Base) -> Result<File> {
-        let (mirror, format) = (self.path(base), format!("--object-format={}", Self::object_format(base)));
+        let mirror = self.path(base);
+        let format = format!("--object-format={}", Self::object_format(base));
         fs::create_dir_all(&mirror)?;
         let lock = lock::acquire(&mirror.with_extension("lock")).await?;
         // Readable by the sandbox's user whatever the umask. The data folder keeps others out.
@@ -57,7 +58,8 @@ impl Mirrors {
 
     /// Writes one folder of the commit as a tar archive.
     pub async fn archive(&self, base: &Base, folder: &Path, tar: &Path) -> Result<()> {
-        let (output, tree) = (format!("--output={}", tar.display()), format!("{}:{}", base.commit, folder.display()));
+        let output = format!("--output={}", tar.display());
+        let tree = format!("{}:{}", base.commit, folder.display());
         git(&self.path(base), &["--git-dir=.", "archive", "--format=tar", &output, &tree]).await.map(drop)
     }
 
@@ -93,7 +95,8 @@ impl Mirrors {
     }
 
     async fn fetch_with(&self, base: &Base, depth: &str) -> Result<()> {
-        let (repo, refspec) = (base.repo.to_string_lossy(), format!("{0}:refs/rondo/{0}", base.commit));
+        let repo = base.repo.to_string_lossy();
+        let refspec = format!("{0}:refs/rondo/{0}", base.commit);
         // The owner's own settings may turn the checks of objects on.
         let options = fetch_options();
         let fetch = ["--git-dir=.", "-c", "protocol.version=2", "fetch", "-q", depth, "--", &repo, &refspec];

@@ -52,7 +52,8 @@ pub struct Tip {
 impl Mirrors {
     /// Fetches a reference into the mirror of `into`. Gives its commit, unless there is no such reference.
     pub async fn fetch_from(&self, into: &Base, remote: &Remote, reference: &str) -> Result<Option<String>> {
-        let (mirror, _lock) = (self.path(into), self.open(into).await?);
+        let mirror = self.path(into);
+        let _lock = self.open(into).await?;
         // Those of several repositories would be taken for each other's.
         let tags = if into.parts.len() > 1 { "--no-tags" } else { "--force" };
         let refspec = format!("+{reference}:refs/rondo-fetched");

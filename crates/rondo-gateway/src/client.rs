@@ -27,7 +27,8 @@ pub(crate) fn trusting() -> Result<&'static Client> {
 /// does the look-up, the address is judged by what this machine knows of it.
 pub async fn for_url(url: &Url, may_be_private: bool) -> Result<&'static Client> {
     static CLIENT: OnceLock<reqwest::Result<Client>> = OnceLock::new();
-    let (host, is_proxied) = (url.host_str().unwrap_or_default(), proxy::for_url(url.as_str()).is_some());
+    let host = url.host_str().unwrap_or_default();
+    let is_proxied = proxy::for_url(url.as_str()).is_some();
     let is_allowed = match url.host() {
         _ if may_be_private => return trusting(),
         Some(Host::Ipv4(address)) => is_public(address.into()),

@@ -136,7 +136,8 @@ async fn judge_for_proxy(session: &Session, host: &str, port: u16) -> Result<Str
 
 /// Gives `host:port`, if `network` allows it.
 async fn judge_name(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
-    let (network, target) = (&session.pass.network, format!("{host}:{port}"));
+    let network = &session.pass.network;
+    let target = format!("{host}:{port}");
     let is_open = network.full || network.hosts.iter().any(|rule| rule.covers(host, port));
     if !is_open && !is_registry(session, host, port).await {
         return Err(refuse(session, &target, "is not allowed by the loop's `network`"));

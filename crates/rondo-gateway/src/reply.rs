@@ -69,7 +69,8 @@ impl From<anyhow::Error> for Refusal {
 
 pub(crate) fn reply(status: StatusCode, headers: HeaderMap, body: Body) -> Reply {
     let mut reply = Response::new(body);
-    (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
+    *reply.status_mut() = status;
+    *reply.headers_mut() = headers;
     reply
 }
 

@@ -56,7 +56,8 @@ pub(crate) struct Session {
 
 impl Gateway {
     pub fn new(upstreams: Upstreams, prices: Prices, private_hosts: Vec<HostRule>, sandboxes: Arc<Sandboxes>) -> Self {
-        let (upstreams, registries) = (Arc::new(upstreams), Registries::new(sandboxes.clone()));
+        let upstreams = Arc::new(upstreams);
+        let registries = Registries::new(sandboxes.clone());
         Self { upstreams, private_hosts, prices, registries, settled: Notify::new(), sandboxes }
     }
 

@@ -57,7 +57,8 @@ impl Sandboxes {
             let remedy = "install it, for example with `apt-get install bubblewrap` or `dnf install bubblewrap`";
             Problem::new("bubblewrap is missing, and Rondo runs nothing without a sandbox", remedy)
         })?;
-        let (uid, gid) = (rustix::process::geteuid(), rustix::process::getegid());
+        let uid = rustix::process::geteuid();
+        let gid = rustix::process::getegid();
         let become_user = uid.is_root().then_some(UNPRIVILEGED);
         let ids = become_user.map_or((uid.as_raw(), gid.as_raw()), |id| (id, id));
         let host = Host::discover(data, ids)?;
@@ -122,7 +123,8 @@ impl Sandboxes {
             .spawn()
             .context("cannot start bubblewrap")?;
 
-        let (disk, deadline) = (spec.resources.disk.clone(), self.deadline.subscribe());
+        let disk = spec.resources.disk.clone();
+        let deadline = self.deadline.subscribe();
         let greeting = tokio::time::timeout(START_TIME, self.greet(&mut socket, &child, cgroup.as_ref(), spec));
         match greeting.await.context("the sandbox did not start in time")? {
             Ok(files) => Sandbox::new(child, socket, files, cgroup, disk, deadline),

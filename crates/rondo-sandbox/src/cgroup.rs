@@ -70,7 +70,8 @@ impl Cgroups {
 impl Cgroup {
     fn limit(&self, resources: &Resources) -> io::Result<()> {
         self.folders.iter().try_for_each(fs::create_dir_all)?;
-        let (memory, pids) = (&self.folders[0], &self.folders[self.folders.len() - 1]);
+        let memory = &self.folders[0];
+        let pids = &self.folders[self.folders.len() - 1];
         let (limit, swap_limit, swap) = match self.is_v1 {
             true => ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes", resources.memory),
             false => ("memory.max", "memory.swap.max", 0),

@@ -50,7 +50,8 @@ impl Watch {
     }
 
     fn measure_now(&self) -> bool {
-        let ((seen, saw_all), free) = (measure(&self.folder, self.limit), free_bytes(&self.folder));
+        let (seen, saw_all) = measure(&self.folder, self.limit);
+        let free = free_bytes(&self.folder);
         if seen > self.limit || self.free_at_start.saturating_sub(free) <= self.limit {
             return seen > self.limit;
         }
@@ -63,7 +64,8 @@ impl Watch {
 /// The bytes of the files that a process and its descendants hold open, and that have no name any more.
 fn deleted_but_open(ancestor: u32) -> u64 {
     let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let (mut processes, mut sizes) = (vec![ancestor.to_string()], HashMap::new());
+    let mut processes = vec![ancestor.to_string()];
+    let mut sizes = HashMap::new();
     while let Some(process) = processes.pop() {
         for children in
             entries(format!("/proc/{process}/task")).filter_map(|task| fs::read_to_string(task.join("children")).ok())
@@ -80,7 +82,9 @@ fn deleted_but_open(ancestor: u32) -> u64 {
 
 /// The bytes in use, counted up to `limit`, and whether every entry could be read. No link is followed.
 fn measure(folder: &Path, limit: u64) -> (u64, bool) {
-    let (mut bytes, mut saw_all, mut linked) = (0, true, HashSet::new());
+    let mut bytes = 0;
+    let mut saw_all = true;
+    let mut linked = HashSet::new();
     for entry in WalkDir::new(folder) {
         match entry.and_then(|entry| entry.metadata()) {
             Ok(file) if file.is_file() && file.nlink() > 1 && !linked.insert(file.ino()) => bytes += ENTRY_BYTES,

@@ -48,7 +48,8 @@ fn supervise() -> Result<i32> {
     for cgroup in link::receive_files(&socket)? {
         File::from(cgroup).write_all(b"0").context("cannot join the cgroup")?;
     }
-    let (mut socket, mut line) = (BufReader::new(socket), String::new());
+    let mut socket = BufReader::new(socket);
+    let mut line = String::new();
     socket.read_line(&mut line)?;
     let orders: Orders = serde_json::from_str(&line)?;
     ensure!(orders.deadline.is_none_or(|deadline| uptime() < deadline), "the worker's lease has lapsed");
@@ -73,7 +74,8 @@ fn supervise() -> Result<i32> {
 
 fn confine(orders: &Orders) -> Result<()> {
     if let Some(id) = orders.become_user {
-        let (user, group) = (Uid::from_raw(id), Gid::from_raw(id));
+        let user = Uid::from_raw(id);
+        let group = Gid::from_raw(id);
         thread::set_thread_groups(&[])
             .and_then(|()| thread::set_thread_res_gid(group, group, group))
             .and_then(|()| thread::set_thread_res_uid(user, user, user))

@@ -85,7 +85,8 @@ mod tests {
     fn no_chunking_splits_a_character_or_holds_more_than_the_limit() {
         let text = "één\nregel 🦀🦀🦀🦀🦀🦀 lang\nzonder eind";
         for size in 1..12 {
-            let (mut lines, mut seen) = (WholeLines::new(8), String::new());
+            let mut lines = WholeLines::new(8);
+            let mut seen = String::new();
             for chunk in text.as_bytes().chunks(size) {
                 seen += &lines.push(chunk);
                 assert!(lines.pending.len() <= 8.max(size));

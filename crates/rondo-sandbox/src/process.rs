@@ -31,7 +31,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn tethered(program: &str) -> io::Result<(Command, PipeWriter)> {
     let script =
         r#"exec 3<&0 </dev/null; { read -r _ <&3; kill -KILL 0; } & "$@" 3<&-; code=$?; kill $!; wait; exit $code"#;
-    let ((held, tether), mut command) = (io::pipe()?, command("sh"));
+    let (held, tether) = io::pipe()?;
+    let mut command = command("sh");
     command.args(["-c", script, "sh", program]).stdin(held);
     Ok((command, tether))
 }

@@ -88,8 +88,10 @@ impl Sandbox {
         let mut stdout = self.bubblewrap.stdout.take().context("the sandbox has no stdout")?;
         let mut stderr = self.bubblewrap.stderr.take().context("the sandbox has no stderr")?;
         let pump = async {
-            let (mut out, mut err) = (vec![0; CHUNK], vec![0; CHUNK]);
-            let (mut out_is_open, mut err_is_open) = (true, true);
+            let mut out = vec![0; CHUNK];
+            let mut err = vec![0; CHUNK];
+            let mut out_is_open = true;
+            let mut err_is_open = true;
             loop {
                 tokio::select! {
                     read = stdout.read(&mut out), if out_is_open => match read {

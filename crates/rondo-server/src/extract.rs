@@ -128,7 +128,8 @@ pub(crate) fn check_idempotency_key(key: &[u8], name: &str) -> Result<String, De
 /// Reads JSON as a type, and names the field at fault.
 pub(crate) fn read<T: DeserializeOwned>(value: Value) -> Result<T, Denied> {
     serde_path_to_error::deserialize(value).map_err(|error| {
-        let (path, message) = (error.path().to_string(), error.inner().to_string());
+        let path = error.path().to_string();
+        let message = error.inner().to_string();
         // A missing field is reported at the object that lacks it.
         let missing =
             message.strip_prefix("missing field `").map(|name| format!("{path}.{}", name.trim_end_matches('`')));

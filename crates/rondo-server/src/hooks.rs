@@ -47,7 +47,8 @@ async fn from_source(
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Received {
-    let (body, project) = (whole(body)?, address.project()?);
+    let body = whole(body)?;
+    let project = address.project()?;
     let signed =
         Signed { id: header(&headers, "webhook-id"), seconds: header(&headers, "webhook-timestamp"), body: &body };
     let is_authentic = |key: &SigningKey| {
@@ -73,7 +74,8 @@ async fn from_connection(
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Received {
-    let (body, project) = (whole(body)?, address.project()?);
+    let body = whole(body)?;
+    let project = address.project()?;
     let connection =
         service.store().stored_connection(project, &address.name).await?.ok_or_else(unauthentic)?.connection;
     // Gitea and Forgejo send GitHub's headers too.

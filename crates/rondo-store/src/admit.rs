@@ -98,12 +98,13 @@ impl Store {
         request: &Request<'_>,
         now: Timestamp,
     ) -> Result<Result<Plan, Admission>> {
-        let (trigger, accounts) =
-            (request.trigger.map(|index| &of.definition.triggers[index]), self.accounts(db, of).await?);
+        let trigger = request.trigger.map(|index| &of.definition.triggers[index]);
+        let accounts = self.accounts(db, of).await?;
         if let Some(refusal) = admission::by_status(&of.state).or_else(|| accounts.refusal(&of.definition, trigger)) {
             return Ok(Err(refusal));
         }
-        let (payload, is_follow_up) = (&*accounts.beside(request.payload), request.source == Source::FollowUp);
+        let payload = &*accounts.beside(request.payload);
+        let is_follow_up = request.source == Source::FollowUp;
         let cause = Cause { trigger, payload, inputs: &request.inputs, with: &request.with, is_follow_up };
         let whole = roles::resolve(db, of.project, &of.definition).await?;
         let plan = whole
@@ -126,10 +127,14 @@ async fn decide(
     (request, trigger): (&Request<'_>, Option<usize>),
     now: Timestamp,
 ) -> Result<(Admission, Option<RunId>)> {
-    let (definition, place) = (&plan.definition, Place::new(db, fired, plan, request, now).await?);
-    let (Place { lane, periods, .. }, shared) = (&place, projects::limits(db, fired.project).await?);
-    let ([_, day, total, project], [_, day_cap, total_cap]) = (periods.read(db).await?, definition.limits.caps);
-    let (own, mut seats) = (queue::unfinished(db, fired.id).await?, Seats::read(db, &request.room).await?);
+    let definition = &plan.definition;
+    let place = Place::new(db, fired, plan, request, now).await?;
+    let Place { lane, periods, .. } = &place;
+    let shared = projects::limits(db, fired.project).await?;
+    let [_, day, total, project] = periods.read(db).await?;
+    let [_, day_cap, total_cap] = definition.limits.caps;
+    let own = queue::unfinished(db, fired.id).await?;
+    let mut seats = Seats::read(db, &request.room).await?;
     let waiting = if own.queued > 0 { queue::newest_waiting(db, fired.id, &lane.name).await? } else { None };
     let standing = Standing {
         state: &fired.state,

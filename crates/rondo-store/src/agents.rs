@@ -38,7 +38,8 @@ impl Store {
         source: Option<AgentSource>,
     ) -> Result<RegisteredAgent> {
         let mut fresh = once!(self, writing, "agent.create", &name);
-        let (id, is_operators) = (Uuid::now_v7().into(), is_operator(&writing.caller));
+        let id = Uuid::now_v7().into();
+        let is_operators = is_operator(&writing.caller);
         let agent = RegisteredAgent { id, name, version, source, is_operators, created_at: writing.now };
         agent.check().map_err(Denied::from)?;
         sqlx::query("INSERT INTO agents (id, org, name, version, record) VALUES ($1, $2, $3, $4, $5)")

@@ -41,7 +41,9 @@ impl Store {
 }
 
 fn read(row: &AnyRow) -> Result<AuditEntry> {
-    let (actor, action, subject) = (row.parsed("actor")?, row.parsed("action")?, row.parsed("subject")?);
+    let actor = row.parsed("actor")?;
+    let action = row.parsed("action")?;
+    let subject = row.parsed("subject")?;
     Ok(AuditEntry { id: row.parsed("id")?, actor, action, subject, created_at: row.time("created_at")? })
 }
 

@@ -77,7 +77,8 @@ impl Blobs {
 
     /// Takes a blob, or a folder of them. Synced together, they share the file system's one commit.
     pub async fn publish(&self, key: &str) -> Result<()> {
-        let (path, depth) = (self.path(key), Path::new(key).components().count());
+        let path = self.path(key);
+        let depth = Path::new(key).components().count();
         let Some(bucket) = &self.bucket else {
             let sync = move || {
                 for entry in WalkDir::new(&path).contents_first(true) {
@@ -147,7 +148,8 @@ impl Blobs {
         let Some(bucket) = &self.bucket else { return Ok(0) };
         let copy = |key: String| async move {
             bucket.upload(&key, &self.path(&key)).await?;
-            let (original, copy) = (Blob::of_file(&self.path(&key), 0).await?, bucket.open(&key, 0).await?);
+            let original = Blob::of_file(&self.path(&key), 0).await?;
+            let copy = bucket.open(&key, 0).await?;
             let (original, copy) = original.zip(copy).with_context(|| format!("the copy of {key} is missing"))?;
             ensure!(original.digest().await? == copy.digest().await?, "the copy of {key} differs from the original");
             Ok(())
@@ -180,7 +182,8 @@ impl Blob {
     }
 
     async fn digest(mut self) -> io::Result<Vec<u8>> {
-        let (mut digest, mut chunk) = (Sha256::new(), vec![0; 1 << 18]);
+        let mut digest = Sha256::new();
+        let mut chunk = vec![0; 1 << 18];
         while let length @ 1.. = self.reader.read(&mut chunk).await? {
             digest.update(&chunk[..length]);
         }

@@ -112,8 +112,10 @@ mod tests {
     #[test]
     fn a_sealed_stream_opens_only_whole() {
         let folder = tempfile::tempdir().unwrap();
-        let (cipher, plain) = (Cipher::from_file(&folder.path().join("key")).unwrap(), vec![7; PIECE as usize]);
-        let (mut sealed, mut opened) = (Vec::new(), Vec::new());
+        let cipher = Cipher::from_file(&folder.path().join("key")).unwrap();
+        let plain = vec![7; PIECE as usize];
+        let mut sealed = Vec::new();
+        let mut opened = Vec::new();
         cipher.seal_stream("a", &plain[..], &mut sealed).unwrap();
         cipher.open_stream("a", &sealed[..], &mut opened).unwrap();
         assert!(opened == plain);

@@ -62,7 +62,8 @@ impl Store {
 
     /// A loop would wait for ever on what nothing sends, and tell nobody without a connection.
     pub(crate) async fn missing_senders_and_carriers(&self, db: &mut AnyConnection, of: &Loop) -> Result<Vec<Problem>> {
-        let (all, mut problems) = (self.connections(db, of.project).await?, Vec::new());
+        let all = self.connections(db, of.project).await?;
+        let mut problems = Vec::new();
         let awaited =
             of.definition.triggers.iter().flat_map(|trigger| trigger.patterns().iter().map(move |it| (trigger, it)));
         for (trigger, pattern) in awaited.collect::<Vec<_>>() {

@@ -98,7 +98,8 @@ impl Store {
         based_on: u64,
         now: Timestamp,
     ) -> Result<ContextEntry> {
-        let (project, document) = (author.project(KeyScope::Write)?, text::plain(document));
+        let project = author.project(KeyScope::Write)?;
+        let document = text::plain(document);
         if document.len() > LONGEST_DOCUMENT {
             bail!(Denied::invalid("text", "it is over 256 KiB", "keep only what later runs need"));
         }

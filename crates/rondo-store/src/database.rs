@@ -79,7 +79,8 @@ impl Store {
         // A pool would only say that it has given up.
         peers::connect(url).await?;
         let pool = || pool_options(4, POSTGRES_SETTINGS, patience).connect_lazy(url.as_str());
-        let (begin, address) = ("BEGIN; SELECT pg_advisory_xact_lock(1)", Some(Arc::new(url.clone())));
+        let begin = "BEGIN; SELECT pg_advisory_xact_lock(1)";
+        let address = Some(Arc::new(url.clone()));
         let store = Self { reader: pool()?, writer: pool()?, cipher, begin, address, hold: None };
         store.migrate().await.with_context(|| format!("cannot open the database {}", peers::shown(url)))?;
         Ok(store)

@@ -35,7 +35,8 @@ impl Store {
         let Edit { keys, is_lenient, visibility, admits_services, is_active, annotations, .. } = edit;
         let mut made =
             loops::new_loop(caller.project, Definition::from_json(keys.into()).map_err(Denied::Invalid)?, now);
-        let (owner, visibility) = (Some(caller.actor), visibility.unwrap_or_default());
+        let owner = Some(caller.actor);
+        let visibility = visibility.unwrap_or_default();
         made.state.ownership = Ownership { visibility, owner, creator: owner, admits_services };
         made.state.annotations = annotations;
         let mut tx = self.write().await?;
@@ -64,7 +65,8 @@ impl Store {
         caller.needs(KeyScope::Write)?;
         let mut tx = self.write().await?;
         let mut before = loops::find(&mut tx, caller, id, Action::Signal).await?;
-        let (edit, mut edited) = (edit(&before)?, before.clone());
+        let edit = edit(&before)?;
+        let mut edited = before.clone();
         if !edit.is_partial || !edit.keys.is_empty() || edit.take_ownership || edit.visibility.is_some() {
             check_editable(&edited.state)?;
             change_ownership(caller, &edit, &mut edited.state)?;
@@ -186,7 +188,8 @@ fn change_ownership(
         return Err(Denied::Forbidden("a takeover cannot also change `visibility`".into()));
     }
     if edit.take_ownership {
-        (ownership.owner, *owner_is_inactive) = (Some(caller.actor), false);
+        ownership.owner = Some(caller.actor);
+        *owner_is_inactive = false;
     }
     // Sending a key counts, even with an unchanged value.
     let is_open = edit.keys.keys().all(|key| OPEN_KEYS.contains(&key.as_str()));

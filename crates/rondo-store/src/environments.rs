@@ -15,7 +15,8 @@ use crate::{Shelf, Store, catalog};
 impl Store {
     /// For the server's own use: it checks no rights.
     pub async fn directory(&self, caller: &Caller) -> Result<Directory> {
-        let (db, project) = (&mut *self.reader.acquire().await?, caller.project);
+        let db = &mut *self.reader.acquire().await?;
+        let project = caller.project;
         let forge = |entry: Entry| match Connection::from_json(&entry.keys) {
             Ok(Connection::Forge(forge)) => Some((entry.number, forge)),
             _ => None,

@@ -50,7 +50,9 @@ impl Store {
              ORDER BY vet_at, id LIMIT 100",
         );
         let read = |row: &AnyRow| {
-            let (id, facts, created_at) = (row.parsed("id")?, row.json("facts")?, row.time("created_at")?);
+            let id = row.parsed("id")?;
+            let facts = row.json("facts")?;
+            let created_at = row.time("created_at")?;
             Ok(Unvetted { id, project: row.project()?, facts, created_at })
         };
         query.bind(now.as_millisecond()).fetch_all(&self.reader).await?.iter().map(read).collect()
@@ -76,7 +78,9 @@ impl Store {
         }
         let mut tx = self.write().await?;
         let Some(row) = oldest().fetch_optional(&mut *tx).await? else { return Ok(None) };
-        let (event, payload, mut waiting) = (read(&row)?, row.json("payload")?, BTreeSet::<LoopId>::new());
+        let event = read(&row)?;
+        let payload = row.json("payload")?;
+        let mut waiting = BTreeSet::<LoopId>::new();
         let facts: Facts = row.json("facts")?;
         for pattern in events::patterns_of(&event.name) {
             // Ids sort by time, so a loop that was made after the event is left out.
@@ -141,6 +145,7 @@ impl Store {
 }
 
 pub(crate) fn read(row: &AnyRow) -> Result<StoredEvent> {
-    let (name, sent_by) = (row.text("name")?, row.text("sent_by")?);
+    let name = row.text("name")?;
+    let sent_by = row.text("sent_by")?;
     Ok(StoredEvent { id: row.parsed("id")?, name, sent_by, created_at: row.time("created_at")?, payload: None })
 }

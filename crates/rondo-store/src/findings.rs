@@ -37,7 +37,8 @@ impl Store {
         edit: FindingEdit,
         now: Timestamp,
     ) -> Result<Finding> {
-        let (project, mut tx) = (author.project(KeyScope::Write)?, self.write().await?);
+        let project = author.project(KeyScope::Write)?;
+        let mut tx = self.write().await?;
         let mut finding = load(&mut tx, project, id).await?;
         let observed_at = edit.observed_at.unwrap_or(now);
         let evidence = finding.edit(edit, now).map_err(Denied::from)?;
@@ -85,15 +86,16 @@ impl Store {
 
 /// Not for a run that a finding has started, or two loops could feed each other for ever.
 async fn announce(db: &mut AnyConnection, author: Author<'_>, finding: &Finding) -> Result<()> {
-    let (project, made_by) = (author.project(KeyScope::Write)?, author.run().map(|(_, run)| run));
+    let project = author.project(KeyScope::Write)?;
+    let made_by = author.run().map(|(_, run)| run);
     let started =
         sqlx::query("SELECT name FROM fires JOIN events ON events.id = event_id WHERE run_id = $1 AND name = $2");
     if started.bind(made_by.map(|run| run.to_string())).bind(FINDING_CREATED).fetch_optional(&mut *db).await?.is_some()
     {
         return Ok(());
     }
-    let (payload, facts) =
-        (json!({"finding": finding, "project": {"id": project}}), Facts { made_by, ..Facts::default() });
+    let payload = json!({"finding": finding, "project": {"id": project}});
+    let facts = Facts { made_by, ..Facts::default() };
     let event = NewEvent { name: FINDING_CREATED.into(), payload, delivery: None, facts };
     intake::keep(db, project, (&author.name(), Way::Unlimited), event, finding.created_at).await??;
     Ok(())
@@ -123,7 +125,8 @@ async fn save(
     .execute(&mut *db)
     .await?;
     if let Some((evidence, observed_at)) = seen {
-        let (id, (loop_id, run_id)) = (EntryId::from(Uuid::now_v7()), author.run().unzip());
+        let id = EntryId::from(Uuid::now_v7());
+        let (loop_id, run_id) = author.run().unzip();
         let observation = Observation { id, evidence, loop_id, run_id, observed_at };
         let insert = sqlx::query("INSERT INTO observations (id, finding_id, loop_id, record) VALUES ($1, $2, $3, $4)");
         let insert = insert.bind(id.to_string()).bind(finding.id.to_string()).bind(loop_id.map(|of| of.to_string()));

@@ -80,7 +80,8 @@ impl Store {
                 Admission::new(Verdict::Refused, FireReason::NoTrigger, "the loop has no enabled `api` trigger");
             new_fire(&fired, Source::Api, refusal, None, now)
         } else {
-            let (inputs, with) = (call.inputs.clone(), call.with.clone());
+            let inputs = call.inputs.clone();
+            let with = call.with.clone();
             let request = Request { payload: &payload, trigger, inputs, with, ..Request::served(Source::Api, room) };
             self.admit(&mut tx, &mut fired, &request, now).await?
         };

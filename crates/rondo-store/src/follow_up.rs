@@ -70,8 +70,8 @@ impl Store {
     /// Tells the owner, once for each cause.
     pub async fn report_unfollowable(&self, about: &StoredPull, cause: &str, now: Timestamp) -> Result<()> {
         let mut tx = self.write().await?;
-        let (mut stored, words) =
-            (pulls::load(&mut tx, about.pull.id).await?, format!("It cannot be followed: {cause}"));
+        let mut stored = pulls::load(&mut tx, about.pull.id).await?;
+        let words = format!("It cannot be followed: {cause}");
         if stored.followed.is_news(&words) {
             pulls::tell(&mut tx, &stored, Topic::Attention, &words, now).await?;
             pulls::save(&mut tx, &stored).await?;
@@ -101,7 +101,9 @@ impl Store {
         of.state.failures_in_a_row = of.state.failures_in_a_row.saturating_sub(had_failed.into());
         of.state.finished_runs -= 1;
         trends::count(&mut tx, of.project, row.text("outcome")?, -1, row.time("finished_at")?).await?;
-        (progress.step, progress.waits, progress.is_redelivery) = (Step::Deliver, 0, true);
+        progress.step = Step::Deliver;
+        progress.waits = 0;
+        progress.is_redelivery = true;
         let reopen = sqlx::query(
             "UPDATE runs SET status = 'running', outcome = NULL, finished_at = NULL, halt = NULL, interruptions = 0, progress = $2
              WHERE id = $1",

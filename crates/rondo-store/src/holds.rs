@@ -73,7 +73,9 @@ impl Store {
     /// It is sealed, because a workspace may hold secrets.
     pub async fn save_checkpoint(&self, blobs: &Blobs, run: RunId, archive: File) -> Result<()> {
         let key = format!("checkpoints/{run}/{}", Uuid::now_v7());
-        let (writer, cipher, place) = (blobs.clone(), self.cipher.clone(), key.clone());
+        let writer = blobs.clone();
+        let cipher = self.cipher.clone();
+        let place = key.clone();
         let _unless_sent = blobs.is_remote().then(|| TempPath::try_from_path(blobs.path(&key))).transpose()?;
         let seal = move || writer.put_with(&place, |sealed| cipher.seal_stream(&place, archive, sealed));
         tokio::task::spawn_blocking(seal).await??;
@@ -88,7 +90,8 @@ impl Store {
     pub async fn load_checkpoint(&self, blobs: &Blobs, run: RunId, into: &Path) -> Result<bool> {
         let Some(key) = self.checkpoint(run).await? else { return Ok(false) };
         let Some(sealed) = blobs.local_copy(&key).await? else { return Ok(false) };
-        let (cipher, archive) = (self.cipher.clone(), File::create(into)?);
+        let cipher = self.cipher.clone();
+        let archive = File::create(into)?;
         let open = move || {
             let sealed = sealed;
             cipher.open_stream(&key, File::open(&sealed.path)?, archive)
@@ -120,7 +123,8 @@ impl Store {
             sqlx::query("SELECT after, piece FROM live_logs WHERE run_id = $1 AND after > $2 ORDER BY after LIMIT 32");
         let mut log = Vec::new();
         for row in query.bind(run.to_string()).bind(integer(offset)).fetch_all(&self.reader).await? {
-            let (piece, wanted) = (BASE64.decode(row.text("piece")?)?, row.count("after")? - offset - log.len() as u64);
+            let piece = BASE64.decode(row.text("piece")?)?;
+            let wanted = row.count("after")? - offset - log.len() as u64;
             log.extend(&piece[piece.len().saturating_sub(wanted as usize)..]);
         }
         Ok(log)

@@ -147,7 +147,8 @@ impl Search<'_> {
     }
 
     async fn connected(&mut self, definition: &Definition) -> Result<Vec<String>> {
-        let (repos, deliver) = (&definition.repos, &definition.deliver);
+        let repos = &definition.repos;
+        let deliver = &definition.deliver;
         if !self.project.is_served() || !(deliver.writes() || repos.iter().any(|it| it.repo.contains("://"))) {
             return Ok(Vec::new());
         }

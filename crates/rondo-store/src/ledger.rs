@@ -53,8 +53,10 @@ impl Store {
             Decision::Unpriced => return Ok(Decision::Unpriced),
         };
 
-        let (call, worst) = (CallId::from(Uuid::now_v7()), ask.worst_case(output));
-        let (tokens, usd) = (integer(worst.tokens), integer(worst.usd.0));
+        let call = CallId::from(Uuid::now_v7());
+        let worst = ask.worst_case(output);
+        let tokens = integer(worst.tokens);
+        let usd = integer(worst.usd.0);
         let if_lost = Charge::if_lost(PartialReply::default(), ask, output);
         sqlx::query(
             "INSERT INTO model_calls
@@ -93,8 +95,8 @@ impl Store {
 
     /// Requests near a cap wait for every open call, so none may be left open. Whoever takes a run away closes its calls.
     fn settle_later(&self, call: CallId, charge: Charge) {
-        let (store, pauses) =
-            (self.clone(), ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).without_max_times());
+        let store = self.clone();
+        let pauses = ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).without_max_times();
         tokio::spawn(async move {
             (|| store.try_to_settle(call, charge)).retry(pauses).when(|error| !error.is::<Superseded>()).await
         });
@@ -174,7 +176,8 @@ pub(crate) async fn close_lost_calls(db: &mut AnyConnection, run: RunId) -> Resu
 async fn close(db: &mut AnyConnection, call: &AnyRow, Charge { usage, amount, estimated_usd }: Charge) -> Result<()> {
     // A model with no price reserves no dollars, and its cost stays unknown.
     let reserved_usd = call.optional("usd", AnyRow::count)?.map(integer);
-    let (tokens, usd) = (integer(amount.tokens), integer(amount.usd.0));
+    let tokens = integer(amount.tokens);
+    let usd = integer(amount.usd.0);
     sqlx::query(
         "UPDATE model_calls SET state = $2, tokens = $3, usd = $4, estimated_usd = $5,
             input_tokens = $6, cache_read_tokens = $7, cache_write_tokens = $8, output_tokens = $9

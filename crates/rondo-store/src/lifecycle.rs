@@ -104,7 +104,8 @@ pub(crate) async fn obey(
     why: Option<String>,
     now: Timestamp,
 ) -> Result<()> {
-    let (id, runs) = (ordered.id, queue::unfinished(db, ordered.id).await?);
+    let id = ordered.id;
+    let runs = queue::unfinished(db, ordered.id).await?;
     ordered.obey(order, &caller.name, why, runs, now)?;
     if ordered.state.status == LoopStatus::Stopping {
         queue::halt_running(db, id, None, &Reason::Cancelled.because(format!("{} stopped the loop", caller.name)))
@@ -181,7 +182,8 @@ async fn counted_runs(db: &mut AnyConnection, of: &Loop, now: Timestamp) -> Resu
 pub(crate) async fn trim_queue(db: &mut AnyConnection, of: &mut Loop, now: Timestamp) -> Result<()> {
     let periods = Periods::new(of.project, of.id, &of.definition, None, now);
     loop {
-        let ([_, day, total, _], [_, today, ever, _]) = (periods.read(db).await?, periods.names());
+        let [_, day, total, _] = periods.read(db).await?;
+        let [_, today, ever, _] = periods.names();
         let limits = &of.definition.limits;
         let over = match limits.total_runs.is_some_and(|limit| total.runs > limit) {
             true => ever,

@@ -84,7 +84,8 @@ impl Store {
             let query =
                 sqlx::query("SELECT * FROM outbox WHERE notice_id = $1 ORDER BY id").bind(listed.notice.id.to_string());
             for row in query.fetch_all(&self.reader).await? {
-                let (to, error) = (row.text("destination")?, row.optional("error", AnyRow::text)?);
+                let to = row.text("destination")?;
+                let error = row.optional("error", AnyRow::text)?;
                 listed.messages.push(MessageStatus {
                     to,
                     state: row.parsed("state")?,
@@ -141,7 +142,9 @@ impl Store {
         );
         let mut due = Vec::new();
         for row in query.bind(now.as_millisecond()).fetch_all(&self.reader).await? {
-            let (to, notice, tries) = (row.parsed("destination")?, row.json("record")?, row.count("tries")?);
+            let to = row.parsed("destination")?;
+            let notice = row.json("record")?;
+            let tries = row.count("tries")?;
             due.push(Due { id: row.parsed("id")?, project: row.project()?, to, notice, tries });
         }
         let later = sqlx::query("SELECT MIN(next_at) AS next FROM outbox WHERE next_at IS NOT NULL AND next_at > $1");

@@ -42,11 +42,13 @@ pub enum Transfer {
 
 impl Store {
     pub async fn create_object(&self, writing: &Writing, new: NewObject) -> Result<Object> {
-        let (NewObject { name, packing, metadata, lifetime }, created_at) = (new, writing.now);
+        let NewObject { name, packing, metadata, lifetime } = new;
+        let created_at = writing.now;
         let mut fresh = once!(self, writing, "object.create", &name);
         let too_long = |_| Denied::invalid("ttl_ms", "it ends after the year 9999", "leave it out");
         let expires_at = lifetime.map(|lifetime| created_at.checked_add(lifetime)).transpose().map_err(too_long)?;
-        let (id, state) = (Uuid::now_v7().into(), ObjectState::Uploading);
+        let id = Uuid::now_v7().into();
+        let state = ObjectState::Uploading;
         let object = Object { id, name, packing, state, metadata, content: None, created_at, expires_at };
         object.check().map_err(Denied::from)?;
         sqlx::query("INSERT INTO objects (id, org, name, packing, state, record) VALUES ($1, $2, $3, $4, '', '')")

@@ -59,7 +59,8 @@ impl Page {
     ) -> Result<Counted<T>> {
         let query = |sql: String| values.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| query.bind(value));
         let total = query(format!("SELECT COUNT(*) AS total FROM {rows}")).fetch_one(db).await?.count("total")?;
-        let (below, limit) = (values.len() + 1, values.len() + 2);
+        let below = values.len() + 1;
+        let limit = values.len() + 2;
         let listing = query(format!("SELECT * FROM {rows} AND id < ${below} ORDER BY id DESC LIMIT ${limit}"));
         Ok(Counted { page: self.fetch(listing, db, read).await?, total })
     }

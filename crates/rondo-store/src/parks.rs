@@ -35,7 +35,8 @@ impl Store {
         let mut tx = self.write().await?;
         // Agents choose the names of models, so the waits that are over must not pile up.
         for row in sqlx::query("SELECT * FROM parks").fetch_all(&mut *tx).await? {
-            let (other_key, until) = (row.text("credential")?, row.json::<Park>("park")?.until);
+            let other_key = row.text("credential")?;
+            let until = row.json::<Park>("park")?.until;
             if until <= now || (other_key == key && until < park.until) {
                 sqlx::query("DELETE FROM parks WHERE credential = $1").bind(other_key).execute(&mut *tx).await?;
             }

@@ -151,7 +151,9 @@ impl Store {
         let mut stored = load(&mut tx, id).await?;
         let pull = &mut stored.pull;
         if pull.state == PullState::Opening {
-            (pull.state, pull.number, pull.url) = (PullState::Open, Some(at.0), Some(at.1.to_owned()));
+            pull.state = PullState::Open;
+            pull.number = Some(at.0);
+            pull.url = Some(at.1.to_owned());
             tell(&mut tx, &stored, Topic::PullRequestOpened, "", now).await?;
         } else if !pull.run_ids.contains(&run) {
             pull.run_ids.push(run);
@@ -200,7 +202,8 @@ impl Store {
              FROM pulls WHERE loop_id = $1",
         );
         let row = counts.bind(of.to_string()).fetch_one(&self.reader).await?;
-        let (merged, usd) = (row.count("merged")?, (row.count("unpriced")? == 0).then_some(Usd(row.count("usd")?)));
+        let merged = row.count("merged")?;
+        let usd = (row.count("unpriced")? == 0).then_some(Usd(row.count("usd")?));
         let usd_per_merged = usd.and_then(|usd| usd.0.checked_div(merged)).map(Usd);
         Ok((
             listing,
@@ -259,7 +262,8 @@ pub(crate) async fn tell(
     words: &str,
     now: Timestamp,
 ) -> Result<()> {
-    let (pull, mut of) = (&about.pull, loops::load(db, about.pull.loop_id).await?);
+    let pull = &about.pull;
+    let mut of = loops::load(db, about.pull.loop_id).await?;
     if about.project.is_served() {
         of.tell(
             topic,
@@ -275,7 +279,9 @@ pub(crate) async fn load(db: &mut AnyConnection, id: PullId) -> Result<StoredPul
 }
 
 pub(crate) fn read(row: &AnyRow) -> Result<StoredPull> {
-    let (pull, followed, thread) = (row.json("record")?, row.json("followed")?, row.text("thread")?);
+    let pull = row.json("record")?;
+    let followed = row.json("followed")?;
+    let thread = row.text("thread")?;
     Ok(StoredPull { pull, project: row.project()?, followed, thread })
 }
 

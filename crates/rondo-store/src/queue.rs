@@ -33,7 +33,8 @@ impl Store {
         if ready.bind(now.as_millisecond()).fetch_optional(&self.reader).await?.is_none() {
             return Ok(false);
         }
-        let (mut tx, mut has_started) = (self.write().await?, false);
+        let mut tx = self.write().await?;
+        let mut has_started = false;
         let mut seats = Seats::read(&mut tx, room).await?;
         while let Some(labels) = seats.free_labels() {
             let next = sqlx::query(
@@ -102,7 +103,8 @@ impl Store {
     /// Does nothing to a finished run.
     pub async fn cancel_run(&self, caller: &Caller, run: RunId, now: Timestamp) -> Result<()> {
         caller.needs(KeyScope::Write)?;
-        let (id, why) = (self.stored_run(run).await?.loop_id, format!("{} cancelled the run", caller.name));
+        let id = self.stored_run(run).await?.loop_id;
+        let why = format!("{} cancelled the run", caller.name);
         let mut tx = self.write().await?;
         let mut of = loops::find(&mut tx, caller, id, Action::Signal).await?;
         cancel_queued(&mut tx, &mut of, Some(run), &why, now).await?;

@@ -37,7 +37,8 @@ impl Store {
             return Ok(());
         };
 
-        let (trigger, subject) = (Some(fired.definition.triggers[index].key.clone()), facts.subject.as_ref());
+        let trigger = Some(fired.definition.triggers[index].key.clone());
+        let subject = facts.subject.as_ref();
         let mut chain = subject.and_then(Subject::key);
         match maker(db, fired, facts.made_by).await? {
             Some((of, _)) if of == fired.id => miss = Some(Admission::own_write()),

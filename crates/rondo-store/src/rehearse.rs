@@ -76,9 +76,12 @@ impl Store {
             None => Record::default(),
         };
         let project = projects::limits(&mut *self.reader.acquire().await?, caller.project).await?;
-        let (past, earlier, capacity) = (Past::new(record.runs), record.earlier, room.capacity.max(1));
+        let past = Past::new(record.runs);
+        let earlier = record.earlier;
+        let capacity = room.capacity.max(1);
         // The replay is on another thread, which would not notice by itself that the caller has gone.
-        let (caller_is_there, began) = (Arc::new(()), Instant::now());
+        let caller_is_there = Arc::new(());
+        let began = Instant::now();
         let watched = Arc::downgrade(&caller_is_there);
         let is_wanted = Box::new(move || watched.strong_count() > 0 && began.elapsed() < LONGEST_REPLAY);
         let setting = Setting { begin, from, to: now, earlier, project, capacity, queue: room.queue, past, is_wanted };
@@ -115,10 +118,13 @@ impl Store {
     }
 
     async fn record(&self, of: &Loop, begin: Timestamp) -> Result<Record> {
-        let (mut timeline, mut runs, mut bytes) = (self.orders(of, begin).await?, HashMap::new(), 0);
+        let mut timeline = self.orders(of, begin).await?;
+        let mut runs = HashMap::new();
+        let mut bytes = 0;
         let db = &mut *self.reader.acquire().await?;
         let [_, _, total, _] = Periods::new(of.project, of.id, &of.definition, None, begin).read(db).await?;
-        let (mut earlier_runs, mut spent) = (total.runs, total.used);
+        let mut earlier_runs = total.runs;
+        let mut spent = total.used;
         let pulls = sqlx::query("SELECT record FROM pulls WHERE loop_id = $1")
             .bind(of.id.to_string())
             .fetch_all(&mut *db)
@@ -133,7 +139,8 @@ impl Store {
              FROM fires LEFT JOIN runs ON runs.id = run_id LEFT JOIN tallies ON period = 'run ' || run_id
              WHERE fires.loop_id = $1 ORDER BY fires.id DESC",
         );
-        let (mut rows, mut calls) = (fires.bind(of.id.to_string()).fetch(db), Vec::new());
+        let mut rows = fires.bind(of.id.to_string()).fetch(db);
+        let mut calls = Vec::new();
         while let Some(row) = rows.try_next().await? {
             let fire: Fire = row.json("record")?;
             if fire.created_at < begin {
@@ -175,7 +182,8 @@ impl Store {
         );
         let mut orders = Vec::new();
         for row in query.bind(of.id.to_string()).fetch_all(&self.reader).await? {
-            let (order, at) = (row.text("action")?.replace("loop.", "").parse::<Order>()?, row.time("created_at")?);
+            let order = row.text("action")?.replace("loop.", "").parse::<Order>()?;
+            let at = row.time("created_at")?;
             if at < begin {
                 orders.clear();
             }
@@ -209,12 +217,14 @@ impl Store {
             "SELECT id, name, payload, facts, created_at FROM events WHERE project_id = $1 AND id > $2 ORDER BY id LIMIT $3",
         );
         let db = &mut *self.reader.acquire().await?;
-        let (mut rows, mut batch, mut bytes) =
-            (query.bind(number(of.project)).bind(after).bind(EVENTS_AT_ONCE).fetch(&mut *db), Vec::new(), 0);
+        let mut rows = query.bind(number(of.project)).bind(after).bind(EVENTS_AT_ONCE).fetch(&mut *db);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while bytes < BYTES_AT_ONCE
             && let Some(row) = rows.try_next().await?
         {
-            let (name, at) = (row.text("name")?, row.time("created_at")?);
+            let name = row.text("name")?;
+            let at = row.time("created_at")?;
             *cursor = Some(row.text("id")?).filter(|_| at <= now);
             if at <= now
                 && !events::is_only_a_hint(&name)
@@ -236,7 +246,8 @@ impl Store {
         drop(rows);
         for (_, event) in &mut batch {
             if let Some((maker, chain)) = reactions::maker(db, of, event.facts.made_by).await? {
-                (event.is_own_write, event.chain) = (maker == of.id, Some(chain));
+                event.is_own_write = maker == of.id;
+                event.chain = Some(chain);
             }
         }
         Ok(batch)

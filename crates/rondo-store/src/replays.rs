@@ -43,7 +43,8 @@ impl Store {
     ) -> Result<Begun<'a, T>> {
         writing.caller.needs(KeyScope::Write)?;
         let digest = |id| hex::encode(Sha256::digest(format!("{} {action} {about:?} {id}", writing.caller.actor)));
-        let (mut tx, request) = (self.write().await?, writing.request_id.as_ref().map(digest));
+        let mut tx = self.write().await?;
+        let request = writing.request_id.as_ref().map(digest);
         let earlier = sqlx::query("SELECT answer FROM replays WHERE request = $1").bind(request.clone());
         Ok(match earlier.fetch_optional(&mut *tx).await? {
             Some(row) => Begun::Answered(row.json("answer")?),

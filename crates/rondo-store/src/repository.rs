@@ -74,8 +74,8 @@ impl Store {
             sqlx::query("DELETE FROM repositories WHERE project_id = $1 RETURNING repo").bind(number(caller.project));
         let repo = delete.fetch_optional(&mut *tx).await?.ok_or(Denied::NotFound("repository"))?.text("repo")?;
         for mut freed in declared(&mut tx, caller.project).await?.into_iter().filter(|it| !it.state.is_archived()) {
-            (freed.state.left_repository, freed.state.pending_move) =
-                (freed.state.declared.take().map(|_| repo.clone()), None);
+            freed.state.left_repository = freed.state.declared.take().map(|_| repo.clone());
+            freed.state.pending_move = None;
             freed.state.ownership.owner.get_or_insert(caller.actor);
             loops::save(&mut tx, &freed).await?;
         }

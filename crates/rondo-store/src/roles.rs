@@ -51,8 +51,8 @@ pub(crate) async fn resolve(
     project: ProjectId,
     definition: &Definition,
 ) -> Result<Result<Definition, Vec<Problem>>> {
-    let (mut roles, names) =
-        (HashMap::new(), definition.workers().filter_map(|worker| worker.role.clone()).collect::<Vec<_>>());
+    let mut roles = HashMap::new();
+    let names = definition.workers().filter_map(|worker| worker.role.clone()).collect::<Vec<_>>();
     for name in names {
         let query =
             sqlx::query("SELECT definition FROM roles WHERE project_id = $1 AND name = $2").bind(number(project));

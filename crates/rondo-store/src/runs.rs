@@ -170,8 +170,8 @@ impl Store {
             ([status @ (RunStatus::Queued | RunStatus::Running)], []) => Some(format!("runs.status = '{status}' AND")),
             _ => None,
         };
-        let (project, lone) =
-            (if lone.is_some() { "runs.project_id + 0" } else { "runs.project_id" }, lone.unwrap_or_default());
+        let project = if lone.is_some() { "runs.project_id + 0" } else { "runs.project_id" };
+        let lone = lone.unwrap_or_default();
         let query = match of {
             Some(id) => sqlx::query(AssertSqlSafe(format!(
                 r#"SELECT id FROM runs WHERE {lone} loop_id = $1 AND ($2 LIKE '%"' || status || '"%' OR $2 LIKE '%"' || outcome || '"%')
@@ -311,7 +311,8 @@ impl Store {
             pulls::after_run(&mut tx, of.id, id, &updated.text("thread")?).await?;
         }
         if let Some(kept) = &progress.kept {
-            (of.state.kept, of.state.kept_by) = (Some(kept.clone()), Some(id));
+            of.state.kept = Some(kept.clone());
+            of.state.kept_by = Some(id);
         }
         if let Some(context) = of.definition.equipment.context.as_ref().filter(|context| context.feed) {
             let author = Author::Run { project: of.project, loop_id: of.id, loop_name: &of.definition.name, run: id };
@@ -339,7 +340,8 @@ impl Store {
     async fn artifacts(&self, id: RunId) -> Result<Vec<Artifact>> {
         let query = sqlx::query("SELECT * FROM artifacts WHERE run_id = $1 ORDER BY position").bind(id.to_string());
         let read = |row: &AnyRow| {
-            let (name, made_by) = (row.parsed("name")?, row.parsed("made_by")?);
+            let name = row.parsed("name")?;
+            let made_by = row.parsed("made_by")?;
             Ok(Artifact { name, kind: row.parsed("kind")?, bytes: row.count("bytes")?, made_by })
         };
         query.fetch_all(&self.reader).await?.iter().map(read).collect()

@@ -84,9 +84,12 @@ impl Store {
             return Ok(false);
         }
         let mut tx = self.write().await?;
-        let (mut seats, mut has_placed) = (Seats::read(&mut tx, room).await?, false);
+        let mut seats = Seats::read(&mut tx, room).await?;
+        let mut has_placed = false;
         for row in sqlx::query(UNPLACED).fetch_all(&mut *tx).await? {
-            let (run, label, last) = (row.parsed("id")?, row.text("runs_on")?, row.optional("held_by", AnyRow::text)?);
+            let run = row.parsed("id")?;
+            let label = row.text("runs_on")?;
+            let last = row.optional("held_by", AnyRow::text)?;
             if row.optional("halt", AnyRow::text)?.is_some() {
                 // It only saves its work, so any worker can take it, and no stop waits for room.
                 let seat = seats.0.iter_mut().max_by_key(|seat| (seat.worker == last, seat.free));

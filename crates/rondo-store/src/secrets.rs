@@ -46,7 +46,8 @@ pub struct ModelSecret {
 
 impl Store {
     pub async fn create_secret(&self, writing: &Writing, name: &str, value: &str) -> Result<SecretRecord> {
-        let (Writing { caller, now, .. }, id) = (writing, SecretId::from(Uuid::now_v7()));
+        let Writing { caller, now, .. } = writing;
+        let id = SecretId::from(Uuid::now_v7());
         let mut fresh = once!(self, writing, "secret.create", name);
         variable_name(name).map_err(|problem| Denied::from(problem.at_key("name")))?;
         may_write(&mut fresh.tx, caller, name).await?;
@@ -150,6 +151,7 @@ async fn find(db: &mut AnyConnection, caller: &Caller, key: &SecretKey) -> Resul
 }
 
 fn read(row: &AnyRow) -> Result<SecretRecord> {
-    let (created_at, updated_at) = (row.time("created_at")?, row.time("updated_at")?);
+    let created_at = row.time("created_at")?;
+    let updated_at = row.time("updated_at")?;
     Ok(SecretRecord { id: row.parsed("id")?, name: row.text("name")?, created_at, updated_at })
 }

@@ -49,13 +49,15 @@ impl Store {
         now: Timestamp,
     ) -> Result<UploadedSkill> {
         caller.needs(KeyScope::Write)?;
-        let (mut tx, Heading { name, description }, digest) =
-            (self.write().await?, heading, format!("sha256:{digest}"));
+        let mut tx = self.write().await?;
+        let Heading { name, description } = heading;
+        let digest = format!("sha256:{digest}");
         let version = match find(&mut tx, &caller.org, &name, None).await? {
             Some(latest) if latest.digest == digest => return Ok(latest),
             latest => latest.map_or(1, |latest| latest.version + 1),
         };
-        let (id, uploaded_by) = (Uuid::now_v7().into(), caller.name.clone());
+        let id = Uuid::now_v7().into();
+        let uploaded_by = caller.name.clone();
         let skill = UploadedSkill { id, name, version, digest, description, uploaded_by, created_at: now };
         sqlx::query("INSERT INTO skills (id, org, name, version, digest, record) VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(id.to_string())

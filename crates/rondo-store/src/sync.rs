@@ -50,11 +50,13 @@ impl Store {
         vet: Vet<'_>,
         now: Timestamp,
     ) -> Result<()> {
-        let (mut tx, Snapshot { repo, commit, branch, files }) = (self.write().await?, snapshot);
+        let mut tx = self.write().await?;
+        let Snapshot { repo, commit, branch, files } = snapshot;
         let Some(earlier) = repository::load(&mut tx, project).await?.filter(|it| it.repo == repo) else {
             return Ok(());
         };
-        let (by, mut known) = (format!("commit {commit:.10}"), HashMap::new());
+        let by = format!("commit {commit:.10}");
+        let mut known = HashMap::new();
         for one in repository::declared(&mut tx, project).await? {
             known.insert(one.definition.name.clone(), one);
         }
@@ -76,10 +78,12 @@ impl Store {
             .collect();
         let mut synced =
             Repository { repo, commit: Some(commit.clone()), branch, synced_at: Some(now), ..Repository::default() };
-        let (mut broken, mut wanted) = (HashSet::new(), HashSet::new());
+        let mut broken = HashSet::new();
+        let mut wanted = HashSet::new();
         for (file, read) in files {
-            let (mut faults, mut lacks, mut ready) =
-                (read.as_ref().err().cloned().unwrap_or_default(), Vec::new(), Vec::new());
+            let mut faults = read.as_ref().err().cloned().unwrap_or_default();
+            let mut lacks = Vec::new();
+            let mut ready = Vec::new();
             for Declaration { definition, section, annotations } in read.unwrap_or_default() {
                 let name = definition.name.clone();
                 let mut one =
@@ -168,7 +172,9 @@ impl Store {
         now: Timestamp,
     ) -> Result<Examination> {
         // Whoever can push now decides what it does, so it has no owner's rights.
-        (one.state.pending_move, one.state.ownership.owner, one.state.owner_is_inactive) = (None, None, false);
+        one.state.pending_move = None;
+        one.state.ownership.owner = None;
+        one.state.owner_is_inactive = false;
         one.reinstate(by, now);
         let mut found = self.examine(db, one, vet, now).await?;
         if one.state.declared.as_ref().is_some_and(|declared| declared.file != holder) {

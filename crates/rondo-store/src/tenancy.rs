@@ -98,7 +98,9 @@ impl Store {
         let scopes: Vec<KeyScope> = row.json("scopes")?;
         let role = row.optional("role", AnyRow::parsed::<UserRole>)?;
         let is_admin = role.map_or(scopes.contains(&KeyScope::Admin), |role| role == UserRole::Admin);
-        let (org, actor, name) = (row.parsed("org")?, row.parsed("actor")?, row.parsed("name")?);
+        let org = row.parsed("org")?;
+        let actor = row.parsed("actor")?;
+        let name = row.parsed("name")?;
         Ok(Some(Caller {
             org,
             project: row.project()?,
@@ -194,7 +196,8 @@ async fn insert_org(db: &mut AnyConnection, org: &str) -> Result<Option<Secret>>
     if sqlx::query("SELECT id FROM projects WHERE org = $1").bind(org).fetch_optional(&mut *db).await?.is_some() {
         return Ok(None);
     }
-    let (project, admin) = (projects::insert(db, org).await?, users::insert(db, org, "admin", UserRole::Admin).await?);
+    let project = projects::insert(db, org).await?;
+    let admin = users::insert(db, org, "admin", UserRole::Admin).await?;
     Ok(Some(insert_key(db, project, "first", Some(admin.id), ALL_SCOPES.into()).await?.1))
 }
 
@@ -205,17 +208,15 @@ async fn insert_key(
     user_id: Option<ActorId>,
     scopes: Vec<KeyScope>,
 ) -> Result<(ApiKey, Secret)> {
-    let (key, secret) = (
-        ApiKey {
-            id: Uuid::now_v7().into(),
-            name: name.to_owned(),
-            project_id: project,
-            user_id,
-            scopes,
-            revoked_at: None,
-        },
-        Secret::new("rk"),
-    );
+    let key = ApiKey {
+        id: Uuid::now_v7().into(),
+        name: name.to_owned(),
+        project_id: project,
+        user_id,
+        scopes,
+        revoked_at: None,
+    };
+    let secret = Secret::new("rk");
     sqlx::query("INSERT INTO api_keys (id, project_id, user_id, name, hash, scopes) VALUES ($1, $2, $3, $4, $5, $6)")
         .bind(key.id.to_string())
         .bind(number(project))

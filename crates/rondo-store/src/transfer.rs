@@ -53,7 +53,9 @@ impl Store {
     /// Gives the number of rows. `blobs` are the target's.
     pub async fn copy_into(&self, target: &Store, blobs: &Blobs) -> Result<u64> {
         // Its turn to write keeps a foreground run from changing the source meanwhile.
-        let (mut from, mut to, mut rows) = (self.write().await?, target.write().await?, 0);
+        let mut from = self.write().await?;
+        let mut to = target.write().await?;
+        let mut rows = 0;
         to.execute("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
         check_empty(&mut to).await?;
         // In the order of their making, so that each comes after those that it refers to.
@@ -80,7 +82,8 @@ async fn copy_table(from: &mut AnyConnection, to: &mut AnyConnection, table: &st
     let mut batches = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(from).try_chunks(ROWS_AT_ONCE);
     let mut tally = Tally::default();
     while let Some(batch) = batches.try_next().await? {
-        let (mut tuples, mut values) = (Vec::new(), Vec::new());
+        let mut tuples = Vec::new();
+        let mut values = Vec::new();
         for row in &batch {
             let cells = cells(row)?;
             tally.add(&cells);
@@ -101,8 +104,8 @@ async fn copy_table(from: &mut AnyConnection, to: &mut AnyConnection, table: &st
 }
 
 async fn tally(db: &mut AnyConnection, table: &str) -> Result<Tally> {
-    let (mut rows, mut tally) =
-        (sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(db), Tally::default());
+    let mut rows = sqlx::query(AssertSqlSafe(format!("SELECT * FROM {table}"))).fetch(db);
+    let mut tally = Tally::default();
     while let Some(row) = rows.try_next().await? {
         tally.add(&cells(&row)?);
     }
@@ -125,6 +128,7 @@ impl Tally {
             Cell::Text(text) => digest.chain_update(format!("text {};", text.len())).chain_update(text),
         });
         let number = digest.finalize().iter().fold(0, |number: u128, byte| number << 8 | u128::from(*byte));
-        (self.rows, self.digest) = (self.rows + 1, self.digest.wrapping_add(number));
+        self.rows = self.rows + 1;
+        self.digest = self.digest.wrapping_add(number);
     }
 }

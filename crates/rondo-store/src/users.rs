@@ -74,7 +74,8 @@ impl Store {
         };
         let owned = sqlx::query("SELECT * FROM loops WHERE owner = $1").bind(id.to_string());
         for row in owned.fetch_all(&mut *tx).await? {
-            let (mut owned, why) = (loops::read(&row)?, format!("its owner, {}, has been {status}", user.name));
+            let mut owned = loops::read(&row)?;
+            let why = format!("its owner, {}, has been {status}", user.name);
             owned.state.owner_is_inactive = cause.is_some();
             if let Some(cause) = cause {
                 queue::cancel_queued(&mut tx, &mut owned, None, &why, now).await?;
@@ -104,6 +105,7 @@ pub(crate) async fn insert(db: &mut AnyConnection, org: &str, name: &str, role: 
 }
 
 fn read(row: &AnyRow) -> Result<User> {
-    let (role, status) = (row.parsed("role")?, row.parsed("status")?);
+    let role = row.parsed("role")?;
+    let status = row.parsed("status")?;
     Ok(User { id: row.parsed("id")?, number: row.count("number")?, name: row.text("name")?, role, status })
 }

@@ -29,7 +29,9 @@ impl Store {
     pub async fn due_watches(&self, now: Timestamp) -> Result<Vec<Watch>> {
         let query = sqlx::query("SELECT * FROM watches WHERE look_at <= $1 ORDER BY look_at LIMIT 100");
         let read = |row: &AnyRow| {
-            let (repo, began, cursor) = (row.text("repo")?, row.time("began")?, row.json("cursor")?);
+            let repo = row.text("repo")?;
+            let began = row.time("began")?;
+            let cursor = row.json("cursor")?;
             Ok(Watch { project: row.project()?, repo, began, cursor })
         };
         query.bind(now.as_millisecond()).fetch_all(&self.reader).await?.iter().map(read).collect()

@@ -72,7 +72,8 @@ pub enum Renewal {
 impl Store {
     /// With this a worker reports that it has no sandbox. Gives the token by which it renews its lease.
     pub async fn register_worker(&self, worker: &Registration, now: Timestamp) -> Result<String> {
-        let (mut tx, life) = (self.write().await?, Uuid::new_v4().to_string());
+        let mut tx = self.write().await?;
+        let life = Uuid::new_v4().to_string();
         release_runs(&mut tx, &worker.name).await?;
         forget(&mut tx, &worker.name, now).await?;
         let insert =

@@ -62,7 +62,8 @@ async fn main() -> Result<()> {
 async fn time_starts(client: &Client) -> Result<()> {
     for count in 0..50 {
         tokio::time::sleep(Duration::from_millis(300)).await;
-        let (began, options) = (EPOCH.elapsed(), WorkflowStartOptions::new("bare", format!("bare-{count}")).build());
+        let began = EPOCH.elapsed();
+        let options = WorkflowStartOptions::new("bare", format!("bare-{count}")).build();
         let reached = client.start_workflow(Bare::run, (), options).await?.get_result(Default::default()).await?;
         println!("{}", (reached - began).as_micros());
     }

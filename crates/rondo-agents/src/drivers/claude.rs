@@ -59,7 +59,8 @@ pub(super) fn launch(spec: Spec, Launch { worker, conversation, .. }: &Launch<'_
     let flags = "-p --output-format stream-json --verbose --dangerously-skip-permissions --strict-mcp-config";
     spec.argv.extend(flags.split(' ').map(str::to_owned));
     let effort = worker.effort.map(|effort| effort.for_agent(Builtin::Claude).to_string());
-    let (servers, settings) = (servers::config(servers), settings().to_string());
+    let servers = servers::config(servers);
+    let settings = settings().to_string();
     let prompt_tool = format!("mcp__{}__allow", Permissions::NAME);
     let options = [
         ("disallowedTools", Some(USELESS_TOOLS)),
@@ -141,7 +142,8 @@ fn read_block(block: &Value, is_agent: bool, state: &mut State) {
             state.call_tool(text_of(&block["id"]), if tool == "Bash" { "shell" } else { tool }, &gist(&block["input"]));
         }
         "tool_result" => {
-            let (output, failed) = (content_text(&block["content"]), block["is_error"] == true);
+            let output = content_text(&block["content"]);
+            let failed = block["is_error"] == true;
             // A call of a tool that is not offered counts as no denial in the result.
             if let Some((_, rest)) = output.split_once("No such tool available: ").filter(|_| failed) {
                 deny(rest.split(['.', '<', ' ']).next().unwrap_or_default(), state);
@@ -153,6 +155,7 @@ fn read_block(block: &Value, is_agent: bool, state: &mut State) {
 }
 
 fn deny(tool: &str, state: &mut State) {
-    let (tool, denied) = (text::one_line(tool, 100), &mut state.turn.denied_tools);
+    let tool = text::one_line(tool, 100);
+    let denied = &mut state.turn.denied_tools;
     denied.extend((denied.len() < MOST_DENIED_TOOLS && !denied.contains(&tool)).then_some(tool));
 }

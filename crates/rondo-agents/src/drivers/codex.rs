@@ -18,7 +18,8 @@ mkdir -p ~/.codex && rm -rf ~/.codex/config.toml && echo "${1//$'\n'env_vars = [
     exec "${@:2}""#;
 
 pub(super) fn launch(spec: Spec, Launch { worker, conversation, .. }: &Launch<'_>, servers: &Servers) -> Spec {
-    let (conversation, has_skills) = (*conversation, has_skills(&spec));
+    let conversation = *conversation;
+    let has_skills = has_skills(&spec);
     let mut spec = spec
         .arg("bash")
         .arg("-c")
@@ -73,7 +74,9 @@ wire_api = "responses"
 
 pub(super) fn read(event: &Value, state: &mut State) {
     let item = &event["item"];
-    let (kind, id, failed) = (text_of(&event["type"]), text_of(&item["id"]), item["status"] == "failed");
+    let kind = text_of(&event["type"]);
+    let id = text_of(&item["id"]);
+    let failed = item["status"] == "failed";
     // What it says to the user in mid-turn, a question too, looks like its answer, except that the turn goes on.
     if kind == "item.started" || (kind == "item.completed" && item["type"] != "command_execution") {
         state.turn.message_to_user = state.answer.take().or(state.turn.message_to_user.take());

@@ -7,10 +7,10 @@ use super::*;
 
 /// Any JSON that is made of the real names and words.
 fn json() -> impl Strategy<Value = Value> {
-    let (names, words) = (
-        "type subtype message content text name input result is_error session_id thread_id item command changes error",
-        "text tool_use tool_result init agent_message command_execution file_change mcp_tool_call --flag \u{1b}[2Jé",
-    );
+    let names =
+        "type subtype message content text name input result is_error session_id thread_id item command changes error";
+    let words =
+        "text tool_use tool_result init agent_message command_execution file_change mcp_tool_call --flag \u{1b}[2Jé";
     let word = |all: &'static str| select(all.split(' ').collect::<Vec<_>>());
     let leaf = prop_oneof![4 => word(words).prop_map(Value::from), 1 => select(vec![json!(null), json!(true), json!(-1), json!(0.5), json!(7), json!(u64::MAX)])];
     leaf.prop_recursive(4, 40, 6, move |inner| {
@@ -31,7 +31,8 @@ proptest! {
             event.as_object_mut().and_then(|fields| fields.insert("type".into(), kind.into()));
             [format!("{event}\n").as_bytes(), &noise, b"\n"].concat()
         };
-        let (mut reader, mut events) = (Reader { dialect, ..Reader::new(&Worker::default(), &Mask::default()) }, Vec::new());
+        let mut reader = Reader { dialect, ..Reader::new(&Worker::default(), &Mask::default()) };
+        let mut events = Vec::new();
         lines.into_iter().flat_map(line).collect::<Vec<u8>>().chunks(size).for_each(|chunk| events.extend(reader.push(Stream::Stdout, chunk)));
         let (last, turn) = reader.finish(0);
         let shown = events.iter().chain(&last).map(Event::transcript).collect::<String>() + &turn.summary + &turn.failure.unwrap_or_default();

@@ -60,7 +60,8 @@ impl Launch<'_> {
         if has_skills(&spec) {
             spec = spec.env("RONDO_SKILLS", SKILLS).arg("bash").arg("-c").arg(PLACE_SKILLS).arg("bash");
         }
-        let (worker, main) = (self.worker, format!("{AGENT}/main"));
+        let worker = self.worker;
+        let main = format!("{AGENT}/main");
         let choices = [
             ("RONDO_MODEL", worker.model().map(str::to_owned)),
             ("RONDO_EFFORT", worker.effort.map(|effort| effort.to_string())),

@@ -74,7 +74,8 @@ mod tests {
     fn shown(stream: &str) -> String {
         let mut calls = ToolCalls::default();
         let events = stream.chars().flat_map(|letter| {
-            let (id, text) = (letter.to_lowercase().to_string(), letter.to_string());
+            let id = letter.to_lowercase().to_string();
+            let text = letter.to_string();
             match letter {
                 '.' => calls.flush(),
                 'A'..='Z' => calls.begin(&id, Event::tool_call(&text, "")),

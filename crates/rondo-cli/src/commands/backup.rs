@@ -46,7 +46,8 @@ pub(crate) async fn restore(Restore { file, paused }: Restore, data: &Path, json
     if json {
         show::json(&restored);
     } else {
-        let (runs, loops) = (counted(restored.interrupted_runs, "run"), counted(restored.paused_loops, "loop"));
+        let runs = counted(restored.interrupted_runs, "run");
+        let loops = counted(restored.paused_loops, "loop");
         show::out(format_args!(
             "Restored into {}. Ended {runs} that had been under way, and paused {loops}.",
             show::quoted(data)

@@ -51,7 +51,8 @@ pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCo
             show::json(&json!({"problems": problems}));
         }
     })?;
-    let (from, mut loops) = (args.from.unwrap_or_else(|| Clock::system().now()), Vec::new());
+    let from = args.from.unwrap_or_else(|| Clock::system().now());
+    let mut loops = Vec::new();
     for definition in &definitions {
         let is_priced = upstreams.unpriced_model(&prices, definition).is_none();
         let Forecast { next, worst_case, by_schedule: scheduled, .. } = Forecast::of(definition, is_priced, from);
@@ -109,7 +110,8 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
     let row = |label: &str, value: &str| show::out(format_args!("  {label:<12}{}", one_line(value, 300)));
     show::out(format_args!("{} {} is valid", style("✓").green().bold(), style(one_line(&definition.name, 400)).bold()));
 
-    let (worker, limits) = (&definition.worker, &definition.limits);
+    let worker = &definition.worker;
+    let limits = &definition.limits;
     let agent =
         [worker.agent.as_ref().map(ToString::to_string), worker.command.clone(), worker.model().map(str::to_owned)];
     row("Agent", &agent.into_iter().flatten().collect::<Vec<_>>().join(", "));
@@ -120,7 +122,8 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
         }
     }
     let usd = limits.caps[0].usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
-    let (time, tokens) = (show_duration(limits.run.time), show_count(limits.caps[0].tokens.unwrap_or_default()));
+    let time = show_duration(limits.run.time);
+    let tokens = show_count(limits.caps[0].tokens.unwrap_or_default());
     row("Each run", &format!("up to {usd}{tokens} tokens, {time}, {}", counted(limits.run.attempts, "attempt")));
     match worst_case {
         Some(WorstCase { day_usd, month_usd }) => row("Worst case", &format!("{day_usd} a day, {month_usd} a month")),

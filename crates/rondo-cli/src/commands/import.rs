@@ -46,8 +46,8 @@ pub(crate) async fn run(Args { file, out }: &Args, json: bool) -> Result<ExitCod
     )
     .map_err(|problems| Invalid { path: file.clone(), problems })?;
 
-    let (folder, mut files) =
-        (out.clone().unwrap_or_else(|| checkout.root.join(".rondo")), Vec::<(PathBuf, String, Imported)>::new());
+    let folder = out.clone().unwrap_or_else(|| checkout.root.join(".rondo"));
+    let mut files = Vec::<(PathBuf, String, Imported)>::new();
     for mut imported in all {
         if !repo.contains("://")
             && imported.definition.equipment.layout.is_some()
@@ -55,8 +55,8 @@ pub(crate) async fn run(Args { file, out }: &Args, json: bool) -> Result<ExitCod
         {
             imported.notes.push("this repository has no web address as its `origin`, so the loop opens no pull request; add `deliver`, and check `repos`".into());
         }
-        let (path, mut keys) =
-            (folder.join(format!("{}.md", slug(&imported.definition.name))), imported.definition.keys().clone());
+        let path = folder.join(format!("{}.md", slug(&imported.definition.name)));
+        let mut keys = imported.definition.keys().clone();
         let path = path.strip_prefix(&here).unwrap_or(&path).to_owned();
         // That is what a file with none works on, wherever its repository is cloned.
         keys.as_object_mut()

@@ -31,7 +31,8 @@ pub(crate) async fn run(args: Args, data: &Path, json: bool) -> Result<ExitCode>
     if json {
         show::json(&moved);
     } else {
-        let (rows, blobs) = (counted(moved.rows, "row"), counted(moved.blobs, "blob"));
+        let rows = counted(moved.rows, "row");
+        let blobs = counted(moved.blobs, "blob");
         show::out(format_args!("Copied {rows} and {blobs}, and read each back."));
         if moved.unfinished_runs > 0 {
             show::out(format_args!("Workers will take up {}.", counted(moved.unfinished_runs, "unfinished run")));

@@ -50,7 +50,8 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable(Place::Foreground)))?;
     // In this order, because a delegated cgroup can only be taken over before any child process is in it.
     let (engine, base) = tokio::join!(biased; Engine::open(data, Storage::Embedded, upstreams, Allowed::default(), Clock::system()), base_of(&args.file));
-    let (mut base, engine) = (base?, engine?);
+    let mut base = base?;
+    let engine = engine?;
     let kit = engine.foreground_kit(&file.definition).await?;
     let kit = kit.map_err(|problems| Invalid { path: args.file.clone(), problems: file.locate(problems) })?;
     args.out.as_deref().map(export::prepare).transpose()?;

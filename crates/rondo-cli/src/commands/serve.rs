@@ -65,8 +65,8 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
         Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
     })?;
     let capacity = args.capacity.unwrap_or_else(usual_capacity);
-    let (settings, is_alone) =
-        (Settings { capacity, queue: args.queue, keep_runs: args.keep_runs }, handover.is_none());
+    let settings = Settings { capacity, queue: args.queue, keep_runs: args.keep_runs };
+    let is_alone = handover.is_none();
     let service = Service::start(engine, settings, handover).await?;
     service.store().bootstrap(|key| write_private(&data.join(KEY_FILE), &key.0)).await?;
     let url = format!("http://{}", listener.local_addr()?);

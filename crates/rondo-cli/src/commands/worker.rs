@@ -47,7 +47,8 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
     let engine = args.allow.open(data, args.cluster.storage(PATIENCE).await?).await?;
     let temporal = args.cluster.connect(&engine).await?.context("a worker needs --temporal")?;
-    let (capacity, limits) = (args.capacity.unwrap_or_else(usual_capacity), engine.enforcement());
+    let capacity = args.capacity.unwrap_or_else(usual_capacity);
+    let limits = engine.enforcement();
     let settings =
         WorkerSettings { capacity, labels: args.labels, lease: args.lease, checkpoint_every: args.checkpoint };
     let worker = Worker::start(engine, settings).await?;

@@ -48,7 +48,8 @@ pub(crate) fn problem(label: &str, file: Option<&Path>, Problem { line, key, mes
     let line = line.map(|line| format!(":{line}")).unwrap_or_default();
     let place = file.map(|file| format!("{}{line}: ", file.display())).unwrap_or_default();
     let key = key.as_ref().map(|key| format!("{key}: ")).unwrap_or_default();
-    let (label, fix) = (style(label).red().bold().for_stderr(), style("fix:").cyan().for_stderr());
+    let label = style(label).red().bold().for_stderr();
+    let fix = style("fix:").cyan().for_stderr();
     err(format_args!("{label} {}\n  {fix} {}", text::plain(&format!("{place}{key}{message}")), text::plain(remedy)));
 }
 

@@ -104,7 +104,8 @@ fn diffstat(changes: &Changes) {
     for file in shown {
         let path = pad_str(&file.path, width, console::Alignment::Left, None);
         let lines = if file.binary { "bin".to_owned() } else { (file.insertions + file.deletions).to_string() };
-        let (added, removed) = (style(bar("+", file.insertions)).green(), style(bar("-", file.deletions)).red());
+        let added = style(bar("+", file.insertions)).green();
+        let removed = style(bar("-", file.deletions)).red();
         out(format_args!("  {path} | {lines:>4} {added}{removed}"));
     }
     if changes.files_changed > shown.len() as u64 {

@@ -61,7 +61,8 @@ impl Bundles {
     }
 
     pub fn edit(self, of: &Loop) -> Edit {
-        let (mut skills, mut names) = (as_list(&of.definition.keys()["skills"]), Vec::new());
+        let mut skills = as_list(&of.definition.keys()["skills"]);
+        let mut names = Vec::new();
         skills.retain(|skill| !matches!(word(skill).parse(), Ok(SkillRef::Bundle { .. })));
         for (index, bundle) in self.0.iter().enumerate() {
             let name = slug(word(&bundle["skill_name"]));
@@ -71,7 +72,8 @@ impl Bundles {
         }
         let mut kept = object(kept(of));
         kept.insert("bundles".into(), self.0.into());
-        let (keys, annotations) = (json!({"skills": unless_empty(skills)}), json!({ANNOTATION: kept}));
+        let keys = json!({"skills": unless_empty(skills)});
+        let annotations = json!({ANNOTATION: kept});
         Edit { keys: object(&keys), is_partial: true, annotations: object(&annotations), ..Edit::default() }
     }
 }

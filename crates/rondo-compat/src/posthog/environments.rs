@@ -76,7 +76,8 @@ impl EnvironmentBody {
     }
 
     pub fn apply(&self, entry: &mut Entry) -> Result<(), Denied> {
-        let (fields, current) = (&self.0, network_of(entry));
+        let fields = &self.0;
+        let current = network_of(entry);
         let wanted: Value =
             NETWORK.into_iter().map(|name| (name, fields.get(name).unwrap_or(&current[name]).clone())).collect();
         if wanted != current {
@@ -93,8 +94,8 @@ impl EnvironmentBody {
         for name in object(&fields["environment_variables"]).keys() {
             json_patch::merge(&mut entry.keys, &json!({"variables": {name: null}}));
             let others = as_list(&entry.keys["secrets"]).into_iter().filter(|secret| secret != name);
-            (entry.keys["secrets"], entry.keys["variables"]) =
-                (unless_empty(others.collect::<Value>()), unless_empty(entry.keys["variables"].take()));
+            entry.keys["secrets"] = unless_empty(others.collect::<Value>());
+            entry.keys["variables"] = unless_empty(entry.keys["variables"].take());
         }
         entry.keys = present(entry.keys.take());
         entry.is_private = fields["private"].as_bool().unwrap_or(entry.is_private);
@@ -105,7 +106,8 @@ impl EnvironmentBody {
 
 /// `creator` is a user's number and name.
 pub fn describe_environment(entry: &Entry, creator: Option<(u64, &str)>) -> Value {
-    let (keys, network) = (&entry.keys, network_of(entry));
+    let keys = &entry.keys;
+    let network = network_of(entry);
     let mut variables: Vec<String> = as_list(&keys["secrets"]).iter().map(|name| word(name).to_owned()).collect();
     variables.extend(["variables", "secret_variables"].iter().flat_map(|key| object(&keys[key])).map(|(name, _)| name));
     variables.sort();
@@ -140,7 +142,8 @@ pub fn describe_environment(entry: &Entry, creator: Option<(u64, &str)>) -> Valu
 /// The three fields as they were sent, while the environment still does as they say.
 fn network_of(entry: &Entry) -> Value {
     let is_full = as_list(&entry.keys["network"]).iter().any(|host| word(host).eq_ignore_ascii_case("full"));
-    let (hosts, sent) = (hosts_of(entry), entry.annotations.get(ANNOTATION));
+    let hosts = hosts_of(entry);
+    let sent = entry.annotations.get(ANNOTATION);
     let holds = |sent: &&Value| (sent["network_access_level"] == "full") == is_full && effective_domains(sent) == hosts;
     sent.filter(holds).cloned().unwrap_or_else(|| {
         let named: Vec<&Value> = hosts.iter().filter(|host| *host != TRUSTED[0]).collect();

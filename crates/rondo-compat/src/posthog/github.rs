@@ -38,7 +38,8 @@ pub(super) fn read_repository(
             "The project has no forge connection with this number.",
         )
     };
-    let ((forge, url), at) = (address(fields, name, directory).ok_or_else(unknown)?, format!("{at}__{name}"));
+    let (forge, url) = address(fields, name, directory).ok_or_else(unknown)?;
+    let at = format!("{at}__{name}");
     match forge.name_of(&url) {
         Some(served) if fields[name] == served => Ok((at, url)),
         _ => Err(Refusal::invalid(at, "Give a repository of the connection, as owner/repo.")),
@@ -68,7 +69,8 @@ pub(super) fn read(config: &Value, at: &str) -> Result<Value, Refusal> {
         filters["actions"] =
             distinct(as_list(&filters["actions"]).into_iter().chain(actions.into_iter().map(Value::from))).into();
     }
-    (config["events"], config["filters"]) = (events.into(), filters);
+    config["events"] = events.into();
+    config["filters"] = filters;
     Ok(config)
 }
 
@@ -89,7 +91,8 @@ fn read_filters(given: &Object) -> Result<Value, String> {
 }
 
 fn read_condition(condition: &Value) -> Result<Value, String> {
-    let (path, equals) = (word(&condition["path"]).trim(), texts(&condition["equals"], 20)?);
+    let path = word(&condition["path"]).trim();
+    let equals = texts(&condition["equals"], 20)?;
     if path.len() > 200
         || path.split('.').count() > 8
         || path.split('.').any(|key| ["", "*"].contains(&key))
@@ -170,7 +173,8 @@ fn distinct(values: impl IntoIterator<Item = Value>) -> Vec<Value> {
 
 /// A trigger of Rondo's own may have its actions in `on`, where no difference between two configs shows them.
 pub(super) fn set_events(written: &mut Value, config: &Value, directory: &Directory) {
-    let (wanted, (_, _, action)) = (keys_of(config, directory), FILTERS[0]);
+    let wanted = keys_of(config, directory);
+    let (_, _, action) = FILTERS[0];
     written["on"] = wanted["on"].clone();
     json_patch::merge(written, &json!({"when": {action: wanted["when"][action]}}));
 }

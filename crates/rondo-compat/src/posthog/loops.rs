@@ -80,7 +80,8 @@ pub struct LoopBody<'a> {
 
 impl<'a> LoopBody<'a> {
     pub fn read(body: &Value, is_partial: bool, directory: &'a Directory, now: Timestamp) -> Result<Self, Refusal> {
-        let (mut fields, mut repositories) = (shape::read(&FIELDS, body, "", is_partial)?, Vec::new());
+        let mut fields = shape::read(&FIELDS, body, "", is_partial)?;
+        let mut repositories = Vec::new();
         for (index, repository) in list_mut(&mut fields, "repositories") {
             let at = format!("repositories__{index}");
             repositories.push(github::read_repository(repository, "full_name", &at, directory)?);
@@ -153,7 +154,8 @@ impl<'a> LoopBody<'a> {
     }
 
     pub fn update(&self, of: &Loop, caller: &Caller, owner: &str) -> Result<Edit, Denied> {
-        let (before, ownership) = (of.definition.keys(), &of.state.ownership);
+        let before = of.definition.keys();
+        let ownership = &of.state.ownership;
         let mut draft = settings::Draft {
             keys: before.clone(),
             kept: object(kept(of)).into(),
@@ -200,7 +202,8 @@ pub fn field_of(key: &str) -> Option<&'static str> {
 
 /// `owner` is the number of the user who owns it.
 pub fn describe(of: &Loop, owner: Option<u64>, directory: &Directory) -> Value {
-    let (state, settings) = (&of.state, settings::of(of, directory));
+    let state = &of.state;
+    let settings = settings::of(of, directory);
     let disabled_reason = match (state.status, state.status_cause) {
         (_, Some(StatusCause::RepeatedFailures)) => Some("repeated_failures".to_owned()),
         (_, Some(StatusCause::OutOfBudget)) => Some("usage_limited".to_owned()),

@@ -24,7 +24,8 @@ const CHANNELS: [&str; 3] = ["push", "email", "slack"];
 
 pub(super) fn of(definition: &Definition, kept: &Value) -> Value {
     let channel = |name: &'static str| {
-        let (kept, mut params) = (&kept[name], Value::from(object(&kept[name]["params"])));
+        let mut params = Value::from(object(&kept[name]["params"]));
+        let kept = &kept[name];
         let Some(listener) = definition.notify.iter().find(|listener| channel_of(&listener.to) == name) else {
             let is_idle = kept["enabled"] == true && items(&kept["events"]).is_empty();
             return (name, json!({"enabled": is_idle, "events": items(&kept["events"]), "params": params}));

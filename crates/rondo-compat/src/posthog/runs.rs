@@ -122,7 +122,8 @@ impl Preview {
 
     /// `prompt` is Rondo's addition: the words that its agent would really get.
     pub fn of(mut self, of: &Loop, now: Timestamp) -> Value {
-        let (mut lines, mut briefing) = (vec![format!("Trigger: {}", self.kind)], Briefing::default());
+        let mut lines = vec![format!("Trigger: {}", self.kind)];
+        let mut briefing = Briefing::default();
         if self.kind == "schedule" {
             let last =
                 of.state.last_run.as_ref().map(|last| format!("{} ({})", time(last.finished_at), ending(last.outcome)));

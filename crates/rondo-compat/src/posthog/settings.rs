@@ -52,9 +52,12 @@ pub(super) fn defaults() -> Value {
 }
 
 pub(super) fn of(of: &Loop, directory: &Directory) -> Value {
-    let (definition, kept) = (&of.definition, kept(of));
-    let (keys, worker, equipment, deliver) =
-        (definition.keys(), &definition.worker, &definition.equipment, &definition.deliver);
+    let definition = &of.definition;
+    let kept = kept(of);
+    let keys = definition.keys();
+    let worker = &definition.worker;
+    let equipment = &definition.equipment;
+    let deliver = &definition.deliver;
     let repository = |repo: &str| {
         directory.serving(repo).map(|(id, _, name)| json!({"github_integration_id": id, "full_name": name}))
     };
@@ -67,7 +70,8 @@ pub(super) fn of(of: &Loop, directory: &Directory) -> Value {
     };
     let context = equipment.context.as_ref().map(|context| {
         let outputs = json!({"post_to_feed": context.feed, "update_context": context.update, "canvas_id": context.canvas});
-        let (older, label) = ((kept["has_folder_id"] == true).then_some(&context.name), keys["context"]["label"].as_str());
+        let older = (kept["has_folder_id"] == true).then_some(&context.name);
+        let label = keys["context"]["label"].as_str();
         present(json!({"channel_id": context.name, "folder_id": older, "name": label.unwrap_or(&context.name), "outputs": outputs}))
     });
     let other_worker =
@@ -112,7 +116,8 @@ impl Draft {
                 || (field == "sandbox_environment" && sent.get(field).is_some_and(Value::is_null))
         };
         for (field, key) in KEYS.into_iter().filter(|(field, _)| changed(field)) {
-            let (value, keys) = (&wanted[field], &mut self.keys);
+            let value = &wanted[field];
+            let keys = &mut self.keys;
             match field {
                 "runtime_adapter" => {
                     json_patch::merge(keys, &json!({"agent": value, "command": null, "protocol": null}))

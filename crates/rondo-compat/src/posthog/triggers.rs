@@ -36,7 +36,8 @@ pub(super) fn read(
     directory: &Directory,
     now: Timestamp,
 ) -> Result<Option<(String, String)>, Refusal> {
-    let (config, mut repository) = (Value::from(object(&trigger["config"])), None);
+    let config = Value::from(object(&trigger["config"]));
+    let mut repository = None;
     trigger["config"] = match word(&trigger["type"]) {
         "schedule" => read_schedule(&config, at, now)?,
         "github" => {
@@ -60,7 +61,8 @@ fn read_schedule(config: &Value, at: &str, now: Timestamp) -> Result<Value, Refu
         let stored = json!({"run_at": if has_offset { written.to_owned() } else { in_utc(moment) }});
         return if moment > now { Ok(stored) } else { Err(invalid("run_at", "It must lie in the future.")) };
     }
-    let (cron, zone) = (word(&config["cron_expression"]).trim(), &config["timezone"]);
+    let cron = word(&config["cron_expression"]).trim();
+    let zone = &config["timezone"];
     let zone = if unset(zone) { "UTC" } else { word(zone).trim() };
     if cron.split_whitespace().count() != 5 {
         return Err(invalid("cron_expression", "Give five fields, or else `run_at`."));
@@ -73,7 +75,9 @@ fn read_schedule(config: &Value, at: &str, now: Timestamp) -> Result<Value, Refu
 /// The loop's `triggers` after an edit that lists all that it wants. Those that were never shown stay.
 pub(super) fn replace(wanted: &[Value], of: Option<&Loop>, kept: &mut Value, directory: &Directory) -> Vec<Value> {
     let earlier = of.into_iter().flat_map(|of| of.definition.triggers.iter().map(move |one| (of, one)));
-    let (mut shown, mut all, mut configs) = (Vec::new(), Vec::new(), json!({}));
+    let mut shown = Vec::new();
+    let mut all = Vec::new();
+    let mut configs = json!({});
     for (of, trigger) in earlier {
         match config_of(of, trigger, directory) {
             Some(config) => shown.push((json!(id_of(of.id, &trigger.key)), trigger, config)),
@@ -81,7 +85,8 @@ pub(super) fn replace(wanted: &[Value], of: Option<&Loop>, kept: &mut Value, dir
         }
     }
     for sent in wanted {
-        let (kind, config) = (word(&sent["type"]), &sent["config"]);
+        let kind = word(&sent["type"]);
+        let config = &sent["config"];
         let known = shown.iter().position(|(id, ..)| *id == sent["id"]).map(|place| shown.remove(place));
         let mut written = match known {
             Some((_, trigger, (old_kind, old))) if (old_kind, &old) == (kind, config) => named(trigger),
@@ -125,7 +130,8 @@ pub(super) fn replace(wanted: &[Value], of: Option<&Loop>, kept: &mut Value, dir
 
 pub(super) fn describe(of: &Loop, directory: &Directory) -> Vec<Value> {
     let describe = |trigger: &Trigger| {
-        let ((kind, config), record) = (config_of(of, trigger, directory)?, of.state.triggers.get(&trigger.key)?);
+        let (kind, config) = config_of(of, trigger, directory)?;
+        let record = of.state.triggers.get(&trigger.key)?;
         let is_armed = of.state.status == LoopStatus::Active && of.state.cursors.is_armed(trigger);
         Some(json!({
             "id": id_of(of.id, &trigger.key),

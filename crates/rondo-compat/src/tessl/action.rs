@@ -104,7 +104,8 @@ pub(super) fn annotations(action: &Value) -> Object {
 }
 
 pub(super) fn overrides(field: &Field<'_>) -> Object {
-    let (entries, mut with) = (if field.value.is_object() { field.entries() } else { Vec::new() }, Object::new());
+    let entries = if field.value.is_object() { field.entries() } else { Vec::new() };
+    let mut with = Object::new();
     for (theirs, ours) in OVERRIDES {
         let Some((_, field)) = entries.iter().find(|(name, _)| *name == theirs) else { continue };
         if field.value.is_null() || field.value.as_str().is_some_and(|text| text.trim().is_empty()) {
@@ -177,7 +178,8 @@ fn params(field: &Field<'_>) -> Value {
 /// A mapping by name, or a list in which each has a `when`.
 fn overlays(field: &Field<'_>, home: &Home<'_>) -> Value {
     let overlay = |name: Option<&str>, field: &Field<'_>| {
-        let (table, inputs) = (fields(field, &["when"]), with_accounts(&field.value["inputs"], home));
+        let table = fields(field, &["when"]);
+        let inputs = with_accounts(&field.value["inputs"], home);
         let with = unless_empty(overrides(field));
         present(
             json!({"name": name, "description": table.text("description"), "when": field.value["when"], "with": with, "inputs": inputs}),

@@ -46,17 +46,19 @@ pub fn create(body: &Value, directory: &Directory, home: &Home<'_>) -> Result<Ed
 }
 
 pub fn update(body: &Value, of: &Loop, directory: &Directory, home: &Home<'_>) -> Result<Edit, Denied> {
-    let (before, shown) = (of.definition.keys(), view::action(of, directory));
+    let before = of.definition.keys();
+    let shown = view::action(of, directory);
     let read = |root: &Field<'_>| {
-        let (table, mut keys) = (root.table(&WRITABLE), before.clone());
+        let table = root.table(&WRITABLE);
+        let mut keys = before.clone();
         if table.text("key").is_some_and(|key| key != view::key(of)) {
             table.reject("key", "it never changes", "leave it out");
         }
         apply(&table, root, &mut keys, (&shown, &of.definition.triggers), directory, home);
         keys
     };
-    let (keys, annotations) =
-        (difference(before, &checked(reader::read(body, read))?), action::annotations(&body["action"]));
+    let keys = difference(before, &checked(reader::read(body, read))?);
+    let annotations = action::annotations(&body["action"]);
     Ok(Edit { keys, is_partial: true, is_lenient: true, annotations, ..Edit::default() })
 }
 
@@ -138,8 +140,8 @@ fn trigger(field: &Field<'_>, earlier: &[Trigger], home: &Home<'_>) -> Value {
     if table.text("kind").is_some_and(|kind| kind != "cron" && kind != "event") {
         table.reject("kind", "it is not known", "use cron or event");
     }
-    let (name, overrides) =
-        (table.require("name").and_then(|name| name.text()).unwrap_or_default(), table.get("overrides"));
+    let name = table.require("name").and_then(|name| name.text()).unwrap_or_default();
+    let overrides = table.get("overrides");
     let mut written =
         if is_schedule { triggers::on_schedule } else { triggers::on_events }(&name, &table, overrides.as_ref(), home);
     if let Some(known) = known.filter(|known| known.written[if is_schedule { "cron" } else { "on" }] != Value::Null) {

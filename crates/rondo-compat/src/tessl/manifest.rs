@@ -33,7 +33,8 @@ struct Draft {
 /// Problems come with the field and the line at fault.
 pub fn read_manifest(bytes: &[u8], home: &Home<'_>) -> Result<Vec<Entry>, Vec<Problem>> {
     let file = KeysFile::parse_json(bytes)?;
-    let (mut entries, mut problems) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut problems = Vec::new();
     for mut draft in reader::read(&file.keys, |root| read(root, home)).map_err(|problems| file.locate(problems))? {
         triggers::settle_modes(&mut draft.keys);
         match Definition::from_json(draft.keys) {
@@ -48,7 +49,8 @@ pub fn read_manifest(bytes: &[u8], home: &Home<'_>) -> Result<Vec<Entry>, Vec<Pr
 }
 
 fn read(root: &Field<'_>, home: &Home<'_>) -> Vec<Draft> {
-    let (top, mut drafts) = (root.entries(), Vec::<Draft>::new());
+    let top = root.entries();
+    let mut drafts = Vec::<Draft>::new();
     // Other keys are for Tessl's other tools. A misspelt section would archive all its loops.
     for (key, field) in top.iter().filter(|(key, _)| !SECTIONS.contains(key) && *key != "environment") {
         let near = suggest(key, &[&SECTIONS[..], &["environment"]].concat());
@@ -81,7 +83,8 @@ fn read(root: &Field<'_>, home: &Home<'_>) -> Vec<Draft> {
 }
 
 fn add_trigger(drafts: &mut Vec<Draft>, (name, section): (&str, &'static str), field: &Field<'_>, home: &Home<'_>) {
-    let (is_schedule, kind) = (section == "schedules", section.trim_end_matches('s'));
+    let is_schedule = section == "schedules";
+    let kind = section.trim_end_matches('s');
     let is_flat = is_schedule && field.value["action"].is_null() && !field.value["skill"].is_null();
     let table = match (is_flat, is_schedule) {
         (true, _) => action::fields(field, &[&triggers::OF_SCHEDULES[..], &["tags", "concurrency"]].concat()),

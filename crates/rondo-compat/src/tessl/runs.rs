@@ -68,7 +68,8 @@ pub fn resume(run: &Run, definition: &Definition, of: &Loop, body: &Value) -> Re
     if run.status != RunStatus::Finished {
         return Err(Denied::Conflict("only a finished run can be resumed".into()));
     }
-    let (mut keys, (inputs, with)) = (definition.keys().clone(), read_call(body)?);
+    let mut keys = definition.keys().clone();
+    let (inputs, with) = read_call(body)?;
     let branch = run.deliveries.iter().find_map(|delivery| delivery.branch.as_ref());
     Overrides::from_json(&present(json!({"base": branch}))).map_err(Denied::Invalid)?.apply(&mut keys)?;
     with.apply(&mut keys)?;
@@ -76,10 +77,8 @@ pub fn resume(run: &Run, definition: &Definition, of: &Loop, body: &Value) -> Re
                      "select_overlays": null, "concurrency": null, "limits": {"pool": null}});
     json_patch::merge(&mut keys, &own);
     let inputs = run.inputs.clone().into_iter().chain(inputs).collect();
-    let (annotations, visibility) = (
-        object(&json!({ANNOTATION: {"metadata": {"parentLaunchRunId": run.id}}})),
-        Some(of.state.ownership.visibility),
-    );
+    let annotations = object(&json!({ANNOTATION: {"metadata": {"parentLaunchRunId": run.id}}}));
+    let visibility = Some(of.state.ownership.visibility);
     let payload = json!({"parentLaunchRunId": run.id, "outcome": run.outcome, "summary": rondo_core::text::head(&run.summary, 16 * 1024)});
     Ok((Launch { edit: Edit { keys: object(&keys), visibility, annotations, ..Edit::default() }, inputs }, payload))
 }
@@ -134,7 +133,8 @@ pub fn describe_run(
     let links = about.iter().map(|(kind, url, _)| json!({"type": kind, "url": url, "rel": "trigger"}));
     let links: Value =
         links.chain(made.map(|pull| json!({"type": "github_pr", "url": pull.url, "rel": "produced"}))).collect();
-    let (first, failure) = (definition.repos.first(), json!({"code": run.reason, "message": run.detail}));
+    let first = definition.repos.first();
+    let failure = json!({"code": run.reason, "message": run.detail});
     let mut shown = present(json!({
         "status": status,
         "label": about.as_ref().map_or(label.to_owned(), |(.., number)| format!("{label} #{number}")),

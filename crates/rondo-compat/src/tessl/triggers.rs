@@ -55,10 +55,11 @@ pub(super) fn on_schedule(name: &str, table: &Table<'_>, overrides: Option<&Fiel
 fn common(mut written: Value, table: &Table<'_>, overrides: Option<&Field<'_>>, home: &Home<'_>) -> Value {
     written["description"] = table.get("description").map(|text| unless_empty(text.value.clone())).into();
     if let Some(field) = overrides {
-        let (table, mut with) = (action::fields(field, &["use", "tags", "concurrency"]), action::overrides(field));
+        let table = action::fields(field, &["use", "tags", "concurrency"]);
+        let mut with = action::overrides(field);
         with.extend(table.get("concurrency").map(|own| ("concurrency".into(), action::concurrency(&own, None))));
-        (written["with"], written["inputs"]) =
-            (unless_empty(with), action::with_accounts(&field.value["inputs"], home));
+        written["with"] = unless_empty(with);
+        written["inputs"] = action::with_accounts(&field.value["inputs"], home);
     }
     present(written)
 }

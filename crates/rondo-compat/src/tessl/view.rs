@@ -35,8 +35,11 @@ pub struct Detail {
 }
 
 pub fn describe(of: &Loop, around: &Surroundings<'_>) -> Value {
-    let (definition, state, keys) = (&of.definition, &of.state, of.definition.keys());
-    let (project, project_name) = (project_id(of.project), format!("project-{}", of.project.0));
+    let definition = &of.definition;
+    let state = &of.state;
+    let keys = of.definition.keys();
+    let project_name = format!("project-{}", of.project.0);
+    let project = project_id(of.project);
     let source = state.declared.as_ref().map_or(json!({"kind": "app"}), |declared| {
         let parts: Vec<&str> =
             declared.repo.trim_end_matches('/').trim_end_matches(".git").rsplit('/').take(2).collect();
@@ -93,7 +96,9 @@ pub(super) fn key(of: &Loop) -> &str {
 
 /// All but `resolvedSkill`.
 pub(super) fn action(of: &Loop, directory: &Directory) -> Value {
-    let (definition, keys, worker) = (&of.definition, of.definition.keys(), &of.definition.worker);
+    let definition = &of.definition;
+    let keys = of.definition.keys();
+    let worker = &of.definition.worker;
     let first = as_list(&keys["repos"]).into_iter().next().unwrap_or_default();
     let texts =
         |values: &Value| object(values).into_iter().map(|(name, value)| (name, as_text(&value))).collect::<Value>();
@@ -151,8 +156,9 @@ pub(super) fn trigger(trigger: &Trigger) -> Value {
             json!({"kind": "event", "on": on, "when": action::without_accounts(&written["when"]), "concurrency": own.map(concurrency)})
         }
     };
-    (shown["name"], shown["description"], shown["overrides"]) =
-        (trigger.key.as_str().into(), json!(written["description"].as_str()), overrides);
+    shown["name"] = trigger.key.as_str().into();
+    shown["description"] = json!(written["description"].as_str());
+    shown["overrides"] = overrides;
     present(shown)
 }
 
@@ -161,7 +167,8 @@ pub(super) fn their_event(name: &str) -> String {
 }
 
 fn with_history(of: &Loop, one: &Trigger, around: &Surroundings<'_>) -> Value {
-    let (mut shown, record) = (trigger(one), of.state.triggers.get(&one.key).filter(|_| around.detail.is_some()));
+    let mut shown = trigger(one);
+    let record = of.state.triggers.get(&one.key).filter(|_| around.detail.is_some());
     let refusal = record.and_then(|record| record.refusal.as_ref());
     shown["action"] = key(of).into();
     shown["lastRefusal"] =
@@ -200,7 +207,8 @@ fn spelt(skill: &SkillRef) -> String {
 }
 
 fn resolved_skill(definition: &Definition, around: &Surroundings<'_>) -> Value {
-    let (found, skill) = (around.skill.as_ref(), task_skill(definition));
+    let found = around.skill.as_ref();
+    let skill = task_skill(definition);
     let mut resolved = json!({"kind": "registry", "name": null, "registry": null, "path": null, "description": found.map(|it| &it.description)});
     let own = match &skill {
         SkillRef::Repository { folder, name } => {

@@ -75,7 +75,8 @@ impl Connection {
             Service::Ntfy => Self::Ntfy { url: url(NTFY)?, token: table.parse("token", token) },
             Service::Email => Self::Email(Smtp::read(&table)?),
             Service::Webhook => {
-                let (url, key) = (table.require("url"), table.require("secret"));
+                let url = table.require("url");
+                let key = table.require("secret");
                 Self::Webhook { url: url?.parse(web_address)?, key: key?.parse(str::parse)? }
             }
         })
@@ -117,7 +118,8 @@ impl Smtp {
         let security =
             table.word("security").unwrap_or(if port == Some(465) { Security::Tls } else { Security::Starttls });
         let password = table.get("user").and_then(|_| table.require("password")?.text());
-        let (host, from) = (table.require("host"), table.require("from"));
+        let host = table.require("host");
+        let from = table.require("from");
         Some(Self {
             port: port.unwrap_or(if security == Security::Tls { 465 } else { 587 }),
             security,

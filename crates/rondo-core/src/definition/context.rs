@@ -21,7 +21,8 @@ impl ContextRef {
         }
         let table = field.table(&["name", "label", "update", "feed", "canvas"]);
         table.text("label");
-        let (update, feed) = (table.flag("update") != Some(false), table.flag("feed") == Some(true));
+        let update = table.flag("update") != Some(false);
+        let feed = table.flag("feed") == Some(true);
         let canvas = table.parse("canvas", plain_name);
         Some(Self { name: table.require("name")?.parse(plain_name)?, update, feed, canvas })
     }

@@ -43,7 +43,8 @@ pub struct KeysFile {
 
 impl KeysFile {
     pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Problem>> {
-        let (yaml, mut reading) = (decode(bytes).map_err(|problem| vec![problem])?, Reading::default());
+        let yaml = decode(bytes).map_err(|problem| vec![problem])?;
+        let mut reading = Reading::default();
         let keys = reading.value(parse_yaml(&yaml, "the file").map_err(|problem| vec![problem])?, "", false);
         match reading.lines.locate(reading.problems.into_iter().chain(misread(&yaml))) {
             problems if problems.is_empty() => Ok(Self { keys, lines: reading.lines }),
@@ -53,7 +54,8 @@ impl KeysFile {
 
     /// Strict JSON, whose keys keep their letter case.
     pub fn parse_json(bytes: &[u8]) -> Result<Self, Vec<Problem>> {
-        let (json, mut reading) = (decode(bytes).map_err(|problem| vec![problem])?, Reading::default());
+        let json = decode(bytes).map_err(|problem| vec![problem])?;
+        let mut reading = Reading::default();
         let keys = serde_json::from_str(&json).map_err(|error| {
             let remedy = "JSON has no comments, no single quotes and no comma before a closing bracket";
             vec![Problem::new(format!("the file is not valid JSON: {error}"), remedy).at_line(error.line() as u64)]

@@ -42,7 +42,8 @@ pub struct Linear {
 
 impl Forge {
     pub(super) fn read(table: &Table<'_>, kind: ForgeKind, url: Option<Url>) -> Option<Self> {
-        let (secret, repos) = (table.parse("secret", SigningKey::plain), table.list("repos", |it| it.parse(pattern)));
+        let secret = table.parse("secret", SigningKey::plain);
+        let repos = table.list("repos", |it| it.parse(pattern));
         let poll = table.parse("poll", poll).unwrap_or(Some(USUAL_POLL));
         if poll.is_none() && table.get("secret").is_none() {
             table.reject("poll", "with no `secret` for webhooks either, nothing would be heard", "add one, or poll");

@@ -60,7 +60,8 @@ impl Limits {
         let day = limits.table("day", &["runs", "runs_per_issue", "usd", "tokens"]);
         let total = limits.table("total", &["runs", "usd", "tokens", "time"]);
         let pool = limits.table("pool", &["name", "loops", "runs"]);
-        let (loops, runs) = (pool.parse("loops", at_least_one), pool.parse("runs", at_least_one));
+        let loops = pool.parse("loops", at_least_one);
+        let runs = pool.parse("runs", at_least_one);
         Self {
             strict: limits.flag("strict") == Some(true),
             pool: pool.require("name").and_then(|name| name.parse(plain_name)).map(|name| Pool { name, loops, runs }),

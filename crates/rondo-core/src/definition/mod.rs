@@ -136,7 +136,8 @@ impl Definition {
         root.text("description");
         root.text("template");
         root.list("tags", Field::text);
-        let (worker, concurrency) = (Worker::read(root), Concurrency::read(root));
+        let worker = Worker::read(root);
+        let concurrency = Concurrency::read(root);
         let carry = root.flag("carry") == Some(true);
         if carry && (concurrency.mode == Some(Mode::Allow) || !concurrency.keys.is_empty()) {
             root.reject(

@@ -99,7 +99,8 @@ impl Overlays {
         let overlay = |field: &Field<'_>| {
             let table = field.table(&["name", "description", "when", "with", "inputs"]);
             table.text("description");
-            let (name, when) = (table.text("name"), table.get("when").map(|when| Filter::over_inputs(&when)));
+            let name = table.text("name");
+            let when = table.get("when").map(|when| Filter::over_inputs(&when));
             if name.is_none() && when.is_none() {
                 field.reject("nothing chooses it", "give it a `when`, or a `name` for `select_overlays`");
             }

@@ -42,7 +42,8 @@ impl Definition {
         facts: &Facts,
         accounts: &Accounts,
     ) -> Option<(usize, Option<Admission>)> {
-        let (matching, payload) = (events::patterns_of(name), accounts.beside(payload));
+        let matching = events::patterns_of(name);
+        let payload = accounts.beside(payload);
         let waits = |trigger: &Trigger| {
             trigger.patterns().iter().any(|pattern| matching.contains(pattern))
                 && trigger.repos(self, name).contains(&facts.repo)
@@ -125,7 +126,8 @@ mod tests {
                          "with": {"effort": null, "concurrency": {"keys": "api"}}},
         }))
         .unwrap();
-        let (trigger, inputs) = (definition.triggers[0].clone(), serde_json::from_value(given).unwrap());
+        let trigger = definition.triggers[0].clone();
+        let inputs = serde_json::from_value(given).unwrap();
         let with = Overrides::from_json(&with).unwrap();
         definition.plan(&Cause {
             trigger: Some(&trigger),
@@ -139,7 +141,8 @@ mod tests {
     #[test]
     fn overlays_then_the_trigger_then_the_caller_win() {
         let large = plan(json!({"size": "large"}), json!({}), json!({"workdir": "api"})).unwrap();
-        let (keys, worker) = (large.definition.keys(), &large.definition.worker);
+        let keys = large.definition.keys();
+        let worker = &large.definition.worker;
         assert_eq!((worker.model(), worker.effort, &keys["limits"]["run"]["time"]), (Some("big"), None, &json!("2h")));
         assert_eq!(keys["repos"], json!([{"repo": "/repo", "base": "next", "workdir": "api"}]));
         assert_eq!(

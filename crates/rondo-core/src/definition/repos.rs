@@ -27,7 +27,8 @@ pub(super) fn read(root: &Table<'_>) -> Vec<RepoRef> {
         root.reject("repos", "a run starts in one folder", "give `workdir` for only one repository");
     }
     for index in (0..repos.len()).filter(|_| root.get("repos").is_some_and(|all| all.list().len() > 1)) {
-        let (earlier, key) = (&repos[..index], repo_key(&repos[index].repo));
+        let earlier = &repos[..index];
+        let key = repo_key(&repos[index].repo);
         if earlier.iter().any(|other| repo_key(&other.repo) == key) {
             root.reject("repos", format!("it names {key} twice"), "remove one");
         }
@@ -42,7 +43,8 @@ pub(super) fn read(root: &Table<'_>) -> Vec<RepoRef> {
 fn read_one(field: &Field<'_>) -> Option<RepoRef> {
     let Value::Object(_) = field.value else { return Some(RepoRef { repo: field.text()?, ..RepoRef::default() }) };
     let table = field.table(&["repo", "base", "workdir"]);
-    let (base, workdir) = (table.parse("base", branch_name), table.parse("workdir", inner_folder));
+    let base = table.parse("base", branch_name);
+    let workdir = table.parse("workdir", inner_folder);
     Some(RepoRef { repo: table.require("repo")?.text()?, base, workdir, folder: String::new() })
 }
 

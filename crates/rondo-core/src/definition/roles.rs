@@ -26,8 +26,8 @@ pub struct Reviewer {
 impl Reviewer {
     pub(super) fn read(root: &Table<'_>) -> Option<Self> {
         let table = root.get("reviewer")?.table(&[&ROLE_KEYS[..], &["role", "required"]].concat());
-        let (instructions, required) =
-            (table.text("instructions").unwrap_or_default(), table.flag("required") == Some(true));
+        let instructions = table.text("instructions").unwrap_or_default();
+        let required = table.flag("required") == Some(true);
         Some(Self { worker: Worker::read(&table), instructions, required })
     }
 }

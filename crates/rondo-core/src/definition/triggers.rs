@@ -57,7 +57,8 @@ pub(super) fn read(root: &Table<'_>) -> Vec<Trigger> {
     let mut triggers = root.list("triggers", Trigger::read);
     let names: Vec<String> = triggers.iter().filter(|it| it.is_named()).map(|it| it.key.clone()).collect();
     for index in 0..triggers.len() {
-        let (earlier, own) = (&triggers[..index], &triggers[index]);
+        let earlier = &triggers[..index];
+        let own = &triggers[index];
         let is_taken = |key: &String| earlier.iter().any(|other| other.key == *key);
         if !own.is_named() {
             let mut keys = [own.key.clone()].into_iter().chain((2..).map(|number| format!("{}-{number}", own.key)));
@@ -77,8 +78,10 @@ impl Trigger {
         let table = field.table(&KEYS);
         let zone = table.parse("timezone", time_zone);
         let enabled = table.flag("enabled").unwrap_or(true);
-        let (name, inputs) = (table.text("name"), inputs::read(&table));
-        let (with, is_exclusive) = (Overrides::read(&table), table.flag("exclusive") == Some(true));
+        let name = table.text("name");
+        let inputs = inputs::read(&table);
+        let with = Overrides::read(&table);
+        let is_exclusive = table.flag("exclusive") == Some(true);
         let repo = table.parse("repo", web_address).map(|url| repo_key(url.as_str()));
         table.text("description");
 
@@ -89,14 +92,16 @@ impl Trigger {
             field.reject(message, format!("give each trigger one of {}", KINDS.join(", ")));
             return None;
         };
-        let (scheduled, on) = (&KINDS[..3], &KINDS[3..4]);
+        let scheduled = &KINDS[..3];
+        let on = &KINDS[3..4];
         for (key, kinds) in [("when", on), ("senders", on), ("repo", on), ("catch_up", scheduled)] {
             if table.get(key).is_some() && !kinds.contains(&kind) {
                 table.reject(key, format!("it does not apply to `{kind}`"), "remove it");
             }
         }
-        let (key, written, accounts) =
-            (name.unwrap_or(kind.to_owned()), field.value.clone(), accounts::named(field.value));
+        let key = name.unwrap_or(kind.to_owned());
+        let written = field.value.clone();
+        let accounts = accounts::named(field.value);
         let kind = read_kind(&table, kind, zone.clone().unwrap_or(TimeZone::UTC))?;
         Some(Self { key, written, enabled, is_exclusive, repo, inputs, with, accounts, zone, kind })
     }

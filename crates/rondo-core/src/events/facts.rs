@@ -49,8 +49,10 @@ impl Facts {
     /// `kind` is the event's name without its provider, and `repo` the key of its repository.
     pub fn of_forge(kind: &str, payload: &Value, repo: String) -> Self {
         let (family, action) = kind.split_once('.').unwrap_or((kind, ""));
-        let (pull, about) = (&payload["pull_request"], issue_or_pull(payload));
-        let (number, title) = (about["number"].as_u64(), text::one_line(word(&about["title"]), 200));
+        let pull = &payload["pull_request"];
+        let about = issue_or_pull(payload);
+        let number = about["number"].as_u64();
+        let title = text::one_line(word(&about["title"]), 200);
         let subject = match number {
             Some(number) if pull.is_object() || about["pull_request"].is_object() => {
                 Some(Subject::Pull { repo: repo.clone(), number })
@@ -111,7 +113,8 @@ impl Occurrence {
     pub fn of(name: &str, payload: &Value) -> Option<Self> {
         let (_, kind) = name.split_once(':').filter(|(provider, _)| !["custom", "source"].contains(provider))?;
         let about = issue_or_pull(payload);
-        let (number, changed_at) = (about["number"].as_u64().unwrap_or(0), word(&about["updated_at"]).parse().ok());
+        let number = about["number"].as_u64().unwrap_or(0);
+        let changed_at = word(&about["updated_at"]).parse().ok();
         let (key, at) = match kind.split_once('.').unwrap_or((kind, "")) {
             ("push", _) => return Some(Self::push(word(&payload["ref"]), word(&payload["after"]))),
             ("pull_request", "synchronize") => {

@@ -23,7 +23,8 @@ pub fn pattern(text: &str) -> Result<String, Problem> {
     if provider == "source" && !text.contains('.') {
         return Err(Problem::new(format!("`{text}` names no event of the source"), format!("write {text}.* for all")));
     }
-    let (kinds, rest) = (known::kinds(provider), &text[provider.len() + 1..]);
+    let kinds = known::kinds(provider);
+    let rest = &text[provider.len() + 1..];
     let (kind, action) = rest.split_once('.').unwrap_or((rest, ""));
     let remedy = match kinds.iter().find(|(known, _)| *known == kind) {
         None if kinds.is_empty() => None,

@@ -173,8 +173,8 @@ impl Progress {
         let was_delivering = self.step == Step::Deliver;
         match report {
             Report::Prepared(prepared, before) => {
-                (self.prepared, self.metric) =
-                    (Some(*prepared), before.map(|before| Measurement { before, after: None }));
+                self.prepared = Some(*prepared);
+                self.metric = before.map(|before| Measurement { before, after: None });
                 match before.filter(|_| self.is_on_target(definition)) {
                     Some(value) => self.finish(
                         Reason::TargetReached.because(format!("the metric is {value}, which meets its target")),
@@ -183,7 +183,9 @@ impl Progress {
                 }
             }
             Report::Attempted { summary, failure, obstacle, edited_files } => {
-                (self.summary, self.ending, self.obstacle) = (summary, failure, obstacle);
+                self.summary = summary;
+                self.ending = failure;
+                self.obstacle = obstacle;
                 self.edited_files.extend(edited_files);
                 self.step = Step::Collect;
             }
@@ -219,8 +221,9 @@ impl Progress {
         self.accepted = None;
         if !self.deliveries.is_empty() {
             let detail = "its worker was lost with the patch, when some or all of that had been delivered";
-            (self.ending, self.work, self.step) =
-                (Some(Reason::Interrupted.because(detail)), Work::default(), Step::Finish);
+            self.ending = Some(Reason::Interrupted.because(detail));
+            self.work = Work::default();
+            self.step = Step::Finish;
             return;
         }
         self.ending.take_if(|ending| ending.reason.outcome().is_good());
@@ -379,7 +382,8 @@ impl Progress {
     }
 
     fn retry_or_fail(&mut self, ending: Ending, output: String, definition: &Definition) {
-        let (limits, fingerprint) = (&definition.limits.run, self.work.fingerprint.clone());
+        let limits = &definition.limits.run;
+        let fingerprint = self.work.fingerprint.clone();
         let same = self.setback.as_ref().filter(|last| last.fingerprint == fingerprint && last.ending == ending);
         let repeats = same.map_or(1, |last| last.repeats + 1);
         let is_stuck = repeats >= limits.no_progress && (repeats > 1 || self.work.is_empty());

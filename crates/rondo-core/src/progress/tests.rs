@@ -9,7 +9,9 @@ type Attempt = (u64, Option<Claim>, bool);
 fn play(has_check: bool, limit: u64, attempts: &[Attempt], halt_at: Option<usize>) -> (Progress, Vec<Step>) {
     let checks = if has_check { vec!["check"] } else { vec![] };
     let keys = json!({"name": "n", "command": "agent", "checks": checks, "limits": {"run": {"attempts": limit}}});
-    let (definition, mut progress, mut steps) = (Definition::from_json(keys).unwrap(), Progress::default(), vec![]);
+    let definition = Definition::from_json(keys).unwrap();
+    let mut progress = Progress::default();
+    let mut steps = vec![];
     loop {
         let (left, claim, passed) = attempts[(progress.attempts.max(1) as usize - 1).min(attempts.len() - 1)];
         let report = match progress.step {

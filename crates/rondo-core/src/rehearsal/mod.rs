@@ -73,7 +73,8 @@ impl Rehearsal {
         {
             return Err(too_long());
         }
-        let (proposed, current) = (Stage::new(proposed, &setting), current.map(|cast| Stage::new(cast, &setting)));
+        let proposed = Stage::new(proposed, &setting);
+        let current = current.map(|cast| Stage::new(cast, &setting));
         Ok(Self { setting, proposed, current, scorer: Scorer::default(), occasions: 0 })
     }
 
@@ -82,7 +83,8 @@ impl Rehearsal {
         self.pass_time(at)?;
         let setting = &self.setting;
         let decide = |stage: &mut Stage| stage.undergo(setting, at, happening);
-        let (proposed, current) = (decide(&mut self.proposed), self.current.as_mut().and_then(decide));
+        let proposed = decide(&mut self.proposed);
+        let current = self.current.as_mut().and_then(decide);
         happening.occasion().map_or(Ok(()), |occasion| self.score(at, (occasion, happening.name()), proposed, current))
     }
 
@@ -95,8 +97,8 @@ impl Rehearsal {
         let next_slot = |all: &Self| all.current.iter().chain([&all.proposed]).filter_map(Stage::next_slot).min();
         while let Some(slot) = next_slot(self).filter(|slot| *slot <= until) {
             let claim = |stage: &mut Stage| stage.claim(&self.setting, slot).into_iter();
-            let (mut proposed, mut current) =
-                (claim(&mut self.proposed), self.current.as_mut().map(claim).unwrap_or_default());
+            let mut proposed = claim(&mut self.proposed);
+            let mut current = self.current.as_mut().map(claim).unwrap_or_default();
             for _ in 0..proposed.len().max(current.len()) {
                 self.score(slot, (Occasion::Slot(slot), "slot"), proposed.next(), current.next())?;
             }

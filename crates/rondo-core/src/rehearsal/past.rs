@@ -90,8 +90,8 @@ impl Past {
     pub fn new(runs: HashMap<Occasion, PastRun>) -> Self {
         let mut lengths: Vec<Duration> = runs.values().map(|run| run.length).collect();
         lengths.sort();
-        let (all, count) =
-            (runs.values().fold(Amount::default(), |sum, run| sum + run.spent), runs.len().max(1) as u64);
+        let all = runs.values().fold(Amount::default(), |sum, run| sum + run.spent);
+        let count = runs.len().max(1) as u64;
         let typical = PastRun {
             length: lengths.get(lengths.len() / 2).copied().unwrap_or(ASSUMED_LENGTH),
             spent: Amount { tokens: all.tokens / count, usd: Usd(all.usd.0 / count) },

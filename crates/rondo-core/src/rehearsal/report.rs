@@ -171,7 +171,8 @@ impl Tally {
 
     fn costed(mut self, stage: &Stage, setting: &Setting) -> Self {
         let [run, day, total] = stage.of.definition.limits.caps.map(|cap| cap.usd.unwrap_or(Usd(u64::MAX)));
-        let (days, day) = (stage.reported.values(), day.min(setting.project.day.usd.unwrap_or(day)));
+        let days = stage.reported.values();
+        let day = day.min(setting.project.day.usd.unwrap_or(day));
         let worst = days.clone().fold(Usd(0), |sum, used| sum + run.times(used.runs).min(day)).min(total);
         let likely = days.clone().fold(Usd(0), |sum, used| sum + used.spent.usd).min(worst);
         self.reasons.sort_by_key(|reason| u64::MAX - reason.count);

@@ -112,7 +112,8 @@ impl Runs {
         let goes_on = |run: &Run| run.course.reason == Reason::Cancelled || only.is_some_and(|lane| *lane != run.lane);
         let halted: Vec<_> = self.running.extract_if(.., |_, run| !goes_on(run)).collect();
         for ((_, id), mut run) in halted {
-            (run.course.reason, run.course.offered_until) = (reason, None);
+            run.course.reason = reason;
+            run.course.offered_until = None;
             self.running.insert((now, id), run);
         }
     }

@@ -68,7 +68,8 @@ struct Request<'a> {
 impl Stage {
     pub(super) fn new(Cast { mut of, accounts, is_priced }: Cast, setting: &Setting) -> Self {
         let cursors = of.state.cursors.rewound(&of.definition, setting.begin);
-        (of.state, of.created_at) = (State::default(), of.created_at.min(setting.begin));
+        of.state = State::default();
+        of.created_at = of.created_at.min(setting.begin);
         of.state.cursors = cursors;
         of.note_edit(setting.begin);
         Self {
@@ -174,13 +175,16 @@ impl Stage {
     ) -> Result<(Admission, Option<RunId>), Admission> {
         let (definition, lane, thread) = self.plan(request)?;
         let id = RunId::from(Uuid::from_u128(self.admitted));
-        let (thread, most_open) = (thread.unwrap_or_else(|| id.to_string()), definition.deliver.most_open());
-        let (day, waiting, unfinished) =
-            (self.zone.to_datetime(now).date(), self.runs.waiting(&lane), self.runs.count());
-        let (issue_runs, pool_runs) =
-            (request.chain.as_ref().map_or(0, |_| self.recent(&request.chain, now)), self.recent(&None, now));
+        let thread = thread.unwrap_or_else(|| id.to_string());
+        let most_open = definition.deliver.most_open();
+        let day = self.zone.to_datetime(now).date();
+        let waiting = self.runs.waiting(&lane);
+        let unfinished = self.runs.count();
+        let issue_runs = request.chain.as_ref().map_or(0, |_| self.recent(&request.chain, now));
+        let pool_runs = self.recent(&None, now);
         let used = |days: &HashMap<Date, Used>, day| days.get(&day).copied().unwrap_or_default();
-        let (today, shared) = (used(&self.days, day), used(&self.project_days, utc_day(now)));
+        let today = used(&self.days, day);
+        let shared = used(&self.project_days, utc_day(now));
         let against =
             |used: Used, cap: Cap| Account { cap, used: used.spent, reserved: Amount::default(), open_calls: 0 };
         let exclusive = request.trigger.map(|index| &self.of.definition.triggers[index]).filter(|it| it.is_exclusive);
@@ -216,8 +220,8 @@ impl Stage {
             self.runs.halt(Some(&lane), Reason::Cancelled, now);
         }
         let course = course(&definition, setting.past.run_for(request.occasion).unwrap_or(setting.past.typical));
-        let (ready_at, is_follow_up) =
-            (now.checked_add(definition.concurrency.debounce).unwrap_or(now), request.source == Source::FollowUp);
+        let ready_at = now.checked_add(definition.concurrency.debounce).unwrap_or(now);
+        let is_follow_up = request.source == Source::FollowUp;
         let run =
             Run { lane, mode, thread, most_open, admitted_at: now, ready_at, day, fires: 1, is_follow_up, course };
         if admission.verdict == Verdict::Started {
@@ -241,7 +245,8 @@ impl Stage {
         if let Some(refusal) = admission::by_status(&self.of.state).or_else(|| self.accounts.refusal(whole, trigger)) {
             return Err(refusal);
         }
-        let (payload, is_follow_up) = (&*self.accounts.beside(request.payload), request.source == Source::FollowUp);
+        let payload = &*self.accounts.beside(request.payload);
+        let is_follow_up = request.source == Source::FollowUp;
         let cause = Cause { trigger, payload, inputs: request.inputs, with: &Overrides::default(), is_follow_up };
         let (inputs, variation) = whole.choose(&cause)?;
         if self.variants.len() > MOST_VARIANTS {
@@ -317,7 +322,8 @@ impl<'a> Request<'a> {
 
 /// What the run would have come to within this definition's limits.
 fn course(definition: &Definition, past: PastRun) -> PastRun {
-    let (cap, most_time) = (definition.limits.caps[0], definition.limits.run.time);
+    let cap = definition.limits.caps[0];
+    let most_time = definition.limits.run.time;
     let spent = Amount {
         tokens: past.spent.tokens.min(cap.tokens.unwrap_or(u64::MAX)),
         usd: past.spent.usd.min(cap.usd.unwrap_or(Usd(u64::MAX))),

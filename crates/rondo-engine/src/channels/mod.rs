@@ -23,7 +23,8 @@ pub(crate) async fn send(
     message: &Due,
     now: Timestamp,
 ) -> Result<(), Unsent> {
-    let (Due { id, to, notice, .. }, web) = (message, Web { gateway, is_operators: *is_operators, now });
+    let Due { id, to, notice, .. } = message;
+    let web = Web { gateway, is_operators: *is_operators, now };
     match (connection, to) {
         (Connection::Slack { url, token }, Destination::Slack(channel)) => {
             // With these three escaped, no text is a mention or a link.
@@ -59,7 +60,8 @@ pub(crate) async fn test(
     Saved { name, connection, is_operators }: Saved,
     now: Timestamp,
 ) -> Result<(), Unsent> {
-    let (gateway, web) = (&engine.gateway, Web { gateway: &engine.gateway, is_operators, now });
+    let web = Web { gateway: &engine.gateway, is_operators, now };
+    let gateway = &engine.gateway;
     match &connection {
         Connection::Forge(forge) => engine
             .reach_by(&Saved { name, connection: forge.clone(), is_operators }, "")

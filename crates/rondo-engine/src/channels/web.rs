@@ -35,7 +35,8 @@ impl Web<'_> {
     pub(super) async fn slack(&self, base: &Url, token: &str, method: &str, arguments: &Value) -> Result<(), Unsent> {
         let request = self.request(Method::POST, base.join(method).map_err(for_now)?).await?.bearer_auth(token);
         let request = request.header(CONTENT_TYPE, "application/json; charset=utf-8").body(arguments.to_string());
-        let (mut response, mut bytes) = (self.answer(request, false).await?, Vec::new());
+        let mut response = self.answer(request, false).await?;
+        let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(for_now)?.filter(|_| bytes.len() < LARGEST_ANSWER) {
             bytes.extend(chunk);
         }
@@ -64,7 +65,8 @@ impl Web<'_> {
 
     /// `id` stays the same in every try, so that the receiver can tell a repeat.
     pub(super) async fn webhook(&self, url: &Url, key: &SigningKey, id: &str, event: &Value) -> Result<(), Unsent> {
-        let (seconds, body) = (self.now.as_second().to_string(), event.to_string());
+        let seconds = self.now.as_second().to_string();
+        let body = event.to_string();
         let signature = key.sign(&Signed { id, seconds: &seconds, body: body.as_bytes() });
         let headers = [
             ("webhook-id", id),
@@ -87,7 +89,8 @@ impl Web<'_> {
     async fn answer(&self, request: RequestBuilder, is_webhook: bool) -> Result<Response, Unsent> {
         // The URL of a webhook is often its secret.
         let response = request.send().await.map_err(|error| for_now(error.without_url()))?;
-        let (status, wait) = (response.status(), response.headers().get(RETRY_AFTER));
+        let status = response.status();
+        let wait = response.headers().get(RETRY_AFTER);
         let wait = wait.and_then(|wait| units::retry_after(wait.to_str().ok()?, self.now)).unwrap_or_default();
         let cause = format!("the server answered {status}");
         match status.as_u16() {

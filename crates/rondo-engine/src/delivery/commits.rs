@@ -30,7 +30,9 @@ struct Parcel<'a> {
 impl Courier<'_> {
     /// Gives the earlier pull requests whose change the run has only repeated.
     pub(super) async fn push_all(&mut self, patch: &Path) -> Result<Vec<Pull>> {
-        let (engine, run, mut repeats) = (self.engine, self.run, Vec::new());
+        let engine = self.engine;
+        let run = self.run;
+        let mut repeats = Vec::new();
         let Some(base) = run.base.as_ref().filter(|base| !base.parts.is_empty()) else { return Ok(repeats) };
         let tree = engine.mirrors.patched(base, patch).await?;
         let title = &delivery::title(&run.definition, run.subject.as_ref(), &self.progress.summary);
@@ -66,7 +68,8 @@ impl Courier<'_> {
                     }
                 }
             };
-            let (repo, commit) = (Some(part.repo.clone()), Some(parcel.change.commit));
+            let repo = Some(part.repo.clone());
+            let commit = Some(parcel.change.commit);
             self.confirm(Delivery { kind, url, repo, branch: Some(branch), commit, request: None }).await?;
         }
         Ok(repeats)
@@ -92,7 +95,9 @@ impl Courier<'_> {
     }
 
     async fn open(&mut self, parcel: &mut Parcel<'_>, pull: &Pull, target: &str) -> Result<String> {
-        let (part, title, run) = (parcel.part, parcel.title, self.run);
+        let part = parcel.part;
+        let title = parcel.title;
+        let run = self.run;
         let opened = match parcel.reach.api.pull_from(&pull.branch, run.created_at).await? {
             Some(earlier) => earlier,
             None => {
@@ -125,7 +130,8 @@ impl Courier<'_> {
         }
         self.push(parcel, &pull.branch).await?;
         let url = self.record(parcel, pull, number, url).await?;
-        let (Engine { store, mirrors, .. }, commit) = (self.engine, &parcel.change.commit);
+        let Engine { store, mirrors, .. } = self.engine;
+        let commit = &parcel.change.commit;
         // An edit of `repos` gives the loop another mirror, which may lack where the pull request began.
         if let Ok(Some(whole)) = mirrors.fingerprint(parcel.base, &store.first_parent(pull.id).await?, commit).await {
             store.add_fingerprint(pull.id, &whole).await?;
@@ -135,19 +141,23 @@ impl Courier<'_> {
     }
 
     async fn record(&self, parcel: &Parcel<'_>, pull: &Pull, number: u64, url: &str) -> Result<String> {
-        let (store, now) = (&self.engine.store, self.engine.clock.now());
+        let store = &self.engine.store;
+        let now = self.engine.clock.now();
         store.record_push(pull.id, self.run.id, (number, url), &parcel.part.commit, now).await.map(|()| url.to_owned())
     }
 
     async fn report(&self, parcel: &Parcel<'_>) -> Result<String> {
-        let (run, spend) = (self.run, self.engine.store.spend(self.run.id).await?);
+        let run = self.run;
+        let spend = self.engine.store.spend(self.run.id).await?;
         let report = delivery::report(&run.definition, run.id, &parcel.change.commit, self.progress, &spend);
         Ok(format!("{report}\n\n{}", signature(run.id, "report")))
     }
 
     /// What has been pushed to the branch meanwhile stays, by a merge, which then is the parcel's commit.
     async fn push(&mut self, Parcel { base, part, change, reach, .. }: &mut Parcel<'_>, branch: &str) -> Result<()> {
-        let (mirrors, reference, own) = (&self.engine.mirrors, format!("refs/heads/{branch}"), &change.commit);
+        let mirrors = &self.engine.mirrors;
+        let reference = format!("refs/heads/{branch}");
+        let own = &change.commit;
         let tip = self.until_halted(mirrors.fetch_from(base, &reach.remote().await?, &reference)).await?;
         let builds_on_it = part.target.as_deref() == Some(branch);
         let commit = match tip {

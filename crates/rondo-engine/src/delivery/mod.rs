@@ -78,7 +78,8 @@ impl Engine {
         let may_wait = run.project.is_served() || progress.waits < WAITS_IN_THE_FOREGROUND;
         let not_before = error.downcast_ref::<Unavailable>().filter(|_| may_wait)?.not_before;
         progress.waits += 1;
-        let (cause, now) = (text::one_line(&format!("{error:#}"), 1000), self.clock.now());
+        let cause = text::one_line(&format!("{error:#}"), 1000);
+        let now = self.clock.now();
         Park::for_forge(cause, not_before, progress.waits - 1, now)
             .filter(|park| run.project.is_served() || park.is_brief(now))
     }
@@ -121,10 +122,16 @@ impl Courier<'_> {
 
     /// A write can wait long for a look-up or its turn, so the halt is looked at just before it leaves.
     async fn reach(&self, repo: &str) -> Result<Reach> {
-        let (store, clock, control) = (self.engine.store.clone(), self.engine.clock.clone(), self.control.clone());
-        let (run, mut reach) = (Arc::new(self.run.clone()), self.engine.must_reach(self.run.project, repo).await?);
+        let store = self.engine.store.clone();
+        let clock = self.engine.clock.clone();
+        let control = self.control.clone();
+        let run = Arc::new(self.run.clone());
+        let mut reach = self.engine.must_reach(self.run.project, repo).await?;
         let guard: Guard = Arc::new(move || {
-            let (store, run, now, is_halted) = (store.clone(), run.clone(), clock.now(), control.ending().is_some());
+            let store = store.clone();
+            let run = run.clone();
+            let now = clock.now();
+            let is_halted = control.ending().is_some();
             Box::pin(async move {
                 ensure!(!is_halted, "the run was halted");
                 store.note_write(&run, "", &[], now).await

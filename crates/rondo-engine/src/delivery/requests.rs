@@ -23,7 +23,9 @@ impl Courier<'_> {
     }
 
     async fn write(&self, request: &Request, signature: &str) -> Result<(DeliveryKind, String)> {
-        let (engine, project, since) = (self.engine, self.run.project, self.run.created_at);
+        let engine = self.engine;
+        let project = self.run.project;
+        let since = self.run.created_at;
         let signed = |body: &str| format!("{}\n\n{signature}", inert(body));
         Ok(match request {
             Request::Comment { repo, number, body } => {

@@ -17,7 +17,9 @@ pub(super) async fn dispatch(service: Arc<Service>) -> Result<Option<Timestamp>>
 pub(super) async fn start_queued(service: Arc<Service>) -> Result<Option<Timestamp>> {
     // Runs that start would take the processor from the slots that are being claimed.
     drop(service.claiming.lock().await);
-    let (store, now, room) = (service.store(), service.now(), service.room());
+    let store = service.store();
+    let now = service.now();
+    let room = service.room();
     let running = service.live.lock().unwrap_or_else(PoisonError::into_inner).len() as u64;
     if running < room.capacity && !room.disk_is_low && store.start_queued(&room, now).await? {
         follow_running(&service).await?;

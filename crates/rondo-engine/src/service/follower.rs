@@ -31,7 +31,8 @@ pub(super) async fn follow_due(service: Arc<Service>) -> Result<Option<Timestamp
 }
 
 async fn follow(service: Arc<Service>, stored: StoredPull) -> Result<()> {
-    let (store, reach) = (service.store(), service.engine.reach(stored.project, &stored.pull.repo).await?);
+    let store = service.store();
+    let reach = service.engine.reach(stored.project, &stored.pull.repo).await?;
     let poll = reach.as_ref().and_then(|reach| reach.api.forge().poll);
     let next = match stored.pull.ended_at {
         Some(closed) => Some(service.now() + SELDOM).filter(|next| *next < closed + MAY_BE_REOPENED),
@@ -50,7 +51,8 @@ async fn follow(service: Arc<Service>, stored: StoredPull) -> Result<()> {
 }
 
 async fn look(service: &Service, stored: &StoredPull, api: &Repository) -> Result<()> {
-    let (store, pull) = (service.store(), &stored.pull);
+    let store = service.store();
+    let pull = &stored.pull;
     if pull.state == PullState::Opening {
         return match api.pull_from(&pull.branch, pull.created_at).await? {
             Some(found) => {
@@ -82,7 +84,8 @@ async fn new_reviews(api: &Repository, number: u64, stored: &StoredPull) -> Resu
     let mut new = Vec::new();
     for review in api.reviews(number).await? {
         let Some(id) = review["id"].as_u64().filter(|id| !stored.followed.reviews.contains(id)) else { continue };
-        let (by, state) = (review["user"]["login"].as_str().unwrap_or_default(), &review["state"]);
+        let by = review["user"]["login"].as_str().unwrap_or_default();
+        let state = &review["state"];
         let mut asked = None;
         if (state == "changes_requested" || state == "commented") && api.trust(by).await? == Trust::Writer {
             let brief = |it: &Value| json!({"path": it["path"], "diff_hunk": it["diff_hunk"], "body": it["body"]});

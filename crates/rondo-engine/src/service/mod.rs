@@ -202,7 +202,8 @@ impl Service {
     /// A stop returns once the loop's runs have ended. If that takes too long, or a worker is lost, its receipt is not
     /// `confirmed`.
     pub async fn order(&self, caller: &Caller, id: LoopId, order: Order, why: Option<String>) -> Result<Loop> {
-        let (mut changes, why) = (self.changed.subscribe(), why.map(|why| text::one_line(&why, 500)));
+        let mut changes = self.changed.subscribe();
+        let why = why.map(|why| text::one_line(&why, 500));
         let mut ordered = self.nudging(self.store().order(caller, id, order, why, self.now()).await)?;
         let deadline = tokio::time::Instant::now() + RECEIPT_TIME;
         let is_under_way = |of: &Loop| {
@@ -258,7 +259,8 @@ impl Service {
     ) where
         Look: Future<Output = Result<Option<Timestamp>>> + Send + 'static,
     {
-        let (service, mut changes) = (self.clone(), wake.subscribe());
+        let service = self.clone();
+        let mut changes = wake.subscribe();
         tokio::spawn(async move {
             loop {
                 let mut next = None;

@@ -38,14 +38,15 @@ impl Service {
 
     /// The same loop on the same commit gives the same branch, so a try that was cut short is taken up again.
     async fn offer_file(&self, moved: &Loop, reach: &Reach, repo: &str) -> Result<Move> {
-        let (mirrors, name, mut keys) =
-            (&self.engine.mirrors, slug(&moved.definition.name), moved.definition.keys().clone());
+        let mirrors = &self.engine.mirrors;
+        let name = slug(&moved.definition.name);
+        let mut keys = moved.definition.keys().clone();
         // A file with no `repos` would work on the repository that holds it.
         if keys["repos"].is_null() && moved.definition.worker.role.is_none() {
             keys["repos"] = json!([]);
         }
-        let (base, mut path) =
-            (self.fetch_head(moved.project, Some(reach), repo).await?, format!("{FOLDER}/{name}.md"));
+        let base = self.fetch_head(moved.project, Some(reach), repo).await?;
+        let mut path = format!("{FOLDER}/{name}.md");
         if name.eq_ignore_ascii_case("readme") || !mirrors.paths(&base, &[&path]).await?.is_empty() {
             path = format!("{FOLDER}/{name}-{}.md", &moved.id.to_string()[28..]);
         }

@@ -11,7 +11,9 @@ use rondo_store::Placing;
 use super::{Service, cluster::Cluster};
 
 pub(super) async fn place(service: Arc<Service>) -> Result<Option<Timestamp>> {
-    let (store, room, now) = (service.store(), service.room(), service.now());
+    let store = service.store();
+    let room = service.room();
+    let now = service.now();
     store.check_reachable().await?;
     if service.cluster.as_ref().is_some_and(Cluster::has_been_in_touch) {
         for worker in store.release_lost_workers(now).await? {
@@ -31,7 +33,8 @@ pub(super) async fn place(service: Arc<Service>) -> Result<Option<Timestamp>> {
 
 pub(super) async fn hand_over(service: Arc<Service>) -> Result<Option<Timestamp>> {
     let Some(cluster) = service.cluster.as_ref().filter(|cluster| cluster.capacity() > 0) else { return Ok(None) };
-    let (store, now) = (service.store(), service.now());
+    let store = service.store();
+    let now = service.now();
     let due = store.due_placings(now).await?;
     let hand_over = async |placing: Placing| {
         cluster.handover.hand_over(&placing).await?;

@@ -38,7 +38,8 @@ async fn poll(service: Arc<Service>, mut watch: Watch) -> Result<()> {
     let Some(saved) = store.forge_for(watch.project, &watch.repo).await? else {
         return store.watch_again_at(&watch, None).await;
     };
-    let (api, forge) = (service.engine.reach_by(&saved, &watch.repo).api, &saved.connection);
+    let api = service.engine.reach_by(&saved, &watch.repo).api;
+    let forge = &saved.connection;
     store.watch_again_at(&watch, forge.poll.map(|poll| service.now() + poll)).await?;
     // Gitea is still asked after a webhook that is only a hint.
     if forge.poll.is_none() && forge.kind == ForgeKind::Github {
@@ -65,8 +66,11 @@ async fn poll(service: Arc<Service>, mut watch: Watch) -> Result<()> {
 
 /// Takes events of one repository. While its forge gives no answer, they all wait.
 async fn vet(service: Arc<Service>, events: Vec<Unvetted>) -> Result<()> {
-    let (store, project, repo) = (service.store(), events[0].project, &events[0].facts.repo);
-    let (reach, mut known) = (service.engine.reach(project, repo).await?, HashMap::<&str, Trust>::new());
+    let store = service.store();
+    let project = events[0].project;
+    let repo = &events[0].facts.repo;
+    let reach = service.engine.reach(project, repo).await?;
+    let mut known = HashMap::<&str, Trust>::new();
     let mut failure: Option<Error> = None;
     for event in &events {
         let sender = event.facts.sender.as_str();

@@ -12,7 +12,8 @@ use super::Service;
 const LOOPS_AT_ONCE: usize = 50;
 
 pub(super) async fn claim_due_slots(service: Arc<Service>) -> Result<Option<Timestamp>> {
-    let (now, mut has_tended) = (service.now(), false);
+    let now = service.now();
+    let mut has_tended = false;
     let due = service.store().due_loops(now).await?;
     let _claiming = service.claiming.lock().await;
     for batch in due.chunks(LOOPS_AT_ONCE) {

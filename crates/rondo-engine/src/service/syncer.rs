@@ -80,9 +80,11 @@ impl Service {
 
     /// That of a skill in the project's own repository, as it was last synced.
     pub async fn skill_heading(&self, of: &Loop, folder: &Path, name: Option<&str>) -> Option<Heading> {
-        let (synced, first) = (self.store().stored_repository(of.project).await.ok()??, of.definition.repos.first()?);
+        let synced = self.store().stored_repository(of.project).await.ok()??;
+        let first = of.definition.repos.first()?;
         let commit = synced.commit.filter(|_| repo_key(&synced.repo) == repo_key(&first.repo))?;
-        let (mirrors, base) = (&self.engine.mirrors, Base { commit, ..mirror_of(of.project, [synced.repo.as_str()]) });
+        let mirrors = &self.engine.mirrors;
+        let base = Base { commit, ..mirror_of(of.project, [synced.repo.as_str()]) };
         let file = skills::locate(mirrors, &base, folder, name).await.ok()?.join(FILE);
         Heading::parse(&mirrors.read(&base, &file.to_string_lossy()).await.ok()?).ok()
     }
@@ -145,7 +147,8 @@ impl Service {
     }
 
     async fn declarations(&self, base: &Base, home: &Home<'_>) -> Result<Vec<ReadFile>> {
-        let (mirrors, mut files) = (&self.engine.mirrors, Vec::new());
+        let mirrors = &self.engine.mirrors;
+        let mut files = Vec::new();
         let mut paths = mirrors.paths(base, &[FOLDER, MANIFEST]).await?;
         paths.retain(|path| path == MANIFEST || stem(path).is_some());
         if paths.len() > MOST_FILES {

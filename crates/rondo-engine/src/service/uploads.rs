@@ -41,11 +41,13 @@ impl Service {
         body: impl Stream<Item = io::Result<Bytes>>,
     ) -> Result<()> {
         self.store().signed_object(id, Transfer::Upload, token, self.now()).await?;
-        let (folder, mut body) = (self.engine.blobs.path("objects"), pin!(body));
+        let folder = self.engine.blobs.path("objects");
+        let mut body = pin!(body);
         self.check_room(announced)?;
         let (file, draft) = tempfile::Builder::new().prefix(DRAFT).tempfile_in(&folder)?.into_parts();
-        let (mut file, mut digest, mut bytes) =
-            (BufWriter::with_capacity(1 << 18, tokio::fs::File::from(file)), Sha256::new(), 0);
+        let mut file = BufWriter::with_capacity(1 << 18, tokio::fs::File::from(file));
+        let mut digest = Sha256::new();
+        let mut bytes = 0;
         while let Some(chunk) =
             body.try_next().await.map_err(|_| Denied::invalid("body", "it was cut short", "send it again"))?
         {
@@ -112,7 +114,9 @@ impl Service {
     ) -> Result<Loop> {
         caller.needs(KeyScope::Write)?;
         self.check_room(0)?;
-        let (root, project, turn) = (self.engine.skills(), caller.project, self.turn(BUNDLES).await?);
+        let root = self.engine.skills();
+        let project = caller.project;
+        let turn = self.turn(BUNDLES).await?;
         let keep = move || {
             bundles::keep_all(&zips, project, tempfile::Builder::new().prefix(DRAFT).tempdir_in(&root)?.path(), &root)
         };

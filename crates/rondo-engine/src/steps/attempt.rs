@@ -22,7 +22,8 @@ use crate::{
 
 impl Steps<'_> {
     pub(crate) async fn attempt(&self, progress: &Progress) -> Result<Report, Halt> {
-        let (definition, workspace) = (&self.run.definition, &self.workspace);
+        let definition = &self.run.definition;
+        let workspace = &self.workspace;
         let installed = self.installed(self.outfit().agent.as_ref()).await?;
         // An earlier attempt's claim says nothing about this one.
         remove_tree(&workspace.out().join(RESULT)).await?;
@@ -37,7 +38,8 @@ impl Steps<'_> {
 
         let spec = self.with_prompt(self.sandbox_for(Space::Agent), &workspace.out());
         let launch = |conversation| Launch { worker: &definition.worker, installed: installed.as_ref(), conversation };
-        let (mut restarts, mut edited_files) = (0, BTreeSet::new());
+        let mut restarts = 0;
+        let mut edited_files = BTreeSet::new();
         let pass = loop {
             let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| !id.is_empty());
             let resuming = Launch { conversation: earlier.as_deref(), ..launch(None) };

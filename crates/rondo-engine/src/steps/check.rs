@@ -87,7 +87,8 @@ impl Steps<'_> {
 
     /// Makes a fresh workspace of a tree. Gives the line of `setup` that fails on it, if one does.
     pub(super) async fn build_tree(&self, tree: Tree, progress: &Progress) -> Result<Option<CheckResult>, Halt> {
-        let (shared, own) = (&self.kit.setup.lines, &self.run.definition.setup);
+        let shared = &self.kit.setup.lines;
+        let own = &self.run.definition.setup;
         if !(tree.has_new_code() && progress.work.touches_manifests) || shared.len() + own.len() == 0 {
             return self.build_check_space(tree, progress).await.map(|()| None);
         }
@@ -124,7 +125,8 @@ impl Steps<'_> {
 
     /// The changes are committed with the title that they would be pushed with, on the branch that they would be pushed to.
     fn script_on(&self, tree: Tree, function: &str, progress: &Progress) -> Spec {
-        let (definition, subject) = (&self.run.definition, self.run.subject.as_ref());
+        let definition = &self.run.definition;
+        let subject = self.run.subject.as_ref();
         let mut parts = self.run.base.iter().flat_map(|base| &base.parts);
         let branch = match definition.deliver.pushes() && parts.any(|part| part.continues.is_none()) {
             true => delivery::branch(definition, subject, self.run.id),

@@ -62,7 +62,9 @@ impl Steps<'_> {
                 ))));
             }
         }
-        let (workspace, run, mask) = (workspace.clone(), self.run.clone(), self.journal.mask.clone());
+        let workspace = workspace.clone();
+        let run = self.run.clone();
+        let mask = self.journal.mask.clone();
         let setup_inputs = Some(self.kit.setup.inputs.clone()).filter(|_| !self.kit.setup.lines.is_empty());
         let edited_files = progress.edited_files.clone();
         let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &edited_files, &mask);
@@ -106,7 +108,8 @@ fn describe(
     edited_files: &BTreeSet<String>,
     mask: &Mask,
 ) -> io::Result<Work> {
-    let (vault, outputs) = (workspace.vault(), Outputs::read(&workspace.out(), &workspace.report(), mask));
+    let vault = workspace.vault();
+    let outputs = Outputs::read(&workspace.out(), &workspace.report(), mask);
     let mut work = Work {
         fingerprint: fingerprint(workspace, &outputs),
         files_made: outputs.files.len() as u64,

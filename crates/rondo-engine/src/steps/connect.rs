@@ -54,8 +54,10 @@ impl Steps<'_> {
         for part in self.run.base.iter().flat_map(|base| &base.parts) {
             repositories.extend(self.engine.reach(self.run.project, &part.repo).await?.map(|reach| reach.api));
         }
-        let (store, clock, run, journal) =
-            (self.engine.store.clone(), self.engine.clock.clone(), self.run.clone(), self.journal.clone());
+        let store = self.engine.store.clone();
+        let clock = self.engine.clock.clone();
+        let run = self.run.clone();
+        let journal = self.journal.clone();
         let mut servers = Servers::default();
         servers.serve(
             tools::NAME,

@@ -25,7 +25,9 @@ use crate::{
 
 impl Steps<'_> {
     pub(super) async fn equip(&self) -> Result<Outfit, Halt> {
-        let (definition, kit, mut outfit) = (&self.run.definition, &self.kit, Outfit::default());
+        let definition = &self.run.definition;
+        let kit = &self.kit;
+        let mut outfit = Outfit::default();
         outfit.agent = self.pin(kit.agent.as_ref(), &definition.worker).await?;
         outfit.used.extend(outfit.agent.iter().map(|recipe| used(UsedKind::Agent, recipe)));
         if let Some(reviewer) = &definition.reviewer {
@@ -39,7 +41,8 @@ impl Steps<'_> {
                     (recipe.short_name(), folder, used(UsedKind::Tool, &recipe))
                 }
                 Tool::Folder(folder) => {
-                    let (source, name) = (folder.display().to_string(), file_name(&folder.to_string_lossy()));
+                    let source = folder.display().to_string();
+                    let name = file_name(&folder.to_string_lossy());
                     (name.clone(), folder.clone(), Used { kind: UsedKind::Tool, name, source })
                 }
             };
@@ -108,8 +111,10 @@ impl Steps<'_> {
     }
 
     async fn take_skill(&self, folder: &Path, name: Option<&str>, into: PathBuf) -> Result<Bundle> {
-        let (mirrors, base) = (&self.engine.mirrors, self.run.base.as_ref().context("there is no repository")?);
-        let (first, tar) = (base.parts.first().map_or("", |part| &part.folder), into.with_extension("tar"));
+        let mirrors = &self.engine.mirrors;
+        let base = self.run.base.as_ref().context("there is no repository")?;
+        let first = base.parts.first().map_or("", |part| &part.folder);
+        let tar = into.with_extension("tar");
         mirrors.archive(base, &locate(mirrors, base, &Path::new(first).join(folder), name).await?, &tar).await?;
         tokio::task::spawn_blocking(move || Bundle::unpack(File::open(tar)?, &into)).await?
     }

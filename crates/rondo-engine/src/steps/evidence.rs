@@ -30,7 +30,8 @@ impl<'a> Steps<'a> {
         on_result: Duration,
         deadline: Instant,
     ) -> Result<(), Halt> {
-        let (limits, left) = (&self.run.definition.limits.run, deadline - Instant::now());
+        let limits = &self.run.definition.limits.run;
+        let left = deadline - Instant::now();
         let attempts_left = limits.attempts.saturating_sub(progress.attempts);
         let per_attempt = limits.time.saturating_sub(left).div_f64(progress.attempts.max(1) as f64);
         let time = evidence::time_for_base(left, (attempts_left > 0).then_some(per_attempt), on_result);
@@ -93,7 +94,8 @@ impl<'a> Steps<'a> {
 
     /// The exit codes of at least the first `count` checks, from the cache if it has them.
     async fn exit_codes_on_base(&self, count: usize, progress: &Progress) -> Result<Vec<i32>, Halt> {
-        let (store, cache_key) = (&self.engine.store, self.base_cache_key());
+        let store = &self.engine.store;
+        let cache_key = self.base_cache_key();
         let cached = store.base_checks(&cache_key, self.engine.clock.now()).await?;
         if cached.len() >= count {
             return Ok(cached);
@@ -113,7 +115,9 @@ impl<'a> Steps<'a> {
 
     /// All that a check's result on the base depends on, as far as Rondo can know. Each loop has its own.
     fn base_cache_key(&self) -> String {
-        let (run, kit, outfit) = (&self.run, &self.kit, self.outfit());
+        let run = &self.run;
+        let kit = &self.kit;
+        let outfit = self.outfit();
         let secrets: Vec<_> = kit.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
         let definition = json!([run.definition.setup, run.definition.only_if, run.definition.checks]);
         let equipment = json!([kit.variables, secrets, kit.network, outfit.tools, outfit.setup]);
@@ -124,7 +128,8 @@ impl<'a> Steps<'a> {
     /// The same steps under a control of their own. For as long as the handle is held, that halts when the run's does,
     /// or after `time`.
     fn for_at_most(&self, time: Duration) -> (Steps<'a>, AbortOnDropHandle<()>) {
-        let (of_run, own) = (self.control.clone(), Control::default());
+        let of_run = self.control.clone();
+        let own = Control::default();
         let limited = Steps {
             engine: self.engine,
             run: self.run.clone(),

@@ -20,16 +20,21 @@ impl Steps<'_> {
         let is_there = transcript::ends_with(&self.workspace.transcript(), &last_line)?;
         self.journal.close(if is_there { "" } else { &last_line })?;
 
-        let (id, engine, workspace) = (self.run.id, self.engine, &self.workspace);
-        let (blobs, folder) = (engine.blobs.clone(), engine.store.artifacts_folder(id));
+        let id = self.run.id;
+        let engine = self.engine;
+        let workspace = &self.workspace;
+        let blobs = engine.blobs.clone();
+        let folder = engine.store.artifacts_folder(id);
         let agent = progress.prepared.as_ref().map_or("rondo".to_owned(), |prepared| prepared.agent.clone());
-        let (made_by, review) = (self.run.definition.worker.role.clone().unwrap_or(agent), progress.review.clone());
+        let made_by = self.run.definition.worker.role.clone().unwrap_or(agent);
+        let review = progress.review.clone();
         let summary = Some(format!("{}\n", progress.summary)).filter(|_| !progress.summary.is_empty());
         let adds_secret = progress.work.secret.is_some();
         // A binary patch is compressed, so no secret in it could be masked.
         let patch = if adds_secret { workspace.readable_patch() } else { workspace.vault().join("patch") };
         let patch = Some(patch).filter(|_| progress.work.changes.files_changed > 0);
-        let (mut progress, whole) = (progress.clone(), workspace.root.join(run::CARRIED));
+        let mut progress = progress.clone();
+        let whole = workspace.root.join(run::CARRIED);
         let is_kept = carries_in_mirror(&self.run) && ending.reason.outcome().is_good();
         if let Some((base, patch)) = self.run.base.as_ref().zip(patch.as_ref()).filter(|_| is_kept) {
             let message = format!("{}: {}", self.run.definition.name, text::one_line(&progress.summary, 200));
@@ -40,9 +45,11 @@ impl Steps<'_> {
         }
         let links = delivery::links(&progress);
         let carried = progress.kept.as_ref().map(|_| whole);
-        let (transcript, out) = (workspace.transcript(), Some(workspace.out()).filter(|_| progress.attempts > 0));
+        let transcript = workspace.transcript();
+        let out = Some(workspace.out()).filter(|_| progress.attempts > 0);
 
-        let (report, mask) = (workspace.report(), self.journal.mask.clone());
+        let report = workspace.report();
+        let mask = self.journal.mask.clone();
         let leftovers = workspace.leftovers().into_iter().map(|(name, path)| (mask.text(&name).into_owned(), path));
         let leftovers: Vec<_> = leftovers.collect();
         let store = move || {
@@ -82,7 +89,9 @@ impl Steps<'_> {
     }
 
     async fn finish_on_worker(&self, progress: &Progress, artifacts: &[Artifact]) -> Result<()> {
-        let (engine, run, mut replaced) = (self.engine, &self.run, None);
+        let engine = self.engine;
+        let run = &self.run;
+        let mut replaced = None;
         if let Some(kept) = &progress.kept {
             engine.publish_kept(run.loop_id, kept).await?;
             replaced = engine.store.stored_loop(run.loop_id).await?.state.kept.filter(|it| it.commit != kept.commit);

@@ -16,13 +16,16 @@ const LONGEST_VARIABLE: usize = 100 * 1024;
 
 impl Steps<'_> {
     pub(super) async fn write_launch_files(&self) -> Result<(), Halt> {
-        let (run, sandboxes, folder) = (&self.run, &self.engine.sandboxes, self.workspace.launch_files());
+        let run = &self.run;
+        let sandboxes = &self.engine.sandboxes;
+        let folder = self.workspace.launch_files();
         if !self.has_layout() {
             return Ok(());
         }
         remove_tree(&folder).await?;
         sandboxes.make_folder(&folder)?;
-        let (store, of) = (&self.engine.store, self.engine.store.stored_loop(run.loop_id).await?);
+        let store = &self.engine.store;
+        let of = self.engine.store.stored_loop(run.loop_id).await?;
         let org = store.org_of(run.project).await?;
         let events = tessl::trigger_events(&of, &org, &run.inputs, store.causes(run.id).await?);
         let files = [

@@ -154,7 +154,8 @@ impl Steps<'_> {
     }
 
     fn pass(&self) -> Pass {
-        let (journal, kit) = (self.journal.clone(), &self.kit);
+        let journal = self.journal.clone();
+        let kit = &self.kit;
         Pass::new(kit.network.clone(), kit.network_is_operators, Arc::new(move |signal| journal.hear(signal)))
     }
 
@@ -193,8 +194,9 @@ impl Steps<'_> {
 
     /// Runs a sandbox, with its output in the transcript.
     async fn watch(&self, spec: Spec) -> Result<Ran, Halt> {
-        let (mut printed, mut tail, mut stdout) =
-            (Printed::new(&self.journal.mask), Tail::new(OUTPUT_BYTES), Tail::new(1024));
+        let mut printed = Printed::new(&self.journal.mask);
+        let mut tail = Tail::new(OUTPUT_BYTES);
+        let mut stdout = Tail::new(1024);
         let mut clues = Clues::default();
         let mut record = |stream, lines: String| {
             clues.read(&lines);
@@ -224,7 +226,9 @@ impl Steps<'_> {
 
     /// Runs Rondo's own script, with no network at all.
     async fn script(&self, spec: Spec, stop: impl Future) -> Result<Ran, Halt> {
-        let (mut printed, mut tail, mut stdout) = (Printed::new(&self.journal.mask), Tail::new(500), Tail::new(4096));
+        let mut printed = Printed::new(&self.journal.mask);
+        let mut tail = Tail::new(500);
+        let mut stdout = Tail::new(4096);
         let output = |stream, bytes: &[u8]| match stream {
             Stream::Stdout => stdout.push(&printed.push(stream, bytes).unwrap_or_default()),
             Stream::Stderr => tail.push(&printed.push(stream, bytes).unwrap_or_default()),

@@ -21,7 +21,9 @@ impl Steps<'_> {
 
     /// Makes the run's empty folder what `progress` needs, and takes that back to where the last checkpoint is.
     pub(crate) async fn move_in(&self, progress: &mut Progress, stint: u64) -> Result<()> {
-        let (store, workspace, mut is_whole) = (&self.engine.store, &self.workspace, progress.step == Step::Prepare);
+        let store = &self.engine.store;
+        let workspace = &self.workspace;
+        let mut is_whole = progress.step == Step::Prepare;
         if !is_whole {
             let has_checkpoint = self.engine.load_checkpoint(&self.run).await?;
             self.journal.step("Going on after a move to another worker");
@@ -57,7 +59,8 @@ impl Steps<'_> {
 
     /// With no checkout around it, which is enough to deliver the work and to keep it.
     async fn unpack_alone(&self) -> Result<()> {
-        let (workspace, sandboxes) = (&self.workspace, &self.engine.sandboxes);
+        let workspace = &self.workspace;
+        let sandboxes = &self.engine.sandboxes;
         for leftover in [workspace.space(Space::Agent), workspace.vault()] {
             remove_tree(&leftover).await?;
         }

@@ -33,7 +33,8 @@ impl Steps<'_> {
             before =
                 Some(self.read_metric(metric).await?.map_err(|cause| Halt::Ended(Reason::SetupFailed.because(cause)))?);
         }
-        let (agent, enforcement) = (agent_name(outfit.agent.as_ref()), self.engine.sandboxes.enforcement());
+        let agent = agent_name(outfit.agent.as_ref());
+        let enforcement = self.engine.sandboxes.enforcement();
         Ok(Report::Prepared(Box::new(Prepared { agent, enforcement, outfit: outfit.clone() }), before))
     }
 
@@ -77,7 +78,9 @@ impl Steps<'_> {
     }
 
     async fn make_workspace(&self) -> Result<(), Halt> {
-        let (workspace, sandboxes, setup) = (&self.workspace, &self.engine.sandboxes, &self.outfit().setup);
+        let workspace = &self.workspace;
+        let sandboxes = &self.engine.sandboxes;
+        let setup = &self.outfit().setup;
         for leftover in [workspace.space(Space::Agent), workspace.space(Space::Clean), workspace.vault()] {
             remove_tree(&leftover).await?;
         }
@@ -106,7 +109,8 @@ impl Steps<'_> {
     }
 
     pub(super) async fn remember_setup(&self) -> Result<(), Halt> {
-        let (workspace, definition) = (&self.workspace, &self.run.definition);
+        let workspace = &self.workspace;
+        let definition = &self.run.definition;
         let is_uncached = self.outfit().setup.is_some() && self.cached_setup().is_none();
         if definition.setup.is_empty() && definition.only_if.is_empty() && !is_uncached {
             return Ok(());

@@ -20,8 +20,10 @@ const MADE: &str = "/rondo/made";
 
 impl Steps<'_> {
     pub(crate) async fn review(&self, reviewer: &Reviewer, progress: &Progress) -> Result<Report, Halt> {
-        let (workspace, name) = (&self.workspace, agent_name(self.outfit().reviewer.as_ref()));
-        let (out, mut restarts) = (workspace.space(Space::Check).join("out"), 0);
+        let workspace = &self.workspace;
+        let name = agent_name(self.outfit().reviewer.as_ref());
+        let out = workspace.space(Space::Check).join("out");
+        let mut restarts = 0;
         let Finished { mut turn, interruption, .. } = loop {
             self.journal.step(&format!("Review: {name}"));
             let pass = self.run_reviewer(reviewer, &out, progress).await?;
@@ -54,7 +56,8 @@ impl Steps<'_> {
 
     /// Runs it once, on a fresh copy of the result.
     async fn run_reviewer(&self, reviewer: &Reviewer, out: &Path, progress: &Progress) -> Result<Finished, Halt> {
-        let (workspace, sandboxes) = (&self.workspace, &self.engine.sandboxes);
+        let workspace = &self.workspace;
+        let sandboxes = &self.engine.sandboxes;
         let installed = self.installed(self.outfit().reviewer.as_ref()).await?;
         self.build_check_space(Tree::Result, progress).await?;
         sandboxes.make_folder(out)?;

@@ -36,7 +36,8 @@ impl Steps<'_> {
 
     /// Leaves the agent's space with what the setup makes, and with no checkout.
     pub(super) async fn restore_or_run_setup(&self, key: &str) -> Result<(), Halt> {
-        let (setups, space) = (&self.engine.setups, self.workspace.space(Space::Agent));
+        let setups = &self.engine.setups;
+        let space = self.workspace.space(Space::Agent);
         let _ = self.setup_hold.set(self.until_halted(setups.hold(key)).await??);
         let lock = self.until_halted(setups.lock(key)).await??;
         if setups.made(key).is_some() {
@@ -45,7 +46,9 @@ impl Steps<'_> {
             self.prepared(setups.restore(key, &space, self.control.token()).await)?;
         } else {
             self.run_setup().await?;
-            let (mask, made, halted) = (self.journal.mask.clone(), space.clone(), self.control.token().clone());
+            let mask = self.journal.mask.clone();
+            let made = space.clone();
+            let halted = self.control.token().clone();
             let found = tokio::task::spawn_blocking(move || find_secret(&mask, &made, &halted)).await?;
             match self.prepared(found.map_err(Into::into))? {
                 Some(found) => {
@@ -54,7 +57,9 @@ impl Steps<'_> {
                 None => self.prepared(setups.keep(key, &space, self.control.token()).await)?,
             }
         }
-        let (setups, key, halted) = (setups.clone(), key.to_owned(), self.control.token().clone());
+        let setups = setups.clone();
+        let key = key.to_owned();
+        let halted = self.control.token().clone();
         self.engine.chores.spawn(async move {
             if let Err(error) = setups.make_spare(&key, &halted).await {
                 tracing::warn!("the next run must copy its setup itself: {error:#}");
@@ -64,7 +69,8 @@ impl Steps<'_> {
     }
 
     async fn run_setup(&self) -> Result<(), Halt> {
-        let (workspace, sandboxes) = (&self.workspace, &self.engine.sandboxes);
+        let workspace = &self.workspace;
+        let sandboxes = &self.engine.sandboxes;
         workspace.make(Space::Agent, sandboxes)?;
         sandboxes.make_folder(&workspace.vault())?;
         self.build(workspace.for_script("prepare", Space::Agent)).await?;

@@ -38,7 +38,10 @@ pub(super) struct Finished {
 
 impl Steps<'_> {
     pub(super) async fn turn(&self, spec: Spec, launch: Launch<'_>, mut servers: Servers) -> Result<Finished, Halt> {
-        let (engine, journal, definition, worker) = (self.engine, &self.journal, &self.run.definition, launch.worker);
+        let engine = self.engine;
+        let journal = &self.journal;
+        let definition = &self.run.definition;
+        let worker = launch.worker;
         journal.set_rejection(None);
         if worker.driven() == Some(Builtin::Claude) {
             servers.serve(Permissions::NAME, Permissions);
@@ -47,7 +50,8 @@ impl Steps<'_> {
         // A reviewer begins afresh each time.
         let mut unsaved = std::ptr::eq(worker, &definition.worker).then(|| self.workspace.conversation());
 
-        let (upstreams, vital) = (engine.upstreams(self.run.project).await?, worker.driven().map(Builtin::provider));
+        let upstreams = engine.upstreams(self.run.project).await?;
+        let vital = worker.driven().map(Builtin::provider);
         vital.iter().try_for_each(|provider| upstreams.check(*provider))?;
         let ledger = Arc::new(RunLedger {
             store: engine.store.clone(),
@@ -68,7 +72,8 @@ impl Steps<'_> {
             may_be_unpriced,
         };
         let pass = Pass { models: Some(models), tools: servers.served, ..self.pass() };
-        let (mut reader, has_ended) = (Reader::new(worker, &journal.mask), watch::Sender::new(false));
+        let mut reader = Reader::new(worker, &journal.mask);
+        let has_ended = watch::Sender::new(false);
         let output = |stream, bytes: &[u8]| {
             journal.mark_activity();
             reader.push(stream, bytes).for_each(|event| journal.record(event));
@@ -78,7 +83,8 @@ impl Steps<'_> {
                 let _ = fs::write(file, id);
             }
         };
-        let (idle, mut has_lingered) = (definition.limits.run.idle, false);
+        let idle = definition.limits.run.idle;
+        let mut has_lingered = false;
         let stop = async {
             tokio::select! {
                 () = self.control.halted() => {}

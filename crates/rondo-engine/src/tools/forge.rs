@@ -65,8 +65,8 @@ pub(super) struct Issue {
 
 impl OwnTools {
     pub(super) fn forge_tools(&self) -> Vec<Tool> {
-        let (has_forge, is_linear) =
-            (!self.repositories.is_empty(), matches!(self.run.subject, Some(Subject::Linear { .. })));
+        let has_forge = !self.repositories.is_empty();
+        let is_linear = matches!(self.run.subject, Some(Subject::Linear { .. }));
         let allows = |leave| !self.is_reviewer && self.run.definition.deliver.allow.contains(&leave);
         let tools = [
             has_forge.then(|| {
@@ -116,7 +116,8 @@ impl OwnTools {
     pub(super) async fn add_labels(&self, Labels { labels, number, repo }: Labels) -> Result<Value> {
         ensure!((1..=MOST_LABELS).contains(&labels.len()), "give from 1 to {MOST_LABELS} labels");
         let api = self.repository(repo)?;
-        let (number, known) = (self.number(api, number)?, api.label_names().await?);
+        let number = self.number(api, number)?;
+        let known = api.label_names().await?;
         let spelt = |label: &String| {
             let found = known.iter().find(|known| known.to_lowercase() == label.to_lowercase());
             found.cloned().with_context(|| format!("the repository has no label `{}`", text::one_line(label, 100)))
@@ -126,7 +127,8 @@ impl OwnTools {
     }
 
     pub(super) async fn open_issue(&self, Issue { title, body, repo }: Issue) -> Result<Value> {
-        let (repo, title) = (repo_key(&self.repository(repo)?.url()), checked(text::one_line(&title, 200))?);
+        let repo = repo_key(&self.repository(repo)?.url());
+        let title = checked(text::one_line(&title, 200))?;
         self.request(Request::Issue { repo, title, body: checked(body)? }).await
     }
 

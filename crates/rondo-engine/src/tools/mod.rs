@@ -149,7 +149,9 @@ impl OwnTools {
         let is_within_limit = matches!(tool, Name::ListFindings | Name::ReadContext)
             || self.writes.fetch_add(1, Ordering::Relaxed) < MOST_WRITES;
         ensure!(is_within_limit, "an attempt may make {MOST_WRITES} calls that change something or read a forge");
-        let (store, author, now) = (&self.store, author(&self.run), self.clock.now());
+        let store = &self.store;
+        let author = author(&self.run);
+        let now = self.clock.now();
         match tool {
             Name::ReportResult if self.is_reviewer => {
                 self.keep_report(&from_value::<Report<Judgement>>(arguments)?).await
@@ -171,8 +173,8 @@ impl OwnTools {
             Name::OpenIssue => self.open_issue(from_value(arguments)?).await,
             Name::ReadContext => self.read_context().await,
             Name::UpdateContext | Name::UpdateCanvas => {
-                let (Update { text, based_on }, ContextRef { name, canvas, .. }) =
-                    (from_value(arguments)?, self.context()?);
+                let Update { text, based_on } = from_value(arguments)?;
+                let ContextRef { name, canvas, .. } = self.context()?;
                 let name = canvas.as_ref().filter(|_| tool == Name::UpdateCanvas).unwrap_or(name);
                 Ok(json!({"version": store.update_context(author, name, &text, based_on, now).await?.version}))
             }
@@ -192,7 +194,9 @@ impl OwnTools {
     }
 
     async fn read_context(&self) -> Result<Value> {
-        let (store, author, ContextRef { name, canvas, .. }) = (&self.store, author(&self.run), self.context()?);
+        let store = &self.store;
+        let author = author(&self.run);
+        let ContextRef { name, canvas, .. } = self.context()?;
         let (version, text) = document(store, &self.run, name).await?;
         let feed = store.context_entries(author, name, ContextPart::Feed, &Page::first(ITEMS_SHOWN)).await?.items;
         let feed = feed.iter().map(|post| json!({"at": post.created_at, "by": post.author, "text": post.text}));
@@ -210,7 +214,8 @@ impl OwnTools {
     }
 
     async fn ask(&self, message: &str) -> Result<Value> {
-        let (message, asked) = (text::one_line(message, 2000), self.store.stored_run(self.run.id).await?.attention);
+        let message = text::one_line(message, 2000);
+        let asked = self.store.stored_run(self.run.id).await?.attention;
         ensure!(
             !message.is_empty() && asked.len() < MOST_ATTENTION,
             "a run may ask {MOST_ATTENTION} times, with a message"

@@ -20,7 +20,8 @@ pub(super) fn assume(engine: &mut Engine) -> Result<(String, File)> {
         Some(lock.map(|lock| (suffix, lock)))
     };
     let (suffix, lock) = suffixes.filter_map(try_one).next().context("every name is taken")??;
-    let (file, runs) = (engine.data.join(format!("worker{suffix}.name")), engine.data.join(format!("runs{suffix}")));
+    let file = engine.data.join(format!("worker{suffix}.name"));
+    let runs = engine.data.join(format!("runs{suffix}"));
     DirBuilder::new().recursive(true).mode(0o700).create(&runs)?;
     engine.claims = Claims::new(runs);
     let name = fs::read_to_string(&file).unwrap_or_default().trim().to_owned();

@@ -61,7 +61,8 @@ enum Loss {
 impl Worker {
     /// To be called while it has no sandbox.
     pub(super) async fn register(&self) -> Result<Arc<Lease>> {
-        let (sent, length) = (uptime(), self.settings.lease);
+        let sent = uptime();
+        let length = self.settings.lease;
         let life = self.engine.store.register_worker(&self.registration(), self.engine.clock.now()).await?;
         self.engine.sandboxes.end_all_at(sent + length.mul_f64(SANDBOXES_END_AT));
         Ok(Arc::new(Lease { life, until: Mutex::new(sent + length.mul_f64(COMMITS_END_AT)) }))
@@ -93,7 +94,8 @@ impl Worker {
     }
 
     async fn renew_until_lost(&self, lease: &Lease) -> Loss {
-        let (usual, mut put_down) = (self.settings.lease / RENEWALS_IN_A_LEASE, self.put_down.subscribe());
+        let usual = self.settings.lease / RENEWALS_IN_A_LEASE;
+        let mut put_down = self.put_down.subscribe();
         loop {
             let was_draining = self.draining.is_cancelled();
             let pause = match timeout(lease.left(), self.renew(lease)).await {
@@ -114,7 +116,9 @@ impl Worker {
     }
 
     async fn renew(&self, lease: &Lease) -> Result<Option<Loss>> {
-        let (store, sent, length) = (&self.engine.store, uptime(), self.settings.lease);
+        let store = &self.engine.store;
+        let sent = uptime();
+        let length = self.settings.lease;
         let is_draining = match store.renew_lease(&self.registration(), &lease.life).await? {
             Renewal::Renewed { is_draining } if lease.move_end(sent + length.mul_f64(COMMITS_END_AT)) => is_draining,
             Renewal::Renewed { .. } | Renewal::Lapsed => return Ok(Some(Loss::Lapsed)),

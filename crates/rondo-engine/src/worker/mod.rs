@@ -113,7 +113,9 @@ impl Worker {
     async fn take_up(self: &Arc<Self>, ticket: Ticket) -> (Control, Gate) {
         let lease = self.lease.read().await;
         let start = || {
-            let (control, gate, lease) = (Control::default(), Gate::default(), lease.clone());
+            let control = Control::default();
+            let gate = Gate::default();
+            let lease = lease.clone();
             let stint = Stint { ticket, gate: gate.clone(), checkpoint_every: self.settings.checkpoint_every };
             let store = self.engine.store.holding(ticket, move || lease.holds());
             let engine = Engine { store, stint: Some(Arc::new(stint)), ..self.engine.clone() };

@@ -90,7 +90,8 @@ impl Forges {
 
     pub fn repository(&self, connection: &str, forge: &Forge, repo: &str, dial: Dial) -> Repository {
         let account = locked(&self.accounts).entry((forge.url.clone(), forge.login.clone())).or_default().clone();
-        let (connection, name) = (connection.to_owned(), forge.name_of(repo).unwrap_or_default());
+        let connection = connection.to_owned();
+        let name = forge.name_of(repo).unwrap_or_default();
         Repository { forge: forge.clone(), connection, name, account, dial, now: self.now.clone(), guard: None }
     }
 }

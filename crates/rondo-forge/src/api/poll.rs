@@ -88,12 +88,14 @@ impl Look<'_> {
         if let Some((_, action)) = kind.split_once('.') {
             payload["action"] = action.into();
         }
-        (payload["repository"], payload["sender"]) = (self.repository.clone(), sender.clone());
+        payload["repository"] = self.repository.clone();
+        payload["sender"] = sender.clone();
         self.found.push((at, Polled { kind: kind.to_owned(), id: format!("{kind} {id}"), payload }));
     }
 
     async fn pushes(&mut self) -> Result<()> {
-        let (is_github, floor) = (self.repo.is_github(), self.floor);
+        let is_github = self.repo.is_github();
+        let floor = self.floor;
         let (route, when) = if is_github { ("/activity", "timestamp") } else { ("/activities/feeds", "created") };
         for entry in self.repo.list_while(route, |entry| time(&entry[when]) >= floor).await?.iter().rev() {
             let (sender, [reference, before, after]) = match is_github {
@@ -130,9 +132,11 @@ impl Look<'_> {
             return Ok(BTreeMap::new());
         }
         let order = if self.repo.is_github() { "updated&direction=desc" } else { "recentupdate" };
-        let (pulls, mut heads) = (self.repo.list(&format!("/pulls?state=open&sort={order}")).await?, BTreeMap::new());
+        let pulls = self.repo.list(&format!("/pulls?state=open&sort={order}")).await?;
+        let mut heads = BTreeMap::new();
         for pull in &pulls {
-            let (number, head) = (pull["number"].as_u64().unwrap_or(0), word(&pull["head"]["sha"]));
+            let number = pull["number"].as_u64().unwrap_or(0);
+            let head = word(&pull["head"]["sha"]);
             if let Some(before) = earlier.get(&number).filter(|before| *before != head) {
                 // No list says who pushed, so the author stands for them.
                 let moved = json!({"number": number, "before": before, "after": head, "pull_request": pull});
@@ -163,15 +167,18 @@ impl Look<'_> {
         if self.wants(&["status"]) {
             for mut status in self.repo.list(&format!("/commits/{commit}/statuses")).await? {
                 status["state"] = status.get("state").unwrap_or(&status["status"]).clone();
-                (status["sha"], status["branches"]) = (commit.into(), json!([{"name": branch}]));
-                let (id, sender) = (json!([commit, status["id"]]), status["creator"].clone());
+                status["sha"] = commit.into();
+                status["branches"] = json!([{"name": branch}]);
+                let id = json!([commit, status["id"]]);
+                let sender = status["creator"].clone();
                 self.add("status", &id, time(&status["created_at"]), &sender, status);
             }
         }
         if self.wants(&["check_run.completed"]) {
             for mut run in self.repo.check_runs(commit).await? {
                 run["check_suite"]["head_branch"] = branch.into();
-                let (id, sender) = (json!([run["id"], run["completed_at"]]), json!({"login": run["app"]["slug"]}));
+                let id = json!([run["id"], run["completed_at"]]);
+                let sender = json!({"login": run["app"]["slug"]});
                 self.add("check_run.completed", &id, time(&run["completed_at"]), &sender, json!({"check_run": run}));
             }
         }

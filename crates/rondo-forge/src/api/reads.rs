@@ -41,7 +41,8 @@ pub enum Reading {
 
 impl PullInfo {
     pub(super) fn of(pull: &Value) -> Result<Self> {
-        let (head, base) = (&pull["head"], &pull["base"]);
+        let head = &pull["head"];
+        let base = &pull["base"];
         Ok(Self {
             number: pull["number"].as_u64().context("the forge gave a pull request with no number")?,
             url: text::one_line(word(&pull["html_url"]), 500),
@@ -152,11 +153,13 @@ impl Repository {
         let moved = self.request(Method::GET, &route, &self.token().await?).await?.send().await?;
         let url: Url = header(moved.headers(), "location").context("the forge gave no log")?.parse()?;
         let download = (self.dial)(url.clone()).await?.get(url).timeout(std::time::Duration::from_mins(1));
-        let (mut log, mut tail) = (download.send().await?.error_for_status()?, Tail::new(LOG_SEARCHED));
+        let mut log = download.send().await?.error_for_status()?;
+        let mut tail = Tail::new(LOG_SEARCHED);
         while let Some(chunk) = log.chunk().await? {
             tail.push(&String::from_utf8_lossy(&chunk));
         }
-        let (log, mut shown) = (tail.into_text(), Tail::new(LONGEST_OUTPUT));
+        let log = tail.into_text();
+        let mut shown = Tail::new(LONGEST_OUTPUT);
         let end = log.rfind("##[error]").and_then(|error| Some(error + log[error..].find('\n')?));
         shown.push(&text::plain(&log[..end.unwrap_or(log.len())]));
         Ok(shown.into_text())

@@ -74,7 +74,8 @@ impl Repository {
         let (path, filters) = route.split_once('?').unwrap_or((route, ""));
         let size = if self.is_github() { "per_page=100" } else { "limit=50" };
         let first = format!("{size}&{filters}").trim_end_matches('&').to_owned();
-        let (mut items, mut query) = (Vec::new(), first.clone());
+        let mut items = Vec::new();
+        let mut query = first.clone();
         for page in 2..MOST_PAGES + 2 {
             let Answer { body, headers, .. } = self.ask(Method::GET, &format!("{path}?{query}"), None).await?;
             let found = body.get("check_runs").or(body.get("statuses")).unwrap_or(&body).as_array();
@@ -91,7 +92,8 @@ impl Repository {
     }
 
     pub(super) async fn ask(&self, method: Method, route: &str, body: Option<&Value>) -> Result<Answer> {
-        let (route, token) = (format!("repos/{}{route}", self.name), self.token().await?);
+        let route = format!("repos/{}{route}", self.name);
+        let token = self.token().await?;
         match self.exchange(method.clone(), &route, &token, body).await {
             Err(error) if status_of(&error) == Some(401) && self.forget(&token).await => {
                 self.exchange(method, &route, &self.token().await?, body).await
@@ -108,15 +110,16 @@ impl Repository {
         token: &str,
         body: Option<&Value>,
     ) -> Result<Answer> {
-        let (asked, is_read) =
-            (format!("{method} /{}", route.split('?').next().unwrap_or(route)), method == Method::GET);
+        let asked = format!("{method} /{}", route.split('?').next().unwrap_or(route));
+        let is_read = method == Method::GET;
         let earlier = locked(&self.account.answers).answers.get(route).filter(|_| is_read).cloned();
         let mut request = body.into_iter().fold(self.request(method, route, token).await?, RequestBuilder::json);
         if let Some(tag) = earlier.as_ref().and_then(|earlier| earlier.0.get("etag")) {
             request = request.header("if-none-match", tag);
         }
         let response = request.send().await.map_err(|error| self.unreachable(error))?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let date = header(&headers, "date").and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
         let date = date.unwrap_or_else(|| (self.now)());
         if let Some(earlier) = earlier.filter(|_| status == StatusCode::NOT_MODIFIED) {

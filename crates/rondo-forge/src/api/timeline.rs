@@ -24,7 +24,8 @@ impl Look<'_> {
     }
 
     async fn issue(&mut self, issue: &Value) -> Result<()> {
-        let (number, is_pull) = (issue["number"].as_u64().unwrap_or(0), issue["pull_request"].is_object());
+        let number = issue["number"].as_u64().unwrap_or(0);
+        let is_pull = issue["pull_request"].is_object();
         let (family, about) = match is_pull {
             true if self.wants_any_of(&FAMILIES[2..]) => {
                 let Some(pull) = self.repo.find(&format!("/pulls/{number}")).await? else { return Ok(()) };
@@ -43,7 +44,8 @@ impl Look<'_> {
         );
 
         for entry in self.repo.list(&format!("/issues/{number}/timeline")).await? {
-            let (at, sender) = (time(&entry["created_at"]), entry.get("actor").unwrap_or(&entry["user"]));
+            let at = time(&entry["created_at"]);
+            let sender = entry.get("actor").unwrap_or(&entry["user"]);
             let action = match word(entry.get("event").unwrap_or(&entry["type"])) {
                 "commented" | "comment" => {
                     self.add(

@@ -49,9 +49,11 @@ fn decode(data: &str) -> Vec<u8> {
 fn pdf_pages(pdf: &[u8]) -> Option<u64> {
     static PAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"/Type\s*/Page\b"));
     static OBJECT_STREAM: LazyLock<Regex> = LazyLock::new(|| pattern(r"/ObjStm\b.*?stream\r?\n"));
-    let (mut pages, mut bytes_left) = (PAGE.find_iter(pdf).count(), MOST_INFLATED_BYTES);
+    let mut pages = PAGE.find_iter(pdf).count();
+    let mut bytes_left = MOST_INFLATED_BYTES;
     for start in OBJECT_STREAM.find_iter(pdf) {
-        let (mut decoder, mut objects) = (ZlibDecoder::new(&pdf[start.end()..]).take(bytes_left), Vec::new());
+        let mut decoder = ZlibDecoder::new(&pdf[start.end()..]).take(bytes_left);
+        let mut objects = Vec::new();
         decoder.read_to_end(&mut objects).ok()?;
         let work = (objects.len() as u64).max(decoder.get_ref().total_in()).max(1024);
         bytes_left = bytes_left.checked_sub(work + 1)?;

@@ -100,7 +100,8 @@ impl Recall {
 impl Conversation {
     /// The bound of the pieces that are new, and how many of its own pieces are gone.
     fn compare(&self, pieces: &[Piece]) -> (u64, u64) {
-        let (mut unclaimed, mut new_tokens) = (self.pieces.clone(), 0);
+        let mut unclaimed = self.pieces.clone();
+        let mut new_tokens = 0;
         for piece in pieces {
             match unclaimed.get_mut(&piece.digest) {
                 Some(left @ 1..) => *left -= 1,

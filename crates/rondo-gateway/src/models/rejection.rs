@@ -62,7 +62,8 @@ pub(super) fn read(status: u16, headers: &HeaderMap, body: &[u8], request: &str,
     let error = error_in(&json).unwrap_or(&json);
     let said = [&error["message"], &error["Message"], &error["detail"], error].into_iter().find_map(Value::as_str);
     let said = text::head(said.unwrap_or(&String::from_utf8_lossy(body)), 1000);
-    let (message, details) = (text::one_line(&said, 1000), &error["details"]);
+    let message = text::one_line(&said, 1000);
+    let details = &error["details"];
     // The rest of Google's list of details may quote the request.
     let details = if details.is_array() { &details[0]["reason"] } else { details };
     let codes = [&error["code"], &error["type"], &error["status"], details];

@@ -59,7 +59,8 @@ pub(super) async fn receive(
     client: &mut Option<Client>,
     meter: &SharedMeter,
 ) -> Answer {
-    let (status, headers) = (response.status(), redactor.headers(response.headers()));
+    let status = response.status();
+    let headers = redactor.headers(response.headers());
     let is_events = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     if !status.is_success() {
         let error = session.revoked.run_until_cancelled(read_error(response)).await.unwrap_or_default();

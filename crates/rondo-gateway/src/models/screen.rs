@@ -119,7 +119,8 @@ impl<'a> Findings<'a> {
 
     fn inspect(&mut self, part: &Value) -> Result<(), String> {
         let Value::Object(fields) = part else { return Ok(()) };
-        let (kind, source) = (kind(part), &part["source"]);
+        let kind = kind(part);
+        let source = &part["source"];
         let address = ["image_url", "video_url", "audio_url"]
             .iter()
             .find_map(|key| part[key].as_str().or(part[key]["url"].as_str()));

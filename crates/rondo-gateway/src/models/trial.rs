@@ -17,7 +17,8 @@ const OUTPUT_TOKENS: u64 = 16;
 
 /// Succeeds if the model answers, and reports its usage.
 pub async fn test_upstream(upstreams: &Upstreams, provider: Provider, model: &str, now: Timestamp) -> Result<()> {
-    let (mut headers, greeting) = (HeaderMap::new(), json!([{"role": "user", "content": "Say OK."}]));
+    let mut headers = HeaderMap::new();
+    let greeting = json!([{"role": "user", "content": "Say OK."}]);
     let (api, conversation) = match provider {
         Provider::Anthropic => {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
@@ -32,7 +33,9 @@ pub async fn test_upstream(upstreams: &Upstreams, provider: Provider, model: &st
     let response = post.timeout(PATIENCE).send().await.map_err(reqwest::Error::without_url);
     let response = response.context("the provider did not answer")?;
 
-    let (status, headers, mut meter) = (response.status(), response.headers().clone(), Meter::new(api));
+    let status = response.status();
+    let headers = response.headers().clone();
+    let mut meter = Meter::new(api);
     let body = read_error(response).await;
     meter.read_body(&body);
     if !status.is_success() || meter.error.is_some() {

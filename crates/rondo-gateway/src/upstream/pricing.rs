@@ -47,7 +47,8 @@ impl Upstream {
         if let Some(price) = self.listed_price(prices, model) {
             return Some(price);
         }
-        let (name, is_cloud) = (self.priced_name(prices, model), self.platform != Platform::Direct);
+        let name = self.priced_name(prices, model);
+        let is_cloud = self.platform != Platform::Direct;
         if may_be_unpriced && !is_cloud && address::is_local(&self.base.url) && prices.may_be_local(&name) {
             return None;
         }

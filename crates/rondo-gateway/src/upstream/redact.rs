@@ -61,7 +61,8 @@ fn redact(bytes: Bytes, secret: &str) -> Bytes {
         let is_word_character = |character: char| character.is_alphanumeric() || character == '_';
         text[..start].ends_with(is_word_character) || text[start + secret.len()..].starts_with(is_word_character)
     };
-    let (mut redacted, mut copied) = (String::new(), 0);
+    let mut redacted = String::new();
+    let mut copied = 0;
     for (start, _) in text.match_indices(secret) {
         if secret.len() >= SHORTEST_INSIDE_A_WORD || !is_in_a_word(start) {
             redacted.extend([&text[copied..start], "[key]"]);

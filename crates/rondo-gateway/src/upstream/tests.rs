@@ -16,7 +16,8 @@ fn sent(variables: &str, provider: Provider, model: &str) -> String {
     let upstreams = upstreams(variables);
     let upstream = upstreams.get(provider).unwrap();
     let path = if provider == Provider::Anthropic { "/v1/messages" } else { "/v1/responses" };
-    let (route, body) = (Route { path, only_counts: false, is_beta: false }, json!({"model": model, "stream": true}));
+    let route = Route { path, only_counts: false, is_beta: false };
+    let body = json!({"model": model, "stream": true});
     let (url, body) = upstream
         .translate(route, &upstream.wire_name(model), &mut HeaderMap::new(), body.as_object().unwrap())
         .unwrap();

@@ -37,7 +37,9 @@ pub struct RegistrySettings {
 impl RegistrySettings {
     /// `prefixes` are the folders that may hold a Node installation, the first of which counts.
     pub(super) fn discover(env: &Env, prefixes: &[PathBuf]) -> Self {
-        let (npm, pip, cargo) = (npm(env, prefixes), pip(env), cargo(env));
+        let npm = npm(env, prefixes);
+        let pip = pip(env);
+        let cargo = cargo(env);
         let cainfo = cargo.get("http").and_then(|http| http.get("cainfo")?.as_str());
         let has_own_setting = |variable: &str| match variable {
             "CARGO_HTTP_CAINFO" => cainfo.is_some(),

@@ -204,7 +204,8 @@ impl FireBody {
 /// Merges the keys into those of the template that they name, if they name one.
 pub(crate) async fn with_template(service: &Service, caller: &Caller, mut keys: Keys) -> anyhow::Result<Keys> {
     let Some(name) = keys.0.shift_remove("from_template") else { return Ok(keys) };
-    let (given, directory) = (Value::from(keys.0), service.store().directory(caller).await?);
+    let given = Value::from(keys.0);
+    let directory = service.store().directory(caller).await?;
     let forge = as_list(&given["repos"])
         .iter()
         .find_map(|it| Some(directory.serving(it.get("repo").unwrap_or(it).as_str()?)?.1.kind));

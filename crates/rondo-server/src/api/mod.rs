@@ -91,7 +91,8 @@ pub(crate) fn add_to(routes: &mut Routes) {
         .gives::<notices::Tested>(200);
 
     for shelf in Shelf::ALL {
-        let (word, which) = (shelf.word(), Extension(shelf));
+        let word = shelf.word();
+        let which = Extension(shelf);
         let [all, one] = [format!("/v1/{word}s"), format!("/v1/{word}s/{{name}}")];
         routes.add(&format!("GET {all}"), Read, &format!("List all {word}s"), equipment::shelf.layer(which)).gives::<Object>(200);
         routes.add(&format!("GET {one}"), Read, &format!("Read one {word}"), equipment::show.layer(which)).gives::<Object>(200);

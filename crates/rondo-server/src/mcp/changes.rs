@@ -39,7 +39,8 @@ impl Assistant {
     }
 
     pub(super) async fn prepare(&self, Draft { definition }: Draft) -> Result<Value> {
-        let (Self { service, caller }, definition) = (self, self.new_definition(definition).await?);
+        let Self { service, caller } = self;
+        let definition = self.new_definition(definition).await?;
         let preview = service.preview(caller, definition.clone(), None).await?;
         if !preview.problems.is_empty() {
             bail!(Denied::Invalid(preview.problems));

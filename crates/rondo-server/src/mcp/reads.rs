@@ -26,8 +26,8 @@ impl Assistant {
 
     pub(super) async fn get_loop(&self, Target { of }: Target) -> Result<Value> {
         let found = self.service.store().loop_called(&self.caller, &of).await?;
-        let (pulse, mut shown) =
-            (self.service.store().pulse(&found, 0, self.service.now()).await?, json!(view(&found)));
+        let pulse = self.service.store().pulse(&found, 0, self.service.now()).await?;
+        let mut shown = json!(view(&found));
         let is_priced = self.service.price_test(found.project).await?;
         let usd = Some(pulse.today.usd).filter(|_| is_priced(&found.definition));
         shown["today"] = json!({"runs": pulse.runs_today, "usd": usd, "tokens": pulse.today.tokens});
@@ -55,7 +55,8 @@ impl Assistant {
     }
 
     pub(super) async fn get_artifact(&self, Excerpt { run_id, name, offset }: Excerpt) -> Result<Value> {
-        let (run, offset) = (self.service.store().find_run(&self.caller, run_id).await?.id, u64::from(offset));
+        let run = self.service.store().find_run(&self.caller, run_id).await?.id;
+        let offset = u64::from(offset);
         let mut bytes = match name.as_str() {
             TRANSCRIPT => self.service.transcript(run, offset, EXCERPT_BYTES).await?,
             name => self.service.artifact(run, name, offset).await?.read(EXCERPT_BYTES).await?,
@@ -73,7 +74,8 @@ pub(super) fn templates() -> Result<Value> {
 }
 
 fn brief(of: &Loop) -> Value {
-    let (state, triggers) = (&of.state, of.definition.triggers.iter().map(|trigger| trigger.in_words()));
+    let state = &of.state;
+    let triggers = of.definition.triggers.iter().map(|trigger| trigger.in_words());
     json!({
         "id": of.id, "name": of.definition.name, "status": state.status, "status_reason": state.status_reason,
         "trouble": of.trouble(), "triggers": triggers.collect::<Value>(), "next_slot": state.next_slot(),

@@ -66,8 +66,8 @@ pub(super) async fn list(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn register(visitor: Visitor, form: Fields) -> Shown {
-    let (kind, setup) =
-        (form.get("kind"), form.get("setup").lines().filter(|line| !line.trim().is_empty()).collect::<Value>());
+    let kind = form.get("kind");
+    let setup = form.get("setup").lines().filter(|line| !line.trim().is_empty()).collect::<Value>();
     let place = if kind == "git" { "repository" } else { "package_name" };
     let source = read(json!({"type": kind, kind: {place: form.get("source"), "agent_setup": setup}}))?;
     visitor
@@ -83,7 +83,8 @@ pub(super) async fn delete(visitor: Visitor, Path(agent): Path<String>) -> Shown
 }
 
 pub(super) async fn roles(visitor: Visitor) -> Shown {
-    let (roles, may_write) = (visitor.store().roles(&visitor.caller).await?, visitor.can(KeyScope::Admin));
+    let roles = visitor.store().roles(&visitor.caller).await?;
+    let may_write = visitor.can(KeyScope::Admin);
     let (name, keys) = match roles.get_key_value(visitor.query.get("edit")) {
         Some((name, keys)) => (name.as_str(), write_keys(keys)?),
         None => ("", String::new()),

@@ -35,11 +35,10 @@ pub(super) async fn list(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn show(visitor: Visitor, Path(name): Path<String>) -> Shown {
-    let (store, reader) = (visitor.store(), Person(&visitor.caller));
-    let (document, feed) = (
-        store.context(reader, &name).await?,
-        store.context_entries(reader, &name, ContextPart::Feed, &visitor.rows()).await?,
-    );
+    let store = visitor.store();
+    let reader = Person(&visitor.caller);
+    let document = store.context(reader, &name).await?;
+    let feed = store.context_entries(reader, &name, ContextPart::Feed, &visitor.rows()).await?;
     if document.is_none() && feed.items.is_empty() {
         return Err(Denied::NotFound("context").into());
     }
@@ -71,7 +70,8 @@ pub(super) async fn show(visitor: Visitor, Path(name): Path<String>) -> Shown {
 }
 
 pub(super) async fn save(visitor: Visitor, form: Fields) -> Shown {
-    let (name, based_on) = (form.get("name"), form.get("based_on").parse().unwrap_or(0));
+    let name = form.get("name");
+    let based_on = form.get("based_on").parse().unwrap_or(0);
     visitor
         .store()
         .update_context(Person(&visitor.caller), name, form.exact("text").unwrap_or_default(), based_on, visitor.now)

@@ -149,7 +149,8 @@ impl<'a> Input<'a> {
 impl Render for Input<'_> {
     fn render(&self) -> Markup {
         let Self { name, label, hint, value, placeholder, is_required, is_code, problems, .. } = self;
-        let (id, notes) = (format!("field-{name}"), format!("notes-{name}"));
+        let id = format!("field-{name}");
+        let notes = format!("notes-{name}");
         let (class, spellcheck) = if *is_code { ("code", "false") } else { ("", "true") };
         html! {
             .field {

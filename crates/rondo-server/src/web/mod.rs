@@ -90,7 +90,8 @@ pub(crate) fn add_to(routes: &mut Routes) {
         ("/assets/icon.svg", get(asset("image/svg+xml", include_str!("assets/icon.svg")))),
     ].into_iter().map(|(path, methods)| (path.to_owned(), methods)).collect::<Vec<_>>();
     for shelf in Shelf::ALL {
-        let (path, which) = (shelves::path(shelf), Extension(shelf));
+        let path = shelves::path(shelf);
+        let which = Extension(shelf);
         pages.push((format!("{path}/delete"), post(shelves::delete.layer(which))));
         pages.push((path, get(shelves::list.layer(which)).post(shelves::save.layer(which))));
     }

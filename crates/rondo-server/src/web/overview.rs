@@ -17,13 +17,16 @@ const WEEKS: u16 = 8;
 const OUTCOMES: [&str; 6] = ["verified", "unverified", "nothing_to_do", "stopped", "needs_input", "failed"];
 
 pub(super) async fn show(visitor: Visitor) -> Shown {
-    let (store, caller, search) = (visitor.store(), &visitor.caller, visitor.query.given("name"));
+    let store = visitor.store();
+    let caller = &visitor.caller;
+    let search = visitor.query.given("name");
     let loops = store.search_loops(caller, &search, &visitor.rows()).await?;
     let mut rows = Vec::new();
     for one in &loops.items {
         rows.push(row(&visitor, one, &store.pulse(one, STRIP_RUNS, visitor.now).await?));
     }
-    let (attention, days) = (attention(&visitor).await?, store.days(caller, WEEKS * 7, visitor.now).await?);
+    let attention = attention(&visitor).await?;
+    let days = store.days(caller, WEEKS * 7, visitor.now).await?;
     let is_new = rows.is_empty() && search.is_none();
     let new_loop = html! { @if visitor.can(KeyScope::Write) { a.button.primary href="/loops/new" { "New loop" } } };
     let body = html! {

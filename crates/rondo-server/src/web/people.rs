@@ -63,7 +63,8 @@ pub(super) async fn keys(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn add_key(visitor: Visitor, form: Fields) -> Shown {
-    let (caller, user) = (&visitor.caller, form.given("user").map(|_| form.word("user")).transpose()?);
+    let caller = &visitor.caller;
+    let user = form.given("user").map(|_| form.word("user")).transpose()?;
     let scopes =
         SCOPES.iter().map(|(scope, _)| *scope).filter(|scope| form.given(&scope.to_string()).is_some()).collect();
     let (key, secret) =

@@ -47,7 +47,8 @@ pub(super) async fn list(visitor: Visitor) -> Shown {
 pub(super) async fn save(visitor: Visitor, form: Fields) -> Shown {
     // A key of many lines may need its last line end, and a token on one line never does.
     let value = form.exact("value").filter(|_| form.get("value").contains('\n')).unwrap_or(form.get("value"));
-    let (store, name) = (visitor.store(), form.get("name"));
+    let store = visitor.store();
+    let name = form.get("name");
     let key = SecretKey::Name(name.into());
     match store.find_secret(&visitor.caller, &key).await {
         Ok(_) => store.update_secret(&visitor.writing(), &key, value).await?,

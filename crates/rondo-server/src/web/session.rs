@@ -58,7 +58,8 @@ impl FromRequestParts<Arc<Service>> for Visitor {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Refusal> {
-        let (origin, now) = (Origin::from_request_parts(parts, service).await?, service.now());
+        let origin = Origin::from_request_parts(parts, service).await?;
+        let now = service.now();
         let Some(caller) = service.store().session(&presented(&parts.headers, &origin), now).await? else {
             return Err(match parts.method.is_safe() {
                 true => Refusal::SignInFirst(parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default()),
@@ -66,8 +67,8 @@ impl FromRequestParts<Arc<Service>> for Visitor {
             });
         };
         check_rate(parts, &caller)?;
-        let (path, query) =
-            (parts.uri.path().to_owned(), Fields::parse(parts.uri.query().unwrap_or_default().as_bytes()));
+        let path = parts.uri.path().to_owned();
+        let query = Fields::parse(parts.uri.query().unwrap_or_default().as_bytes());
         Ok(Self {
             service: service.clone(),
             caller,
@@ -107,7 +108,8 @@ pub(super) async fn form(State(service): App, origin: Origin, request: Parts) ->
 }
 
 pub(super) async fn sign_in(State(service): App, origin: Origin, request: Parts, form: Fields) -> Shown {
-    let (store, now) = (service.store(), service.now());
+    let store = service.store();
+    let now = service.now();
     let caller = match form.get("link") {
         "" => store.authenticate(&Secret(form.get("key").into())).await?.ok_or("that is not a key which works here"),
         link => store

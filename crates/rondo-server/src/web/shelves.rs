@@ -44,16 +44,20 @@ pub(super) async fn delete(visitor: Visitor, Extension(shelf): Extension<Shelf>,
 }
 
 pub(super) async fn test(visitor: Visitor, origin: Origin, form: Fields) -> Shown {
-    let (name, error) = (form.get("name"), visitor.service.test_connection(&visitor.caller, form.get("name")).await?);
+    let error = visitor.service.test_connection(&visitor.caller, form.get("name")).await?;
+    let name = form.get("name");
     let result = html! { @if let Some(error) = error { p.alert { (name) " does not work: " (error) } } @else { p.note { (name) " works." } } };
     show(&visitor, Shelf::Connection, &origin, result).await
 }
 
 async fn show(visitor: &Visitor, shelf: Shelf, origin: &Origin, result: Markup) -> Shown {
-    let (Words { title, about, next, example, hint }, may_write) = (words(shelf), visitor.can(KeyScope::Admin));
-    let (mut rows, mut edited) = (Vec::new(), (String::new(), String::new()));
+    let Words { title, about, next, example, hint } = words(shelf);
+    let may_write = visitor.can(KeyScope::Admin);
+    let mut rows = Vec::new();
+    let mut edited = (String::new(), String::new());
     for entry in visitor.store().shelf(&visitor.caller, shelf, None).await? {
-        let (name, entry) = (entry["name"].as_str().unwrap_or_default().to_owned(), addressed(entry, origin));
+        let name = entry["name"].as_str().unwrap_or_default().to_owned();
+        let entry = addressed(entry, origin);
         if name == visitor.query.get("edit") {
             edited = (name.clone(), write_keys(&without(&entry, &DERIVED))?);
         }

@@ -26,8 +26,8 @@ on_both!(
 const REPO: &str = "https://forge.example.com/acme/app";
 
 async fn on_a_forge(store: &Store, mut keys: serde_json::Value) -> Served {
-    let (admin, forge) =
-        (admin(store).await, json!({"type": "gitea", "url": "https://forge.example.com", "token": "made-up"}));
+    let admin = admin(store).await;
+    let forge = json!({"type": "gitea", "url": "https://forge.example.com", "token": "made-up"});
     store.shelve(&admin, Shelf::Connection, "forge", forge, at("01T00:00")).await.unwrap();
     keys["repos"] = REPO.into();
     Served::of(store, admin, keys).await
@@ -40,7 +40,8 @@ async fn a_label_that_comes_both_ways_fires_once_and_one_that_is_added_again_fir
         let facts = Facts::of_forge("issues.labeled", &payload, REPO.into());
         NewEvent { name: "gitea:issues.labeled".into(), delivery: Some(id.into()), payload, facts }
     };
-    let (now, watch) = (at("01T09:00"), store.due_watches(at("01T00:00")).await.unwrap().remove(0));
+    let now = at("01T09:00");
+    let watch = store.due_watches(at("01T00:00")).await.unwrap().remove(0);
     store.receive_hook(ProjectId(1), "forge", labeled("hook", 1, "01T08:00:00"), now).await.unwrap();
     for _ in 0..2 {
         let polled =
@@ -63,8 +64,8 @@ async fn the_cap_skips_slots_and_a_refused_round_is_recorded_once([store, _]: [S
     let served =
         on_a_forge(&store, json!({"triggers": {"every": "1h"}, "deliver": deliver, "limits": {"day": {"runs": 1}}}))
             .await;
-    let (now, offer) =
-        (at("01T00:00"), Offer { repo: REPO, target: "main", parent: "p", fingerprint: "f", branch: "b", title: "t" });
+    let now = at("01T00:00");
+    let offer = Offer { repo: REPO, target: "main", parent: "p", fingerprint: "f", branch: "b", title: "t" };
     let run = store.stored_run(served.tick(now).await[0]).await.unwrap();
     let Claim::Own(pull) = store.claim_pull(&run, &offer, now).await.unwrap() else { panic!("it is the first") };
     store.record_push(pull.id, run.id, (7, "url"), "base", now).await.unwrap();
@@ -105,7 +106,8 @@ async fn failures_are_told_with_a_cooldown_and_a_quiet_loop_is_overdue_once([sto
 }
 
 async fn a_message_is_tried_for_a_day_and_then_given_up([store, _]: [Store; 2]) {
-    let (admin, mut now) = (admin(&store).await, at("01T00:00"));
+    let admin = admin(&store).await;
+    let mut now = at("01T00:00");
     store.shelve(&admin, Shelf::Connection, "push", json!({"type": "ntfy"}), now).await.unwrap();
     let served = Served::of(&store, admin, json!({"notify": "ntfy:loops"})).await;
     served.finish(served.fire(now).await.run_id.unwrap(), Reason::ChecksPassed, now).await;

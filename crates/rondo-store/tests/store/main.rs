@@ -92,7 +92,9 @@ async fn start(store: &Store, limits: &Value) -> StoredRun {
 
 /// Asks for 1,000 tokens in all.
 async fn reserve(store: &Store, run: &StoredRun, price: Option<Price>) -> Decision<(CallId, u64)> {
-    let (model, input_is_tight, may_cache_long) = ("m".into(), true, false);
+    let model = "m".into();
+    let input_is_tight = true;
+    let may_cache_long = false;
     let ask = Ask {
         provider: Provider::Openai,
         model,

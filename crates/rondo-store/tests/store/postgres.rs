@@ -79,7 +79,8 @@ fn unprivileged(program: PathBuf, folder: &Path) -> Command {
 }
 
 fn own_folder() -> TempDir {
-    let (folder, user) = (tempfile::tempdir().unwrap(), geteuid().is_root().then_some(NOBODY));
+    let folder = tempfile::tempdir().unwrap();
+    let user = geteuid().is_root().then_some(NOBODY);
     chown(folder.path(), user, user).unwrap();
     folder
 }

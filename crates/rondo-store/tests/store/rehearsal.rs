@@ -98,7 +98,9 @@ async fn an_unchanged_definition_gets_the_verdicts_that_really_happened([store, 
     let admin = admin(&store).await;
     let forge = json!({"type": "gitea", "url": "https://forge.example.com", "token": "made-up"});
     store.shelve(&admin, Shelf::Connection, "forge", forge, at("01T00:00")).await.unwrap();
-    let (mut runner, mut now, mut reasons) = (TestRunner::deterministic(), at("01T05:00"), Vec::new());
+    let mut runner = TestRunner::deterministic();
+    let mut now = at("01T05:00");
+    let mut reasons = Vec::new();
     for case in 0..CASES {
         let (mut keys, acts, courses) = (definitions(), acts(), courses()).new_tree(&mut runner).unwrap().current();
         keys["name"] = format!("case-{case}").into();
@@ -120,7 +122,8 @@ async fn an_unchanged_definition_gets_the_verdicts_that_really_happened([store, 
             .iter()
             .flat_map(|it| iter::repeat_n((it.admission.verdict, it.admission.reason), it.count as usize))
             .collect();
-        let (stored, since) = (store.stored_loop(made.id).await.unwrap(), world.now.duration_since(now).unsigned_abs());
+        let stored = store.stored_loop(made.id).await.unwrap();
+        let since = world.now.duration_since(now).unsigned_abs();
         let report =
             store.rehearse(&admin, (stored.clone(), Some(stored)), since, (&ROOM, &|_| true), world.now).await.unwrap();
         let rehearsed: Vec<_> = report.fires.iter().map(|it| (it.admission.verdict, it.admission.reason)).collect();
@@ -143,7 +146,8 @@ impl World<'_> {
         match act {
             Act::Event { kind, issue } => {
                 let subject = issue.map(|number| Subject::Issue { repo: "r".into(), number, title: String::new() });
-                let (name, facts) = ("custom:thing.seen".into(), Facts { subject, ..Facts::default() });
+                let name = "custom:thing.seen".into();
+                let facts = Facts { subject, ..Facts::default() };
                 store
                     .post_event(admin, NewEvent { name, payload: json!({"kind": kind}), delivery: None, facts }, *now)
                     .await
@@ -161,7 +165,8 @@ impl World<'_> {
 
     /// Does what the reconcilers and the agents would, each at its own time.
     async fn pass(&mut self, time: SignedDuration) {
-        let (store, end) = (self.store, self.now + time);
+        let store = self.store;
+        let end = self.now + time;
         loop {
             store.start_queued(&ROOM, self.now).await.unwrap();
             for (run, halt) in store.running().await.unwrap() {
@@ -169,7 +174,8 @@ impl World<'_> {
                 let (ends, (_, _, reason)) =
                     self.running.entry(run).or_insert((self.now + SignedDuration::from_millis(course.0), course));
                 if let Some(halt) = halt.filter(|halt| halt.reason != *reason) {
-                    (*ends, *reason) = (self.now + MOMENT, halt.reason);
+                    *ends = self.now + MOMENT;
+                    *reason = halt.reason;
                 }
             }
             let wake = store.stored_loop(self.id).await.unwrap().wake_at();
@@ -187,8 +193,11 @@ impl World<'_> {
     }
 
     async fn finish(&mut self, run: RunId) {
-        let (store, (_, (_, input, reason))) = (self.store, self.running.remove(&run).unwrap());
-        let (provider, model, price) = (Provider::Openai, "m".into(), Some(PRICE));
+        let store = self.store;
+        let (_, (_, input, reason)) = self.running.remove(&run).unwrap();
+        let provider = Provider::Openai;
+        let model = "m".into();
+        let price = Some(PRICE);
         let ask = Ask {
             provider,
             model,

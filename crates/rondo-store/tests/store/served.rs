@@ -65,7 +65,8 @@ impl Served {
     }
 
     pub(crate) async fn of(store: &Store, admin: Caller, mut keys: Value) -> Self {
-        (keys["name"], keys["command"]) = (uuid::Uuid::now_v7().to_string().into(), "true".into());
+        keys["name"] = uuid::Uuid::now_v7().to_string().into();
+        keys["command"] = "true".into();
         let edit = Edit { keys: serde_json::from_value(keys).unwrap(), ..Edit::default() };
         let id = store.create_loop(&admin, edit, &|_, _| Vec::new(), at("01T00:00")).await.unwrap().id;
         Self { store: store.clone(), admin, id }
@@ -138,7 +139,9 @@ async fn f3_successes_cannot_run_through_the_days_budget([store, restarted]: [St
             .await;
     for now in minutes(6) {
         for id in served.tick(now).await {
-            let (model, price, output) = ("m".into(), Some(PRICE), 300_000);
+            let model = "m".into();
+            let price = Some(PRICE);
+            let output = 300_000;
             let ask = Ask {
                 provider: Provider::Openai,
                 model,
@@ -149,10 +152,8 @@ async fn f3_successes_cannot_run_through_the_days_budget([store, restarted]: [St
                 output,
                 least_output: output,
             };
-            let (call, usage) = (
-                store.reserve(&store.stored_run(id).await.unwrap(), &ask, now).await,
-                Usage { output, ..Usage::default() },
-            );
+            let call = store.reserve(&store.stored_run(id).await.unwrap(), &ask, now).await;
+            let usage = Usage { output, ..Usage::default() };
             store.settle(granted(call.unwrap()), Charge::of_usage(usage, price)).await.unwrap();
             served.finish(id, Reason::ChecksPassed, now).await;
         }
@@ -184,7 +185,8 @@ async fn f4_failures_in_a_row_pause_the_loop([store, restarted]: [Store; 2]) {
 
 async fn f8_nothing_starts_after_a_stop_and_the_server_looks_again([store, restarted]: [Store; 2]) {
     let served = Served::new(&store, json!({"triggers": [{"every": "10m"}]})).await;
-    let (running, now) = (served.tick(at("01T00:00")).await[0], at("01T00:01"));
+    let running = served.tick(at("01T00:00")).await[0];
+    let now = at("01T00:01");
     assert_eq!(served.fire(now).await.admission.verdict, Verdict::Queued);
     assert_eq!(served.order(Order::Stop, now).await, LoopStatus::Stopping);
     assert!(!served.state().await.receipt.unwrap().confirmed && store.running().await.unwrap()[0].1.is_some());
@@ -248,7 +250,8 @@ async fn f12_a_slot_is_caught_up_or_recorded_as_missed([store, _]: [Store; 2]) {
 
 /// The slots that start a run, for a loop that is made at `from` and looked at every half hour.
 async fn slots_run(first: &Served, cron: &str, zone: &str, from: &str, hours: i64) -> Vec<String> {
-    let (served, from) = (first.another(json!({})).await, from.parse::<Timestamp>().unwrap());
+    let served = first.another(json!({})).await;
+    let from = from.parse::<Timestamp>().unwrap();
     served.edit(json!({"triggers": [{"cron": cron, "timezone": zone}]}), from).await;
     let mut started = Vec::new();
     for now in (0..2 * hours).map(|half| from + SignedDuration::from_mins(30 * half)) {
@@ -262,14 +265,16 @@ async fn slots_run(first: &Served, cron: &str, zone: &str, from: &str, hours: i6
 }
 
 async fn f13_a_daily_slot_fires_once_on_the_nights_when_clocks_change([store, _]: [Store; 2]) {
-    let (first, zone) = (Served::new(&store, json!({})).await, "America/New_York");
+    let first = Served::new(&store, json!({})).await;
+    let zone = "America/New_York";
     assert_eq!(slots_run(&first, "30 1 * * *", zone, "2026-11-01T04:00Z", 25).await, ["2026-11-01T05:30:00Z"]);
     assert_eq!(slots_run(&first, "0 * * * *", zone, "2026-11-01T04:00Z", 25).await.len(), 25);
     assert_eq!(slots_run(&first, "30 2 * * *", zone, "2027-03-14T05:00Z", 23).await, ["2027-03-14T07:00:00Z"]);
 }
 
 async fn f14_weekdays_count_from_sunday_as_0_or_7([store, _]: [Store; 2]) {
-    let (first, saturday) = (Served::new(&store, json!({})).await, "2026-05-09T00:00Z");
+    let first = Served::new(&store, json!({})).await;
+    let saturday = "2026-05-09T00:00Z";
     for (days, expected) in [("1-5", "10T23"), ("0", "09T23"), ("7", "09T23"), ("SUN", "09T23")] {
         let started = slots_run(&first, &format!("0 7 * * {days}"), "Asia/Taipei", saturday, 48).await;
         assert_eq!(started, [format!("2026-05-{expected}:00:00Z")], "{days}");
@@ -277,7 +282,8 @@ async fn f14_weekdays_count_from_sunday_as_0_or_7([store, _]: [Store; 2]) {
 }
 
 async fn a_low_disk_refuses_fires([store, _]: [Store; 2]) {
-    let (served, low) = (Served::new(&store, json!({})).await, Room { disk_is_low: true, ..ROOM });
+    let served = Served::new(&store, json!({})).await;
+    let low = Room { disk_is_low: true, ..ROOM };
     store.fire(&served.admin, served.id, &Call::default(), &low, at("01T00:00")).await.unwrap();
     assert_eq!(served.fires().await, ["refused low_disk 1"]);
 }
@@ -295,7 +301,8 @@ async fn a_lowered_day_limit_spares_what_was_admitted_on_an_earlier_day([store, 
 }
 
 async fn the_queue_is_bounded_and_fair([store, _]: [Store; 2]) {
-    let (greedy, now) = (Served::new(&store, json!({"concurrency": {"mode": "allow"}})).await, at("01T00:00"));
+    let greedy = Served::new(&store, json!({"concurrency": {"mode": "allow"}})).await;
+    let now = at("01T00:00");
     let modest = greedy.another(json!({})).await;
     for _ in 0..6 {
         greedy.fire(now).await;
@@ -329,7 +336,8 @@ async fn debounce_joins_fires_and_replace_ends_earlier_runs([store, _]: [Store; 
 }
 
 async fn a_loop_ends_only_when_its_runs_have([store, _]: [Store; 2]) {
-    let (first, now) = (Served::new(&store, json!({})).await, at("01T00:00"));
+    let first = Served::new(&store, json!({})).await;
+    let now = at("01T00:00");
     let cases = [
         (json!({}), Some(Order::Drain), 2, LoopStatus::Drained),
         (json!({"limits": {"total": {"runs": 2}}}), None, 2, LoopStatus::Completed),
@@ -356,7 +364,8 @@ async fn a_loop_ends_only_when_its_runs_have([store, _]: [Store; 2]) {
 }
 
 async fn keys_are_filled_from_the_payload_and_shared_between_loops([store, _]: [Store; 2]) {
-    let (keys, now) = (json!({"concurrency": {"keys": ["deploy-{{ event.to.name }}"]}}), at("01T00:00"));
+    let keys = json!({"concurrency": {"keys": ["deploy-{{ event.to.name }}"]}});
+    let now = at("01T00:00");
     let one = Served::new(&store, keys.clone()).await;
     let other = one.another(keys).await;
     let mut fires = Vec::new();
@@ -376,7 +385,8 @@ async fn keys_are_filled_from_the_payload_and_shared_between_loops([store, _]: [
 }
 
 async fn changed_limits_reach_what_is_queued_and_running([store, _]: [Store; 2]) {
-    let (served, now) = (Served::new(&store, json!({"triggers": [{"every": "1h"}]})).await, at("01T00:00"));
+    let served = Served::new(&store, json!({"triggers": [{"every": "1h"}]})).await;
+    let now = at("01T00:00");
     served.tick(now).await;
     for _ in 0..3 {
         served.fire(now).await;

@@ -8,8 +8,8 @@ on_both!(a_link_works_once_and_neither_it_nor_a_session_outlives_its_time);
 
 async fn a_link_works_once_and_neither_it_nor_a_session_outlives_its_time([store, other]: [Store; 2]) {
     let admin = admin(&store).await;
-    let (link, session) =
-        (store.create_link(&admin, NOON).await.unwrap(), store.begin_session(&admin, NOON).await.unwrap());
+    let link = store.create_link(&admin, NOON).await.unwrap();
+    let session = store.begin_session(&admin, NOON).await.unwrap();
     let refused = [
         other.use_link(&link, NOON + LINK_LIFE).await,
         other.use_link(&session, NOON).await,

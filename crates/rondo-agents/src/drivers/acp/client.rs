@@ -129,8 +129,8 @@ impl Turn {
                 McpServer::Stdio(McpServerStdio::new(name, command).args(args.clone()).env(env.collect()))
             }
         };
-        let (servers, folder) =
-            (self.servers.iter().map(offer).collect::<Vec<_>>(), env::current_dir().unwrap_or_default());
+        let servers = self.servers.iter().map(offer).collect::<Vec<_>>();
+        let folder = env::current_dir().unwrap_or_default();
         if let Some(id) = &self.earlier {
             let is_resumed = if able.session_capabilities.resume.is_some() {
                 let resume = ResumeSessionRequest::new(id.clone(), &folder).mcp_servers(servers.clone());

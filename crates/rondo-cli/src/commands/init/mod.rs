@@ -92,10 +92,12 @@ fn from_template(
 ) -> Result<String, Problem> {
     let is_elsewhere = origin.is_some_and(|origin| !origin.contains("github") && !origin.contains(".ghe.com"));
     let mut keys = ready_made::keys(name, if is_elsewhere { ForgeKind::Gitea } else { ForgeKind::Github })?;
-    (keys["agent"], keys["instructions"]) = (json!(agent), json!(args.task));
+    keys["agent"] = json!(agent);
+    keys["instructions"] = json!(args.task);
     if Definition::from_json(keys.clone()).is_ok_and(|ready| ready.deliver.pushes()) {
         let hosts = project.hosts.iter().map(String::as_str);
-        (keys["setup"], keys["checks"]) = (json!(project.setup), json!(project.checks));
+        keys["setup"] = json!(project.setup);
+        keys["checks"] = json!(project.checks);
         keys["network"] = ["registries"].into_iter().chain(hosts).collect();
     }
     write_file(&keys)

@@ -91,8 +91,8 @@ impl Project {
         };
         let flags =
             |flag: &str, names: &[&str]| names.iter().map(|name| format!(" --{flag} {name}")).collect::<String>();
-        let (extras, dependency_groups) =
-            (groups("project.optional-dependencies"), flags("group", &groups("dependency-groups")));
+        let extras = groups("project.optional-dependencies");
+        let dependency_groups = flags("group", &groups("dependency-groups"));
         let is_requirements =
             |name: &&String| name.contains("requirements") && name.ends_with(".txt") && !name.contains("doc");
         let requirements: String =

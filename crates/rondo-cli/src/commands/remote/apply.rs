@@ -31,7 +31,8 @@ pub(super) async fn run(
     Args { file, visibility, take_ownership }: &Args,
 ) -> Result<()> {
     let (read, known, mut keys) = served_keys(client, file).await?;
-    (keys["visibility"], keys["take_ownership"]) = (json!(visibility), json!(take_ownership));
+    keys["visibility"] = json!(visibility);
+    keys["take_ownership"] = json!(take_ownership);
     let applied = match known {
         Some(known) => client.call(Method::PUT, &format!("/loops/{}", id_of(&known)), keys).await,
         None => client.call(Method::POST, "/loops", keys).await,

@@ -115,7 +115,8 @@ pub(crate) struct Ordered {
 }
 
 pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<ExitCode> {
-    let (client, print) = (&Client::new(data)?, &Printer { json });
+    let client = &Client::new(data)?;
+    let print = &Printer { json };
     let path = async |target: &Target| anyhow::Ok(format!("/loops/{}", client.loop_id(&target.name).await?));
     let give = async |order: Order, Ordered { target, reason }: Ordered| {
         let answer =

@@ -150,7 +150,8 @@ async fn register(client: &Client, new: NewAgent) -> Result<Value> {
 
 async fn upload(client: &Client, path: &Path) -> Result<Value> {
     let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
-    let (name, size) = (path.file_name().unwrap_or_default().to_string_lossy(), file.metadata().await?);
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let size = file.metadata().await?;
     if size.is_dir() || name.to_lowercase().ends_with(".zip") {
         bail!(Problem::new(
             format!("{} is a folder or a zip file", path.display()),

@@ -139,7 +139,8 @@ impl Call {
             {
                 // An agent that has seen the refusal in its stream must try again itself, and then gets the lower limit.
                 recall.lower_limit(request.model(), limit);
-                (rejection.kind, rejection.retry_after) = (RejectionKind::RateLimited, Some(Duration::ZERO));
+                rejection.kind = RejectionKind::RateLimited;
+                rejection.retry_after = Some(Duration::ZERO);
             }
             let smaller = smaller.filter(|_| client.is_some());
             if smaller.is_none() && (rejection.is_some() || matches!(exchange, Exchange::Answered(_))) {
@@ -202,7 +203,8 @@ impl Call {
             }),
             Exchange::Unanswered(_) => None,
             Exchange::Answered(Answer { status, headers, error, .. }) => {
-                let (error, sent) = (error.as_ref()?, format!("{:?} {}", self.headers, json!(request.body)));
+                let error = error.as_ref()?;
+                let sent = format!("{:?} {}", self.headers, json!(request.body));
                 Some(rejection::read(status.as_u16(), headers, error, &sent, self.models.ledger.now()))
             }
         }

@@ -41,7 +41,8 @@ impl Call {
         if request.has_document && !ask.input_is_tight {
             self.models.ledger.check_live().await?;
             let counted = self.unless_abandoned(client, self.count(upstream, request)).await?;
-            (ask.input, ask.input_is_tight) = (counted.unwrap_or(ask.input), true);
+            ask.input = counted.unwrap_or(ask.input);
+            ask.input_is_tight = true;
         }
         let began = Instant::now();
         loop {
@@ -50,7 +51,8 @@ impl Call {
                 Decision::Grant(grant) => return Ok(grant),
                 Decision::Tighten => {
                     let counted = self.unless_abandoned(client, self.count(upstream, request)).await?;
-                    (ask.input, ask.input_is_tight) = (ask.input.min(counted.unwrap_or(u64::MAX)), true);
+                    ask.input = ask.input.min(counted.unwrap_or(u64::MAX));
+                    ask.input_is_tight = true;
                     continue;
                 }
                 Decision::WaitForRoom(scope) if began.elapsed() > NOTABLE_WAIT => self.note(format!(

@@ -47,12 +47,14 @@ impl Call {
         let update = async {
             tokio::time::sleep(LOOK_EVERY).await;
             let ask = Ask { input: call.ask.input.min(request.likely_input(&self.models.recall)), ..call.ask.clone() };
-            let (mut due, mut had_usage) = (Instant::now(), false);
+            let mut due = Instant::now();
+            let mut had_usage = false;
             loop {
                 let reply = call.meter.lock().partial(call.began.elapsed());
                 // The first usage says how much of the input was cached, which lowers the estimate most.
                 if due <= Instant::now() || reply.reported.is_some() != had_usage {
-                    (due, had_usage) = (Instant::now() + UPDATE_EVERY - LOOK_EVERY, reply.reported.is_some());
+                    due = Instant::now() + UPDATE_EVERY - LOOK_EVERY;
+                    had_usage = reply.reported.is_some();
                     // A database that fails is reported when the call is settled.
                     let _ = self.models.ledger.update(call.id, Charge::if_lost(reply, &ask, call.output_limit)).await;
                 }

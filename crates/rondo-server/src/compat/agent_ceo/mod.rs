@@ -155,7 +155,8 @@ async fn output(State(service): App, Member(caller, of): Member, page: Given<Pag
 /// The outputs of the latest ticks; `limit` counts ticks.
 async fn artifacts(State(service): App, Member(caller, of): Member, page: Given<Paging>) -> Answer {
     let of = service.store().find_loop(&caller, id(&of, "loop")?).await?;
-    let (kept, mut outputs) = (kept(&of), Vec::new());
+    let kept = kept(&of);
+    let mut outputs = Vec::new();
     for run in service.store().runs(&caller, Some(of.id), Some(RunStatus::Finished), &page?.0).await?.items.iter().rev()
     {
         let is_work = |artifact: &&Artifact| !matches!(artifact.kind, ArtifactKind::Transcript | ArtifactKind::Review);
@@ -194,7 +195,9 @@ fn tick_summary(run: &Run) -> String {
 }
 
 fn view(shown: &Loop, caller: &Caller) -> Value {
-    let (kept, state, definition) = (kept(shown), &shown.state, &shown.definition);
+    let kept = kept(shown);
+    let state = &shown.state;
+    let definition = &shown.definition;
     let status = if state.status == LoopStatus::Active { "running".to_owned() } else { state.status.to_string() };
     if !caller.may_read(&state.ownership) {
         return json!({"loop_id": shown.id, "status": status});

@@ -10,7 +10,8 @@ use super::{Answer, Body, Error, Member, Window};
 use crate::{App, extract::id};
 
 pub(super) async fn list(State(service): App, Member(caller, _): Member, window: Window) -> Answer {
-    let (all, mut results) = (service.store().environments(&caller).await?, Vec::new());
+    let all = service.store().environments(&caller).await?;
+    let mut results = Vec::new();
     for entry in all.iter().skip(window.offset as usize).take(window.limit as usize) {
         results.push(view(&service, entry).await?);
     }

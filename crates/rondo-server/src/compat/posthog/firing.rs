@@ -39,7 +39,8 @@ impl Throttle {
 }
 
 pub(super) async fn run(State(service): App, Member(caller, of): Member, headers: HeaderMap) -> Answer {
-    let (of, call) = (find(&service, &caller, &of, Action::Use).await?, call(&headers, "run", Via::NoTrigger)?);
+    let of = find(&service, &caller, &of, Action::Use).await?;
+    let call = call(&headers, "run", Via::NoTrigger)?;
     Ok(Json(fire_result(&service.fire(&caller, of.id, &call).await?)))
 }
 
@@ -59,10 +60,8 @@ pub(super) async fn trigger(
 
 pub(super) async fn runs(State(service): App, Member(caller, of): Member, query: ApiResult<Params<Value>>) -> Answer {
     let RunQuery { limit, after, statuses, outcomes } = RunQuery::read(&query?.0).map_err(Error::Field)?;
-    let (of, page) = (
-        find(&service, &caller, &of, Action::ReadRuns).await?,
-        Page { limit, starting_after: after.map(|id| id.to_string()) },
-    );
+    let of = find(&service, &caller, &of, Action::ReadRuns).await?;
+    let page = Page { limit, starting_after: after.map(|id| id.to_string()) };
     let runs = service.store().runs_among(&caller, Some(of.id), (statuses, outcomes), &page).await?;
     let next = runs.items.last().filter(|_| runs.has_more).map(RunQuery::cursor_after);
     Ok(Json(json!({"results": runs.items.iter().map(describe_run).collect::<Value>(), "next_cursor": next})))

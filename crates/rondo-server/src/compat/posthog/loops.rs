@@ -19,15 +19,15 @@ const LARGEST_UPLOAD: usize = 20 << 20;
 
 pub(super) async fn list(State(service): App, Member(caller, _): Member, window: Window) -> Answer {
     let store = service.store();
-    let ((loops, count), directory) =
-        (store.loops_from(&caller, window.offset, window.limit).await?, store.directory(&caller).await?);
+    let (loops, count) = store.loops_from(&caller, window.offset, window.limit).await?;
+    let directory = store.directory(&caller).await?;
     let mut results = Vec::new();
     for one in &loops {
         results.push(view(&service, one, &directory).await?);
     }
     let mut page = window.page(results, count);
-    (page["max_loops_per_team"], page["total_loop_count"]) =
-        (MOST_LOOPS.into(), store.pool_size(&caller, POOL).await?.into());
+    page["max_loops_per_team"] = MOST_LOOPS.into();
+    page["total_loop_count"] = store.pool_size(&caller, POOL).await?.into();
     Ok(Json(page))
 }
 

@@ -64,7 +64,9 @@ struct Window {
 #[rustfmt::skip]
 pub(crate) fn add_to(routes: &mut Routes) {
     let demand = |scope, name| Demand { scope, name, admits_services: false };
-    let (read, write, fire) = (demand(Read, "loop:read"), demand(Write, "loop:write"), demand(Fire, "loop:write"));
+    let read = demand(Read, "loop:read");
+    let fire = demand(Fire, "loop:write");
+    let write = demand(Write, "loop:write");
     let open = |demand| Demand { admits_services: true, ..demand };
     let trigger = firing::trigger.layer(Extension(Arc::new(firing::Throttle::new())));
     add(routes, "GET loops", read, 200, "list loops", loops::list);
@@ -78,7 +80,8 @@ pub(crate) fn add_to(routes: &mut Routes) {
     add(routes, "GET loops/{id}/runs", open(read), 200, "list a loop's runs", firing::runs);
     add(routes, "POST loops/{id}/preview", read, 200, "preview a prompt", firing::preview);
 
-    let (read, write) = (demand(Read, "task:read"), demand(Write, "task:write"));
+    let read = demand(Read, "task:read");
+    let write = demand(Write, "task:write");
     add(routes, "GET sandbox_environments", read, 200, "list environments", environments::list);
     add(routes, "POST sandbox_environments", write, 201, "make an environment", environments::create);
     add(routes, "GET sandbox_environments/{id}", read, 200, "read an environment", environments::show);
@@ -95,7 +98,8 @@ fn add<T: 'static>(
     summary: &str,
     handler: impl Handler<T, Arc<Service>>,
 ) {
-    let (line, handler) = (line.replacen(' ', &format!(" {PREFIX}{{project}}/"), 1), handler.layer(Extension(demand)));
+    let line = line.replacen(' ', &format!(" {PREFIX}{{project}}/"), 1);
+    let handler = handler.layer(Extension(demand));
     routes
         .add(&format!("{line}/"), demand.scope, &format!("PostHog: {summary}"), handler.clone())
         .gives::<Value>(status);
@@ -163,8 +167,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Window {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Error> {
-        let (Params::<HashMap<String, String>>(query), Origin(origin)) =
-            (Params::from_request_parts(parts, state).await?, Origin::from_request_parts(parts, state).await?);
+        let Params::<HashMap<String, String>>(query) = Params::from_request_parts(parts, state).await?;
+        let Origin(origin) = Origin::from_request_parts(parts, state).await?;
         let number = |name: &str| query.get(name)?.parse::<u32>().ok().map(u64::from);
         let limit = number("limit").filter(|limit| *limit > 0).map_or(50, |limit| limit.min(100));
         Ok(Self { limit, offset: number("offset").unwrap_or(0), address: format!("{origin}{}", parts.uri.path()) })
@@ -175,10 +179,8 @@ impl Window {
     fn page(&self, results: Vec<Value>, count: u64) -> Value {
         let Self { limit, offset, address } = self;
         let from = |offset: u64| format!("{address}?limit={limit}&offset={offset}");
-        let (next, previous) = (
-            (offset + limit < count).then(|| from(offset + limit)),
-            (*offset > 0).then(|| from(offset.saturating_sub(*limit))),
-        );
+        let next = (offset + limit < count).then(|| from(offset + limit));
+        let previous = (*offset > 0).then(|| from(offset.saturating_sub(*limit)));
         json!({"count": count, "next": next, "previous": previous, "results": results})
     }
 }

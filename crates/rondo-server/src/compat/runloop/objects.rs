@@ -167,7 +167,8 @@ pub(super) async fn upload(
     Params(signed): Params<Signed>,
     body: body::Body,
 ) -> ApiResult<()> {
-    let (announced, bytes) = (body.size_hint().lower(), body.into_data_stream().map_err(io::Error::other));
+    let announced = body.size_hint().lower();
+    let bytes = body.into_data_stream().map_err(io::Error::other);
     Ok(service.upload_object(id(&object, "object")?, &signed.token, announced, bytes).await?)
 }
 

@@ -44,13 +44,13 @@ impl FromRequestParts<Arc<Service>> for Asked {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Error> {
-        let (Auth(caller), Origin(origin)) =
-            (Auth::from_request_parts(parts, service).await?, Origin::from_request_parts(parts, service).await?);
+        let Auth(caller) = Auth::from_request_parts(parts, service).await?;
+        let Origin(origin) = Origin::from_request_parts(parts, service).await?;
         let Params(query) = Params::from_request_parts(parts, service).await?;
         let Path::<BTreeMap<String, String>>(named) =
             Path::from_request_parts(parts, service).await.map_err(|_| Denied::NotFound("route"))?;
-        let (id, is_by_name) =
-            (named.get("id").or(named.get("name")).cloned().unwrap_or_default(), named.contains_key("name"));
+        let id = named.get("id").or(named.get("name")).cloned().unwrap_or_default();
+        let is_by_name = named.contains_key("name");
         let asked = Self { caller, id, is_by_name, origin, path: parts.uri.path().to_owned(), query };
         asked.check_project(named.get("project").map(String::as_str).or(asked.filter("projectId")))?;
         asked.check_workspace(asked.filter("workspaceId"))?;

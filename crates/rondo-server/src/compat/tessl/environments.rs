@@ -9,7 +9,8 @@ use super::conventions::{Answer, Asked, Body, Error, WithStatus, resource};
 use crate::{App, extract::id};
 
 pub(super) async fn list(State(service): App, asked: Asked) -> Answer {
-    let (page, mut all) = (asked.page(&[])?, service.store().environments(&asked.caller).await?);
+    let page = asked.page(&[])?;
+    let mut all = service.store().environments(&asked.caller).await?;
     all.retain(|entry| page.starting_after.as_ref().is_none_or(|after| entry.id.to_string() < *after));
     Ok(asked.many(
         all.iter().take(page.limit.into()).map(|entry| view(&asked, entry)).collect(),

@@ -16,11 +16,10 @@ use super::conventions::{Answer, Asked, Body, Error, WithStatus, resource};
 use crate::{App, extract::id};
 
 pub(super) async fn list(State(service): App, asked: Asked) -> Answer {
-    let (store, mut data) = (service.store(), Vec::new());
-    let (found, directory) = (
-        store.loops(&asked.caller, asked.filter("key"), &asked.page(&["key"])?).await?,
-        store.directory(&asked.caller).await?,
-    );
+    let store = service.store();
+    let mut data = Vec::new();
+    let found = store.loops(&asked.caller, asked.filter("key"), &asked.page(&["key"])?).await?;
+    let directory = store.directory(&asked.caller).await?;
     for one in &found.items {
         data.push(view(&service, &asked.caller, one, &directory, false).await?);
     }
@@ -31,9 +30,10 @@ pub(super) async fn create(State(service): App, asked: Asked, Body(body): Body) 
     asked.caller.needs(KeyScope::Write)?;
     let project = Some(&body["projectId"]).filter(|id| !id.is_null());
     asked.check_project(project.map(|id| id.as_str().map_or(id.to_string(), str::to_owned)).as_deref())?;
-    let (store, caller) = (service.store(), &asked.caller);
-    let (own, directory) =
-        (store.stored_repository(caller.project).await?.map(|own| own.repo), store.directory(caller).await?);
+    let store = service.store();
+    let caller = &asked.caller;
+    let own = store.stored_repository(caller.project).await?.map(|own| own.repo);
+    let directory = store.directory(caller).await?;
     let repo = body["repoUrl"].as_str().or(own.as_deref()).filter(|repo| !repo.is_empty());
     let made = service
         .create_loop(caller, tessl::create(&body, &directory, &home(repo, &directory))?)
@@ -114,7 +114,9 @@ async fn view(
     directory: &Directory,
     is_detail: bool,
 ) -> Result<Value, Error> {
-    let (store, equipment, mut default_branch) = (service.store(), &of.definition.equipment, None);
+    let store = service.store();
+    let equipment = &of.definition.equipment;
+    let mut default_branch = None;
     let uploaded = async |name: &str, version: Option<&str>| {
         let found = store.find_skill(caller, name, version).await?;
         anyhow::Ok(found.map(|found| Heading { name: found.name, description: found.description }))

@@ -55,9 +55,11 @@ pub(super) async fn trigger(State(service): App, asked: Asked, headers: HeaderMa
 }
 
 pub(super) async fn list(State(service): App, asked: Asked) -> Answer {
-    let (page, wanted) = (asked.page(&["status", "loopId"])?, tessl::statuses_of(asked.filter("status"))?);
+    let page = asked.page(&["status", "loopId"])?;
+    let wanted = tessl::statuses_of(asked.filter("status"))?;
     let of = asked.filter("loopId").map(|of| id(of, "loop")).transpose()?;
-    let (found, mut data) = (service.store().runs_among(&asked.caller, of, wanted, &page).await?, Vec::new());
+    let found = service.store().runs_among(&asked.caller, of, wanted, &page).await?;
+    let mut data = Vec::new();
     for run in &found.items {
         data.push(resource("launch-run", run.id, attributes(&service, &asked, run).await?));
     }
@@ -83,8 +85,10 @@ pub(super) async fn launch(State(service): App, asked: Asked, Body(body): Body) 
 
 pub(super) async fn resume(State(service): App, asked: Asked, Body(body): Body) -> WithStatus {
     asked.caller.needs(KeyScope::Write)?;
-    let (store, run) = (service.store(), service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?);
-    let (of, stored) = (store.find_loop(&asked.caller, run.loop_id).await?, store.stored_run(run.id).await?);
+    let store = service.store();
+    let run = service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?;
+    let of = store.find_loop(&asked.caller, run.loop_id).await?;
+    let stored = store.stored_run(run.id).await?;
     let (launch, payload) = tessl::resume(&run, &stored.definition, &of, &body)?;
     start(&service, &asked, launch, Some(payload.to_string())).await
 }
@@ -101,7 +105,8 @@ pub(super) async fn cancel(State(service): App, asked: Asked) -> WithStatus {
 
 /// One line of JSON for each line of the transcript.
 pub(super) async fn logs(State(service): App, asked: Asked) -> Result<Response, Error> {
-    let (run, mut log) = (service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?.id, Vec::new());
+    let run = service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?.id;
+    let mut log = Vec::new();
     loop {
         match service.transcript(run, log.len() as u64, u64::MAX).await? {
             rest if rest.is_empty() => break,
@@ -128,7 +133,8 @@ async fn start(
 
 async fn detail(service: &Service, asked: &Asked, run: &Run) -> Answer {
     let mut shown = attributes(service, asked, run).await?;
-    (shown["workspaceId"], shown["workflowId"]) = (shown["workspace"]["id"].clone(), json!(run.id));
+    shown["workspaceId"] = shown["workspace"]["id"].clone();
+    shown["workflowId"] = json!(run.id);
     shown["createdBy"] = shown["createdBy"]["id"].clone();
     if shown["hasResult"] == true {
         let result = service.artifact(run.id, RESULT_FILE, 0).await?.read(u64::MAX).await?;
@@ -139,7 +145,8 @@ async fn detail(service: &Service, asked: &Asked, run: &Run) -> Answer {
 
 async fn attributes(service: &Service, asked: &Asked, run: &Run) -> Result<Value, Error> {
     let store = service.store();
-    let (stored, of) = (store.stored_run(run.id).await?, store.stored_loop(run.loop_id).await?);
+    let stored = store.stored_run(run.id).await?;
+    let of = store.stored_loop(run.loop_id).await?;
     let creator = store.user(of.state.ownership.creator).await?.map(|user| user.name);
     Ok(tessl::describe_run(
         run,

@@ -196,8 +196,8 @@ impl Field {
     }
 
     fn owns(self, keys: &Value, problem: &Problem) -> bool {
-        let (key, trigger) =
-            (problem.key.as_deref().unwrap_or_default(), scheduled(keys).map(|index| format!("triggers[{index}]")));
+        let key = problem.key.as_deref().unwrap_or_default();
+        let trigger = scheduled(keys).map(|index| format!("triggers[{index}]"));
         let in_schedule = trigger.and_then(|trigger| key.strip_prefix(&trigger));
         let is_below =
             |path: &str| key.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));

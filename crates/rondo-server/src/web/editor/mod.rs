@@ -121,9 +121,10 @@ impl Editor {
     }
 
     async fn save(&self, form: &Fields) -> Result<Loop> {
-        let (Visitor { service, caller, .. }, definition) =
-            (&self.visitor, self.definition(false).map_err(Denied::Invalid)?);
-        let (keys, take_ownership) = (read(definition.keys().clone())?, form.given("take_ownership").is_some());
+        let Visitor { service, caller, .. } = &self.visitor;
+        let definition = self.definition(false).map_err(Denied::Invalid)?;
+        let keys = read(definition.keys().clone())?;
+        let take_ownership = form.given("take_ownership").is_some();
         let problems = service.preview(caller, definition, self.replaced.as_ref()).await?.problems;
         if !problems.is_empty() {
             return Err(Denied::Invalid(problems).into());
@@ -145,7 +146,8 @@ impl Editor {
     }
 
     async fn show(mut self, form: &Fields) -> Shown {
-        let (Visitor { service, caller, .. }, is_refused) = (&self.visitor, !self.problems.is_empty());
+        let Visitor { service, caller, .. } = &self.visitor;
+        let is_refused = !self.problems.is_empty();
         let preview = match self.definition(true) {
             Ok(definition) => Ok(service.preview(caller, definition, self.replaced.as_ref()).await?),
             Err(problems) => Err(problems),

@@ -27,9 +27,11 @@ use crate::extract::id;
 const MEASURED_RUNS: u16 = 100;
 
 pub(super) async fn show(visitor: Visitor, Path(of): Path<String>) -> Shown {
-    let (store, caller) = (visitor.store(), &visitor.caller);
+    let store = visitor.store();
+    let caller = &visitor.caller;
     let of = store.find_loop(caller, id(&of, "loop")?).await?;
-    let (Loop { definition, state, .. }, pulse) = (&of, store.pulse(&of, STRIP_RUNS, visitor.now).await?);
+    let Loop { definition, state, .. } = &of;
+    let pulse = store.pulse(&of, STRIP_RUNS, visitor.now).await?;
     let measured = match definition.metric {
         Some(_) => store.measurements(caller, of.id, MEASURED_RUNS).await?,
         None => Vec::new(),

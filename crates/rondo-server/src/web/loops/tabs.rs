@@ -42,7 +42,8 @@ async fn runs(visitor: &Visitor, of: &Loop) -> Result<Markup> {
         visitor.store().runs(&visitor.caller, Some(of.id), Some(RunStatus::Running), &Page::first(10)).await?.items;
     running.retain(|run| visitor.query.given("after").is_none() && runs.items.iter().all(|listed| listed.id != run.id));
     let entry = |run: &Run| {
-        let (word, changes) = (standing(run.status, run.outcome), &run.changes);
+        let word = standing(run.status, run.outcome);
+        let changes = &run.changes;
         let title =
             Some(one_line(&run.summary, 160)).filter(|it| !it.is_empty()).unwrap_or(format!("Run {}", short(run.id)));
         html! {

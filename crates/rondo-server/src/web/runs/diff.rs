@@ -32,7 +32,8 @@ struct Line<'a> {
 pub(super) async fn show(visitor: &Visitor, run: &Run, patch: &Artifact) -> Result<Markup> {
     let mut bytes = visitor.service.artifact(run.id, PATCH, 0).await?.read(MOST_BYTES).await?;
     text::drop_partial_character(&mut bytes);
-    let (text, changes) = (String::from_utf8_lossy(&bytes), &run.changes);
+    let text = String::from_utf8_lossy(&bytes);
+    let changes = &run.changes;
     let files = files(&text);
     let lines = || files.iter().flat_map(|file| &file.lines);
     let is_whole = patch.bytes <= MOST_BYTES && lines().count() + files.len() < MOST_LINES;
@@ -72,7 +73,8 @@ pub(super) async fn show(visitor: &Visitor, run: &Run, patch: &Artifact) -> Resu
 }
 
 fn files(patch: &str) -> Vec<File<'_>> {
-    let (mut files, mut next) = (Vec::<File<'_>>::new(), [0, 0]);
+    let mut files = Vec::<File<'_>>::new();
+    let mut next = [0, 0];
     let mut in_earlier_files = 0;
     for line in patch.split_terminator('\n') {
         let shown = in_earlier_files + files.last().map_or(0, |file| 1 + file.lines.len());
@@ -83,7 +85,8 @@ fn files(patch: &str) -> Vec<File<'_>> {
             in_earlier_files = shown;
             files.push(File { name: new_name(names), remarks: Vec::new(), lines: Vec::new() });
         } else if let Some(file) = files.last_mut() {
-            let (mark, text) = (line.chars().next().unwrap_or(' '), line.get(1..).unwrap_or_default());
+            let mark = line.chars().next().unwrap_or(' ');
+            let text = line.get(1..).unwrap_or_default();
             if mark == '@' {
                 let start =
                     |sign| line.split([' ', ',']).find_map(|word| word.strip_prefix(sign)?.parse().ok()).unwrap_or(0);
@@ -125,7 +128,8 @@ fn new_name(names: &str) -> &str {
 
 /// git writes each byte of a name that is not ASCII as a backslash and three octal digits.
 fn unescaped(name: &str) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), name);
+    let mut bytes = Vec::new();
+    let mut rest = name;
     while let Some((before, after)) = rest.split_once('\\') {
         let octal = after.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok());
         let skipped = if octal.is_some() { 3 } else { usize::from(after.starts_with(['"', '\\'])) };

@@ -24,7 +24,8 @@ use crate::{download::download_of, extract::id};
 
 pub(super) async fn show(visitor: Visitor, Path(run): Path<String>) -> Shown {
     let run = find(&visitor, &run).await?;
-    let (is_finished, title) = (run.status == RunStatus::Finished, format!("Run {}", short(run.id)));
+    let is_finished = run.status == RunStatus::Finished;
+    let title = format!("Run {}", short(run.id));
     let may_redeliver = is_finished && visitor.store().stored_run(run.id).await?.progress.accepted.is_some();
     let give = |verb: &str, label, class| action(&format!("/runs/{}/{verb}", run.id), label, class, &[], None);
     let body = html! {
@@ -89,7 +90,8 @@ fn download_path(run: RunId, artifact: &str) -> String {
 }
 
 fn glance(visitor: &Visitor, run: &Run) -> Markup {
-    let (text, spend) = (|text: &Option<String>| text.as_ref().map(|text| html! { span.clamp { (text) } }), &run.spend);
+    let text = |text: &Option<String>| text.as_ref().map(|text| html! { span.clamp { (text) } });
+    let spend = &run.spend;
     let deliveries = html! { @for it in &run.deliveries { div { (outside_link(&it.url, &spaced(it.kind))) } } };
     facts([
         (

@@ -38,7 +38,8 @@ pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
     if piece.len() as u64 == PIECE_BYTES || run.status != RunStatus::Finished {
         text::drop_partial_character(&mut piece);
     }
-    let (end, is_finished) = (from + piece.len() as u64, run.status == RunStatus::Finished);
+    let end = from + piece.len() as u64;
+    let is_finished = run.status == RunStatus::Finished;
     let own_path = format!("/runs/{}/transcript", run.id);
     let more = (!is_finished || (end < whole && visitor.path == own_path)).then_some(own_path);
     Ok(html! {
@@ -65,9 +66,11 @@ pub(super) async fn is_held_up(visitor: &Visitor, run: &Run) -> Result<bool> {
 }
 
 fn blocks(piece: &[u8]) -> Vec<Block<'_>> {
-    let (mut blocks, mut offset) = (Vec::<Block<'_>>::new(), 0);
+    let mut blocks = Vec::<Block<'_>>::new();
+    let mut offset = 0;
     for line in piece.split_inclusive(|byte| *byte == b'\n').flat_map(short_enough) {
-        let (last, is_line_start) = (blocks.last_mut(), offset == 0 || piece[offset - 1] == b'\n');
+        let last = blocks.last_mut();
+        let is_line_start = offset == 0 || piece[offset - 1] == b'\n';
         let follows_a_gap = offset == 0 || piece[..offset].ends_with(b"\n\n") || piece[..offset] == *b"\n";
         let kind = match line {
             [b'=', b'=', b' ', ..] if follows_a_gap => Kind::Step,
@@ -104,8 +107,10 @@ fn short_enough(mut line: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 impl Block<'_> {
     fn render(&self, from: u64) -> Markup {
-        let (words, offset) = (text::plain(&String::from_utf8_lossy(self.bytes)), from + self.offset as u64);
-        let (words, after_mark) = (words.trim_matches('\n'), words.split_once(' ').unwrap_or_default().1.trim_end());
+        let words = text::plain(&String::from_utf8_lossy(self.bytes));
+        let offset = from + self.offset as u64;
+        let after_mark = words.split_once(' ').unwrap_or_default().1.trim_end();
+        let words = words.trim_matches('\n');
         html! {
             @match self.kind {
                 Kind::Step => h3 data-from=(offset) { (after_mark) },
