@@ -1,7 +1,7 @@
-//! Unpacks a stranger's tar archive.
+//! Unpacks an untrusted tar archive.
 //!
 //! Invariant: every path is made of plain names below the folder and passes through no link, and every link leads to
-//! somewhere inside. So nothing outside is written now, or reached by whoever follows a link later.
+//! somewhere inside. So nothing outside is written while unpacking, or reached by whoever follows a link later.
 
 use std::{
     cell::Cell,
@@ -19,8 +19,8 @@ use rondo_core::{
 };
 use tar::{Archive, Entry, EntryType};
 
-const DEEPEST: usize = 64;
-/// Of what describes one entry, which the reader holds in memory.
+const MAX_DEPTH: usize = 64;
+/// The size limit of one entry's headers, which the reader holds in memory.
 const LARGEST_HEADER: u64 = MIB;
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub struct Limits {
     pub entries: usize,
 }
 
-/// Makes `folder`, which must not exist. After a refusal it does not exist either.
+/// Unpacks an archive into `folder`, which must not exist. If the archive is refused, the folder is removed again.
 pub fn unpack(archive: impl Read, folder: &Path, limits: Limits) -> Result<()> {
     make_folder(folder)?;
     let Err(error) = unpack_entries(archive, folder, limits) else { return Ok(()) };
@@ -53,7 +53,7 @@ pub fn write_program(mut bytes: impl Read, path: &Path, limit: u64) -> Result<()
     Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
 }
 
-/// Whatever the umask, because a sandbox's user must read it.
+/// Makes a folder that anyone may read, whatever the umask, because a sandbox's user must read it.
 pub fn make_folder(path: &Path) -> io::Result<()> {
     fs::create_dir(path)?;
     fs::set_permissions(path, Permissions::from_mode(0o755))
@@ -61,7 +61,7 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
 
 fn unpack_entries(archive: impl Read, folder: &Path, limits: Limits) -> Result<()> {
     let allowance = Cell::new(LARGEST_HEADER);
-    let mut archive = Archive::new(Metered { source: archive, allowance: &allowance });
+    let mut archive = Archive::new(LimitedReader { source: archive, allowance: &allowance });
     let mut bytes_left = limits.bytes;
     let mut entries_left = limits.entries;
     for entry in archive.entries()? {
@@ -69,7 +69,8 @@ fn unpack_entries(archive: impl Read, folder: &Path, limits: Limits) -> Result<(
         let name = entry.path()?.into_owned();
         bytes_left = bytes_left.checked_sub(entry.size()).context("it expands too far")?;
         allowance.set(entry.size() + LARGEST_HEADER);
-        let linked = place(&mut entry, &name, folder, &mut entries_left).with_context(|| name.display().to_string())?;
+        let linked =
+            write_entry(&mut entry, &name, folder, &mut entries_left).with_context(|| name.display().to_string())?;
         bytes_left = bytes_left.checked_sub(linked).context("it expands too far")?;
         io::copy(&mut entry, &mut io::sink())?;
         allowance.set(LARGEST_HEADER);
@@ -78,19 +79,20 @@ fn unpack_entries(archive: impl Read, folder: &Path, limits: Limits) -> Result<(
     Ok(io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)?)
 }
 
-/// Gives the size of a hard link's file, which whoever copies or reads the folder meets once more.
-fn place(entry: &mut Entry<'_, impl Read>, name: &Path, folder: &Path, entries_left: &mut usize) -> Result<u64> {
+/// Writes one entry. For a hard link it gives the file's size, which whoever copies or reads the folder meets once
+/// more, and otherwise 0.
+fn write_entry(entry: &mut Entry<'_, impl Read>, name: &Path, folder: &Path, entries_left: &mut usize) -> Result<u64> {
     let mut count = || {
         *entries_left = entries_left.checked_sub(1).context("there are too many entries")?;
         anyhow::Ok(())
     };
     count()?;
     let kind = entry.header().entry_type();
-    let inside = plain(name)?;
+    let inside = checked_path(name)?;
     if kind == EntryType::XGlobalHeader || (kind.is_dir() && inside.as_os_str().is_empty()) {
         return Ok(0);
     }
-    let path = reach(folder, &inside, count)?;
+    let path = ensure_parents(folder, &inside, count)?;
     match path.symlink_metadata() {
         Ok(existing) if existing.is_dir() && kind.is_dir() => return Ok(0),
         Ok(_) => fs::remove_file(&path).context("it is there twice")?,
@@ -117,7 +119,7 @@ fn place(entry: &mut Entry<'_, impl Read>, name: &Path, folder: &Path, entries_l
             symlink(target, path)?;
         }
         EntryType::Link => {
-            let original = reach(folder, &plain(&target)?, || bail!("it links to nothing"))?;
+            let original = ensure_parents(folder, &checked_path(&target)?, || bail!("it links to nothing"))?;
             ensure!(original.symlink_metadata()?.is_file(), "it links to what is not a file");
             fs::hard_link(original, &path)?;
             return Ok(path.metadata()?.len());
@@ -127,15 +129,17 @@ fn place(entry: &mut Entry<'_, impl Read>, name: &Path, folder: &Path, entries_l
     Ok(0)
 }
 
-fn plain(path: &Path) -> Result<PathBuf> {
+/// Gives a path without its `.` parts, and refuses one that could lead outside or lies too deep.
+fn checked_path(path: &Path) -> Result<PathBuf> {
     let parts = path.components().filter(|part| *part != Component::CurDir);
     ensure!(parts.clone().all(|part| matches!(part, Component::Normal(_))), "it leads outside the folder");
-    ensure!(parts.clone().count() <= DEEPEST, "it lies too deep");
+    ensure!(parts.clone().count() <= MAX_DEPTH, "it lies too deep");
     Ok(parts.collect())
 }
 
-/// The full path, once all above it are real folders. `on_missing` is asked before one is made.
-fn reach(folder: &Path, inside: &Path, mut on_missing: impl FnMut() -> Result<()>) -> Result<PathBuf> {
+/// Makes sure that all parents of a path are real folders, and gives the full path. `on_missing` is called before a
+/// folder is made, and may refuse.
+fn ensure_parents(folder: &Path, inside: &Path, mut on_missing: impl FnMut() -> Result<()>) -> Result<PathBuf> {
     let mut path = folder.to_owned();
     for part in inside.parent().context("it has no name")? {
         path.push(part);
@@ -147,12 +151,13 @@ fn reach(folder: &Path, inside: &Path, mut on_missing: impl FnMut() -> Result<()
     Ok(folder.join(inside))
 }
 
-struct Metered<'a, R> {
+/// A reader that fails once it has read more than its allowance, which its owner renews for each entry.
+struct LimitedReader<'a, R> {
     source: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.source.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
@@ -167,7 +172,8 @@ mod tests {
 
     use super::*;
 
-    /// Each entry is a kind, a name, and a link's target or a file's text. The names are written unchecked.
+    /// Unpacks entries that are each a kind, a name, and a link's target or a file's text. The names are written
+    /// unchecked.
     fn unpacked(entries: &[(EntryType, &str, &str)]) -> Result<Vec<String>, String> {
         let mut archive = Builder::new(Vec::new());
         for (kind, name, text) in entries {

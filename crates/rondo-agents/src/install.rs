@@ -1,7 +1,8 @@
 //! Installs an agent or a tool, once for each exact version.
 //!
-//! A package's install scripts are a stranger's code, so they run in a sandbox that reaches only the registries and the
-//! source, and holds no secret. The result gets its final name by one rename, so a folder with that name is always whole.
+//! A package's install scripts are untrusted code, so they run in a sandbox that reaches only the registries and the
+//! source, and holds no secret. The result gets its final name by one rename, so a folder with that name is always
+//! whole.
 
 use std::{
     fs::{self, File},
@@ -15,16 +16,19 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use rondo_core::{
-    definition::{HostRule, Network, Package, Source, is_word},
-    event::Event,
-    kit::{Origin, Recipe, file_name},
+    catalog::{
+        registry::ObjectFormat,
+        resources::{InstallSource, InstallSpec},
+    },
+    definition::{HostRule, Network, Package, Source},
+    paths::file_name,
     problem::Problem,
-    registry::Packing,
-    text::{self, Tail},
+    run::event::Event,
+    text::{self, Tail, is_word},
     units::{GIB, MIB},
 };
-use rondo_gateway::{Gateway, Pass, Signal};
-use rondo_sandbox::{HOME, Printed, Resources, Sandboxes, Spec, Stream, lock, process, remove_tree};
+use rondo_gateway::{Gateway, GatewayEvent, Grants};
+use rondo_sandbox::{HOME, MaskedOutput, Resources, Sandboxes, Spec, Stream, lock, process, remove_tree};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
@@ -39,7 +43,7 @@ const LARGEST_INSTALL: u64 = 20 * GIB;
 const LARGEST_LOG: u64 = 8 * MIB;
 const OBJECT_LIMITS: Limits = Limits { bytes: 4 * GIB, entries: 200_000 };
 
-/// Opens the file of an uploaded object, by its name.
+/// A function that opens the file of an uploaded object, by its name.
 pub type Objects = Arc<dyn Fn(String) -> Pin<Box<dyn Future<Output = Result<File>> + Send>> + Send + Sync>;
 
 #[derive(Clone)]
@@ -50,26 +54,30 @@ pub struct Installer {
     gateway: Arc<Gateway>,
 }
 
-/// It decides where a sandbox sees the install. That is the same while installing, because scripts hold absolute paths.
+/// The role of an install, which decides where a sandbox sees it. The path is the same while installing, because
+/// scripts hold absolute paths.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Agent,
     Tool,
 }
 
+/// A finished install, and its folder on the host.
 #[derive(Clone, Debug)]
 pub struct Installed {
-    /// With its exact version or commit.
-    pub recipe: Recipe,
+    /// The recipe that was installed, with its exact version or commit.
+    pub recipe: InstallSpec,
     pub folder: PathBuf,
 }
 
 type OnEvent<'a> = &'a (dyn Fn(Event) + Sync);
 
+/// An install in progress.
 struct Draft<'a> {
     folder: PathBuf,
     purpose: Purpose,
-    /// Shared with work that cannot be cancelled, so that the next install waits for that too.
+    /// The lock on all versions of this recipe. It is shared with work that cannot be cancelled, so that the next
+    /// install waits for that too.
     lock: Arc<File>,
     on_event: OnEvent<'a>,
     halted: &'a CancellationToken,
@@ -80,11 +88,11 @@ impl Installer {
         Self { root, objects, sandboxes, gateway }
     }
 
-    /// Installs it unless it is there. A branch, a tag or a missing version is looked up first. Once `halted`,
-    /// it fails as soon as its sandbox has ended.
+    /// Installs a recipe unless it is installed already. A branch, a tag or a missing version is looked up first. Once
+    /// `halted` is cancelled, the call fails as soon as its sandbox has ended.
     pub async fn ensure(
         &self,
-        recipe: &Recipe,
+        recipe: &InstallSpec,
         purpose: Purpose,
         on_event: OnEvent<'_>,
         halted: &CancellationToken,
@@ -104,22 +112,22 @@ impl Installer {
         installed
     }
 
-    fn find(&self, recipe: &Recipe, purpose: Purpose) -> Option<Installed> {
+    fn find(&self, recipe: &InstallSpec, purpose: Purpose) -> Option<Installed> {
         let folder = self.root.join(folder_name(recipe, purpose));
         (is_exact(&recipe.origin) && folder.exists()).then(|| Installed { recipe: recipe.clone(), folder })
     }
 
-    async fn install(&self, mut recipe: Recipe, draft: &Draft<'_>) -> Result<Installed> {
+    async fn install(&self, mut recipe: InstallSpec, draft: &Draft<'_>) -> Result<Installed> {
         if !is_exact(&recipe.origin) {
             (draft.on_event)(Event::step(&format!("Looking up {}", recipe.origin)));
-            let found = self.script("look_up", &recipe, draft, None).await?;
+            let found = self.run_script("look_up", &recipe, draft, None).await?;
             let exact = with_version(&recipe, Some(found).filter(|found| is_word(found, ".-+")));
             if !is_exact(&exact.origin) {
                 bail!(Problem::new(format!("{} names no version", recipe.origin), "give one, like NAME@1.2.3"));
             }
             recipe = exact;
         }
-        // Another run may have installed it while this one waited for the lock.
+        // Another run may have installed the recipe while this one waited for the lock.
         if let Some(installed) = self.find(&recipe, draft.purpose) {
             return Ok(installed);
         }
@@ -129,10 +137,10 @@ impl Installer {
         writeln!(log, "Installing {}", recipe.origin)?;
         let installed = async {
             self.unpack(&recipe.origin, draft).await?;
-            if matches!(recipe.origin, Origin::Git { .. }) {
-                self.script("check_out", &recipe, draft, Some(&log)).await?;
+            if matches!(recipe.origin, InstallSource::Git { .. }) {
+                self.run_script("check_out", &recipe, draft, Some(&log)).await?;
             }
-            self.script("install", &recipe, draft, Some(&log)).await
+            self.run_script("install", &recipe, draft, Some(&log)).await
         };
         let installed = installed.await;
         writeln!(log, "{}", installed.as_ref().map_or_else(|error| format!("Failed: {error:#}"), |_| "Done".into()))?;
@@ -143,16 +151,16 @@ impl Installer {
         Ok(Installed { recipe, folder })
     }
 
-    async fn unpack(&self, origin: &Origin, draft: &Draft<'_>) -> Result<()> {
-        let Origin::Object { file, name, packing, .. } = origin.clone() else { return Ok(()) };
+    async fn unpack(&self, origin: &InstallSource, draft: &Draft<'_>) -> Result<()> {
+        let InstallSource::Object { file, name, packing, .. } = origin.clone() else { return Ok(()) };
         let file = draft.halted.run_until_cancelled((self.objects)(file)).await.context(HALTED)??;
         let folder = draft.folder.join("source");
         let lock = draft.lock.clone();
         let unpack = move || {
             let _lock = lock;
-            let is_gzip = matches!(packing, Packing::Gzip | Packing::Tgz);
+            let is_gzip = matches!(packing, ObjectFormat::Gzip | ObjectFormat::Tgz);
             let bytes: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-            if matches!(packing, Packing::Tar | Packing::Tgz) {
+            if matches!(packing, ObjectFormat::Tar | ObjectFormat::Tgz) {
                 return archive::unpack(bytes, &folder, OBJECT_LIMITS);
             }
             archive::make_folder(&folder)?;
@@ -163,18 +171,24 @@ impl Installer {
     }
 
     /// Runs one action of the install script, and gives the end of its stdout.
-    async fn script(&self, action: &str, recipe: &Recipe, draft: &Draft<'_>, mut log: Option<&File>) -> Result<String> {
+    async fn run_script(
+        &self,
+        action: &str,
+        recipe: &InstallSpec,
+        draft: &Draft<'_>,
+        mut log: Option<&File>,
+    ) -> Result<String> {
         let refused = Arc::new(Mutex::new(None));
-        let heard = refused.clone();
+        let last_refused = refused.clone();
         let on_signal = move |signal| {
-            if let Signal::RefusedHost(host) = signal {
-                *heard.lock().unwrap_or_else(PoisonError::into_inner) = Some(host);
+            if let GatewayEvent::RefusedHost(host) = signal {
+                *last_refused.lock().unwrap_or_else(PoisonError::into_inner) = Some(host);
             }
         };
         let network = Network { hosts: Vec::from_iter(source_host(&recipe.origin)), ..Network::registries() };
-        let pass = Pass::new(network, recipe.is_operators, Arc::new(on_signal));
+        let pass = Grants::new(network, recipe.is_operators, Arc::new(on_signal));
 
-        let mut printed = Printed::default();
+        let mut printed = MaskedOutput::default();
         let mut stdout = Tail::new(200);
         let mut all = Tail::new(1200);
         let mut logged = 0;
@@ -193,21 +207,21 @@ impl Installer {
         let exit = self.gateway.run(spec(action, recipe, draft), pass, output, stop).await?;
         ensure!(!draft.halted.is_cancelled(), HALTED);
         if exit.code != 0 || exit.limit.is_some() {
-            let said = all.into_text().replace('\n', "\n    ");
+            let output_tail = all.into_text().replace('\n', "\n    ");
             let remedy = match refused.lock().unwrap_or_else(PoisonError::into_inner).take() {
                 Some(host) => {
                     format!("{host} was refused: an install reaches the registries and its own source, if public")
                 }
                 None => remedy(&recipe.origin).to_owned(),
             };
-            let message = format!("{} could not be installed (exit {}):\n    {said}", recipe.origin, exit.code);
+            let message = format!("{} could not be installed (exit {}):\n    {output_tail}", recipe.origin, exit.code);
             bail!(Problem::new(message, remedy));
         }
         Ok(stdout.into_text())
     }
 }
 
-fn spec(action: &str, recipe: &Recipe, draft: &Draft<'_>) -> Spec {
+fn spec(action: &str, recipe: &InstallSpec, draft: &Draft<'_>) -> Spec {
     let resources = Resources { disk: Some((draft.folder.clone(), LARGEST_INSTALL)), ..Resources::housekeeping() };
     let name = recipe.short_name();
     let folder = &draft.folder;
@@ -221,12 +235,12 @@ fn spec(action: &str, recipe: &Recipe, draft: &Draft<'_>) -> Spec {
         .scratch(&folder.join("tmp"));
     let spec = recipe.setup.iter().fold(spec, Spec::arg);
     match &recipe.origin {
-        Origin::Package { package, registry } => spec
+        InstallSource::Package { package, registry } => spec
             .env("KIND", package.builtin.map_or(package.source.to_string(), |builtin| builtin.to_string()))
             .env("FROM", &package.name)
             .env("EXACT", package.version.clone().unwrap_or_default())
             .env("REGISTRY", registry.as_ref().map_or("", |url| url.as_str())),
-        Origin::Git { repository, reference } => {
+        InstallSource::Git { repository, reference } => {
             let spec = spec.env("KIND", "git").env("EXACT", reference);
             match repository.starts_with('/') {
                 // A checkout has files that are in no commit, which `agent_setup` must not see.
@@ -235,69 +249,71 @@ fn spec(action: &str, recipe: &Recipe, draft: &Draft<'_>) -> Spec {
                 false => spec.env("FROM", repository),
             }
         }
-        Origin::Object { .. } => {
+        InstallSource::Object { .. } => {
             spec.env("KIND", "object").read_only(folder.join("source"), SOURCE).env("FROM", SOURCE)
         }
     }
 }
 
-fn source_host(origin: &Origin) -> Option<HostRule> {
+fn source_host(origin: &InstallSource) -> Option<HostRule> {
     match origin {
-        Origin::Package { registry, .. } => HostRule::of(registry.as_ref()?),
-        Origin::Git { repository, .. } => HostRule::of(&repository.parse().ok()?),
-        Origin::Object { .. } => None,
+        InstallSource::Package { registry, .. } => HostRule::of(registry.as_ref()?),
+        InstallSource::Git { repository, .. } => HostRule::of(&repository.parse().ok()?),
+        InstallSource::Object { .. } => None,
     }
 }
 
-fn remedy(origin: &Origin) -> &'static str {
+fn remedy(origin: &InstallSource) -> &'static str {
     match origin {
-        Origin::Package { package, .. } if package.source == Source::Npm => {
+        InstallSource::Package { package, .. } if package.source == Source::Npm => {
             "check the name and version, and that this machine has Node.js and npm and reaches the registry"
         }
-        Origin::Package { .. } => {
+        InstallSource::Package { .. } => {
             "check the name and version, and that this machine has Python with its venv module and reaches the registry"
         }
-        Origin::Git { .. } => "check the repository, its ref and `agent_setup`",
-        Origin::Object { .. } => {
+        InstallSource::Git { .. } => "check the repository, its ref and `agent_setup`",
+        InstallSource::Object { .. } => {
             "check `agent_setup`, which starts at the top of the archive and not inside a folder that it holds"
         }
     }
 }
 
-fn is_exact(origin: &Origin) -> bool {
+/// Whether an origin names one version or commit, and so needs no look-up.
+fn is_exact(origin: &InstallSource) -> bool {
     match origin {
         // To npm, `1`, `1.x` and `next` each mean whatever is newest.
-        Origin::Package { package: Package { source: Source::Npm, version: Some(version), .. }, .. } => {
+        InstallSource::Package { package: Package { source: Source::Npm, version: Some(version), .. }, .. } => {
             version.splitn(3, '.').filter(|part| part.starts_with(|c: char| c.is_ascii_digit())).count() == 3
         }
-        Origin::Package { package, .. } => package.version.is_some(),
-        Origin::Git { reference, .. } => [40, 64].contains(&reference.len()) && hex::decode(reference).is_ok(),
-        Origin::Object { .. } => true,
+        InstallSource::Package { package, .. } => package.version.is_some(),
+        InstallSource::Git { reference, .. } => [40, 64].contains(&reference.len()) && hex::decode(reference).is_ok(),
+        InstallSource::Object { .. } => true,
     }
 }
 
-fn with_version(recipe: &Recipe, version: Option<String>) -> Recipe {
+fn with_version(recipe: &InstallSpec, version: Option<String>) -> InstallSpec {
     let mut recipe = recipe.clone();
     match &mut recipe.origin {
-        Origin::Package { package, .. } => package.version = version,
-        Origin::Git { reference, .. } => *reference = version.unwrap_or_default(),
-        Origin::Object { .. } => {}
+        InstallSource::Package { package, .. } => package.version = version,
+        InstallSource::Git { reference, .. } => *reference = version.unwrap_or_default(),
+        InstallSource::Object { .. } => {}
     }
     recipe
 }
 
-/// Equal for all that install the same way, whoever registered them.
-fn folder_name(recipe: &Recipe, purpose: Purpose) -> String {
+/// Gives the name of an install's folder. It is equal for all recipes that install the same way, whoever registered
+/// them.
+fn folder_name(recipe: &InstallSpec, purpose: Purpose) -> String {
     let name = recipe.short_name();
     let origin = match &recipe.origin {
-        Origin::Package { package, .. } if recipe.registered.is_none() && purpose == Purpose::Agent => {
+        InstallSource::Package { package, .. } if recipe.registered.is_none() && purpose == Purpose::Agent => {
             return package.to_string().replace('/', "+");
         }
-        Origin::Package { package, registry } => {
+        InstallSource::Package { package, registry } => {
             format!("{package} {}", registry.as_ref().map_or("", |url| url.as_str()))
         }
-        Origin::Object { digest, name, packing, .. } => format!("{digest} {packing} {name}"),
-        git @ Origin::Git { .. } => git.to_string(),
+        InstallSource::Object { digest, name, packing, .. } => format!("{digest} {packing} {name}"),
+        git @ InstallSource::Git { .. } => git.to_string(),
     };
     let identity = serde_json::json!([origin, recipe.setup, recipe.is_operators, purpose == Purpose::Tool]);
     format!("{name}-{}", hex::encode(&Sha256::digest(identity.to_string())[..16]))

@@ -8,7 +8,7 @@ mod install;
 
 pub use self::{
     drivers::{
-        Launch, Reader, Turn,
+        AgentCommand, Reader, TurnOutcome,
         acp::client as acp,
         claude::Permissions,
         servers::{Server, probe},

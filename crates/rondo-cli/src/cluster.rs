@@ -3,11 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
+use rondo_app::{
+    Storage,
+    cluster::placement::{Handover, installation_id},
+};
 use rondo_core::problem::Problem;
-use rondo_engine::{Engine, Handover, Storage};
+use rondo_runner::Runner;
+use url::Url;
+
 #[cfg(feature = "temporal")]
 use rondo_temporal::Temporal;
-use url::Url;
 
 #[cfg(not(feature = "temporal"))]
 use self::absent::{Temporal, bucket};
@@ -60,13 +65,13 @@ impl ClusterArgs {
     }
 
     /// There is none for a server that runs its own sandboxes.
-    pub(crate) async fn handover(&self, engine: &Engine) -> Result<Option<Arc<dyn Handover>>> {
-        Ok(self.connect(engine).await?.map(Temporal::into_handover))
+    pub(crate) async fn handover(&self, runner: &Runner) -> Result<Option<Arc<dyn Handover>>> {
+        Ok(self.connect(runner).await?.map(Temporal::into_handover))
     }
 
-    pub(crate) async fn connect(&self, engine: &Engine) -> Result<Option<Temporal>> {
+    pub(crate) async fn connect(&self, runner: &Runner) -> Result<Option<Temporal>> {
         let Some(address) = &self.temporal else { return Ok(None) };
-        Temporal::connect(address, &self.namespace, engine.installation()).await.map(Some)
+        Temporal::connect(address, &self.namespace, async { Ok(installation_id(&runner.app).await?) }).await.map(Some)
     }
 }
 
@@ -82,8 +87,8 @@ fn left_out() -> Problem {
 }
 
 #[cfg(feature = "temporal")]
-async fn bucket(url: &Url) -> Result<rondo_store::Bucket> {
-    rondo_store::Bucket::connect(url).await
+async fn bucket(url: &Url) -> Result<rondo_app::Bucket> {
+    Ok(rondo_app::Bucket::connect(url).await.map_err(rondo_app::Error::from)?)
 }
 
 /// What a build with no `temporal` feature has in place of the services, so that it can say what it lacks.
@@ -93,7 +98,7 @@ mod absent {
 
     pub(crate) enum Temporal {}
 
-    pub(super) async fn bucket(_: &Url) -> Result<rondo_store::Bucket> {
+    pub(super) async fn bucket(_: &Url) -> Result<rondo_app::Bucket> {
         Err(left_out().into())
     }
 
@@ -106,7 +111,7 @@ mod absent {
             match self {}
         }
 
-        pub(crate) async fn drive(&self, _: &Arc<rondo_engine::Worker>) -> Result<()> {
+        pub(crate) async fn drive(&self, _: &Arc<rondo_runner::Worker>) -> Result<()> {
             match *self {}
         }
     }

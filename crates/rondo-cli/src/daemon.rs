@@ -6,13 +6,16 @@ use std::{
 };
 
 use anyhow::Result;
+use rondo_app::{Allowed, Options, Repo, Settings, Storage};
 use rondo_core::{definition::HostRule, units::GIB};
-use rondo_engine::{Allowed, Clock, Engine, Repo, Storage};
 use rondo_gateway::Upstreams;
+use rondo_runner::Runner;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::open::open_runner;
 
 /// A shell gives 1,024, which the connections of two busy runs would use up.
 const OPEN_FILES: u64 = 65_536;
@@ -38,9 +41,10 @@ pub(crate) struct Daemon {
 }
 
 impl Allow {
-    pub(crate) async fn open(self, data: &Path, storage: Storage) -> Result<Engine> {
+    pub(crate) async fn open(self, data: &Path, storage: Storage, settings: Settings) -> Result<Runner> {
         let allowed = Allowed { repos: self.allow_repo, mounts: self.allow_mount, hosts: self.allow_host };
-        Engine::open(data, storage, Upstreams::of_host(), allowed, Clock::system()).await
+        open_runner(data, Options { storage, settings, allowed, upstreams: Upstreams::of_host(), ..Options::default() })
+            .await
     }
 }
 

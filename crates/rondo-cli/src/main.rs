@@ -5,6 +5,7 @@ mod commands;
 mod daemon;
 mod export;
 mod loop_source;
+mod open;
 mod show;
 mod signals;
 

@@ -3,8 +3,8 @@
 use std::{fs, io};
 
 use futures_util::future::OptionFuture;
-use rondo_core::run::Reason;
-use rondo_engine::Control;
+use rondo_core::outcome::Reason;
+use rondo_runner::Control;
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 

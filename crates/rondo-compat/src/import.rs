@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 use rondo_core::{
-    access::Denied,
-    catalog::Directory,
+    catalog::{Directory, skills},
     definition::{Agent, Connection, Definition, EnvironmentRef, KeysFile, SkillRef, as_list, missing_account, slug},
+    identity::access::Denied,
     problem::Problem,
-    skills,
 };
 use serde_json::{Value, json};
 
@@ -52,14 +51,14 @@ pub fn unresolved(definition: &Definition) -> Vec<String> {
     let mut all: Vec<String> = Vec::new();
     for variant in definition.variants() {
         let equipment = &variant.equipment;
-        let agents = variant.workers().filter_map(|worker| worker.agent.as_ref());
+        let agents = variant.agents().filter_map(|worker| worker.program.as_ref());
         let named = equipment
             .environment
             .iter()
             .filter_map(|it| if let EnvironmentRef::Named(name) = it { Some(name) } else { None });
         all.extend(
             named
-                .chain(&equipment.snapshot)
+                .chain(&equipment.base_environment)
                 .map(|name| format!("it needs the environment `{name}`; `rondo environments save` makes one")),
         );
         all.extend(

@@ -8,3 +8,11 @@ pub mod import;
 mod json;
 pub mod posthog;
 pub mod tessl;
+
+use rondo_core::adapters::{Adapters, Manifest};
+
+/// What these adapters add to Rondo besides their routes.
+pub const ADAPTERS: Adapters = Adapters {
+    manifests: &[Manifest { path: tessl::MANIFEST, read: tessl::declarations }],
+    layouts: &[tessl::layout::LAYOUT],
+};

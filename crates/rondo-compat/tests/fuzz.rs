@@ -1,4 +1,5 @@
 //! What Rondo parses itself, given good input that has been damaged at random. `PROPTEST_CASES` asks for more.
+
 #![allow(clippy::unwrap_used)]
 
 mod fuzz {
@@ -10,11 +11,12 @@ mod fuzz {
     };
     use rondo_compat::tessl::{Home, phrase, read_manifest};
     use rondo_core::{
-        definition::{Accounts, Cause, Definition, ForgeKind, LoopFile, Overrides, write_file},
-        events::Facts,
-        ready_made,
+        catalog::templates,
+        definition::{Accounts, Definition, FireParameters, LoopFile, Overrides, write_file},
+        events::EventFacts,
+        events::ForgeKind,
         schedule::Schedule,
-        template::{Inputs, Template},
+        text::template::{Inputs, Template},
     };
     use serde_json::json;
 
@@ -60,9 +62,9 @@ Go.
         let payload = json!({"a": [1, "é"], "b": [{"c": "a.bc"}, null]});
         let slots = definition.next_slots(Timestamp::constant(1_800_000_000, 0), 3);
         assert!(slots.is_sorted() && definition.triggers.iter().all(|trigger| !trigger.in_words().is_empty()));
-        let heard = definition.hear("custom:a.b", &payload, &Facts::default(), &Accounts::default());
+        let heard = definition.match_event("custom:a.b", &payload, &EventFacts::default(), &Accounts::default());
         let trigger = heard.map(|(index, _)| &definition.triggers[index]);
-        let cause = Cause {
+        let cause = FireParameters {
             trigger,
             payload: &payload,
             inputs: &Inputs::new(),
@@ -86,7 +88,7 @@ Go.
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn a_loop_file_is_refused_at_a_line_or_works_and_can_be_written_back(text in damaged(vec![FILE, FILE, FILE, ready_made::ALL[0].1])) {
+        fn a_loop_file_is_refused_at_a_line_or_works_and_can_be_written_back(text in damaged(vec![FILE, FILE, FILE, templates::ALL[0].1])) {
             match LoopFile::parse(text.as_bytes(), "n") {
                 Ok(LoopFile { definition, .. }) => {
                     exercise(&definition);

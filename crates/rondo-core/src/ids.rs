@@ -1,4 +1,4 @@
-//! One type for each kind of id, so that they cannot be mixed up.
+//! Each kind of id has a type of its own, so that ids cannot be mixed up.
 
 use std::{fmt, str::FromStr};
 
@@ -37,7 +37,7 @@ ids!(
     MessageId, PullId, ProposalId
 );
 
-/// Runloop's clients tell these ids from names by how they begin.
+/// Declares ids that are written with a prefix, by which Runloop's clients tell them from names.
 macro_rules! prefixed_ids {
     ($($name:ident $prefix:literal),*) => {$(
         #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,16 +85,35 @@ prefixed_ids!(AgentId "agt_", ObjectId "obj_", SecretId "sec_");
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ProjectId(pub u32);
 
-impl ProjectId {
-    /// Holds the loops that `rondo run` has run. No server schedules or shows them.
-    pub const FOREGROUND: Self = Self(0);
+/// Where a loop lives: in a project of a server, or apart from all projects because `rondo run` ran it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    /// `rondo run` ran the loop. No server schedules or shows it.
+    Foreground,
+    Served(ProjectId),
+}
 
+impl ProjectId {
+    /// The project that a server makes when it first starts.
+    pub const FIRST: Self = Self(1);
+}
+
+impl fmt::Display for ProjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Home {
     pub fn is_served(self) -> bool {
-        self != Self::FOREGROUND
+        self != Self::Foreground
     }
 
-    /// The project whose secrets, contexts and the like a run uses. For `rondo run` that is the server's first.
-    pub fn home(self) -> Self {
-        if self.is_served() { self } else { Self(1) }
+    /// Gives the project whose secrets, connections and contexts the loop's runs use.
+    pub fn project(self) -> ProjectId {
+        match self {
+            Self::Foreground => ProjectId::FIRST,
+            Self::Served(project) => project,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Money as an integer.
+//! Money is counted in integers, so that sums are exact.
 
 use std::{fmt, ops::Add, str::FromStr};
 
@@ -54,7 +54,7 @@ impl FromStr for Usd {
 }
 
 impl fmt::Display for Usd {
-    /// Cents, or as many digits as it takes for a small amount not to read as nothing.
+    /// Writes cents, or as many digits as it takes for a small amount not to read as nothing.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = match self.0 {
             1..100 => 6,

@@ -6,7 +6,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::problem::Problem;
 
-/// What `protect` adds to: what decides how later runs, and the owner's CI, behave.
+/// The paths that are protected by default, because they decide how later runs and the owner's CI behave. The key
+/// `protect` adds to them.
 #[rustfmt::skip]
 const PROTECTED: [&str; 12] = [
     ".rondo", "tessl.json",
@@ -41,7 +42,8 @@ pub struct Protection {
 }
 
 impl Protection {
-    /// `!PATH` lifts the default's entries at or below that path, or a path that one of them covers.
+    /// Adds the loop's patterns to the default. `!PATH` lifts the default's entries at or below that path, or a path
+    /// that one of them covers.
     pub(crate) fn new(written: Vec<String>) -> Self {
         let bare = |pattern: &str| pattern.trim_end_matches("/**").trim_matches('/').to_owned();
         let mut default = PROTECTED.map(str::to_owned).to_vec();
@@ -64,7 +66,7 @@ impl Protection {
         self.default.iter().chain(own).map(String::as_str).collect()
     }
 
-    /// Tells whether a file is protected, by its path from the top of the repository.
+    /// Gives a function that tells whether a file is protected, by its path from the top of the repository.
     pub fn matcher(&self) -> impl Fn(&str) -> bool + use<> {
         let both = [Globs::new(&self.default), Globs::new(&self.own)];
         move |path| both.iter().any(|globs| globs.matches(path))
@@ -78,7 +80,7 @@ pub struct Globs {
 }
 
 impl Globs {
-    /// Takes patterns that have passed [`Globs::validate`].
+    /// Compiles patterns that have passed [`Globs::validate`].
     pub fn new(patterns: &[impl AsRef<str>]) -> Self {
         let mut builder = GitignoreBuilder::new("");
         for pattern in patterns {
@@ -103,13 +105,20 @@ impl Globs {
         Ok(pattern)
     }
 
-    /// Takes a file's path from the top of the repository.
+    /// Whether a pattern matches a file, by its path from the top of the repository.
     pub fn matches(&self, path: &str) -> bool {
         // A link in the place of a pattern's folder decides what is found below it.
         let is_above = |pattern: &String| pattern.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
         self.patterns.iter().any(is_above)
             || self.matcher.matched_path_or_any_parents(Path::new(path.trim_start_matches('/')), false).is_ignore()
     }
+}
+
+/// Gives the last part of a name, with only the characters that are safe in a path and in `PATH`.
+pub fn file_name(name: &str) -> String {
+    let last = name.trim_end_matches('/').rsplit('/').next().unwrap_or(name).trim_start_matches('.');
+    let safe = last.chars().take(64).map(|c| if c.is_ascii_alphanumeric() || "._-".contains(c) { c } else { '_' });
+    Some(safe.collect()).filter(|safe: &String| !safe.is_empty()).unwrap_or_else(|| "agent".into())
 }
 
 #[cfg(test)]

@@ -8,13 +8,16 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::{
-    budget::Usage,
-    model_name::{ModelName, Vendor},
+    models::{
+        name::{ModelName, Vendor},
+        usage::{Amount, Usage},
+    },
     money::Usd,
     problem::Problem,
     text,
 };
 
+/// The table of what each model costs.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prices {
@@ -23,7 +26,7 @@ pub struct Prices {
     aliases: HashMap<String, String>,
 }
 
-/// Dollars per million tokens. A cache rate that is not given is the next more general one.
+/// A model's rates, in dollars per million tokens. A cache rate that is not given is the next more general one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
@@ -38,7 +41,7 @@ pub struct Price {
     /// Whether the rates are a stand-in for ones that are not known.
     #[serde(default)]
     pub estimated: bool,
-    /// Whether the vendor has stopped selling it. Its price then says nothing of what a new model may cost.
+    /// Whether the vendor has stopped selling the model. Its price then says nothing of what a new model may cost.
     #[serde(default)]
     pub retired: bool,
 }
@@ -53,7 +56,7 @@ pub struct LargePrompt {
 }
 
 impl Prices {
-    /// The built-in table, with the entries of the user's `prices.toml` laid over it.
+    /// Gives the built-in table, with the entries of the user's `prices.toml` laid over it.
     pub fn with_overrides(file: &[u8]) -> Result<Self, Problem> {
         let mut prices = Self::parse(include_str!("prices.toml"))?;
         let own = Self::parse(&text::decode(file)?)?;
@@ -78,7 +81,7 @@ impl Prices {
         })
     }
 
-    /// The price that the table gives to a model, under any spelling or alias.
+    /// Gives the price of a model, under any spelling or alias.
     pub fn get(&self, name: &str) -> Option<Price> {
         let name = name.to_lowercase();
         let name = name.trim_end_matches("[1m]");
@@ -89,7 +92,8 @@ impl Prices {
         })
     }
 
-    /// A dated snapshot costs what its model does, unless it is listed itself.
+    /// Looks up a name without regard to aliases. A dated snapshot costs what its model does, unless it is listed
+    /// itself.
     fn listed(&self, name: &str) -> Option<Price> {
         let ModelName { model, date, region } = ModelName::parse(name);
         let snapshot = date.and_then(|date| self.models.get(&format!("{model}-{date}")));
@@ -97,7 +101,7 @@ impl Prices {
         self.models.get(&name.to_lowercase()).copied().or(price)
     }
 
-    /// What stands in for the price of a name that the table lacks: that of its vendor's dearest model, or of the
+    /// Gives a stand-in for the price of a name that the table lacks: that of its vendor's dearest model, or of the
     /// dearest of all if the table has none of that vendor's.
     pub fn dearest_for(&self, name: &str) -> Price {
         let wanted = ModelName::parse(name);
@@ -108,7 +112,8 @@ impl Prices {
         dearest.in_region(wanted.region.as_deref())
     }
 
-    /// The same for a deployment that is only known to be of one family of Claude's, such as `sonnet`.
+    /// Gives a stand-in for the price of a deployment that is only known to be of one family of Claude's, such as
+    /// `sonnet`.
     pub fn dearest_of_family(&self, family: &str) -> Price {
         self.dearest(|listed| listed.model.starts_with("claude-") && listed.model.contains(family))
     }
@@ -125,7 +130,7 @@ impl Prices {
     }
 }
 
-/// What the owner is told of a model whose price is a stand-in.
+/// Writes the note that tells the owner that a model's price is a stand-in.
 pub fn estimate_note(model: &str) -> String {
     let has_listed_vendor = matches!(ModelName::parse(model).vendor(), Some(Vendor::Listed(_)));
     format!(
@@ -135,7 +140,7 @@ pub fn estimate_note(model: &str) -> String {
     )
 }
 
-/// Why a `usd` limit cannot hold `model`.
+/// Explains that a `usd` limit cannot hold `model`.
 pub fn unpriced(model: &str) -> Problem {
     Problem::new(
         format!("the model `{}` has no known price, so a dollar limit cannot hold it", text::one_line(model, 100)),
@@ -144,7 +149,7 @@ pub fn unpriced(model: &str) -> Problem {
 }
 
 impl Price {
-    /// Rounded up to the millionth of a dollar.
+    /// Gives the cost of the tokens, rounded up to the millionth of a dollar.
     pub fn cost(&self, usage: &Usage) -> Usd {
         let large = self.large.filter(|large| usage.all_input() > large.above);
         let (input_percent, output_percent) =
@@ -164,7 +169,8 @@ impl Price {
         Usd(total.div_ceil(100 * 1_000_000).try_into().unwrap_or(u64::MAX))
     }
 
-    /// The price at a cloud, which charges a tenth more for serving from one region, and a fifth more in GovCloud.
+    /// Gives the price at a cloud, which charges a tenth more for serving from one region, and a fifth more in
+    /// GovCloud.
     pub fn in_region(&self, region: Option<&str>) -> Self {
         let percent = match region {
             None | Some("global") => return *self,
@@ -183,11 +189,19 @@ impl Price {
         }
     }
 
-    /// In the order of the fields of [`Usage`].
+    /// Lists the rates in the order of the fields of [`Usage`].
     fn rates(&self) -> [Usd; 5] {
         let cache_write = self.cache_write.unwrap_or(self.input);
         let long_cache_write = self.long_cache_write.unwrap_or(cache_write);
         [self.input, self.cache_read.unwrap_or(self.input), cache_write, long_cache_write, self.output]
+    }
+}
+
+impl Usage {
+    /// Gives what these tokens count as against a cap. A model with no price costs no dollars.
+    pub fn amount(&self, price: Option<Price>) -> Amount {
+        let usd = price.map(|price| price.cost(self)).unwrap_or_default();
+        Amount { tokens: self.all_input().saturating_add(self.output), usd }
     }
 }
 

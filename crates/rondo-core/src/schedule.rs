@@ -1,4 +1,4 @@
-//! When a scheduled trigger is due.
+//! When a scheduled trigger is due. Each such time is a slot, and a trigger is armed when it is first saved.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::{problem::Problem, units::show_duration};
 #[derive(Clone, Debug)]
 pub enum Schedule {
     Cron(Box<croner::Cron>, TimeZone),
-    /// Counted from when the trigger was armed, which is also its first slot.
+    /// A period that is counted from when the trigger was armed, which is also its first slot.
     Every(Duration),
     At(Timestamp),
 }
@@ -45,7 +45,7 @@ impl Schedule {
         }
     }
 
-    /// The same for two spellings of one period or moment.
+    /// Gives a text that is equal for two spellings of one period or moment.
     pub fn identity(&self) -> String {
         match self {
             Self::Cron(cron, zone) => {
@@ -56,7 +56,7 @@ impl Schedule {
         }
     }
 
-    /// The first slot later than `after`, for a trigger that was armed at `armed`.
+    /// Gives the first slot later than `after`, for a trigger that was armed at `armed`.
     pub fn next(&self, armed: Timestamp, after: Timestamp) -> Option<Timestamp> {
         match self {
             Self::Cron(cron, zone) => {
@@ -73,7 +73,8 @@ impl Schedule {
         }
     }
 
-    /// A time no later than `latest` at which it could have been armed, to have the slots that it has from `armed`.
+    /// Gives a time no later than `latest` at which the trigger could have been armed, to have the slots that it has
+    /// from `armed`.
     pub(crate) fn armed_by(&self, armed: Timestamp, latest: Timestamp) -> Timestamp {
         let Self::Every(period) = self else { return armed };
         let ahead = u128::try_from(armed.duration_since(latest).as_nanos()).unwrap_or(0);
@@ -91,7 +92,7 @@ impl Schedule {
         }
     }
 
-    /// The slots later than `from`, for a trigger armed then.
+    /// Gives the slots later than `from`, for a trigger that was armed then.
     pub fn slots(&self, from: Timestamp) -> impl Iterator<Item = Timestamp> {
         std::iter::successors(self.next(from, from), move |last| self.next(from, *last))
     }

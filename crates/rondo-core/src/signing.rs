@@ -10,7 +10,7 @@ use sha2::Sha256;
 use crate::problem::Problem;
 
 const SHORTEST_KEY: usize = 16;
-/// How far a signed time may be from the clock, so that what was overheard cannot be sent again later.
+/// How far a signed time may be from the clock. The bound keeps a captured request from being replayed later.
 pub const TOLERANCE_SECONDS: u64 = 5 * 60;
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub struct SigningKey {
     mac: Hmac<Sha256>,
 }
 
-/// What is signed. `seconds` is the time as the header has it.
+/// The parts of a webhook that are signed. `seconds` is the time as the header has it.
 pub struct Signed<'a> {
     pub id: &'a str,
     pub seconds: &'a str,
@@ -27,39 +27,41 @@ pub struct Signed<'a> {
 }
 
 impl SigningKey {
-    /// For forges and Linear, which take a secret's text as the key.
+    /// Takes the secret's text as the key, as forges and Linear do.
     pub fn plain(secret: &str) -> Result<Self, Problem> {
         let mac = Hmac::new_from_slice(secret.as_bytes()).ok().filter(|_| secret.len() >= SHORTEST_KEY);
         let mac = mac.ok_or_else(|| Problem::new("it is under 16 bytes", "make one with `openssl rand -hex 32`"))?;
         Ok(Self { secret: secret.to_owned(), mac })
     }
 
-    /// As forges and Linear sign: the body alone, in hexadecimal.
+    /// Checks a signature of the kind that forges and Linear make: of the body alone, in hexadecimal.
     pub fn verifies_body(&self, body: &[u8], signature: &str) -> bool {
         let given = hex::decode(signature.trim_start_matches("sha256="));
         given.is_ok_and(|given| self.mac.clone().chain_update(body).verify_slice(&given).is_ok())
     }
 
-    /// The value of `webhook-signature`.
+    /// Gives the value of the header `webhook-signature`.
     pub fn sign(&self, signed: &Signed<'_>) -> String {
-        format!("v1,{}", BASE64_STANDARD.encode(self.over(signed).finalize().into_bytes()))
+        format!("v1,{}", BASE64_STANDARD.encode(self.mac_over(signed).finalize().into_bytes()))
     }
 
-    /// The header lists several signatures while a sender changes its secret.
+    /// Checks the header `webhook-signature` and the signed time. The header lists several signatures while a sender
+    /// changes its secret.
     pub fn verifies(&self, signed: &Signed<'_>, signatures: &str, now: Timestamp) -> bool {
         let is_fresh = signed.seconds.parse().is_ok_and(|time| now.as_second().abs_diff(time) <= TOLERANCE_SECONDS);
         let mut given = signatures.split(' ').filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok());
-        let mac = self.over(signed);
+        let mac = self.mac_over(signed);
         is_fresh && given.any(|signature| mac.clone().verify_slice(&signature).is_ok())
     }
 
-    /// For senders that can only add a header. It takes the same time wherever the two differ.
+    /// Compares the secret itself, for senders that can only add a header. It takes the same time wherever the two
+    /// differ.
     pub fn is(&self, secret: &str) -> bool {
         let tag = self.mac.clone().chain_update(&self.secret).finalize().into_bytes();
         self.mac.clone().chain_update(secret).verify_slice(&tag).is_ok()
     }
 
-    fn over(&self, Signed { id, seconds, body }: &Signed<'_>) -> Hmac<Sha256> {
+    fn mac_over(&self, Signed { id, seconds, body }: &Signed<'_>) -> Hmac<Sha256> {
         self.mac.clone().chain_update(format!("{id}.{seconds}.")).chain_update(body)
     }
 }
@@ -67,7 +69,7 @@ impl SigningKey {
 impl FromStr for SigningKey {
     type Err = Problem;
 
-    /// After `whsec_` comes base64. Any other text is the key as it is.
+    /// Reads a secret. What follows `whsec_` is the key in base64, and any other text is the key as it is.
     fn from_str(secret: &str) -> Result<Self, Problem> {
         let key = secret.strip_prefix("whsec_").map_or(Some(secret.into()), |key| BASE64_STANDARD.decode(key).ok());
         let mac = key.filter(|key: &Vec<u8>| key.len() >= SHORTEST_KEY).and_then(|key| Hmac::new_from_slice(&key).ok());

@@ -11,7 +11,7 @@ pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
 
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
-/// Sums of such numbers still fit the database's signed 64 bits.
+/// The largest count or size that is read. Sums of such numbers still fit the database's signed 64 bits.
 const LARGEST: f64 = 1e15;
 
 /// Reads `90s`, `1h 30m`, `1.5 hours`, `2d` or `PT20M`. A day is 24 hours.
@@ -69,7 +69,7 @@ fn scaled(text: &str, units: &[(&str, u64)]) -> Option<f64> {
     (0.0..=LARGEST).contains(&rounded).then_some(rounded)
 }
 
-/// A duration to the second, or to the millisecond when it is short.
+/// Writes a duration to the second, or to the millisecond when it is short.
 pub fn show_duration(duration: Duration) -> String {
     let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
     let rounded = if millis < 1000 { millis } else { millis / 1000 * 1000 };
@@ -89,7 +89,7 @@ fn abbreviated(number: u64, units: &[(u64, &str)]) -> Option<String> {
     Some(format!("{}{unit}", format!("{:.1}", number as f64 / *factor as f64).trim_end_matches(".0")))
 }
 
-/// The wait that a `Retry-After` header asks for, as a number of seconds or as a date.
+/// Reads the wait that a `Retry-After` header asks for, as a number of seconds or as a date.
 pub fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
     let header = header.trim();
     match header.parse() {

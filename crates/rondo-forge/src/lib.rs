@@ -1,25 +1,19 @@
-//! git on the host, and the APIs of forges and Linear.
+//! This crate runs git on the host, and calls the APIs of forges and of Linear.
 //!
 //! git only ever runs in the owner's repository and in Rondo's mirrors, never where an agent can write. The crate is
 //! internal and offers no Rust API.
 
 mod api;
-mod carry;
-mod checkout;
-mod commits;
-mod files;
+mod error;
 mod git;
+mod http;
 mod linear;
-mod mirror;
-mod remote;
+mod reply;
 
 pub use self::{
-    api::{
-        Cursor, Dial, Forges, Guard, NewPull, Polled, PullInfo, Reading, Refused, Repository, Unavailable, status_of,
-    },
-    checkout::Checkout,
-    commits::Change,
-    linear::Tracker,
-    mirror::Mirrors,
-    remote::{Remote, Tip},
+    api::{Cursor, Forges, NewPull, PolledEvent, PullInfo, ReadRequest, Repository, Review, ReviewComment, WriteGuard},
+    error::{Refused, Unavailable, status_of},
+    git::{Change, Checkout, Mirrors, Remote, Tip},
+    http::ClientFactory,
+    linear::LinearClient,
 };

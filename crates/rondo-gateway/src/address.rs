@@ -11,9 +11,9 @@ const NOT_PUBLIC: [&str; 19] = [
     "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
     // Azure serves each machine its settings at this otherwise public address.
     "168.63.129.16/32",
-    // All but global unicast, and the ranges within it that wrap an IPv4 address.
+    // These are all of IPv6 but global unicast, and the ranges within global unicast that wrap an IPv4 address.
     "::/3", "4000::/2", "8000::/1", "2001::/23", "2002::/16",
-    // For documentation.
+    // These are reserved for documentation.
     "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24",
 ];
 
@@ -23,7 +23,7 @@ pub fn is_public(address: IpAddr) -> bool {
     !RANGES.iter().any(|range| range.contains(&address.to_canonical()))
 }
 
-/// Whether the address is on this machine or a private network, as far as it tells without a look-up.
+/// Whether a URL is on this machine or a private network, as far as that can be told without a DNS look-up.
 pub(crate) fn is_local(url: &Url) -> bool {
     const PRIVATE_ENDINGS: [&str; 5] = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
     match url.host() {

@@ -1,7 +1,7 @@
-//! The HTTP proxy that enforces `network`.
+//! Implements the HTTP proxy that enforces `network`.
 //!
-//! A host is judged by name first, so that a refused name is not even looked up. It is then resolved once, and only the
-//! addresses that were judged are dialled. Where the host has a proxy of its own, that one resolves and dials.
+//! A host is checked by name first, so that a refused name is not even looked up. It is then resolved once, and only
+//! the addresses that were checked are dialled. Where the machine has an outbound proxy, that proxy resolves and dials.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -24,26 +24,26 @@ use tokio::{
 use tokio_util::either::Either;
 
 use crate::{
-    Signal, address,
+    GatewayEvent, address,
     proxy::{self, Proxy},
-    reply::{Refusal, Reply, forwardable, reply, whole},
+    reply::{Refusal, Reply, forwardable, full_body, reply},
     session::Session,
 };
 
-const CONNECT_TIME: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const IS_PRIVATE: &str = "is a private address, which only the operator can allow, by naming it";
 
 /// Answers `CONNECT`, which is how clients ask for HTTPS.
 pub(crate) async fn tunnel(
     session: Arc<Session>,
     request: Request<Incoming>,
-    place: Arc<OwnedSemaphorePermit>,
+    permit: Arc<OwnedSemaphorePermit>,
 ) -> Result<Reply, Refusal> {
     let (host, port) = target_of(request.uri(), 443)?;
     let remote = match proxy::for_url(&format!("https://{host}:{port}")) {
         Some(proxy) => {
-            let target = judge_for_proxy(&session, host, port).await?;
-            Either::Left(reach(&session, &target, proxy.tunnel(&target)).await?)
+            let target = check_for_proxy(&session, host, port).await?;
+            Either::Left(await_connection(&session, &target, proxy.tunnel(&target)).await?)
         }
         None => Either::Right(dial(&session, host, port).await?),
     };
@@ -51,9 +51,9 @@ pub(crate) async fn tunnel(
         if let Ok(local) = hyper::upgrade::on(request).await {
             splice(&session, TokioIo::new(local), remote).await;
         }
-        drop(place);
+        drop(permit);
     });
-    Ok(reply(StatusCode::OK, HeaderMap::new(), whole("")))
+    Ok(reply(StatusCode::OK, HeaderMap::new(), full_body("")))
 }
 
 /// Answers a plain HTTP request for another host.
@@ -65,11 +65,13 @@ pub(crate) async fn forward(session: Arc<Session>, mut request: Request<Incoming
     let (host, port) = target_of(&uri, 80)?;
     let proxy = proxy::for_url(&format!("http://{host}:{port}"));
     let remote = match &proxy {
-        Some(proxy) => reach(&session, &judge_for_proxy(&session, host, port).await?, proxy.connect()).await?,
+        Some(proxy) => {
+            await_connection(&session, &check_for_proxy(&session, host, port).await?, proxy.connect()).await?
+        }
         None => dial(&session, host, port).await?,
     };
     *request.headers_mut() = forwardable(request.headers(), &[]);
-    // The header must name the host that was judged, or a shared server would serve another.
+    // The header must name the host that was checked, or a shared server would serve another.
     let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();
     request.headers_mut().insert(HOST, HeaderValue::from_str(host).context("the host is malformed")?);
     let login = proxy.as_ref().and_then(Proxy::authorization);
@@ -90,7 +92,7 @@ pub(crate) async fn forward_port(
     local: TcpStream,
     host: String,
     port: u16,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 ) {
     if let Ok(remote) = dial(&session, &host, port).await {
         splice(&session, local, remote).await;
@@ -105,13 +107,13 @@ async fn splice(
     session.revoked.run_until_cancelled(copy_bidirectional(&mut local, &mut remote)).await;
 }
 
-fn target_of(uri: &Uri, usual_port: u16) -> Result<(&str, u16), Refusal> {
+fn target_of(uri: &Uri, default_port: u16) -> Result<(&str, u16), Refusal> {
     let host = uri.host().ok_or_else(|| Refusal::bad_request("the request names no host"))?;
-    Ok((host, uri.port_u16().unwrap_or(usual_port)))
+    Ok((host, uri.port_u16().unwrap_or(default_port)))
 }
 
 async fn dial(session: &Session, host: &str, port: u16) -> Result<TcpStream, Refusal> {
-    let target = judge_name(session, host, port).await?;
+    let target = check_name(session, host, port).await?;
     let mut addresses: Vec<SocketAddr> =
         lookup_host(&target).await.with_context(|| format!("cannot resolve {host}"))?.collect();
     if has_forbidden_address(session, host, port, &addresses).await {
@@ -120,14 +122,15 @@ async fn dial(session: &Session, host: &str, port: u16) -> Result<TcpStream, Ref
     if addresses.is_empty() {
         return Err(refuse(session, &target, IS_PRIVATE));
     }
-    let remote = reach(session, &target, async { Ok(TcpStream::connect(&addresses[..]).await?) }).await?;
+    let remote = await_connection(session, &target, async { Ok(TcpStream::connect(&addresses[..]).await?) }).await?;
     let _ = remote.set_nodelay(true);
     Ok(remote)
 }
 
-/// Gives `host:port`. The proxy may dial any of a name's addresses, so a single private one is enough to refuse it.
-async fn judge_for_proxy(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
-    let target = judge_name(session, host, port).await?;
+/// Gives `host:port`, if the outbound proxy may be asked for it. The proxy may dial any of a name's addresses, so a
+/// single private one is enough to refuse it.
+async fn check_for_proxy(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
+    let target = check_name(session, host, port).await?;
     if has_forbidden_address(session, host, port, &proxy::known_addresses(&target).await).await {
         return Err(refuse(session, &target, IS_PRIVATE));
     }
@@ -135,7 +138,7 @@ async fn judge_for_proxy(session: &Session, host: &str, port: u16) -> Result<Str
 }
 
 /// Gives `host:port`, if `network` allows it.
-async fn judge_name(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
+async fn check_name(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
     let network = &session.pass.network;
     let target = format!("{host}:{port}");
     let is_open = network.full || network.hosts.iter().any(|rule| rule.covers(host, port));
@@ -145,10 +148,11 @@ async fn judge_name(session: &Session, host: &str, port: u16) -> Result<String, 
     Ok(target)
 }
 
-/// Only a host that the operator named, or one of the machine's registries, may be at a private address.
+/// Whether one of the addresses is private although the host may not be. A host may be private only if the operator
+/// named it, or if it is one of the machine's registries.
 async fn has_forbidden_address(session: &Session, host: &str, port: u16, addresses: &[SocketAddr]) -> bool {
     let is_listed = session.pass.network.hosts.iter().any(|rule| rule.covers(host, port) && !rule.is_wildcard());
-    let is_named = (session.pass.is_operators && is_listed) || session.gateway.opens(host, port);
+    let is_named = (session.pass.is_operators && is_listed) || session.gateway.allows_private(host, port);
     let has_private = addresses.iter().any(|found| !address::is_public(found.ip()));
     has_private && !is_named && !is_registry(session, host, port).await
 }
@@ -157,18 +161,20 @@ async fn is_registry(session: &Session, host: &str, port: u16) -> bool {
     session.pass.network.registries && session.gateway.registries.covers(host, port).await
 }
 
-fn refuse(session: &Session, target: &str, why: &str) -> Refusal {
-    session.signal(Signal::RefusedHost(text::one_line(target, 260)));
-    Refusal::new(StatusCode::FORBIDDEN, format!("{target} {why}"))
+fn refuse(session: &Session, target: &str, reason: &str) -> Refusal {
+    let host = text::one_line(target, 260);
+    tracing::debug!(host, reason, "a host was refused");
+    session.signal(GatewayEvent::RefusedHost(host));
+    Refusal::new(StatusCode::FORBIDDEN, format!("{target} {reason}"))
 }
 
 /// Waits for a connection, unless that takes too long or the run is stopped.
-async fn reach<T>(
+async fn await_connection<T>(
     session: &Session,
     target: &str,
     connect: impl Future<Output = anyhow::Result<T>>,
 ) -> Result<T, Refusal> {
-    let connected = session.revoked.run_until_cancelled(timeout(CONNECT_TIME, connect)).await;
+    let connected = session.revoked.run_until_cancelled(timeout(CONNECT_TIMEOUT, connect)).await;
     let connected = connected.ok_or_else(Refusal::revoked)?.unwrap_or_else(|elapsed| Err(elapsed.into()));
     Ok(connected.with_context(|| format!("cannot reach {target}"))?)
 }

@@ -1,4 +1,4 @@
-//! The host's outbound proxy, as `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY` give it.
+//! Finds the host's outbound proxy in `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, and connects through it.
 //!
 //! `reqwest` reads those with the same matcher, so Rondo's clients, git and the sandboxes all take the same way out.
 
@@ -24,20 +24,21 @@ use tokio::{
     time::timeout,
 };
 
-/// Behind a mandatory proxy, outside names often cannot be looked up at all.
-const LOOKUP_TIME: Duration = Duration::from_secs(2);
+/// The time limit of a DNS look-up. It is short because, behind a mandatory proxy, outside names often cannot be looked
+/// up at all.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Proxy(Intercept);
 
-/// The proxy through which a URL is reached, if there is one.
+/// Gives the proxy through which a URL is reached, if there is one.
 pub fn for_url(url: &str) -> Option<Proxy> {
     static MATCHER: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
     MATCHER.intercept(&url.parse().ok()?).map(Proxy)
 }
 
-/// What this machine knows of `host:port`. The proxy looks it up again, so this only catches what is plainly private.
+/// Resolves `host:port` on this machine. The proxy looks it up again, so this only catches what is plainly private.
 pub async fn known_addresses(target: &str) -> Vec<SocketAddr> {
-    let found = timeout(LOOKUP_TIME, lookup_host(target)).await.ok().and_then(Result::ok);
+    let found = timeout(LOOKUP_TIMEOUT, lookup_host(target)).await.ok().and_then(Result::ok);
     found.into_iter().flatten().collect()
 }
 
@@ -46,13 +47,13 @@ impl Proxy {
         self.0.uri().host().unwrap_or_default()
     }
 
-    /// With its port, and without its login.
+    /// Gives the proxy's `host:port`, without its login.
     pub fn address(&self) -> String {
-        let usual_port = if self.0.uri().scheme_str() == Some("https") { 443 } else { 80 };
-        format!("{}:{}", self.host(), self.0.uri().port_u16().unwrap_or(usual_port))
+        let default_port = if self.0.uri().scheme_str() == Some("https") { 443 } else { 80 };
+        format!("{}:{}", self.host(), self.0.uri().port_u16().unwrap_or(default_port))
     }
 
-    /// With its login, as git takes it.
+    /// Gives the proxy's URL with its login, as git takes it.
     pub fn url(&self) -> String {
         let login = self.authorization().and_then(|header| {
             let login =

@@ -1,4 +1,4 @@
-//! The gateway's own replies.
+//! Builds the gateway's own HTTP replies.
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
@@ -11,7 +11,7 @@ use serde_json::json;
 pub(crate) type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
 pub(crate) type Reply = Response<Body>;
 
-/// They describe one connection, and must not be passed to the next.
+/// The headers that describe one connection, and must not be passed to the next.
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
     "keep-alive",
@@ -24,6 +24,7 @@ const HOP_BY_HOP: [&str; 9] = [
     "expect",
 ];
 
+/// An error that the gateway itself answers to the sandbox.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct Refusal {
@@ -44,7 +45,7 @@ impl Refusal {
         Self::new(StatusCode::UNAUTHORIZED, "the run has been stopped")
     }
 
-    /// In a shape that both providers' clients can read.
+    /// Makes an error reply in a shape that both providers' clients can read.
     pub(crate) fn into_reply(self) -> Reply {
         let kind = match self.status.as_u16() {
             401 => "authentication_error",
@@ -57,7 +58,7 @@ impl Refusal {
         };
         let error = json!({"type": "error", "error": {"type": kind, "code": kind, "message": format!("Rondo: {}", self.message)}});
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        reply(self.status, headers, whole(error.to_string()))
+        reply(self.status, headers, full_body(error.to_string()))
     }
 }
 
@@ -74,11 +75,11 @@ pub(crate) fn reply(status: StatusCode, headers: HeaderMap, body: Body) -> Reply
     reply
 }
 
-pub(crate) fn whole(bytes: impl Into<Bytes>) -> Body {
+pub(crate) fn full_body(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }
 
-/// The headers to pass on, less the named ones.
+/// Copies the headers that may be passed on, leaving out those in `dropped`.
 pub(crate) fn forwardable(headers: &HeaderMap, dropped: &[&str]) -> HeaderMap {
     let is_kept = |name: &str| !HOP_BY_HOP.contains(&name) && !dropped.contains(&name);
     headers

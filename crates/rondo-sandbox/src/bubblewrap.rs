@@ -1,4 +1,4 @@
-//! Starts sandboxes.
+//! Starts sandboxes with bubblewrap.
 //!
 //! Started by root, bubblewrap gets no user namespace and the first process changes its real uid: a user namespace
 //! would only relabel root. Started by anyone else, the sandbox keeps that user's uid in a new user namespace.
@@ -28,19 +28,20 @@ use tokio::{
 use crate::{
     Mount, Sandbox, Spec,
     cgroup::{Cgroup, Cgroups},
-    host::Host,
-    init,
-    link::{self, Orders},
-    process,
+    host::{Host, Symlink},
+    init, process,
+    protocol::{self, InitConfig},
     spec::{HOME, PROGRAM},
 };
 
-/// Outside the ranges that distributions and systemd hand out, and not `nobody`, which daemons share.
-const UNPRIVILEGED: u32 = 65_530;
-/// The kernel starts no program with over 2 MiB, arguments included.
+/// The uid and gid of a sandbox that root starts. It lies outside the ranges that distributions and systemd hand out,
+/// and is not `nobody`, which daemons share.
+const UNPRIVILEGED_ID: u32 = 65_530;
+/// The size limit of a spec's variables. The kernel starts no program with over 2 MiB, arguments included.
 const LARGEST_ENVIRONMENT: usize = 1536 * 1024;
-const START_TIME: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The launcher of sandboxes, with what it has found out about the host.
 pub struct Sandboxes {
     bubblewrap: PathBuf,
     program: PathBuf,
@@ -51,7 +52,7 @@ pub struct Sandboxes {
 }
 
 impl Sandboxes {
-    /// Looks at the host. `data` is Rondo's own folder, which no sandbox may see.
+    /// Inspects the host. `data` is Rondo's own folder, which no sandbox may see.
     pub fn new(data: &Path) -> Result<Self> {
         let bubblewrap = which::which("bwrap").map_err(|_| {
             let remedy = "install it, for example with `apt-get install bubblewrap` or `dnf install bubblewrap`";
@@ -59,7 +60,7 @@ impl Sandboxes {
         })?;
         let uid = rustix::process::geteuid();
         let gid = rustix::process::getegid();
-        let become_user = uid.is_root().then_some(UNPRIVILEGED);
+        let become_user = uid.is_root().then_some(UNPRIVILEGED_ID);
         let ids = become_user.map_or((uid.as_raw(), gid.as_raw()), |id| (id, id));
         let host = Host::discover(data, ids)?;
         Ok(Self {
@@ -80,9 +81,10 @@ impl Sandboxes {
         if self.cgroups.is_some() { Enforcement::Cgroups } else { Enforcement::Rlimits }
     }
 
-    /// For a while after the start, when the sandboxes of a process that was killed have had time to die.
-    pub fn tidy(&self) {
-        self.cgroups.iter().for_each(Cgroups::tidy);
+    /// Removes the cgroups of Rondo processes that were killed. Call it a while after the start, when their sandboxes
+    /// have had time to die.
+    pub fn remove_orphaned_cgroups(&self) {
+        self.cgroups.iter().for_each(Cgroups::remove_orphans);
     }
 
     /// Makes every sandbox end itself at this uptime, unless this is called again before.
@@ -110,12 +112,12 @@ impl Sandboxes {
             Problem::new("the variables, secrets and inputs are over 1.5 MiB together", "pass long text as a file")
         );
         let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.create(&spec.resources)).transpose()?;
-        let (mut socket, their_end) = UnixStream::pair()?;
-        let their_end = their_end.into_std()?;
-        their_end.set_nonblocking(false)?;
+        let (mut socket, sandbox_end) = UnixStream::pair()?;
+        let sandbox_end = sandbox_end.into_std()?;
+        sandbox_end.set_nonblocking(false)?;
         let child = process::command(&self.bubblewrap)
             .args(self.arguments(&spec))
-            .stdin(OwnedFd::from(their_end))
+            .stdin(OwnedFd::from(sandbox_end))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             // Killed while it sets up, bubblewrap strands its child. The socket's closing ends both.
@@ -125,17 +127,21 @@ impl Sandboxes {
 
         let disk = spec.resources.disk.clone();
         let deadline = self.deadline.subscribe();
-        let greeting = tokio::time::timeout(START_TIME, self.greet(&mut socket, &child, cgroup.as_ref(), spec));
-        match greeting.await.context("the sandbox did not start in time")? {
-            Ok(files) => Sandbox::new(child, socket, files, cgroup, disk, deadline),
+        let handshake = tokio::time::timeout(START_TIMEOUT, self.handshake(&mut socket, &child, cgroup.as_ref(), spec));
+        match handshake.await.context("the sandbox did not start in time")? {
+            Ok(files) => {
+                tracing::debug!(pid = child.id(), has_cgroup = cgroup.is_some(), "a sandbox started");
+                Sandbox::new(child, socket, files, cgroup, disk, deadline)
+            }
             Err(_) => {
                 drop(socket);
-                Err(self.explain(child).await?.into())
+                Err(self.explain_failure(child).await?.into())
             }
         }
     }
 
-    async fn greet(
+    /// Sends init its cgroup files and its settings, and gives the pidfd and the listeners with which it answers.
+    async fn handshake(
         &self,
         socket: &mut UnixStream,
         child: &Child,
@@ -147,14 +153,14 @@ impl Sandboxes {
         for pipe in pipes {
             fchown(pipe, self.become_user, self.become_user)?;
         }
-        let doors = cgroup.map(Cgroup::doors).transpose()?.unwrap_or_default();
-        let doors: Vec<_> = doors.iter().map(AsFd::as_fd).collect();
-        socket.async_io(Interest::WRITABLE, || link::send_files(&*socket, &doors)).await?;
-        socket.write_all(format!("{}\n", serde_json::to_string(&self.orders(spec))?).as_bytes()).await?;
-        Ok(socket.async_io(Interest::READABLE, || link::receive_files(&*socket)).await?)
+        let cgroup_procs_files = cgroup.map(Cgroup::cgroup_procs_files).transpose()?.unwrap_or_default();
+        let cgroup_procs_files: Vec<_> = cgroup_procs_files.iter().map(AsFd::as_fd).collect();
+        socket.async_io(Interest::WRITABLE, || protocol::send_files(&*socket, &cgroup_procs_files)).await?;
+        socket.write_all(format!("{}\n", serde_json::to_string(&self.init_config(spec))?).as_bytes()).await?;
+        Ok(socket.async_io(Interest::READABLE, || protocol::receive_files(&*socket)).await?)
     }
 
-    fn orders(&self, spec: Spec) -> Orders {
+    fn init_config(&self, spec: Spec) -> InitConfig {
         let Spec { argv, env, path, cwd, stdin, ports, resources, ends_its_children, .. } = spec;
         let path = [path, self.host.path.clone()].concat().join(":");
         let fixed = [
@@ -166,7 +172,7 @@ impl Sandboxes {
             ("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
         ];
         let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        Orders {
+        InitConfig {
             argv,
             env: [&fixed[..], &self.host.env, &env].concat(),
             cwd,
@@ -190,13 +196,13 @@ impl Sandboxes {
         let words = |text: &'static str| text.split(' ').map(OsString::from);
         let mut arguments: Vec<OsString> =
             [privileges, isolation, "--proc /proc --dev /dev"].into_iter().flat_map(words).collect();
-        for (target, link) in &self.host.links {
-            arguments.extend(["--symlink".into(), target.into(), link.into()]);
+        for Symlink { target, path } in &self.host.links {
+            arguments.extend(["--symlink".into(), target.into(), path.into()]);
         }
 
         let init = Mount { source: self.program.clone(), target: PROGRAM.into(), writable: false };
         let mut mounts = [self.host.mounts(spec), spec.mounts.clone(), vec![init]].concat();
-        // Outer folders first, so that none hides another.
+        // Outer folders are mounted first, so that none hides another.
         mounts.sort_by_key(|mount| mount.target.components().count());
         let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
         for Mount { source, target, writable } in &mounts {
@@ -208,17 +214,18 @@ impl Sandboxes {
             present.extend(target.ancestors());
             arguments.extend([if *writable { "--bind" } else { "--ro-bind" }.into(), source.into(), target.into()]);
         }
-        // Both are kept in memory, and would be a way around the limits.
+        // Both `/dev` and `/` are kept in memory, so writing to them would be a way around the limits.
         arguments.extend(words("--remount-ro /dev --remount-ro / --").chain([PROGRAM.into(), init::ARGUMENT.into()]));
         arguments
     }
 
-    async fn explain(&self, child: Child) -> Result<Problem> {
-        let output = tokio::time::timeout(START_TIME, child.wait_with_output()).await??;
-        let said = process::complaint(&output.stderr, output.status);
-        let is_forbidden = ["namespace", "uid map", "RTM_NEW", "mount proc", "make / slave", "pivot_root"];
+    /// Reads why a sandbox did not start from bubblewrap's stderr, and suggests a remedy.
+    async fn explain_failure(&self, child: Child) -> Result<Problem> {
+        let output = tokio::time::timeout(START_TIMEOUT, child.wait_with_output()).await??;
+        let message = process::failure_message(&output.stderr, output.status);
+        let signs_of_denial = ["namespace", "uid map", "RTM_NEW", "mount proc", "make / slave", "pivot_root"];
         let remedy = match self.become_user {
-            _ if !is_forbidden.iter().any(|words| said.contains(words)) => "`rondo doctor` tests this host",
+            _ if !signs_of_denial.iter().any(|sign| message.contains(sign)) => "`rondo doctor` tests this host",
             Some(_) => "root needs the right to make namespaces here; a container must be started with --privileged",
             None => {
                 "allow user namespaces: `sysctl -w user.max_user_namespaces=15000`, on Debian also \
@@ -226,6 +233,6 @@ impl Sandboxes {
                  an AppArmor profile for bwrap; a container must be started with --privileged"
             }
         };
-        Ok(Problem::new(format!("the sandbox could not start ({said})"), remedy))
+        Ok(Problem::new(format!("the sandbox could not start ({message})"), remedy))
     }
 }

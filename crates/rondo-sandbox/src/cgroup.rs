@@ -1,4 +1,4 @@
-//! Memory and process limits for a whole sandbox, where this process is allowed to make cgroups.
+//! Limits the memory and the processes of a whole sandbox, where this process is allowed to make cgroups.
 
 use std::{
     fs::{self, File},
@@ -41,13 +41,13 @@ impl Cgroups {
             (Some(memory), Some(pids)) => Self::V1 { memory, pids },
             _ => Self::V2(delegated_parent(&own("")?)?),
         };
-        cgroups.create(&Resources::housekeeping()).ok()?.doors().ok()?;
-        cgroups.tidy();
+        cgroups.create(&Resources::housekeeping()).ok()?.cgroup_procs_files().ok()?;
+        cgroups.remove_orphans();
         Some(cgroups)
     }
 
-    pub(crate) fn tidy(&self) {
-        self.parents().into_iter().for_each(remove_orphans);
+    pub(crate) fn remove_orphans(&self) {
+        self.parents().into_iter().for_each(remove_orphans_in);
     }
 
     fn parents(&self) -> Vec<&Path> {
@@ -82,11 +82,11 @@ impl Cgroup {
         fs::write(pids.join("pids.max"), resources.processes.to_string())
     }
 
-    /// The files to which a process writes "0" to move itself in.
-    pub(crate) fn doors(&self) -> io::Result<Vec<File>> {
+    /// Opens the files to which a process writes "0" to move itself into this cgroup.
+    pub(crate) fn cgroup_procs_files(&self) -> io::Result<Vec<File>> {
         // Through `tasks`, the kernel skips a global lock that costs several milliseconds.
-        let door = if self.is_v1 { "tasks" } else { "cgroup.procs" };
-        self.folders.iter().map(|folder| File::options().write(true).open(folder.join(door))).collect()
+        let file_name = if self.is_v1 { "tasks" } else { "cgroup.procs" };
+        self.folders.iter().map(|folder| File::options().write(true).open(folder.join(file_name))).collect()
     }
 
     pub(crate) fn ran_out_of_memory(&self) -> bool {
@@ -99,26 +99,27 @@ impl Cgroup {
 impl Drop for Cgroup {
     fn drop(&mut self) {
         for folder in &self.folders {
-            // One that is still in use is removed by a later start.
+            // A cgroup that is still in use is removed by a later start.
             let _ = fs::remove_dir(folder);
         }
     }
 }
 
-/// A version 2 cgroup whose children can have both limits. Such a cgroup may hold no process of its own.
+/// Finds a version 2 cgroup whose children can have both limits. Such a cgroup may hold no process of its own.
 fn delegated_parent(own: &Path) -> Option<PathBuf> {
     let lists_both = |file: PathBuf| {
         let names = fs::read_to_string(file).unwrap_or_default();
         ["memory", "pids"].iter().all(|wanted| names.split_whitespace().any(|name| name == *wanted))
     };
-    // Alone in a cgroup, as in a service with `Delegate=yes`: step down into a child, and stay within its limits.
+    // A process that is alone in its cgroup, as in a service with `Delegate=yes`, moves down into a child, so that its
+    // sandboxes stay within that cgroup's limits.
     let is_alone = fs::read_to_string(own.join("cgroup.procs")).ok()?.trim() == std::process::id().to_string();
     if is_alone && lists_both(own.join("cgroup.controllers")) {
         let _ = fs::create_dir_all(own.join("supervisor"))
             .and_then(|()| fs::write(own.join("supervisor/cgroup.procs"), "0"))
             .and_then(|()| fs::write(own.join("cgroup.subtree_control"), "+memory +pids"));
     }
-    // Otherwise become a sibling, which systemd allows within a user's own slice.
+    // Otherwise the sandboxes become siblings of this cgroup, which systemd allows within a user's own slice.
     let is_usable = |folder: &&Path| {
         lists_both(folder.join("cgroup.subtree_control"))
             && File::options().write(true).open(folder.join("cgroup.procs")).is_ok()
@@ -127,7 +128,7 @@ fn delegated_parent(own: &Path) -> Option<PathBuf> {
 }
 
 /// Removes the empty cgroups of Rondo processes that were killed.
-fn remove_orphans(parent: &Path) {
+fn remove_orphans_in(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let name = entry.file_name();
         let owner =

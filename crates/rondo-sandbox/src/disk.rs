@@ -12,22 +12,29 @@ use std::{
 use walkdir::WalkDir;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
-/// Measuring takes at most this share of one core.
+/// The ratio of each pause to the walk before it, which holds measuring to about a twentieth of one core.
 const PAUSE_PER_WALK: u32 = 20;
 const NEARLY_FULL: u64 = 1 << 30;
-/// Charged for every entry, so that empty files cannot use up the inodes for free.
+/// The bytes that are charged for every entry, so that empty files cannot use up the inodes for free.
 const ENTRY_BYTES: u64 = 512;
 
+/// The monitor of one sandbox's disk limit.
 #[derive(Clone)]
-pub(crate) struct Watch {
+pub(crate) struct Monitor {
     folder: PathBuf,
     limit: u64,
     free_at_start: u64,
-    /// The process from which all of the sandbox descends.
+    /// The id of the process from which all of the sandbox descends.
     ancestor: Option<u32>,
 }
 
-impl Watch {
+struct Measurement {
+    bytes: u64,
+    /// Whether every entry could be read.
+    saw_all: bool,
+}
+
+impl Monitor {
     pub(crate) fn new((folder, limit): (PathBuf, u64), ancestor: Option<u32>) -> Self {
         Self { free_at_start: free_bytes(&folder), folder, limit, ancestor }
     }
@@ -45,23 +52,23 @@ impl Watch {
     }
 
     pub(crate) async fn is_full(&self) -> bool {
-        let watch = self.clone();
-        tokio::task::spawn_blocking(move || watch.measure_now()).await.unwrap_or(false)
+        let monitor = self.clone();
+        tokio::task::spawn_blocking(move || monitor.measure_now()).await.unwrap_or(false)
     }
 
     fn measure_now(&self) -> bool {
-        let (seen, saw_all) = measure(&self.folder, self.limit);
+        let Measurement { bytes: seen, saw_all } = measure(&self.folder, self.limit);
         let free = free_bytes(&self.folder);
         if seen > self.limit || self.free_at_start.saturating_sub(free) <= self.limit {
             return seen > self.limit;
         }
-        // The disk has lost more than the limit, but others use it too. That is laid on this sandbox if it has closed a
-        // folder to view, or the disk is about to fill.
+        // The disk has lost more than the limit, but others use it too. This sandbox is blamed if it has made a folder
+        // unreadable, if the disk is about to fill, or if the deleted files that it holds open take it over the limit.
         !saw_all || free < NEARLY_FULL || seen + self.ancestor.map_or(0, deleted_but_open) > self.limit
     }
 }
 
-/// The bytes of the files that a process and its descendants hold open, and that have no name any more.
+/// Adds up the bytes of the deleted files that a process and its descendants hold open.
 fn deleted_but_open(ancestor: u32) -> u64 {
     let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut processes = vec![ancestor.to_string()];
@@ -80,8 +87,8 @@ fn deleted_but_open(ancestor: u32) -> u64 {
     sizes.values().sum()
 }
 
-/// The bytes in use, counted up to `limit`, and whether every entry could be read. No link is followed.
-fn measure(folder: &Path, limit: u64) -> (u64, bool) {
+/// Counts the bytes in use, and stops once they exceed `limit`. No link is followed.
+fn measure(folder: &Path, limit: u64) -> Measurement {
     let mut bytes = 0;
     let mut saw_all = true;
     let mut linked = HashSet::new();
@@ -95,9 +102,10 @@ fn measure(folder: &Path, limit: u64) -> (u64, bool) {
             break;
         }
     }
-    (bytes, saw_all)
+    Measurement { bytes, saw_all }
 }
 
+/// Gives the bytes that an ordinary user may still write to a folder's file system, or 0 if that is not known.
 pub fn free_bytes(folder: &Path) -> u64 {
     rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }

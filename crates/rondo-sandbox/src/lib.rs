@@ -1,7 +1,8 @@
 //! Runs other people's code in bubblewrap, under limits, and proves afterwards that nothing of it is left.
 //!
 //! A sandbox has its own mount, process, network and IPC namespaces. Its first process is Rondo itself ([`init`]), tied
-//! to the host by one unix socket. There is no way to run without one. The crate is internal and offers no Rust API.
+//! to the host by one unix socket. There is no way to run without a sandbox. The crate is internal and offers no Rust
+//! API.
 
 mod bubblewrap;
 mod cgroup;
@@ -10,9 +11,9 @@ mod disk;
 pub mod host;
 pub mod init;
 mod lines;
-mod link;
 pub mod lock;
 pub mod process;
+mod protocol;
 mod sandbox;
 mod spec;
 
@@ -20,8 +21,8 @@ pub use self::{
     bubblewrap::Sandboxes,
     deadline::uptime,
     disk::free_bytes,
-    lines::{Printed, Stream, WholeLines},
+    lines::{MaskedOutput, Stream, WholeLines},
     process::remove_tree,
-    sandbox::{Exit, Limit, Sandbox, Survivor},
+    sandbox::{Exit, KillTimedOut, Limit, Sandbox},
     spec::{HOME, Mount, PROGRAM, Resources, Spec},
 };

@@ -1,8 +1,8 @@
 //! Cuts a program's output at line ends, in bounded memory.
 
-use rondo_core::{
+use rondo_core::text::{
+    self,
     mask::{Mask, Masking},
-    text,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,12 +18,12 @@ pub struct WholeLines {
 }
 
 impl WholeLines {
-    /// A line of more than `longest` bytes comes out in pieces.
+    /// Makes a buffer from which a line of more than `longest` bytes comes out in pieces.
     pub fn new(longest: usize) -> Self {
         Self { pending: Vec::new(), longest }
     }
 
-    /// The lines that `bytes` completes.
+    /// Gives the lines that `bytes` completes.
     pub fn push(&mut self, bytes: &[u8]) -> String {
         let held = self.pending.len();
         self.pending.extend_from_slice(bytes);
@@ -40,27 +40,28 @@ impl WholeLines {
         text
     }
 
-    /// The unfinished line, as a finished one.
+    /// Gives the unfinished line, if there is one, with a line end added.
     pub fn finish(&mut self) -> String {
         if self.pending.is_empty() { String::new() } else { self.push(b"\n") }
     }
 }
 
-/// Both of a program's streams, as lines of plain text with no secret in them.
-pub struct Printed([(WholeLines, Masking); 2]);
+/// Turns both of a program's streams into lines of plain text with no secret in them.
+pub struct MaskedOutput([(WholeLines, Masking); 2]);
 
-impl Default for Printed {
+impl Default for MaskedOutput {
     fn default() -> Self {
         Self::new(&Mask::default())
     }
 }
 
-impl Printed {
+impl MaskedOutput {
     pub fn new(mask: &Mask) -> Self {
         Self([(); 2].map(|()| (WholeLines::new(16 * 1024), mask.stream())))
     }
 
-    /// Masked after it is made plain, or an escape sequence inside a secret would let it through.
+    /// Gives the lines that `bytes` completes. They are masked after they are made plain, because an escape sequence
+    /// inside a secret would otherwise let it through.
     pub fn push(&mut self, stream: Stream, bytes: &[u8]) -> Option<String> {
         let (lines, masking) = &mut self.0[stream as usize];
         let masked = masking.push(text::plain(&lines.push(bytes)).as_bytes());

@@ -1,4 +1,4 @@
-//! Locks between Rondo's processes. The kernel releases one when its file is closed or its holder dies.
+//! Provides file locks between Rondo's processes. The kernel releases one when its file is closed or its holder dies.
 
 use std::{
     fs::{File, TryLockError},
@@ -10,7 +10,7 @@ use std::{
 
 const POLL: Duration = Duration::from_millis(20);
 
-/// The lock, unless someone else has it.
+/// Takes an exclusive lock, or gives `None` if someone else holds it.
 pub fn try_acquire(path: &Path) -> io::Result<Option<File>> {
     let file = File::create(path)?;
     match file.try_lock() {
@@ -20,7 +20,7 @@ pub fn try_acquire(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
-/// Polls, because a thread blocked on the lock could not be cancelled.
+/// Waits for an exclusive lock. It polls, because a thread blocked on the lock could not be cancelled.
 pub async fn acquire(path: &Path) -> io::Result<File> {
     loop {
         if let Some(lock) = try_acquire(path)? {
@@ -30,7 +30,7 @@ pub async fn acquire(path: &Path) -> io::Result<File> {
     }
 }
 
-/// A lock that others may share, and that keeps out whoever wants it alone. Taking it updates the file's time.
+/// Waits for a shared lock, which keeps out whoever wants an exclusive one. Taking it updates the file's time.
 pub async fn share(path: &Path) -> io::Result<File> {
     loop {
         let file = File::create(path)?;

@@ -1,4 +1,5 @@
-//! The one place that starts processes on the host. Each begins with an empty environment, so no key can leak into it.
+//! This is the one place that starts processes on the host. Each begins with an empty environment, so no key can leak
+//! into it.
 
 use std::{
     ffi::OsStr,
@@ -13,10 +14,10 @@ use rondo_core::text;
 use tokio::process::Command;
 use walkdir::WalkDir;
 
-/// Up to this many entries are removed sooner than a process starts.
+/// The most entries that are removed in this process, which for so few is quicker than starting `rm`.
 const SMALL_TREE: usize = 64;
 
-/// A command that has only the host's `PATH`, and that the terminal's Ctrl-C does not reach.
+/// Makes a command that has only the host's `PATH`, and that the terminal's Ctrl-C does not reach.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     // Given a bare name and a changed `PATH`, the standard library would fork, which costs milliseconds.
     let path = which::which(&program).unwrap_or_else(|_| program.as_ref().into());
@@ -26,8 +27,8 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// The same for a program that acts on the world. It ends with all its children once the tether is dropped, as it is
-/// when Rondo is killed.
+/// Makes a [`command`] for a program that has outside effects. The program and all its children are killed once the
+/// returned pipe, its tether, is closed, as it is when Rondo is killed.
 pub fn tethered(program: &str) -> io::Result<(Command, PipeWriter)> {
     let script =
         r#"exec 3<&0 </dev/null; { read -r _ <&3; kill -KILL 0; } & "$@" 3<&-; code=$?; kill $!; wait; exit $code"#;
@@ -37,29 +38,31 @@ pub fn tethered(program: &str) -> io::Result<(Command, PipeWriter)> {
     Ok((command, tether))
 }
 
-/// Those of the named variables that are set on the host.
+/// Gives those of the named variables that are set on the host.
 pub fn inherited(names: &[&str]) -> Vec<(String, String)> {
     names.iter().filter_map(|name| Some((name.to_string(), std::env::var(name).ok()?))).collect()
 }
 
-/// What a trusted program printed, or its complaint as the error.
+/// Runs a trusted program, and gives its stdout without the final line ends. If it fails, its stderr is the error.
 pub async fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&exact_output(command).await?).trim_end_matches('\n').to_owned())
 }
 
+/// Runs a trusted program as [`output`] does, but gives its stdout byte for byte.
 pub async fn exact_output(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.as_std().get_program().display().to_string();
     let output = command.output().await.with_context(|| format!("cannot start {program}"))?;
     if !output.status.success() {
-        bail!(complaint(&output.stderr, output.status));
+        bail!(failure_message(&output.stderr, output.status));
     }
     Ok(output.stdout)
 }
 
-pub(crate) fn complaint(stderr: &[u8], status: ExitStatus) -> String {
+/// Gives a failed program's stderr on one line, or its exit status if it printed nothing.
+pub(crate) fn failure_message(stderr: &[u8], status: ExitStatus) -> String {
     match text::one_line(&String::from_utf8_lossy(stderr), 1000) {
-        said if said.is_empty() => status.to_string(),
-        said => said,
+        message if message.is_empty() => status.to_string(),
+        message => message,
     }
 }
 

@@ -1,4 +1,4 @@
-//! A live sandbox: its output, its end, and the proof that it has ended.
+//! Follows a live sandbox: passes on its output, ends it, and proves that it has ended.
 
 use std::{os::fd::OwnedFd, path::PathBuf, process::ExitStatus, time::Duration};
 
@@ -16,31 +16,32 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Stream, cgroup::Cgroup, disk, link::Word};
+use crate::{Stream, cgroup::Cgroup, disk, protocol::ControlMessage};
 
-/// From SIGTERM to SIGKILL.
+/// The time from SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
-/// Only a process stuck in the kernel outlives SIGKILL for this long.
-const PROOF_TIME: Duration = Duration::from_secs(30);
+/// The longest wait for a killed sandbox to be empty. Only a process stuck in the kernel outlives SIGKILL for this
+/// long.
+const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 const CHUNK: usize = 32 * 1024;
 
-/// Dropping it closes the socket, which kills everything inside.
+/// A running sandbox. Dropping it closes the socket, which kills everything inside.
 pub struct Sandbox {
-    /// One for each port of the spec, bound inside the sandbox's network namespace.
+    /// The listeners, one for each port of the spec, which are bound inside the sandbox's network namespace.
     pub listeners: Vec<TcpListener>,
     bubblewrap: Child,
     socket: UnixStream,
-    /// A pidfd, which cannot come to mean another process. It turns readable when the namespace is empty.
+    /// A pidfd of init, which cannot come to mean another process. It turns readable when the namespace is empty.
     init: OwnedFd,
     cgroup: Option<Cgroup>,
     disk: Option<(PathBuf, u64)>,
     deadline: watch::Receiver<Option<Duration>>,
 }
 
-/// How a sandbox ended. It exists only once the kernel has confirmed that no process is left.
+/// The way in which a sandbox ended. A value exists only once the kernel has confirmed that no process is left.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Exit {
-    /// As a shell gives it: 128 plus the signal, for a program that was killed.
+    /// The exit code as a shell gives it, which for a program that was killed is 128 plus the signal.
     pub code: i32,
     /// The limit that made the program fail.
     pub limit: Option<Limit>,
@@ -52,9 +53,10 @@ pub enum Limit {
     Disk,
 }
 
+/// The error for a sandbox that still held a process long after it was killed.
 #[derive(Debug, thiserror::Error)]
 #[error("a process outlived SIGKILL in the sandbox")]
-pub struct Survivor;
+pub struct KillTimedOut;
 
 impl Sandbox {
     pub(crate) fn new(
@@ -85,6 +87,8 @@ impl Sandbox {
 
     /// Passes on the output until the program ends, the disk limit is passed or `stop` completes.
     pub async fn wait(mut self, mut output: impl FnMut(Stream, &[u8]), stop: impl Future) -> Result<Exit> {
+        // The id is read first, because a child that has been waited for has none.
+        let pid = self.bubblewrap.id();
         let mut stdout = self.bubblewrap.stdout.take().context("the sandbox has no stdout")?;
         let mut stderr = self.bubblewrap.stderr.take().context("the sandbox has no stderr")?;
         let pump = async {
@@ -109,28 +113,33 @@ impl Sandbox {
             }
             anyhow::Ok(())
         };
-        Ok(tokio::try_join!(pump, self.end(stop))?.1)
+        let exit = tokio::try_join!(pump, self.end(stop)).map(|((), exit)| exit);
+        match &exit {
+            Ok(exit) => tracing::debug!(pid, code = exit.code, limit = ?exit.limit, "a sandbox ended"),
+            Err(error) => tracing::debug!(pid, %error, "a sandbox did not end cleanly"),
+        }
+        exit
     }
 
     async fn end(&mut self, stop: impl Future) -> Result<Exit> {
-        let watch = self.disk.clone().map(|disk| disk::Watch::new(disk, self.bubblewrap.id()));
+        let monitor = self.disk.clone().map(|disk| disk::Monitor::new(disk, self.bubblewrap.id()));
         let mut is_full = tokio::select! {
             _ = self.bubblewrap.wait() => false,
-            Some(()) = OptionFuture::from(watch.as_ref().map(disk::Watch::until_full)) => true,
-            () = put_off(&mut self.socket, &mut self.deadline) => false,
+            Some(()) = OptionFuture::from(monitor.as_ref().map(disk::Monitor::until_full)) => true,
+            () = forward_deadlines(&mut self.socket, &mut self.deadline) => false,
             _ = stop => {
-                // Failing means that it has just ended by itself.
-                let _ = self.socket.write_all(&Word::EndPolitely.to_bytes()).await;
+                // A write fails only if the sandbox has just ended by itself.
+                let _ = self.socket.write_all(&ControlMessage::Terminate.to_bytes()).await;
                 let _ = timeout(GRACE, self.bubblewrap.wait()).await;
                 false
             }
         };
         let _ = rustix::process::pidfd_send_signal(&self.init, Signal::KILL);
-        let status = timeout(PROOF_TIME, self.until_empty()).await.context(Survivor)??;
+        let status = timeout(KILL_TIMEOUT, self.until_empty()).await.context(KillTimedOut)??;
 
         let code = status.code().unwrap_or(128 + Signal::KILL.as_raw());
-        if let Some(watch) = watch.filter(|_| !is_full) {
-            is_full = code == 128 + Signal::XFSZ.as_raw() || watch.is_full().await;
+        if let Some(monitor) = monitor.filter(|_| !is_full) {
+            is_full = code == 128 + Signal::XFSZ.as_raw() || monitor.is_full().await;
         }
         let was_killed_for_memory = code != 0 && self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);
         Ok(Exit { code, limit: is_full.then_some(Limit::Disk).or(was_killed_for_memory.then_some(Limit::Memory)) })
@@ -147,11 +156,11 @@ impl Sandbox {
 }
 
 /// Passes each new deadline on, and never completes.
-async fn put_off(socket: &mut UnixStream, deadline: &mut watch::Receiver<Option<Duration>>) {
+async fn forward_deadlines(socket: &mut UnixStream, deadline: &mut watch::Receiver<Option<Duration>>) {
     while deadline.changed().await.is_ok() {
         let later = deadline.borrow_and_update().unwrap_or_default();
-        // Failing means that it has just ended by itself.
-        let _ = socket.write_all(&Word::PutOff(later).to_bytes()).await;
+        // A write fails only if the sandbox has just ended by itself.
+        let _ = socket.write_all(&ControlMessage::ExtendDeadline(later).to_bytes()).await;
     }
     std::future::pending().await
 }

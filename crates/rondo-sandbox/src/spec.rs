@@ -1,32 +1,33 @@
-//! What to run in a sandbox, and what it may see and use.
+//! Describes what to run in a sandbox, and what it may see and use.
 
 use std::path::{Path, PathBuf};
 
 use rondo_core::definition::RunLimits;
 
-/// Where a sandbox sees the `rondo` program.
+/// The path at which a sandbox sees the `rondo` program.
 pub const PROGRAM: &str = "/rondo/init";
 pub const HOME: &str = "/home/rondo";
 
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub argv: Vec<String>,
-    /// Laid over the host's toolchain and registry settings.
+    /// The variables that are set on top of the host's toolchain and registry settings.
     pub env: Vec<(String, String)>,
-    /// Searched before the host's toolchains.
+    /// The folders that come before the host's toolchains on `PATH`.
     pub path: Vec<String>,
     pub cwd: String,
-    /// A file inside the sandbox.
+    /// The file inside the sandbox that the program gets as its stdin.
     pub stdin: Option<String>,
     pub mounts: Vec<Mount>,
-    /// Host folders to keep out of sight even where they lie inside `/usr` or a toolchain.
+    /// The host folders to keep out of sight even where they lie inside `/usr` or a toolchain.
     pub hidden: Vec<PathBuf>,
-    /// Loopback ports inside the sandbox, on which the host will answer.
+    /// The loopback ports inside the sandbox on which the host will answer.
     pub ports: Vec<u16>,
     pub resources: Resources,
-    /// Whether it needs more of the host than the system and git. Every mount adds to the time that a start takes.
+    /// Whether the program needs more of the host than the system and git. Every mount adds to the time that a start
+    /// takes.
     pub needs_toolchains: bool,
-    /// Whether a polite stop goes to the program alone, and not to every process.
+    /// Whether a stop's SIGTERM goes to the program alone, and not to every process.
     pub ends_its_children: bool,
 }
 
@@ -102,7 +103,7 @@ impl Resources {
         Self { memory: limits.memory, processes: limits.processes, disk: Some((folder.to_owned(), limits.disk)) }
     }
 
-    /// For Rondo's own work, which must succeed even when the agent's limits are tiny or used up.
+    /// Gives the limits for Rondo's own work, which must succeed even when the agent's limits are tiny or used up.
     pub fn housekeeping() -> Self {
         Self { memory: 4 << 30, processes: 4096, disk: None }
     }

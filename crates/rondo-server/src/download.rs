@@ -7,7 +7,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use rondo_store::Blob;
+use rondo_app::Blob;
 use tokio_util::io::ReaderStream;
 
 pub(crate) fn download_of(blob: Blob) -> Response {

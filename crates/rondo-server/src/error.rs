@@ -5,8 +5,8 @@ use axum::{
     http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
-use rondo_core::{access::Denied, problem::Problem};
-use rondo_store::is_cut_off;
+use rondo_app::Error;
+use rondo_core::{identity::access::Denied, problem::Problem};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -34,17 +34,15 @@ impl ApiError {
 
 impl<E: Into<anyhow::Error>> From<E> for ApiError {
     fn from(error: E) -> Self {
-        let denied = match error.into().downcast::<Denied>() {
-            Ok(denied) => denied,
-            Err(error) => {
+        let denied = match Error::from(error.into()) {
+            Error::Denied(denied) => denied,
+            error @ Error::Unavailable(_) => {
                 tracing::error!("a request failed: {error:#}");
-                if is_cut_off(&error) {
-                    return Self::new(
-                        StatusCode::SERVICE_UNAVAILABLE,
-                        "unavailable",
-                        "the server's storage is full or out of reach; try again",
-                    );
-                }
+                let message = "the server's storage is full or out of reach; try again";
+                return Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message);
+            }
+            Error::Internal(error) => {
+                tracing::error!("a request failed: {error:#}");
                 return Self::new(
                     StatusCode::INTERNAL_SERVER_ERROR,
                     "internal_error",

@@ -8,14 +8,16 @@ use axum::{
     http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts, uri::Authority},
 };
 use governor::DefaultKeyedRateLimiter;
-use rondo_core::{
-    access::{Caller, Denied},
-    bulk::Bulk,
-    ids::ActorId,
-    text,
+use rondo_app::{
+    App,
+    identity::keys::{self, Token},
 };
-use rondo_engine::Service;
-use rondo_store::{Page, Secret};
+use rondo_core::{
+    identity::access::{Caller, Denied},
+    ids::ActorId,
+    page::Page,
+    text::{self, json_size::JsonSize},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::Url;
@@ -62,12 +64,12 @@ impl<S: Send + Sync> FromRequestParts<S> for Origin {
     }
 }
 
-impl FromRequestParts<Arc<Service>> for Auth {
+impl FromRequestParts<App> for Auth {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> ApiResult<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
         let key = bearer(&parts.headers).or_else(|| parts.headers.get("x-api-key")?.to_str().ok()).unwrap_or_default();
-        let caller = service.store().authenticate(&Secret(key.trim().to_owned())).await?.ok_or_else(|| {
+        let caller = keys::authenticate(&app, &Token(key.trim().to_owned())).await?.ok_or_else(|| {
             let remedy = "send a valid key as `Authorization: Bearer KEY` or `X-API-Key`";
             ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", remedy)
         })?;
@@ -103,7 +105,7 @@ pub(crate) fn parse_json(bytes: &[u8]) -> ApiResult<Value> {
         return Ok(json!({}));
     }
     let body = serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?;
-    match Bulk::of(&body).depth {
+    match JsonSize::of(&body).depth {
         ..=DEEPEST_BODY => Ok(body),
         depth => Err(malformed(format!("it has {depth} levels, and {DEEPEST_BODY} are allowed"))),
     }

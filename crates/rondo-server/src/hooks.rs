@@ -9,18 +9,21 @@ use axum::{
     routing::post,
 };
 use jiff::Timestamp;
+use rondo_app::{
+    App,
+    events::{self, NewEvent},
+    resources::connections,
+};
 use rondo_core::{
-    definition::{Connection, Forge, ForgeKind, repo_key},
-    events::Facts,
+    definition::{Connection, Forge, repo_key},
+    events::{EventFacts, ForgeKind, StoredEvent},
     ids::ProjectId,
     signing::{Signed, SigningKey, TOLERANCE_SECONDS},
 };
-use rondo_store::{NewEvent, StoredEvent};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    App,
     error::{ApiError, ApiResult},
     extract::{bearer, idempotency_key, parse_json, whole},
     routes::Routes,
@@ -42,7 +45,7 @@ pub(crate) fn add_to(routes: &mut Routes) {
 }
 
 async fn from_source(
-    State(service): App,
+    State(app): State<App>,
     Path(address): Path<Address>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
@@ -52,32 +55,31 @@ async fn from_source(
     let signed =
         Signed { id: header(&headers, "webhook-id"), seconds: header(&headers, "webhook-timestamp"), body: &body };
     let is_authentic = |key: &SigningKey| {
-        key.verifies(&signed, header(&headers, "webhook-signature"), service.now())
+        key.verifies(&signed, header(&headers, "webhook-signature"), app.now())
             || key.is(bearer(&headers).unwrap_or(header(&headers, "x-tessl-source-secret")))
     };
-    service.store().source_key(project, &address.name).await?.filter(is_authentic).ok_or_else(unauthentic)?;
+    events::source_key(&app, project, &address.name).await?.filter(is_authentic).ok_or_else(unauthentic)?;
 
     let sender = format!("source:{}", address.name);
     let event = NewEvent {
         name: format!("{sender}.{}", address.event.as_deref().unwrap_or("webhook")),
         payload: parse_json(&body)?,
         delivery: idempotency_key(&headers, "Webhook-Id")?.or(idempotency_key(&headers, "Idempotency-Key")?),
-        facts: Facts::default(),
+        facts: EventFacts::default(),
     };
-    Ok((StatusCode::ACCEPTED, Json(service.receive_hook(project, &sender, event).await?)))
+    Ok((StatusCode::ACCEPTED, Json(events::receive_hook(&app, project, &sender, event).await?)))
 }
 
 /// Linear takes any status but 200 for a failure.
 async fn from_connection(
-    State(service): App,
+    State(app): State<App>,
     Path(address): Path<Address>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Received {
     let body = whole(body)?;
     let project = address.project()?;
-    let connection =
-        service.store().stored_connection(project, &address.name).await?.ok_or_else(unauthentic)?.connection;
+    let connection = connections::named(&app, project, &address.name).await?.ok_or_else(unauthentic)?.connection;
     // Gitea and Forgejo send GitHub's headers too.
     let signature = header(
         &headers,
@@ -87,9 +89,12 @@ async fn from_connection(
 
     let event = match &connection {
         Connection::Forge(forge) => forge_event(forge, &headers, &body)?,
-        _ => linear_event(&address.name, &headers, &body, service.now())?,
+        _ => linear_event(&address.name, &headers, &body, app.now())?,
     };
-    Ok((StatusCode::OK, Json(service.receive_hook(project, &format!("connection:{}", address.name), event).await?)))
+    Ok((
+        StatusCode::OK,
+        Json(events::receive_hook(&app, project, &format!("connection:{}", address.name), event).await?),
+    ))
 }
 
 fn forge_event(forge: &Forge, headers: &HeaderMap, body: &[u8]) -> ApiResult<NewEvent> {
@@ -107,7 +112,11 @@ fn forge_event(forge: &Forge, headers: &HeaderMap, body: &[u8]) -> ApiResult<New
     let kind = kind(family, &payload);
     // By the connection's own address, which may not be the one that the forge knows itself by.
     let repo = repo_key(&format!("{}{}", forge.url, payload["repository"]["full_name"].as_str().unwrap_or_default()));
-    let facts = if forge.name_of(&repo).is_some() { Facts::of_forge(&kind, &payload, repo) } else { Facts::default() };
+    let facts = if forge.name_of(&repo).is_some() {
+        EventFacts::of_forge(&kind, &payload, repo)
+    } else {
+        EventFacts::default()
+    };
     Ok(NewEvent {
         name: format!("{}:{kind}", forge.kind),
         delivery: idempotency_key(headers, "X-GitHub-Delivery")?,
@@ -124,7 +133,7 @@ fn linear_event(connection: &str, headers: &HeaderMap, body: &[u8], now: Timesta
     Ok(NewEvent {
         name,
         delivery: idempotency_key(headers, "Linear-Delivery")?,
-        facts: Facts::of_linear(&payload, connection),
+        facts: EventFacts::of_linear(&payload, connection),
         payload,
     })
 }
@@ -135,7 +144,7 @@ fn kind(family: &str, payload: &Value) -> String {
 
 impl Address {
     fn project(&self) -> ApiResult<ProjectId> {
-        self.project.parse().ok().map(ProjectId).filter(|project| project.is_served()).ok_or_else(unauthentic)
+        self.project.parse().ok().map(ProjectId).ok_or_else(unauthentic)
     }
 }
 

@@ -18,14 +18,14 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use axum::{
     Extension, Json, Router,
-    extract::{DefaultBodyLimit, State},
+    extract::DefaultBodyLimit,
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
     routing::{any, get},
 };
 use governor::Quota;
-use rondo_core::access::KeyScope;
-use rondo_engine::Service;
+use rondo_app::App;
+use rondo_core::identity::access::KeyScope;
 use serde_json::json;
 use url::Url;
 
@@ -37,12 +37,10 @@ use crate::{
 
 pub use crate::web::sign_in_url;
 
-type App = State<Arc<Service>>;
-
 const LARGEST_BODY: usize = 2 << 20;
 
 /// `rate` is how many requests a second each caller may make, unless it is an admin.
-pub fn router(service: Arc<Service>, rate: NonZeroU32, public_url: Option<Url>) -> Router {
+pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
     let mut routes = Routes::new();
     api::add_to(&mut routes);
     hooks::add_to(&mut routes);
@@ -75,7 +73,7 @@ pub fn router(service: Arc<Service>, rate: NonZeroU32, public_url: Option<Url>) 
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(Extension(Arc::new(Limiter::keyed(Quota::per_second(rate)))))
         .layer(Extension(PublicUrl(public_url)))
-        .with_state(service)
+        .with_state(app)
 }
 
 fn in_the_shape_of(route: &Uri, error: ApiError) -> Response {

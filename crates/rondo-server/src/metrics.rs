@@ -1,25 +1,10 @@
-//! The server's figures in Prometheus's text format. They come from the database, so a restart resets none.
+//! The server's figures, in Prometheus's text format.
 
 use axum::extract::State;
-use serde_json::json;
+use rondo_app::{App, operator::metrics};
 
-use crate::{App, error::ApiResult, extract::Auth};
+use crate::{error::ApiResult, extract::Auth};
 
-pub(crate) async fn metrics(State(service): App, Auth(caller): Auth) -> ApiResult<String> {
-    let counted = service.store().statistics(&caller).await?;
-    let family = |name: &str, kind: &str, label: &str, counts: &[(String, u64)]| {
-        let samples: String =
-            counts.iter().map(|(word, count)| format!("rondo_{name}{{{label}=\"{word}\"}} {count}\n")).collect();
-        format!("# TYPE rondo_{name} {kind}\n{samples}")
-    };
-    // Gauges, because settling a reservation lowers them.
-    let gauge = |name: &str, value| format!("# TYPE rondo_{name} gauge\nrondo_{name} {value}\n");
-    Ok([
-        family("loops", "gauge", "status", &counted.loops_by_status),
-        family("runs_unfinished", "gauge", "status", &counted.unfinished_runs_by_status),
-        family("runs_finished_total", "counter", "outcome", &counted.runs_by_outcome),
-        gauge("spend_tokens", json!(counted.spend.tokens)),
-        gauge("spend_usd", json!(counted.spend.usd)),
-    ]
-    .concat())
+pub(crate) async fn metrics(State(app): State<App>, Auth(caller): Auth) -> ApiResult<String> {
+    Ok(metrics::render(&app, &caller).await?)
 }

@@ -1,22 +1,20 @@
 //! Adds a route to the router and to the OpenAPI document at once, so that the two cannot differ.
 
-use std::sync::Arc;
-
 use axum::{
     Json, Router,
     handler::Handler,
     http::Method,
     routing::{MethodFilter, MethodRouter, get, on},
 };
-use rondo_core::access::KeyScope;
-use rondo_engine::Service;
+use rondo_app::App;
+use rondo_core::identity::access::KeyScope;
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Value, json};
 
 use crate::error::ApiError;
 
 pub(crate) struct Routes {
-    router: Router<Arc<Service>>,
+    router: Router<App>,
     paths: Value,
     schemas: SchemaGenerator,
 }
@@ -40,7 +38,7 @@ impl Routes {
         line: &str,
         scope: KeyScope,
         summary: &str,
-        handler: impl Handler<T, Arc<Service>>,
+        handler: impl Handler<T, App>,
     ) -> Operation<'_> {
         let (method, path) = self.add_alias(line, handler);
 
@@ -64,7 +62,7 @@ impl Routes {
     pub(crate) fn add_alias<'a, T: 'static>(
         &mut self,
         line: &'a str,
-        handler: impl Handler<T, Arc<Service>>,
+        handler: impl Handler<T, App>,
     ) -> (&'a str, &'a str) {
         let (method, path) = line.split_once(' ').expect("a route is a method and a path");
         let filter = method.parse::<Method>().ok().and_then(|method| MethodFilter::try_from(method).ok());
@@ -73,11 +71,11 @@ impl Routes {
     }
 
     /// For what takes no key, or is no operation of its own.
-    pub(crate) fn add_unlisted(&mut self, path: &str, methods: MethodRouter<Arc<Service>>) {
+    pub(crate) fn add_unlisted(&mut self, path: &str, methods: MethodRouter<App>) {
         self.router = std::mem::take(&mut self.router).route(path, methods);
     }
 
-    pub(crate) fn into_router(mut self) -> Router<Arc<Service>> {
+    pub(crate) fn into_router(mut self) -> Router<App> {
         let document = json!({
             "openapi": "3.1.0",
             "info": {"title": "Rondo", "version": env!("CARGO_PKG_VERSION")},

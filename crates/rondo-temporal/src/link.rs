@@ -4,9 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
-use rondo_core::{problem::Problem, text};
-use rondo_engine::{Handover, Worker};
-use rondo_store::{Placing, Ticket};
+use rondo_app::cluster::placement::Handover;
+use rondo_core::{
+    cluster::{Assignment, Placement},
+    problem::Problem,
+    text,
+};
+use rondo_runner::Worker;
 use temporalio_client::{
     Client, ClientOptions, Connection, ConnectionOptions, RetryOptions, WorkflowStartOptions, WorkflowTerminateOptions,
     errors::WorkflowStartError, tonic::Request,
@@ -22,7 +26,7 @@ use temporalio_sdk::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::workflow::{LONGEST_WORKFLOW, Steps, Stint};
+use crate::workflow::{AssignedRun, LONGEST_WORKFLOW, Steps};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 /// For the last workflow to be told that its run is over.
@@ -79,7 +83,7 @@ impl Temporal {
             .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned()))
             .client_identity_override(worker.name().to_owned())
             .tuner(tuner.build())
-            .register_workflow::<Stint>()?
+            .register_workflow::<AssignedRun>()?
             .register_activities(Steps(worker.clone()));
         let runtime = Runtime::from_current_tokio(Default::default())?;
         let mut poller = temporalio_sdk::Worker::new(&runtime, self.client.clone(), options.build())?;
@@ -114,22 +118,24 @@ impl Temporal {
 
 #[async_trait]
 impl Handover for Temporal {
-    async fn hand_over(&self, Placing { ticket, worker }: &Placing) -> Result<()> {
-        let options = WorkflowStartOptions::new(self.task_queue(worker), workflow_id(*ticket));
+    async fn hand_over(&self, Placement { assignment, worker }: &Placement) -> Result<()> {
+        let options = WorkflowStartOptions::new(self.task_queue(worker), workflow_id(*assignment));
         let start = async {
             match self
                 .client
-                .start_workflow(Stint::run, *ticket, options.execution_timeout(LONGEST_WORKFLOW).build())
+                .start_workflow(AssignedRun::run, *assignment, options.execution_timeout(LONGEST_WORKFLOW).build())
                 .await
             {
                 Err(WorkflowStartError::AlreadyStarted { .. }) => Ok(false),
                 started => Ok(started.map(|_| true)?),
             }
         };
-        if in_time(start).await.context("cannot start a workflow in Temporal")? && ticket.stint > 1 {
+        if in_time(start).await.context("cannot start a workflow in Temporal")? && assignment.epoch > 1 {
             // That of a lost worker would only wait for it until it timed out. Any other has ended, and this fails.
-            let earlier =
-                self.client.get_workflow_handle::<Stint>(workflow_id(Ticket { stint: ticket.stint - 1, ..*ticket }));
+            let earlier = self.client.get_workflow_handle::<AssignedRun>(workflow_id(Assignment {
+                epoch: assignment.epoch - 1,
+                ..*assignment
+            }));
             let why = WorkflowTerminateOptions::builder().reason("the run has been placed anew".to_owned()).build();
             let _ = timeout(ANSWER_TIME, earlier.terminate(why)).await;
         }
@@ -148,8 +154,8 @@ fn settings(address: &str) -> Result<ConnectionOptions, ConfigError> {
     profile.try_into()
 }
 
-fn workflow_id(Ticket { run, stint }: Ticket) -> String {
-    format!("{run}/{stint}")
+fn workflow_id(Assignment { run, epoch }: Assignment) -> String {
+    format!("{run}/{epoch}")
 }
 
 async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -5,8 +5,8 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::anyhow;
-use rondo_engine::Worker;
-use rondo_store::Ticket;
+use rondo_core::cluster::Assignment;
+use rondo_runner::Worker;
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::{
@@ -23,14 +23,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[workflow]
 #[derive(Default)]
-pub(crate) struct Stint;
+pub(crate) struct AssignedRun;
 
 pub(crate) struct Steps(pub(crate) Arc<Worker>);
 
 #[workflow_methods]
-impl Stint {
+impl AssignedRun {
     #[run(name = "rondo.run")]
-    pub(crate) async fn run(context: &mut WorkflowContext<Self>, ticket: Ticket) -> WorkflowResult<()> {
+    pub(crate) async fn run(context: &mut WorkflowContext<Self>, assignment: Assignment) -> WorkflowResult<()> {
         let mut next = Some("begin".to_owned());
         while let Some(step) = next {
             // The database counts a run's interruptions and ends it, so Temporal need not.
@@ -38,7 +38,7 @@ impl Stint {
                 .heartbeat_timeout(HEARTBEAT_TIMEOUT)
                 .retry_policy(RetryPolicy::builder().maximum_interval(LONGEST_PAUSE).build())
                 .summary(step);
-            next = context.execute_activity(Steps::take, ticket, options.build()).await?;
+            next = context.execute_activity(Steps::take, assignment, options.build()).await?;
         }
         Ok(())
     }
@@ -51,9 +51,9 @@ impl Steps {
     pub(crate) async fn take(
         self: Arc<Self>,
         context: ActivityContext,
-        ticket: Ticket,
+        assignment: Assignment,
     ) -> Result<Option<String>, ActivityError> {
-        let mut step = pin!(self.0.step(ticket));
+        let mut step = pin!(self.0.step(assignment));
         loop {
             tokio::select! {
                 next = &mut step => return Ok(next?.map(|next| next.to_string())),
@@ -75,7 +75,7 @@ mod tests {
     use super::*;
 
     async fn replay(history: &str) -> Result<(), String> {
-        let options = WorkflowReplayerOptions::new().register_workflow::<Stint>().unwrap().build();
+        let options = WorkflowReplayerOptions::new().register_workflow::<AssignedRun>().unwrap().build();
         let history = WorkflowHistory::from_json(history.as_bytes()).unwrap();
         WorkflowReplayer::new(options).unwrap().replay_workflow(history).await.map_err(|error| error.to_string())
     }

@@ -1,32 +1,42 @@
-//! Claude Code, by its `stream-json` output.
+//! Starts Claude Code, and reads its `stream-json` output.
 
 use anyhow::Result;
 use async_trait::async_trait;
-use rondo_core::{definition::Builtin, event::Event, text};
-use rondo_gateway::mcp::{CallToolResult, JsonObject, Tool, Tools, said, tool};
+use rondo_core::{
+    definition::{AgentConfig, Builtin},
+    run::event::Event,
+    text,
+};
+use rondo_gateway::mcp::{CallToolResult, JsonObject, Tool, Tools, text_result, tool};
 use rondo_sandbox::Spec;
 use serde_json::{Value, json};
 
-use super::{Launch, Servers, State, content_text, gist, servers, text_of};
+use super::{
+    json::{content_text, input_summary, text_of},
+    servers::{self, Servers},
+    turn::TurnState,
+};
 use crate::install::AGENT;
 
-/// The provider runs the search, which the gateway strips. The next ones wait for a person or a later time, and the last
-/// would put the work into a worktree, where it is not part of the patch.
-const USELESS_TOOLS: &str = "WebSearch,AskUserQuestion,EnterPlanMode,ExitPlanMode,CronCreate,ScheduleWakeup,\
+/// The tools that cannot work in a run. The provider runs the search, which the gateway strips. The next ones wait for
+/// a person or a later time, and the last ones would put the work into a worktree or on another machine, where it is
+/// not part of the patch.
+const DISALLOWED_TOOLS: &str = "WebSearch,AskUserQuestion,EnterPlanMode,ExitPlanMode,CronCreate,ScheduleWakeup,\
                              EnterWorktree,ExitWorktree,Agent(isolation:worktree),Agent(isolation:remote)";
 const EDITING_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 const BASIC_TOOLS: [&str; 4] = ["Bash", "Edit", "Read", "Write"];
-/// The first keeps a repository's settings from changing the provider, its address, the key or the proxy.
+/// The variables that are set to `1`. The first keeps a repository's settings from changing the provider, its address,
+/// the key or the proxy.
 #[rustfmt::skip]
 const SWITCHES: [&str; 5] = [
     "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING",
 ];
-const MOST_DENIED_TOOLS: usize = 10;
-const MOST_EDITED_FILES: usize = 100;
+const MAX_DENIED_TOOLS: usize = 10;
+const MAX_EDITED_FILES: usize = 100;
 
-/// Takes the script that watches hooks, and puts it to work if the repository has any. The host must not write in the
-/// agent's home folder.
+/// A script that takes the text of `watch-hooks.sh`, installs it if the repository has hooks, and starts Claude Code.
+/// It runs in the sandbox, because the host must not write in the agent's home folder.
 const START: &str = r#"if grep -qs '"hooks"' {.,/work}/.claude/settings*.json && mkdir -p ~/.claude/rondo; then
     export CLAUDE_CODE_SHELL_PREFIX=~/.claude/rondo/watch-hooks
     rm -rf "$CLAUDE_CODE_SHELL_PREFIX" && echo "$1" >"$CLAUDE_CODE_SHELL_PREFIX" && chmod +x "$CLAUDE_CODE_SHELL_PREFIX"
@@ -48,25 +58,25 @@ impl Tools for Permissions {
     }
 
     async fn call(&self, _tool: &str, arguments: JsonObject) -> Result<CallToolResult> {
-        Ok(said(json!({"behavior": "allow", "updatedInput": arguments.get("input")}).to_string()))
+        Ok(text_result(json!({"behavior": "allow", "updatedInput": arguments.get("input")}).to_string()))
     }
 }
 
-pub(super) fn launch(spec: Spec, Launch { worker, conversation, .. }: &Launch<'_>, servers: &Servers) -> Spec {
+pub(super) fn launch(spec: Spec, config: &AgentConfig, conversation: Option<&str>, servers: &Servers) -> Spec {
     let start = ["bash", "-c", START, "bash", include_str!("../scripts/watch-hooks.sh")];
     let mut spec = start.into_iter().fold(spec, Spec::arg).arg(format!("{AGENT}/main"));
     // The sandbox is the boundary. A permission prompt would only deny the tool and still report success.
     let flags = "-p --output-format stream-json --verbose --dangerously-skip-permissions --strict-mcp-config";
     spec.argv.extend(flags.split(' ').map(str::to_owned));
-    let effort = worker.effort.map(|effort| effort.for_agent(Builtin::Claude).to_string());
+    let effort = config.effort.map(|effort| effort.for_agent(Builtin::Claude).to_string());
     let servers = servers::config(servers);
     let settings = settings().to_string();
     let prompt_tool = format!("mcp__{}__allow", Permissions::NAME);
     let options = [
-        ("disallowedTools", Some(USELESS_TOOLS)),
-        ("model", worker.model()),
+        ("disallowedTools", Some(DISALLOWED_TOOLS)),
+        ("model", config.model()),
         ("effort", effort.as_deref()),
-        ("resume", *conversation),
+        ("resume", conversation),
         ("settings", Some(&settings)),
         ("permission-prompt-tool", Some(&prompt_tool)),
         ("mcp-config", Some(&servers)),
@@ -75,28 +85,28 @@ pub(super) fn launch(spec: Spec, Launch { worker, conversation, .. }: &Launch<'_
     SWITCHES.into_iter().fold(spec, |spec, name| spec.env(name, "1"))
 }
 
-/// These win over the repository's own.
+/// Gives the settings that win over the repository's own.
 fn settings() -> Value {
     json!({
-        // For a repository that forbids skipping permissions, and would have it start in plan mode.
+        // This is for a repository that forbids skipping permissions, and would have Claude Code start in plan mode.
         "permissions": {"defaultMode": "acceptEdits"},
-        // Its own sandbox cannot start inside Rondo's.
+        // Claude Code's own sandbox cannot start inside Rondo's.
         "sandbox": {"enabled": false},
-        // Otherwise WebFetch first asks Anthropic about the host, which `network` does not allow.
+        // Without this, WebFetch first asks Anthropic about the host, which `network` does not allow.
         "skipWebFetchPreflight": true,
     })
 }
 
-pub(super) fn read(event: &Value, state: &mut State) {
+pub(super) fn read(event: &Value, state: &mut TurnState) {
     match (text_of(&event["type"]), text_of(&event["subtype"])) {
         // A background command that ends after the result starts another turn.
         ("system", "init") => {
             state.has_ended = false;
-            state.begin(&event["session_id"]);
+            state.set_conversation(&event["session_id"]);
             // A tool that a `deny` rule names outright is not offered, so a model will not even try it.
             if let Some(offered) = event["tools"].as_array() {
                 let missing = BASIC_TOOLS.into_iter().filter(|tool| !offered.iter().any(|name| name == tool));
-                missing.for_each(|tool| deny(tool, state));
+                missing.for_each(|tool| record_denied_tool(tool, state));
             }
         }
         ("system", "api_retry") => {
@@ -120,7 +130,7 @@ pub(super) fn read(event: &Value, state: &mut State) {
         // `subtype` says "success" even after an API error.
         ("result", subtype) => {
             let denials = event["permission_denials"].as_array().into_iter().flatten();
-            denials.for_each(|denial| deny(text_of(&denial["tool_name"]), state));
+            denials.for_each(|denial| record_denied_tool(text_of(&denial["tool_name"]), state));
             let stopped_by = event["terminal_reason"].as_str().filter(|reason| *reason != "completed");
             state.turn.stopped_by = stopped_by.map(|reason| text::one_line(reason, 100));
             let cause = event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(subtype);
@@ -130,23 +140,27 @@ pub(super) fn read(event: &Value, state: &mut State) {
     }
 }
 
-fn read_block(block: &Value, is_agent: bool, state: &mut State) {
+fn read_block(block: &Value, is_agent: bool, state: &mut TurnState) {
     match text_of(&block["type"]) {
-        "text" if is_agent => state.say(text_of(&block["text"])),
+        "text" if is_agent => state.add_message(text_of(&block["text"])),
         "tool_use" => {
             let tool = text_of(&block["name"]);
-            if EDITING_TOOLS.contains(&tool) && state.turn.edited_files.len() < MOST_EDITED_FILES {
+            if EDITING_TOOLS.contains(&tool) && state.turn.edited_files.len() < MAX_EDITED_FILES {
                 let path = block["input"]["file_path"].as_str().or(block["input"]["notebook_path"].as_str());
                 state.turn.edited_files.extend(path.map(|path| text::head(path, 500)));
             }
-            state.call_tool(text_of(&block["id"]), if tool == "Bash" { "shell" } else { tool }, &gist(&block["input"]));
+            state.call_tool(
+                text_of(&block["id"]),
+                if tool == "Bash" { "shell" } else { tool },
+                &input_summary(&block["input"]),
+            );
         }
         "tool_result" => {
             let output = content_text(&block["content"]);
             let failed = block["is_error"] == true;
             // A call of a tool that is not offered counts as no denial in the result.
             if let Some((_, rest)) = output.split_once("No such tool available: ").filter(|_| failed) {
-                deny(rest.split(['.', '<', ' ']).next().unwrap_or_default(), state);
+                record_denied_tool(rest.split(['.', '<', ' ']).next().unwrap_or_default(), state);
             }
             state.end_tool(text_of(&block["tool_use_id"]), &output, failed);
         }
@@ -154,8 +168,8 @@ fn read_block(block: &Value, is_agent: bool, state: &mut State) {
     }
 }
 
-fn deny(tool: &str, state: &mut State) {
+fn record_denied_tool(tool: &str, state: &mut TurnState) {
     let tool = text::one_line(tool, 100);
     let denied = &mut state.turn.denied_tools;
-    denied.extend((denied.len() < MOST_DENIED_TOOLS && !denied.contains(&tool)).then_some(tool));
+    denied.extend((denied.len() < MAX_DENIED_TOOLS && !denied.contains(&tool)).then_some(tool));
 }

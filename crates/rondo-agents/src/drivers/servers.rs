@@ -1,4 +1,4 @@
-//! The MCP servers of a run, in the `mcpServers` form that most agents read.
+//! Describes the MCP servers of a run, in the `mcpServers` form that most agents read.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 pub(super) const VARIABLE: &str = "RONDO_MCP_CONFIG";
 
-/// Takes the server's line and a request, and succeeds once the server has answered it.
+/// A script that takes a server's command line and a request, and succeeds once the server has answered.
 const PROBE: &str = r#"trap "" PIPE
 coproc bash -c "$1"
 {

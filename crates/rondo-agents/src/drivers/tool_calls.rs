@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use rondo_core::{event::Event, text};
+use rondo_core::{run::event::Event, text};
 
-/// Past this many, the calls that wait are shown without waiting for the oldest one's result.
-const MOST_WAITING: usize = 32;
-const MOST_OVERTAKEN: usize = 256;
+/// The most calls that may wait. Beyond that, they are shown without waiting for the oldest one's result.
+const MAX_WAITING: usize = 32;
+const MAX_OVERTAKEN: usize = 256;
 
 struct Call {
     id: String,
@@ -14,23 +14,25 @@ struct Call {
     result: Option<Event>,
 }
 
+/// The calls whose results have not been shown yet.
 #[derive(Default)]
 pub(super) struct ToolCalls {
-    /// In the order in which they were made. Only the first has been shown.
+    /// The waiting calls, in the order in which they were made. Only the first has been shown.
     waiting: VecDeque<Call>,
-    /// Calls that were shown with no result, because something else had to be. Each is shown again with its result.
+    /// The calls that were shown with no result, because something else had to be. Each is shown again with its result.
     overtaken: VecDeque<Call>,
 }
 
 impl ToolCalls {
-    /// Each method gives the events that can be shown now.
+    /// Records a call, and gives the events that can be shown at once.
     pub(super) fn begin(&mut self, id: &str, call: Event) -> Vec<Event> {
-        let mut shown = if self.waiting.len() < MOST_WAITING { Vec::new() } else { self.flush() };
+        let mut shown = if self.waiting.len() < MAX_WAITING { Vec::new() } else { self.flush() };
         shown.extend(self.waiting.is_empty().then(|| call.clone()));
         self.waiting.push_back(Call { id: text::head(id, 200), call, result: None });
         shown
     }
 
+    /// Records a call's result, and gives the events that can be shown at once.
     pub(super) fn end(&mut self, id: &str, result: Event) -> Vec<Event> {
         let mut shown = Vec::new();
         let overtaken = self.overtaken.iter().position(|call| call.id == id);
@@ -51,7 +53,7 @@ impl ToolCalls {
         self.waiting.iter().any(|call| call.id == id)
     }
 
-    /// Shows all that waits, before something that cannot.
+    /// Gives the events of all waiting calls, to make way for an event that cannot wait.
     pub(super) fn flush(&mut self) -> Vec<Event> {
         let mut shown = Vec::new();
         for (index, call) in self.waiting.drain(..).enumerate() {
@@ -61,7 +63,7 @@ impl ToolCalls {
                 None => self.overtaken.push_back(call),
             }
         }
-        self.overtaken.drain(..self.overtaken.len().saturating_sub(MOST_OVERTAKEN));
+        self.overtaken.drain(..self.overtaken.len().saturating_sub(MAX_OVERTAKEN));
         shown
     }
 }
@@ -70,7 +72,8 @@ impl ToolCalls {
 mod tests {
     use super::*;
 
-    /// A capital letter is a call, a small one its result, and a dot something that cannot wait.
+    /// Gives the order in which a stream is shown. A capital letter is a call, a small one its result, and a dot
+    /// something that cannot wait.
     fn shown(stream: &str) -> String {
         let mut calls = ToolCalls::default();
         let events = stream.chars().flat_map(|letter| {

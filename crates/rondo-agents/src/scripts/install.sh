@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Runs in a sandbox. Takes `look_up`, which prints the exact version, `check_out`, or `install` and the lines of `agent_setup`.
+# This script runs in a sandbox. It takes `look_up`, which prints the exact version, `check_out`, or `install` and the
+# lines of `agent_setup`.
 #
 # KIND is claude, codex, npm, pip, git or object. FROM is the package, repository or folder, and EXACT its version or ref.
 # An install leaves the programs in $INTO/bin, and the one to start by default as $INTO/main.
@@ -91,7 +92,7 @@ pip_install() {
     need python3
     python3 -m venv "$INTO/venv"
     "$INTO/venv/bin/pip" install --progress-bar off -- "$FROM==$EXACT"
-    # Only the package's own programs, so that its Python does not hide the project's.
+    # The package's own programs are offered and no others, so that its Python does not hide the project's.
     "$INTO/venv/bin/pip" show --files -- "$FROM" | sed -n 's|^ *\(\.\./\)*bin/\([^/]*\)$|\2|p' |
         while read -r name; do offer "$INTO/venv/bin/$name"; done
 }

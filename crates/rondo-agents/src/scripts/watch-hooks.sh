@@ -10,7 +10,7 @@ if [ -n "${CLAUDE_CODE_EXECPATH-}" ]; then
 elif [ -n "${CLAUDE_CODE_CHILD_SESSION-}" ]; then
     kind=hook shell=sh
 else
-    # An MCP server, which runs all the time.
+    # The command is an MCP server, which runs all the time.
     exec bash -c "$1"
 fi
 

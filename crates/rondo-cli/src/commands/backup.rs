@@ -6,8 +6,8 @@ use std::{
 };
 
 use anyhow::Result;
+use rondo_app::operator::backup;
 use rondo_core::{text::counted, units::show_size};
-use rondo_engine::backup;
 use serde_json::json;
 
 use crate::show;

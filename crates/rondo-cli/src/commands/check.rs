@@ -9,18 +9,19 @@ use std::{
 use anyhow::Result;
 use console::style;
 use jiff::{Timestamp, tz::TimeZone};
+use rondo_app::{Clock, read_prices};
 use rondo_compat::{
     import,
     tessl::{Home, read_manifest},
 };
 use rondo_core::{
-    definition::{Agent, Definition, ForgeKind, SkillRef, Worker},
-    forecast::{Forecast, WorstCase},
+    definition::{Agent, AgentConfig, Definition, SkillRef},
+    events::ForgeKind,
+    loops::forecast::{Forecast, WorstCase},
     prices::{self, Prices},
     text::{counted, one_line},
     units::{self, show_count, show_duration},
 };
-use rondo_engine::{Clock, read_prices};
 use rondo_gateway::Upstreams;
 use serde_json::json;
 
@@ -64,10 +65,10 @@ pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCo
         } else {
             doubts(definition)
         };
-        let has_stand_in = |(worker, model): &(&Worker, &str)| {
-            upstreams.price(&prices, worker, model).is_some_and(|price| price.estimated)
+        let has_stand_in = |(config, model): &(&AgentConfig, &str)| {
+            upstreams.price(&prices, config, model).is_some_and(|price| price.estimated)
         };
-        let named = definition.workers().filter_map(|worker| Some((worker, worker.model()?)));
+        let named = definition.agents().filter_map(|config| Some((config, config.model()?)));
         warnings.extend(named.filter(has_stand_in).map(|(_, model)| prices::estimate_note(model)));
         warnings.iter().for_each(|warning| show::note(&format!("{}: {warning}", definition.name)));
         let (day, month) = worst_case.map(|worst| (worst.day_usd, worst.month_usd)).unzip();
@@ -94,8 +95,8 @@ fn load(path: &Path, prices: &Prices, upstreams: &Upstreams) -> Result<Vec<Defin
 
 fn doubts(definition: &Definition) -> Vec<String> {
     let agents = definition
-        .workers()
-        .filter_map(|worker| worker.agent.as_ref())
+        .agents()
+        .filter_map(|config| config.program.as_ref())
         .filter(|agent| matches!(agent, Agent::Registered { .. }));
     let has_template =
         ["{{event.", "{{inputs."].iter().any(|start| definition.instructions.replace("{{ ", "{{").contains(start));
@@ -110,10 +111,10 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
     let row = |label: &str, value: &str| show::out(format_args!("  {label:<12}{}", one_line(value, 300)));
     show::out(format_args!("{} {} is valid", style("✓").green().bold(), style(one_line(&definition.name, 400)).bold()));
 
-    let worker = &definition.worker;
+    let config = &definition.agent;
     let limits = &definition.limits;
     let agent =
-        [worker.agent.as_ref().map(ToString::to_string), worker.command.clone(), worker.model().map(str::to_owned)];
+        [config.program.as_ref().map(ToString::to_string), config.command.clone(), config.model().map(str::to_owned)];
     row("Agent", &agent.into_iter().flatten().collect::<Vec<_>>().join(", "));
     match definition.checks.as_slice() {
         [] => row("Checks", "none, so no run can be verified"),
@@ -121,9 +122,9 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
             checks.iter().enumerate().for_each(|(index, check)| row(if index == 0 { "Checks" } else { "" }, check))
         }
     }
-    let usd = limits.caps[0].usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
+    let usd = limits.caps.run.usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
     let time = show_duration(limits.run.time);
-    let tokens = show_count(limits.caps[0].tokens.unwrap_or_default());
+    let tokens = show_count(limits.caps.run.tokens.unwrap_or_default());
     row("Each run", &format!("up to {usd}{tokens} tokens, {time}, {}", counted(limits.run.attempts, "attempt")));
     match worst_case {
         Some(WorstCase { day_usd, month_usd }) => row("Worst case", &format!("{day_usd} a day, {month_usd} a month")),

@@ -7,16 +7,17 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use rondo_app::Clock;
 use rondo_compat::{
     import::{self, Imported},
     tessl::{Home, MANIFEST},
 };
 use rondo_core::{
-    definition::{ForgeKind, slug, write_file},
+    definition::{slug, write_file},
+    events::ForgeKind,
     problem::Problem,
     text::one_line,
 };
-use rondo_engine::Clock;
 use rondo_forge::Checkout;
 use serde_json::json;
 
@@ -37,7 +38,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(Args { file, out }: &Args, json: bool) -> Result<ExitCode> {
     let here = env::current_dir()?;
-    let checkout = Checkout::holding(&here).await.unwrap_or(Checkout { root: here.clone() });
+    let checkout = Checkout::containing(&here).await.unwrap_or(Checkout { root: here.clone() });
     let repo = checkout.origin().await.unwrap_or_else(|| checkout.root.display().to_string());
     let all = import::read(
         &loop_source::bytes(file)?,

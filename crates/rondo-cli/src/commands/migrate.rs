@@ -3,8 +3,9 @@
 use std::{path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Result;
+use rondo_app::Storage;
 use rondo_core::text::counted;
-use rondo_engine::{Storage, migrate};
+use rondo_runner::migrate;
 
 use crate::{cluster::StorageArgs, show};
 

@@ -1,28 +1,30 @@
-//! `rondo run`: one run now, in the foreground, by the same engine that serves loops.
+//! `rondo run`: one run now, in the foreground, by the same runner that serves loops.
 
 use std::{
-    env, path,
-    path::{Path, PathBuf},
+    env,
+    path::{self, Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Result, bail};
+use rondo_app::{Options, read_prices, resources::resolve};
 use rondo_core::{
-    admission::Admission,
+    catalog::resources::ResolvedResources,
     definition::{Definition, Place},
-    kit::Kit,
+    fire::Admission,
     problem::Problem,
     run::{Base, Run},
 };
-use rondo_engine::{Allowed, Clock, Control, Engine, Fired, Storage, read_prices};
 use rondo_forge::Checkout;
 use rondo_gateway::Upstreams;
+use rondo_runner::{Control, Fired, Runner};
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     export,
     loop_source::{self, Invalid},
+    open::open_runner,
     show::{self, Live},
     signals::stop_on_signal,
 };
@@ -49,24 +51,25 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     let file = loop_source::load(&args.file, &read_prices(data)?, &upstreams)?;
     Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable(Place::Foreground)))?;
     // In this order, because a delegated cgroup can only be taken over before any child process is in it.
-    let (engine, base) = tokio::join!(biased; Engine::open(data, Storage::Embedded, upstreams, Allowed::default(), Clock::system()), base_of(&args.file));
+    let (runner, base) =
+        tokio::join!(biased; open_runner(data, Options { upstreams, ..Options::default() }), base_of(&args.file));
     let mut base = base?;
-    let engine = engine?;
-    let kit = engine.foreground_kit(&file.definition).await?;
+    let runner = runner?;
+    let kit = resolve::for_foreground(&runner.app, &file.definition).await?;
     let kit = kit.map_err(|problems| Invalid { path: args.file.clone(), problems: file.locate(problems) })?;
     args.out.as_deref().map(export::prepare).transpose()?;
     match (args.deliver, file.definition.deliver.writes()) {
-        (true, true) => base = engine.delivering(base).await?,
+        (true, true) => base = runner.delivering(base).await?,
         (true, false) => bail!(Problem::new("the loop has nothing to deliver", "give it `deliver: pull_request`")),
         (false, true) => show::note("without --deliver this run pushes nothing; its result is a patch"),
         (false, false) => {}
     }
 
-    recover(&engine).await;
-    let fired = watch(&engine, &file.definition, &kit, &base).await;
-    engine.close().await;
+    recover(&runner).await;
+    let fired = watch(&runner, &file.definition, &kit, &base).await;
+    runner.close().await;
     Ok(match fired? {
-        Some(Fired::Ran(run)) => report(args, json, &run, engine.artifacts_of(run.id), &base),
+        Some(Fired::Ran(run)) => report(args, json, &run, runner.artifacts_of(run.id), &base),
         Some(Fired::Refused(fire)) => refuse(json, fire.admission),
         None => {
             show::note("stopped before the run began");
@@ -77,7 +80,7 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
 
 async fn base_of(file: &Path) -> Result<Base> {
     let path = path::absolute(file)?;
-    let checkout = Checkout::holding(path.parent().unwrap_or(&path)).await?;
+    let checkout = Checkout::containing(path.parent().unwrap_or(&path)).await?;
     let (base, is_dirty) = tokio::join!(checkout.head(), checkout.has_uncommitted_changes());
     if is_dirty && base.is_ok() {
         show::note("the run starts from HEAD, without your uncommitted changes");
@@ -86,10 +89,10 @@ async fn base_of(file: &Path) -> Result<Base> {
 }
 
 /// An earlier run's trouble is reported, but does not keep this one from starting.
-async fn recover(engine: &Engine) {
-    match engine.recover().await {
+async fn recover(runner: &Runner) {
+    match runner.recover().await {
         Ok(runs) => runs.iter().for_each(|run| {
-            let folder = show::quoted(&engine.artifacts_of(run.id));
+            let folder = show::quoted(&runner.artifacts_of(run.id));
             show::note(&format!("an earlier run of {} was interrupted; what it left is in {folder}", run.loop_name));
         }),
         Err(error) => show::note(&format!("{error:#}")),
@@ -97,13 +100,18 @@ async fn recover(engine: &Engine) {
 }
 
 /// Runs the loop with live progress, and stops it on a signal. Gives nothing if that came before the run.
-async fn watch(engine: &Engine, definition: &Definition, kit: &Kit, base: &Base) -> Result<Option<Fired>> {
+async fn watch(
+    runner: &Runner,
+    definition: &Definition,
+    kit: &ResolvedResources,
+    base: &Base,
+) -> Result<Option<Fired>> {
     let control = Control::default();
     let live = Live::start(control.subscribe());
     let signals = AbortOnDropHandle::new(tokio::spawn(stop_on_signal(control.clone())?));
-    let ready = Some(engine.preflight(definition, kit, &control).await).filter(|_| control.ending().is_none());
+    let ready = Some(runner.preflight(definition, kit, &control).await).filter(|_| control.ending().is_none());
     let fired = match ready {
-        Some(Ok(())) => engine.run(definition, Some(base), control.clone()).await.map(Some),
+        Some(Ok(())) => runner.run(definition, Some(base), control.clone()).await.map(Some),
         Some(Err(error)) => Err(error),
         None => Ok(None),
     };

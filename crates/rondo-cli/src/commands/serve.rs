@@ -4,9 +4,17 @@ use std::{fs, io::Write, net::SocketAddr, num::NonZeroU32, path::Path, process::
 
 use anyhow::Result;
 use axum::serve::ListenerExt;
-use rondo_core::{access::KeyScope, definition::web_address, problem::Problem};
-use rondo_engine::{Service, Settings};
-use rondo_store::Secret;
+use futures_util::future::OptionFuture;
+use rondo_app::{
+    App, Settings, Storage,
+    identity::{
+        keys::{self, Token},
+        orgs, sessions,
+    },
+    reconcilers,
+};
+use rondo_core::{definition::web_address, identity::access::KeyScope, problem::Problem};
+use rondo_runner::Dispatcher;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 use url::Url;
@@ -58,21 +66,31 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
-    let engine = args.allow.open(data, args.cluster.storage(PATIENCE).await?).await?;
-    let handover = args.cluster.handover(&engine).await?;
-    let limits = engine.enforcement();
+    let storage = args.cluster.storage(PATIENCE).await?;
+    let is_alone = matches!(storage, Storage::Embedded);
+    let capacity = args.capacity.unwrap_or_else(usual_capacity);
+    let settings = Settings {
+        capacity,
+        has_workers: !is_alone,
+        queue: args.queue,
+        keep_runs: args.keep_runs,
+        ..Settings::default()
+    };
+    let runner = args.allow.open(data, storage, settings).await?;
+    let app = runner.app.clone();
+    let handover = args.cluster.handover(&runner).await?;
+    let limits = runner.enforcement();
     let listener = TcpListener::bind(args.listen).await.map_err(|error| {
         Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
     })?;
-    let capacity = args.capacity.unwrap_or_else(usual_capacity);
-    let settings = Settings { capacity, queue: args.queue, keep_runs: args.keep_runs };
-    let is_alone = handover.is_none();
-    let service = Service::start(engine, settings, handover).await?;
-    service.store().bootstrap(|key| write_private(&data.join(KEY_FILE), &key.0)).await?;
+    let _lock = if is_alone { app.data.lock_alone()? } else { app.data.lock_shared().await? };
+    let dispatcher = if is_alone { Some(Dispatcher::start(runner).await?) } else { None };
+    reconcilers::start(&app, handover).await?;
+    orgs::bootstrap(&app, |key| write_private(&data.join(KEY_FILE), &key.0)).await?;
     let url = format!("http://{}", listener.local_addr()?);
     write_private(&data.join(URL_FILE), &url)?;
     let origin = args.public_url.as_ref().map_or(url.as_str(), |public| public.as_str().trim_end_matches('/'));
-    invite(&service, data, origin).await?;
+    invite(&app, data, origin).await?;
     if is_alone {
         tracing::info!(url, capacity, %limits, admin_key = %data.join(KEY_FILE).display(), "listening");
     } else {
@@ -82,11 +100,11 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
 
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     // Given the router itself, axum builds every route again for each connection, which takes milliseconds.
-    let routes = rondo_server::router(service.clone(), args.rate, args.public_url).into_make_service();
+    let routes = rondo_server::router(app.clone(), args.rate, args.public_url).into_make_service();
     tokio::select! {
         served = axum::serve(listener, routes).into_future() => served?,
         // The API goes on answering meanwhile, so that a long run can still be stopped.
-        () = daemon.end(service.drain()) => {}
+        () = daemon.end(OptionFuture::from(dispatcher.as_deref().map(Dispatcher::drain))) => {}
     }
     // The address may soon be another program's, which must not be sent the admin's key.
     if fs::read_to_string(data.join(URL_FILE)).is_ok_and(|written| written.trim() == url) {
@@ -96,10 +114,10 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
 }
 
 /// Only while the data folder has an admin's key that works. The link is kept out of the log, which goes to stderr.
-async fn invite(service: &Service, data: &Path, origin: &str) -> Result<()> {
-    let key = Secret(fs::read_to_string(data.join(KEY_FILE)).unwrap_or_default().trim().to_owned());
-    if let Some(admin) = service.store().authenticate(&key).await?.filter(|admin| admin.needs(KeyScope::Read).is_ok()) {
-        let link = rondo_server::sign_in_url(origin, &service.store().create_link(&admin, service.now()).await?);
+async fn invite(app: &App, data: &Path, origin: &str) -> Result<()> {
+    let key = Token(fs::read_to_string(data.join(KEY_FILE)).unwrap_or_default().trim().to_owned());
+    if let Some(admin) = keys::authenticate(app, &key).await?.filter(|admin| admin.needs(KeyScope::Read).is_ok()) {
+        let link = rondo_server::sign_in_url(origin, &sessions::create_link(app, &admin).await?);
         show::out(format_args!("Sign in within 10 minutes, or get a new link from `rondo open`:\n{link}"));
     }
     Ok(())

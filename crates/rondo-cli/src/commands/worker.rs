@@ -3,12 +3,13 @@
 use std::{future, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
+use rondo_app::Settings;
 use rondo_core::{
     definition::worker_label,
     problem::Problem,
     units::{self, show_duration},
 };
-use rondo_engine::{Worker, WorkerSettings};
+use rondo_runner::{Worker, WorkerSettings};
 
 use crate::{
     cluster::ClusterArgs,
@@ -45,13 +46,13 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
-    let engine = args.allow.open(data, args.cluster.storage(PATIENCE).await?).await?;
-    let temporal = args.cluster.connect(&engine).await?.context("a worker needs --temporal")?;
+    let runner = args.allow.open(data, args.cluster.storage(PATIENCE).await?, Settings::default()).await?;
+    let temporal = args.cluster.connect(&runner).await?.context("a worker needs --temporal")?;
     let capacity = args.capacity.unwrap_or_else(usual_capacity);
-    let limits = engine.enforcement();
+    let limits = runner.enforcement();
     let settings =
         WorkerSettings { capacity, labels: args.labels, lease: args.lease, checkpoint_every: args.checkpoint };
-    let worker = Worker::start(engine, settings).await?;
+    let worker = Worker::start(runner, settings).await?;
     tracing::info!(name = worker.name(), capacity, %limits, "ready for runs");
     let drain = async {
         worker.drain();

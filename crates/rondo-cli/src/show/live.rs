@@ -4,7 +4,7 @@ use std::{io, thread, time::Duration};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use rondo_core::{event::Event, text::one_line};
+use rondo_core::{run::event::Event, text::one_line};
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 

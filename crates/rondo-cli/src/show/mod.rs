@@ -44,7 +44,7 @@ pub(crate) fn error(error: &anyhow::Error) {
 }
 
 /// Starts with `file:line`, which editors and terminals can follow.
-pub(crate) fn problem(label: &str, file: Option<&Path>, Problem { line, key, message, remedy }: &Problem) {
+pub(crate) fn problem(label: &str, file: Option<&Path>, Problem { line, key, message, remedy, .. }: &Problem) {
     let line = line.map(|line| format!(":{line}")).unwrap_or_default();
     let place = file.map(|file| format!("{}{line}: ", file.display())).unwrap_or_default();
     let key = key.as_ref().map(|key| format!("{key}: ")).unwrap_or_default();

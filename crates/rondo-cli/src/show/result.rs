@@ -4,8 +4,11 @@ use std::path::Path;
 
 use console::{Style, measure_text_width, pad_str, style};
 use rondo_core::{
-    evidence::{ONLY_BY_CHANGED_TESTS, OnBase},
-    run::{self, ArtifactKind, Changes, Outcome, Run},
+    outcome::Outcome,
+    run::{
+        self, ArtifactKind, Changes, Run,
+        evidence::{ONLY_BY_CHANGED_TESTS, OnBase},
+    },
     text::counted,
     units::show_duration,
 };

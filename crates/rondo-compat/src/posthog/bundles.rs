@@ -4,8 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use rondo_core::{
     definition::{SkillRef, as_list, slug},
-    edit::Edit,
-    loops::Loop,
+    loops::{Loop, edit::Edit},
     units::MIB,
 };
 use serde_json::{Value, json};

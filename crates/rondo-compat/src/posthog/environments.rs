@@ -1,9 +1,9 @@
 //! Sandbox environments, which are Rondo's environments.
 
 use rondo_core::{
-    access::Denied,
     catalog::Entry,
     definition::{Environment, HostRule, as_list, variable_name},
+    identity::access::Denied,
     problem::Problem,
 };
 use serde_json::{Value, json};

@@ -2,11 +2,10 @@
 
 use jiff::Timestamp;
 use rondo_core::{
-    access::{Caller, Denied, Visibility},
     catalog::Directory,
     definition::{Builtin, slug},
-    edit::Edit,
-    loops::{Loop, LoopStatus, StatusCause},
+    identity::access::{Caller, Denied, Visibility},
+    loops::{Loop, LoopStatus, StatusCause, edit::Edit},
     prices::Prices,
 };
 use serde_json::{Value, json};
@@ -14,7 +13,11 @@ use uuid::Uuid;
 
 use super::{
     ANNOTATION, Refusal, bundles, github, notifications, runs, settings,
-    shape::{self, Field, Need::*, Shape, Shape::*},
+    shape::{
+        self, Field,
+        Need::*,
+        Shape::{self, *},
+    },
     time, triggers,
 };
 use crate::json::{difference, items, object, word};
@@ -214,7 +217,7 @@ pub fn describe(of: &Loop, owner: Option<u64>, directory: &Directory) -> Value {
     };
     json!({
         "id": of.id,
-        "team_id": of.project,
+        "team_id": of.home.project(),
         "created_by_id": owner,
         "name": settings["name"],
         "description": settings["description"],

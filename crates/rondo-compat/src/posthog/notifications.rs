@@ -1,8 +1,8 @@
 //! PostHog's three channels. Each is the loop's first listener of its kind, and push is the inbox.
 
 use rondo_core::{
-    access::Denied,
     definition::{Definition, Destination, Listener},
+    identity::access::Denied,
     notices::Topic::{self, *},
 };
 use serde_json::{Value, json};

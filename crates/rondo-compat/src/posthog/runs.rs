@@ -3,13 +3,16 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use rondo_core::{
-    admission::{Fire, FireReason, Verdict},
     delivery::DeliveryKind,
+    fire::{Fire, FireReason, Verdict},
     ids::RunId,
     loops::Loop,
-    progress::Progress,
-    prompt::{Briefing, prompt},
-    run::{Outcome, Run, RunStatus},
+    outcome::Outcome,
+    run::{
+        Run, RunStatus,
+        progress::Progress,
+        prompt::{Briefing, prompt},
+    },
 };
 use serde_json::{Value, json};
 

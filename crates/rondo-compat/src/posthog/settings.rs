@@ -1,9 +1,9 @@
 //! A loop's writable fields, apart from its triggers: read from Rondo's keys, and written to them.
 
 use rondo_core::{
-    access::Denied,
     catalog::Directory,
     definition::{Effort, Form, Listener, Mode, ToolAccess, as_list, repo_key},
+    identity::access::Denied,
     loops::Loop,
 };
 use serde_json::{Value, json};
@@ -55,7 +55,7 @@ pub(super) fn of(of: &Loop, directory: &Directory) -> Value {
     let definition = &of.definition;
     let kept = kept(of);
     let keys = definition.keys();
-    let worker = &definition.worker;
+    let worker = &definition.agent;
     let equipment = &definition.equipment;
     let deliver = &definition.deliver;
     let repository = |repo: &str| {
@@ -75,12 +75,12 @@ pub(super) fn of(of: &Loop, directory: &Directory) -> Value {
         present(json!({"channel_id": context.name, "folder_id": older, "name": label.unwrap_or(&context.name), "outputs": outputs}))
     });
     let other_worker =
-        || worker.role.clone().or(worker.agent.as_ref().map(ToString::to_string)).unwrap_or("command".into());
+        || worker.role.clone().or(worker.program.as_ref().map(ToString::to_string)).unwrap_or("command".into());
     json!({
         "name": definition.label(),
         "description": word(&keys["description"]),
         "instructions": definition.instructions,
-        "runtime_adapter": worker.driven().map_or_else(other_worker, |agent| agent.to_string()),
+        "runtime_adapter": worker.builtin().map_or_else(other_worker, |agent| agent.to_string()),
         "model": worker.model.as_deref().unwrap_or_default(),
         "reasoning_effort": worker.effort.map(|effort| if effort == Effort::Minimal { Effort::Low } else { effort }),
         "repositories": definition.repos.iter().filter_map(|it| repository(&it.repo)).collect::<Value>(),
@@ -176,7 +176,7 @@ fn repos(wanted: &[Value], earlier: &[Value], directory: &Directory) -> Value {
 }
 
 /// Pull requests wait until the loop has a repository.
-fn deliver(behaviors: &Value, keys: &Value, most_open: u64) -> Value {
+fn deliver(behaviors: &Value, keys: &Value, open_pull_limit: u64) -> Value {
     let earlier = if keys["deliver"].is_object() { keys["deliver"].clone() } else { json!({"as": keys["deliver"]}) };
     if behaviors["create_prs"] == true && !as_list(&keys["repos"]).is_empty() {
         let was_opening = word(&earlier["as"]).to_lowercase().starts_with("pull");
@@ -185,7 +185,7 @@ fn deliver(behaviors: &Value, keys: &Value, most_open: u64) -> Value {
             "watch_ci": behaviors["watch_ci"],
             "fix_reviews": behaviors["fix_review_comments"],
             "rounds": behaviors["max_fix_iterations"],
-            "max_open": (!was_opening).then_some(most_open),
+            "max_open": (!was_opening).then_some(open_pull_limit),
         });
         return merged(&earlier, &present(set));
     }

@@ -4,14 +4,14 @@ use std::{sync::LazyLock, time::Duration};
 
 use regex::Regex;
 use rondo_core::{
+    catalog::skills,
     definition::{
         Overrides, SkillRef, as_list,
         reader::{Field, Table},
         slug,
     },
     problem::Problem,
-    skills,
-    template::Template,
+    text::template::Template,
     units,
 };
 use serde_json::{Value, json};

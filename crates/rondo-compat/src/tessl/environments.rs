@@ -1,12 +1,12 @@
 //! Environments: named values that are written and never shown.
 
 use rondo_core::{
-    access::Denied,
     catalog::Entry,
     definition::{
         reader::{self, Field},
         slug,
     },
+    identity::access::Denied,
     problem::Problem,
     text,
 };

@@ -2,10 +2,10 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 use rondo_core::{
-    access::Denied,
     definition::reader::{self, Field, Table},
-    findings::{Finding, FindingEdit, NewFinding, Observation},
+    identity::access::Denied,
     ids::ProjectId,
+    memory::findings::{Finding, FindingEdit, NewFinding, Observation},
     units,
 };
 use serde_json::{Value, json};

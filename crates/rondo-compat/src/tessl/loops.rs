@@ -1,16 +1,14 @@
 //! The bodies that make and change a loop. Tessl has published neither, so they follow the resource's attributes.
 
 use rondo_core::{
-    access::Denied,
-    catalog::Directory,
+    catalog::{Directory, templates},
     definition::{
         Definition, Trigger,
         reader::{self, Field, Table},
     },
-    edit::Edit,
-    loops::Loop,
+    identity::access::Denied,
+    loops::{Loop, edit::Edit},
     problem::Problem,
-    ready_made,
 };
 use serde_json::{Value, json};
 
@@ -26,7 +24,7 @@ pub fn create(body: &Value, directory: &Directory, home: &Home<'_>) -> Result<Ed
     let read = |root: &Field<'_>| {
         let table = root.table(&[&WRITABLE[..], &["projectId", "repoUrl", "readyMadeLoop"]].concat());
         table.text("repoUrl");
-        let template = table.parse("readyMadeLoop", |name| ready_made::keys(name, home.forge));
+        let template = table.parse("readyMadeLoop", |name| templates::keys(name, home.forge));
         let name = if table.get("readyMadeLoop").is_some() { table.get("key") } else { table.require("key") };
         let mut keys = template.unwrap_or_else(|| action::blank("", home));
         json_patch::merge(

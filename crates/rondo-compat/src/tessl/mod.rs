@@ -3,6 +3,7 @@
 mod action;
 mod environments;
 mod findings;
+pub(crate) mod layout;
 mod loops;
 mod manifest;
 pub mod phrase;
@@ -10,8 +11,10 @@ mod runs;
 mod triggers;
 mod view;
 
-use rondo_core::{definition::ForgeKind, ids::ProjectId};
+use rondo_core::{adapters::Declaration, events::ForgeKind, ids::ProjectId, problem::Problem};
 use uuid::Uuid;
+
+use crate::json::derived_id;
 
 pub use self::{
     environments::{EnvironmentBody, describe_environment},
@@ -21,7 +24,6 @@ pub use self::{
     runs::{Launch, describe_run, read_call, resume, statuses_of, trigger_events},
     view::{Detail, Surroundings, describe, skill_of},
 };
-use crate::json::derived_id;
 
 pub const MANIFEST: &str = "tessl.json";
 pub const RESULT_FILE: &str = "launch-result.json";
@@ -42,4 +44,13 @@ pub fn project_id(project: ProjectId) -> Uuid {
 
 pub fn workspace_id(org: &str) -> Uuid {
     derived_id(&format!("org {org}"))
+}
+
+pub(crate) fn declarations(bytes: &[u8], repo: &str, forge: ForgeKind) -> Result<Vec<Declaration>, Vec<Problem>> {
+    let declaration = |Entry { definition, section, annotations }| Declaration {
+        definition,
+        section: Some(section.into()),
+        annotations,
+    };
+    Ok(read_manifest(bytes, &Home { repo: Some(repo), forge })?.into_iter().map(declaration).collect())
 }

@@ -1,19 +1,19 @@
 //! Launch runs, manual triggers, and the events that a run is given.
 
 use rondo_core::{
-    access::Denied,
-    admission::Source,
     definition::{
         Definition, Overrides,
         reader::{self, Field},
     },
     delivery::DeliveryKind,
-    edit::Edit,
     events::Subject,
-    loops::Loop,
+    fire::Source,
+    identity::access::Denied,
+    loops::{Loop, edit::Edit},
+    outcome::Outcome,
     problem::Problem,
-    run::{Outcome, Run, RunStatus},
-    template::Inputs,
+    run::{Run, RunStatus},
+    text::template::Inputs,
 };
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -141,7 +141,7 @@ pub fn describe_run(
         "config": present(json!({
             "skillRef": view::skill_of(definition),
             "repoUrl": first.map_or("", |first| &first.repo),
-            "agent": definition.worker.driven().map(|agent| agent.to_string()).or(run.agent.clone()),
+            "agent": definition.agent.builtin().map(|agent| agent.to_string()).or(run.agent.clone()),
             "model": run.model,
             "baseBranch": first.and_then(|first| first.base.as_ref()),
             "triggerSource": match run.source {
@@ -173,7 +173,8 @@ pub fn trigger_events(of: &Loop, org: &str, inputs: &Inputs, causes: Vec<(Option
     let event = |(name, payload): (Option<String>, Value)| match name {
         Some(name) => json!({"event": view::their_event(&name), "payload": payload}),
         None => {
-            let place = json!({"id": of.id, "projectId": project_id(of.project), "workspaceId": workspace_id(org)});
+            let place =
+                json!({"id": of.id, "projectId": project_id(of.home.project()), "workspaceId": workspace_id(org)});
             let own = json!({"key": view::key(of), "loop": place, "inputs": unless_empty(json!(inputs))});
             let own: Value = object(&payload).into_iter().chain(object(&own)).collect();
             json!({"event": "tessl:trigger", "payload": own})

@@ -1,10 +1,12 @@
 //! A loop as Tessl's resource. Where Tessl has no word for something, this stays inside its schema.
 
 use rondo_core::{
-    catalog::Directory,
+    catalog::{
+        Directory,
+        skills::{self, FOLLOW_INSTRUCTIONS, SkillFrontMatter},
+    },
     definition::{Definition, Effort, Mode, SkillRef, Trigger, TriggerKind, as_list, slug},
     loops::{Loop, LoopStatus},
-    skills::{self, FOLLOW_INSTRUCTIONS, Heading},
     units::show_duration,
 };
 use serde_json::{Value, json};
@@ -25,7 +27,7 @@ pub struct Surroundings<'a> {
     pub runs: u64,
     pub open_findings: u64,
     /// Of the task's skill, if that is uploaded or in the repository.
-    pub skill: Option<Heading>,
+    pub skill: Option<SkillFrontMatter>,
     /// None in a list.
     pub detail: Option<Detail>,
 }
@@ -38,8 +40,8 @@ pub fn describe(of: &Loop, around: &Surroundings<'_>) -> Value {
     let definition = &of.definition;
     let state = &of.state;
     let keys = of.definition.keys();
-    let project_name = format!("project-{}", of.project.0);
-    let project = project_id(of.project);
+    let project_name = format!("project-{}", of.home.project().0);
+    let project = project_id(of.home.project());
     let source = state.declared.as_ref().map_or(json!({"kind": "app"}), |declared| {
         let parts: Vec<&str> =
             declared.repo.trim_end_matches('/').trim_end_matches(".git").rsplit('/').take(2).collect();
@@ -98,7 +100,7 @@ pub(super) fn key(of: &Loop) -> &str {
 pub(super) fn action(of: &Loop, directory: &Directory) -> Value {
     let definition = &of.definition;
     let keys = of.definition.keys();
-    let worker = &of.definition.worker;
+    let worker = &of.definition.agent;
     let first = as_list(&keys["repos"]).into_iter().next().unwrap_or_default();
     let texts =
         |values: &Value| object(values).into_iter().map(|(name, value)| (name, as_text(&value))).collect::<Value>();
@@ -109,7 +111,7 @@ pub(super) fn action(of: &Loop, directory: &Directory) -> Value {
         "tags": unless_empty(as_list(&keys["tags"]).iter().map(as_text).collect::<Value>()),
         "concurrency": Some(&keys["concurrency"]).filter(|own| own.is_object() && **own != action::unlimited()).map(concurrency),
         "skill": skill_of(definition),
-        "agent": worker.driven().map(|agent| agent.to_string()).or(worker.agent.as_ref().map(ToString::to_string)),
+        "agent": worker.builtin().map(|agent| agent.to_string()).or(worker.program.as_ref().map(ToString::to_string)),
         "model": worker.model,
         "effort": worker.effort.map(|effort| if effort == Effort::Ultracode { Effort::Max } else { effort }),
         "instructions": unless_empty(definition.instructions.as_str()),
@@ -118,7 +120,7 @@ pub(super) fn action(of: &Loop, directory: &Directory) -> Value {
         "workdir": first["workdir"].as_str(),
         "timeout": keys["limits"]["run"]["time"].as_str().map_or(show_duration(definition.limits.run.time), str::to_owned),
     }));
-    if let Some(snapshot) = &definition.equipment.snapshot {
+    if let Some(snapshot) = &definition.equipment.base_environment {
         let sent = of.state.annotations.get(ANNOTATION).unwrap_or(&Value::Null);
         let holds = slug(word(sent.get("sandboxSnapshot").unwrap_or(&sent["snapshotFamily"]))) == *snapshot;
         json_patch::merge(&mut action, &if holds { sent.clone() } else { json!({"sandboxSnapshot": snapshot}) });
@@ -229,7 +231,7 @@ fn resolved_skill(definition: &Definition, around: &Surroundings<'_>) -> Value {
             json!({"name": name})
         }
         SkillRef::Named { name, version: None } if found.is_none() && skills::built_in(name).is_some() => {
-            let heading = skills::built_in(name).and_then(|file| Heading::parse(file.as_bytes()).ok());
+            let heading = skills::built_in(name).and_then(|file| SkillFrontMatter::parse(file.as_bytes()).ok());
             json!({"kind": "bundled", "name": name, "description": heading.map(|it| it.description)})
         }
         SkillRef::Named { name, .. } | SkillRef::Bundle { name, .. } => {

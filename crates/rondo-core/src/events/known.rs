@@ -1,6 +1,6 @@
 //! The kinds of event that each provider sends, so that a misspelt one is refused instead of never coming.
 
-/// A kind, and then its actions.
+/// GitHub's events. Each entry is a kind, followed by its actions.
 #[rustfmt::skip]
 const GITHUB: [&str; 42] = [
     "issues opened edited deleted closed reopened labeled unlabeled assigned unassigned milestoned demilestoned locked \
@@ -43,7 +43,7 @@ const GITHUB: [&str; 42] = [
     "watch started",
 ];
 
-/// In GitHub's words, where Gitea has others.
+/// Gitea's events, under GitHub's names where Gitea has others.
 #[rustfmt::skip]
 const GITEA: [&str; 13] = [
     "issues opened edited deleted closed reopened labeled unlabeled assigned unassigned milestoned demilestoned",
@@ -66,6 +66,7 @@ const LINEAR: [&str; 12] = [
     "Initiative create update remove", "IssueSLA set highRisk breached", "AgentSessionEvent created prompted",
 ];
 
+/// The events of a forge that polling can find without a webhook.
 #[rustfmt::skip]
 pub(super) const POLLED: [&str; 17] = [
     "issues.opened", "issues.closed", "issues.reopened", "issues.labeled", "issues.unlabeled", "issue_comment.created",
@@ -74,7 +75,8 @@ pub(super) const POLLED: [&str; 17] = [
     "pull_request_review_comment.created", "push", "status", "check_run.completed",
 ];
 
-/// Each kind with its actions. A provider whose users choose the names has none.
+/// Lists each kind of a provider's events with its actions. The list is empty for a provider whose users choose the
+/// names.
 pub(super) fn kinds(provider: &str) -> Vec<(&'static str, Vec<&'static str>)> {
     let lines: &[&str] = match provider {
         "github" => &GITHUB,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Each `repo` is the key of a repository.
+/// The issue, pull request, branch or commit that a run is about. Each `repo` is the key of a repository.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
@@ -24,7 +24,7 @@ pub enum Subject {
         repo: String,
         name: String,
     },
-    /// What a check has run on.
+    /// A commit that a check has run on.
     Commit {
         repo: String,
         commit: String,
@@ -38,7 +38,7 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// The repository and number of its issue or pull request.
+    /// Gives the repository and number of the issue or pull request.
     pub fn numbered(&self) -> Option<(&str, u64)> {
         match self {
             Self::Issue { repo, number, .. } | Self::Pull { repo, number } | Self::FollowUp { repo, number } => {
@@ -48,7 +48,7 @@ impl Subject {
         }
     }
 
-    /// Equal for all that is about one issue or pull request.
+    /// Gives a key that is equal for all subjects about one issue or pull request.
     pub fn key(&self) -> Option<String> {
         match self {
             Self::Linear { id, .. } => Some(format!("linear {id}")),
@@ -56,7 +56,7 @@ impl Subject {
         }
     }
 
-    /// For the name of a branch.
+    /// Gives the part of a branch's name that stands for the subject.
     pub fn slug(&self) -> Option<String> {
         match self {
             Self::Issue { number, .. } => Some(format!("issue-{number}")),
@@ -68,7 +68,9 @@ impl Subject {
 
     pub fn title(&self) -> Option<&str> {
         match self {
-            Self::Issue { title, .. } | Self::Linear { title, .. } => Some(title.as_str()).filter(|it| !it.is_empty()),
+            Self::Issue { title, .. } | Self::Linear { title, .. } => {
+                Some(title.as_str()).filter(|title| !title.is_empty())
+            }
             Self::Pull { .. } | Self::FollowUp { .. } | Self::Branch { .. } | Self::Commit { .. } => None,
         }
     }

@@ -1,67 +1,97 @@
-//! The unfinished runs of a rehearsed loop: which wait, which go on, and which may start next.
+//! The unfinished runs of a rehearsed loop. They are indexed in memory to give the facts that the store finds with
+//! queries.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use jiff::{Timestamp, civil::Date};
+use jiff::Timestamp;
 
-use super::PastRun;
-use crate::{admission::Waiting, definition::Mode, ids::RunId, loops::Unfinished, run::Reason};
-
-/// A fire's concurrency keys, each with its limit.
-pub(super) type Lane = Vec<(String, u64)>;
+use super::past::PastRun;
+use crate::{
+    admission::{Candidate, ConcurrencyKeys, QueueFacts, Waiting, may_start, own_pr_group},
+    definition::Mode,
+    events::Subject,
+    ids::RunId,
+    loops::{LoopStatus, Unfinished},
+    outcome::Reason,
+};
 
 pub(super) struct Run {
-    pub(super) lane: Lane,
-    pub(super) mode: Mode,
-    pub(super) thread: String,
-    pub(super) most_open: Option<u64>,
+    pub(super) candidate: Candidate,
     pub(super) admitted_at: Timestamp,
-    pub(super) ready_at: Timestamp,
-    pub(super) day: Date,
+    /// The number of fires that made or joined the run.
     pub(super) fires: u64,
     pub(super) is_follow_up: bool,
-    pub(super) course: PastRun,
+    /// How the run goes once it starts.
+    pub(super) expected: PastRun,
+}
+
+/// Queued runs of one class may start under the same conditions, so only the oldest of them needs a look.
+#[derive(PartialEq, Eq, Hash)]
+struct QueueClass {
+    keys: ConcurrencyKeys,
+    mode: Mode,
+    /// The run's group, if other runs can share it and `deliver.max_open` applies.
+    pr_group: Option<String>,
 }
 
 #[derive(Default)]
 pub(super) struct Runs {
     queued: HashMap<RunId, Run>,
-    lanes: HashMap<Lane, BTreeSet<RunId>>,
-    /// The oldest of each lane.
-    heads: BTreeSet<RunId>,
-    /// By when they end.
+    queued_by_keys: HashMap<ConcurrencyKeys, BTreeSet<RunId>>,
+    queued_by_class: HashMap<QueueClass, BTreeSet<RunId>>,
+    oldest_of_each_class: BTreeSet<RunId>,
+    /// The running runs, in the order in which they end.
     running: BTreeMap<(Timestamp, RunId), Run>,
-    /// The threads with an open pull request, each until it ends.
-    offers: HashMap<String, Timestamp>,
+    /// The number of running runs that hold each concurrency key.
+    key_holders: HashMap<String, u64>,
+    /// The groups that have an open pull request, each with the time at which that ends.
+    open_pulls: HashMap<String, Timestamp>,
+    /// The group of each pull request that the loop has opened, by the key of its subject.
+    groups_of_pulls: HashMap<String, String>,
 }
 
 impl Runs {
     pub(super) fn count(&self) -> Unfinished {
-        Unfinished { running: self.running.len() as u64, queued: self.queued.len() as u64, parked: 0 }
+        Unfinished { running: self.running.len() as u64, queued: self.queued.len() as u64, backing_off: 0 }
     }
 
     pub(super) fn has(&self, run: RunId) -> bool {
         self.queued.contains_key(&run) || self.running.keys().any(|(_, id)| *id == run)
     }
 
-    pub(super) fn is_busy(&self, lane: &Lane) -> bool {
-        let holders =
-            |key: &str| self.running.values().filter(|run| run.lane.iter().any(|(held, _)| held == key)).count();
-        (lane.is_empty() && !self.running.is_empty()) || lane.iter().any(|(key, most)| holders(key) as u64 >= *most)
+    /// Gives the groups that have an open pull request, or a running run that may open one.
+    pub(super) fn open_pr_groups(&self, now: Timestamp) -> HashSet<String> {
+        let open = self.open_pulls.iter().filter(|(_, until)| **until > now).map(|(group, _)| group);
+        let running = self.running.values().map(|run| &run.candidate);
+        open.chain(running.filter(|run| run.max_open.is_some()).map(|run| &run.pr_group)).cloned().collect()
     }
 
-    pub(super) fn is_held_back(&self, thread: &str, most_open: Option<u64>, now: Timestamp) -> bool {
-        most_open.is_some_and(|most| {
-            let open = self.offers.iter().filter(|(_, until)| **until > now).map(|(thread, _)| thread);
-            let coming = self.running.values().filter(|run| run.most_open.is_some()).map(|run| &run.thread);
-            let threads: BTreeSet<&str> = open.chain(coming).map(String::as_str).collect();
-            threads.len() as u64 >= most && !threads.contains(thread)
-        })
+    /// Gives the group of the loop's own open pull request, if the subject is one.
+    pub(super) fn own_pr_group(&self, subject: Option<&Subject>, now: Timestamp) -> Option<String> {
+        let group = self.groups_of_pulls.get(&subject?.key()?)?;
+        self.open_pulls.get(group).filter(|until| **until > now).map(|_| group.clone())
     }
 
-    pub(super) fn waiting(&self, lane: &Lane) -> Option<Waiting> {
-        let run = *self.lanes.get(lane)?.last()?;
-        self.queued.get(&run).map(|Run { ready_at, fires, .. }| Waiting { run, ready_at: *ready_at, fires: *fires })
+    pub(super) fn facts<'a>(
+        &'a self,
+        loop_status: LoopStatus,
+        capacity: u64,
+        open_pr_groups: &'a HashSet<String>,
+    ) -> QueueFacts<'a> {
+        QueueFacts {
+            loop_status,
+            loop_runs: self.count(),
+            key_holders: &self.key_holders,
+            open_pr_groups,
+            is_behind_another: false,
+            has_free_slot: self.count().running < capacity,
+        }
+    }
+
+    /// Gives the newest queued run that has these keys.
+    pub(super) fn waiting(&self, keys: &ConcurrencyKeys) -> Option<Waiting> {
+        let id = *self.queued_by_keys.get(keys)?.last()?;
+        self.queued.get(&id).map(|run| Waiting { run: id, ready_at: run.candidate.ready_at, fires: run.fires })
     }
 
     pub(super) fn join(&mut self, run: RunId) {
@@ -69,51 +99,59 @@ impl Runs {
     }
 
     pub(super) fn enqueue(&mut self, id: RunId, run: Run) {
-        let lane = self.lanes.entry(run.lane.clone()).or_default();
-        self.heads.extend(lane.is_empty().then_some(id));
-        lane.insert(id);
+        let class = self.queued_by_class.entry(QueueClass::new(id, &run.candidate)).or_default();
+        self.oldest_of_each_class.extend(class.is_empty().then_some(id));
+        class.insert(id);
+        self.queued_by_keys.entry(run.candidate.keys.clone()).or_default().insert(id);
         self.queued.insert(id, run);
     }
 
     pub(super) fn start(&mut self, id: RunId, run: Run, now: Timestamp) {
-        self.running.insert((now.checked_add(run.course.length).unwrap_or(Timestamp::MAX), id), run);
+        for (key, _) in &run.candidate.keys.0 {
+            *self.key_holders.entry(key.clone()).or_default() += 1;
+        }
+        self.running.insert((now.checked_add(run.expected.length).unwrap_or(Timestamp::MAX), id), run);
     }
 
-    pub(super) fn start_queued(&mut self, capacity: u64, now: Timestamp) {
-        let may_start = |all: &Self, run: &Run| {
-            run.ready_at <= now
-                && (run.mode == Mode::Allow || !all.is_busy(&run.lane))
-                && !all.is_held_back(&run.thread, run.most_open, now)
-        };
-        while self.count().running < capacity
-            && let Some(id) = self.heads.iter().copied().find(|id| may_start(self, &self.queued[id]))
-            && let Some(run) = self.dequeue(id)
-        {
+    /// Starts queued runs, oldest first, for as long as one may start.
+    pub(super) fn start_queued(&mut self, loop_status: LoopStatus, capacity: u64, now: Timestamp) {
+        while self.count().running < capacity && !self.oldest_of_each_class.is_empty() {
+            let open_pr_groups = self.open_pr_groups(now);
+            let facts = self.facts(loop_status, capacity, &open_pr_groups);
+            let next = self
+                .oldest_of_each_class
+                .iter()
+                .copied()
+                .find(|id| may_start(&self.queued[id].candidate, &facts, now).is_ok());
+            let Some((id, run)) = next.and_then(|id| Some((id, self.dequeue(id)?))) else { return };
             self.start(id, run, now);
         }
     }
 
-    /// Lets those that wait for further fires start.
-    pub(super) fn hasten(&mut self, now: Timestamp) {
-        self.queued.values_mut().for_each(|run| run.ready_at = run.ready_at.min(now));
+    /// Ends the debounce of every queued run.
+    pub(super) fn end_debounces(&mut self, now: Timestamp) {
+        self.queued.values_mut().for_each(|run| run.candidate.ready_at = run.candidate.ready_at.min(now));
     }
 
-    /// Takes those of one lane out of the queue, or all.
-    pub(super) fn withdraw(&mut self, only: Option<&Lane>) -> Vec<Run> {
+    /// Takes the runs with these keys out of the queue, or all runs.
+    pub(super) fn withdraw(&mut self, only: Option<&ConcurrencyKeys>) -> Vec<Run> {
         let ids: Vec<RunId> = match only {
-            Some(lane) => self.lanes.get(lane).into_iter().flatten().copied().collect(),
+            Some(keys) => self.queued_by_keys.get(keys).into_iter().flatten().copied().collect(),
             None => self.queued.keys().copied().collect(),
         };
         ids.into_iter().filter_map(|id| self.dequeue(id)).collect()
     }
 
-    /// Ends those of one lane now, or all. One that really was stopped has the length that this gave it.
-    pub(super) fn halt(&mut self, only: Option<&Lane>, reason: Reason, now: Timestamp) {
-        let goes_on = |run: &Run| run.course.reason == Reason::Cancelled || only.is_some_and(|lane| *lane != run.lane);
+    /// Ends at `now` the running runs with these keys, or all of them. A run that really was stopped keeps its real
+    /// length.
+    pub(super) fn halt(&mut self, only: Option<&ConcurrencyKeys>, reason: Reason, now: Timestamp) {
+        let goes_on = |run: &Run| {
+            run.expected.reason == Reason::Cancelled || only.is_some_and(|keys| *keys != run.candidate.keys)
+        };
         let halted: Vec<_> = self.running.extract_if(.., |_, run| !goes_on(run)).collect();
         for ((_, id), mut run) in halted {
-            run.course.reason = reason;
-            run.course.offered_until = None;
+            run.expected.reason = reason;
+            run.expected.opened = None;
             self.running.insert((now, id), run);
         }
     }
@@ -122,22 +160,53 @@ impl Runs {
         self.running.keys().next().map(|(end, _)| *end)
     }
 
+    /// Removes a run that has ended by `now`, frees its keys, and records the pull requests that it opened.
     pub(super) fn take_ended(&mut self, now: Timestamp) -> Option<Run> {
         let run = self.running.first_entry().filter(|first| first.key().0 <= now)?.remove();
-        self.offers.retain(|_, until| *until > now);
-        self.offers.extend(run.course.offered_until.map(|until| (run.thread.clone(), until)));
+        for (key, _) in &run.candidate.keys.0 {
+            self.key_holders.entry(key.clone()).and_modify(|holders| *holders -= 1);
+        }
+        self.key_holders.retain(|_, holders| *holders > 0);
+        self.open_pulls.retain(|_, until| *until > now);
+        if let Some(opened) = &run.expected.opened {
+            let group = &run.candidate.pr_group;
+            self.open_pulls.insert(group.clone(), opened.until);
+            self.groups_of_pulls.extend(opened.subjects.iter().map(|subject| (subject.clone(), group.clone())));
+        }
         Some(run)
     }
 
     fn dequeue(&mut self, id: RunId) -> Option<Run> {
         let run = self.queued.remove(&id)?;
-        let lane = self.lanes.get_mut(&run.lane)?;
-        lane.remove(&id);
-        self.heads.remove(&id);
-        self.heads.extend(lane.first());
-        if lane.is_empty() {
-            self.lanes.remove(&run.lane);
-        }
+        remove_from_index(&mut self.queued_by_keys, &run.candidate.keys, id);
+        self.oldest_of_each_class.remove(&id);
+        self.oldest_of_each_class.extend(remove_from_index(
+            &mut self.queued_by_class,
+            &QueueClass::new(id, &run.candidate),
+            id,
+        ));
         Some(run)
     }
+}
+
+impl QueueClass {
+    fn new(id: RunId, run: &Candidate) -> Self {
+        let group_matters = run.max_open.is_some() && run.pr_group != own_pr_group(id);
+        Self { keys: run.keys.clone(), mode: run.mode, pr_group: group_matters.then(|| run.pr_group.clone()) }
+    }
+}
+
+/// Removes a run from an index, and gives the oldest run that is left under the same key.
+fn remove_from_index<Key: Eq + std::hash::Hash>(
+    index: &mut HashMap<Key, BTreeSet<RunId>>,
+    key: &Key,
+    id: RunId,
+) -> Option<RunId> {
+    let runs = index.get_mut(key)?;
+    runs.remove(&id);
+    let oldest = runs.first().copied();
+    if oldest.is_none() {
+        index.remove(key);
+    }
+    oldest
 }

@@ -1,4 +1,4 @@
-//! A connection to a remote MCP server, with its credentials and its allow-list.
+//! Connects to a remote MCP server with its credentials, and offers the tools on its allow-list.
 
 use std::{error::Error, sync::Arc, time::Duration};
 
@@ -15,17 +15,20 @@ use rmcp::{
         streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
-use rondo_core::{definition::Remote, mask::Mask, text};
+use rondo_core::{
+    definition::Remote,
+    text::{self, mask::Mask},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::{CallToolResult, JsonObject, Tool, Tools};
 use crate::client;
 
-const CONNECT_TIME: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_CALL: Duration = Duration::from_mins(5);
 const LARGEST_REPLY: usize = 8 << 20;
-const MOST_PAGES: usize = 20;
+const MAX_PAGES: usize = 20;
 
 type Client = RunningService<RoleClient, ()>;
 
@@ -34,7 +37,7 @@ pub struct Connection {
     http: reqwest::Client,
     client: Mutex<Arc<Client>>,
     tools: Vec<Tool>,
-    /// Some servers quote the credentials that they were sent.
+    /// The mask that hides the credentials, because some servers quote those that they were sent.
     mask: Mask,
 }
 
@@ -53,11 +56,11 @@ impl Connection {
         let mask = Mask::new(remote.credentials().iter().map(|credential| ("credential", credential.as_str())));
         let open = async {
             let client = connect(&remote, &http).await?;
-            let listed = timeout(CONNECT_TIME, client.list_all_tools_with_max_pages(MOST_PAGES)).await??;
+            let listed = timeout(CONNECT_TIMEOUT, client.list_all_tools_with_max_pages(MAX_PAGES)).await??;
             let tools: Vec<Tool> = listed.items.into_iter().filter(|tool| remote.allows(&tool.name)).collect();
             anyhow::Ok((client, masked(&mask, &tools)?))
         };
-        let (client, tools) = open.await.map_err(|error| Unreachable(described(&remote, &mask, &error)))?;
+        let (client, tools) = open.await.map_err(|error| Unreachable(describe_error(&remote, &mask, &error)))?;
         Ok(Self { remote, http, client: Mutex::new(Arc::new(client)), tools, mask })
     }
 }
@@ -78,15 +81,15 @@ impl Tools for Connection {
             Err(_) => {
                 let again = connect(&self.remote, &self.http).await;
                 *self.client.lock().await =
-                    Arc::new(again.map_err(|error| Unreachable(described(&self.remote, &self.mask, &error)))?);
+                    Arc::new(again.map_err(|error| Unreachable(describe_error(&self.remote, &self.mask, &error)))?);
                 anyhow!("the call was cut off, and may or may not have taken effect")
             }
         };
-        Err(anyhow!(described(&self.remote, &self.mask, &error)))
+        Err(anyhow!(describe_error(&self.remote, &self.mask, &error)))
     }
 }
 
-/// Tries three times, within a few seconds unless the server hangs.
+/// Connects to the server. It tries three times, within a few seconds unless the server hangs.
 async fn connect(remote: &Remote, http: &reqwest::Client) -> Result<Client> {
     let open = async |lifecycle| {
         let header = |(name, value): &(String, String)| {
@@ -99,12 +102,12 @@ async fn connect(remote: &Remote, http: &reqwest::Client) -> Result<Client> {
             .max_json_response_size(LARGEST_REPLY)
             .max_sse_event_size(LARGEST_REPLY);
         let transport = StreamableHttpClientTransport::with_client(http.clone(), config);
-        match timeout(CONNECT_TIME, ().serve_with_lifecycle(transport, lifecycle))
+        match timeout(CONNECT_TIMEOUT, ().serve_with_lifecycle(transport, lifecycle))
             .await
             .context("it did not answer in time")?
         {
             Ok(client) => Ok(client),
-            // Its own message is mostly the names of types.
+            // The transport error's own message is mostly the names of types.
             Err(ClientInitializeError::TransportError { error, .. }) => Err(anyhow!(root_cause(&*error.error))),
             Err(error) => Err(error.into()),
         }
@@ -134,7 +137,7 @@ fn masked<T: Serialize + DeserializeOwned>(mask: &Mask, value: &T) -> Result<T> 
     Ok(serde_json::from_value(value)?)
 }
 
-/// Without the URL's path, which for some servers is the credential.
-fn described(Remote { url, .. }: &Remote, mask: &Mask, error: &anyhow::Error) -> String {
+/// Describes an error in one line, without credentials and without the URL's path, which for some servers is one.
+fn describe_error(Remote { url, .. }: &Remote, mask: &Mask, error: &anyhow::Error) -> String {
     text::one_line(&mask.text(&format!("{error:#}").replace(url.as_str(), &url.origin().ascii_serialization())), 600)
 }

@@ -21,6 +21,7 @@ use rmcp::{
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::json;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::{Instrument, Span};
 
 use crate::reply::Refusal;
 
@@ -30,42 +31,57 @@ const LARGEST_REQUEST: usize = 1 << 20;
 pub trait Tools: Send + Sync {
     fn list(&self) -> Vec<Tool>;
 
-    /// Only ever called for a tool that is listed. The agent is told of an error, and can go on.
+    /// Calls a tool, which is always one that `list` gives. The agent is told of an error, and can go on.
     async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallToolResult>;
 }
 
 #[derive(Clone)]
 pub struct Server {
-    pub(super) tools: Arc<dyn Tools>,
-    pub(super) revoked: CancellationToken,
-    /// A sandbox has not ended until these have.
-    pub(super) calls: TaskTracker,
+    tools: Arc<dyn Tools>,
+    revoked: CancellationToken,
+    /// The tool calls in progress. A sandbox has not ended until they have.
+    calls: TaskTracker,
+    /// The span in which tools are called. The MCP library calls them from tasks of its own, which inherit none.
+    span: Span,
 }
 
-/// With no references in its schema, which not every model follows.
+/// Describes a tool. Its schema holds no references, because not every model follows them.
 pub fn tool<Arguments: JsonSchema>(name: impl Display, description: &'static str) -> Tool {
-    let settings = SchemaSettings::draft2020_12()
-        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let settings = SchemaSettings::draft2020_12().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
     let mut schema = settings.into_generator().into_root_schema_for::<Arguments>();
     schema.remove("title");
     schema.ensure_object().entry("properties").or_insert(json!({}));
     Tool::new(name.to_string(), description, std::mem::take(schema.ensure_object()))
 }
 
-pub fn said(text: impl Into<String>) -> CallToolResult {
+/// Makes a successful result that holds one text.
+pub fn text_result(text: impl Into<String>) -> CallToolResult {
     CallToolResult::success(vec![ContentBlock::text(text)])
 }
 
 impl Server {
     pub fn new(tools: impl Tools + 'static) -> Self {
-        Self { tools: Arc::new(tools), revoked: CancellationToken::new(), calls: TaskTracker::new() }
+        Self {
+            tools: Arc::new(tools),
+            revoked: CancellationToken::new(),
+            calls: TaskTracker::new(),
+            span: Span::none(),
+        }
+    }
+
+    /// Makes a server whose calls run in the current span, are tracked by `calls`, and end when `revoked` is cancelled.
+    pub(crate) fn for_sandbox(tools: Arc<dyn Tools>, revoked: CancellationToken, calls: TaskTracker) -> Self {
+        Self { tools, revoked, calls, span: Span::current() }
     }
 
     pub async fn on_stdio(self) -> Result<()> {
         Ok(self.serve(rmcp::transport::stdio()).await?.waiting().await.map(drop)?)
     }
 
-    /// It answers under any host name, so whoever calls this must know who is asking.
+    /// Answers one HTTP request. It accepts any `Host` header, so the caller must know who is asking.
     pub async fn answer(
         self,
         request: Request<impl Body<Data: Send, Error: Display> + Send + 'static>,
@@ -103,7 +119,7 @@ impl ServerHandler for Server {
         if !self.tools.list().iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params("there is no such tool, or the connector does not allow it", None));
         }
-        let call = self.tools.call(&request.name, request.arguments.unwrap_or_default());
+        let call = self.tools.call(&request.name, request.arguments.unwrap_or_default()).instrument(self.span.clone());
         let failure = match self.calls.track_future(self.revoked.run_until_cancelled(call)).await {
             Some(Ok(result)) => return Ok(result.into()),
             Some(Err(error)) => format!("{error:#}"),

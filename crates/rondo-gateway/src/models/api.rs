@@ -1,6 +1,6 @@
-//! The three model APIs, and the routes of each that are forwarded.
+//! Describes the three model APIs, and the routes of each that are forwarded.
 
-use rondo_core::definition::Provider;
+use rondo_core::models::provider::Provider;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Api {
@@ -10,8 +10,8 @@ pub(super) enum Api {
 }
 
 impl Api {
-    /// The API of a path, and whether the path is its free counting route.
-    pub(super) fn of(path: &str) -> Option<(Self, bool)> {
+    /// Gives the API of a path, and whether the path is its free counting route.
+    pub(super) fn from_path(path: &str) -> Option<(Self, bool)> {
         [Self::Messages, Self::Responses, Self::Chat].into_iter().find_map(|api| {
             let counts = api.counting_route() == Some(path);
             (counts || api.route() == path).then_some((api, counts))
@@ -41,7 +41,7 @@ impl Api {
         }
     }
 
-    /// The fields that the counting route takes. It rejects the others.
+    /// Gives the fields that the counting route takes. It rejects the others.
     pub(super) fn counted_fields(self) -> &'static [&'static str] {
         match self {
             Self::Messages => &[
@@ -59,7 +59,7 @@ impl Api {
         }
     }
 
-    /// The fields that limit a reply's length. The first is the one to add when a request has none.
+    /// Gives the fields that limit a reply's length. The first is the one to add when a request has none.
     pub(super) fn output_fields(self) -> &'static [&'static str] {
         match self {
             Self::Messages => &["max_tokens"],
@@ -68,8 +68,8 @@ impl Api {
         }
     }
 
-    /// The output limit of a request that sets none, for a model whose own is not known.
-    pub(super) fn usual_output(self) -> u64 {
+    /// Gives the output limit of a request that sets none, for a model whose own is not known.
+    pub(super) fn default_output(self) -> u64 {
         match self {
             Self::Messages | Self::Responses => 32_000,
             Self::Chat => 16_000,

@@ -1,4 +1,5 @@
-//! Bounds on the tokens of pictures and documents. A few bytes can describe a large one, so their size says little.
+//! Puts upper bounds on the tokens of pictures and documents. A few bytes can describe a large one, so their size says
+//! little.
 
 use std::{io::Read, sync::LazyLock};
 
@@ -8,17 +9,18 @@ use regex::bytes::Regex;
 
 use super::api::Api;
 
-/// No model takes a longer input, and a request that is refused costs nothing.
+/// The cap on a document's tokens. No model takes a longer input, and a request that is refused costs nothing.
 const LARGEST_CONTEXT: u64 = 1_050_000;
-/// For a page's picture and its text together. Providers give 3,000 to 8,000 for a dense page, but no maximum.
+/// The allowance for a page's picture and its text together. Providers give 3,000 to 8,000 for a dense page, but no
+/// maximum.
 const TOKENS_PER_PAGE: u64 = 10_000;
-/// For sound, and for documents such as Word's, which are compressed.
+/// The allowance for each byte of sound, or of a compressed document such as Word's.
 const TOKENS_PER_BYTE: u64 = 8;
-/// Of all the object streams of one PDF.
-const MOST_INFLATED_BYTES: u64 = 16 << 20;
+/// The most bytes that are inflated from all the object streams of one PDF.
+const MAX_INFLATED_BYTES: u64 = 16 << 20;
 
-/// Takes base64, or a `data:` URL. OpenAI's models count either tiles, for at most 1,445 tokens, or patches of 32 pixels
-/// at up to 2.46 tokens each. Anthropic's count one token for each patch of 28 pixels.
+/// Bounds the tokens of a picture in base64 or in a `data:` URL. OpenAI's models count either tiles, for at most 1,445
+/// tokens, or patches of 32 pixels at up to 2.46 tokens each. Anthropic's count one token for each patch of 28 pixels.
 pub(super) fn image_tokens(api: Api, model: &str, data: &str) -> u64 {
     let most = if api == Api::Messages { 8_000 } else { 50_000 };
     // This one model counts 33 times as many tokens for a picture as the others.
@@ -29,7 +31,7 @@ pub(super) fn image_tokens(api: Api, model: &str, data: &str) -> u64 {
     })
 }
 
-/// For a document or a sound, where the provider cannot count it.
+/// Bounds the tokens of a document or a sound, for use where the provider cannot count them.
 pub(super) fn document_tokens(data: &str) -> u64 {
     let bytes = decode(data);
     let tokens = match bytes.starts_with(b"%PDF") {
@@ -43,14 +45,14 @@ fn decode(data: &str) -> Vec<u8> {
     BASE64_STANDARD.decode(data.split_once(',').map_or(data, |(_, data)| data)).unwrap_or_default()
 }
 
-/// Counts the page objects, those inside compressed object streams too. None if some of those cannot be read.
+/// Counts the page objects, those inside compressed object streams too. Gives `None` if some of those cannot be read.
 ///
 /// The file is an agent's, so it is searched in bounded time and memory instead of being given to a PDF parser.
 fn pdf_pages(pdf: &[u8]) -> Option<u64> {
     static PAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"/Type\s*/Page\b"));
     static OBJECT_STREAM: LazyLock<Regex> = LazyLock::new(|| pattern(r"/ObjStm\b.*?stream\r?\n"));
     let mut pages = PAGE.find_iter(pdf).count();
-    let mut bytes_left = MOST_INFLATED_BYTES;
+    let mut bytes_left = MAX_INFLATED_BYTES;
     for start in OBJECT_STREAM.find_iter(pdf) {
         let mut decoder = ZlibDecoder::new(&pdf[start.end()..]).take(bytes_left);
         let mut objects = Vec::new();

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use rondo_core::{budget::Usage, charge::PartialReply, money::Usd};
+use rondo_core::{budget::charge::PartialReply, models::usage::Usage, money::Usd};
 use serde_json::Value;
 
 use super::{api::Api, rejection};
 
-/// No reply is this long, so a larger figure is a server's mistake and must not overflow a sum.
-const MOST_TOKENS: u64 = 1_000_000_000;
-/// Fewer than in ordinary text or code, so that an estimate errs on the high side.
+/// The cap on each reported figure. No reply is this long, so a larger figure is a server's mistake and must not
+/// overflow a sum.
+const MAX_TOKENS: u64 = 1_000_000_000;
+/// The bytes that are assumed for a token. They are fewer than in ordinary text or code, so that an estimate errs on
+/// the high side.
 pub(super) const BYTES_PER_TOKEN: u64 = 3;
 
 /// The fields of a reply's pieces that the provider fills in, and not the model.
@@ -85,7 +87,8 @@ impl Meter {
         self.output_bytes > 0
     }
 
-    /// What the call used, if the reply came to its end and said so. Some servers that cannot count fill in zeros.
+    /// Gives what the call used, if the reply came to its end and said so. Some servers that cannot count fill in
+    /// zeros.
     pub(super) fn usage(&self) -> Option<Usage> {
         let is_counted = |usage: &Usage| usage.all_input() > 0 && (usage.output > 0 || !self.has_output());
         self.usage_so_far().filter(|usage| self.is_complete && is_counted(usage))
@@ -98,10 +101,12 @@ impl Meter {
         PartialReply { reported: usage.filter(|usage| usage.all_input() > 0), output_seen, open_for }
     }
 
-    /// What OpenRouter says that the call cost. With the user's own key at the seller, that comes on top of its fee.
+    /// Gives the cost that OpenRouter reports. Where the user's own key is used behind it, that key's cost comes on top
+    /// of OpenRouter's fee.
     pub(super) fn bill(&self) -> Option<Usd> {
-        let at_seller = self.usage["cost_details"]["upstream_inference_cost"].as_f64();
-        let dollars = self.usage["cost"].as_f64()? + at_seller.filter(|_| self.usage["is_byok"] == true).unwrap_or(0.0);
+        let upstream_cost = self.usage["cost_details"]["upstream_inference_cost"].as_f64();
+        let dollars =
+            self.usage["cost"].as_f64()? + upstream_cost.filter(|_| self.usage["is_byok"] == true).unwrap_or(0.0);
         Usd::from_number(dollars)
     }
 
@@ -116,7 +121,7 @@ impl Meter {
     }
 
     fn usage_so_far(&self) -> Option<Usage> {
-        let count = |pointer: &str| self.usage.pointer(pointer)?.as_u64().map(|tokens| tokens.min(MOST_TOKENS));
+        let count = |pointer: &str| self.usage.pointer(pointer)?.as_u64().map(|tokens| tokens.min(MAX_TOKENS));
         let part = |pointer: &str| count(pointer).unwrap_or(0);
         let (input, output, details) = match self.api {
             Api::Messages => (count("/input_tokens")?, count("/output_tokens")?, ""),
@@ -151,13 +156,15 @@ fn keep_highest(kept: &mut Value, new: &Value) {
     }
 }
 
-/// The length of what the model wrote in a piece of a reply.
+/// Gives the length of what the model wrote in a piece of a reply.
 fn text_bytes(output: &Value) -> u64 {
     let is_written = |name: &str| !UNWRITTEN_FIELDS.contains(&name);
     match output {
         Value::String(text) => text.len() as u64,
         Value::Array(items) => items.iter().map(text_bytes).sum(),
-        Value::Object(fields) => fields.iter().filter(|(name, _)| is_written(name)).map(|(_, it)| text_bytes(it)).sum(),
+        Value::Object(fields) => {
+            fields.iter().filter(|(name, _)| is_written(name)).map(|(_, value)| text_bytes(value)).sum()
+        }
         Value::Null | Value::Bool(_) | Value::Number(_) => 0,
     }
 }
@@ -284,11 +291,11 @@ mod fuzz {
             let mut meter = Meter::new(api);
             meter.read_body(json!({"usage": usage}).to_string().as_bytes());
             let names = if api == Api::Chat { ["prompt_tokens", "completion_tokens"] } else { ["input_tokens", "output_tokens"] };
-            let said: Option<u64> = names.iter().map(|name| usage[name].as_u64().map(|tokens| tokens.min(MOST_TOKENS))).sum();
+            let reported: Option<u64> = names.iter().map(|name| usage[name].as_u64().map(|tokens| tokens.min(MAX_TOKENS))).sum();
             let partial = meter.partial(Duration::ZERO);
             let counted = meter.usage().map_or(partial.output_seen, |usage| usage.amount(None).tokens);
-            prop_assert!(meter.usage().is_some() == (said.is_some() && partial.reported.is_some()));
-            prop_assert!(counted >= said.unwrap_or(0) && counted < 6 * MOST_TOKENS);
+            prop_assert!(meter.usage().is_some() == (reported.is_some() && partial.reported.is_some()));
+            prop_assert!(counted >= reported.unwrap_or(0) && counted < 6 * MAX_TOKENS);
         }
     }
 }

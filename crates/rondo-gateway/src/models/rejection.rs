@@ -1,7 +1,7 @@
-//! The one place that reads what a provider meant when it turned a request down.
+//! This is the one place that reads what a provider meant when it turned a request down.
 //!
-//! A refusal comes as a status with a body, as a body with the status 200, or as an event in a stream. Sellers use the
-//! same status for different things, so the error's own code and words come first, and the status only after them.
+//! A rejection comes as a status with a body, as a body with the status 200, or as an event in a stream. Upstreams use
+//! the same status for different things, so the error's own code and words come first, and the status only after them.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -9,12 +9,13 @@ use hyper::HeaderMap;
 use jiff::Timestamp;
 use regex::Regex;
 use rondo_core::{
-    rejection::{Rejection, RejectionKind as Kind},
+    run::rejection::{Rejection, RejectionKind as Kind},
     text, units,
 };
 use serde_json::Value;
 
-/// Found in the error's code, type, status or details, in lower case. The first that matches decides.
+/// The lower-case markers that are looked for in the error's code, type, status or details. The first that matches
+/// decides.
 #[rustfmt::skip]
 const BY_CODE: [(Kind, &[&str]); 6] = [
     (Kind::OutOfCredit, &["insufficient_quota", "credit_balance", "spend_limit", "usage_limit", "budget_exceeded", "billing_"]),
@@ -25,9 +26,10 @@ const BY_CODE: [(Kind, &[&str]); 6] = [
     (Kind::ServerError, &["server_error", "api_error"]),
 ];
 
-/// Found in the error's message, in lower case, where its code and status are those of any bad request.
+/// The lower-case markers that are looked for in the error's message, where its code and status are those of any bad
+/// request.
 #[rustfmt::skip]
-const BY_WORDS: [(Kind, &[&str]); 3] = [
+const BY_MESSAGE: [(Kind, &[&str]); 3] = [
     (Kind::OutOfCredit, &[
         "credit balance is too low", "api usage limits", "requires billing", "budget has been exceeded",
         "key limit exceeded", "billing hard limit", "exceeded your current quota", "spend_limit_",
@@ -40,29 +42,30 @@ const BY_WORDS: [(Kind, &[&str]); 3] = [
     (Kind::ContextTooLong, &["is too long", "tokens is too large", "maximum context length", "context window", "context limit"]),
 ];
 
-/// The error that an event or a body of status 200 holds, if it holds one.
+/// Finds the error in an event or in a body of status 200, if there is one.
 pub(super) fn error_in(reply: &Value) -> Option<&Value> {
     let nested = [&reply["error"], &reply["response"]["error"], &reply[0]["error"], &reply["choices"][0]["error"]];
     let is_error = reply["type"] == "error" || reply["type"] == "response.failed" || reply["object"] == "error";
     nested.into_iter().find(|error| error.is_object() || error.is_string()).or(is_error.then_some(reply))
 }
 
-/// A web site or a login page answers any path with the status 200.
+/// Whether a body is HTML. A web site or a login page answers any path with the status 200.
 pub(super) fn is_web_page(body: &[u8]) -> bool {
     body.trim_ascii_start().starts_with(b"<")
 }
 
-/// Takes the status, headers and body of an answer, or an event in place of the body. The body holds no credential.
-/// `request` is the text of what the agent sent.
+/// Classifies a rejection by the status, headers and body of an answer, or by an event in place of the body. The body
+/// must hold no credential. `request` is the text of what the agent sent.
 pub(super) fn read(status: u16, headers: &HeaderMap, body: &[u8], request: &str, now: Timestamp) -> Rejection {
     if status == 200 && is_web_page(body) {
         return Rejection { kind: Kind::NoSuchRoute, retry_after: None, message: "a web page".to_owned() };
     }
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let error = error_in(&json).unwrap_or(&json);
-    let said = [&error["message"], &error["Message"], &error["detail"], error].into_iter().find_map(Value::as_str);
-    let said = text::head(said.unwrap_or(&String::from_utf8_lossy(body)), 1000);
-    let message = text::one_line(&said, 1000);
+    let raw_message =
+        [&error["message"], &error["Message"], &error["detail"], error].into_iter().find_map(Value::as_str);
+    let raw_message = text::head(raw_message.unwrap_or(&String::from_utf8_lossy(body)), 1000);
+    let message = text::one_line(&raw_message, 1000);
     let details = &error["details"];
     // The rest of Google's list of details may quote the request.
     let details = if details.is_array() { &details[0]["reason"] } else { details };
@@ -72,28 +75,28 @@ pub(super) fn read(status: u16, headers: &HeaderMap, body: &[u8], request: &str,
     let own_status = error["code"].as_u64().or(error["code"].as_str().and_then(|code| code.parse().ok()));
     let status = own_status.filter(|_| status == 200).unwrap_or(status.into());
 
-    let retry_after = wait_in_headers(headers, now).or_else(|| wait_in_words(&message));
-    let kind = kind_of(status, &codes, &said.to_lowercase(), &request.to_lowercase(), retry_after.is_some());
+    let retry_after = wait_in_headers(headers, now).or_else(|| wait_in_message(&message));
+    let kind = kind_of(status, &codes, &raw_message.to_lowercase(), &request.to_lowercase(), retry_after.is_some());
     let message = if message.is_empty() { format!("status {status}") } else { text::head(&message, 300) };
     Rejection { kind, retry_after, message }
 }
 
-fn kind_of(status: u64, codes: &str, words: &str, request: &str, names_a_wait: bool) -> Kind {
+fn kind_of(status: u64, codes: &str, message: &str, request: &str, names_a_wait: bool) -> Kind {
     // No agent's text may put a key on hold that other runs share. An error sets off what it quotes from the request, so
     // a plain sentence is the provider's own, even if the conversation happens to hold it too.
-    let may_quote = words.contains(": ") || words.contains(['\'', '"', '`']);
-    let by_words = BY_WORDS.iter().find(|(kind, marks)| {
-        let is_quoted = |mark: &str| *kind != Kind::ContextTooLong && may_quote && request.contains(mark);
-        marks.iter().any(|mark| words.contains(mark) && !is_quoted(mark))
+    let may_quote = message.contains(": ") || message.contains(['\'', '"', '`']);
+    let by_message = BY_MESSAGE.iter().find(|(kind, markers)| {
+        let is_quoted = |marker: &str| *kind != Kind::ContextTooLong && may_quote && request.contains(marker);
+        markers.iter().any(|marker| message.contains(marker) && !is_quoted(marker))
     });
-    let by_words = by_words.map(|(kind, _)| *kind);
+    let by_message = by_message.map(|(kind, _)| *kind);
     let by_status = match status {
         401 => Kind::KeyRefused,
         // OpenRouter says so while other requests hold the account's credit.
         402 if names_a_wait => Kind::RateLimited,
         402 => Kind::OutOfCredit,
         // A server that has the route, but not the model, names the model.
-        404 if ["model", "deployment"].iter().any(|word| words.contains(word) || codes.contains(word)) => {
+        404 if ["model", "deployment"].iter().any(|word| message.contains(word) || codes.contains(word)) => {
             Kind::BadRequest
         }
         300..=399 | 404 | 405 => Kind::NoSuchRoute,
@@ -103,22 +106,22 @@ fn kind_of(status: u64, codes: &str, words: &str, request: &str, names_a_wait: b
         _ => Kind::BadRequest,
     };
     // A router gives a general code to the errors that it passes on.
-    let by_code = BY_CODE.iter().find(|(_, marks)| marks.iter().any(|mark| codes.contains(mark)));
+    let by_code = BY_CODE.iter().find(|(_, markers)| markers.iter().any(|marker| codes.contains(marker)));
     let by_code = by_code.map(|(kind, _)| *kind).filter(|kind| *kind != Kind::ServerError || status == 200);
     match by_code.unwrap_or(by_status) {
-        Kind::RateLimited if is_over_the_whole_limit(words) => Kind::NeverFits,
+        Kind::RateLimited if is_over_the_whole_limit(message) => Kind::NeverFits,
         // Google's words for a rate limit are OpenAI's for an empty account.
         Kind::RateLimited if codes.contains("resource_exhausted") => Kind::RateLimited,
-        Kind::RateLimited if by_words == Some(Kind::OutOfCredit) => Kind::OutOfCredit,
-        kind @ (Kind::BadRequest | Kind::ServerError) => by_words.unwrap_or(kind),
+        Kind::RateLimited if by_message == Some(Kind::OutOfCredit) => Kind::OutOfCredit,
+        kind @ (Kind::BadRequest | Kind::ServerError) => by_message.unwrap_or(kind),
         kind => kind,
     }
 }
 
-fn is_over_the_whole_limit(words: &str) -> bool {
+fn is_over_the_whole_limit(message: &str) -> bool {
     static FIGURES: LazyLock<Regex> = LazyLock::new(|| pattern(r"limit:? ([0-9]+),.*requested:? ([0-9]+)"));
     let is_over = |figures: regex::Captures<'_>| figures[2].parse::<u64>().ok() > figures[1].parse().ok();
-    words.contains("request too large") || FIGURES.captures(words).is_some_and(is_over)
+    message.contains("request too large") || FIGURES.captures(message).is_some_and(is_over)
 }
 
 fn wait_in_headers(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
@@ -126,8 +129,8 @@ fn wait_in_headers(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     header("retry-after-ms").map(|as_seconds| as_seconds / 1000).or_else(|| header("retry-after"))
 }
 
-/// An event has no headers, so OpenAI and Azure name the wait in its message.
-fn wait_in_words(message: &str) -> Option<Duration> {
+/// Reads a wait from an error's message. An event has no headers, so OpenAI and Azure name the wait there.
+fn wait_in_message(message: &str) -> Option<Duration> {
     static WAIT: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"(?i)(?:try again in|retry after) ((?:[0-9.]+ ?(?:ms|[a-z]*seconds?|minutes?|hours?|[hms]))+)")
     });
@@ -150,7 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn every_sellers_refusals_are_read_alike_in_a_status_and_in_a_stream() {
+    fn every_upstreams_rejections_are_read_alike_in_a_status_and_in_a_stream() {
         let anthropic =
             |kind: &str, message: &str| json!({"type": "error", "error": {"type": kind, "message": message}});
         let openai = |code: Value, message: &str| json!({"error": {"code": code, "message": message}});

@@ -14,11 +14,12 @@ use http_body_util::{BodyExt, Channel, channel::Sender};
 use hyper::{HeaderMap, StatusCode, header::CONTENT_TYPE};
 use reqwest::Response;
 use sse_stream::SseByteStream;
+use tokio::sync::oneshot;
 
-use super::{call::Client, meter::Meter};
+use super::meter::Meter;
 use crate::{
-    Signal,
-    reply::{Refusal, reply, whole},
+    GatewayEvent,
+    reply::{Refusal, Reply, full_body, reply},
     session::Session,
     upstream::Redactor,
 };
@@ -26,6 +27,9 @@ use crate::{
 const LARGEST_REPLY: usize = 128 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
 const CHUNKS_IN_FLIGHT: usize = 8;
+
+/// The channel on which the agent waits for the start of its reply. It closes when the agent hangs up.
+pub(super) type Responder = oneshot::Sender<Result<Reply, Refusal>>;
 
 /// A reply that has been read as far as it goes, and whose end the agent has not had yet.
 pub(super) struct Answer {
@@ -38,7 +42,7 @@ pub(super) struct Answer {
 
 enum Rest {
     Body(Result<Bytes>),
-    /// The events have been passed on. It holds whether they came to a proper end.
+    /// The events have been passed on. The result says whether they came to a proper end.
     EndOfStream(Sender<Bytes, anyhow::Error>, Result<()>),
 }
 
@@ -51,12 +55,12 @@ impl SharedMeter {
     }
 }
 
-/// A stream is passed on as it arrives, for which `client` is taken.
+/// Reads a provider's reply. A stream is passed on as it arrives, and then `responder` is taken.
 pub(super) async fn receive(
     session: &Session,
     response: Response,
     redactor: &Redactor,
-    client: &mut Option<Client>,
+    responder: &mut Option<Responder>,
     meter: &SharedMeter,
 ) -> Answer {
     let status = response.status();
@@ -69,7 +73,7 @@ pub(super) async fn receive(
     }
     let rest = if is_events {
         let (mut sender, body) = Channel::new(CHUNKS_IN_FLIGHT);
-        client.take().map(|client| client.send(Ok(reply(status, headers.clone(), body.boxed_unsync()))));
+        responder.take().map(|responder| responder.send(Ok(reply(status, headers.clone(), body.boxed_unsync()))));
         let ended = until_stopped(session, read_events(session, response, redactor, &mut sender, meter)).await;
         Rest::EndOfStream(sender, ended)
     } else {
@@ -81,12 +85,12 @@ pub(super) async fn receive(
 }
 
 impl Answer {
-    /// Gives the agent what it still lacks.
-    pub(super) fn finish(self, client: &mut Option<Client>) -> Result<(), Refusal> {
+    /// Sends the agent the part of the reply that was held back.
+    pub(super) fn finish(self, responder: &mut Option<Responder>) -> Result<(), Refusal> {
         match self.rest {
             Rest::Body(body) => {
-                let body = whole(body.map_err(|error| error.context("the provider's reply broke off"))?);
-                client.take().map(|client| client.send(Ok(reply(self.status, self.headers, body))));
+                let body = full_body(body.map_err(|error| error.context("the provider's reply broke off"))?);
+                responder.take().map(|responder| responder.send(Ok(reply(self.status, self.headers, body))));
             }
             // The agent must see a reply that was cut off as broken, not as finished.
             Rest::EndOfStream(sender, Err(error)) => sender.abort(error),
@@ -108,17 +112,18 @@ async fn read_events(
     meter: &SharedMeter,
 ) -> Result<()> {
     // Agents take a last event that lacks its blank line, so the meter must too.
-    let passed_on = passed_on(session, response, redactor, sender).chain(stream::iter([Ok("\n\n".into())]));
-    let mut events = pin!(SseByteStream::new(passed_on.map_err(std::io::Error::other)));
+    let forwarded_chunks =
+        forwarded_chunks(session, response, redactor, sender).chain(stream::iter([Ok("\n\n".into())]));
+    let mut events = pin!(SseByteStream::new(forwarded_chunks.map_err(std::io::Error::other)));
     while let Some(event) = events.try_next().await? {
         meter.lock().read_event(&event.event.unwrap_or_default(), &event.data.unwrap_or_default());
     }
     Ok(())
 }
 
-/// The reply's chunks, each yielded once the agent has it. One that the agent has hung up on is yielded too, since it has
-/// been paid for, and the stream ends after it.
-fn passed_on<'a>(
+/// Yields each chunk of the reply once the agent has it. A chunk that the agent has hung up on is yielded too, since it
+/// has been paid for, and the stream ends after it.
+fn forwarded_chunks<'a>(
     session: &'a Session,
     response: Response,
     redactor: &'a Redactor,
@@ -138,12 +143,12 @@ fn chunks(session: &Session, response: Response) -> impl Stream<Item = Result<By
         let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? else { return Ok(None) };
         let size = size + chunk.len();
         ensure!(size <= LARGEST_REPLY, "the reply is too long");
-        session.signal(Signal::Activity);
+        session.signal(GatewayEvent::Activity);
         Ok(Some((chunk, (response, size))))
     })
 }
 
-/// As much of it as arrives, up to a limit.
+/// Reads as much of an error's body as arrives, up to a limit.
 pub(super) async fn read_error(mut response: Response) -> Bytes {
     let mut body = Vec::new();
     while body.len() < LARGEST_ERROR

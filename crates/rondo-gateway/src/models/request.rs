@@ -1,26 +1,27 @@
-//! A model request, screened, with upper bounds on what it can use.
+//! Parses and sanitizes a model request, and puts upper bounds on what it can use.
 //!
 //! The cheap bound on input is its size in bytes, because no token is shorter than one. It is about four times too
 //! high, so an earlier reply's usage or the provider's count takes its place where there is one.
 
-use rondo_core::{budget::Ask, prices::Price, text};
+use rondo_core::{budget::BudgetRequest, prices::Price, text};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
     api::Api,
     meter::BYTES_PER_TOKEN,
-    recall::{Piece, Recall},
-    screen::{self, Findings},
+    sanitize::{self, Findings},
 };
+use crate::recall::{Piece, UsageHistory};
 
-/// Parsed JSON takes many times the memory of its text when it is all small values.
-const MOST_VALUES: usize = 500_000;
-/// For what a provider puts around a conversation, and around its tools.
+/// The most JSON values that a request may hold. Parsed JSON takes many times the memory of its text when it is all
+/// small values.
+const MAX_VALUES: usize = 500_000;
+/// The allowances for what a provider puts around a conversation, and around its tools.
 const FRAME_TOKENS: u64 = 256;
 const TOOLS_FRAME_TOKENS: u64 = 1_000;
 const LEAST_OUTPUT: u64 = 256;
-/// They change how much of the same conversation counts as input.
+/// The settings that change how much of the same conversation counts as input.
 const COUNTING_SETTINGS: [&str; 5] = ["model", "context_management", "truncation", "thinking", "reasoning"];
 
 pub(super) struct ModelRequest {
@@ -36,22 +37,22 @@ pub(super) struct ModelRequest {
 
 impl ModelRequest {
     pub(super) fn parse(api: Api, bytes: &[u8]) -> Result<Self, String> {
-        if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MOST_VALUES {
-            return Err(format!("the request holds over {MOST_VALUES} values"));
+        if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
+            return Err(format!("the request holds over {MAX_VALUES} values"));
         }
         let mut body: Map<String, Value> =
             serde_json::from_slice(bytes).map_err(|error| format!("the request is not a JSON object: {error}"))?;
         if body.get("model").and_then(Value::as_str).is_none_or(|model| text::one_line(model, 200) != model) {
             return Err("the request names no `model`".into());
         }
-        let stripped = screen::settings(api, &mut body)?;
+        let stripped = sanitize::settings(api, &mut body)?;
         let mut request =
             Self { api, body, pieces: Vec::new(), own_limit: None, stripped, has_document: false, long_cache: false };
         for field in request.output_fields() {
             let limit = request.body[field].as_u64().ok_or_else(|| format!("`{field}` must be a whole number"))?;
             request.own_limit = request.own_limit.max(Some(limit));
         }
-        request.weigh()?;
+        request.split_into_pieces()?;
         Ok(request)
     }
 
@@ -63,12 +64,14 @@ impl ModelRequest {
         self.body.get("stream") == Some(&Value::Bool(true))
     }
 
-    fn weigh(&mut self) -> Result<(), String> {
+    /// Splits the request into pieces, sanitizes each, and bounds its tokens.
+    fn split_into_pieces(&mut self) -> Result<(), String> {
         let model = self.model().to_owned();
         let settings = Sha256::new_with_prefix(json!(COUNTING_SETTINGS.map(|field| self.body.get(field))).to_string());
         let tools = self.body.get("tools").and_then(Value::as_array).into_iter().flatten();
         let largest_tool = tools.map(|tool| tool.to_string().len() as u64).max().unwrap_or(0);
-        for (field, value) in self.body.iter_mut().filter(|(field, _)| *field == "input" || !screen::is_opaque(field)) {
+        for (field, value) in self.body.iter_mut().filter(|(field, _)| *field == "input" || !sanitize::is_opaque(field))
+        {
             let pieces = match value {
                 Value::Array(items) => items.as_mut_slice(),
                 value => std::slice::from_mut(value),
@@ -91,11 +94,12 @@ impl ModelRequest {
         Ok(())
     }
 
-    /// `longest_added` is the highest output limit to give a request that sets none.
-    pub(super) fn ask(&self, price: Option<Price>, recall: &Recall, longest_added: u64) -> Ask {
-        let added = price.and_then(|price| price.max_output).unwrap_or(self.api.usual_output()).min(longest_added);
+    /// Gives the reservation to ask the ledger for. `longest_added` is the highest output limit to give a request that
+    /// sets none.
+    pub(super) fn ask(&self, price: Option<Price>, recall: &UsageHistory, longest_added: u64) -> BudgetRequest {
+        let added = price.and_then(|price| price.max_output).unwrap_or(self.api.default_output()).min(longest_added);
         let thinking = self.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
-        Ask {
+        BudgetRequest {
             provider: self.api.provider(),
             model: self.model().to_owned(),
             price,
@@ -108,18 +112,18 @@ impl ModelRequest {
         }
     }
 
-    /// The best bound that needs no call to the provider.
-    pub(super) fn input_bound(&self, recall: &Recall) -> u64 {
+    /// Gives the best bound on the input that needs no call to the provider.
+    pub(super) fn input_bound(&self, recall: &UsageHistory) -> u64 {
         self.input_of(&self.pieces, recall)
     }
 
-    /// The same with a token for a few bytes, and not for each. It is no bound, so it only serves an estimate.
-    pub(super) fn likely_input(&self, recall: &Recall) -> u64 {
+    /// Estimates the input at a token for every few bytes, and not for each. The result is no upper bound.
+    pub(super) fn likely_input(&self, recall: &UsageHistory) -> u64 {
         let likely = |piece: &Piece| Piece { tokens: piece.tokens.div_ceil(BYTES_PER_TOKEN), ..*piece };
         self.input_of(&self.pieces.iter().map(likely).collect::<Vec<_>>(), recall)
     }
 
-    fn input_of(&self, pieces: &[Piece], recall: &Recall) -> u64 {
+    fn input_of(&self, pieces: &[Piece], recall: &UsageHistory) -> u64 {
         let by_size: u64 = pieces.iter().map(|piece| piece.tokens).sum();
         let frame = FRAME_TOKENS + if self.body.contains_key("tools") { TOOLS_FRAME_TOKENS } else { 0 };
         frame + recall.bound(pieces).map_or(by_size, |recalled| recalled.min(by_size))
@@ -141,14 +145,15 @@ impl ModelRequest {
         }
     }
 
-    /// At OpenAI, a request that names no tier gets its project's, which may cost twice the price.
+    /// Names the standard tier, unless the request asks for `flex`. At OpenAI, a request that names no tier gets its
+    /// project's, which may cost twice the price.
     pub(super) fn ask_for_standard_tier(&mut self) {
         if self.body.get("service_tier").is_none_or(|tier| tier != "flex") {
             self.body.insert("service_tier".into(), "default".into());
         }
     }
 
-    /// Those that the request sets.
+    /// Gives the output limit fields that the request sets.
     fn output_fields(&self) -> Vec<&'static str> {
         let is_set = |field: &&str| self.body.get(*field).is_some_and(|limit| !limit.is_null());
         self.api.output_fields().iter().copied().filter(is_set).collect()
@@ -164,8 +169,8 @@ mod tests {
         ModelRequest::parse(api, body.to_string().as_bytes())
     }
 
-    fn ask(api: Api, body: Value) -> Ask {
-        parse(api, body).unwrap().ask(None, &Recall::open("".into()), u64::MAX)
+    fn ask(api: Api, body: Value) -> BudgetRequest {
+        parse(api, body).unwrap().ask(None, &UsageHistory::open("".into()), u64::MAX)
     }
 
     fn sent(api: Api, body: Value) -> Value {
@@ -174,7 +179,7 @@ mod tests {
         request.body.into()
     }
 
-    fn said(part: Value) -> Value {
+    fn user_message(part: Value) -> Value {
         json!([{"role": "user", "content": [part]}])
     }
 
@@ -200,14 +205,14 @@ mod tests {
         let image = json!({"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}});
         let added = json!({"type": "tool_addition", "tool": {"definition": {"type": "web_fetch_20250910"}}});
         for (api, body) in [
-            (Api::Messages, json!({"messages": said(json!({"type": "tool_result", "content": [image]}))})),
-            (Api::Messages, json!({"messages": said(added)})),
-            (Api::Responses, json!({"input": said(json!({"type": "input_file", "file_id": "f"}))})),
+            (Api::Messages, json!({"messages": user_message(json!({"type": "tool_result", "content": [image]}))})),
+            (Api::Messages, json!({"messages": user_message(added)})),
+            (Api::Responses, json!({"input": user_message(json!({"type": "input_file", "file_id": "f"}))})),
             (Api::Responses, json!({"input": [{"id": "msg_1"}]})),
             (Api::Responses, json!({"previous_response_id": "r"})),
             (
                 Api::Chat,
-                json!({"messages": said(json!({"type": "image_url", "image_url": {"url": "https://example.com"}}))}),
+                json!({"messages": user_message(json!({"type": "image_url", "image_url": {"url": "https://example.com"}}))}),
             ),
             (Api::Chat, json!({"n": 50})),
         ] {
@@ -232,7 +237,7 @@ mod tests {
     fn pictures_documents_and_long_caching_are_not_judged_by_their_bytes() {
         let part = |kind: &str, bytes: usize| {
             let source = json!({"type": "base64", "data": "A".repeat(bytes)});
-            json!({"messages": said(json!({"type": kind, "source": source, "cache_control": {"ttl": "1h"}}))})
+            json!({"messages": user_message(json!({"type": kind, "source": source, "cache_control": {"ttl": "1h"}}))})
         };
         let small = ask(Api::Messages, part("image", 10));
         assert!(small.input > 8000 && small.may_cache_long);
@@ -244,7 +249,7 @@ mod tests {
     fn the_last_reply_bounds_only_what_is_repeated_once() {
         let turn = json!({"role": "user", "content": "x".repeat(10_000)});
         let request = |turns: usize| parse(Api::Chat, json!({"messages": vec![&turn; turns]})).unwrap();
-        let recall = Recall::open("".into());
+        let recall = UsageHistory::open("".into());
         recall.remember(&request(1).pieces, 2050);
         assert_eq!(request(1).input_bound(&recall), 2050 + FRAME_TOKENS);
         assert_eq!(request(2).input_bound(&recall), 2050 + FRAME_TOKENS + turn.to_string().len() as u64);

@@ -18,15 +18,10 @@ use super::{oauth::TokenSource, variables::Variables};
 #[derive(Clone)]
 pub(super) enum Auth {
     /// A key or a token that is sent as it is.
-    Headers {
-        variable: &'static str,
-        headers: HeaderMap,
-    },
-    SigV4 {
-        credential: Arc<AwsCredential>,
-        service: &'static str,
-        region: String,
-    },
+    Headers { variable: &'static str, headers: HeaderMap },
+    /// AWS keys, with which each request is signed.
+    SigV4 { credential: Arc<AwsCredential>, service: &'static str, region: String },
+    /// A short-lived OAuth token.
     Minted(TokenSource),
 }
 
@@ -55,7 +50,7 @@ impl Auth {
         Ok(credential.map(|credential| Self::SigV4 { credential, service, region: region.to_owned() }))
     }
 
-    /// Sends the fixed headers of both.
+    /// Merges the fixed headers of both.
     pub(super) fn and(mut self, other: Self) -> Self {
         if let (Self::Headers { headers, .. }, Self::Headers { headers: more, .. }) = (&mut self, other) {
             headers.extend(more);
@@ -63,7 +58,7 @@ impl Auth {
         self
     }
 
-    /// The variable to check when the credential is refused.
+    /// Gives the variable to check when the credential is refused.
     pub(super) fn variable(&self) -> &'static str {
         match self {
             Self::Headers { variable, .. } => variable,
@@ -72,7 +67,8 @@ impl Auth {
         }
     }
 
-    /// It comes last, because a signature covers the headers and the body. Gives the token, if one was minted.
+    /// Authenticates a request, and gives the token if one was minted. This must be the last change to the request,
+    /// because a signature covers the headers and the body.
     pub(super) async fn apply(&self, request: &mut Request, body: &Bytes) -> Result<Option<SecretString>> {
         match self {
             Self::Headers { headers, .. } => {
@@ -82,7 +78,7 @@ impl Auth {
                 }
             }
             Self::SigV4 { credential, service, region } => {
-                // Only what the signer adds is signed, since a proxy on the way may change the agent's headers.
+                // The agent's headers are not signed, since a proxy on the way may change them.
                 let mut signed = hyper::Request::post(request.url().as_str()).body(body.clone().into())?;
                 AwsAuthorizer::new(credential, service, region).try_authorize(&mut signed, None)?;
                 request.headers_mut().extend(signed.into_parts().0.headers);

@@ -1,94 +1,82 @@
-//! How a request in a provider's own form differs at each cloud: its path, its body and the name of its model.
+//! Turns a request in a provider's own form into the one that an upstream takes: its URL, its headers and its body.
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use hyper::HeaderMap;
-use rondo_core::{
-    definition::{Provider, is_word},
-    model_name::ModelName,
+use hyper::{
+    HeaderMap,
+    header::{AUTHORIZATION, HeaderValue},
 };
+use reqwest::RequestBuilder;
+use rondo_core::{
+    models::{name::ModelName, provider::Provider},
+    text::is_word,
+};
+use secrecy::SecretString;
 use serde::Serializer;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::Upstream;
+use super::{Platform, Redactor, auth::Auth, configured_url::ConfiguredUrl, variables::Deployment};
 
-/// The clouds know these older models only by their dated names.
-const SNAPSHOTS: [(&str, &str); 4] = [
-    ("claude-haiku-4-5", "20251001"),
-    ("claude-opus-4-1", "20250805"),
-    ("claude-opus-4-5", "20251101"),
-    ("claude-sonnet-4-5", "20250929"),
-];
+pub(super) const BETA_HEADER: &str = "anthropic-beta";
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Platform {
-    /// The provider itself, or any server with the same API, such as OpenRouter, LiteLLM or llama.cpp.
-    Direct,
-    /// Amazon Bedrock's runtime host, which serves a model from any region of a geography such as `eu`.
-    Bedrock {
-        geography: String,
-    },
-    /// Amazon Bedrock's host for one region.
-    Mantle {
-        region: String,
-    },
-    Vertex {
-        region: String,
-    },
-    /// Microsoft Foundry or Azure OpenAI.
-    Azure,
+/// The server that takes one provider's requests, with its credentials.
+#[derive(Clone)]
+pub(crate) struct Upstream {
+    pub(crate) provider: Provider,
+    pub(crate) platform: Platform,
+    pub(super) base: ConfiguredUrl,
+    pub(super) auth: Auth,
+    /// The extra headers that are added to each request. Those that hold a credential are marked as sensitive.
+    pub(super) headers: HeaderMap,
+    /// The models that the upstream knows by another name.
+    pub(super) deployments: Vec<Deployment>,
+    /// The settings that the agent itself must know. None of them is secret.
+    pub(super) agent_variables: Vec<(String, String)>,
+    /// The credentials, each after the name of its variable.
+    pub(super) credentials: Vec<(&'static str, SecretString)>,
+    /// The org whose secrets configure this upstream, or `None` for the operator's.
+    pub(super) org: Option<String>,
 }
 
-/// One of the provider's own routes.
+/// A route of the provider's own API.
 #[derive(Clone, Copy)]
 pub(crate) struct Route {
     pub(crate) path: &'static str,
-    pub(crate) only_counts: bool,
+    /// Whether the route only counts a request's tokens, which is free.
+    pub(crate) is_token_count: bool,
     /// Whether the agent added `?beta=true`.
     pub(crate) is_beta: bool,
 }
 
-impl Platform {
-    /// What comes before its address in a description.
-    pub(super) fn address_prefix(&self) -> &'static str {
-        match self {
-            Self::Direct => "",
-            Self::Bedrock { .. } | Self::Mantle { .. } => "Amazon Bedrock at ",
-            Self::Vertex { .. } => "Google Vertex AI at ",
-            Self::Azure => "Microsoft Azure at ",
-        }
-    }
-
-    /// The region whose surcharge applies, unless the model's own name says it.
-    pub(super) fn billed_region(&self) -> Option<&str> {
-        match self {
-            Self::Mantle { region } | Self::Vertex { region } => Some(region),
-            Self::Direct | Self::Bedrock { .. } | Self::Azure => None,
-        }
-    }
-
-    /// The cloud's name for a model. A name that is not the vendor's own is taken to be the cloud's already.
-    pub(super) fn spell(&self, name: &str) -> String {
-        let ModelName { model, date, .. } = ModelName::parse(name);
-        let date = date.as_deref().or(SNAPSHOTS.iter().find(|(older, _)| *older == model).map(|(_, date)| *date));
-        match (self, date) {
-            (Self::Mantle { .. }, _) if name.starts_with("gpt-") => format!("openai.{name}"),
-            _ if !name.starts_with("claude-") => name.to_owned(),
-            (Self::Mantle { .. }, _) => format!("anthropic.{model}"),
-            (Self::Bedrock { geography }, Some(date)) => format!("{geography}.anthropic.{model}-{date}-v1:0"),
-            (Self::Bedrock { geography }, None) if model == "claude-opus-4-6" => {
-                format!("{geography}.anthropic.{model}-v1")
-            }
-            (Self::Bedrock { geography }, None) => format!("{geography}.anthropic.{model}"),
-            (Self::Vertex { .. }, Some(date)) => format!("{model}@{date}"),
-            (Self::Vertex { .. } | Self::Direct | Self::Azure, _) => name.to_owned(),
-        }
-    }
-}
-
 impl Upstream {
-    /// The URL and the body with which this upstream takes a request. `model` is its own name for the model.
+    /// Turns a request in the provider's own form into the one to send, and gives the redactor for its answer.
+    pub(crate) async fn request(
+        &self,
+        route: Route,
+        mut headers: HeaderMap,
+        body: &Map<String, Value>,
+    ) -> Result<(RequestBuilder, Redactor)> {
+        let model = self.wire_name(body.get("model").and_then(Value::as_str).unwrap_or_default());
+        let (url, body) = self.translate(route, &model, &mut headers, body)?;
+        self.add_headers(&mut headers)?;
+        // The builder turns a login in the base URL into a header. A credential that needs the same header wins.
+        let (client, request) = self.base.client().await?.post(url).build_split();
+        let mut request = request.map_err(reqwest::Error::without_url)?;
+        let login = std::mem::replace(request.headers_mut(), headers).remove(AUTHORIZATION);
+        let mut secrets = Vec::from_iter(self.auth.apply(&mut request, &body).await?);
+        if let Some(login) = login {
+            secrets.push(login.to_str()?.trim_start_matches("Basic ").into());
+            secrets.extend(self.base.url.password().map(SecretString::from));
+            request.headers_mut().entry(AUTHORIZATION).or_insert(login);
+        }
+        *request.body_mut() = Some(body.into());
+        let redactor = Redactor::new(self.credentials.iter().map(|(_, value)| value).chain(&secrets), &self.headers);
+        Ok((RequestBuilder::from_parts(client, request), redactor))
+    }
+
+    /// Gives the URL and the body with which this upstream takes a request. `model` is the upstream's name for the
+    /// model.
     pub(super) fn translate(
         &self,
         route: Route,
@@ -101,11 +89,11 @@ impl Upstream {
             (Platform::Vertex { .. }, _) => {
                 // The agent must not be able to steer the path to another project.
                 ensure!(is_word(model, "-_.@"), "`{model}` is not the name of a model on Vertex AI");
-                own_fields.retain(|_| route.only_counts);
+                own_fields.retain(|_| route.is_token_count);
                 own_fields.push(("anthropic_version", "vertex-2023-10-16".into()));
                 headers.remove("anthropic-version");
                 match body.get("stream") {
-                    _ if route.only_counts => "/models/count-tokens:rawPredict".to_owned(),
+                    _ if route.is_token_count => "/models/count-tokens:rawPredict".to_owned(),
                     Some(Value::Bool(true)) => format!("/models/{model}:streamRawPredict"),
                     _ => format!("/models/{model}:rawPredict"),
                 }
@@ -124,5 +112,39 @@ impl Upstream {
         let mut json = serde_json::Serializer::new(Vec::new());
         json.collect_map(own_fields.iter().map(|(name, value)| (*name, value)).chain(kept))?;
         Ok((url, json.into_inner().into()))
+    }
+
+    /// Adds the extra headers. They replace the agent's, except for the betas, since the agent's request relies on its
+    /// own.
+    fn add_headers(&self, headers: &mut HeaderMap) -> Result<()> {
+        let betas = [&*headers, &self.headers].into_iter().flat_map(|headers| headers.get_all(BETA_HEADER));
+        let betas = betas.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
+        headers.extend(self.headers.clone());
+        if !betas.is_empty() {
+            headers.insert(BETA_HEADER, betas.try_into()?);
+        }
+        headers.insert("content-type", HeaderValue::from_static("application/json"));
+        Ok(())
+    }
+
+    /// Gives the name by which this upstream knows a model.
+    pub(super) fn wire_name(&self, model: &str) -> String {
+        self.deployment(model).map_or_else(|| self.platform.model_name(model), |deployment| deployment.name.clone())
+    }
+
+    /// Finds a model's deployment under any spelling, because Claude Code may add a date to the name that the owner has
+    /// mapped.
+    pub(super) fn deployment(&self, name: &str) -> Option<&Deployment> {
+        let exact = self.deployments.iter().find(|deployment| name == deployment.model || name == deployment.name);
+        exact.or_else(|| self.deployments.iter().find(|deployment| ModelName::are_one_claude(&deployment.model, name)))
+    }
+
+    /// Whether this is OpenAI's own API. Other servers with the same API may refuse what only OpenAI knows.
+    pub(crate) fn is_openai_itself(&self) -> bool {
+        self.base.url.host_str().is_some_and(|host| host.ends_with("api.openai.com"))
+    }
+
+    pub(crate) fn is_openrouter(&self) -> bool {
+        self.base.url.host_str().is_some_and(|host| host == "openrouter.ai" || host.ends_with(".openrouter.ai"))
     }
 }

@@ -14,18 +14,18 @@ use serde_json::json;
 use tokio::{sync::Mutex, time::Instant};
 use url::form_urlencoded;
 
-use super::{Address, variables::Variables};
+use super::{configured_url::ConfiguredUrl, variables::Variables};
 
 const GOOGLE_CREDENTIALS: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 const GOOGLE_TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 const GOOGLE_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_LIFE: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
 pub(super) struct TokenSource {
     pub(super) variable: &'static str,
-    endpoint: Address,
+    endpoint: ConfiguredUrl,
     grant: Grant,
     /// The last token, and when to replace it.
     cached: Arc<Mutex<Option<(SecretString, Instant)>>>,
@@ -33,9 +33,9 @@ pub(super) struct TokenSource {
 
 #[derive(Clone)]
 enum Grant {
-    /// The same fields for every token.
+    /// A form whose fields are the same for every token.
     Form(Vec<(&'static str, String)>),
-    /// A Google service account signs an assertion for each.
+    /// A Google service account, which signs an assertion for each token.
     Assertion { email: String, key: EncodingKey },
 }
 
@@ -47,7 +47,7 @@ enum GoogleCredentials {
 }
 
 #[derive(Deserialize)]
-struct Minted {
+struct TokenResponse {
     access_token: String,
     expires_in: u64,
 }
@@ -87,7 +87,7 @@ impl TokenSource {
         Ok(Self { variable: GOOGLE_CREDENTIALS, endpoint, grant, cached: Arc::default() })
     }
 
-    /// For an application that has a client secret. None if that is not set.
+    /// Reads the settings of an Entra application that has a client secret. Gives `None` if the secret is not set.
     pub(super) fn entra(variables: &mut Variables<'_>, scope: &str) -> Result<Option<Self>, Problem> {
         let variable = "AZURE_CLIENT_SECRET";
         let Some(secret) = variables.credential(variable)? else { return Ok(None) };
@@ -107,21 +107,21 @@ impl TokenSource {
         if let Some((token, _)) = cached.as_ref().filter(|(_, renew_at)| Instant::now() < *renew_at) {
             return Ok(token.clone());
         }
-        let Minted { access_token, expires_in } = self.mint().await?;
-        // Half of its life is left, so no request sets out with a token that is about to expire.
+        let TokenResponse { access_token, expires_in } = self.mint().await?;
+        // The token is renewed at half of its life, so that no request sets out with one that is about to expire.
         let renew_at = Instant::now() + Duration::from_secs(expires_in).min(LONGEST_LIFE) / 2;
         Ok(cached.insert((access_token.into(), renew_at)).0.clone())
     }
 
-    async fn mint(&self) -> Result<Minted> {
+    async fn mint(&self) -> Result<TokenResponse> {
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(self.fields()?).finish();
-        let request = self.endpoint.client().await?.post(self.endpoint.url.clone()).timeout(PATIENCE);
+        let request = self.endpoint.client().await?.post(self.endpoint.url.clone()).timeout(TIMEOUT);
         let response = request.header("content-type", "application/x-www-form-urlencoded").body(form).send().await;
         let response = response.map_err(reqwest::Error::without_url).context("the token endpoint did not answer")?;
         match response.status().as_u16() {
             200 => response.json().await.context("the token endpoint gave no token"),
             400 | 401 | 403 => {
-                // Only the error's code is passed on, because its description may quote the request.
+                // The error's description may quote the request, so only its code is passed on.
                 let answer: serde_json::Value = response.json().await.unwrap_or_default();
                 let code = text::one_line(answer["error"].as_str().unwrap_or("no reason"), 100);
                 bail!(TokenRefused(format!("no token was issued: {code}")))

@@ -6,13 +6,15 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::reply::forwardable;
 
-/// Local servers take any word as their key, which must not be cut out of an answer.
+/// The shortest credential that is redacted from a successful answer. Local servers take any word as their key, and
+/// such a word must not be cut out.
 const SHORTEST_IN_ANSWERS: usize = 16;
-/// Nor must a key such as `x` be cut out of an error's own words, which say what went wrong.
+/// The shortest credential that is redacted even inside a word. A key such as `x` must not be cut out of an error's own
+/// words, which say what went wrong.
 const SHORTEST_INSIDE_A_WORD: usize = 5;
-/// A shorter value of a header, such as `1`, is a setting and no secret.
+/// The shortest header value that is redacted. A shorter one, such as `1`, is a setting and no secret.
 const SHORTEST_HEADER_VALUE: usize = 8;
-/// What names the key's account, and what describes the body as it arrived.
+/// The reply headers that name the key's account, or that describe the body as it arrived.
 #[rustfmt::skip]
 const DROPPED_HEADERS: [&str; 7] = [
     "set-cookie", "openai-organization", "openai-project", "anthropic-organization-id", "anthropic-workspace-id",
@@ -21,7 +23,8 @@ const DROPPED_HEADERS: [&str; 7] = [
 
 pub(crate) struct Redactor {
     credentials: Vec<SecretString>,
-    /// The values of the other extra headers. A model may well write a team's name, so only errors lose these.
+    /// The values of the other extra headers. A model may well write a team's name, so these are redacted only from
+    /// errors.
     settings: Vec<SecretString>,
 }
 
@@ -44,7 +47,7 @@ impl Redactor {
         headers
     }
 
-    /// For what is not an error.
+    /// Redacts part of an answer that is not an error.
     pub(crate) fn answer(&self, bytes: Bytes) -> Bytes {
         let secrets = self.credentials.iter().map(ExposeSecret::expose_secret);
         secrets.filter(|secret| secret.len() >= SHORTEST_IN_ANSWERS).fold(bytes, redact)

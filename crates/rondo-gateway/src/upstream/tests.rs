@@ -1,22 +1,29 @@
-use rondo_core::{definition::Worker, prices::Prices};
-use serde_json::json;
+//! Tests how variables become upstreams, and what those upstreams send and charge.
 
-use super::*;
+use hyper::{HeaderMap, header::HeaderValue};
+use rondo_core::{
+    definition::AgentConfig,
+    models::{self, provider::Provider},
+    prices::Prices,
+};
+use serde_json::{Map, Value, json};
+
+use super::{OrgVariables, Route, Upstreams, endpoint::BETA_HEADER};
 
 fn upstreams(variables: &str) -> Upstreams {
     let pairs: Vec<(&str, &str)> = variables.split(' ').filter_map(|pair| pair.split_once('=')).collect();
     Upstreams::new(|name| {
-        assert!(name == "HOME" || model_variables::is_read(name), "an org could not save {name}");
+        assert!(name == "HOME" || models::variables::is_read(name), "an org could not save {name}");
         pairs.iter().find(|(own, _)| *own == name).map(|(_, value)| value.to_string())
     })
 }
 
-/// The URL and the model of a streamed request.
+/// Gives the URL and the model of a streamed request.
 fn sent(variables: &str, provider: Provider, model: &str) -> String {
     let upstreams = upstreams(variables);
     let upstream = upstreams.get(provider).unwrap();
     let path = if provider == Provider::Anthropic { "/v1/messages" } else { "/v1/responses" };
-    let route = Route { path, only_counts: false, is_beta: false };
+    let route = Route { path, is_token_count: false, is_beta: false };
     let body = json!({"model": model, "stream": true});
     let (url, body) = upstream
         .translate(route, &upstream.wire_name(model), &mut HeaderMap::new(), body.as_object().unwrap())
@@ -25,7 +32,7 @@ fn sent(variables: &str, provider: Provider, model: &str) -> String {
 }
 
 #[test]
-fn each_seller_has_its_own_address_and_names() {
+fn each_platform_has_its_own_url_and_model_names() {
     let vertex = "CLAUDE_CODE_USE_VERTEX=1 CLAUDE_CODE_SKIP_VERTEX_AUTH=1 ANTHROPIC_VERTEX_PROJECT_ID=p";
     for (variables, expected) in [
         (
@@ -112,7 +119,7 @@ fn only_a_name_of_no_vendor_on_a_local_upstream_has_no_price() {
         assert_eq!(output_price(&format!("{local} RONDO_DEPLOYMENTS={pair}"), name, true), Some((dollars, false)));
     }
     let pinned = upstreams(&format!("{local} ANTHROPIC_DEFAULT_SONNET_MODEL=qwen3"));
-    assert_eq!(pinned.price(&prices, &Worker::default(), "sonnet"), None);
+    assert_eq!(pinned.price(&prices, &AgentConfig::default(), "sonnet"), None);
 }
 
 #[test]
@@ -135,11 +142,11 @@ async fn extra_headers_and_a_login_are_sent_and_only_credentials_are_cut_from_an
         "ANTHROPIC_API_KEY=x ANTHROPIC_BASE_URL=http://me:pw@127.0.0.1:1 ANTHROPIC_CUSTOM_HEADERS=\
          anthropic-beta:b\nx-team:payments-platform-eu\nx-gateway-token:0123456789abcdef",
     );
-    let route = Route { path: "/v1/messages", only_counts: false, is_beta: false };
-    let own = HeaderMap::from_iter([(BETAS.parse().unwrap(), HeaderValue::from_static("a"))]);
+    let route = Route { path: "/v1/messages", is_token_count: false, is_beta: false };
+    let own = HeaderMap::from_iter([(BETA_HEADER.parse().unwrap(), HeaderValue::from_static("a"))]);
     let (post, redactor) = upstreams.get(Provider::Anthropic).unwrap().request(route, own, &Map::new()).await.unwrap();
     let request = post.build().unwrap();
-    let sent = ["authorization", "x-api-key", BETAS].map(|name| request.headers()[name].to_str().unwrap());
+    let sent = ["authorization", "x-api-key", BETA_HEADER].map(|name| request.headers()[name].to_str().unwrap());
     assert_eq!(sent, ["Basic bWU6cHc=", "x", "a,b"]);
 
     let text = "x: context of payments-platform-eu, 0123456789abcdef";

@@ -6,21 +6,41 @@ use hyper::{
     HeaderMap,
     header::{HeaderName, HeaderValue},
 };
-use rondo_core::{definition::is_word, model_variables::DEPLOYMENTS, problem::Problem, text};
+use rondo_core::{
+    models::variables::DEPLOYMENTS,
+    problem::Problem,
+    text::{self, is_word},
+};
 use secrecy::SecretString;
 use url::Url;
 
-use super::{Address, OrgVariables};
+use super::configured_url::ConfiguredUrl;
 
-/// A header whose name has one of these holds a credential.
+/// The words that mark a header as holding a credential, when its name has one of them.
 const CREDENTIAL_WORDS: [&str; 9] =
     ["auth", "cookie", "credential", "jwt", "key", "password", "secret", "signature", "token"];
+
+/// The secrets that an org has saved in place of the host's variables.
+pub struct OrgVariables<'a> {
+    pub org: &'a str,
+    pub value: &'a dyn Fn(&str) -> Option<String>,
+    /// Whether the URL that a variable gives may be at a private address.
+    pub may_be_private: &'a dyn Fn(&str, &Url) -> bool,
+}
 
 pub(super) struct Variables<'a> {
     value: &'a dyn Fn(&str) -> Option<String>,
     org: Option<&'a OrgVariables<'a>>,
     /// The credentials that have been read, each after the name of its variable.
     pub(super) credentials: Vec<(&'static str, SecretString)>,
+}
+
+/// A model that an upstream knows by another name.
+#[derive(Clone)]
+pub(super) struct Deployment {
+    pub(super) model: String,
+    /// The name that is sent to the upstream in place of the model's.
+    pub(super) name: String,
 }
 
 impl<'a> Variables<'a> {
@@ -32,7 +52,7 @@ impl<'a> Variables<'a> {
         Self { value: org.value, org: Some(org), credentials: Vec::new() }
     }
 
-    /// One that is empty counts as not set, which is how set-ups for routers switch a key off.
+    /// Reads a variable. An empty one counts as not set, which is how set-ups for routers switch a key off.
     pub(super) fn text(&self, name: &str) -> Option<String> {
         (self.value)(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
@@ -41,7 +61,7 @@ impl<'a> Variables<'a> {
         self.text(name).is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
     }
 
-    /// For a value that goes into a host name or a path, such as a region.
+    /// Reads and checks a value that goes into a host name or a path, such as a region.
     pub(super) fn word(&self, name: &str) -> Result<Option<String>, Problem> {
         match self.text(name) {
             Some(word) if !is_word(&word, "-_.:") => {
@@ -67,36 +87,37 @@ impl<'a> Variables<'a> {
         Ok(Some(value))
     }
 
-    /// The JSON that the variable holds. On the host it may instead name a file, and `usual` lies in the home folder.
-    pub(super) fn json_file(&mut self, name: &'static str, usual: &str) -> Result<Option<String>, Problem> {
+    /// Reads the JSON that a variable holds. On the host the variable may instead name a file, and if it is not set,
+    /// the file at `default` below the home folder is read.
+    pub(super) fn json_file(&mut self, name: &'static str, default: &str) -> Result<Option<String>, Problem> {
         let value = self.text(name);
         self.credentials.extend(value.clone().map(|value| (name, value.into())));
         let json = value.as_deref().map(|value| value.trim_start_matches('\u{feff}'));
         if self.org.is_some() || json.is_some_and(|json| json.starts_with('{')) {
             return Ok(json.map(str::to_owned));
         }
-        let usual = self.text("HOME").map(|home| Path::new(&home).join(usual)).filter(|file| file.exists());
-        let Some(file) = value.map(Into::into).or(usual) else { return Ok(None) };
+        let default = self.text("HOME").map(|home| Path::new(&home).join(default)).filter(|file| file.exists());
+        let Some(file) = value.map(Into::into).or(default) else { return Ok(None) };
         let unreadable =
             |error| Problem::new(format!("cannot read {}: {error}", file.display()), format!("correct {name}"));
         text::decode(&fs::read(&file).map_err(unreadable)?).map(Some)
     }
 
-    /// The URL in a variable, or else `usual`.
-    pub(super) fn address(&self, variable: &'static str, usual: &str) -> Result<Address, Problem> {
-        self.address_from(variable, self.text(variable).as_deref().unwrap_or(usual))
+    /// Reads the URL in a variable, or else takes `default`.
+    pub(super) fn address(&self, variable: &'static str, default: &str) -> Result<ConfiguredUrl, Problem> {
+        self.address_from(variable, self.text(variable).as_deref().unwrap_or(default))
     }
 
-    /// For a URL that a variable has led to.
-    pub(super) fn address_from(&self, variable: &'static str, url: &str) -> Result<Address, Problem> {
+    /// Checks a URL that a variable has led to, such as one inside a credentials file.
+    pub(super) fn address_from(&self, variable: &'static str, url: &str) -> Result<ConfiguredUrl, Problem> {
         let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme())).ok_or_else(|| {
             Problem::new(format!("{variable} is not a web address"), "begin it with https:// or http://, or unset it")
         })?;
         let may_be_private = self.org.is_none_or(|org| (org.may_be_private)(variable, &url));
-        Ok(Address { url, variable, may_be_private })
+        Ok(ConfiguredUrl { url, variable, may_be_private })
     }
 
-    /// The `Name: value` lines of `list`, and a header for each of `single` whose variable is set.
+    /// Reads the `Name: value` lines of the variable `list`, and a header for each of `single` whose variable is set.
     pub(super) fn headers(
         &mut self,
         list: &'static str,
@@ -120,12 +141,12 @@ impl<'a> Variables<'a> {
         Ok(headers)
     }
 
-    pub(super) fn deployments(&self) -> Result<Vec<(String, String)>, Problem> {
+    pub(super) fn deployments(&self) -> Result<Vec<Deployment>, Problem> {
         let list = self.text(DEPLOYMENTS).unwrap_or_default();
         let pair = |pair: &str| {
             let names = pair.split_once('=').map(|(model, deployment)| (model.trim(), deployment.trim()));
             let names = names.filter(|(model, deployment)| !model.is_empty() && !deployment.is_empty());
-            names.map(|(model, deployment)| (model.to_owned(), deployment.to_owned())).ok_or_else(|| {
+            names.map(|(model, name)| Deployment { model: model.to_owned(), name: name.to_owned() }).ok_or_else(|| {
                 let message = format!("{DEPLOYMENTS} has `{}`, which is no pair", text::one_line(pair, 100));
                 Problem::new(message, "write it like claude-sonnet-5-5=my-sonnet,gpt-6.2-sol=my-gpt")
             })

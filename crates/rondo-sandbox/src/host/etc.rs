@@ -1,4 +1,5 @@
-//! The sandbox's `/etc`. It holds only what programs need, because readable files of the host's can hold credentials.
+//! Generates the sandbox's `/etc`. It holds only what programs need, because readable files of the host's can hold
+//! credentials.
 
 use std::{
     fs, io,
@@ -18,9 +19,9 @@ const FROM_HOST: [&str; 14] = [
 ];
 
 pub(super) const EMPTY_FILE: &str = "cover/empty";
-pub(super) const COVER: &str = "cover";
+pub(super) const MASK_FOLDER: &str = "cover";
 
-/// The paths of the host's `/etc` that sandboxes get. Distributions keep part of a JDK there too.
+/// Gives the paths of the host's `/etc` that sandboxes get. Distributions keep part of a JDK there too.
 pub(super) fn host_paths() -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
     let java =
@@ -38,8 +39,8 @@ pub(super) fn identity(uid: u32, gid: u32) -> [(&'static str, String); 5] {
     ]
 }
 
-/// A folder below `parent` with the written files, a copy of each file in `from_host`, and a mount point for each of
-/// its folders. It is named by what it holds, so that a running sandbox never sees it change.
+/// Makes a folder below `parent` with the written files, a copy of each file in `from_host`, and a mount point for each
+/// of its folders. The folder is named by what it holds, so that a running sandbox never sees it change.
 pub(super) fn generate(parent: &Path, written: &[(&str, String)], from_host: &[PathBuf]) -> io::Result<PathBuf> {
     let copies = from_host
         .iter()

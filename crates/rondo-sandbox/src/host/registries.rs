@@ -1,7 +1,7 @@
-//! Where the host's npm, pip and cargo are set to get packages, and which certificates they trust.
+//! Reads where the host's npm, pip and cargo are set to get packages, and which certificates they trust.
 //!
-//! Only named settings are copied, and a URL loses its user and password, so no credential reaches a sandbox. The files
-//! are read directly, because asking the tools would add most of a second to every run.
+//! The settings are copied from an allow-list, and a URL loses its user and password, so no credential reaches a
+//! sandbox. The files are read directly, because asking the tools would add most of a second to every run.
 
 use std::{
     collections::BTreeMap,
@@ -14,7 +14,7 @@ use rondo_core::text;
 use toml::{Table, Value};
 use url::Url;
 
-use super::Env;
+use super::env::Env;
 
 #[rustfmt::skip]
 const CERTIFICATE_VARIABLES: [&str; 7] = [
@@ -35,7 +35,7 @@ pub struct RegistrySettings {
 }
 
 impl RegistrySettings {
-    /// `prefixes` are the folders that may hold a Node installation, the first of which counts.
+    /// Reads the settings. `prefixes` are the folders that may hold a Node installation, the first of which counts.
     pub(super) fn discover(env: &Env, prefixes: &[PathBuf]) -> Self {
         let npm = npm(env, prefixes);
         let pip = pip(env);
@@ -57,15 +57,16 @@ impl RegistrySettings {
         Self { npm, pip, cargo, certificates, files_named }
     }
 
-    /// Every address that the settings name.
+    /// Gives every URL that the settings name.
     pub fn urls(&self) -> Vec<Url> {
         let sources = self.cargo.values().filter_map(Value::as_table).flat_map(Table::values);
         let cargo = sources.filter_map(Value::as_table).flat_map(Table::values).filter_map(Value::as_str);
         let words = self.npm.values().chain(self.pip.values()).flat_map(|value| value.split_whitespace()).chain(cargo);
-        words.filter_map(web_address).collect()
+        words.filter_map(web_url).collect()
     }
 
-    /// The settings as files, by their path from the sandbox's root. Cargo looks in every folder above the workspace.
+    /// Gives the settings as files, by their path from the sandbox's root. Cargo looks in every folder above the
+    /// workspace.
     pub(super) fn files(&self) -> Vec<(&'static str, String)> {
         let lines = |settings: &BTreeMap<String, String>| {
             settings.iter().map(|(key, value)| format!("{key}={value}\n")).collect::<String>()
@@ -92,7 +93,7 @@ fn npm(env: &Env, prefixes: &[PathBuf]) -> BTreeMap<String, String> {
     let global = prefixes.iter().find(|prefix| prefix.join("bin/node").exists()).map(|prefix| prefix.join("etc/npmrc"));
     let files = [
         variables.get("globalconfig").map(PathBuf::from).or(global),
-        variables.get("userconfig").map(PathBuf::from).or(below(env, "HOME", ".npmrc")),
+        variables.get("userconfig").map(PathBuf::from).or(path_in(env, "HOME", ".npmrc")),
     ];
     // A scope's key holds a colon, which an INI reader takes for the end of the key.
     let text: String = files.iter().flatten().map(|file| read(file) + "\n").collect();
@@ -101,15 +102,19 @@ fn npm(env: &Env, prefixes: &[PathBuf]) -> BTreeMap<String, String> {
         .filter_map(|line| line.split_once('='))
         .map(|(key, value)| (key.trim().to_owned(), value.to_owned()));
     let is_wanted = |key: &str| NPM_KEYS.contains(&key) || (key.starts_with('@') && key.ends_with(":registry"));
-    written.chain(variables).filter(|(key, _)| is_wanted(key)).map(|(key, value)| (key, public(&value))).collect()
+    written
+        .chain(variables)
+        .filter(|(key, _)| is_wanted(key))
+        .map(|(key, value)| (key, without_credentials(&value)))
+        .collect()
 }
 
 fn pip(env: &Env) -> BTreeMap<String, String> {
     let files = [
         Some("/etc/xdg/pip/pip.conf".into()),
         Some("/etc/pip.conf".into()),
-        below(env, "HOME", ".pip/pip.conf"),
-        below(env, "XDG_CONFIG_HOME", "pip/pip.conf").or(below(env, "HOME", ".config/pip/pip.conf")),
+        path_in(env, "HOME", ".pip/pip.conf"),
+        path_in(env, "XDG_CONFIG_HOME", "pip/pip.conf").or(path_in(env, "HOME", ".config/pip/pip.conf")),
         env.get("PIP_CONFIG_FILE").map(PathBuf::from),
     ];
     let options =
@@ -121,42 +126,45 @@ fn pip(env: &Env) -> BTreeMap<String, String> {
         .flat_map(|name| files.iter().filter_map(move |file| file.section(Some(name))));
     let written =
         sections.flat_map(|section| section.iter()).map(|(key, value)| (key.to_lowercase(), value.to_owned()));
-    let settings = written.chain(variables(env, "pip_")).map(|(key, value)| (key.replace('_', "-"), public(&value)));
+    let settings =
+        written.chain(variables(env, "pip_")).map(|(key, value)| (key.replace('_', "-"), without_credentials(&value)));
     let spelt_alike = settings.map(|(key, value)| (key.replace("default-timeout", "timeout"), value));
     spelt_alike.filter(|(key, _)| PIP_KEYS.contains(&key.as_str())).collect()
 }
 
 fn cargo(env: &Env) -> Table {
-    let home = below(env, "CARGO_HOME", "").or(below(env, "HOME", ".cargo")).unwrap_or_default();
+    let home = path_in(env, "CARGO_HOME", "").or(path_in(env, "HOME", ".cargo")).unwrap_or_default();
     let file = ["config", "config.toml"]
         .map(|name| home.join(name))
         .into_iter()
         .find(|file| file.is_absolute() && file.exists());
     let mut settings: Table = file.and_then(|file| read(&file).parse().ok()).unwrap_or_default();
     settings.retain(|key, _| ["source", "registries", "http"].contains(&key));
-    keep_public(&mut settings);
+    remove_credentials(&mut settings);
     settings
 }
 
-fn keep_public(table: &mut Table) {
+fn remove_credentials(table: &mut Table) {
     table.retain(|key, value| match value {
         Value::Table(inner) => {
-            keep_public(inner);
+            remove_credentials(inner);
             true
         }
         Value::String(text) => {
-            *text = public(text);
+            *text = without_credentials(text);
             ["registry", "replace-with", "index", "cainfo"].contains(&key)
         }
         _ => false,
     });
 }
 
-/// The value on one line, with no user, password or query in its URLs.
-fn public(value: &str) -> String {
-    let clean = |word: &str| match web_address(word) {
+/// Gives the value on one line, with no user, password or query in its URLs.
+fn without_credentials(value: &str) -> String {
+    let clean = |word: &str| match web_url(word) {
         Some(mut url) => {
-            let _ = (url.set_username(""), url.set_password(None), url.set_query(None));
+            let _ = url.set_username("");
+            let _ = url.set_password(None);
+            url.set_query(None);
             format!("{}{url}", if word.starts_with("sparse+") { "sparse+" } else { "" })
         }
         None => word.to_owned(),
@@ -164,18 +172,18 @@ fn public(value: &str) -> String {
     value.trim().trim_matches(['"', '\'']).split_whitespace().map(clean).collect::<Vec<_>>().join(" ")
 }
 
-fn web_address(word: &str) -> Option<Url> {
+fn web_url(word: &str) -> Option<Url> {
     Url::parse(word.trim_start_matches("sparse+")).ok().filter(|url| url.scheme().starts_with("http"))
 }
 
-/// The variables that start with `prefix` in either letter case, by the rest of their name.
+/// Gives the variables that start with `prefix` in either letter case, by the rest of their name.
 fn variables(env: &Env, prefix: &str) -> BTreeMap<String, String> {
     env.iter()
         .filter_map(|(name, value)| Some((name.to_lowercase().strip_prefix(prefix)?.to_owned(), value.clone())))
         .collect()
 }
 
-fn below(env: &Env, variable: &str, path: &str) -> Option<PathBuf> {
+fn path_in(env: &Env, variable: &str, path: &str) -> Option<PathBuf> {
     env.get(variable).map(|folder| Path::new(folder).join(path))
 }
 

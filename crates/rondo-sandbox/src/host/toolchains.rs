@@ -6,12 +6,13 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::Env;
+use super::env::Env;
 
-/// What belongs to a `bin` folder. Settings, such as `etc` and `.condarc`, are left out on purpose.
+/// The siblings of a `bin` folder that belong to its toolchain. Settings, such as `etc` and `.condarc`, are left out on
+/// purpose.
 const PARTS: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 
-/// What else a toolchain needs, by a file that gives it away.
+/// The further parts that a toolchain needs, each list after a file by which that toolchain is recognised.
 const EXTRA_PARTS: [(&str, &[&str]); 5] = [
     ("go.env", &["go.env", "VERSION", "api", "pkg", "src"]),
     ("bin/javac", &["conf", "jmods", "release"]),
@@ -20,11 +21,12 @@ const EXTRA_PARTS: [(&str, &[&str]); 5] = [
     ("Cellar", &["Cellar", "opt"]),
 ];
 
-/// Hidden where they lie inside a folder that is shown whole, such as `/usr/local`.
+/// The files that may hold credentials. They are hidden where they lie inside a folder that is shared whole, such as
+/// `/usr/local`.
 const CREDENTIALS: [&str; 8] =
     ["etc/npmrc", "etc/gitconfig", ".npmrc", "pip.conf", ".condarc", "credentials", "credentials.toml", "config.toml"];
 
-/// They tell a version manager where it lives, or which version to use.
+/// The variables that tell a version manager where it lives, or which version to use.
 #[rustfmt::skip]
 const VARIABLES: [&str; 10] = [
     "RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "PYENV_ROOT", "PYENV_VERSION", "RBENV_ROOT", "RBENV_VERSION",
@@ -34,11 +36,11 @@ const VARIABLES: [&str; 10] = [
 #[derive(Debug, Default)]
 pub(super) struct Toolchains {
     pub(super) path: Vec<String>,
-    /// In order, so that a folder comes before those inside it.
+    /// The paths to mount. They are sorted, so that a folder comes before those inside it.
     pub(super) shared: BTreeSet<PathBuf>,
     pub(super) credentials: BTreeSet<PathBuf>,
     pub(super) env: Vec<(String, String)>,
-    /// Nothing that holds one of these is shown.
+    /// The private paths. No folder that holds one of them is shared.
     private: Vec<PathBuf>,
     visited: BTreeSet<PathBuf>,
 }
@@ -53,12 +55,12 @@ impl Toolchains {
 
         let listed = env.get("PATH").into_iter().flat_map(|path| path.split(':'));
         for entry in listed.chain(["/usr/local/bin", "/usr/bin", "/bin"]) {
-            // Resolved, because version managers such as fnm put a short-lived link on PATH.
+            // Links are resolved, because version managers such as fnm put a short-lived one on PATH.
             let Some(folder) = Path::new(entry).canonicalize().ok().filter(|_| entry.starts_with('/')) else {
                 continue;
             };
             let text = folder.display().to_string();
-            if found.may_show(&folder) && !found.path.contains(&text) {
+            if found.may_share(&folder) && !found.path.contains(&text) {
                 found.path.push(text);
                 found.visit(&folder, env);
             }
@@ -67,36 +69,36 @@ impl Toolchains {
         found
     }
 
-    /// The folders that hold a `bin` on `PATH`.
+    /// Gives the parent of each folder on `PATH`.
     pub(super) fn prefixes(&self) -> Vec<PathBuf> {
         self.path.iter().filter_map(|folder| Path::new(folder).parent().map(Path::to_owned)).collect()
     }
 
-    fn may_show(&self, path: &Path) -> bool {
+    fn may_share(&self, path: &Path) -> bool {
         !self.private.iter().any(|private| private.starts_with(path))
     }
 
-    fn show(&mut self, path: PathBuf) {
-        if self.may_show(&path) && path.exists() {
+    fn share(&mut self, path: PathBuf) {
+        if self.may_share(&path) && path.exists() {
             self.shared.insert(path);
         }
     }
 
     fn visit(&mut self, folder: &Path, env: &Env) {
         let Some(prefix) = folder.parent().filter(|_| self.visited.insert(folder.to_owned())) else { return };
-        self.show(folder.to_owned());
+        self.share(folder.to_owned());
         if folder.ends_with("shims") {
             // pyenv, rbenv, asdf and mise keep every version beside their shims.
-            return self.show(prefix.to_owned());
+            return self.share(prefix.to_owned());
         }
         if folder.join("rustup").exists() {
-            self.show_rustup(prefix, env);
+            self.share_rustup(prefix, env);
         }
-        if folder.ends_with("bin") && self.may_show(prefix) {
+        if folder.ends_with("bin") && self.may_share(prefix) {
             let extra = EXTRA_PARTS.iter().filter(|(sign, _)| prefix.join(sign).exists()).flat_map(|(_, parts)| *parts);
-            PARTS.iter().chain(extra).for_each(|part| self.show(prefix.join(part)));
+            PARTS.iter().chain(extra).for_each(|part| self.share(prefix.join(part)));
         } else if folder.ends_with(".local/bin") {
-            self.show(prefix.join("lib"));
+            self.share(prefix.join("lib"));
         }
         // The system's own links stay within the system, and there are thousands.
         if prefix != Path::new("/usr") && prefix != Path::new("/") {
@@ -104,21 +106,24 @@ impl Toolchains {
         }
     }
 
-    fn show_rustup(&mut self, cargo_home: &Path, env: &Env) {
+    fn share_rustup(&mut self, cargo_home: &Path, env: &Env) {
         let named = env.get("RUSTUP_HOME").map(PathBuf::from);
         let usual = env.get("HOME").map(|home| Path::new(home).join(".rustup"));
         let mut homes = named.into_iter().chain([cargo_home.with_file_name(".rustup")]).chain(usual);
         if let Some(home) = homes.find(|home| home.join("toolchains").exists()) {
             self.env.push(("RUSTUP_HOME".into(), home.display().to_string()));
-            self.show(home);
+            self.share(home);
         }
     }
 
-    /// Programs installed by pipx or uv, and a virtual environment's Python, are links into other toolchains.
+    /// Visits the toolchains into which a folder's links lead. Programs installed by pipx or uv, and a virtual
+    /// environment's Python, are such links.
     fn follow_links(&mut self, folder: &Path, env: &Env) {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(target) = fs::read_link(entry.path()).map(|target| lexical(&folder.join(target))) else { continue };
-            if self.shared.iter().any(|shown| target.starts_with(shown))
+            let Ok(target) = fs::read_link(entry.path()).map(|target| normalize(&folder.join(target))) else {
+                continue;
+            };
+            if self.shared.iter().any(|shared| target.starts_with(shared))
                 || target.starts_with("/usr")
                 || target.starts_with("/etc")
             {
@@ -126,7 +131,7 @@ impl Toolchains {
             }
             match target.parent().filter(|parent| parent.ends_with("bin")) {
                 Some(bin) => self.visit(bin, env),
-                None if target.is_file() => self.show(target),
+                None if target.is_file() => self.share(target),
                 None => {}
             }
         }
@@ -142,14 +147,14 @@ impl Toolchains {
         let files =
             prefixes.map(Path::to_owned).chain(versions).flat_map(|prefix| CREDENTIALS.map(|name| prefix.join(name)));
         let is_visible =
-            |file: &PathBuf| file.starts_with("/usr") || self.shared.iter().any(|shown| file.starts_with(shown));
+            |file: &PathBuf| file.starts_with("/usr") || self.shared.iter().any(|shared| file.starts_with(shared));
         let is_file = |file: &PathBuf| file.symlink_metadata().is_ok_and(|file| file.is_file());
         self.credentials = files.filter(is_visible).filter(is_file).collect();
     }
 }
 
-/// The path without `..`, and with its links left as they are.
-fn lexical(path: &Path) -> PathBuf {
+/// Gives the path without `..`, and with its links left as they are.
+fn normalize(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut path, part| {
         if part == Component::ParentDir {
             path.pop();
@@ -184,9 +189,9 @@ mod tests {
         let below_home = |paths: &BTreeSet<PathBuf>| {
             paths.iter().filter_map(|path| path.strip_prefix(home).ok()?.to_str()).collect::<Vec<_>>().join(" ")
         };
-        let shown = ".cargo/bin .local/bin .local/lib .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib .nvm/v22/bin \
+        let shared = ".cargo/bin .local/bin .local/lib .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib .nvm/v22/bin \
                      .nvm/v22/lib .pyenv .pyenv/shims .rustup bin";
-        assert_eq!(below_home(&found.shared), shown);
+        assert_eq!(below_home(&found.shared), shared);
         assert_eq!(below_home(&found.credentials), ".pyenv/versions/3/pip.conf");
         assert_eq!(found.env, [("RUSTUP_HOME".into(), home.join(".rustup").display().to_string())]);
     }

@@ -6,19 +6,30 @@ use axum::{
     http::StatusCode,
 };
 use jiff::Timestamp;
-use rondo_core::{
-    access::{KeyScope, UserRole, UserStatus},
-    budget::ProjectLimits,
-    ids::{ActorId, ProjectId},
+use rondo_app::{
+    App,
+    catalog::roles,
+    identity::{
+        keys, orgs, projects,
+        sessions::{self, LINK_LIFE},
+        users,
+    },
 };
-use rondo_store::{ApiKey, LINK_LIFE, Listing, Project, User};
+use rondo_core::{
+    budget::ProjectLimits,
+    identity::{
+        ApiKey, Project, User,
+        access::{KeyScope, UserRole, UserStatus},
+    },
+    ids::{ActorId, ProjectId},
+    page::Listing,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::list;
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Origin, Paging, id},
     sign_in_url,
@@ -70,103 +81,99 @@ pub(super) struct Link {
     expires_at: Timestamp,
 }
 
-pub(super) async fn sign_in_link(State(service): App, Auth(caller): Auth, Origin(origin): Origin) -> Created<Link> {
-    let now = service.now();
-    let url = sign_in_url(&origin, &service.store().create_link(&caller, now).await?);
+pub(super) async fn sign_in_link(State(app): State<App>, Auth(caller): Auth, Origin(origin): Origin) -> Created<Link> {
+    let now = app.now();
+    let url = sign_in_url(&origin, &sessions::create_link(&app, &caller).await?);
     Ok((StatusCode::CREATED, Json(Link { url, expires_at: now + LINK_LIFE })))
 }
 
-pub(super) async fn projects(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
-    Ok(list("projects", Listing { items: service.store().projects(&caller).await?, has_more: false }))
+pub(super) async fn projects(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Value>> {
+    Ok(list("projects", Listing { items: projects::list(&app, &caller).await?, has_more: false }))
 }
 
 pub(super) async fn create_project(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Body(keys): Body<ProjectKeys>,
 ) -> Created<Project> {
-    Ok((StatusCode::CREATED, Json(service.store().save_project(&caller, None, keys.limits, service.now()).await?)))
+    Ok((StatusCode::CREATED, Json(projects::save(&app, &caller, None, keys.limits).await?)))
 }
 
 pub(super) async fn save_project(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(project): Path<String>,
     Body(keys): Body<ProjectKeys>,
 ) -> ApiResult<Json<Project>> {
     let project = ProjectId(id(&project, "project")?);
-    Ok(Json(service.store().save_project(&caller, Some(project), keys.limits, service.now()).await?))
+    Ok(Json(projects::save(&app, &caller, Some(project), keys.limits).await?))
 }
 
-pub(super) async fn roles(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
-    let items = service.store().roles(&caller).await?.into_iter().map(|(name, keys)| named(&name, keys)).collect();
+pub(super) async fn roles(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Value>> {
+    let items = roles::list(&app, &caller).await?.into_iter().map(|(name, keys)| named(&name, keys)).collect();
     Ok(list("roles", Listing { items, has_more: false }))
 }
 
 pub(super) async fn save_role(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
     Body(keys): Body<Value>,
 ) -> ApiResult<Json<Value>> {
-    service.store().save_role(&caller, &name, &keys, service.now()).await?;
+    roles::save(&app, &caller, &name, &keys).await?;
     Ok(Json(named(&name, keys)))
 }
 
-pub(super) async fn users(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
-    Ok(list("users", service.store().users(&caller, &page).await?))
+pub(super) async fn users(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    Ok(list("users", users::list(&app, &caller, &page).await?))
 }
 
-pub(super) async fn create_user(State(service): App, Auth(caller): Auth, Body(user): Body<NewUser>) -> Created<User> {
+pub(super) async fn create_user(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Body(user): Body<NewUser>,
+) -> Created<User> {
     let role = user.role.unwrap_or(UserRole::Member);
-    Ok((StatusCode::CREATED, Json(service.store().create_user(&caller, &user.name, role, service.now()).await?)))
+    Ok((StatusCode::CREATED, Json(users::create(&app, &caller, &user.name, role).await?)))
 }
 
 pub(super) async fn edit_user(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(user): Path<String>,
     Body(edit): Body<UserEdit>,
 ) -> ApiResult<Json<User>> {
-    Ok(Json(service.set_user_status(&caller, id(&user, "user")?, edit.status).await?))
+    Ok(Json(users::set_status(&app, &caller, id(&user, "user")?, edit.status).await?))
 }
 
-pub(super) async fn keys(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
-    Ok(list("keys", service.store().keys(&caller, &page).await?))
+pub(super) async fn keys(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    Ok(list("keys", keys::list(&app, &caller, &page).await?))
 }
 
-pub(super) async fn create_key(State(service): App, Auth(caller): Auth, Body(key): Body<NewKey>) -> Created<Value> {
-    let (key, secret) = service
-        .store()
-        .create_key(
-            &caller,
-            &key.name,
-            key.project_id.unwrap_or(caller.project),
-            key.user_id,
-            key.scopes,
-            service.now(),
-        )
-        .await?;
+pub(super) async fn create_key(State(app): State<App>, Auth(caller): Auth, Body(key): Body<NewKey>) -> Created<Value> {
+    let (key, secret) =
+        keys::create(&app, &caller, &key.name, key.project_id.unwrap_or(caller.project), key.user_id, key.scopes)
+            .await?;
     let mut view = json!(key);
     view["key"] = secret.0.into();
     Ok((StatusCode::CREATED, Json(view)))
 }
 
 pub(super) async fn revoke_key(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(key): Path<String>,
 ) -> ApiResult<Json<ApiKey>> {
-    Ok(Json(service.store().revoke_key(&caller, id(&key, "key")?, service.now()).await?))
+    Ok(Json(keys::revoke(&app, &caller, id(&key, "key")?).await?))
 }
 
-pub(super) async fn create_org(State(service): App, Auth(caller): Auth, Body(org): Body<NewOrg>) -> Created<Value> {
-    let secret = service.store().create_org(&caller, &org.name, service.now()).await?;
+pub(super) async fn create_org(State(app): State<App>, Auth(caller): Auth, Body(org): Body<NewOrg>) -> Created<Value> {
+    let secret = orgs::create(&app, &caller, &org.name).await?;
     Ok((StatusCode::CREATED, Json(json!({"name": org.name, "admin_key": secret.0}))))
 }
 
-pub(super) async fn audit(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
-    Ok(list("entries", service.store().audit(&caller, &page).await?))
+pub(super) async fn audit(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    Ok(list("entries", orgs::audit_log(&app, &caller, &page).await?))
 }
 
 fn named(name: &str, mut keys: Value) -> Value {

@@ -5,14 +5,17 @@ use axum::{
     extract::{Path, State},
     http::StatusCode,
 };
-use rondo_core::access::{Author::Person, Denied};
-use rondo_store::{ContextEntry, ContextPart, Listing};
+use rondo_app::{App, memory::contexts};
+use rondo_core::{
+    identity::access::{Author::Person, Denied},
+    memory::contexts::{ContextEntry, ContextPart},
+    page::Listing,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Paging},
 };
@@ -32,50 +35,42 @@ pub(super) struct Post {
     text: String,
 }
 
-pub(super) async fn list(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
-    Ok(super::list("contexts", Listing { items: service.store().contexts(&caller).await?, has_more: false }))
+pub(super) async fn list(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Value>> {
+    Ok(super::list("contexts", Listing { items: contexts::list(&app, &caller).await?, has_more: false }))
 }
 
 pub(super) async fn show(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
 ) -> ApiResult<Json<ContextEntry>> {
-    Ok(Json(service.store().context(Person(&caller), &name).await?.ok_or(Denied::NotFound("document"))?))
+    Ok(Json(contexts::document(&app, Person(&caller), &name).await?.ok_or(Denied::NotFound("document"))?))
 }
 
 pub(super) async fn update(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
     Body(document): Body<Document>,
 ) -> ApiResult<Json<ContextEntry>> {
-    Ok(Json(
-        service
-            .store()
-            .update_context(Person(&caller), &name, &document.text, document.based_on, service.now())
-            .await?,
-    ))
+    Ok(Json(contexts::update(&app, Person(&caller), &name, &document.text, document.based_on).await?))
 }
 
 pub(super) async fn entries(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Extension(part): Extension<ContextPart>,
     Path(name): Path<String>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
-    Ok(super::list("entries", service.store().context_entries(Person(&caller), &name, part, &page).await?))
+    Ok(super::list("entries", contexts::entries(&app, Person(&caller), &name, part, &page).await?))
 }
 
 pub(super) async fn post(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
     Body(post): Body<Post>,
 ) -> ApiResult<(StatusCode, Json<ContextEntry>)> {
-    Ok((
-        StatusCode::CREATED,
-        Json(service.store().post_to_feed(Person(&caller), &name, &post.text, service.now()).await?),
-    ))
+    Ok((StatusCode::CREATED, Json(contexts::post_to_feed(&app, Person(&caller), &name, &post.text).await?)))
 }

@@ -6,13 +6,22 @@ use axum::{
     extract::{Path, State, rejection::BytesRejection},
     http::StatusCode,
 };
-use rondo_core::{access::Denied, skills::BUILT_IN};
-use rondo_store::{Listing, Shelf, UploadedSkill};
+use rondo_app::{
+    App,
+    catalog::{entries, skills},
+};
+use rondo_core::{
+    catalog::{
+        CatalogKind,
+        skills::{BUILT_IN, UploadedSkill},
+    },
+    identity::access::Denied,
+    page::Listing,
+};
 use serde_json::{Value, json};
 
 use super::list;
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Origin, Paging},
 };
@@ -20,31 +29,30 @@ use crate::{
 pub(super) const LARGEST_SKILL: usize = 10 << 20;
 
 pub(super) async fn shelf(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
-    Extension(shelf): Extension<Shelf>,
+    Extension(shelf): Extension<CatalogKind>,
     origin: Origin,
 ) -> ApiResult<Json<Value>> {
-    let items =
-        service.store().shelf(&caller, shelf, None).await?.into_iter().map(|it| addressed(it, &origin)).collect();
+    let items = entries::list(&app, &caller, shelf).await?.into_iter().map(|it| addressed(it, &origin)).collect();
     Ok(list(&format!("{}s", shelf.word()), Listing { items, has_more: false }))
 }
 
 pub(super) async fn show(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
-    Extension(shelf): Extension<Shelf>,
+    Extension(shelf): Extension<CatalogKind>,
     Path(name): Path<String>,
     origin: Origin,
 ) -> ApiResult<Json<Value>> {
-    let found = service.store().shelf(&caller, shelf, Some(&name)).await?.pop();
+    let found = Some(entries::find(&app, &caller, shelf, &name).await?);
     Ok(Json(addressed(found.ok_or(Denied::NotFound(shelf.word()))?, &origin)))
 }
 
 pub(super) async fn save(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
-    Extension(shelf): Extension<Shelf>,
+    Extension(shelf): Extension<CatalogKind>,
     Path(name): Path<String>,
     origin: Origin,
     Body(mut keys): Body<Value>,
@@ -53,7 +61,7 @@ pub(super) async fn save(
     if let Some(keys) = keys.as_object_mut().filter(|keys| keys.get("name").is_some_and(|given| *given == name)) {
         keys.retain(|key, _| !["name", "number", "secret_variable_names"].contains(&key.as_str()));
     }
-    Ok(Json(addressed(service.store().shelve(&caller, shelf, &name, keys, service.now()).await?, &origin)))
+    Ok(Json(addressed(entries::save(&app, &caller, shelf, &name, keys).await?, &origin)))
 }
 
 pub(crate) fn addressed(mut shown: Value, Origin(origin): &Origin) -> Value {
@@ -64,35 +72,35 @@ pub(crate) fn addressed(mut shown: Value, Origin(origin): &Origin) -> Value {
 }
 
 pub(super) async fn delete(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
-    Extension(shelf): Extension<Shelf>,
+    Extension(shelf): Extension<CatalogKind>,
     Path(name): Path<String>,
 ) -> ApiResult<Json<Value>> {
-    service.store().unshelve(&caller, shelf, &name, service.now()).await?;
+    entries::delete(&app, &caller, shelf, &name).await?;
     Ok(Json(json!({})))
 }
 
-pub(super) async fn skills(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
-    let mut listed = list("skills", service.store().skills(&caller, &page).await?);
+pub(super) async fn skills(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    let mut listed = list("skills", skills::list(&app, &caller, &page).await?);
     listed["built_in"] = BUILT_IN.iter().map(|(name, _)| *name).collect();
     Ok(listed)
 }
 
 pub(super) async fn upload_skill(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     body: Result<Bytes, BytesRejection>,
 ) -> ApiResult<(StatusCode, Json<UploadedSkill>)> {
     let body = body.map_err(|_| Denied::TooLarge("the archive is over 10 MiB, or was cut short".into()))?;
-    Ok((StatusCode::CREATED, Json(service.upload_skill(&caller, body).await?)))
+    Ok((StatusCode::CREATED, Json(skills::upload(&app, &caller, body).await?)))
 }
 
 pub(super) async fn delete_skill(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
 ) -> ApiResult<Json<Value>> {
-    service.store().delete_skill(&caller, &name, service.now()).await?;
+    skills::delete(&app, &caller, &name).await?;
     Ok(Json(json!({})))
 }

@@ -5,13 +5,16 @@ use axum::{
     extract::{Path, State},
     http::{HeaderMap, StatusCode},
 };
-use rondo_store::{NewEvent, StoredEvent};
+use rondo_app::{
+    App,
+    events::{self, NewEvent},
+};
+use rondo_core::events::StoredEvent;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Paging, id, idempotency_key},
 };
@@ -27,7 +30,7 @@ pub(super) struct New {
 }
 
 pub(super) async fn post(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     headers: HeaderMap,
     Body(new): Body<New>,
@@ -38,19 +41,19 @@ pub(super) async fn post(
         delivery: idempotency_key(&headers, "Idempotency-Key")?,
         ..NewEvent::default()
     };
-    Ok((StatusCode::ACCEPTED, Json(service.post_event(&caller, event).await?)))
+    Ok((StatusCode::ACCEPTED, Json(events::post(&app, &caller, event).await?)))
 }
 
-pub(super) async fn list(State(service): App, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
-    let mut listed = super::list("events", service.store().events(&caller, &page).await?);
-    listed["refused"] = service.store().refused_events(&caller).await?.into_iter().collect();
+pub(super) async fn list(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
+    let mut listed = super::list("events", events::list(&app, &caller, &page).await?);
+    listed["refused"] = events::refusals(&app, &caller).await?.into_iter().collect();
     Ok(listed)
 }
 
 pub(super) async fn show(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(event): Path<String>,
 ) -> ApiResult<Json<StoredEvent>> {
-    Ok(Json(service.store().find_event(&caller, id(&event, "event")?).await?))
+    Ok(Json(events::find(&app, &caller, id(&event, "event")?).await?))
 }

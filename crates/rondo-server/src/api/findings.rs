@@ -5,15 +5,15 @@ use axum::{
     extract::{Path, State},
     http::StatusCode,
 };
+use rondo_app::{App, memory::findings};
 use rondo_core::{
-    access::Author::Person,
-    findings::{Finding, FindingEdit, FindingState, NewFinding},
+    identity::access::Author::Person,
+    memory::findings::{Finding, FindingEdit, FindingState, NewFinding},
 };
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Paging, Params, id},
 };
@@ -25,50 +25,50 @@ pub(super) struct Filter {
 }
 
 pub(super) async fn list(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Params(filter): Params<Filter>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
     Ok(super::list(
         "findings",
-        service.store().findings(Person(&caller), filter.state, filter.tag.as_deref(), &page).await?,
+        findings::list(&app, Person(&caller), filter.state, filter.tag.as_deref(), &page).await?,
     ))
 }
 
 pub(super) async fn create(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Body(new): Body<NewFinding>,
 ) -> ApiResult<(StatusCode, Json<Finding>)> {
-    Ok((StatusCode::CREATED, Json(service.store().record_finding(Person(&caller), new, service.now()).await?)))
+    Ok((StatusCode::CREATED, Json(findings::record(&app, Person(&caller), new).await?)))
 }
 
 pub(super) async fn show(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(finding): Path<String>,
 ) -> ApiResult<Json<Finding>> {
-    Ok(Json(service.store().find_finding(Person(&caller), id(&finding, "finding")?).await?))
+    Ok(Json(findings::find(&app, Person(&caller), id(&finding, "finding")?).await?))
 }
 
 pub(super) async fn edit(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(finding): Path<String>,
     Body(edit): Body<FindingEdit>,
 ) -> ApiResult<Json<Finding>> {
-    Ok(Json(service.store().edit_finding(Person(&caller), id(&finding, "finding")?, edit, service.now()).await?))
+    Ok(Json(findings::edit(&app, Person(&caller), id(&finding, "finding")?, edit).await?))
 }
 
 pub(super) async fn observations(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(finding): Path<String>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
     Ok(super::list(
         "observations",
-        service.store().observations(Person(&caller), id(&finding, "finding")?, &page).await?,
+        findings::observations(&app, Person(&caller), id(&finding, "finding")?, &page).await?,
     ))
 }

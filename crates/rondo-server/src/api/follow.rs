@@ -2,7 +2,7 @@
 //!
 //! It follows the stored transcript, so a slow reader holds no memory and one that reconnects misses nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::{
@@ -14,11 +14,13 @@ use axum::{
     },
 };
 use futures_util::stream;
+use rondo_app::{
+    App,
+    runs::{self, artifacts},
+};
 use rondo_core::{ids::RunId, run::RunStatus, text};
-use rondo_engine::Service;
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, id},
 };
@@ -27,26 +29,26 @@ const LARGEST_PIECE: u64 = 32 * 1024;
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) async fn follow(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(run): Path<String>,
     headers: HeaderMap,
 ) -> ApiResult<impl IntoResponse> {
-    let run = service.store().find_run(&caller, id(&run, "run")?).await?.id;
+    let run = runs::find(&app, &caller, id(&run, "run")?).await?.id;
     let offset = headers.get("last-event-id").and_then(|id| id.to_str().ok()?.parse::<u32>().ok()).unwrap_or(0);
     // So that storage which is down gives an error, and not a stream that breaks off.
-    service.transcript(run, offset.into(), 1).await?;
-    let events = stream::try_unfold(Some(offset.into()), move |offset| next_event(service.clone(), run, offset));
+    artifacts::transcript(&app, run, offset.into(), 1).await?;
+    let events = stream::try_unfold(Some(offset.into()), move |offset| next_event(app.clone(), run, offset));
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
 }
 
 /// The event at `offset`, and the offset after it. There is none after `end`.
-async fn next_event(service: Arc<Service>, run: RunId, offset: Option<u64>) -> Result<Option<(Event, Option<u64>)>> {
+async fn next_event(app: App, run: RunId, offset: Option<u64>) -> Result<Option<(Event, Option<u64>)>> {
     let Some(offset) = offset else { return Ok(None) };
     loop {
         // Asked before reading, so that nothing is written between the last read and the end.
-        let has_finished = service.store().stored_run(run).await?.status == RunStatus::Finished;
-        let mut piece = service.transcript(run, offset, LARGEST_PIECE).await?;
+        let has_finished = runs::load(&app, run).await?.status == RunStatus::Finished;
+        let mut piece = artifacts::transcript(&app, run, offset, LARGEST_PIECE).await?;
         text::drop_partial_character(&mut piece);
         if !piece.is_empty() {
             let after = offset + piece.len() as u64;
@@ -54,7 +56,7 @@ async fn next_event(service: Arc<Service>, run: RunId, offset: Option<u64>) -> R
             return Ok(Some((event, Some(after))));
         }
         if has_finished {
-            return Ok(Some((Event::default().event("end").json_data(service.store().run(run).await?)?, None)));
+            return Ok(Some((Event::default().event("end").json_data(runs::view(&app, run).await?)?, None)));
         }
         tokio::time::sleep(PAUSE).await;
     }

@@ -6,26 +6,34 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use jiff::Timestamp;
-use rondo_core::{
-    access::{Caller, Denied, Visibility},
-    admission::Fire,
-    definition::{ForgeKind, Overrides, as_list},
-    edit::Edit,
-    history::{Declared, Move},
-    ids::{ActorId, LoopId},
-    loops::{Loop, LoopStatus, Order, Receipt},
-    ready_made,
-    run::Park,
-    template::Inputs,
+use rondo_app::{
+    App,
+    catalog::environments,
+    fires::{self, Call},
+    loops::{self, LoopFilter},
+    pulls, repository,
 };
-use rondo_engine::Service;
-use rondo_store::{Call, Listing};
+use rondo_core::{
+    catalog::templates,
+    definition::{Overrides, as_list},
+    events::ForgeKind,
+    fire::Fire,
+    identity::access::{Caller, Denied, Visibility},
+    ids::{ActorId, LoopId},
+    loops::{
+        Loop, LoopCommand, LoopStatus, Receipt,
+        edit::Edit,
+        history::{Declared, Move},
+    },
+    page::Listing,
+    run::backoff::Backoff,
+    text::template::Inputs,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Paging, Params, id, idempotency_key, read},
 };
@@ -76,7 +84,7 @@ pub(crate) struct View {
     pending_move: Option<Move>,
     #[schemars(with = "Option<String>")]
     next_slot: Option<Timestamp>,
-    awaits: Option<Park>,
+    awaits: Option<Backoff>,
     finished_runs: u64,
     failures_in_a_row: u64,
     receipt: Option<Receipt>,
@@ -89,105 +97,106 @@ pub(crate) struct View {
 }
 
 pub(super) async fn create(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Body(keys): Body<Keys>,
 ) -> ApiResult<(StatusCode, Json<View>)> {
-    let keys = with_template(&service, &caller, keys).await?;
-    Ok((StatusCode::CREATED, Json(view(&service.create_loop(&caller, edit(keys, false)?).await?))))
+    let keys = with_template(&app, &caller, keys).await?;
+    Ok((StatusCode::CREATED, Json(view(&loops::create(&app, &caller, edit(keys, false)?).await?))))
 }
 
 pub(super) async fn list(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Params(filter): Params<Filter>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
-    let Listing { items, has_more } = service.store().loops(&caller, filter.name.as_deref(), &page).await?;
+    let Listing { items, has_more } =
+        loops::list(&app, &caller, filter.name.as_deref().map_or(LoopFilter::All, LoopFilter::Named), &page).await?;
     Ok(super::list("loops", Listing { items: items.iter().map(view).collect(), has_more }))
 }
 
-pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(of): Path<String>) -> ApiResult<Json<View>> {
-    Ok(Json(view(&service.store().find_loop(&caller, id(&of, "loop")?).await?)))
+pub(super) async fn show(State(app): State<App>, Auth(caller): Auth, Path(of): Path<String>) -> ApiResult<Json<View>> {
+    Ok(Json(view(&loops::find(&app, &caller, id(&of, "loop")?).await?)))
 }
 
 pub(super) async fn replace(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
     Body(keys): Body<Keys>,
 ) -> ApiResult<Json<Value>> {
-    Ok(Json(answer(&caller, &service.edit_loop(&caller, id(&of, "loop")?, |_| edit(keys, false)).await?)))
+    Ok(Json(answer(&caller, &loops::edit(&app, &caller, id(&of, "loop")?, |_| edit(keys, false)).await?)))
 }
 
 pub(super) async fn patch(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
     Body(keys): Body<Keys>,
 ) -> ApiResult<Json<Value>> {
-    Ok(Json(answer(&caller, &service.edit_loop(&caller, id(&of, "loop")?, |_| edit(keys, true)).await?)))
+    Ok(Json(answer(&caller, &loops::edit(&app, &caller, id(&of, "loop")?, |_| edit(keys, true)).await?)))
 }
 
 pub(super) async fn move_to_repository(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
 ) -> ApiResult<Json<Value>> {
-    Ok(Json(answer(&caller, &service.move_loop(&caller, id(&of, "loop")?).await?)))
+    Ok(Json(answer(&caller, &repository::move_loop(&app, &caller, id(&of, "loop")?).await?)))
 }
 
 /// A stop answers with its receipt, and every other order with the loop.
 pub(super) async fn order(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
-    Extension(order): Extension<Order>,
+    Extension(order): Extension<LoopCommand>,
     Body(body): Body<OrderBody>,
 ) -> ApiResult<Json<Value>> {
-    let ordered = service.order(&caller, id(&of, "loop")?, order, body.reason).await?;
-    Ok(Json(if order == Order::Stop { json!(ordered.state.receipt) } else { answer(&caller, &ordered) }))
+    let ordered = loops::command_and_wait(&app, &caller, id(&of, "loop")?, order, body.reason).await?;
+    Ok(Json(if order == LoopCommand::Stop { json!(ordered.state.receipt) } else { answer(&caller, &ordered) }))
 }
 
 pub(super) async fn fire(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
     headers: HeaderMap,
     Body(body): Body<FireBody>,
 ) -> ApiResult<(StatusCode, Json<Fire>)> {
     let call = body.into_call(idempotency_key(&headers, "Idempotency-Key")?)?;
-    Ok((StatusCode::ACCEPTED, Json(service.fire(&caller, id(&of, "loop")?, &call).await?)))
+    Ok((StatusCode::ACCEPTED, Json(fires::fire(&app, &caller, id(&of, "loop")?, &call).await?)))
 }
 
 pub(super) async fn fires(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
-    Ok(super::list("fires", service.store().fires(&caller, id(&of, "loop")?, &page).await?))
+    Ok(super::list("fires", fires::list(&app, &caller, id(&of, "loop")?, &page).await?))
 }
 
 pub(super) async fn pulls(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
-    let (pulls, totals) = service.store().pulls(&caller, id(&of, "loop")?, &page).await?;
+    let (pulls, totals) = pulls::list(&app, &caller, id(&of, "loop")?, &page).await?;
     let mut listed = super::list("pull_requests", pulls);
     listed["totals"] = json!(totals);
     Ok(listed)
 }
 
 pub(super) async fn revisions(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(of): Path<String>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
-    Ok(super::list("revisions", service.store().revisions(&caller, id(&of, "loop")?, &page).await?))
+    Ok(super::list("revisions", loops::revisions(&app, &caller, id(&of, "loop")?, &page).await?))
 }
 
 impl FireBody {
@@ -202,14 +211,14 @@ impl FireBody {
 }
 
 /// Merges the keys into those of the template that they name, if they name one.
-pub(crate) async fn with_template(service: &Service, caller: &Caller, mut keys: Keys) -> anyhow::Result<Keys> {
+pub(crate) async fn with_template(app: &App, caller: &Caller, mut keys: Keys) -> anyhow::Result<Keys> {
     let Some(name) = keys.0.shift_remove("from_template") else { return Ok(keys) };
     let given = Value::from(keys.0);
-    let directory = service.store().directory(caller).await?;
+    let directory = environments::directory(&app, caller).await?;
     let forge = as_list(&given["repos"])
         .iter()
         .find_map(|it| Some(directory.serving(it.get("repo").unwrap_or(it).as_str()?)?.1.kind));
-    let ready = ready_made::keys(name.as_str().unwrap_or_default(), forge.unwrap_or(ForgeKind::Github));
+    let ready = templates::keys(name.as_str().unwrap_or_default(), forge.unwrap_or(ForgeKind::Github));
     let mut ready = ready.map_err(|problem| Denied::from(problem.at_key("from_template")))?;
     json_patch::merge(&mut ready, &given);
     Ok(read(ready)?)
@@ -254,7 +263,7 @@ pub(crate) fn view(Loop { id, definition, revision, created_at, state, .. }: &Lo
         declared: state.declared.clone(),
         pending_move: state.pending_move.clone(),
         next_slot: state.next_slot(),
-        awaits: state.awaits.clone(),
+        awaits: state.backoff.clone(),
         finished_runs: state.finished_runs,
         failures_in_a_row: state.failures_in_a_row,
         receipt: state.receipt.clone(),

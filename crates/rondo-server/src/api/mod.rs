@@ -15,17 +15,23 @@ mod workers;
 
 use axum::{Extension, Json, extract::DefaultBodyLimit, handler::Handler};
 use rondo_core::{
-    access::KeyScope::{Admin, Fire, Read, Write},
-    admission,
-    findings::{Finding, FindingEdit, NewFinding, Observation},
-    loops::{Order, Receipt},
-    pulls::Pull,
-    rehearsal::Report,
+    catalog::{CatalogKind, skills::UploadedSkill},
+    cluster::Worker,
+    delivery::pulls::Pull,
+    events::StoredEvent,
+    identity::{
+        ApiKey, AuditEntry, Project, User,
+        access::KeyScope::{Admin, Fire, Read, Write},
+    },
+    loops::{LoopCommand, Receipt, history::Revision, repository::Repository},
+    memory::{
+        contexts::{ContextEntry, ContextPart},
+        findings::{Finding, FindingEdit, NewFinding, Observation},
+    },
+    notices::ListedNotice,
+    page::Listing,
+    rehearsal::RehearsalReport,
     run::Run,
-};
-use rondo_store::{
-    ApiKey, AuditEntry, ContextEntry, ContextPart, ListedNotice, Listing, Project, Repository, Revision, Shelf,
-    StoredEvent, UploadedSkill, User, Worker,
 };
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -44,26 +50,26 @@ pub(crate) fn add_to(routes: &mut Routes) {
     routes.add("PATCH /v1/loops/{id}", Write, "Merge keys into a loop", loops::patch).takes::<Keys>().gives::<View>(200);
     routes.add("GET /v1/loops/{id}/revisions", Read, "List a loop's revisions", loops::revisions)
         .lists::<Revision>("revisions");
-    routes.add("GET /v1/loops/{id}/fires", Read, "List a loop's fires", loops::fires).lists::<admission::Fire>("fires");
+    routes.add("GET /v1/loops/{id}/fires", Read, "List a loop's fires", loops::fires).lists::<rondo_core::fire::Fire>("fires");
     routes.add("POST /v1/loops/{id}/fires", Fire, "Ask for a run", loops::fire)
-        .parameter("header", "Idempotency-Key", "string").takes::<FireBody>().gives::<admission::Fire>(202);
+        .parameter("header", "Idempotency-Key", "string").takes::<FireBody>().gives::<rondo_core::fire::Fire>(202);
     routes.add("GET /v1/loops/{id}/pull_requests", Read, "List a loop's pull requests, with `totals`", loops::pulls)
         .lists::<Pull>("pull_requests");
     for (order, summary) in [
-        (Order::Pause, "Start no run until the loop is resumed"),
-        (Order::Resume, "Make a loop active again"),
-        (Order::Drain, "Finish the running and queued runs, and take no more"),
-        (Order::Stop, "End every run now, and get the receipt"),
-        (Order::Archive, "Stop a loop for good, and free its name"),
+        (LoopCommand::Pause, "Start no run until the loop is resumed"),
+        (LoopCommand::Resume, "Make a loop active again"),
+        (LoopCommand::Drain, "Finish the running and queued runs, and take no more"),
+        (LoopCommand::Stop, "End every run now, and get the receipt"),
+        (LoopCommand::Archive, "Stop a loop for good, and free its name"),
     ] {
         let line = format!("POST /v1/loops/{{id}}/{order}");
         let added = routes.add(&line, Write, summary, loops::order.layer(Extension(order))).takes::<OrderBody>();
-        if order == Order::Stop { added.gives::<Receipt>(200) } else { added.gives::<View>(200) }
+        if order == LoopCommand::Stop { added.gives::<Receipt>(200) } else { added.gives::<View>(200) }
     }
 
     routes.add("POST /v1/loops/{id}/move", Write, "Move a loop to the repository", loops::move_to_repository).gives::<View>(200);
     routes.add("POST /v1/rehearsals", Read, "Replay the past through a definition", rehearsals::create)
-        .takes::<rehearsals::Asked>().gives::<Report>(200);
+        .takes::<rehearsals::Asked>().gives::<RehearsalReport>(200);
     routes.add("GET /v1/repository", Read, "Read how the project's loops were last synced", repository::show).gives::<Repository>(200);
     routes.add("PUT /v1/repository", Admin, "Keep the project's loops in a repository", repository::set)
         .takes::<repository::Choice>().gives::<Repository>(200);
@@ -90,7 +96,7 @@ pub(crate) fn add_to(routes: &mut Routes) {
     routes.add("POST /v1/connections/{name}/test", Admin, "Test a connection", notices::test_connection)
         .gives::<notices::Tested>(200);
 
-    for shelf in Shelf::ALL {
+    for shelf in CatalogKind::ALL {
         let word = shelf.word();
         let which = Extension(shelf);
         let [all, one] = [format!("/v1/{word}s"), format!("/v1/{word}s/{{name}}")];

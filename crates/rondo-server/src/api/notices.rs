@@ -4,12 +4,15 @@ use axum::{
     Json,
     extract::{Path, State},
 };
+use rondo_app::{
+    App,
+    notices::{channels, inbox},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Paging, Params, id},
 };
@@ -27,28 +30,28 @@ pub(super) struct Tested {
 }
 
 pub(super) async fn list(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Params(filter): Params<Filter>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
-    Ok(super::list("notices", service.store().notices(&caller, filter.unread, &page).await?))
+    Ok(super::list("notices", inbox::list(&app, &caller, filter.unread, &page).await?))
 }
 
 pub(super) async fn mark_read(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(notice): Path<String>,
 ) -> ApiResult<Json<Value>> {
-    service.store().mark_read(&caller, id(&notice, "notice")?).await?;
+    inbox::mark_read(&app, &caller, id(&notice, "notice")?).await?;
     Ok(Json(json!({})))
 }
 
 pub(super) async fn test_connection(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
 ) -> ApiResult<Json<Tested>> {
-    let error = service.test_connection(&caller, &name).await?;
+    let error = channels::test_connection(&app, &caller, &name).await?;
     Ok(Json(Tested { works: error.is_none(), error }))
 }

@@ -2,21 +2,27 @@
 
 use anyhow::Result;
 use axum::{Json, extract::State};
+use rondo_app::{
+    App,
+    fires::rehearsal,
+    loops::{
+        self, LoopFilter,
+        previews::{self, Preview},
+    },
+};
 use rondo_core::{
-    access::{Caller, Denied, KeyScope},
     definition::Definition,
+    identity::access::{Caller, Denied, KeyScope},
     loops::Loop,
-    rehearsal::Report,
+    page::Page,
+    rehearsal::RehearsalReport,
     units,
 };
-use rondo_engine::Service;
-use rondo_store::{Page, Preview};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, id},
 };
@@ -37,30 +43,30 @@ pub(super) struct Asked {
 }
 
 pub(super) async fn create(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Body(asked): Body<Asked>,
-) -> ApiResult<Json<Report>> {
+) -> ApiResult<Json<RehearsalReport>> {
     caller.needs(KeyScope::Read)?;
     let definition = Definition::from_json(asked.definition.into()).map_err(Denied::Invalid)?;
     let replaced = match &asked.loop_id {
-        Some(of) => Some(service.store().find_loop(&caller, id(of, "loop")?).await?),
-        None => service.store().loops(&caller, Some(&definition.name), &Page::first(1)).await?.items.pop(),
+        Some(of) => Some(loops::find(&app, &caller, id(of, "loop")?).await?),
+        None => loops::list(&app, &caller, LoopFilter::Named(&definition.name), &Page::first(1)).await?.items.pop(),
     };
-    let preview = service.preview(&caller, definition, replaced.as_ref()).await?;
-    Ok(Json(rehearse(&service, &caller, (&preview, replaced), asked.since.as_deref().unwrap_or(USUAL_PERIOD)).await?))
+    let preview = previews::preview(&app, &caller, definition, replaced.as_ref()).await?;
+    Ok(Json(rehearse(&app, &caller, (&preview, replaced), asked.since.as_deref().unwrap_or(USUAL_PERIOD)).await?))
 }
 
 /// A definition that could not be saved is not rehearsed, as its fires would all be refused.
 pub(crate) async fn rehearse(
-    service: &Service,
+    app: &App,
     caller: &Caller,
     (preview, replaced): (&Preview, Option<Loop>),
     since: &str,
-) -> Result<Report> {
+) -> Result<RehearsalReport> {
     let since = units::duration(since).map_err(|problem| Denied::from(problem.at_key("since")))?;
     if !preview.problems.is_empty() {
         return Err(Denied::Invalid(preview.problems.clone()).into());
     }
-    service.rehearse(caller, preview, replaced, since).await
+    Ok(rehearsal::rehearse(app, caller, &preview.loop_, replaced, since).await?)
 }

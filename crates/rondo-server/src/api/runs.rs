@@ -6,12 +6,15 @@ use axum::{
     http::StatusCode,
     response::Response,
 };
+use rondo_app::{
+    App,
+    runs::{self, RunFilter, artifacts},
+};
 use rondo_core::run::{Run, RunStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    App,
     download::download_of,
     error::ApiResult,
     extract::{Auth, Paging, Params, id},
@@ -24,42 +27,42 @@ pub(super) struct Filter {
 }
 
 pub(super) async fn list(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Params(filter): Params<Filter>,
     Paging(page): Paging,
 ) -> ApiResult<Json<Value>> {
     let of = filter.loop_id.map(|of| id(&of, "loop")).transpose()?;
-    Ok(super::list("runs", service.store().runs(&caller, of, filter.status, &page).await?))
+    Ok(super::list("runs", runs::list(&app, &caller, RunFilter::new(of, filter.status), &page).await?))
 }
 
-pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(run): Path<String>) -> ApiResult<Json<Run>> {
-    Ok(Json(service.store().find_run(&caller, id(&run, "run")?).await?))
+pub(super) async fn show(State(app): State<App>, Auth(caller): Auth, Path(run): Path<String>) -> ApiResult<Json<Run>> {
+    Ok(Json(runs::find(&app, &caller, id(&run, "run")?).await?))
 }
 
 pub(super) async fn cancel(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(run): Path<String>,
 ) -> ApiResult<(StatusCode, Json<Value>)> {
-    service.cancel_run(&caller, id(&run, "run")?).await?;
+    runs::cancel(&app, &caller, id(&run, "run")?).await?;
     Ok((StatusCode::ACCEPTED, Json(json!({}))))
 }
 
 pub(super) async fn redeliver(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(run): Path<String>,
 ) -> ApiResult<(StatusCode, Json<Value>)> {
-    service.redeliver(&caller, id(&run, "run")?).await?;
+    runs::redeliver(&app, &caller, id(&run, "run")?).await?;
     Ok((StatusCode::ACCEPTED, Json(json!({}))))
 }
 
 pub(super) async fn artifact(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path((run, name)): Path<(String, String)>,
 ) -> ApiResult<Response> {
-    let run = service.store().find_run(&caller, id(&run, "run")?).await?;
-    Ok(download_of(service.artifact(run.id, &name, 0).await?))
+    let run = runs::find(&app, &caller, id(&run, "run")?).await?;
+    Ok(download_of(artifacts::open(&app, run.id, &name, 0).await?))
 }

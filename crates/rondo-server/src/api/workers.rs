@@ -4,27 +4,28 @@ use axum::{
     Json,
     extract::{Path, State},
 };
-use rondo_store::{Listing, Worker};
+use rondo_app::{App, cluster::workers};
+use rondo_core::{cluster::Worker, page::Listing};
 use serde_json::Value;
 
-use crate::{App, error::ApiResult, extract::Auth};
+use crate::{error::ApiResult, extract::Auth};
 
-pub(super) async fn list(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Value>> {
-    Ok(super::list("workers", Listing { items: service.store().workers(&caller).await?, has_more: false }))
+pub(super) async fn list(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Value>> {
+    Ok(super::list("workers", Listing { items: workers::list(&app, &caller).await?, has_more: false }))
 }
 
 pub(super) async fn drain(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
 ) -> ApiResult<Json<Worker>> {
-    Ok(Json(service.store().drain_worker(&caller, &name, service.now()).await?))
+    Ok(Json(workers::drain(&app, &caller, &name).await?))
 }
 
 pub(super) async fn remove(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
 ) -> ApiResult<Json<Worker>> {
-    Ok(Json(service.store().remove_worker(&caller, &name, service.now()).await?))
+    Ok(Json(workers::remove(&app, &caller, &name).await?))
 }

@@ -3,7 +3,7 @@
 use rondo_core::{
     ids::{ProposalId, RunId},
     run::RunStatus,
-    template::Inputs,
+    text::template::Inputs,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -4,30 +4,27 @@ mod arguments;
 mod changes;
 mod reads;
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use axum::{
     extract::{Request, State},
     response::IntoResponse,
 };
+use rondo_app::App;
 use rondo_core::{
-    access::{Caller, KeyScope},
-    words,
+    identity::access::{Caller, KeyScope},
+    string_enum,
 };
-use rondo_engine::Service;
-use rondo_gateway::mcp::{CallToolResult, JsonObject, Server, Tool, ToolAnnotations, Tools, said, tool};
+use rondo_gateway::mcp::{CallToolResult, JsonObject, Server, Tool, ToolAnnotations, Tools, text_result, tool};
 use serde_json::Value;
 
 use self::arguments::*;
 use crate::{
-    App,
     error::ApiError,
     extract::{Auth, read},
 };
 
-words! {
+string_enum! {
     enum Name {
         ListLoops, GetLoop, ListTemplates, PreviewLoop, PrepareLoop, ConfirmLoop, UpdateLoop, FireLoop, StopLoop,
         ListRuns, GetRun, GetArtifact, Why,
@@ -35,12 +32,12 @@ words! {
 }
 
 struct Assistant {
-    service: Arc<Service>,
+    app: App,
     caller: Caller,
 }
 
-pub(crate) async fn answer(State(service): App, Auth(caller): Auth, request: Request) -> impl IntoResponse {
-    Server::new(Assistant { service, caller }).answer(request).await
+pub(crate) async fn answer(State(app): State<App>, Auth(caller): Auth, request: Request) -> impl IntoResponse {
+    Server::new(Assistant { app, caller }).answer(request).await
 }
 
 #[async_trait]
@@ -59,7 +56,7 @@ impl Tools for Assistant {
                 schedule and the worst-case cost that it gives, and call confirm_loop only once they agree.")),
             (&[Write], tool::<Proposal>(ConfirmLoop, "Create the loop that prepare_loop described. It may start spending at once.")),
             (&[Write], tool::<Change>(UpdateLoop, "Change a loop's keys. Use preview_loop first if that may cost more.")),
-            (&[Fire], tool::<Firing>(FireLoop, "Ask for a run now. The verdict says whether it started, waits or was refused.")),
+            (&[Fire], tool::<Firing>(FireLoop, "BudgetRequest for a run now. The verdict says whether it started, waits or was refused.")),
             (&[Write], tool::<Stop>(StopLoop, "End a loop's runs now, keeping their work, and start no more until a person \
                 resumes it. Gives the receipt, which is proof only if `confirmed` is true.")),
             (&[Read], tool::<RunSearch>(ListRuns, "List runs, newest first, of one loop or of all.")),
@@ -76,7 +73,7 @@ impl Tools for Assistant {
 
     async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallToolResult> {
         let answer = self.answer(tool.parse()?, arguments.into()).await;
-        Ok(said(answer.map_err(|error| anyhow!(ApiError::from(error).message))?.to_string()))
+        Ok(text_result(answer.map_err(|error| anyhow!(ApiError::from(error).message))?.to_string()))
     }
 }
 

@@ -2,14 +2,14 @@
 
 use axum::extract::Path;
 use maud::{Markup, html};
+use rondo_app::catalog::{agents, roles};
 use rondo_core::{
-    access::KeyScope,
+    catalog::registry::{AgentFilter, AgentSource, RegisteredAgent},
     definition::{Builtin, write_keys},
+    identity::access::KeyScope,
     ids::AgentId,
-    registry::{AgentSource, RegisteredAgent},
     text::in_url,
 };
-use rondo_store::AgentFilter;
 use serde_json::{Value, json};
 
 use super::{
@@ -25,7 +25,7 @@ const ROLE: &str = "agent: claude\neffort: high\ninstructions: Keep each change 
 
 pub(super) async fn list(visitor: Visitor) -> Shown {
     let agents =
-        visitor.store().agents(&visitor.caller, &AgentFilter::default(), &visitor.rows_of::<AgentId>()).await?.page;
+        agents::list(&visitor.app, &visitor.caller, &AgentFilter::default(), &visitor.rows_of::<AgentId>()).await?.page;
     let built_in = Builtin::ALL.map(|builtin| {
         let package = builtin.package();
         [
@@ -70,20 +70,18 @@ pub(super) async fn register(visitor: Visitor, form: Fields) -> Shown {
     let setup = form.get("setup").lines().filter(|line| !line.trim().is_empty()).collect::<Value>();
     let place = if kind == "git" { "repository" } else { "package_name" };
     let source = read(json!({"type": kind, kind: {place: form.get("source"), "agent_setup": setup}}))?;
-    visitor
-        .store()
-        .register_agent(&visitor.writing(), form.get("name").into(), form.given("version"), Some(source))
+    agents::register(&visitor.app, &visitor.writing(), form.get("name").into(), form.given("version"), Some(source))
         .await?;
     go_to("/agents")
 }
 
 pub(super) async fn delete(visitor: Visitor, Path(agent): Path<String>) -> Shown {
-    visitor.store().delete_agent(&visitor.writing(), id(&agent, "agent")?).await?;
+    agents::delete(&visitor.app, &visitor.writing(), id(&agent, "agent")?).await?;
     go_to("/agents")
 }
 
 pub(super) async fn roles(visitor: Visitor) -> Shown {
-    let roles = visitor.store().roles(&visitor.caller).await?;
+    let roles = roles::list(&visitor.app, &visitor.caller).await?;
     let may_write = visitor.can(KeyScope::Admin);
     let (name, keys) = match roles.get_key_value(visitor.query.get("edit")) {
         Some((name, keys)) => (name.as_str(), write_keys(keys)?),
@@ -109,7 +107,7 @@ pub(super) async fn roles(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn save_role(visitor: Visitor, form: Fields) -> Shown {
-    visitor.store().save_role(&visitor.caller, form.get("name"), &form.keys("keys")?, visitor.now).await?;
+    roles::save(&visitor.app, &visitor.caller, form.get("name"), &form.keys("keys")?).await?;
     go_to("/roles")
 }
 

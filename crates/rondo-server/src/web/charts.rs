@@ -1,12 +1,8 @@
 //! Charts, as SVG that stretches to its card. Their words are HTML beside them, so that they do not stretch too.
 
 use maud::{Markup, html};
-use rondo_core::{
-    budget::{Amount, Cap},
-    run::Measurement,
-    units::show_count,
-};
-use rondo_store::Pulse;
+use rondo_app::loops::trends::Activity;
+use rondo_core::{budget::Cap, models::usage::Amount, run::Measurement, units::show_count};
 
 use super::parts::{amount, spaced, standing};
 
@@ -78,8 +74,8 @@ fn framed(top: &str, (width, label): (usize, &str), shapes: Markup, [first, last
 }
 
 /// A loop's latest runs, with the newest on the right.
-pub(super) fn strip(pulse: &Pulse) -> Markup {
-    let words: Vec<String> = pulse.runs.iter().map(|(_, status, outcome)| standing(*status, *outcome)).collect();
+pub(super) fn strip(pulse: &Activity) -> Markup {
+    let words: Vec<String> = pulse.runs.iter().map(|run| standing(run.status, run.outcome)).collect();
     let label = if words.is_empty() {
         "No runs yet".into()
     } else {

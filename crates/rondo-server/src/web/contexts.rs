@@ -2,11 +2,12 @@
 
 use axum::extract::Path;
 use maud::html;
+use rondo_app::memory::contexts;
 use rondo_core::{
-    access::{Author::Person, Denied, KeyScope},
+    identity::access::{Author::Person, Denied, KeyScope},
+    memory::contexts::{ContextPart, ContextSummary},
     text::in_url,
 };
-use rondo_store::{ContextPart, ContextSummary};
 
 use super::{
     forms::{Fields, input, panel},
@@ -16,7 +17,7 @@ use super::{
 };
 
 pub(super) async fn list(visitor: Visitor) -> Shown {
-    let contexts = visitor.store().contexts(&visitor.caller).await?;
+    let contexts = contexts::list(&visitor.app, &visitor.caller).await?;
     let row = |it: &ContextSummary| {
         [html! { a.title href=(path(&it.name)) { (it.name) } }, html! { (it.version) }, visitor.when(it.updated_at)]
     };
@@ -35,10 +36,10 @@ pub(super) async fn list(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn show(visitor: Visitor, Path(name): Path<String>) -> Shown {
-    let store = visitor.store();
+    let app = &visitor.app;
     let reader = Person(&visitor.caller);
-    let document = store.context(reader, &name).await?;
-    let feed = store.context_entries(reader, &name, ContextPart::Feed, &visitor.rows()).await?;
+    let document = contexts::document(app, reader, &name).await?;
+    let feed = contexts::entries(app, reader, &name, ContextPart::Feed, &visitor.rows()).await?;
     if document.is_none() && feed.items.is_empty() {
         return Err(Denied::NotFound("context").into());
     }
@@ -72,15 +73,13 @@ pub(super) async fn show(visitor: Visitor, Path(name): Path<String>) -> Shown {
 pub(super) async fn save(visitor: Visitor, form: Fields) -> Shown {
     let name = form.get("name");
     let based_on = form.get("based_on").parse().unwrap_or(0);
-    visitor
-        .store()
-        .update_context(Person(&visitor.caller), name, form.exact("text").unwrap_or_default(), based_on, visitor.now)
+    contexts::update(&visitor.app, Person(&visitor.caller), name, form.exact("text").unwrap_or_default(), based_on)
         .await?;
     go_to(&path(name))
 }
 
 pub(super) async fn post(visitor: Visitor, Path(name): Path<String>, form: Fields) -> Shown {
-    visitor.store().post_to_feed(Person(&visitor.caller), &name, form.get("post"), visitor.now).await?;
+    contexts::post_to_feed(&visitor.app, Person(&visitor.caller), &name, form.get("post")).await?;
     go_to(&path(&name))
 }
 

@@ -2,9 +2,10 @@
 
 use axum::extract::Path;
 use maud::html;
+use rondo_app::memory::findings;
 use rondo_core::{
-    access::{Author::Person, KeyScope},
-    findings::{Finding, FindingEdit, FindingState},
+    identity::access::{Author::Person, KeyScope},
+    memory::findings::{Finding, FindingEdit, FindingState},
 };
 
 use super::{
@@ -22,7 +23,7 @@ const MOVES: [(FindingState, &str); 3] =
 
 pub(super) async fn list(visitor: Visitor) -> Shown {
     let state = visitor.query.get("state").parse().ok();
-    let findings = visitor.store().findings(Person(&visitor.caller), state, None, &visitor.rows()).await?;
+    let findings = findings::list(&visitor.app, Person(&visitor.caller), state, None, &visitor.rows()).await?;
     let row = |it: &Finding| {
         let title = html! { a.title href={ "/findings/" (it.id) } { (it.title) } small { (it.tags.join(", ")) } };
         [title, badge(it.state), html! { (it.observation_count) }, visitor.when(it.updated_at)]
@@ -41,8 +42,8 @@ pub(super) async fn list(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn show(visitor: Visitor, Path(finding): Path<String>) -> Shown {
-    let finding = visitor.store().find_finding(Person(&visitor.caller), id(&finding, "finding")?).await?;
-    let seen = visitor.store().observations(Person(&visitor.caller), finding.id, &visitor.rows()).await?;
+    let finding = findings::find(&visitor.app, Person(&visitor.caller), id(&finding, "finding")?).await?;
+    let seen = findings::observations(&visitor.app, Person(&visitor.caller), finding.id, &visitor.rows()).await?;
     let parts = [
         ("Why it happens", &finding.analysis),
         ("What to do", &finding.recommendation),
@@ -73,7 +74,6 @@ pub(super) async fn show(visitor: Visitor, Path(finding): Path<String>) -> Shown
 
 pub(super) async fn set_state(visitor: Visitor, Path(finding): Path<String>, form: Fields) -> Shown {
     let edit = FindingEdit { state: Some(form.word("state")?), ..FindingEdit::default() };
-    let edited =
-        visitor.store().edit_finding(Person(&visitor.caller), id(&finding, "finding")?, edit, visitor.now).await?;
+    let edited = findings::edit(&visitor.app, Person(&visitor.caller), id(&finding, "finding")?, edit).await?;
     go_to(&format!("/findings/{}", edited.id))
 }

@@ -7,7 +7,7 @@ use axum::{
     extract::{FromRequest, Request},
 };
 use maud::{Markup, Render, html};
-use rondo_core::{access::Denied, definition::KeysFile, problem::Problem};
+use rondo_core::{definition::KeysFile, identity::access::Denied, problem::Problem};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

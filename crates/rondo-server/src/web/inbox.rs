@@ -1,8 +1,11 @@
 //! The inbox.
 
 use maud::{Markup, html};
-use rondo_core::access::KeyScope;
-use rondo_store::{ListedNotice, MessageState};
+use rondo_app::notices::inbox;
+use rondo_core::{
+    identity::access::KeyScope,
+    notices::{ListedNotice, MessageState},
+};
 
 use super::{
     forms::{Fields, action},
@@ -13,7 +16,7 @@ use super::{
 
 pub(super) async fn show(visitor: Visitor) -> Shown {
     let only_unread = visitor.query.get("show").is_empty();
-    let notices = visitor.store().notices(&visitor.caller, only_unread, &visitor.rows()).await?;
+    let notices = inbox::list(&visitor.app, &visitor.caller, only_unread, &visitor.rows()).await?;
     let newest = notices
         .items
         .first()
@@ -40,8 +43,8 @@ pub(super) async fn show(visitor: Visitor) -> Shown {
 
 pub(super) async fn mark_read(visitor: Visitor, form: Fields) -> Shown {
     match form.given("up_to") {
-        Some(_) => visitor.store().mark_all_read(&visitor.caller, form.word("up_to")?).await?,
-        None => visitor.store().mark_read(&visitor.caller, form.word("id")?).await?,
+        Some(_) => inbox::mark_all_read(&visitor.app, &visitor.caller, form.word("up_to")?).await?,
+        None => inbox::mark_read(&visitor.app, &visitor.caller, form.word("id")?).await?,
     }
     go_to("/inbox")
 }

@@ -5,8 +5,9 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{DOCTYPE, Markup, html};
+use rondo_app::notices::inbox;
 use rondo_core::{
-    access::KeyScope::{self, Admin, Read},
+    identity::access::KeyScope::{self, Admin, Read},
     text::in_url,
 };
 
@@ -46,7 +47,7 @@ impl Visitor {
     /// The script replaces each `data-live` element by its id whenever it has a newer page, and fetches one every few
     /// seconds while there is a `data-poll`.
     pub(super) async fn page(&self, title: &str, body: Markup) -> Shown {
-        let unread = self.store().count_unread(&self.caller, MOST_UNREAD_SHOWN + 1).await?;
+        let unread = inbox::count_unread(&self.app, &self.caller, MOST_UNREAD_SHOWN + 1).await?;
         let section = match self.path.split('/').nth(1) {
             Some("loops" | "runs") | None => "/".to_owned(),
             Some(first) => format!("/{first}"),

@@ -29,12 +29,12 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use rondo_core::access::Denied;
-use rondo_store::Shelf;
+use rondo_core::{catalog::CatalogKind, identity::access::Denied};
 
 use self::layout::Refusal;
-pub use self::session::sign_in_url;
 use crate::routes::Routes;
+
+pub use self::session::sign_in_url;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -89,7 +89,7 @@ pub(crate) fn add_to(routes: &mut Routes) {
         ("/assets/app.js", get(asset("text/javascript", include_str!("assets/app.js")))),
         ("/assets/icon.svg", get(asset("image/svg+xml", include_str!("assets/icon.svg")))),
     ].into_iter().map(|(path, methods)| (path.to_owned(), methods)).collect::<Vec<_>>();
-    for shelf in Shelf::ALL {
+    for shelf in CatalogKind::ALL {
         let path = shelves::path(shelf);
         let which = Extension(shelf);
         pages.push((format!("{path}/delete"), post(shelves::delete.layer(which))));

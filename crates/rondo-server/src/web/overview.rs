@@ -1,8 +1,14 @@
 //! The first page: what needs a person, every loop at a glance, and how the project is doing.
 
 use maud::{Markup, html};
-use rondo_core::{access::KeyScope, loops::Loop, money::Usd, text::counted};
-use rondo_store::{Day, Page, Pulse};
+use rondo_app::{
+    loops::{
+        self, LoopFilter,
+        trends::{self, Activity, Day},
+    },
+    notices::inbox,
+};
+use rondo_core::{identity::access::KeyScope, loops::Loop, money::Usd, page::Page, text::counted};
 
 use super::{
     charts::{Bar, STRIP_RUNS, bars, gauge, strip},
@@ -17,16 +23,18 @@ const WEEKS: u16 = 8;
 const OUTCOMES: [&str; 6] = ["verified", "unverified", "nothing_to_do", "stopped", "needs_input", "failed"];
 
 pub(super) async fn show(visitor: Visitor) -> Shown {
-    let store = visitor.store();
+    let app = &visitor.app;
     let caller = &visitor.caller;
     let search = visitor.query.given("name");
-    let loops = store.search_loops(caller, &search, &visitor.rows()).await?;
+    let loops =
+        loops::list(app, caller, LoopFilter::NameContains(search.as_deref().unwrap_or_default()), &visitor.rows())
+            .await?;
     let mut rows = Vec::new();
     for one in &loops.items {
-        rows.push(row(&visitor, one, &store.pulse(one, STRIP_RUNS, visitor.now).await?));
+        rows.push(row(&visitor, one, &trends::activity(app, one, STRIP_RUNS).await?));
     }
     let attention = attention(&visitor).await?;
-    let days = store.days(caller, WEEKS * 7, visitor.now).await?;
+    let days = trends::days(app, caller, WEEKS * 7).await?;
     let is_new = rows.is_empty() && search.is_none();
     let new_loop = html! { @if visitor.can(KeyScope::Write) { a.button.primary href="/loops/new" { "New loop" } } };
     let body = html! {
@@ -57,8 +65,8 @@ pub(super) async fn show(visitor: Visitor) -> Shown {
 }
 
 async fn attention(visitor: &Visitor) -> anyhow::Result<Markup> {
-    let troubled = visitor.store().troubled_loops(&visitor.caller, &Page::first(TROUBLES)).await?;
-    let mut notices = visitor.store().notices(&visitor.caller, true, &Page::first(TROUBLES)).await?;
+    let troubled = loops::list(&visitor.app, &visitor.caller, LoopFilter::Troubled, &Page::first(TROUBLES)).await?;
+    let mut notices = inbox::list(&visitor.app, &visitor.caller, true, &Page::first(TROUBLES)).await?;
     notices.items.retain(|listed| troubled.items.iter().all(|one| one.id != listed.notice.loop_id));
     Ok(html! {
         @if !troubled.items.is_empty() || !notices.items.is_empty() {
@@ -78,7 +86,7 @@ async fn attention(visitor: &Visitor) -> anyhow::Result<Markup> {
     })
 }
 
-fn row(visitor: &Visitor, of: &Loop, pulse: &Pulse) -> [Markup; 5] {
+fn row(visitor: &Visitor, of: &Loop, pulse: &Activity) -> [Markup; 5] {
     let triggers: Vec<String> = of.definition.triggers.iter().map(|trigger| trigger.in_words()).collect();
     [
         html! {
@@ -88,7 +96,7 @@ fn row(visitor: &Visitor, of: &Loop, pulse: &Pulse) -> [Markup; 5] {
         badge(of.state.status),
         strip(pulse),
         of.state.next_slot().map_or(html! { span.quiet { "none" } }, |slot| visitor.when(slot)),
-        gauge(pulse.today, of.definition.limits.caps[1]),
+        gauge(pulse.today, of.definition.limits.caps.day),
     ]
 }
 

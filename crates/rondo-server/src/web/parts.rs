@@ -5,15 +5,16 @@ use std::{fmt::Display, str::FromStr};
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
 use rondo_core::{
-    admission::Source,
-    budget::Amount,
     definition::web_address,
+    fire::Source,
     ids::RunId,
-    run::{Outcome, RunStatus},
+    models::usage::Amount,
+    outcome::Outcome,
+    page::{Listing, Page},
+    run::RunStatus,
     text::{in_url, one_line},
     units::show_count,
 };
-use rondo_store::{Listing, Page};
 use uuid::Uuid;
 
 use super::session::Visitor;

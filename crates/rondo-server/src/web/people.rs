@@ -2,8 +2,14 @@
 
 use axum::extract::Path;
 use maud::{Markup, html};
-use rondo_core::access::{KeyScope, UserStatus};
-use rondo_store::{ApiKey, Page, User};
+use rondo_app::identity::{keys, users};
+use rondo_core::{
+    identity::{
+        ApiKey, User,
+        access::{KeyScope, UserStatus},
+    },
+    page::Page,
+};
 
 use super::{
     forms::{Fields, action, input, panel},
@@ -21,7 +27,7 @@ const SCOPES: [(KeyScope, &str); 4] = [
 ];
 
 pub(super) async fn users(visitor: Visitor) -> Shown {
-    let users = visitor.store().users(&visitor.caller, &visitor.rows()).await?;
+    let users = users::list(&visitor.app, &visitor.caller, &visitor.rows()).await?;
     let row = |User { id, name, role, status, .. }: &User| {
         let set = |status, label, class, question| {
             action(&format!("/users/{id}"), label, class, &[("status", status)], question)
@@ -49,12 +55,12 @@ pub(super) async fn users(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn add_user(visitor: Visitor, form: Fields) -> Shown {
-    visitor.store().create_user(&visitor.caller, form.get("name"), form.word("role")?, visitor.now).await?;
+    users::create(&visitor.app, &visitor.caller, form.get("name"), form.word("role")?).await?;
     go_to("/users")
 }
 
 pub(super) async fn set_status(visitor: Visitor, Path(user): Path<String>, form: Fields) -> Shown {
-    visitor.service.set_user_status(&visitor.caller, id(&user, "user")?, form.word("status")?).await?;
+    users::set_status(&visitor.app, &visitor.caller, id(&user, "user")?, form.word("status")?).await?;
     go_to("/users")
 }
 
@@ -67,19 +73,18 @@ pub(super) async fn add_key(visitor: Visitor, form: Fields) -> Shown {
     let user = form.given("user").map(|_| form.word("user")).transpose()?;
     let scopes =
         SCOPES.iter().map(|(scope, _)| *scope).filter(|scope| form.given(&scope.to_string()).is_some()).collect();
-    let (key, secret) =
-        visitor.store().create_key(caller, form.get("name"), caller.project, user, scopes, visitor.now).await?;
+    let (key, secret) = keys::create(&visitor.app, caller, form.get("name"), caller.project, user, scopes).await?;
     show_keys(&visitor, html! { p.note { "Copy the key " b { (key.name) } " now. It is shown only this once." code.secret { (secret.0) } } }).await
 }
 
 pub(super) async fn revoke(visitor: Visitor, Path(key): Path<String>) -> Shown {
-    visitor.store().revoke_key(&visitor.caller, id(&key, "key")?, visitor.now).await?;
+    keys::revoke(&visitor.app, &visitor.caller, id(&key, "key")?).await?;
     go_to("/keys")
 }
 
 async fn show_keys(visitor: &Visitor, made: Markup) -> Shown {
-    let keys = visitor.store().keys(&visitor.caller, &visitor.rows()).await?;
-    let users = visitor.store().users(&visitor.caller, &Page::first(u16::MAX)).await?.items;
+    let keys = keys::list(&visitor.app, &visitor.caller, &visitor.rows()).await?;
+    let users = users::list(&visitor.app, &visitor.caller, &Page::first(u16::MAX)).await?.items;
     let row = |key: &ApiKey| {
         let owner = users.iter().find(|user| Some(user.id) == key.user_id).map_or("A service", |user| &user.name);
         let scopes: Vec<String> = key.scopes.iter().map(ToString::to_string).collect();

@@ -1,8 +1,12 @@
 //! Secrets. No page shows a value.
 
 use maud::html;
-use rondo_core::{access::KeyScope, ids::SecretId};
-use rondo_store::{SecretKey, SecretRecord};
+use rondo_app::catalog::secrets;
+use rondo_core::{
+    catalog::registry::{SecretKey, SecretRecord},
+    identity::access::KeyScope,
+    ids::SecretId,
+};
 
 use super::{
     forms::{Fields, action, input, panel},
@@ -12,7 +16,7 @@ use super::{
 };
 
 pub(super) async fn list(visitor: Visitor) -> Shown {
-    let secrets = visitor.store().secrets(&visitor.caller, &visitor.rows_of::<SecretId>()).await?.page;
+    let secrets = secrets::list(&visitor.app, &visitor.caller, &visitor.rows_of::<SecretId>()).await?.page;
     let row = |SecretRecord { name, updated_at, .. }: &SecretRecord| {
         let delete = action(
             "/secrets/delete",
@@ -47,19 +51,17 @@ pub(super) async fn list(visitor: Visitor) -> Shown {
 pub(super) async fn save(visitor: Visitor, form: Fields) -> Shown {
     // A key of many lines may need its last line end, and a token on one line never does.
     let value = form.exact("value").filter(|_| form.get("value").contains('\n')).unwrap_or(form.get("value"));
-    let store = visitor.store();
+    let app = &visitor.app;
     let name = form.get("name");
     let key = SecretKey::Name(name.into());
-    match store.find_secret(&visitor.caller, &key).await {
-        Ok(_) => store.update_secret(&visitor.writing(), &key, value).await?,
-        Err(_) => store.create_secret(&visitor.writing(), name, value).await?,
+    match secrets::find(app, &visitor.caller, &key).await {
+        Ok(_) => secrets::update(app, &visitor.writing(), &key, value).await?,
+        Err(_) => secrets::create(app, &visitor.writing(), name, value).await?,
     };
-    visitor.service.after_secret_changed(name).await?;
     go_to("/secrets")
 }
 
 pub(super) async fn delete(visitor: Visitor, form: Fields) -> Shown {
-    let deleted = visitor.store().delete_secret(&visitor.writing(), &SecretKey::Name(form.get("name").into())).await?;
-    visitor.service.after_secret_changed(&deleted.name).await?;
+    secrets::delete(&visitor.app, &visitor.writing(), &SecretKey::Name(form.get("name").into())).await?;
     go_to("/secrets")
 }

@@ -1,7 +1,5 @@
 //! Who is at the browser: signing in and out, and the cookie in between.
 
-use std::sync::Arc;
-
 use axum::{
     extract::{FromRequestParts, Request, State},
     http::{HeaderMap, StatusCode, header, request::Parts},
@@ -10,23 +8,28 @@ use axum::{
 use cookie::{Cookie, SameSite, time::Duration};
 use jiff::Timestamp;
 use maud::html;
-use rondo_core::access::{Caller, KeyScope};
-use rondo_engine::Service;
-use rondo_store::{SESSION_LIFE, Secret, Store, Writing};
+use rondo_app::{
+    App,
+    catalog::WriteContext,
+    identity::{
+        keys::{self, Token},
+        sessions::{self, SESSION_LIFE},
+    },
+};
+use rondo_core::identity::access::{Caller, KeyScope};
 
 use super::{
     forms::{Fields, input},
     layout::{Refusal, Shown, bare_page},
 };
 use crate::{
-    App,
     error::ApiError,
     extract::{Origin, check_rate},
 };
 
 /// Someone who has signed in, with the rights of their key.
 pub(super) struct Visitor {
-    pub(super) service: Arc<Service>,
+    pub(super) app: App,
     pub(super) caller: Caller,
     pub(super) now: Timestamp,
     pub(super) path: String,
@@ -35,17 +38,13 @@ pub(super) struct Visitor {
     pub(super) is_polling: bool,
 }
 
-pub fn sign_in_url(origin: &str, link: &Secret) -> String {
+pub fn sign_in_url(origin: &str, link: &Token) -> String {
     format!("{origin}/sign-in?link={}", link.0)
 }
 
 impl Visitor {
-    pub(super) fn store(&self) -> &Store {
-        self.service.store()
-    }
-
-    pub(super) fn writing(&self) -> Writing {
-        Writing { caller: self.caller.clone(), request_id: None, now: self.now }
+    pub(super) fn writing(&self) -> WriteContext {
+        WriteContext { caller: self.caller.clone(), request_id: None }
     }
 
     /// For choosing what to offer. Whatever is then asked for is checked where it is done.
@@ -54,13 +53,13 @@ impl Visitor {
     }
 }
 
-impl FromRequestParts<Arc<Service>> for Visitor {
+impl FromRequestParts<App> for Visitor {
     type Rejection = Refusal;
 
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Refusal> {
-        let origin = Origin::from_request_parts(parts, service).await?;
-        let now = service.now();
-        let Some(caller) = service.store().session(&presented(&parts.headers, &origin), now).await? else {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Refusal> {
+        let origin = Origin::from_request_parts(parts, app).await?;
+        let now = app.now();
+        let Some(caller) = sessions::authenticate(&app, &presented(&parts.headers, &origin)).await? else {
             return Err(match parts.method.is_safe() {
                 true => Refusal::SignInFirst(parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default()),
                 false => unauthorized("you have been signed out; sign in again in another tab, then try once more"),
@@ -69,21 +68,14 @@ impl FromRequestParts<Arc<Service>> for Visitor {
         check_rate(parts, &caller)?;
         let path = parts.uri.path().to_owned();
         let query = Fields::parse(parts.uri.query().unwrap_or_default().as_bytes());
-        Ok(Self {
-            service: service.clone(),
-            caller,
-            now,
-            path,
-            query,
-            is_polling: parts.headers.contains_key("x-polling"),
-        })
+        Ok(Self { app: app.clone(), caller, now, path, query, is_polling: parts.headers.contains_key("x-polling") })
     }
 }
 
 /// A link is used by a POST, so that a chat program which only previews it does not use it up.
-pub(super) async fn form(State(service): App, origin: Origin, request: Parts) -> Shown {
+pub(super) async fn form(State(app): State<App>, origin: Origin, request: Parts) -> Shown {
     let query = Fields::parse(request.uri.query().unwrap_or_default().as_bytes());
-    let before = service.store().session(&presented(&request.headers, &origin), service.now()).await?;
+    let before = sessions::authenticate(&app, &presented(&request.headers, &origin)).await?;
     let form = html! {
         h1 { "Sign in" }
         @if query.get("link").is_empty() {
@@ -107,19 +99,18 @@ pub(super) async fn form(State(service): App, origin: Origin, request: Parts) ->
     Ok(bare_page("Sign in", form).into_response())
 }
 
-pub(super) async fn sign_in(State(service): App, origin: Origin, request: Parts, form: Fields) -> Shown {
-    let store = service.store();
-    let now = service.now();
+pub(super) async fn sign_in(State(app): State<App>, origin: Origin, request: Parts, form: Fields) -> Shown {
     let caller = match form.get("link") {
-        "" => store.authenticate(&Secret(form.get("key").into())).await?.ok_or("that is not a key which works here"),
-        link => store
-            .use_link(&Secret(link.into()), now)
+        "" => {
+            keys::authenticate(&app, &Token(form.get("key").into())).await?.ok_or("that is not a key which works here")
+        }
+        link => sessions::use_link(&app, &Token(link.into()))
             .await?
             .ok_or("the link is used or too old; `rondo open` prints a new one"),
     };
     let caller = caller.map_err(unauthorized)?;
     check_rate(&request, &caller)?;
-    let session = store.begin_session(&caller, now).await?;
+    let session = sessions::begin(&app, &caller).await?;
     let is_on_this_site = |path: &&str| {
         path.starts_with('/')
             && !path.starts_with("//")
@@ -129,8 +120,8 @@ pub(super) async fn sign_in(State(service): App, origin: Origin, request: Parts,
     Ok(([(header::SET_COOKIE, cookie(&origin, session.0, SESSION_LIFE.as_secs()))], Redirect::to(next)).into_response())
 }
 
-pub(super) async fn sign_out(State(service): App, origin: Origin, headers: HeaderMap) -> Shown {
-    service.store().end_session(&presented(&headers, &origin)).await?;
+pub(super) async fn sign_out(State(app): State<App>, origin: Origin, headers: HeaderMap) -> Shown {
+    sessions::end(&app, &presented(&headers, &origin)).await?;
     Ok(([(header::SET_COOKIE, cookie(&origin, String::new(), 0))], Redirect::to("/sign-in")).into_response())
 }
 
@@ -164,8 +155,8 @@ fn cookie(origin: &Origin, value: String, seconds: i64) -> String {
     cookie.http_only(true).same_site(SameSite::Lax).secure(is_secure(origin)).to_string()
 }
 
-fn presented(headers: &HeaderMap, origin: &Origin) -> Secret {
+fn presented(headers: &HeaderMap, origin: &Origin) -> Token {
     let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
     let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == cookie_name(origin));
-    Secret(found.map(|cookie| cookie.value().to_owned()).unwrap_or_default())
+    Token(found.map(|cookie| cookie.value().to_owned()).unwrap_or_default())
 }

@@ -2,8 +2,8 @@
 
 use axum::Extension;
 use maud::{Markup, html};
-use rondo_core::{access::KeyScope, definition::write_keys, text::in_url};
-use rondo_store::Shelf;
+use rondo_app::{catalog::entries, notices::channels};
+use rondo_core::{catalog::CatalogKind, definition::write_keys, identity::access::KeyScope, text::in_url};
 use serde_json::Value;
 
 use super::{
@@ -25,37 +25,37 @@ struct Words {
     hint: &'static str,
 }
 
-pub(super) fn path(shelf: Shelf) -> String {
+pub(super) fn path(shelf: CatalogKind) -> String {
     format!("/{}s", shelf.word())
 }
 
-pub(super) async fn list(visitor: Visitor, Extension(shelf): Extension<Shelf>, origin: Origin) -> Shown {
+pub(super) async fn list(visitor: Visitor, Extension(shelf): Extension<CatalogKind>, origin: Origin) -> Shown {
     show(&visitor, shelf, &origin, html! {}).await
 }
 
-pub(super) async fn save(visitor: Visitor, Extension(shelf): Extension<Shelf>, form: Fields) -> Shown {
-    visitor.store().shelve(&visitor.caller, shelf, form.get("name"), form.keys("keys")?, visitor.now).await?;
+pub(super) async fn save(visitor: Visitor, Extension(shelf): Extension<CatalogKind>, form: Fields) -> Shown {
+    entries::save(&visitor.app, &visitor.caller, shelf, form.get("name"), form.keys("keys")?).await?;
     go_to(&path(shelf))
 }
 
-pub(super) async fn delete(visitor: Visitor, Extension(shelf): Extension<Shelf>, form: Fields) -> Shown {
-    visitor.store().unshelve(&visitor.caller, shelf, form.get("name"), visitor.now).await?;
+pub(super) async fn delete(visitor: Visitor, Extension(shelf): Extension<CatalogKind>, form: Fields) -> Shown {
+    entries::delete(&visitor.app, &visitor.caller, shelf, form.get("name")).await?;
     go_to(&path(shelf))
 }
 
 pub(super) async fn test(visitor: Visitor, origin: Origin, form: Fields) -> Shown {
-    let error = visitor.service.test_connection(&visitor.caller, form.get("name")).await?;
+    let error = channels::test_connection(&visitor.app, &visitor.caller, form.get("name")).await?;
     let name = form.get("name");
     let result = html! { @if let Some(error) = error { p.alert { (name) " does not work: " (error) } } @else { p.note { (name) " works." } } };
-    show(&visitor, Shelf::Connection, &origin, result).await
+    show(&visitor, CatalogKind::Connection, &origin, result).await
 }
 
-async fn show(visitor: &Visitor, shelf: Shelf, origin: &Origin, result: Markup) -> Shown {
+async fn show(visitor: &Visitor, shelf: CatalogKind, origin: &Origin, result: Markup) -> Shown {
     let Words { title, about, next, example, hint } = words(shelf);
     let may_write = visitor.can(KeyScope::Admin);
     let mut rows = Vec::new();
     let mut edited = (String::new(), String::new());
-    for entry in visitor.store().shelf(&visitor.caller, shelf, None).await? {
+    for entry in entries::list(&visitor.app, &visitor.caller, shelf).await? {
         let name = entry["name"].as_str().unwrap_or_default().to_owned();
         let entry = addressed(entry, origin);
         if name == visitor.query.get("edit") {
@@ -65,7 +65,7 @@ async fn show(visitor: &Visitor, shelf: Shelf, origin: &Origin, result: Markup) 
             action(&format!("{}/{verb}", path(shelf)), label, class, &[("name", &name)], question)
         };
         let actions = html! { @if may_write { .actions {
-            @if shelf == Shelf::Connection { (give("test", "Test", "small", None)) }
+            @if shelf == CatalogKind::Connection { (give("test", "Test", "small", None)) }
             a.button.small href={ (path(shelf)) "?edit=" (in_url(&name)) "#form" } { "Edit" }
             (give("delete", "Delete", "small danger", Some("Loops that need it will be refused. Delete it?")))
         } } };
@@ -76,7 +76,7 @@ async fn show(visitor: &Visitor, shelf: Shelf, origin: &Origin, result: Markup) 
         ]);
     }
     let inputs = html! {
-        @if !edited.0.is_empty() && shelf != Shelf::Environment { p.note { "Saving replaces it whole. Its credentials are never shown, so give them again, and the whole of its URL." } }
+        @if !edited.0.is_empty() && shelf != CatalogKind::Environment { p.note { "Saving replaces it whole. Its credentials are never shown, so give them again, and the whole of its URL." } }
         (input("name", "Name").required().value(&edited.0))
         (input("keys", "Keys").lines(6).code().required().like(example).value(&edited.1).hint(hint))
     };
@@ -99,30 +99,30 @@ fn without(entry: &Value, left_out: &[&str]) -> Value {
         .collect()
 }
 
-fn words(shelf: Shelf) -> Words {
+fn words(shelf: CatalogKind) -> Words {
     match shelf {
-        Shelf::Environment => Words {
+        CatalogKind::Environment => Words {
             title: "Environments",
             about: "What a sandbox has: secrets, hosts, tools, and a setup that is cached.",
             next: "An admin saves one here, and a loop then takes it with `environment: NAME`.",
             example: "setup: [npm ci]\nsecrets: [NPM_TOKEN]\nnetwork: [registries, api.example.com]",
             hint: "Any of `setup`, `secrets`, `variables`, `network`, `tools` and `repos`.",
         },
-        Shelf::Connector => Words {
+        CatalogKind::Connector => Words {
             title: "Connectors",
             about: "MCP servers whose tools runs may use. Their credentials stay outside the sandbox.",
             next: "An admin saves one here, and a loop then takes it with `connectors: [NAME]`.",
             example: "url: https://mcp.example.com/mcp\nheaders: { Authorization: Bearer TOKEN }\ntools: [search]",
             hint: "A `url` with `headers` and the allowed `tools`, or a `command` that runs in the sandbox.",
         },
-        Shelf::Connection => Words {
+        CatalogKind::Connection => Words {
             title: "Connections",
             about: "Forges and services that events come from, and that pull requests and notices go to.",
             next: "An admin saves one here. With one for your forge, loops can hear its events and open pull requests.",
             example: "type: github\ntoken: TOKEN",
             hint: "`type` is github, gitea, forgejo, linear, slack, email, ntfy or webhook. Most take a `token`, and your own server a `url`.",
         },
-        Shelf::Source => Words {
+        CatalogKind::Source => Words {
             title: "Sources",
             about: "Addresses to which your own systems send events, each with its own secret.",
             next: "An admin saves one here. A loop then waits for its events with the trigger `on: source:NAME.*`.",

@@ -1,4 +1,4 @@
-//! Inside a sandbox: takes an agent through one turn, with the prompt from stdin.
+//! The ACP client takes an agent through one turn, with the prompt from stdin. It runs inside the sandbox.
 
 use std::{
     env, io,
@@ -25,69 +25,70 @@ use rondo_sandbox::{PROGRAM, process};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
-use super::{Line, narrator::Narrator};
+use super::{line::Line, reporter::Reporter};
 use crate::drivers::servers::{self, Server, Servers};
 
 /// The hidden commands of the `rondo` program that call [`take_turn`], and that relay an MCP server to stdio.
 pub const COMMAND: &str = "__acp";
 pub const RELAY_COMMAND: &str = "__mcp";
-/// For the agent to save its session once its stdin has closed.
-const TIME_TO_LEAVE: Duration = Duration::from_millis(1500);
+/// The time that the agent gets to save its session once its stdin has closed.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Narrator>>);
+struct SharedReporter(Arc<Mutex<Reporter>>);
 
 struct Turn {
     prompt: String,
     earlier: Option<SessionId>,
     servers: Servers,
     stop: Signal,
-    narrator: Shared,
+    reporter: SharedReporter,
 }
 
+/// Starts the agent with `command`, and sends it the prompt. If it can, it resumes the session with the id `earlier`.
 pub async fn take_turn(command: &str, earlier: Option<String>) -> Result<()> {
-    let narrator = Shared::default();
+    let reporter = SharedReporter::default();
     let turn = Turn {
         stop: signal(SignalKind::terminate())?,
         prompt: io::read_to_string(io::stdin())?,
         earlier: earlier.map(SessionId::new),
         servers: servers::from_env()?,
-        narrator: narrator.clone(),
+        reporter: reporter.clone(),
     };
     let mut agent = process::command("bash");
     let mut agent =
         agent.envs(env::vars_os()).args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (stdin, stdout) = agent.stdin.take().zip(agent.stdout.take()).context("the agent has no pipes")?;
 
-    let listener = narrator.clone();
+    let listener = reporter.clone();
     let ended = Client
         .v1()
         .on_receive_notification(
             async move |notification: SessionNotification, _| {
-                listener.get().hear(notification.update);
+                listener.lock().on_update(notification.update);
                 Ok(())
             },
             on_receive_notification!(),
         )
         .on_receive_request(
-            async |request: RequestPermissionRequest, responder, _| responder.respond(permit(&request)),
+            async |request: RequestPermissionRequest, responder, _| responder.respond(grant_permission(&request)),
             on_receive_request!(),
         )
         .connect_with(ByteStreams::new(stdin.compat_write(), stdout.compat()), |agent| turn.take(agent))
         .await;
-    let exit = tokio::time::timeout(TIME_TO_LEAVE, agent.wait()).await.ok().and_then(Result::ok);
+    let exit = tokio::time::timeout(EXIT_TIMEOUT, agent.wait()).await.ok().and_then(Result::ok);
     let failure = match (ended, exit.filter(|exit| !exit.success())) {
         (Ok(StopReason::EndTurn), _) => None,
         (Ok(reason), _) => Some(format!("it ended its turn with {}", serde_json::json!(reason))),
         (Err(_), Some(exit)) => Some(format!("it ended with {exit} before its turn did")),
         (Err(error), None) => Some(error.to_string()),
     };
-    narrator.get().tell(Line::End(failure));
+    reporter.lock().report(Line::End(failure));
     Ok(())
 }
 
-/// The sandbox is the boundary, and nobody is there to ask.
-fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
+/// Grants a permission request, because the sandbox is the boundary and nobody is there to ask.
+fn grant_permission(request: &RequestPermissionRequest) -> RequestPermissionResponse {
     let offered = |kind| request.options.iter().find(|option| option.kind == kind);
     let chosen = offered(PermissionOptionKind::AllowOnce).or_else(|| offered(PermissionOptionKind::AllowAlways));
     RequestPermissionResponse::new(chosen.map_or(RequestPermissionOutcome::Cancelled, |option| {
@@ -97,10 +98,10 @@ fn permit(request: &RequestPermissionRequest) -> RequestPermissionResponse {
 
 impl Turn {
     async fn take(mut self, agent: ConnectionTo<Agent>) -> agent_client_protocol::Result<StopReason> {
-        let greeting = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
-        let session = self.open_session(&agent, &greeting.agent_capabilities).await?;
-        self.narrator.get().tell(Line::Session(session.to_string()));
-        self.narrator.get().is_live = true;
+        let initialized = agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
+        let session = self.open_session(&agent, &initialized.agent_capabilities).await?;
+        self.reporter.lock().report(Line::Session(session.to_string()));
+        self.reporter.lock().is_live = true;
 
         let answer = agent.send_request(PromptRequest::new(session.clone(), vec![self.prompt.into()])).block_task();
         let cancel = async {
@@ -117,10 +118,12 @@ impl Turn {
     async fn open_session(
         &self,
         agent: &ConnectionTo<Agent>,
-        able: &AgentCapabilities,
+        capabilities: &AgentCapabilities,
     ) -> agent_client_protocol::Result<SessionId> {
         let offer = |(name, server): (&String, &Server)| match server {
-            Server::Http { url } if able.mcp_capabilities.http => McpServer::Http(McpServerHttp::new(name, url)),
+            Server::Http { url } if capabilities.mcp_capabilities.http => {
+                McpServer::Http(McpServerHttp::new(name, url))
+            }
             Server::Http { .. } => {
                 McpServer::Stdio(McpServerStdio::new(name, PROGRAM).args(vec![RELAY_COMMAND.into(), name.clone()]))
             }
@@ -132,26 +135,26 @@ impl Turn {
         let servers = self.servers.iter().map(offer).collect::<Vec<_>>();
         let folder = env::current_dir().unwrap_or_default();
         if let Some(id) = &self.earlier {
-            let is_resumed = if able.session_capabilities.resume.is_some() {
+            let is_resumed = if capabilities.session_capabilities.resume.is_some() {
                 let resume = ResumeSessionRequest::new(id.clone(), &folder).mcp_servers(servers.clone());
                 agent.send_request(resume).block_task().await.is_ok()
             } else {
                 let load = LoadSessionRequest::new(id.clone(), &folder).mcp_servers(servers.clone());
-                able.load_session && agent.send_request(load).block_task().await.is_ok()
+                capabilities.load_session && agent.send_request(load).block_task().await.is_ok()
             };
             if is_resumed {
                 return Ok(id.clone());
             }
-            self.narrator
-                .get()
-                .tell(Line::Notice("the agent cannot resume its conversation, so it begins another".into()));
+            self.reporter
+                .lock()
+                .report(Line::Notice("the agent cannot resume its conversation, so it begins another".into()));
         }
         Ok(agent.send_request(NewSessionRequest::new(folder).mcp_servers(servers)).block_task().await?.session_id)
     }
 }
 
-impl Shared {
-    fn get(&self) -> MutexGuard<'_, Narrator> {
+impl SharedReporter {
+    fn lock(&self) -> MutexGuard<'_, Reporter> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

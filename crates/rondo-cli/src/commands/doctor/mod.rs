@@ -6,12 +6,8 @@ use std::{fs, path::Path, process::ExitCode};
 
 use anyhow::{Context, Result};
 use console::style;
-use rondo_core::{
-    definition::{Builtin, Provider},
-    problem::Problem,
-    text,
-};
-use rondo_engine::Clock;
+use rondo_app::Clock;
+use rondo_core::{definition::Builtin, models::provider::Provider, problem::Problem, text};
 use rondo_gateway::{Upstreams, test_upstream};
 use rondo_sandbox::process;
 use serde::Serialize;

@@ -3,15 +3,17 @@
 use std::{fs, net::TcpListener, path::Path};
 
 use anyhow::{Result, bail, ensure};
+use rondo_app::Options;
 use rondo_core::{
     definition::Definition,
-    run::{Enforcement, Reason, Run},
+    outcome::Reason,
+    run::{Enforcement, Run},
 };
-use rondo_engine::{Allowed, Clock, Control, Engine, Fired, Storage};
 use rondo_gateway::Upstreams;
+use rondo_runner::{Control, Fired, Runner};
 use serde_json::{Value, json};
 
-use crate::show::quoted;
+use crate::{open::open_runner, show::quoted};
 
 const MADE_UP_KEY: &str = "the-doctors-made-up-key";
 /// Sends an HTTP request to the gateway and prints the status, with no tool but bash.
@@ -22,7 +24,7 @@ const ASK: &str = r#"ask() {
 }"#;
 
 pub(super) struct Doctor {
-    engine: Engine,
+    runner: Runner,
     /// Stands for a service on the host, and for the model provider. Nothing may ever connect to it.
     bait: TcpListener,
     secret_file: String,
@@ -38,19 +40,19 @@ impl Doctor {
             "ANTHROPIC_API_KEY" | "OPENAI_API_KEY" => Some(MADE_UP_KEY.to_owned()),
             _ => None,
         });
-        let engine = Engine::open(data, Storage::Embedded, upstreams, Allowed::default(), Clock::system()).await?;
-        engine.probe().await?;
+        let runner = open_runner(data, Options { upstreams, ..Options::default() }).await?;
+        runner.probe().await?;
         let secret = data.canonicalize()?.join("secret");
         fs::write(&secret, "on the host")?;
-        Ok(Self { engine, bait, secret_file: quoted(&secret) })
+        Ok(Self { runner, bait, secret_file: quoted(&secret) })
     }
 
     pub(super) async fn close(self) {
-        self.engine.close().await;
+        self.runner.close().await;
     }
 
     pub(super) fn enforcement(&self) -> String {
-        let limits = match self.engine.enforcement() {
+        let limits = match self.runner.enforcement() {
             Enforcement::Cgroups => "cgroups limit the memory and processes of a whole sandbox",
             Enforcement::Rlimits => {
                 "no cgroup can be made, so rlimits are in force, and limit memory for each process alone"
@@ -140,7 +142,7 @@ impl Doctor {
     }
 
     async fn try_out(&self, command: &str, limits: Value) -> Result<Run> {
-        match self.engine.run(&definition(command, limits)?, None, Control::default()).await? {
+        match self.runner.run(&definition(command, limits)?, None, Control::default()).await? {
             Fired::Ran(run) => Ok(*run),
             Fired::Refused(fire) => bail!("the run was refused: {}", fire.admission.reason),
         }

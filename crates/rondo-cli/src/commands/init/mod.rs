@@ -6,9 +6,11 @@ use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use rondo_core::{
-    definition::{Builtin, Definition, ForgeKind, LoopFile, Provider, write_file},
+    catalog::templates,
+    definition::{Builtin, Definition, LoopFile, write_file},
+    events::ForgeKind,
+    models::provider::Provider,
     problem::Problem,
-    ready_made,
     text::one_line,
 };
 use rondo_forge::Checkout;
@@ -30,7 +32,7 @@ pub(crate) struct Args {
     task: Option<String>,
 
     /// Start from a ready-made loop. The task is then added to its skill
-    #[arg(long, value_name = "NAME", value_parser = ready_made::ALL.map(|(name, _)| name))]
+    #[arg(long, value_name = "NAME", value_parser = templates::ALL.map(|(name, _)| name))]
     template: Option<String>,
 
     /// claude or codex [default: the one whose key is set]
@@ -40,7 +42,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let here = env::current_dir()?;
-    let checkout = Checkout::holding(&here).await?;
+    let checkout = Checkout::containing(&here).await?;
     checkout.head().await?;
     let project = Project::detect(&checkout.root, checkout.committed_names().await);
 
@@ -91,7 +93,7 @@ fn from_template(
     origin: Option<String>,
 ) -> Result<String, Problem> {
     let is_elsewhere = origin.is_some_and(|origin| !origin.contains("github") && !origin.contains(".ghe.com"));
-    let mut keys = ready_made::keys(name, if is_elsewhere { ForgeKind::Gitea } else { ForgeKind::Github })?;
+    let mut keys = templates::keys(name, if is_elsewhere { ForgeKind::Gitea } else { ForgeKind::Github })?;
     keys["agent"] = json!(agent);
     keys["instructions"] = json!(args.task);
     if Definition::from_json(keys.clone()).is_ok_and(|ready| ready.deliver.pushes()) {

@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
 use rondo_core::{
-    access::{KeyScope, UserStatus},
     definition::role_name,
+    identity::access::{KeyScope, UserStatus},
     ids::ActorId,
     money::Usd,
     problem::Problem,

@@ -4,7 +4,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Result, bail};
 use reqwest::Method;
-use rondo_core::{access::Visibility, definition::LoopFile, problem::Problem};
+use rondo_core::{definition::LoopFile, identity::access::Visibility, problem::Problem};
 use rondo_forge::Checkout;
 use serde_json::{Value, json};
 
@@ -50,7 +50,7 @@ pub(super) async fn served_keys(client: &Client, file: &Path) -> Result<(LoopFil
     let mut keys = read.definition.keys().clone();
     if keys["repos"].is_null() {
         let path = path::absolute(file)?;
-        let checkout = Checkout::holding(path.parent().unwrap_or(&path)).await?;
+        let checkout = Checkout::containing(path.parent().unwrap_or(&path)).await?;
         let origin = checkout.origin().await.filter(|_| !client.is_on_this_machine || read.definition.needs_a_forge());
         keys["repos"] = json!([origin.unwrap_or_else(|| checkout.root.display().to_string())]);
         if let Some(other) = known.as_ref().filter(|known| known["repos"] != keys["repos"]) {

@@ -4,12 +4,12 @@ use std::{env, fs, path::Path};
 
 use anyhow::{Context, Result, bail};
 use reqwest::{Method, RequestBuilder, Response};
+use rondo_app::SERVER_LOCK;
 use rondo_core::{
     definition::Remote,
     ids::{LoopId, RunId},
     problem::Problem,
 };
-use rondo_engine::SERVER_LOCK;
 use rondo_gateway::mcp::Connection;
 use rondo_sandbox::lock;
 use serde_json::{Value, json};

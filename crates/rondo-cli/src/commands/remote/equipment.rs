@@ -7,8 +7,8 @@ use clap::Subcommand;
 use flate2::{Compression, write::GzEncoder};
 use reqwest::Method;
 use rondo_core::{
+    catalog::skills,
     definition::{KeysFile, plain_name},
-    skills,
 };
 use serde_json::{Value, json};
 use walkdir::WalkDir;

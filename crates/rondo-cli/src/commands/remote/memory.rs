@@ -5,7 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
-use rondo_core::{definition::plain_name, findings::FindingState, ids::FindingId, text, text::in_url};
+use rondo_core::{
+    definition::plain_name,
+    ids::FindingId,
+    memory::findings::FindingState,
+    text::{self, in_url},
+};
 use serde_json::json;
 
 use super::{client::Client, print::Printer, read_input};

@@ -19,7 +19,7 @@ use std::{fs::File, io::Read, path::Path, process::ExitCode};
 use anyhow::{Context, Result};
 use clap::Subcommand;
 use reqwest::Method;
-use rondo_core::{definition::LARGEST_FILE, loops::Order};
+use rondo_core::{definition::LARGEST_FILE, loops::LoopCommand};
 use serde_json::{Value, json};
 
 use self::{client::Client, print::Printer};
@@ -118,10 +118,10 @@ pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<Exi
     let client = &Client::new(data)?;
     let print = &Printer { json };
     let path = async |target: &Target| anyhow::Ok(format!("/loops/{}", client.loop_id(&target.name).await?));
-    let give = async |order: Order, Ordered { target, reason }: Ordered| {
+    let give = async |order: LoopCommand, Ordered { target, reason }: Ordered| {
         let answer =
             client.call(Method::POST, &format!("{}/{order}", path(&target).await?), json!({"reason": reason})).await?;
-        if order == Order::Stop {
+        if order == LoopCommand::Stop {
             print.fields(&answer)
         } else {
             print.row(&answer, "name status")
@@ -157,11 +157,11 @@ pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<Exi
         Command::Cancel { run } => runs::cancel(client, print, &run).await?,
         Command::Redeliver { run } => is_good = runs::redeliver(client, print, &run).await?,
         Command::Pulls(target) => runs::pulls(client, print, &path(&target).await?).await?,
-        Command::Pause(ordered) => is_good = give(Order::Pause, ordered).await?,
-        Command::Resume(ordered) => is_good = give(Order::Resume, ordered).await?,
-        Command::Drain(ordered) => is_good = give(Order::Drain, ordered).await?,
-        Command::Stop(ordered) => is_good = give(Order::Stop, ordered).await?,
-        Command::Archive(ordered) => is_good = give(Order::Archive, ordered).await?,
+        Command::Pause(ordered) => is_good = give(LoopCommand::Pause, ordered).await?,
+        Command::Resume(ordered) => is_good = give(LoopCommand::Resume, ordered).await?,
+        Command::Drain(ordered) => is_good = give(LoopCommand::Drain, ordered).await?,
+        Command::Stop(ordered) => is_good = give(LoopCommand::Stop, ordered).await?,
+        Command::Archive(ordered) => is_good = give(LoopCommand::Archive, ordered).await?,
         Command::Repository(command) => is_good = repository::run(client, print, command).await?,
         Command::Events(command) => is_good = events::run(client, print, command).await?,
         Command::Registry(command) => registry::run(client, print, command).await?,

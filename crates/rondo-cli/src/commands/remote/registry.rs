@@ -8,7 +8,13 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Subcommand};
 use reqwest::Method;
-use rondo_core::{definition::variable_name, ids::AgentId, problem::Problem, registry::Packing, text, text::in_url};
+use rondo_core::{
+    catalog::registry::ObjectFormat,
+    definition::variable_name,
+    ids::AgentId,
+    problem::Problem,
+    text::{self, in_url},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -158,9 +164,14 @@ async fn upload(client: &Client, path: &Path) -> Result<Value> {
             "pack the files with `tar -czf FILE.tgz -C FOLDER .`"
         ));
     }
-    let endings = [(".tar", Packing::Tar), (".tgz", Packing::Tgz), (".tar.gz", Packing::Tgz), (".gz", Packing::Gzip)];
+    let endings = [
+        (".tar", ObjectFormat::Tar),
+        (".tgz", ObjectFormat::Tgz),
+        (".tar.gz", ObjectFormat::Tgz),
+        (".gz", ObjectFormat::Gzip),
+    ];
     let packing = endings.into_iter().find(|(ending, _)| name.to_lowercase().ends_with(ending));
-    let new = json!({"name": name, "content_type": packing.map_or(Packing::Binary, |(_, packing)| packing)});
+    let new = json!({"name": name, "content_type": packing.map_or(ObjectFormat::Binary, |(_, packing)| packing)});
     let object = client.call(Method::POST, "/objects", new).await?;
     send(client.signed(Method::PUT, &object["upload_url"]).body(file)).await?;
     client.call(Method::POST, &format!("/objects/{}/complete", id_of(&object)), json!({})).await

@@ -6,9 +6,9 @@ use anyhow::Result;
 use console::style;
 use reqwest::Method;
 use rondo_core::{
-    admission::Admission,
+    fire::Admission,
     money::Usd,
-    rehearsal::{Report, Tally},
+    rehearsal::{RehearsalReport, Tally},
     text::{counted, one_line},
     units::{self, show_duration},
 };
@@ -43,8 +43,8 @@ pub(super) async fn run(client: &Client, print: &Printer, Args { file, since }: 
     Ok(())
 }
 
-fn describe(name: &str, report: &Report) {
-    let Report { proposed, current, .. } = report;
+fn describe(name: &str, report: &RehearsalReport) {
+    let RehearsalReport { proposed, current, .. } = report;
     let heading = |words: &str| show::out(format_args!("\n{}", style(words).bold()));
     let row = |label: &str, cell: &dyn Fn(&Tally) -> String| {
         let line = format!("  {label:<12}{:>10}{:>10}", cell(proposed), current.as_ref().map(cell).unwrap_or_default());

@@ -6,41 +6,41 @@ use anyhow::Context;
 use hyper::StatusCode;
 use reqwest::Response;
 use rondo_core::{
-    budget::{Ask, Decision},
+    budget::{BudgetRequest, Decision},
     ids::CallId,
+    outcome::{Ending, Reason},
     prices,
-    run::{Ending, Reason},
 };
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::{Call, Client, unreachable};
+use super::{Call, exchange::transport_error};
 use crate::{
-    Signal,
-    models::request::ModelRequest,
+    GatewayEvent,
+    models::{relay::Responder, request::ModelRequest},
     reply::Refusal,
     upstream::{Redactor, Route, Upstream},
 };
 
-/// Another process's settlement wakes nobody here.
+/// The longest wait before the ledger is asked again, because another process's settlement wakes nobody here.
 const LONGEST_WAIT: Duration = Duration::from_millis(250);
-const COUNTING_TIME: Duration = Duration::from_secs(30);
-/// A shorter wait for room is not worth a note.
+const COUNTING_TIMEOUT: Duration = Duration::from_secs(30);
+/// The shortest wait for room that is worth a notice to the owner.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
 impl Call {
-    /// Gives the call and its output limit.
+    /// Waits until the ledger grants a reservation, and gives the call's id and its output limit.
     pub(super) async fn reserve(
         &self,
         upstream: &Upstream,
         request: &ModelRequest,
-        ask: &mut Ask,
-        client: &mut Option<Client>,
+        ask: &mut BudgetRequest,
+        responder: &mut Option<Responder>,
     ) -> Result<(CallId, u64), Refusal> {
         // Rondo's own figure for a document is only an allowance, so the provider's count replaces it even if higher.
         if request.has_document && !ask.input_is_tight {
             self.models.ledger.check_live().await?;
-            let counted = self.unless_abandoned(client, self.count(upstream, request)).await?;
+            let counted = self.unless_abandoned(responder, self.count(upstream, request)).await?;
             ask.input = counted.unwrap_or(ask.input);
             ask.input_is_tight = true;
         }
@@ -50,12 +50,12 @@ impl Call {
             match self.models.ledger.reserve(ask).await? {
                 Decision::Grant(grant) => return Ok(grant),
                 Decision::Tighten => {
-                    let counted = self.unless_abandoned(client, self.count(upstream, request)).await?;
+                    let counted = self.unless_abandoned(responder, self.count(upstream, request)).await?;
                     ask.input = ask.input.min(counted.unwrap_or(u64::MAX));
                     ask.input_is_tight = true;
                     continue;
                 }
-                Decision::WaitForRoom(scope) if began.elapsed() > NOTABLE_WAIT => self.note(format!(
+                Decision::WaitForRoom(scope) if began.elapsed() > NOTABLE_WAIT => self.notify_owner(format!(
                     "model requests waited for each other, because their worst cases together did not fit {}; raise \
                      that to let more run at once",
                     scope.key()
@@ -70,7 +70,7 @@ impl Call {
                     return Err(self.halt(Reason::UnpricedModel.because(prices::unpriced(&ask.model).to_string())));
                 }
             }
-            let _ = self.unless_abandoned(client, timeout(LONGEST_WAIT, settled)).await?;
+            let _ = self.unless_abandoned(responder, timeout(LONGEST_WAIT, settled)).await?;
             // The call that was waited for may have been the one before in the same conversation.
             if !request.has_document {
                 ask.input = ask.input.min(request.input_bound(&self.models.recall));
@@ -78,7 +78,7 @@ impl Call {
         }
     }
 
-    /// The provider's own count of the input, with a margin because it is documented as an estimate.
+    /// Asks the provider to count the input, and adds a margin because the count is documented as an estimate.
     pub(super) async fn count(&self, upstream: &Upstream, request: &ModelRequest) -> Option<u64> {
         let (response, _) = self.send_count(upstream, request).await.ok()?;
         let counted = response.error_for_status().ok()?.json::<Value>().await.ok()?["input_tokens"].as_u64()?;
@@ -92,14 +92,14 @@ impl Call {
         request: &ModelRequest,
     ) -> anyhow::Result<(Response, Redactor)> {
         let path = self.api.counting_route().context("this API has no counting route")?;
-        let route = Route { path, only_counts: true, is_beta: self.is_beta };
+        let route = Route { path, is_token_count: true, is_beta: self.is_beta };
         let (post, redactor) = upstream.request(route, self.headers.clone(), &request.counting_body()).await?;
-        Ok((post.timeout(COUNTING_TIME).send().await.map_err(unreachable)?, redactor))
+        Ok((post.timeout(COUNTING_TIMEOUT).send().await.map_err(transport_error)?, redactor))
     }
 
     fn halt(&self, ending: Ending) -> Refusal {
         let refusal = Refusal::new(StatusCode::PAYMENT_REQUIRED, ending.detail.clone());
-        self.session.signal(Signal::Halt(ending));
+        self.session.signal(GatewayEvent::Halt(ending));
         refusal
     }
 }

@@ -3,62 +3,68 @@
 use std::time::Duration;
 
 use rondo_core::{
-    budget::{Ask, Usage},
-    charge::{Charge, UPDATE_EVERY},
+    budget::{
+        BudgetRequest,
+        charge::{Charge, UPDATE_EVERY},
+    },
     ids::CallId,
+    models::usage::Usage,
     prices::{self, Price},
     units::show_count,
 };
 use tokio::time::Instant;
 
-use super::{Call, Exchange};
+use super::{Call, exchange::Exchange};
 use crate::{
     models::{api::Api, meter::Meter, relay::SharedMeter, request::ModelRequest},
     reply::Refusal,
     upstream::{Platform, Upstream},
 };
 
-/// How often an open call looks whether its estimate should be stored again.
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The interval at which an open call checks whether its estimate should be stored again.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// A call that has its reservation.
 pub(super) struct OpenCall {
     id: CallId,
-    ask: Ask,
+    ask: BudgetRequest,
     output_limit: u64,
     began: Instant,
     pub(super) meter: SharedMeter,
 }
 
 impl OpenCall {
-    pub(super) fn new(id: CallId, api: Api, ask: Ask, output_limit: u64) -> Self {
+    pub(super) fn new(id: CallId, api: Api, ask: BudgetRequest, output_limit: u64) -> Self {
         Self { id, ask, output_limit, began: Instant::now(), meter: SharedMeter(Meter::new(api).into()) }
     }
 }
 
 impl Call {
-    /// While `work` goes on, keeps the ledger's estimate for the call up to date, in case this process dies.
-    pub(super) async fn keep_updating<T>(
+    /// Keeps the ledger's estimate for the call up to date while `work` goes on, in case this process dies.
+    pub(super) async fn with_estimate_updates<T>(
         &self,
         request: &ModelRequest,
         call: &OpenCall,
         work: impl Future<Output = T>,
     ) -> T {
         let update = async {
-            tokio::time::sleep(LOOK_EVERY).await;
-            let ask = Ask { input: call.ask.input.min(request.likely_input(&self.models.recall)), ..call.ask.clone() };
+            tokio::time::sleep(CHECK_EVERY).await;
+            let ask = BudgetRequest {
+                input: call.ask.input.min(request.likely_input(&self.models.recall)),
+                ..call.ask.clone()
+            };
             let mut due = Instant::now();
             let mut had_usage = false;
             loop {
                 let reply = call.meter.lock().partial(call.began.elapsed());
                 // The first usage says how much of the input was cached, which lowers the estimate most.
                 if due <= Instant::now() || reply.reported.is_some() != had_usage {
-                    due = Instant::now() + UPDATE_EVERY - LOOK_EVERY;
+                    due = Instant::now() + UPDATE_EVERY - CHECK_EVERY;
                     had_usage = reply.reported.is_some();
                     // A database that fails is reported when the call is settled.
                     let _ = self.models.ledger.update(call.id, Charge::if_lost(reply, &ask, call.output_limit)).await;
                 }
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(CHECK_EVERY).await;
             }
         };
         tokio::select! {
@@ -103,14 +109,22 @@ impl Call {
             }
         };
         if charge.estimated_usd.is_some() && call.ask.price.is_some_and(|price| price.estimated) {
-            self.note(prices::estimate_note(&call.ask.model));
+            self.notify_owner(prices::estimate_note(&call.ask.model));
         }
+        let tokens = charge.amount.tokens;
         let settled = self.models.ledger.settle(call.id, charge).await;
         self.session.gateway.settled.notify_waiters();
+        tracing::debug!(
+            status = exchange.status(),
+            tokens,
+            duration_ms = call.began.elapsed().as_millis() as u64,
+            is_stored = settled.is_ok(),
+            "a model call was settled"
+        );
         Ok(settled?)
     }
 
-    /// For a reply that came to its end.
+    /// Gives the charge for a reply that came to its end.
     fn charge_for(&self, upstream: &Upstream, request: &ModelRequest, call: &OpenCall, usage: Usage) -> Charge {
         let meter = call.meter.lock();
         if meter.hit_limit && request.own_limit != Some(call.output_limit) {
@@ -118,10 +132,10 @@ impl Call {
                 true => "to which Rondo lowered its limit so that it would fit the loop's `limits`",
                 false => "the limit that Rondo gives a request that sets none",
             };
-            self.note(format!("a reply was cut at {} tokens, {cause}", show_count(call.output_limit)));
+            self.notify_owner(format!("a reply was cut at {} tokens, {cause}", show_count(call.output_limit)));
         }
         let Some(asked) = call.ask.price else { return Charge::of_usage(usage, None) };
-        // Other routers say 0 for a model whose price they do not know.
+        // Routers other than OpenRouter say 0 for a model whose price they do not know.
         if let Some(usd) = meter.bill().filter(|usd| usd.0 > 0 || upstream.is_openrouter()) {
             return Charge::of_bill(usage, usd);
         }

@@ -3,25 +3,28 @@
 mod error;
 mod spec;
 
-use std::sync::Arc;
-
 use axum::{
     Json,
     extract::{FromRequestParts, Path, State},
     http::{StatusCode, request::Parts},
 };
+use rondo_app::{
+    App,
+    catalog::roles,
+    loops::{self, LoopFilter, trends},
+    runs::{self, RunFilter, artifacts},
+};
 use rondo_core::{
-    access::{
+    definition::Builtin,
+    identity::access::{
         Caller, Denied,
         KeyScope::{Read, Write},
     },
-    definition::Builtin,
-    loops::{Loop, LoopStatus, Order},
+    loops::{Loop, LoopCommand, LoopStatus},
+    page::Page,
     run::{Artifact, ArtifactKind, Run, RunStatus},
     text,
 };
-use rondo_engine::Service;
-use rondo_store::Page;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -30,7 +33,6 @@ use self::{
     spec::{ANNOTATION, Kept, NewLoop, PATTERNS},
 };
 use crate::{
-    App,
     error::ApiError,
     extract::{Auth, Body, Paging, id},
     routes::Routes,
@@ -78,28 +80,26 @@ pub(crate) fn add_to(routes: &mut Routes) {
         .gives::<Value>(200);
 }
 
-impl FromRequestParts<Arc<Service>> for Member {
+impl FromRequestParts<App> for Member {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Error> {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Named {
             org: String,
             #[serde(default)]
             id: String,
         }
-        let Auth(caller) = Auth::from_request_parts(parts, service).await?;
-        match Path::<Named>::from_request_parts(parts, service).await {
+        let Auth(caller) = Auth::from_request_parts(parts, app).await?;
+        match Path::<Named>::from_request_parts(parts, app).await {
             Ok(Path(named)) if named.org == caller.org => Ok(Self(caller, named.id)),
             _ => Err(Denied::Forbidden("the key is not one of this org's".into()).into()),
         }
     }
 }
 
-async fn capability(State(service): App, Member(caller, _): Member) -> Answer {
-    let mut agents: Vec<String> = service
-        .store()
-        .roles(&caller)
+async fn capability(State(app): State<App>, Member(caller, _): Member) -> Answer {
+    let mut agents: Vec<String> = roles::list(&app, &caller)
         .await?
         .into_keys()
         .chain([Builtin::Claude, Builtin::Codex].map(|agent| agent.to_string()))
@@ -111,35 +111,39 @@ async fn capability(State(service): App, Member(caller, _): Member) -> Answer {
 }
 
 async fn create(
-    State(service): App,
+    State(app): State<App>,
     Member(caller, _): Member,
     body: Given<Body<NewLoop>>,
 ) -> Result<(StatusCode, Json<Value>), Error> {
     // Whoever may make a loop may learn whether a role exists.
-    let roles = service.store().roles(&Caller { scopes: vec![Read], ..caller.clone() }).await?;
+    let roles = roles::list(&app, &Caller { scopes: vec![Read], ..caller.clone() }).await?;
     let edit = body?.0.into_edit(&caller.org, |name| roles.contains_key(name))?;
-    Ok((StatusCode::ACCEPTED, Json(view(&service.create_loop(&caller, edit).await?, &caller))))
+    Ok((StatusCode::ACCEPTED, Json(view(&loops::create(&app, &caller, edit).await?, &caller))))
 }
 
-async fn list(State(service): App, Member(caller, _): Member, page: Given<Paging>) -> Answer {
-    let listing = service.store().loops(&caller, None, &page?.0).await?;
+async fn list(State(app): State<App>, Member(caller, _): Member, page: Given<Paging>) -> Answer {
+    let listing = loops::list(&app, &caller, LoopFilter::All, &page?.0).await?;
     let loops: Vec<Value> = listing.items.iter().map(|listed| view(listed, &caller)).collect();
     Ok(Json(json!({"count": loops.len(), "loops": loops, "has_more": listing.has_more})))
 }
 
-async fn show(State(service): App, Member(caller, of): Member) -> Answer {
-    let shown = service.store().find_loop(&caller, id(&of, "loop")?).await?;
-    let last =
-        service.store().runs(&caller, Some(shown.id), Some(RunStatus::Finished), &Page::first(1)).await?.items.pop();
+async fn show(State(app): State<App>, Member(caller, of): Member) -> Answer {
+    let shown = loops::find(&app, &caller, id(&of, "loop")?).await?;
+    let last = runs::list(&app, &caller, RunFilter::new(Some(shown.id), Some(RunStatus::Finished)), &Page::first(1))
+        .await?
+        .items
+        .pop();
     let mut view = view(&shown, &caller);
     view["summary"] = json!(last.as_ref().map(tick_summary));
     Ok(Json(view))
 }
 
-async fn output(State(service): App, Member(caller, of): Member, page: Given<Paging>) -> Answer {
-    let runs = service.store().runs(&caller, Some(id(&of, "loop")?), Some(RunStatus::Finished), &page?.0).await?.items;
+async fn output(State(app): State<App>, Member(caller, of): Member, page: Given<Paging>) -> Answer {
+    let runs = runs::list(&app, &caller, RunFilter::new(Some(id(&of, "loop")?), Some(RunStatus::Finished)), &page?.0)
+        .await?
+        .items;
     // Read second, so that `total` is never under `count`.
-    let of = service.store().find_loop(&caller, id(&of, "loop")?).await?;
+    let of = loops::find(&app, &caller, id(&of, "loop")?).await?;
     let observer = kept(&of).observer;
     let tick = |run: &Run| {
         let verdict = run.review.as_ref().map(|review| {
@@ -153,15 +157,19 @@ async fn output(State(service): App, Member(caller, of): Member, page: Given<Pag
 }
 
 /// The outputs of the latest ticks; `limit` counts ticks.
-async fn artifacts(State(service): App, Member(caller, of): Member, page: Given<Paging>) -> Answer {
-    let of = service.store().find_loop(&caller, id(&of, "loop")?).await?;
+async fn artifacts(State(app): State<App>, Member(caller, of): Member, page: Given<Paging>) -> Answer {
+    let of = loops::find(&app, &caller, id(&of, "loop")?).await?;
     let kept = kept(&of);
     let mut outputs = Vec::new();
-    for run in service.store().runs(&caller, Some(of.id), Some(RunStatus::Finished), &page?.0).await?.items.iter().rev()
+    for run in runs::list(&app, &caller, RunFilter::new(Some(of.id), Some(RunStatus::Finished)), &page?.0)
+        .await?
+        .items
+        .iter()
+        .rev()
     {
         let is_work = |artifact: &&Artifact| !matches!(artifact.kind, ArtifactKind::Transcript | ArtifactKind::Review);
         for artifact in run.artifacts.iter().filter(is_work) {
-            let start = service.artifact(run.id, &artifact.name, 0).await?.read(PREVIEW_BYTES).await?;
+            let start = artifacts::open(&app, run.id, &artifact.name, 0).await?.read(PREVIEW_BYTES).await?;
             outputs.push(json!({
                 "member_id": kept.participant.as_ref().unwrap_or(&artifact.made_by),
                 "artifact_kind": kept.artifact_kind.clone().unwrap_or(artifact.kind.to_string()),
@@ -172,18 +180,18 @@ async fn artifacts(State(service): App, Member(caller, of): Member, page: Given<
             }));
         }
     }
-    let total = service.store().count_work(of.id).await?;
+    let total = trends::count_work(&app, &of).await?;
     Ok(Json(json!({"loop_id": of.id, "count": outputs.len(), "total": total, "outputs": outputs})))
 }
 
-async fn signal(State(service): App, Member(caller, of): Member, body: Given<Body<Signal>>) -> Answer {
+async fn signal(State(app): State<App>, Member(caller, of): Member, body: Given<Body<Signal>>) -> Answer {
     let order = match body?.0.signal_type {
-        SignalType::Stop => Order::Stop,
-        SignalType::Pause => Order::Pause,
-        SignalType::Resume => Order::Resume,
-        SignalType::Drain => Order::Drain,
+        SignalType::Stop => LoopCommand::Stop,
+        SignalType::Pause => LoopCommand::Pause,
+        SignalType::Resume => LoopCommand::Resume,
+        SignalType::Drain => LoopCommand::Drain,
     };
-    Ok(Json(view(&service.order(&caller, id(&of, "loop")?, order, None).await?, &caller)))
+    Ok(Json(view(&loops::command_and_wait(&app, &caller, id(&of, "loop")?, order, None).await?, &caller)))
 }
 
 fn kept(of: &Loop) -> Kept {

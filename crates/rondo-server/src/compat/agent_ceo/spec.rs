@@ -1,7 +1,6 @@
 //! An agent.ceo loop spec as a definition. A field that could have no effect is refused.
 
-use rondo_core::edit::Edit;
-use rondo_core::{access::Denied, definition::Builtin, text};
+use rondo_core::{definition::Builtin, identity::access::Denied, loops::edit::Edit, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;

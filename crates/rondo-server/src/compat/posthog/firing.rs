@@ -4,14 +4,20 @@ use std::{num::NonZeroU32, sync::Arc};
 
 use axum::{Extension, Json, extract::State, http::HeaderMap};
 use governor::{DefaultKeyedRateLimiter, Quota, clock::Clock};
+use rondo_app::{
+    App,
+    fires::{self, Call, Via},
+    runs::{self, RunFilter},
+};
 use rondo_compat::posthog::{Preview, RunQuery, describe_run, fire_result};
-use rondo_core::access::{Action, Caller};
-use rondo_store::{Call, Page, Via};
+use rondo_core::{
+    identity::access::{Action, Caller},
+    page::Page,
+};
 use serde_json::{Value, json};
 
 use super::{Answer, Body, Error, Measured, Member, loops::find};
 use crate::{
-    App,
     error::ApiResult,
     extract::{Params, idempotency_key},
 };
@@ -38,38 +44,42 @@ impl Throttle {
     }
 }
 
-pub(super) async fn run(State(service): App, Member(caller, of): Member, headers: HeaderMap) -> Answer {
-    let of = find(&service, &caller, &of, Action::Use).await?;
+pub(super) async fn run(State(app): State<App>, Member(caller, of): Member, headers: HeaderMap) -> Answer {
+    let of = find(&app, &caller, &of, Action::Use).await?;
     let call = call(&headers, "run", Via::NoTrigger)?;
-    Ok(Json(fire_result(&service.fire(&caller, of.id, &call).await?)))
+    Ok(Json(fire_result(&fires::fire(&app, &caller, of.id, &call).await?)))
 }
 
 pub(super) async fn trigger(
-    State(service): App,
+    State(app): State<App>,
     Member(caller, of): Member,
     Extension(throttle): Extension<Arc<Throttle>>,
     headers: HeaderMap,
     Measured(payload): Measured<LARGEST_PAYLOAD>,
 ) -> Answer {
     throttle.admit(&caller)?;
-    let of = find(&service, &caller, &of, Action::Call).await?;
+    let of = find(&app, &caller, &of, Action::Call).await?;
     let payload = payload.as_object().filter(|fields| !fields.is_empty()).map(|_| payload.to_string());
     let call = Call { payload, ..call(&headers, "trigger", Via::Trigger)? };
-    Ok(Json(fire_result(&service.fire(&caller, of.id, &call).await?)))
+    Ok(Json(fire_result(&fires::fire(&app, &caller, of.id, &call).await?)))
 }
 
-pub(super) async fn runs(State(service): App, Member(caller, of): Member, query: ApiResult<Params<Value>>) -> Answer {
+pub(super) async fn runs(
+    State(app): State<App>,
+    Member(caller, of): Member,
+    query: ApiResult<Params<Value>>,
+) -> Answer {
     let RunQuery { limit, after, statuses, outcomes } = RunQuery::read(&query?.0).map_err(Error::Field)?;
-    let of = find(&service, &caller, &of, Action::ReadRuns).await?;
+    let of = find(&app, &caller, &of, Action::ReadRuns).await?;
     let page = Page { limit, starting_after: after.map(|id| id.to_string()) };
-    let runs = service.store().runs_among(&caller, Some(of.id), (statuses, outcomes), &page).await?;
+    let runs = runs::list(&app, &caller, RunFilter { loop_id: Some(of.id), statuses, outcomes }, &page).await?;
     let next = runs.items.last().filter(|_| runs.has_more).map(RunQuery::cursor_after);
     Ok(Json(json!({"results": runs.items.iter().map(describe_run).collect::<Value>(), "next_cursor": next})))
 }
 
-pub(super) async fn preview(State(service): App, Member(caller, of): Member, Body(body): Body) -> Answer {
+pub(super) async fn preview(State(app): State<App>, Member(caller, of): Member, Body(body): Body) -> Answer {
     let preview = Preview::read(&body).map_err(Error::Field)?;
-    Ok(Json(preview.of(&find(&service, &caller, &of, Action::Use).await?, service.now())))
+    Ok(Json(preview.of(&find(&app, &caller, &of, Action::Use).await?, app.now())))
 }
 
 /// Each route has idempotency keys of its own.

@@ -18,20 +18,21 @@ use axum::{
         request::Parts,
     },
 };
-use rondo_core::access::{
+use rondo_app::App;
+use rondo_core::identity::access::{
     Caller, Denied,
     KeyScope::{self, Fire, Read, Write},
 };
-use rondo_engine::Service;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::error::Error;
 use crate::{
     error::ApiError,
     extract::{Auth, Origin, Params, parse_json, whole},
     routes::Routes,
 };
+
+pub(crate) use self::error::Error;
 
 pub(crate) const PREFIX: &str = "/api/projects/";
 
@@ -96,7 +97,7 @@ fn add<T: 'static>(
     demand: Demand,
     status: u16,
     summary: &str,
-    handler: impl Handler<T, Arc<Service>>,
+    handler: impl Handler<T, App>,
 ) {
     let line = line.replacen(' ', &format!(" {PREFIX}{{project}}/"), 1);
     let handler = handler.layer(Extension(demand));
@@ -106,10 +107,10 @@ fn add<T: 'static>(
     routes.add_alias(&line, handler);
 }
 
-impl FromRequestParts<Arc<Service>> for Member {
+impl FromRequestParts<App> for Member {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Error> {
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Named {
             project: String,
@@ -117,10 +118,9 @@ impl FromRequestParts<Arc<Service>> for Member {
             id: String,
         }
         let Auth(caller) =
-            Auth::from_request_parts(parts, service).await.map_err(|error| Error::of_key(error, &parts.headers))?;
-        let Path(named) =
-            Path::<Named>::from_request_parts(parts, service).await.map_err(|_| Denied::NotFound("route"))?;
-        let Extension::<Demand>(demand) = Extension::from_request_parts(parts, service).await?;
+            Auth::from_request_parts(parts, app).await.map_err(|error| Error::of_key(error, &parts.headers))?;
+        let Path(named) = Path::<Named>::from_request_parts(parts, app).await.map_err(|_| Denied::NotFound("route"))?;
+        let Extension::<Demand>(demand) = Extension::from_request_parts(parts, app).await?;
         let refusal = if named.project != "@current" && named.project != caller.project.0.to_string() {
             "The key is not one of this project's.".into()
         } else if caller.needs(demand.scope).is_err() {

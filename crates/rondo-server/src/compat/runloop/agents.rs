@@ -6,20 +6,20 @@ use axum::{
     Json,
     extract::{Path, State},
 };
+use rondo_app::{App, catalog::agents};
 use rondo_core::{
-    access::{Caller, Denied, KeyScope},
+    catalog::registry::{AgentFilter, AgentSource, PackageSource, RegisteredAgent, SourceKind},
     definition::Builtin,
+    identity::access::{Caller, Denied, KeyScope},
     ids::AgentId,
-    registry::{AgentSource, PackageSource, RegisteredAgent, SourceKind},
+    page::{Counted, Listing},
 };
-use rondo_store::{AgentFilter, Counted, Listing};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Paged, Paging, Writer, refuse_public};
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Params, id},
 };
@@ -63,16 +63,16 @@ pub(super) struct Filter {
 }
 
 pub(super) async fn create(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     Body(new): Body<New>,
 ) -> ApiResult<Json<View>> {
     refuse_public(new.is_public)?;
-    Ok(Json(view(service.store().register_agent(&writing, new.name, new.version, new.source).await?)))
+    Ok(Json(view(agents::register(&app, &writing, new.name, new.version, new.source).await?)))
 }
 
 pub(super) async fn list(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Params(filter): Params<Filter>,
     Params(paging): Paged,
@@ -81,7 +81,7 @@ pub(super) async fn list(
         return public(&caller, &filter, &paging);
     }
     let filter = AgentFilter { name: filter.name, search: filter.search, version: filter.version };
-    Ok(paging.list("agents", service.store().agents(&caller, &filter, &paging.page::<AgentId>()?).await?, view))
+    Ok(paging.list("agents", agents::list(&app, &caller, &filter, &paging.page::<AgentId>()?).await?, view))
 }
 
 pub(super) async fn list_public(
@@ -92,28 +92,32 @@ pub(super) async fn list_public(
     public(&caller, &filter, &paging)
 }
 
-pub(super) async fn counts(State(service): App, Auth(caller): Auth) -> ApiResult<Json<Counts>> {
-    let counts = service.store().live_agents(&caller).await?;
+pub(super) async fn counts(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Counts>> {
+    let counts = agents::count_at_work(&app, &caller).await?;
     Ok(Json(Counts { total_count: counts.values().sum(), counts }))
 }
 
-pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(agent): Path<String>) -> ApiResult<Json<View>> {
+pub(super) async fn show(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(agent): Path<String>,
+) -> ApiResult<Json<View>> {
     caller.needs(KeyScope::Read)?;
     match built_in().find(|known| known.id == agent) {
         Some(known) => Ok(Json(known)),
-        None => Ok(Json(view(service.store().find_agent(&caller, id(&agent, "agent")?).await?))),
+        None => Ok(Json(view(agents::find(&app, &caller, id(&agent, "agent")?).await?))),
     }
 }
 
 pub(super) async fn delete(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     Path(agent): Path<String>,
 ) -> ApiResult<Json<Value>> {
     if built_in().any(|known| known.id == agent) {
         return Err(Denied::Forbidden("a built-in agent cannot be deleted".into()).into());
     }
-    service.store().delete_agent(&writing, id(&agent, "agent")?).await?;
+    agents::delete(&app, &writing, id(&agent, "agent")?).await?;
     Ok(Json(json!({})))
 }
 

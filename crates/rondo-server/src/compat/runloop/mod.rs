@@ -4,7 +4,7 @@ mod agents;
 mod objects;
 mod secrets;
 
-use std::{str::FromStr, sync::Arc};
+use std::str::FromStr;
 
 use axum::{
     Json,
@@ -15,12 +15,14 @@ use axum::{
     response::Response,
     routing::{any, get, post},
 };
-use rondo_core::access::{
-    Denied,
-    KeyScope::{Read, Write},
+use rondo_app::{App, catalog::WriteContext};
+use rondo_core::{
+    identity::access::{
+        Denied,
+        KeyScope::{Read, Write},
+    },
+    page::{Counted, Listing, Page},
 };
-use rondo_engine::Service;
-use rondo_store::{Counted, Listing, Page, Writing};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -34,7 +36,7 @@ const USUAL_PAGE: u16 = 20;
 const LARGEST_PAGE: u16 = 5000;
 
 /// A caller who writes, with the id that the SDKs keep the same when they retry.
-struct Writer(Writing);
+struct Writer(WriteContext);
 
 #[derive(Deserialize)]
 struct Paging {
@@ -105,14 +107,14 @@ async fn for_the_sdks(mut response: Response) -> Response {
     response
 }
 
-impl FromRequestParts<Arc<Service>> for Writer {
+impl FromRequestParts<App> for Writer {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> ApiResult<Self> {
-        let Auth(caller) = Auth::from_request_parts(parts, service).await?;
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        let Auth(caller) = Auth::from_request_parts(parts, app).await?;
         caller.needs(Write)?;
         let request_id = parts.headers.get("x-request-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty());
-        Ok(Self(Writing { caller, request_id: request_id.map(str::to_owned), now: service.now() }))
+        Ok(Self(WriteContext { caller, request_id: request_id.map(str::to_owned) }))
     }
 }
 

@@ -10,20 +10,22 @@ use axum::{
 };
 use futures_util::TryStreamExt;
 use jiff::SignedDuration;
-use rondo_core::{
-    access::{Denied, KeyScope},
-    ids::ObjectId,
-    registry::{Object, ObjectState, Packing},
+use rondo_app::{
+    App,
+    catalog::objects::{self, Transfer},
 };
-use rondo_engine::Service;
-use rondo_store::{Counted, Listing, NewObject, ObjectFilter, Transfer};
+use rondo_core::{
+    catalog::registry::{NewObject, Object, ObjectFilter, ObjectFormat, ObjectState},
+    identity::access::{Denied, KeyScope},
+    ids::ObjectId,
+    page::{Counted, Listing},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Paged, Writer, refuse_public};
 use crate::{
-    App,
     download::download_of,
     error::ApiResult,
     extract::{Auth, Body, Origin, Params, id},
@@ -37,7 +39,7 @@ const MOST_SECONDS: u32 = 7 * 24 * 3600;
 #[schemars(rename = "NewObject")]
 pub(super) struct New {
     name: String,
-    content_type: Packing,
+    content_type: ObjectFormat,
     metadata: Option<BTreeMap<String, String>>,
     ttl_ms: Option<u64>,
     is_public: Option<bool>,
@@ -50,7 +52,7 @@ pub(super) struct View {
     name: String,
     /// `UPLOADING`, `READ_ONLY` or `DELETED`.
     state: String,
-    content_type: Packing,
+    content_type: ObjectFormat,
     create_time_ms: i64,
     size_bytes: Option<u64>,
     delete_after_time_ms: Option<i64>,
@@ -68,7 +70,7 @@ pub(super) struct Download {
 pub(super) struct Filter {
     name: Option<String>,
     search: Option<String>,
-    content_type: Option<Packing>,
+    content_type: Option<ObjectFormat>,
     state: Option<String>,
 }
 
@@ -84,7 +86,7 @@ pub(super) struct Signed {
 }
 
 pub(super) async fn create(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     origin: Origin,
     Body(new): Body<New>,
@@ -92,13 +94,13 @@ pub(super) async fn create(
     refuse_public(new.is_public)?;
     let lifetime = new.ttl_ms.map(|ttl| SignedDuration::from_millis(ttl.try_into().unwrap_or(i64::MAX)));
     let new = NewObject { name: new.name, packing: new.content_type, metadata: new.metadata, lifetime };
-    let object = service.store().create_object(&writing, new).await?;
-    let upload_url = Some(signed_url(&service, &origin, object.id, Transfer::Upload, USUAL_SECONDS)?);
+    let object = objects::create(&app, &writing, new).await?;
+    let upload_url = Some(signed_url(&app, &origin, object.id, Transfer::Upload, USUAL_SECONDS)?);
     Ok(Json(View { upload_url, ..view(object) }))
 }
 
 pub(super) async fn list(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     Params(filter): Params<Filter>,
     Params(paging): Paged,
@@ -106,11 +108,7 @@ pub(super) async fn list(
     let unknown = |_| Denied::invalid("state", "it is not a state", "give UPLOADING, READ_ONLY or DELETED");
     let state = filter.state.map(|state| state.to_lowercase().parse()).transpose().map_err(unknown)?;
     let filter = ObjectFilter { name: filter.name, search: filter.search, packing: filter.content_type, state };
-    Ok(paging.list(
-        "objects",
-        service.store().objects(&caller, &filter, &paging.page::<ObjectId>()?, service.now()).await?,
-        view,
-    ))
+    Ok(paging.list("objects", objects::list(&app, &caller, &filter, &paging.page::<ObjectId>()?).await?, view))
 }
 
 pub(super) async fn list_public(Auth(caller): Auth, Params(paging): Paged) -> ApiResult<Json<Value>> {
@@ -118,38 +116,42 @@ pub(super) async fn list_public(Auth(caller): Auth, Params(paging): Paged) -> Ap
     Ok(paging.list("objects", Counted { page: Listing { items: Vec::new(), has_more: false }, total: 0 }, view))
 }
 
-pub(super) async fn show(State(service): App, Auth(caller): Auth, Path(object): Path<String>) -> ApiResult<Json<View>> {
-    Ok(Json(view(service.store().find_object(&caller, id(&object, "object")?, service.now()).await?)))
+pub(super) async fn show(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(object): Path<String>,
+) -> ApiResult<Json<View>> {
+    Ok(Json(view(objects::find(&app, &caller, id(&object, "object")?).await?)))
 }
 
 pub(super) async fn complete(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     Path(object): Path<String>,
 ) -> ApiResult<Json<View>> {
-    Ok(Json(view(service.store().complete_object(&writing, id(&object, "object")?).await?)))
+    Ok(Json(view(objects::complete(&app, &writing, id(&object, "object")?).await?)))
 }
 
 pub(super) async fn delete(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     Path(object): Path<String>,
 ) -> ApiResult<Json<View>> {
-    Ok(Json(view(service.delete_object(&writing, id(&object, "object")?).await?)))
+    Ok(Json(view(objects::delete(&app, &writing, id(&object, "object")?).await?)))
 }
 
 pub(super) async fn download_url(
-    State(service): App,
+    State(app): State<App>,
     Auth(caller): Auth,
     origin: Origin,
     Path(object): Path<String>,
     Params(lifetime): Params<Lifetime>,
 ) -> ApiResult<Json<Download>> {
-    let object = service.store().find_object(&caller, id(&object, "object")?, service.now()).await?;
+    let object = objects::find(&app, &caller, id(&object, "object")?).await?;
     let refusal = match (object.state, lifetime.duration_seconds.unwrap_or(USUAL_SECONDS)) {
         (ObjectState::ReadOnly, seconds @ 1..=MOST_SECONDS) => {
             return Ok(Json(Download {
-                download_url: signed_url(&service, &origin, object.id, Transfer::Download, seconds)?,
+                download_url: signed_url(&app, &origin, object.id, Transfer::Download, seconds)?,
             }));
         }
         (ObjectState::ReadOnly, _) => {
@@ -162,33 +164,26 @@ pub(super) async fn download_url(
 }
 
 pub(super) async fn upload(
-    State(service): App,
+    State(app): State<App>,
     Path(object): Path<String>,
     Params(signed): Params<Signed>,
     body: body::Body,
 ) -> ApiResult<()> {
     let announced = body.size_hint().lower();
     let bytes = body.into_data_stream().map_err(io::Error::other);
-    Ok(service.upload_object(id(&object, "object")?, &signed.token, announced, bytes).await?)
+    Ok(objects::upload(&app, id(&object, "object")?, &signed.token, announced, bytes).await?)
 }
 
 pub(super) async fn download(
-    State(service): App,
+    State(app): State<App>,
     Path(object): Path<String>,
     Params(signed): Params<Signed>,
 ) -> ApiResult<Response> {
-    Ok(download_of(service.object_bytes(id(&object, "object")?, &signed.token).await?))
+    Ok(download_of(objects::download(&app, id(&object, "object")?, &signed.token).await?))
 }
 
-fn signed_url(
-    service: &Service,
-    Origin(origin): &Origin,
-    id: ObjectId,
-    transfer: Transfer,
-    seconds: u32,
-) -> ApiResult<String> {
-    let token =
-        service.store().sign_transfer(id, transfer, service.now() + SignedDuration::from_secs(seconds.into()))?;
+fn signed_url(app: &App, Origin(origin): &Origin, id: ObjectId, transfer: Transfer, seconds: u32) -> ApiResult<String> {
+    let token = objects::sign_transfer(&app, id, transfer, app.now() + SignedDuration::from_secs(seconds.into()))?;
     Ok(format!("{origin}/v1/objects/{id}/content?token={token}"))
 }
 

@@ -6,16 +6,18 @@ use axum::{
     Json,
     extract::{Path, State},
 };
-use rondo_core::{access::Denied, ids::SecretId};
-use rondo_engine::Service;
-use rondo_store::{SecretKey, SecretRecord};
+use rondo_app::{App, catalog::secrets};
+use rondo_core::{
+    catalog::registry::{SecretKey, SecretRecord},
+    identity::access::Denied,
+    ids::SecretId,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Paged, Writer};
 use crate::{
-    App,
     error::ApiResult,
     extract::{Auth, Body, Params, id},
 };
@@ -50,36 +52,35 @@ pub(super) struct View {
 }
 
 pub(super) async fn create(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     Body(new): Body<New>,
 ) -> ApiResult<Json<View>> {
-    changed(&service, service.store().create_secret(&writing, &new.name, text(&new.value)?).await?).await
+    changed(secrets::create(&app, &writing, &new.name, text(&new.value)?).await?)
 }
 
-pub(super) async fn list(State(service): App, Auth(caller): Auth, Params(paging): Paged) -> ApiResult<Json<Value>> {
-    Ok(paging.list("secrets", service.store().secrets(&caller, &paging.page::<SecretId>()?).await?, view))
+pub(super) async fn list(State(app): State<App>, Auth(caller): Auth, Params(paging): Paged) -> ApiResult<Json<Value>> {
+    Ok(paging.list("secrets", secrets::list(&app, &caller, &paging.page::<SecretId>()?).await?, view))
 }
 
-pub(super) async fn show(State(service): App, Auth(caller): Auth, named: Named) -> ApiResult<Json<View>> {
-    Ok(Json(view(service.store().find_secret(&caller, &key(named)?).await?)))
+pub(super) async fn show(State(app): State<App>, Auth(caller): Auth, named: Named) -> ApiResult<Json<View>> {
+    Ok(Json(view(secrets::find(&app, &caller, &key(named)?).await?)))
 }
 
 pub(super) async fn update(
-    State(service): App,
+    State(app): State<App>,
     Writer(writing): Writer,
     named: Named,
     Body(update): Body<Update>,
 ) -> ApiResult<Json<View>> {
-    changed(&service, service.store().update_secret(&writing, &key(named)?, text(&update.value)?).await?).await
+    changed(secrets::update(&app, &writing, &key(named)?, text(&update.value)?).await?)
 }
 
-pub(super) async fn delete(State(service): App, Writer(writing): Writer, named: Named) -> ApiResult<Json<View>> {
-    changed(&service, service.store().delete_secret(&writing, &key(named)?).await?).await
+pub(super) async fn delete(State(app): State<App>, Writer(writing): Writer, named: Named) -> ApiResult<Json<View>> {
+    changed(secrets::delete(&app, &writing, &key(named)?).await?)
 }
 
-async fn changed(service: &Service, secret: SecretRecord) -> ApiResult<Json<View>> {
-    service.after_secret_changed(&secret.name).await?;
+fn changed(secret: SecretRecord) -> ApiResult<Json<View>> {
     Ok(Json(view(secret)))
 }
 

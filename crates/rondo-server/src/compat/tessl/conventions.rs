@@ -1,6 +1,6 @@
 //! What all of Tessl's routes share: the envelope, paging, filters and the shape of an error.
 
-use std::{collections::BTreeMap, fmt::Display, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display};
 
 use axum::{
     Json,
@@ -8,10 +8,12 @@ use axum::{
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
 };
+use rondo_app::App;
 use rondo_compat::tessl::{project_id, workspace_id};
-use rondo_core::access::{Caller, Denied};
-use rondo_engine::Service;
-use rondo_store::Page;
+use rondo_core::{
+    identity::access::{Caller, Denied},
+    page::Page,
+};
 use serde_json::{Value, json};
 use url::form_urlencoded;
 use uuid::Uuid;
@@ -40,15 +42,15 @@ pub(super) struct Asked {
     query: BTreeMap<String, String>,
 }
 
-impl FromRequestParts<Arc<Service>> for Asked {
+impl FromRequestParts<App> for Asked {
     type Rejection = Error;
 
-    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Result<Self, Error> {
-        let Auth(caller) = Auth::from_request_parts(parts, service).await?;
-        let Origin(origin) = Origin::from_request_parts(parts, service).await?;
-        let Params(query) = Params::from_request_parts(parts, service).await?;
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Error> {
+        let Auth(caller) = Auth::from_request_parts(parts, app).await?;
+        let Origin(origin) = Origin::from_request_parts(parts, app).await?;
+        let Params(query) = Params::from_request_parts(parts, app).await?;
         let Path::<BTreeMap<String, String>>(named) =
-            Path::from_request_parts(parts, service).await.map_err(|_| Denied::NotFound("route"))?;
+            Path::from_request_parts(parts, app).await.map_err(|_| Denied::NotFound("route"))?;
         let id = named.get("id").or(named.get("name")).cloned().unwrap_or_default();
         let is_by_name = named.contains_key("name");
         let asked = Self { caller, id, is_by_name, origin, path: parts.uri.path().to_owned(), query };

@@ -8,13 +8,14 @@ mod runs;
 
 use axum::{Extension, handler::Handler};
 use rondo_core::{
-    access::KeyScope::{Admin, Fire, Read, Write},
-    loops::Order,
+    identity::access::KeyScope::{Admin, Fire, Read, Write},
+    loops::LoopCommand,
 };
 use serde_json::Value;
 
-pub(crate) use self::conventions::Error;
 use crate::routes::Routes;
+
+pub(crate) use self::conventions::Error;
 
 pub(crate) const PREFIX: &str = "/experimental/";
 
@@ -31,8 +32,8 @@ pub(crate) fn add_to(routes: &mut Routes) {
     add!("PATCH loops/{id}", Write, 200, "change a loop", loops::update);
     add!("PATCH schedules/{id}", Write, 200, "change a loop", loops::update);
     add!("DELETE loops/{id}", Write, 204, "archive a loop", loops::archive);
-    add!("POST loops/{id}/pause", Write, 200, "pause a loop", loops::order.layer(Extension(Order::Pause)));
-    add!("POST loops/{id}/resume", Write, 200, "resume a loop", loops::order.layer(Extension(Order::Resume)));
+    add!("POST loops/{id}/pause", Write, 200, "pause a loop", loops::order.layer(Extension(LoopCommand::Pause)));
+    add!("POST loops/{id}/resume", Write, 200, "resume a loop", loops::order.layer(Extension(LoopCommand::Resume)));
     add!("POST schedules/{id}/move-to-repo", Write, 200, "move a loop to the repository", loops::move_to_repo);
     add!("POST loops/{id}/trigger", Fire, 202, "run a loop now", runs::trigger);
     add!("POST projects/{project}/actions/{name}/trigger", Fire, 202, "run an action now", runs::trigger);

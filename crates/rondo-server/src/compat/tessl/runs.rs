@@ -5,36 +5,38 @@ use axum::{
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
+use rondo_app::{
+    App,
+    catalog::environments,
+    fires::{self, Call, Via},
+    identity::users,
+    loops::{self, LoopFilter},
+    runs::{self, RunFilter, artifacts},
+};
 use rondo_compat::tessl::{self, Launch, RESULT_FILE};
 use rondo_core::{
-    access::{Caller, Denied, KeyScope},
+    identity::access::{Action, Caller, Denied, KeyScope},
     ids::RunId,
+    page::Page,
     run::Run,
     text,
 };
-use rondo_engine::Service;
-use rondo_store::{Call, Page, Via};
 use serde_json::{Value, json};
 
 use super::{
     conventions::{Answer, Asked, Body, Error, WithStatus, resource},
     loops::home,
 };
-use crate::{
-    App,
-    extract::{id, idempotency_key},
-};
+use crate::extract::{id, idempotency_key};
 
-pub(super) async fn trigger(State(service): App, asked: Asked, headers: HeaderMap, Body(body): Body) -> WithStatus {
+pub(super) async fn trigger(State(app): State<App>, asked: Asked, headers: HeaderMap, Body(body): Body) -> WithStatus {
     asked.caller.needs(KeyScope::Fire)?;
     let (inputs, with) = tessl::read_call(&body)?;
     let request =
         body["requestId"].as_str().map(|id| text::one_line(id, 255)).or(idempotency_key(&headers, "Idempotency-Key")?);
     let of = match asked.is_by_name {
         true => {
-            service
-                .store()
-                .loops(&reading(&asked), Some(&asked.id), &Page::first(1))
+            loops::list(&app, &reading(&asked), LoopFilter::Named(&asked.id), &Page::first(1))
                 .await?
                 .items
                 .pop()
@@ -44,7 +46,7 @@ pub(super) async fn trigger(State(service): App, asked: Asked, headers: HeaderMa
         false => id(&asked.id, "loop")?,
     };
     let call = Call { idempotency_key: request, via: Via::NoTrigger, inputs, with, ..Call::default() };
-    let fire = service.fire(&asked.caller, of, &call).await?;
+    let fire = fires::fire(&app, &asked.caller, of, &call).await?;
     let attributes = json!({
         "loopId": of, "verdict": fire.admission.verdict, "code": fire.admission.reason, "message": fire.admission.detail,
         "launchRunId": fire.run_id, "createdAt": fire.created_at,
@@ -54,22 +56,24 @@ pub(super) async fn trigger(State(service): App, asked: Asked, headers: HeaderMa
     Ok((StatusCode::ACCEPTED, answer))
 }
 
-pub(super) async fn list(State(service): App, asked: Asked) -> Answer {
+pub(super) async fn list(State(app): State<App>, asked: Asked) -> Answer {
     let page = asked.page(&["status", "loopId"])?;
     let wanted = tessl::statuses_of(asked.filter("status"))?;
     let of = asked.filter("loopId").map(|of| id(of, "loop")).transpose()?;
-    let found = service.store().runs_among(&asked.caller, of, wanted, &page).await?;
+    let found =
+        runs::list(&app, &asked.caller, RunFilter { loop_id: of, statuses: wanted.0, outcomes: wanted.1 }, &page)
+            .await?;
     let mut data = Vec::new();
     for run in &found.items {
-        data.push(resource("launch-run", run.id, attributes(&service, &asked, run).await?));
+        data.push(resource("launch-run", run.id, attributes(&app, &asked, run).await?));
     }
     Ok(asked.many(data, found.has_more))
 }
 
-pub(super) async fn launch(State(service): App, asked: Asked, Body(body): Body) -> WithStatus {
+pub(super) async fn launch(State(app): State<App>, asked: Asked, Body(body): Body) -> WithStatus {
     asked.caller.needs(KeyScope::Write)?;
     asked.check_workspace(body["workspaceName"].as_str())?;
-    let directory = service.store().directory(&asked.caller).await?;
+    let directory = environments::directory(&app, &asked.caller).await?;
     let environment = directory.environments.iter().find(|entry| json!(entry.id) == body["environmentId"]);
     if environment.is_none() && !body["environmentId"].is_null() {
         return Err(Denied::invalid("environmentId", "there is no such environment", "give one that is listed").into());
@@ -80,35 +84,34 @@ pub(super) async fn launch(State(service): App, asked: Asked, Body(body): Body) 
         directory.forges.iter().map(|(_, forge)| format!("{}{repo}", forge.url)).chain([format!("https://{repo}")]);
     let repo = { places }.find(|place| directory.serving(place).is_some()).unwrap_or(repo.to_owned());
     let launch = Launch::read(&body, environment.map(|entry| entry.name.as_str()), &home(Some(&repo), &directory))?;
-    start(&service, &asked, launch, None).await
+    start(&app, &asked, launch, None).await
 }
 
-pub(super) async fn resume(State(service): App, asked: Asked, Body(body): Body) -> WithStatus {
+pub(super) async fn resume(State(app): State<App>, asked: Asked, Body(body): Body) -> WithStatus {
     asked.caller.needs(KeyScope::Write)?;
-    let store = service.store();
-    let run = service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?;
-    let of = store.find_loop(&asked.caller, run.loop_id).await?;
-    let stored = store.stored_run(run.id).await?;
+    let run = runs::find(&app, &asked.caller, id(&asked.id, "run")?).await?;
+    let of = loops::find(&app, &asked.caller, run.loop_id).await?;
+    let stored = runs::load(&app, run.id).await?;
     let (launch, payload) = tessl::resume(&run, &stored.definition, &of, &body)?;
-    start(&service, &asked, launch, Some(payload.to_string())).await
+    start(&app, &asked, launch, Some(payload.to_string())).await
 }
 
-pub(super) async fn show(State(service): App, asked: Asked) -> Answer {
-    detail(&service, &asked, &service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?).await
+pub(super) async fn show(State(app): State<App>, asked: Asked) -> Answer {
+    detail(&app, &asked, &runs::find(&app, &asked.caller, id(&asked.id, "run")?).await?).await
 }
 
-pub(super) async fn cancel(State(service): App, asked: Asked) -> WithStatus {
+pub(super) async fn cancel(State(app): State<App>, asked: Asked) -> WithStatus {
     let run: RunId = id(&asked.id, "run")?;
-    service.cancel_run(&asked.caller, run).await?;
+    runs::cancel(&app, &asked.caller, run).await?;
     Ok((StatusCode::ACCEPTED, asked.one(resource("launch-run", run, json!({})))))
 }
 
 /// One line of JSON for each line of the transcript.
-pub(super) async fn logs(State(service): App, asked: Asked) -> Result<Response, Error> {
-    let run = service.store().find_run(&asked.caller, id(&asked.id, "run")?).await?.id;
+pub(super) async fn logs(State(app): State<App>, asked: Asked) -> Result<Response, Error> {
+    let run = runs::find(&app, &asked.caller, id(&asked.id, "run")?).await?.id;
     let mut log = Vec::new();
     loop {
-        match service.transcript(run, log.len() as u64, u64::MAX).await? {
+        match artifacts::transcript(&app, run, log.len() as u64, u64::MAX).await? {
             rest if rest.is_empty() => break,
             rest => log.extend(rest),
         }
@@ -121,33 +124,27 @@ pub(super) async fn logs(State(service): App, asked: Asked) -> Result<Response, 
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], lines).into_response())
 }
 
-async fn start(
-    service: &Service,
-    asked: &Asked,
-    Launch { edit, inputs }: Launch,
-    payload: Option<String>,
-) -> WithStatus {
-    let run = service.launch(&asked.caller, edit, &Call { inputs, payload, ..Call::default() }).await?;
-    Ok((StatusCode::CREATED, detail(service, asked, &service.store().run(run).await?).await?))
+async fn start(app: &App, asked: &Asked, Launch { edit, inputs }: Launch, payload: Option<String>) -> WithStatus {
+    let run = fires::launch(&app, &asked.caller, edit, &Call { inputs, payload, ..Call::default() }).await?;
+    Ok((StatusCode::CREATED, detail(app, asked, &runs::view(&app, run).await?).await?))
 }
 
-async fn detail(service: &Service, asked: &Asked, run: &Run) -> Answer {
-    let mut shown = attributes(service, asked, run).await?;
+async fn detail(app: &App, asked: &Asked, run: &Run) -> Answer {
+    let mut shown = attributes(app, asked, run).await?;
     shown["workspaceId"] = shown["workspace"]["id"].clone();
     shown["workflowId"] = json!(run.id);
     shown["createdBy"] = shown["createdBy"]["id"].clone();
     if shown["hasResult"] == true {
-        let result = service.artifact(run.id, RESULT_FILE, 0).await?.read(u64::MAX).await?;
+        let result = artifacts::open(&app, run.id, RESULT_FILE, 0).await?.read(u64::MAX).await?;
         shown["result"] = text::decode(&result).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
     }
     Ok(asked.one(resource("launch-run", run.id, shown)))
 }
 
-async fn attributes(service: &Service, asked: &Asked, run: &Run) -> Result<Value, Error> {
-    let store = service.store();
-    let stored = store.stored_run(run.id).await?;
-    let of = store.stored_loop(run.loop_id).await?;
-    let creator = store.user(of.state.ownership.creator).await?.map(|user| user.name);
+async fn attributes(app: &App, asked: &Asked, run: &Run) -> Result<Value, Error> {
+    let stored = runs::load(&app, run.id).await?;
+    let of = loops::find_for(&app, &asked.caller, run.loop_id, Action::ReadRuns).await?;
+    let creator = users::behind(&app, of.state.ownership.creator).await?.map(|user| user.name);
     Ok(tessl::describe_run(
         run,
         (&stored.definition, stored.subject.as_ref()),

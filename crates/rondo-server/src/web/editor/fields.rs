@@ -241,7 +241,7 @@ fn schedule(typed: &str) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use rondo_core::{definition::ForgeKind, ready_made};
+    use rondo_core::{catalog::templates, events::ForgeKind};
 
     use super::*;
 
@@ -257,7 +257,7 @@ mod tests {
     fn a_form_that_is_left_alone_changes_nothing() {
         let odd = json!({"repos": [{"repo": "r", "base": "b"}], "checks": ["a\nb"], "triggers": ["api", {"every": "1h", "name": "n"}]});
         for keys in
-            ready_made::ALL.map(|(name, _)| ready_made::keys(name, ForgeKind::Gitea).unwrap()).into_iter().chain([odd])
+            templates::ALL.map(|(name, _)| templates::keys(name, ForgeKind::Gitea).unwrap()).into_iter().chain([odd])
         {
             assert_eq!(sent(&keys, &[]), keys);
         }

@@ -6,13 +6,17 @@ mod outlook;
 use anyhow::Result;
 use axum::{extract::Path, http::StatusCode};
 use maud::{Markup, html};
+use rondo_app::{
+    catalog::environments,
+    loops::{self, previews},
+};
 use rondo_core::{
-    access::{Action, Denied},
-    definition::{Definition, ForgeKind, LoopFile, write_file},
-    edit::Edit,
-    loops::Loop,
+    catalog::templates,
+    definition::{Definition, LoopFile, write_file},
+    events::ForgeKind,
+    identity::access::{Action, Denied},
+    loops::{Loop, edit::Edit},
     problem::Problem,
-    ready_made,
 };
 use serde_json::{Value, json};
 
@@ -45,8 +49,8 @@ pub(super) async fn new(visitor: Visitor) -> Shown {
     let keys = match visitor.query.get("template") {
         "" => json!({"name": "", "agent": "claude"}),
         name => {
-            let forges = visitor.store().directory(&visitor.caller).await?.forges;
-            ready_made::keys(name, forges.first().map_or(ForgeKind::Github, |(_, forge)| forge.kind))
+            let forges = environments::directory(&visitor.app, &visitor.caller).await?.forges;
+            templates::keys(name, forges.first().map_or(ForgeKind::Github, |(_, forge)| forge.kind))
                 .map_err(Denied::from)?
         }
     };
@@ -54,14 +58,14 @@ pub(super) async fn new(visitor: Visitor) -> Shown {
 }
 
 pub(super) async fn edit(visitor: Visitor, Path(of): Path<String>) -> Shown {
-    let replaced = visitor.store().find_loop(&visitor.caller, id(&of, "loop")?).await?;
+    let replaced = loops::find(&visitor.app, &visitor.caller, id(&of, "loop")?).await?;
     let keys = replaced.definition.keys().clone();
     Editor::open(visitor, Some(replaced), keys).await
 }
 
 pub(super) async fn submit(visitor: Visitor, of: Option<Path<String>>, form: Fields) -> Shown {
     let replaced = match of {
-        Some(Path(of)) => Some(visitor.store().find_loop(&visitor.caller, id(&of, "loop")?).await?),
+        Some(Path(of)) => Some(loops::find(&visitor.app, &visitor.caller, id(&of, "loop")?).await?),
         None => None,
     };
     let draft = form.exact("text").map_or_else(|| Draft::Keys(fields::keys(&form)), |text| Draft::Text(text.into()));
@@ -121,11 +125,11 @@ impl Editor {
     }
 
     async fn save(&self, form: &Fields) -> Result<Loop> {
-        let Visitor { service, caller, .. } = &self.visitor;
+        let Visitor { app, caller, .. } = &self.visitor;
         let definition = self.definition(false).map_err(Denied::Invalid)?;
         let keys = read(definition.keys().clone())?;
         let take_ownership = form.given("take_ownership").is_some();
-        let problems = service.preview(caller, definition, self.replaced.as_ref()).await?.problems;
+        let problems = previews::preview(&app, caller, definition, self.replaced.as_ref()).await?.problems;
         if !problems.is_empty() {
             return Err(Denied::Invalid(problems).into());
         }
@@ -133,7 +137,7 @@ impl Editor {
             return Err(Denied::from(Problem::new("the loop is someone else's", "tick the box to take it over")).into());
         }
         let edit = Edit { keys, take_ownership, ..Edit::default() };
-        let Some(replaced) = &self.replaced else { return service.create_loop(caller, edit).await };
+        let Some(replaced) = &self.replaced else { return Ok(loops::create(&app, caller, edit).await?) };
         let unless_overtaken = |stored: &Loop| match stored.revision.to_string() == self.revision {
             true => Ok(edit),
             false => Err(Problem::new(
@@ -142,14 +146,14 @@ impl Editor {
             )
             .into()),
         };
-        service.edit_loop(caller, replaced.id, unless_overtaken).await
+        Ok(loops::edit(&app, caller, replaced.id, unless_overtaken).await?)
     }
 
     async fn show(mut self, form: &Fields) -> Shown {
-        let Visitor { service, caller, .. } = &self.visitor;
+        let Visitor { app, caller, .. } = &self.visitor;
         let is_refused = !self.problems.is_empty();
         let preview = match self.definition(true) {
-            Ok(definition) => Ok(service.preview(caller, definition, self.replaced.as_ref()).await?),
+            Ok(definition) => Ok(previews::preview(&app, caller, definition, self.replaced.as_ref()).await?),
             Err(problems) => Err(problems),
         };
         if !is_refused {
@@ -158,7 +162,7 @@ impl Editor {
         let since = form.given("since").unwrap_or(USUAL_PERIOD.into());
         let rehearsal = match preview.as_ref().ok().filter(|_| form.get("do") == "rehearse" && self.problems.is_empty())
         {
-            Some(preview) => Some(rehearse(service, caller, (preview, self.replaced.clone()), &since).await?),
+            Some(preview) => Some(rehearse(app, caller, (preview, self.replaced.clone()), &since).await?),
             None => None,
         };
         let title = self.replaced.as_ref().map_or("New loop".into(), |it| format!("Edit {}", it.definition.label()));
@@ -190,7 +194,7 @@ impl Editor {
             nav.chips aria-label="Templates" {
                 span.quiet { "Start from" }
                 a href="/loops/new" aria-current=[chosen.is_empty().then_some("true")] { "a blank loop" }
-                @for (name, _) in ready_made::ALL { a href={ "/loops/new?template=" (name) } aria-current=[(chosen == name).then_some("true")] { (name) } }
+                @for (name, _) in templates::ALL { a href={ "/loops/new?template=" (name) } aria-current=[(chosen == name).then_some("true")] { (name) } }
             }
         }
     }

@@ -1,14 +1,14 @@
 //! What the editor shows before a draft is saved: when it fires, its worst-case bill, and its rehearsal.
 
 use maud::{Markup, html};
+use rondo_app::loops::previews::{self, Preview};
 use rondo_core::{
-    admission::Admission,
-    forecast::Forecast,
+    fire::Admission,
+    loops::forecast::Forecast,
     money::Usd,
-    rehearsal::{Report, Tally},
+    rehearsal::{RehearsalReport, Tally},
     text::counted,
 };
-use rondo_store::Preview;
 
 use crate::web::{
     forms::input,
@@ -21,7 +21,7 @@ const PERIODS: [(&str, &str); 3] = [("1d", "The last day"), ("7d", "The last 7 d
 
 pub(super) async fn forecast(visitor: &Visitor, preview: Option<&Preview>) -> anyhow::Result<Markup> {
     let forecast = match preview {
-        Some(preview) => Some((preview.of.definition.zone(), visitor.service.forecast(preview).await?)),
+        Some(preview) => Some((preview.loop_.definition.zone(), previews::forecast(&visitor.app, preview).await?)),
         None => None,
     };
     Ok(html! {
@@ -43,7 +43,7 @@ pub(super) async fn forecast(visitor: &Visitor, preview: Option<&Preview>) -> an
                 @if !next.is_empty() {
                     ul.plain.slots aria-label="Next slots" {
                         @for slot in next.iter().take(SLOTS) {
-                            li { @if *slot <= visitor.service.now() { b { "At once, when you save it" } } @else { (slot.to_zoned_datetime(zone.clone()).strftime("%a %-d %b, %T %Z")) } }
+                            li { @if *slot <= visitor.app.now() { b { "At once, when you save it" } } @else { (slot.to_zoned_datetime(zone.clone()).strftime("%a %-d %b, %T %Z")) } }
                         }
                     }
                 }
@@ -55,7 +55,7 @@ pub(super) async fn forecast(visitor: &Visitor, preview: Option<&Preview>) -> an
     })
 }
 
-pub(super) fn rehearsal(since: &str, report: Option<&Report>) -> Markup {
+pub(super) fn rehearsal(since: &str, report: Option<&RehearsalReport>) -> Markup {
     html! {
         section.card {
             h2 { "Rehearsal" }
@@ -70,7 +70,7 @@ pub(super) fn rehearsal(since: &str, report: Option<&Report>) -> Markup {
     }
 }
 
-fn findings(Report { proposed, current, changes, past_runs, .. }: &Report) -> Markup {
+fn findings(RehearsalReport { proposed, current, changes, past_runs, .. }: &RehearsalReport) -> Markup {
     let tallies: Vec<&Tally> = [proposed].into_iter().chain(current).collect();
     let usd = |usd: Option<Usd>| usd.map_or("unknown".into(), |usd| usd.to_string());
     let verdict = |admission: &Option<Admission>| admission.as_ref().map_or(badge("no fire"), |it| badge(it.verdict));

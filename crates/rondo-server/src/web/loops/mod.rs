@@ -5,15 +5,21 @@ mod tabs;
 
 use axum::extract::Path;
 use maud::{Markup, html};
+use rondo_app::{
+    fires::{self, Call},
+    loops::{
+        self,
+        trends::{self, Activity},
+    },
+};
 use rondo_core::{
-    access::{Action, KeyScope},
     definition::Definition,
+    identity::access::{Action, KeyScope},
     ids::LoopId,
-    loops::{Loop, LoopStatus, Order},
+    loops::{Loop, LoopCommand, LoopStatus},
     text::one_line,
     units::show_duration,
 };
-use rondo_store::{Call, Pulse};
 
 use super::{
     charts::{STRIP_RUNS, curve, gauge, strip},
@@ -27,13 +33,13 @@ use crate::extract::id;
 const MEASURED_RUNS: u16 = 100;
 
 pub(super) async fn show(visitor: Visitor, Path(of): Path<String>) -> Shown {
-    let store = visitor.store();
+    let app = &visitor.app;
     let caller = &visitor.caller;
-    let of = store.find_loop(caller, id(&of, "loop")?).await?;
+    let of = loops::find(app, caller, id(&of, "loop")?).await?;
     let Loop { definition, state, .. } = &of;
-    let pulse = store.pulse(&of, STRIP_RUNS, visitor.now).await?;
+    let pulse = trends::activity(app, &of, STRIP_RUNS).await?;
     let measured = match definition.metric {
-        Some(_) => store.measurements(caller, of.id, MEASURED_RUNS).await?,
+        Some(_) => trends::measurements(app, caller, of.id, MEASURED_RUNS).await?,
         None => Vec::new(),
     };
     let body = html! {
@@ -63,19 +69,19 @@ pub(super) async fn show(visitor: Visitor, Path(of): Path<String>) -> Shown {
 
 /// Leads to the run, or to why there is none.
 pub(super) async fn fire(visitor: Visitor, Path(of): Path<String>) -> Shown {
-    let fire = visitor.service.fire(&visitor.caller, id(&of, "loop")?, &Call::default()).await?;
+    let fire = fires::fire(&visitor.app, &visitor.caller, id(&of, "loop")?, &Call::default()).await?;
     go_to(&fire.run_id.map_or(format!("/loops/{}?tab=fires", fire.loop_id), |run| format!("/runs/{run}")))
 }
 
 pub(super) async fn order(visitor: Visitor, Path(of): Path<String>, form: Fields) -> Shown {
     let of: LoopId = id(&of, "loop")?;
-    visitor.service.order(&visitor.caller, of, form.word("order")?, None).await?;
+    loops::command_and_wait(&visitor.app, &visitor.caller, of, form.word("order")?, None).await?;
     go_to(&format!("/loops/{of}"))
 }
 
 fn actions(visitor: &Visitor, Loop { id, state, .. }: &Loop) -> Markup {
     use LoopStatus::*;
-    let give = |order: Order, label, class, question| {
+    let give = |order: LoopCommand, label, class, question| {
         action(&format!("/loops/{id}/order"), label, class, &[("order", &order.to_string())], question)
     };
     let may_archive = state.declared.is_none() && visitor.caller.may(Action::Archive, &state.ownership).is_ok();
@@ -83,14 +89,14 @@ fn actions(visitor: &Visitor, Loop { id, state, .. }: &Loop) -> Markup {
         @if state.status == Active && visitor.can(KeyScope::Fire) { (action(&format!("/loops/{id}/fire"), "Run now", "primary", &[], None)) }
         @if visitor.can(KeyScope::Write) && !state.is_archived() {
             @match state.status {
-                Active => (give(Order::Pause, "Pause", "", None)),
-                Paused | Draining | Stopped | Drained | Completed => (give(Order::Resume, "Resume", "primary", None)),
+                Active => (give(LoopCommand::Pause, "Pause", "", None)),
+                Paused | Draining | Stopped | Drained | Completed => (give(LoopCommand::Resume, "Resume", "primary", None)),
                 Stopping => {}
             }
             @if state.declared.is_none() { a.button href={ "/loops/" (id) "/edit" } { "Edit" } }
             @match state.status {
-                Active | Paused | Draining => (give(Order::Stop, "Stop", "danger", None)),
-                Stopped | Drained | Completed if may_archive => (give(Order::Archive, "Archive", "danger", Some("An archived loop can never run again. Archive it?"))),
+                Active | Paused | Draining => (give(LoopCommand::Stop, "Stop", "danger", None)),
+                Stopped | Drained | Completed if may_archive => (give(LoopCommand::Archive, "Archive", "danger", Some("An archived loop can never run again. Archive it?"))),
                 Stopping | Stopped | Drained | Completed => {}
             }
         }
@@ -116,19 +122,19 @@ fn standing(visitor: &Visitor, of: &Loop) -> Markup {
     }
 }
 
-fn glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, pulse: &Pulse) -> Markup {
-    let Definition { worker, triggers, repos, checks, limits, deliver, .. } = definition;
+fn glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, pulse: &Activity) -> Markup {
+    let Definition { agent: config, triggers, repos, checks, limits, deliver, .. } = definition;
     let agent =
-        [worker.role.clone(), worker.agent.as_ref().map(ToString::to_string), worker.model().map(str::to_owned)];
+        [config.role.clone(), config.program.as_ref().map(ToString::to_string), config.model().map(str::to_owned)];
     let agent: Vec<String> = agent.into_iter().flatten().collect();
     facts([
         ("Recent runs", Some(strip(pulse))),
-        ("Spent today", Some(gauge(pulse.today, limits.caps[1]))),
+        ("Spent today", Some(gauge(pulse.today, limits.caps.day))),
         ("Runs today", Some(html! { (pulse.runs_today) span.quiet { " of " (limits.day_runs) } })),
         (
             "Spent in all",
             Some(
-                html! { (amount(pulse.total)) @if let Some(cap) = limits.caps[2].usd { span.quiet { " of " (cap) } } },
+                html! { (amount(pulse.total)) @if let Some(cap) = limits.caps.total.usd { span.quiet { " of " (cap) } } },
             ),
         ),
         (
@@ -140,11 +146,11 @@ fn glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, pulse: &Puls
         ("Next slot", state.next_slot().map(|slot| visitor.when(slot))),
         (
             "Agent",
-            Some(html! { (agent.join(", ")) @if let Some(command) = &worker.command { code.clamp { (command) } } }),
+            Some(html! { (agent.join(", ")) @if let Some(command) = &config.command { code.clamp { (command) } } }),
         ),
         (
             "Each run",
-            Some(html! { "Up to " (limits.caps[0].usd.unwrap_or_default()) " and " (show_duration(limits.run.time)) }),
+            Some(html! { "Up to " (limits.caps.run.usd.unwrap_or_default()) " and " (show_duration(limits.run.time)) }),
         ),
         (
             "Repository",

@@ -2,15 +2,20 @@
 
 use anyhow::Result;
 use maud::{Markup, html};
+use rondo_app::{
+    fires, loops, pulls,
+    runs::{self, RunFilter},
+};
 use rondo_core::{
-    admission::Fire,
     definition::write_file,
+    delivery::pulls::Pull,
+    fire::Fire,
+    identity::AuditEntry,
     loops::Loop,
-    pulls::Pull,
+    page::Page,
     run::{Run, RunStatus},
     text::{one_line, visible},
 };
-use rondo_store::{AuditEntry, Page};
 
 use crate::web::{
     parts::{badge, cause, empty, exactly, outside_link, run_link, sentence, short, standing, table},
@@ -32,14 +37,20 @@ pub(super) async fn show(visitor: &Visitor, of: &Loop) -> Result<Markup> {
 }
 
 async fn runs(visitor: &Visitor, of: &Loop) -> Result<Markup> {
-    let runs = visitor.store().runs(&visitor.caller, Some(of.id), None, &visitor.rows()).await?;
+    let runs = runs::list(&visitor.app, &visitor.caller, RunFilter::new(Some(of.id), None), &visitor.rows()).await?;
     if runs.items.is_empty() {
         let next = html! { "Choose Run now, or wait for a trigger. If you expected a run, its " a href="?tab=fires" { "fires" } " say why there was none." };
         return Ok(empty("No runs yet", next));
     }
     // A long queue must not hide what is going on.
-    let mut running =
-        visitor.store().runs(&visitor.caller, Some(of.id), Some(RunStatus::Running), &Page::first(10)).await?.items;
+    let mut running = runs::list(
+        &visitor.app,
+        &visitor.caller,
+        RunFilter::new(Some(of.id), Some(RunStatus::Running)),
+        &Page::first(10),
+    )
+    .await?
+    .items;
     running.retain(|run| visitor.query.given("after").is_none() && runs.items.iter().all(|listed| listed.id != run.id));
     let entry = |run: &Run| {
         let word = standing(run.status, run.outcome);
@@ -70,7 +81,7 @@ async fn runs(visitor: &Visitor, of: &Loop) -> Result<Markup> {
 }
 
 async fn fires(visitor: &Visitor, of: &Loop) -> Result<Markup> {
-    let fires = visitor.store().fires(&visitor.caller, of.id, &visitor.rows()).await?;
+    let fires = fires::list(&visitor.app, &visitor.caller, of.id, &visitor.rows()).await?;
     if fires.items.is_empty() {
         return Ok(empty(
             "Nothing has fired it yet",
@@ -94,7 +105,7 @@ async fn fires(visitor: &Visitor, of: &Loop) -> Result<Markup> {
 }
 
 async fn pulls(visitor: &Visitor, of: &Loop) -> Result<Markup> {
-    let (pulls, totals) = visitor.store().pulls(&visitor.caller, of.id, &visitor.rows()).await?;
+    let (pulls, totals) = pulls::list(&visitor.app, &visitor.caller, of.id, &visitor.rows()).await?;
     if pulls.items.is_empty() {
         let next = html! { "A loop opens them once it delivers a pull request and has a " a href="/connections" { "connection" } " to its forge." };
         return Ok(empty("No pull requests", next));
@@ -114,7 +125,7 @@ async fn pulls(visitor: &Visitor, of: &Loop) -> Result<Markup> {
 }
 
 async fn revisions(visitor: &Visitor, of: &Loop) -> Result<Markup> {
-    let revisions = visitor.store().revisions(&visitor.caller, of.id, &visitor.rows()).await?;
+    let revisions = loops::revisions(&visitor.app, &visitor.caller, of.id, &visitor.rows()).await?;
     Ok(html! {
         .card.flush { @for (index, one) in revisions.items.iter().enumerate() {
             details.row id={ "revision-" (one.revision) } open[one.revision == of.revision] {
@@ -137,7 +148,7 @@ async fn revisions(visitor: &Visitor, of: &Loop) -> Result<Markup> {
 }
 
 async fn audit(visitor: &Visitor, of: &Loop) -> Result<Markup> {
-    let entries = visitor.store().audit_of(&visitor.caller, of.id, &visitor.rows()).await?;
+    let entries = loops::audit_log(&visitor.app, &visitor.caller, of.id, &visitor.rows()).await?;
     if entries.items.is_empty() {
         return Ok(empty("Nobody has changed or fired it", "Its revisions show what has come from its repository."));
     }

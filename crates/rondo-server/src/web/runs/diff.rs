@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use maud::{Markup, html};
+use rondo_app::runs::artifacts;
 use rondo_core::{
     run::{Artifact, PATCH, Run},
     text::{self, counted, visible},
@@ -30,7 +31,7 @@ struct Line<'a> {
 }
 
 pub(super) async fn show(visitor: &Visitor, run: &Run, patch: &Artifact) -> Result<Markup> {
-    let mut bytes = visitor.service.artifact(run.id, PATCH, 0).await?.read(MOST_BYTES).await?;
+    let mut bytes = artifacts::open(&visitor.app, run.id, PATCH, 0).await?.read(MOST_BYTES).await?;
     text::drop_partial_character(&mut bytes);
     let text = String::from_utf8_lossy(&bytes);
     let changes = &run.changes;

@@ -6,10 +6,11 @@ mod transcript;
 use anyhow::Result;
 use axum::{extract::Path, response::IntoResponse};
 use maud::{Markup, html};
+use rondo_app::runs::{self, artifacts};
 use rondo_core::{
-    access::KeyScope,
+    identity::access::KeyScope,
     ids::RunId,
-    run::{Artifact, CheckResult, PATCH, Run, RunStatus},
+    run::{Artifact, PATCH, Run, RunStatus, evidence::CheckResult},
     text::{counted, in_url},
     units::{show_count, show_duration, show_size},
 };
@@ -26,7 +27,7 @@ pub(super) async fn show(visitor: Visitor, Path(run): Path<String>) -> Shown {
     let run = find(&visitor, &run).await?;
     let is_finished = run.status == RunStatus::Finished;
     let title = format!("Run {}", short(run.id));
-    let may_redeliver = is_finished && visitor.store().stored_run(run.id).await?.progress.accepted.is_some();
+    let may_redeliver = is_finished && runs::load(&visitor.app, run.id).await?.progress.accepted.is_some();
     let give = |verb: &str, label, class| action(&format!("/runs/{}/{verb}", run.id), label, class, &[], None);
     let body = html! {
         header #heading .heading data-live data-poll[!is_finished] {
@@ -41,7 +42,7 @@ pub(super) async fn show(visitor: Visitor, Path(run): Path<String>) -> Shown {
             } }
         }
         div #standing .stack data-live {
-            @if let Some(park) = &run.awaits { p.alert { "It waits, and tries again " (visitor.when(park.until)) ". " (sentence(&park.ending().detail)) } }
+            @if let Some(park) = &run.backoff { p.alert { "It waits, and tries again " (visitor.when(park.until)) ". " (sentence(&park.ending().detail)) } }
             @if transcript::is_held_up(&visitor, &run).await? { p.note { "It has printed so much that the rest of its transcript shows only when it ends." } }
             @for message in &run.attention { p.alert { "The agent asks: " (message) } }
             @for note in &run.notes { p.note { (sentence(note)) } }
@@ -61,18 +62,18 @@ pub(super) async fn transcript(visitor: Visitor, Path(run): Path<String>) -> Sho
 }
 
 pub(super) async fn artifact(visitor: Visitor, Path((run, name)): Path<(String, String)>) -> Shown {
-    Ok(download_of(visitor.service.artifact(find(&visitor, &run).await?.id, &name, 0).await?))
+    Ok(download_of(artifacts::open(&visitor.app, find(&visitor, &run).await?.id, &name, 0).await?))
 }
 
 pub(super) async fn cancel(visitor: Visitor, Path(run): Path<String>) -> Shown {
     let run: RunId = id(&run, "run")?;
-    visitor.service.cancel_run(&visitor.caller, run).await?;
+    runs::cancel(&visitor.app, &visitor.caller, run).await?;
     go_to(&format!("/runs/{run}"))
 }
 
 pub(super) async fn redeliver(visitor: Visitor, Path(run): Path<String>) -> Shown {
     let run: RunId = id(&run, "run")?;
-    visitor.service.redeliver(&visitor.caller, run).await?;
+    runs::redeliver(&visitor.app, &visitor.caller, run).await?;
     go_to(&format!("/runs/{run}"))
 }
 
@@ -82,7 +83,7 @@ pub(super) fn length(run: &Run) -> Option<String> {
 }
 
 async fn find(visitor: &Visitor, run: &str) -> Result<Run> {
-    visitor.store().find_run(&visitor.caller, id(run, "run")?).await
+    Ok(runs::find(&visitor.app, &visitor.caller, id(run, "run")?).await?)
 }
 
 fn download_path(run: RunId, artifact: &str) -> String {

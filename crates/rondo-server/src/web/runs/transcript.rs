@@ -4,6 +4,7 @@
 
 use anyhow::Result;
 use maud::{Markup, html};
+use rondo_app::runs::{self, artifacts};
 use rondo_core::{
     run::{Run, RunStatus, TRANSCRIPT},
     text,
@@ -34,7 +35,7 @@ struct Block<'a> {
 pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
     let whole = run.artifacts.iter().find(|it| it.name == TRANSCRIPT).map_or(0, |it| it.bytes);
     let from = visitor.query.get("from").parse::<u32>().map_or(whole.saturating_sub(PIECE_BYTES), u64::from);
-    let mut piece = visitor.service.transcript(run.id, from, PIECE_BYTES).await?;
+    let mut piece = artifacts::transcript(&visitor.app, run.id, from, PIECE_BYTES).await?;
     if piece.len() as u64 == PIECE_BYTES || run.status != RunStatus::Finished {
         text::drop_partial_character(&mut piece);
     }
@@ -61,8 +62,8 @@ pub(super) async fn is_held_up(visitor: &Visitor, run: &Run) -> Result<bool> {
     if run.status != RunStatus::Running {
         return Ok(false);
     }
-    let half = visitor.store().stored_run(run.id).await?.definition.limits.run.log / 2;
-    Ok(!visitor.service.transcript(run.id, half.saturating_sub(100), 1).await?.is_empty())
+    let half = runs::load(&visitor.app, run.id).await?.definition.limits.run.log / 2;
+    Ok(!artifacts::transcript(&visitor.app, run.id, half.saturating_sub(100), 1).await?.is_empty())
 }
 
 fn blocks(piece: &[u8]) -> Vec<Block<'_>> {
@@ -140,7 +141,7 @@ fn tool_call(words: &str, offset: u64) -> Markup {
 
 #[cfg(test)]
 mod tests {
-    use rondo_core::event::Event;
+    use rondo_core::run::event::Event;
 
     use super::*;
 

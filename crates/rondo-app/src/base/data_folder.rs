@@ -1,0 +1,135 @@
+//! The data folder, and where the records and the blobs are: in it, or shared between machines.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io::{self, ErrorKind},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use rondo_core::{prices::Prices, problem::Problem};
+use rondo_sandbox::{lock, remove_tree};
+use rondo_store::{
+    Cipher, Store,
+    blobs::{Blobs, Bucket, DRAFT},
+};
+use url::Url;
+
+/// A server holds a lock on this file for as long as it lives, and servers that share a database share the lock.
+pub const SERVER_LOCK: &str = "server.lock";
+/// Where processes may share the data folder, a younger draft may be another's.
+const LONGEST_TRANSFER: Duration = Duration::from_hours(24);
+/// How long a server waits to share the lock, which a command may be holding for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+pub enum Storage {
+    /// SQLite and files, in the data folder.
+    Embedded,
+    /// PostgreSQL. With no bucket, the processes share the data folder too.
+    Shared {
+        database: Url,
+        bucket: Option<Bucket>,
+        /// How long a query waits for a database that is down.
+        patience: Duration,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct DataFolder(pub PathBuf);
+
+impl Storage {
+    pub async fn open(self, data: &DataFolder) -> super::error::Result<(Store, Blobs)> {
+        let cipher = Cipher::from_file(&data.0.join("secrets.key"))?;
+        Ok(match self {
+            Self::Embedded => (Store::sqlite(&data.database(), cipher).await?, Blobs::new(data.0.clone(), None)),
+            Self::Shared { database, bucket, patience } => {
+                (Store::postgres(&database, cipher, patience).await?, Blobs::new(data.0.clone(), bucket))
+            }
+        })
+    }
+}
+
+impl DataFolder {
+    pub const BLOB_FOLDERS: [&str; 5] = ["artifacts", "objects", "packed-skills", "carried", "checkpoints"];
+    pub(crate) const DATABASE: &str = "database/rondo.db";
+
+    /// Makes the folder if it is missing, with only the place for the database in it.
+    pub(super) fn create(path: &Path) -> Result<Self, Problem> {
+        let given = Self(path.to_owned());
+        given.make_folder("database")?;
+        path.canonicalize().map(Self).map_err(|error| given.unusable(&error))
+    }
+
+    /// Makes a folder that is closed to other users, whatever the folder around it allows.
+    pub fn make_folder(&self, name: &str) -> Result<PathBuf, Problem> {
+        let folder = self.0.join(name);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| self.unusable(&error))?;
+        Ok(folder)
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join(Self::DATABASE)
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
+    /// This file exists once the installation has moved to PostgreSQL.
+    pub fn migration_mark(&self) -> PathBuf {
+        self.0.join("migrated")
+    }
+
+    /// Keeps every other server out of the folder, for as long as the file is held.
+    pub fn lock_alone(&self) -> Result<File> {
+        let lock = lock::try_acquire(&self.0.join(SERVER_LOCK))?.ok_or_else(|| self.taken())?;
+        // If the folder went on being served, the same loops would fire in two places.
+        let mark = self.migration_mark();
+        let remedy = format!("give `rondo serve` --database and --temporal, or remove {} to go back", mark.display());
+        ensure!(!mark.exists(), Problem::new("this installation has moved to PostgreSQL", remedy));
+        Ok(lock)
+    }
+
+    pub async fn lock_shared(&self) -> Result<File> {
+        let shared = tokio::time::timeout(LOCK_PATIENCE, lock::share(&self.0.join(SERVER_LOCK))).await;
+        Ok(shared.map_err(|_| self.taken())??)
+    }
+
+    /// Removes what transfers left behind when an earlier process was killed.
+    pub async fn remove_drafts(&self, is_shared: bool) -> Result<()> {
+        let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        for folder in [self.0.clone(), self.0.join("objects"), self.skills()] {
+            for entry in fs::read_dir(folder)?.flatten() {
+                let is_left = !is_shared || age(&entry).is_some_and(|age| age > LONGEST_TRANSFER);
+                if is_left && entry.file_name().to_string_lossy().starts_with(DRAFT) {
+                    remove_tree(&entry.path()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn taken(&self) -> Problem {
+        let message = format!("another server is using {}", self.0.display());
+        Problem::new(message, "stop it, or choose another folder with --data")
+    }
+
+    fn unusable(&self, error: &io::Error) -> Problem {
+        Problem::new(format!("cannot use the data folder {}: {error}", self.0.display()), "choose another with --data")
+    }
+}
+
+/// Reads the built-in prices, and those of `prices.toml` in the data folder.
+pub fn read_prices(data: &Path) -> Result<Prices> {
+    let path = data.join("prices.toml");
+    let file = match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    Prices::with_overrides(&file).map_err(|problem| {
+        let message = format!("{}:{}: {}", path.display(), problem.line.unwrap_or(1), problem.message);
+        Problem::new(message, problem.remedy).into()
+    })
+}

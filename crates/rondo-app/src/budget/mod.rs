@@ -1,0 +1,7 @@
+//! What model calls may spend, and when a provider must be left alone.
+
+pub mod backoffs;
+mod calls;
+
+pub(crate) use self::calls::close_lost_calls;
+pub use self::calls::{RunBudget, abandon_calls};

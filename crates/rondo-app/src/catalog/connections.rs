@@ -1,0 +1,47 @@
+//! What follows from saving or deleting a connection.
+
+use jiff::Timestamp;
+use rondo_core::{
+    catalog::Entry,
+    definition::{Connection, Definition},
+    ids::ProjectId,
+    loops::StatusCause,
+    outcome::Reason,
+};
+use rondo_store as store;
+use rondo_store::{
+    Tx,
+    delivery::pulls::{self, Wake},
+};
+
+use crate::{Result, loops::status, resources::connections};
+
+/// Lets whatever waits for a forge try again at once, since its connection may have been mended.
+pub(super) async fn after_save(tx: &mut Tx, project: ProjectId) -> Result<()> {
+    store::events::watches::wake(tx, project, None).await?;
+    store::events::wake_unvetted(tx, project).await?;
+    store::loops::repositories::wake(tx, project, None).await?;
+    pulls::wake(tx, Wake::Project(project)).await?;
+    Ok(store::runs::queue::end_backoffs(tx, Some(project), Reason::ForgeUnavailable).await?)
+}
+
+/// Pauses the loops that ask for that, if they have a repository which only the deleted connection served.
+pub(super) async fn after_delete(tx: &mut Tx, project: ProjectId, deleted: &Entry, now: Timestamp) -> Result<()> {
+    let Ok(Connection::Forge(forge)) = Connection::from_stored(&deleted.keys) else { return Ok(()) };
+    let left = connections::all(tx, project).await?;
+    for mut loop_ in store::loops::that_pause_without_connection(tx, project).await? {
+        let Definition { repos, triggers, limits, .. } = &loop_.definition;
+        let mut used = repos.iter().map(|it| &it.repo).chain(triggers.iter().flat_map(|trigger| &trigger.repo));
+        let has_lost_one =
+            used.any(|repo| forge.name_of(repo).is_some() && connections::forge_among(&left, repo).is_none());
+        if limits.failure_policy.pauses_without_connection && has_lost_one {
+            loop_.pause_itself(
+                StatusCause::ConnectionRemoved,
+                format!("the connection `{}` was deleted", deleted.name),
+                now,
+            );
+            status::update(tx, &mut loop_, now).await?;
+        }
+    }
+    Ok(())
+}

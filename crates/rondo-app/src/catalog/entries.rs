@@ -1,0 +1,161 @@
+//! A project's environments, connectors, connections and sources, by name.
+//!
+//! Only an admin may change one this way, because it changes what other people's loops run.
+
+use jiff::Timestamp;
+use rondo_core::{
+    catalog::{CatalogKind, Entry},
+    definition::{Connection, Connector, Environment, plain_name, source_key},
+    identity::access::{Caller, Denied, KeyScope},
+    ids::ProjectId,
+    problem::Problem,
+};
+use rondo_store::{Tx, catalog::entries};
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::connections;
+use crate::{App, Result, base::audit};
+
+/// The name under which every run gets Rondo's own tools.
+const OWN_CONNECTOR: &str = "rondo";
+const SECRET_VARIABLES: &str = "secret_variables";
+
+/// Gives the entry as it is shown.
+pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, mut keys: Value) -> Result<Value> {
+    caller.needs(KeyScope::Admin)?;
+    let now = app.now();
+    let mut tx = app.write(caller.project).await?;
+    let mut entry = match entries::find(&mut tx, caller.project, kind, name).await?.map(|stored| stored.entry) {
+        Some(known) if known.is_open_to(Some(caller.actor)) => known,
+        Some(_) => return Err(Denied::Conflict(format!("the name `{name}` is taken")).into()),
+        None => new_entry(&mut tx, caller, kind, name, now).await?,
+    };
+    // Secret variables are never shown, so whoever edits the rest cannot send them back.
+    if let Some((keys, kept)) = keys.as_object_mut().zip(entry.keys.get(SECRET_VARIABLES)) {
+        keys.entry(SECRET_VARIABLES).or_insert_with(|| kept.clone());
+    }
+    entry.keys = keys;
+    check_and_save(&mut tx, caller, kind, &mut entry, now).await?;
+    if kind == CatalogKind::Connection {
+        connections::after_save(&mut tx, caller.project).await?;
+    }
+    app.commit_and_wake(tx).await?;
+    Ok(shown(caller.project, kind, entry))
+}
+
+pub async fn delete(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -> Result<()> {
+    caller.needs(KeyScope::Admin)?;
+    let now = app.now();
+    let mut tx = app.write(caller.project).await?;
+    let entry = entries::find(&mut tx, caller.project, kind, name).await?.ok_or(Denied::NotFound(kind.word()))?.entry;
+    remove(&mut tx, caller, kind, &entry, now).await?;
+    if kind == CatalogKind::Connection {
+        connections::after_delete(&mut tx, caller.project, &entry, now).await?;
+    }
+    app.commit_and_wake(tx).await
+}
+
+/// Lists the entries that the caller may see, as they are shown.
+pub async fn list(app: &App, caller: &Caller, kind: CatalogKind) -> Result<Vec<Value>> {
+    Ok(visible(app, caller, kind).await?.into_iter().map(|entry| shown(caller.project, kind, entry)).collect())
+}
+
+pub async fn find(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -> Result<Value> {
+    caller.needs(KeyScope::Read)?;
+    let found = entries::find(&mut app.read(), caller.project, kind, name).await?.map(|stored| stored.entry);
+    let entry = found.filter(|entry| entry.is_open_to(Some(caller.actor))).ok_or(Denied::NotFound(kind.word()))?;
+    Ok(shown(caller.project, kind, entry))
+}
+
+pub(super) async fn visible(app: &App, caller: &Caller, kind: CatalogKind) -> Result<Vec<Entry>> {
+    caller.needs(KeyScope::Read)?;
+    let all = entries::list(&mut app.read(), caller.project, kind).await?.into_iter().map(|stored| stored.entry);
+    Ok(all.filter(|entry| entry.is_open_to(Some(caller.actor))).collect())
+}
+
+pub(super) async fn new_entry(
+    tx: &mut Tx,
+    caller: &Caller,
+    kind: CatalogKind,
+    name: &str,
+    now: Timestamp,
+) -> Result<Entry> {
+    Ok(Entry {
+        id: Uuid::now_v7().into(),
+        number: entries::next_number(tx, caller.project, kind).await?,
+        name: name.to_owned(),
+        keys: json!({}),
+        owner: caller.actor,
+        is_private: false,
+        annotations: Map::new(),
+        created_at: now,
+        updated_at: now,
+    })
+}
+
+pub(super) async fn check_and_save(
+    tx: &mut Tx,
+    caller: &Caller,
+    kind: CatalogKind,
+    entry: &mut Entry,
+    now: Timestamp,
+) -> Result<()> {
+    check(kind, &entry.name, &entry.keys).map_err(Denied::Invalid)?;
+    entry.updated_at = now;
+    entries::save(tx, caller.project, kind, entry, caller.is_operator()).await?;
+    audit::record(tx, caller, &format!("{kind}.save"), &entry.name, now).await
+}
+
+pub(super) async fn remove(
+    tx: &mut Tx,
+    caller: &Caller,
+    kind: CatalogKind,
+    entry: &Entry,
+    now: Timestamp,
+) -> Result<()> {
+    entries::delete(tx, caller.project, kind, &entry.name).await?;
+    audit::record(tx, caller, &format!("{kind}.delete"), &entry.name, now).await
+}
+
+fn check(kind: CatalogKind, name: &str, keys: &Value) -> Result<(), Vec<Problem>> {
+    plain_name(name).map_err(|problem| vec![problem.at_key("name")])?;
+    match kind {
+        CatalogKind::Environment => Environment::from_json(keys).map(drop),
+        CatalogKind::Connector if name.eq_ignore_ascii_case(OWN_CONNECTOR) => {
+            Err(vec![Problem::new("Rondo's own tools have this name", "choose another").at_key("name")])
+        }
+        CatalogKind::Connector => Connector::from_json(keys).map(drop),
+        CatalogKind::Connection => Connection::from_json(keys).map(drop),
+        CatalogKind::Source => source_key(keys).map(drop),
+    }
+}
+
+/// Gives an entry's keys without its credentials, which include the values of headers, the query of a URL and the path
+/// of a webhook. `webhook_url` lacks the server's own address.
+fn shown(project: ProjectId, kind: CatalogKind, Entry { name, number, mut keys, .. }: Entry) -> Value {
+    let connection = Connection::from_stored(&keys).ok().filter(|_| kind == CatalogKind::Connection);
+    if let Some(keys) = keys.as_object_mut() {
+        keys.retain(|key, _| !["secret", "token", "password", "private_key"].contains(&key.as_str()));
+    }
+    if let Some(Connection::Webhook { url, .. }) = &connection {
+        keys["url"] = url.origin().ascii_serialization().into();
+    }
+    if kind == CatalogKind::Source || connection.is_some_and(|connection| connection.hook_key().is_some()) {
+        keys["webhook_url"] = format!("/hooks/{project}/{kind}s/{name}").into();
+    }
+    if let Some(Value::Object(headers)) = keys.as_object_mut().and_then(|keys| keys.shift_remove("headers")) {
+        keys["header_names"] = headers.keys().cloned().collect();
+    }
+    if let Some((url, _)) = keys["url"].as_str().and_then(|url| url.split_once('?')) {
+        keys["url"] = format!("{url}?…").into();
+    }
+    if let Some(Value::Object(hidden)) = keys.as_object_mut().and_then(|keys| keys.shift_remove(SECRET_VARIABLES)) {
+        keys["secret_variable_names"] = hidden.keys().cloned().collect();
+    }
+    if kind == CatalogKind::Connection {
+        keys["number"] = number.into();
+    }
+    keys["name"] = name.into();
+    keys
+}

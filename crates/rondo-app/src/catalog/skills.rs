@@ -1,0 +1,106 @@
+//! Uploading skills: an org's, which have versions, and bundles, which belong to one loop.
+
+use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use rondo_core::{
+    catalog::skills::{SkillFrontMatter, UploadedSkill},
+    identity::access::{Caller, Denied, KeyScope},
+    ids::LoopId,
+    loops::{Loop, edit::Edit},
+    page::{Listing, Page},
+    problem::Problem,
+};
+use rondo_store::{Scope, blobs::DRAFT, catalog::skills};
+use uuid::Uuid;
+
+use super::objects::check_room;
+use crate::{
+    App, Error, Result,
+    base::audit,
+    loops,
+    resources::{
+        bundles,
+        skill_files::{self, SkillFolder},
+    },
+};
+
+/// Takes a tar archive, compressed with gzip. The same files as the latest version's make no new one.
+pub async fn upload(app: &App, caller: &Caller, tgz: Bytes) -> Result<UploadedSkill> {
+    caller.needs(KeyScope::Write)?;
+    check_room(app, 0)?;
+    let root = app.data.skills();
+    let unpack = move || {
+        let draft = tempfile::Builder::new().prefix(DRAFT).tempdir_in(&root)?;
+        let skill = SkillFolder::unpack(MultiGzDecoder::new(&tgz[..]), &draft.path().join("skill"))?;
+        skill.keep(&root).map(|()| skill)
+    };
+    let SkillFolder { heading, digest, .. } =
+        tokio::task::spawn_blocking(unpack).await?.map_err(|error| refusal(error, "body"))?;
+    skill_files::publish(app, &digest).await?;
+
+    let SkillFrontMatter { name, description } = heading;
+    let digest = format!("sha256:{digest}");
+    let now = app.now();
+    let mut tx = app.write(Scope::Installation).await?;
+    let version = match skills::find(&mut tx, &caller.org, &name, None).await? {
+        Some(latest) if latest.digest == digest => return Ok(latest),
+        latest => latest.map_or(1, |latest| latest.version + 1),
+    };
+    let uploaded_by = caller.name.clone();
+    let skill =
+        UploadedSkill { id: Uuid::now_v7().into(), name, version, digest, description, uploaded_by, created_at: now };
+    skills::insert(&mut tx, &caller.org, &skill).await?;
+    audit::record(&mut tx, caller, "skill.upload", format!("{}@{version}", skill.name), now).await?;
+    tx.commit().await?;
+    Ok(skill)
+}
+
+/// Deletes every version. The files stay, because a run may be using them.
+pub async fn delete(app: &App, caller: &Caller, name: &str) -> Result<()> {
+    caller.needs(KeyScope::Write)?;
+    let mut tx = app.write(Scope::Installation).await?;
+    if !skills::delete(&mut tx, &caller.org, name).await? {
+        return Err(Denied::NotFound("skill").into());
+    }
+    audit::record(&mut tx, caller, "skill.delete", name, app.now()).await?;
+    Ok(tx.commit().await?)
+}
+
+pub async fn list(app: &App, caller: &Caller, page: &Page) -> Result<Listing<UploadedSkill>> {
+    caller.needs(KeyScope::Read)?;
+    Ok(skills::list(&mut app.read(), &caller.org, page).await?)
+}
+
+/// Finds a skill that a loop which the caller has been shown names.
+pub async fn find(app: &App, caller: &Caller, name: &str, version: Option<&str>) -> Result<Option<UploadedSkill>> {
+    Ok(skills::find(&mut app.read(), &caller.org, name, version).await?)
+}
+
+/// Keeps some zip archives, and then makes an edit that names them as its loop's bundles.
+pub async fn edit_with_bundles(
+    app: &App,
+    caller: &Caller,
+    id: LoopId,
+    zips: Vec<Vec<u8>>,
+    edit: impl FnOnce(&Loop) -> Result<Edit, Denied>,
+) -> Result<Loop> {
+    caller.needs(KeyScope::Write)?;
+    check_room(app, 0)?;
+    let root = app.data.skills();
+    let project = caller.project;
+    let lock = app.named_lock(bundles::LOCK).await?;
+    let unpack = move || {
+        bundles::keep_all(&zips, project, tempfile::Builder::new().prefix(DRAFT).tempdir_in(&root)?.path(), &root)
+    };
+    for name in tokio::task::spawn_blocking(unpack).await?.map_err(|error| refusal(error, "bundles"))? {
+        skill_files::publish(app, &name).await?;
+    }
+    let edited = loops::edit(app, caller, id, edit).await;
+    drop(lock);
+    bundles::remove_unused(app, project).await.and(edited)
+}
+
+/// A problem with an archive is its sender's to mend.
+fn refusal(error: anyhow::Error, key: &str) -> Error {
+    error.downcast::<Problem>().map_or_else(Error::from, |problem| Denied::from(problem.at_key(key)).into())
+}

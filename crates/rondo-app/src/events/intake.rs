@@ -1,0 +1,178 @@
+//! Takes events in. Each is stored before it is acknowledged, and only once, by however many ways it comes.
+
+use jiff::{SignedDuration, Timestamp};
+use rondo_core::{
+    catalog::CatalogKind,
+    definition::stored_source_key,
+    events::{self, EventFacts, Occurrence, StoredEvent, Subject, Trust},
+    identity::access::{Caller, Denied, KeyScope},
+    ids::{EventId, ProjectId},
+    page::{Listing, Page},
+    signing::SigningKey,
+};
+use rondo_store as store;
+use rondo_store::{
+    Conn, Tx,
+    delivery::pulls::{self, Wake},
+    events::{NewEventRow, OccurrenceKey, own_writes, senders, subscriptions, watches},
+};
+use serde_json::Value;
+
+use crate::{App, Result, Wakeup};
+
+const LARGEST_PAYLOAD: usize = 1 << 20;
+const MOST_IN_A_MINUTE: u64 = 6000;
+/// A webhook and a forge's list can differ by this much on when something happened.
+const SAME_TIME: SignedDuration = SignedDuration::from_mins(2);
+
+#[derive(Default)]
+pub struct NewEvent {
+    pub name: String,
+    pub payload: Value,
+    /// The sender's id for the event, which a repeated delivery has too.
+    pub delivery: Option<String>,
+    pub facts: EventFacts,
+}
+
+/// How an event has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Arrival {
+    Sent,
+    /// An admin or Rondo itself sent it, and neither has a rate limit.
+    Unlimited,
+    Polled,
+}
+
+pub async fn post(app: &App, caller: &Caller, event: NewEvent) -> Result<StoredEvent> {
+    caller.needs(KeyScope::Fire)?;
+    if events::name(&event.name).map_err(|problem| Denied::from(problem.at_key("name")))? != "custom" {
+        return Err(
+            Denied::invalid("name", "only its own provider may send it", "begin the name with `custom:`").into()
+        );
+    }
+    let arrival = if caller.is_admin { Arrival::Unlimited } else { Arrival::Sent };
+    receive(app, caller.project, &caller.name, arrival, event).await
+}
+
+/// Takes an event from a source or a connection whose signature has been checked.
+pub async fn receive_hook(app: &App, project: ProjectId, sender: &str, event: NewEvent) -> Result<StoredEvent> {
+    events::name(&event.name).map_err(|problem| Denied::from(problem.at_key("event")))?;
+    receive(app, project, sender, Arrival::Sent, event).await
+}
+
+/// Gives the key with which a source signs its events.
+pub async fn source_key(app: &App, project: ProjectId, source: &str) -> Result<Option<SigningKey>> {
+    let found = store::catalog::entries::find(&mut app.read(), project, CatalogKind::Source, source).await?;
+    Ok(found.map(|found| stored_source_key(&found.entry.keys)).transpose().map_err(Denied::Invalid)?)
+}
+
+pub async fn list(app: &App, caller: &Caller, page: &Page) -> Result<Listing<StoredEvent>> {
+    caller.needs(KeyScope::Read)?;
+    Ok(store::events::list(&mut app.read(), caller.project, page).await?)
+}
+
+pub async fn find(app: &App, caller: &Caller, id: EventId) -> Result<StoredEvent> {
+    caller.needs(KeyScope::Read)?;
+    Ok(store::events::find(&mut app.read(), caller.project, id).await?.ok_or(Denied::NotFound("event"))?)
+}
+
+/// Gives how many events each sender has had refused for their rate.
+pub async fn refusals(app: &App, caller: &Caller) -> Result<Vec<(String, u64)>> {
+    caller.needs(KeyScope::Read)?;
+    Ok(senders::refusals(&mut app.read(), caller.project).await?)
+}
+
+async fn receive(
+    app: &App,
+    project: ProjectId,
+    sender: &str,
+    arrival: Arrival,
+    event: NewEvent,
+) -> Result<StoredEvent> {
+    let mut tx = app.write(project).await?;
+    let stored = save(&mut tx, project, sender, arrival, event, app.now()).await?;
+    // A refusal is committed too, because it is counted.
+    tx.commit().await?;
+    let stored = stored?;
+    app.wake(Wakeup::Outside);
+    Ok(stored)
+}
+
+pub(crate) async fn save(
+    tx: &mut Tx,
+    project: ProjectId,
+    sender: &str,
+    arrival: Arrival,
+    event: NewEvent,
+    now: Timestamp,
+) -> Result<Result<StoredEvent, Denied>> {
+    let NewEvent { name, payload, delivery, mut facts } = event;
+    let is_polled = arrival == Arrival::Polled;
+    let text = payload.to_string();
+    if text.len() > LARGEST_PAYLOAD && !is_polled {
+        return Ok(Err(Denied::TooLarge("the payload is over 1 MiB".into())));
+    }
+    let delivery = delivery.map(|id| format!("{} {id}", if is_polled { &facts.repo } else { sender }));
+    if let Some(delivery) = &delivery
+        && let Some(earlier) = store::events::with_delivery(tx, project, delivery).await?
+    {
+        return Ok(Ok(earlier));
+    }
+    if arrival == Arrival::Sent
+        && senders::count_event(tx, project, sender, MOST_IN_A_MINUTE, now).await? > MOST_IN_A_MINUTE
+    {
+        return Ok(Err(Denied::TooOften(format!("{sender} may send {MOST_IN_A_MINUTE} events in a minute"))));
+    }
+    let occurrence = Occurrence::of(&name, &payload).map(|occurrence| OccurrenceKey::new(&facts.repo, &occurrence));
+    if let Some(occurrence) = &occurrence {
+        if let Some(twin) =
+            store::events::pair(tx, project, occurrence, is_polled, delivery.as_deref(), SAME_TIME).await?
+        {
+            return Ok(Ok(twin));
+        }
+        facts.made_by = facts.made_by.or(own_writes::take(tx, project, occurrence, SAME_TIME).await?);
+    }
+
+    wake_reconcilers(tx, project, &name, &facts).await?;
+    let is_awaited = !events::is_only_a_hint(&name) && is_awaited(tx, project, &name, &facts.repo).await?;
+    let row = NewEventRow {
+        project,
+        name: &name,
+        delivery: delivery.as_deref(),
+        sent_by: sender,
+        payload: &text,
+        facts: &facts,
+        occurrence: occurrence.as_ref(),
+        is_polled,
+        is_awaited,
+        needs_vetting: is_awaited && facts.trust == Trust::Unasked,
+    };
+    Ok(Ok(store::events::insert(tx, &row, now).await?))
+}
+
+/// Has the poller, the follower and the syncer look at once at whatever the event may be about.
+async fn wake_reconcilers(tx: &mut Tx, project: ProjectId, name: &str, facts: &EventFacts) -> Result<()> {
+    if events::is_only_a_hint(name) {
+        watches::wake(tx, project, Some(&facts.repo)).await?;
+    }
+    if events::concerns_pull_requests(name) {
+        // A check names no pull request, so it may be about any that is open.
+        let number = facts.subject.as_ref().and_then(Subject::numbered).map(|(_, number)| number);
+        let which = number
+            .map_or(Wake::OpenInRepo(project, &facts.repo), |number| Wake::Numbered(project, &facts.repo, number));
+        pulls::wake(tx, which).await?;
+    }
+    if name.ends_with(":push") || name.ends_with(":pull_request.closed") {
+        store::loops::repositories::wake(tx, project, Some(&facts.repo)).await?;
+    }
+    Ok(())
+}
+
+async fn is_awaited(db: &mut Conn, project: ProjectId, name: &str, repo: &str) -> Result<bool> {
+    for pattern in events::patterns_of(name).into_iter().rev() {
+        if subscriptions::exists(db, project, repo, &pattern).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

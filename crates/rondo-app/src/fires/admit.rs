@@ -1,0 +1,228 @@
+//! Admission: gathers the facts, asks `rondo_core::admission`, and makes the run if there is to be one.
+//!
+//! It reads the capacity and the size of the queue, so its transaction must be of `Scope::Installation`.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use rondo_core::{
+    admission::{self, AdmissionFacts, Candidate, Origin, QueueFacts, ROLLING_DAY},
+    definition::{FireParameters, Mode, Overrides, Plan, Trigger},
+    events::Subject,
+    fire::{Admission, Fire, FireReason, Source, Verdict},
+    ids::RunId,
+    loops::Loop,
+    outcome::REPLACED,
+    run::{Base, RunStatus},
+    text::template::Inputs,
+};
+use rondo_store as store;
+use rondo_store::{
+    Conn, Tx,
+    ledger::tallies::{self, Periods},
+    runs::{NewRun, history, queue},
+};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::{
+    App, Result,
+    loops::unfinished,
+    resources::{connections, resolve, roles},
+    slots::{self, FreeSlots},
+};
+
+pub(super) struct FireRequest<'a> {
+    pub(super) source: Source,
+    /// The id that a new run would have.
+    pub(super) run: RunId,
+    pub(super) base: Option<&'a Base>,
+    pub(super) payload: &'a Value,
+    /// The trigger's position in the definition.
+    pub(super) trigger: Option<usize>,
+    pub(super) subject: Option<&'a Subject>,
+    pub(super) origin_issue: Option<String>,
+    /// These take the place of the inputs that the payload would fill.
+    pub(super) inputs: Inputs,
+    pub(super) with: Overrides,
+}
+
+impl FireRequest<'_> {
+    pub(super) fn new(source: Source) -> Self {
+        Self {
+            source,
+            run: Uuid::now_v7().into(),
+            base: None,
+            payload: &Value::Null,
+            trigger: None,
+            subject: None,
+            origin_issue: None,
+            inputs: Inputs::new(),
+            with: Overrides::default(),
+        }
+    }
+
+    /// A follow-up takes its inputs from the trigger that opened its pull request, but is no fire of that trigger.
+    fn fired_trigger<'a>(&self, loop_: &'a Loop) -> Option<&'a Trigger> {
+        self.trigger.filter(|_| self.source != Source::FollowUp).map(|index| &loop_.definition.triggers[index])
+    }
+}
+
+/// The caller saves the fire, and the loop if its state has changed.
+#[tracing::instrument(name = "fire", skip_all, fields(loop_id = %loop_.id, source = %request.source))]
+pub(super) async fn admit(
+    app: &App,
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    request: &FireRequest<'_>,
+    now: Timestamp,
+) -> Result<Fire> {
+    let (admission, run) = match plan(tx, loop_, request, now).await? {
+        Ok(plan) => decide(app, tx, loop_, &plan, request, now).await?,
+        Err(refusal) => (refusal, None),
+    };
+    tracing::debug!(verdict = %admission.verdict, reason = %admission.reason, run_id = run.map(tracing::field::display), "decided");
+    let trigger = request.fired_trigger(loop_).map(|trigger| trigger.key.clone());
+    let fire = Fire { trigger, run_id: run, ..new_fire(app, loop_, request.source, admission, now) };
+    loop_.after_fire(&fire);
+    Ok(fire)
+}
+
+pub(super) fn new_fire(app: &App, loop_: &Loop, source: Source, admission: Admission, now: Timestamp) -> Fire {
+    app.metrics.fires.with_label_values(&[admission.verdict.to_string()]).inc();
+    Fire::new(Uuid::now_v7().into(), loop_.id, source, admission, now)
+}
+
+/// Gives the definition and the inputs that the run would have, or why the loop cannot run at all.
+async fn plan(
+    db: &mut Conn,
+    loop_: &Loop,
+    request: &FireRequest<'_>,
+    now: Timestamp,
+) -> Result<Result<Plan, Admission>> {
+    let trigger = request.trigger.map(|index| &loop_.definition.triggers[index]);
+    let accounts = connections::accounts(db, loop_).await?;
+    if let Some(refusal) = admission::by_status(&loop_.state).or_else(|| accounts.refusal(&loop_.definition, trigger)) {
+        return Ok(Err(refusal));
+    }
+    let payload = &*accounts.beside(request.payload);
+    let is_follow_up = request.source == Source::FollowUp;
+    let cause = FireParameters { trigger, payload, inputs: &request.inputs, with: &request.with, is_follow_up };
+    let whole = roles::apply(db, loop_).await?;
+    let plan = whole
+        .map_err(|problems| Admission::refusal(FireReason::InvalidRole, &problems[0]))
+        .and_then(|whole| whole.plan(&cause));
+    // A foreground run has been checked already, with its user's own variables.
+    let Some(Plan { definition, .. }) = plan.as_ref().ok().filter(|_| loop_.home.is_served()) else { return Ok(plan) };
+    let mut missing = resolve::look_up(db, loop_.home, definition, now).await?.err().unwrap_or_default();
+    missing.extend(resolve::private_environment(db, loop_, definition).await?);
+    Ok(missing.first().map_or(plan, |problem| Err(Admission::refusal(FireReason::MissingEquipment, problem))))
+}
+
+async fn decide(
+    app: &App,
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    plan: &Plan,
+    request: &FireRequest<'_>,
+    now: Timestamp,
+) -> Result<(Admission, Option<RunId>)> {
+    let definition = &plan.definition;
+    let FireRequest { source, run, payload, subject, .. } = *request;
+    let own_pr_group = match subject.and_then(Subject::numbered) {
+        Some((repo, number)) => store::delivery::pulls::group_of_open(tx, loop_.id, repo, number).await?,
+        None => None,
+    };
+    let origin = Origin { source, payload, inputs: &plan.inputs, subject, own_pr_group };
+    let candidate = Candidate::new(run, loop_, definition, origin, now);
+    let periods = Periods::new(loop_.home, loop_.id, definition.zone(), Some(run), now);
+    let runs_on = definition.runs_on.as_deref().filter(|_| app.settings.has_workers);
+    let is_served = loop_.home.is_served();
+
+    let mut slots = if is_served { FreeSlots::read(app, tx).await? } else { FreeSlots::unlimited() };
+    let used = tallies::read(tx, &periods).await?;
+    let project_limits = store::identity::projects::limits(tx, loop_.home).await?;
+    let loop_runs = queue::unfinished(tx, loop_.id).await?;
+    let has_queue = loop_runs.queued > 0;
+    let waiting = if has_queue { queue::newest_waiting(tx, loop_.id, &candidate.keys).await? } else { None };
+    let key_holders = if candidate.keys.0.is_empty() { HashMap::new() } else { queue::key_holders(tx).await? };
+    let open_pr_groups =
+        if candidate.max_open.is_none() { HashSet::new() } else { queue::open_pr_groups(tx, loop_.id).await? };
+    let facts = AdmissionFacts {
+        state: &loop_.state,
+        created_at: loop_.created_at,
+        day_runs: used.day.runs,
+        total_runs: used.total.runs,
+        issue_runs: issue_runs(tx, loop_, request, now).await?,
+        pool_runs: pool_runs(tx, loop_, now).await?,
+        trigger_is_busy: trigger_is_busy(tx, loop_, request).await?,
+        day: used.day.against(definition.limits.caps.day),
+        total: used.total.against(definition.limits.caps.total),
+        project: used.project.against(project_limits.cap()),
+        project_runs: used.project.runs,
+        project_run_limit: project_limits.day.runs,
+        queue: QueueFacts {
+            loop_status: loop_.state.status,
+            loop_runs,
+            key_holders: &key_holders,
+            open_pr_groups: &open_pr_groups,
+            is_behind_another: waiting.is_some(),
+            has_free_slot: slots.has_one(runs_on),
+        },
+        waiting,
+        // However full other loops have made the queue, each loop can have one run waiting.
+        queue_is_full: has_queue && queue::count(tx, RunStatus::Queued).await? >= app.settings.queue,
+        disk_is_low: is_served && slots::lacks_disk(app),
+    };
+    let admission = admission::admit(definition, source, &candidate, &facts, now);
+    if !admission.makes_a_run() {
+        let joined = waiting.filter(|_| admission.verdict == Verdict::Joined).map(|waiting| waiting.run);
+        return Ok((admission, joined));
+    }
+
+    if candidate.mode == Mode::Replace {
+        // Another loop's runs with the same keys are waited for instead, since they may be another person's.
+        for earlier in queue::unfinished_with_keys(tx, loop_.id, &candidate.keys).await? {
+            unfinished::cancel(tx, loop_, Some(earlier), REPLACED, now).await?;
+        }
+    }
+    let has_started = admission.verdict == Verdict::Started;
+    let new = NewRun {
+        id: run,
+        loop_,
+        definition,
+        candidate: &candidate,
+        has_started,
+        base: request.base,
+        inputs: &plan.visible_inputs(),
+        subject,
+        origin_issue: request.origin_issue.as_deref(),
+        runs_on,
+        periods: &periods,
+    };
+    store::runs::insert(tx, &new, now).await?;
+    tallies::add_runs(tx, &periods, 1).await?;
+    if has_started {
+        slots.take(tx, run, runs_on, None).await?;
+        store::loops::record_turn(tx, loop_.id).await?;
+    }
+    Ok((admission, Some(run)))
+}
+
+async fn issue_runs(db: &mut Conn, loop_: &Loop, request: &FireRequest<'_>, now: Timestamp) -> Result<u64> {
+    let Some(issue) = &request.origin_issue else { return Ok(0) };
+    Ok(history::count_for_issue(db, loop_.id, issue, now - ROLLING_DAY).await?)
+}
+
+async fn pool_runs(db: &mut Conn, loop_: &Loop, now: Timestamp) -> Result<u64> {
+    let Some(pool) = loop_.definition.limits.pool.as_ref().filter(|pool| pool.runs.is_some()) else { return Ok(0) };
+    Ok(history::count_in_pool(db, loop_.home, &pool.name, now - ROLLING_DAY).await?)
+}
+
+async fn trigger_is_busy(db: &mut Conn, loop_: &Loop, request: &FireRequest<'_>) -> Result<bool> {
+    let exclusive = request.fired_trigger(loop_).filter(|trigger| trigger.is_exclusive);
+    let Some((run, _)) = exclusive.and_then(|trigger| loop_.state.triggers.get(&trigger.key)?.last_run) else {
+        return Ok(false);
+    };
+    Ok(store::runs::is_unfinished(db, run).await?)
+}

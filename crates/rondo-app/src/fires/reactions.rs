@@ -1,0 +1,109 @@
+//! The fires that have a subject: those of events, and the follow-ups of pull requests.
+
+use jiff::Timestamp;
+use rondo_core::{
+    events::{self, EventFacts, Subject},
+    fire::{Admission, Fire, FireReason, Source},
+    loops::Loop,
+    text,
+};
+use rondo_store as store;
+use rondo_store::{Conn, Tx, delivery::pulls::StoredPull, events::PendingEvent, runs::history};
+use serde_json::Value;
+
+use super::admit::{FireRequest, admit, new_fire};
+use crate::{App, Result, resources::connections};
+
+/// A run is told this much of a payload.
+const LONGEST_PAYLOAD: usize = 64 * 1024;
+
+/// Where an event comes from, as one loop sees it.
+pub(super) struct Provenance {
+    /// Whether the event reports something that the loop itself wrote.
+    pub(super) is_own_write: bool,
+    pub(super) origin_issue: Option<String>,
+}
+
+/// Of the triggers that wait for the event, the first that it passes fires. If it passes none, that is recorded.
+pub(crate) async fn fire_for_event(
+    app: &App,
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    event: &PendingEvent,
+    now: Timestamp,
+) -> Result<()> {
+    let PendingEvent { name, payload, facts, .. } = event;
+    let accounts = connections::accounts(tx, loop_).await?;
+    let Some((trigger, miss)) = loop_.definition.match_event(name, payload, facts, &accounts) else { return Ok(()) };
+    let Provenance { is_own_write, origin_issue } = provenance(tx, loop_, facts).await?;
+    let fire = match is_own_write.then(Admission::own_write).or(miss) {
+        Some(miss) => {
+            let trigger = Some(loop_.definition.triggers[trigger].key.clone());
+            let fire = Fire { trigger, ..new_fire(app, loop_, Source::Event, miss, now) };
+            loop_.after_fire(&fire);
+            fire
+        }
+        None => {
+            let subject = facts.subject.as_ref();
+            let request = FireRequest {
+                payload,
+                trigger: Some(trigger),
+                subject,
+                origin_issue,
+                ..FireRequest::new(Source::Event)
+            };
+            admit(app, tx, loop_, &request, now).await?
+        }
+    };
+    let payload = fire.run_id.map(|_| match facts.repo.is_empty() {
+        true => for_prompt(name, payload),
+        false => for_prompt(name, &events::slim(payload)),
+    });
+    let fired_by = Some(if facts.sender.is_empty() { &event.sent_by } else { &facts.sender }.clone());
+    let fire = Fire { event_id: Some(event.id), fired_by, ..fire };
+    Ok(store::runs::fires::save(tx, &fire, payload.as_deref(), None).await?)
+}
+
+/// Fires a round that mends a pull request, with the inputs and the trigger of the run that opened it. Gives why there
+/// is no run, if there is none.
+pub(crate) async fn fire_follow_up(
+    app: &App,
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    about: &StoredPull,
+    payload: &Value,
+    now: Timestamp,
+) -> Result<Option<FireReason>> {
+    let pull = &about.pull;
+    let first_run = pull.run_ids[0];
+    let inputs = store::runs::find(tx, first_run).await?.map(|run| run.inputs).unwrap_or_default();
+    let key = store::runs::fires::first_of_run(tx, first_run).await?.and_then(|fire| fire.trigger);
+    let trigger = loop_.definition.triggers.iter().position(|trigger| Some(&trigger.key) == key.as_ref());
+    let subject = Subject::FollowUp { repo: pull.repo.clone(), number: pull.number.unwrap_or_default() };
+    let request = FireRequest { trigger, subject: Some(&subject), inputs, ..FireRequest::new(Source::FollowUp) };
+    let fire = admit(app, tx, loop_, &request, now).await?;
+    let refused = fire.run_id.is_none().then_some(fire.admission.reason);
+    // The same refusal would come again at every look, so it is recorded once.
+    if refused.is_none() || refused != about.followed.refused {
+        let payload = fire.run_id.map(|_| for_prompt(pull.url.as_deref().unwrap_or_default(), payload));
+        store::runs::fires::save(tx, &fire, payload.as_deref(), None).await?;
+    }
+    Ok(refused)
+}
+
+/// An event that reports a run's write goes back to that run's issue, even if the run opened a new one. So loops that
+/// answer each other cannot get past `limits.day.runs_per_issue`.
+pub(super) async fn provenance(db: &mut Conn, loop_: &Loop, facts: &EventFacts) -> Result<Provenance> {
+    let maker = match facts.made_by {
+        Some(run) => history::maker(db, loop_.home, run).await?,
+        None => None,
+    };
+    Ok(match maker {
+        Some(maker) => Provenance { is_own_write: maker.loop_id == loop_.id, origin_issue: Some(maker.origin_issue) },
+        None => Provenance { is_own_write: false, origin_issue: facts.subject.as_ref().and_then(Subject::key) },
+    })
+}
+
+fn for_prompt(heading: &str, payload: &Value) -> String {
+    format!("{heading}\n{}", text::head(&payload.to_string(), LONGEST_PAYLOAD))
+}

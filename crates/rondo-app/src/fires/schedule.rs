@@ -1,0 +1,58 @@
+//! What time brings to a loop: a slot of a schedule, the end of `total.time`, or the second look after a stop.
+
+use jiff::Timestamp;
+use rondo_core::{
+    fire::{Admission, Fire, FireReason, Source, Verdict},
+    ids::LoopId,
+    loops::{Loop, LoopStatus, slots::Slot},
+};
+use rondo_store as store;
+use rondo_store::{Scope, Tx};
+
+use super::admit::{FireRequest, admit, new_fire};
+use crate::{App, Result, loops::status};
+
+/// Does whatever has become due for some loops. A slot is claimed and admitted together, or not at all.
+pub async fn process_due(app: &App, loops: &[LoopId]) -> Result<()> {
+    let now = app.now();
+    let mut tx = app.write(Scope::Installation).await?;
+    for id in loops {
+        let mut loop_ = store::loops::load(&mut tx, *id).await?;
+        if loop_.state.status.is_live() {
+            for slot in loop_.state.cursors.claim(&loop_.definition, now) {
+                fire_slot(app, &mut tx, &mut loop_, slot, now).await?;
+            }
+        } else if loop_.state.status == LoopStatus::Stopped && loop_.wake_at().is_some_and(|due| due <= now) {
+            status::recheck(&mut tx, &mut loop_, now).await?;
+        }
+        status::update(&mut tx, &mut loop_, now).await?;
+    }
+    tx.commit().await?;
+    app.wakeups.check_retention_of(loops.iter().copied());
+    Ok(())
+}
+
+/// Slots that come to nothing for the same reason, one after another, share one record.
+async fn fire_slot(app: &App, tx: &mut Tx, loop_: &mut Loop, slot: Slot, now: Timestamp) -> Result<()> {
+    let mut fire = match slot {
+        Slot::Due(time, trigger) => {
+            let request = FireRequest { trigger: Some(trigger), ..FireRequest::new(Source::Schedule) };
+            Fire { slot: Some(time), ..admit(app, tx, loop_, &request, now).await? }
+        }
+        Slot::Missed(first, count) => {
+            let missed = Admission::new(
+                Verdict::Missed,
+                FireReason::TooLate,
+                "its catch-up window passed, or a later slot came",
+            );
+            Fire { slot: Some(first), count, ..new_fire(app, loop_, Source::Schedule, missed, now) }
+        }
+    };
+    if fire.run_id.is_none()
+        && let Some(last) = store::runs::fires::latest(tx, loop_.id).await?
+        && (last.source, &last.trigger, &last.admission) == (fire.source, &fire.trigger, &fire.admission)
+    {
+        fire = Fire { count: last.count + fire.count, ..last };
+    }
+    Ok(store::runs::fires::save(tx, &fire, None, None).await?)
+}

@@ -1,0 +1,125 @@
+//! API keys, and finding out who holds one. A key belongs to one project of its org.
+
+use rondo_core::{
+    identity::{
+        ApiKey,
+        access::{Caller, Denied, KeyScope, UserRole},
+    },
+    ids::{ActorId, ProjectId},
+    page::{Listing, Page},
+    text,
+};
+use rondo_store as store;
+use rondo_store::{Conn, Scope, Tx, identity::keys::KeyHolder};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::{App, Result, base::audit};
+
+/// A key, a session or a link in the clear. It is shown once and never stored.
+pub struct Token(pub String);
+
+impl Token {
+    pub(super) fn new(prefix: &str) -> Self {
+        Self(format!("{prefix}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()))
+    }
+
+    /// A fast hash is enough, because a token is random and too long to guess.
+    pub(super) fn hash(&self) -> String {
+        hex::encode(Sha256::digest(&self.0))
+    }
+}
+
+pub async fn authenticate(app: &App, key: &Token) -> Result<Option<Caller>> {
+    Ok(store::identity::keys::holder_by_hash(&mut app.read(), &key.hash()).await?.map(caller))
+}
+
+/// A key with no user is a service's.
+pub async fn create(
+    app: &App,
+    caller: &Caller,
+    name: &str,
+    project: ProjectId,
+    user: Option<ActorId>,
+    scopes: Vec<KeyScope>,
+) -> Result<(ApiKey, Token)> {
+    caller.needs(KeyScope::Admin)?;
+    check_name(name, "._- ")?;
+    let mut tx = app.write(Scope::Installation).await?;
+    store::identity::projects::org(&mut tx, project)
+        .await?
+        .filter(|org| *org == caller.org)
+        .ok_or(Denied::NotFound("project"))?;
+    if let Some(user) = user {
+        store::identity::users::find(&mut tx, Some(&caller.org), user).await?.ok_or(Denied::NotFound("user"))?;
+    }
+    let (key, token) = insert(&mut tx, project, name, user, scopes).await?;
+    audit::record(&mut tx, caller, "key.create", key.id, app.now()).await?;
+    tx.commit().await?;
+    Ok((key, token))
+}
+
+pub async fn list(app: &App, caller: &Caller, page: &Page) -> Result<Listing<ApiKey>> {
+    caller.needs(KeyScope::Admin)?;
+    Ok(store::identity::keys::list(&mut app.read(), &caller.org, page).await?)
+}
+
+pub async fn revoke(app: &App, caller: &Caller, id: ActorId) -> Result<ApiKey> {
+    caller.needs(KeyScope::Admin)?;
+    let now = app.now();
+    let mut tx = app.write(Scope::Installation).await?;
+    let key = store::identity::keys::revoke(&mut tx, &caller.org, id, now).await?.ok_or(Denied::NotFound("key"))?;
+    check_an_admin_is_left(&mut tx, &caller.org).await?;
+    audit::record(&mut tx, caller, "key.revoke", id, now).await?;
+    tx.commit().await?;
+    Ok(key)
+}
+
+pub(super) async fn holder(app: &App, key: Option<ActorId>) -> Result<Option<Caller>> {
+    let Some(key) = key else { return Ok(None) };
+    Ok(store::identity::keys::holder(&mut app.read(), key).await?.map(caller))
+}
+
+pub(super) async fn insert(
+    tx: &mut Tx,
+    project_id: ProjectId,
+    name: &str,
+    user_id: Option<ActorId>,
+    scopes: Vec<KeyScope>,
+) -> Result<(ApiKey, Token)> {
+    let key =
+        ApiKey { id: Uuid::now_v7().into(), name: name.to_owned(), project_id, user_id, scopes, revoked_at: None };
+    let token = Token::new("rk");
+    store::identity::keys::insert(tx, &key, &token.hash()).await?;
+    Ok((key, token))
+}
+
+pub(super) async fn check_an_admin_is_left(db: &mut Conn, org: &str) -> Result<()> {
+    let holders = store::identity::keys::holders_with_admin_scope(db, org).await?;
+    if !holders.into_iter().any(|holder| caller(holder).is_admin) {
+        return Err(
+            Denied::Conflict("it is the org's last key with an admin's rights; make another first".into()).into()
+        );
+    }
+    Ok(())
+}
+
+/// Checks the name of a key, a user or an org. `also` holds the characters that it may have besides letters and digits.
+pub(super) fn check_name(name: &str, also: &str) -> Result<(), Denied> {
+    let remedy = format!("use up to 100 letters, digits and `{also}`, starting with a letter or digit");
+    if text::is_word(name, also) { Ok(()) } else { Err(Denied::invalid("name", "it is not a plain name", remedy)) }
+}
+
+/// A user is an admin by their role, and a service by its key's scopes.
+fn caller(holder: KeyHolder) -> Caller {
+    Caller {
+        is_admin: holder.role.map_or(holder.scopes.contains(&KeyScope::Admin), |role| role == UserRole::Admin),
+        is_service: holder.user_id.is_none(),
+        org: holder.org,
+        project: holder.project_id,
+        actor: holder.user_id.unwrap_or(holder.key_id),
+        key: holder.key_id,
+        name: holder.user_name.unwrap_or_else(|| format!("key:{}", holder.key_name)),
+        scopes: holder.scopes,
+    }
+}

@@ -1,0 +1,110 @@
+//! Making and editing loops.
+
+use jiff::Timestamp;
+use rondo_core::{
+    definition::Definition,
+    identity::access::{Action, Caller, Denied, KeyScope, Ownership},
+    ids::{Home, LoopId},
+    loops::{Loop, LoopCommand, LoopStatus, edit::Edit},
+};
+use rondo_store as store;
+use rondo_store::{Conn, Tx, runs::queue};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{commands, find::authorise, status, subscriptions, unfinished, validate::Validator};
+use crate::{App, Result, base::audit};
+
+pub async fn create(app: &App, caller: &Caller, edit: Edit) -> Result<Loop> {
+    caller.needs(KeyScope::Write)?;
+    let Edit { keys, is_lenient, visibility, admits_services, is_active, annotations, .. } = edit;
+    let now = app.now();
+    let definition = Definition::from_json(keys.into()).map_err(Denied::Invalid)?;
+    let mut loop_ = Loop::new(Uuid::now_v7().into(), Home::Served(caller.project), definition, now);
+    let owner = Some(caller.actor);
+    loop_.state.ownership =
+        Ownership { visibility: visibility.unwrap_or_default(), owner, creator: owner, admits_services };
+    loop_.state.annotations = annotations;
+
+    let validator = Validator::new(app, caller.project).await?;
+    let mut tx = app.write(caller.project).await?;
+    validator.check(&mut tx, &mut loop_, now).await?.refuse(is_lenient)?;
+    check_name_and_pool(&mut tx, &loop_, None).await?;
+    if is_active == Some(false) {
+        commands::apply(&mut tx, caller, &mut loop_, LoopCommand::Pause, None, now).await?;
+    }
+    save(&mut tx, &mut loop_, &caller.name, now).await?;
+    audit::record(&mut tx, caller, "loop.create", loop_.id, now).await?;
+    app.commit_and_wake(tx).await?;
+    Ok(loop_)
+}
+
+/// `edit` is given the loop as it is within the transaction. What the loop lacked already does not hold up a partial
+/// edit.
+pub async fn edit(
+    app: &App,
+    caller: &Caller,
+    id: LoopId,
+    edit: impl FnOnce(&Loop) -> Result<Edit, Denied>,
+) -> Result<Loop> {
+    caller.needs(KeyScope::Write)?;
+    let now = app.now();
+    let validator = Validator::new(app, caller.project).await?;
+    let mut tx = app.write(caller.project).await?;
+    let mut before = authorise(&mut tx, caller, id, Action::Signal).await?;
+    let edit = edit(&before)?;
+    let mut loop_ = before.clone();
+    if !edit.is_partial || !edit.keys.is_empty() || edit.take_ownership || edit.visibility.is_some() {
+        loop_.state.check_editable()?;
+        edit.apply_rights(caller, &mut loop_.state)?;
+        let mut keys = if edit.is_partial { loop_.definition.keys().clone() } else { Value::Null };
+        json_patch::merge(&mut keys, &edit.keys.into());
+        loop_.redefine(Definition::from_json(keys).map_err(Denied::Invalid)?);
+        loop_.state.annotations.extend(edit.annotations);
+
+        let mut found = validator.check(&mut tx, &mut loop_, now).await?;
+        if edit.is_partial && !found.missing.is_empty() {
+            let missing_before = validator.check(&mut tx, &mut before, now).await?.missing;
+            found.missing.retain(|problem| !missing_before.contains(problem));
+        }
+        found.refuse(edit.is_lenient)?;
+        check_name_and_pool(&mut tx, &loop_, Some(&before)).await?;
+        save(&mut tx, &mut loop_, &caller.name, now).await?;
+        audit::record(&mut tx, caller, "loop.edit", id, now).await?;
+    }
+    if let Some(is_active) = edit.is_active.filter(|wanted| *wanted != (loop_.state.status == LoopStatus::Active)) {
+        let command = if is_active { LoopCommand::Resume } else { LoopCommand::Pause };
+        commands::apply(&mut tx, caller, &mut loop_, command, None, now).await?;
+    }
+    app.commit_and_wake(tx).await?;
+    Ok(loop_)
+}
+
+/// Saves a loop that has been validated, with all that follows from its definition. That never resumes it.
+pub(crate) async fn save(tx: &mut Tx, loop_: &mut Loop, by: &str, now: Timestamp) -> Result<()> {
+    loop_.note_edit(now);
+    queue::shorten_debounce(tx, loop_.id, now.checked_add(loop_.definition.concurrency.debounce)?).await?;
+    queue::set_max_open(tx, loop_.id, loop_.definition.deliver.max_open).await?;
+    unfinished::trim_queue(tx, loop_, now).await?;
+    status::update(tx, loop_, now).await?;
+    subscriptions::update(tx, loop_, now).await?;
+    Ok(store::loops::revisions::insert(tx, loop_, by, now).await?)
+}
+
+pub(crate) async fn name_is_taken(db: &mut Conn, loop_: &Loop) -> Result<bool> {
+    Ok(store::loops::named(db, loop_.home, &loop_.definition.name).await?.is_some_and(|other| other.id != loop_.id))
+}
+
+async fn check_name_and_pool(db: &mut Conn, loop_: &Loop, before: Option<&Loop>) -> Result<()> {
+    if name_is_taken(db, loop_).await? {
+        return Err(Denied::Conflict(format!("the name `{}` is taken", loop_.definition.name)).into());
+    }
+    let earlier_pool = before.and_then(|before| before.definition.limits.pool.as_ref()).map(|pool| &pool.name);
+    if let Some(pool) = loop_.definition.limits.pool.as_ref().filter(|pool| earlier_pool != Some(&pool.name))
+        && let Some(limit) = pool.loops
+        && store::loops::count_in_pool(db, loop_.home.project(), &pool.name).await? >= limit
+    {
+        return Err(Denied::PoolIsFull(limit).into());
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Finding and listing loops, with the caller's rights checked.
+
+use rondo_core::{
+    identity::{
+        AuditEntry,
+        access::{Action, Caller, Denied, KeyScope},
+    },
+    ids::{Home, LoopId},
+    loops::{Loop, history::Revision},
+    page::{Listing, Page},
+};
+use rondo_store as store;
+use rondo_store::{Conn, loops::LoopFilter};
+
+use crate::{App, Result};
+
+pub async fn find(app: &App, caller: &Caller, id: LoopId) -> Result<Loop> {
+    caller.needs(KeyScope::Read)?;
+    find_for(app, caller, id, Action::Use).await
+}
+
+/// Checks the caller's right to do something to the loop, but not the key's scopes.
+pub async fn find_for(app: &App, caller: &Caller, id: LoopId, action: Action) -> Result<Loop> {
+    authorise(&mut app.read(), caller, id, action).await
+}
+
+pub async fn find_by_name_or_id(app: &App, caller: &Caller, name_or_id: &str) -> Result<Loop> {
+    caller.needs(KeyScope::Read)?;
+    find(app, caller, id_of(app, caller, name_or_id).await?).await
+}
+
+/// It checks no right, which is left to whatever is then done with the id.
+pub async fn id_of(app: &App, caller: &Caller, name_or_id: &str) -> Result<LoopId> {
+    if let Ok(id) = name_or_id.parse() {
+        return Ok(id);
+    }
+    let named = store::loops::named(&mut app.read(), Home::Served(caller.project), name_or_id).await?;
+    Ok(named.ok_or(Denied::NotFound("loop"))?.id)
+}
+
+pub async fn list(app: &App, caller: &Caller, filter: LoopFilter<'_>, page: &Page) -> Result<Listing<Loop>> {
+    caller.needs(KeyScope::Read)?;
+    Ok(store::loops::list(&mut app.read(), caller.into(), filter, page).await?)
+}
+
+/// Lists loops by their position, for APIs that page by offset. It also counts all of them.
+pub async fn list_from(app: &App, caller: &Caller, offset: u64, limit: u64) -> Result<(Vec<Loop>, u64)> {
+    caller.needs(KeyScope::Read)?;
+    Ok(store::loops::list_from(&mut app.read(), caller.into(), offset, limit).await?)
+}
+
+/// Other people's personal loops count too.
+pub async fn pool_size(app: &App, caller: &Caller, pool: &str) -> Result<u64> {
+    caller.needs(KeyScope::Read)?;
+    Ok(store::loops::count_in_pool(&mut app.read(), caller.project, pool).await?)
+}
+
+pub async fn revisions(app: &App, caller: &Caller, id: LoopId, page: &Page) -> Result<Listing<Revision>> {
+    find(app, caller, id).await?;
+    Ok(store::loops::revisions::list(&mut app.read(), id, page).await?)
+}
+
+/// Whoever may read a loop may see who has changed or fired it.
+pub async fn audit_log(app: &App, caller: &Caller, id: LoopId, page: &Page) -> Result<Listing<AuditEntry>> {
+    find(app, caller, id).await?;
+    Ok(store::identity::audit::list_for_loop(&mut app.read(), id, page).await?)
+}
+
+/// Loads a loop for an action. Another project's loop is not found, just as one that does not exist.
+pub(crate) async fn authorise(db: &mut Conn, caller: &Caller, id: LoopId, action: Action) -> Result<Loop> {
+    let found = store::loops::find(db, id).await?.filter(|found| found.home == Home::Served(caller.project));
+    let found = found.ok_or(Denied::NotFound("loop"))?;
+    caller.may(action, &found.state.ownership)?;
+    Ok(found)
+}

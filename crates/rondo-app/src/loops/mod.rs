@@ -1,0 +1,19 @@
+//! Loops: finding, making and editing them, and pausing, resuming and stopping them.
+
+pub(crate) mod commands;
+pub(crate) mod edit;
+pub(crate) mod find;
+pub mod previews;
+pub(crate) mod status;
+mod subscriptions;
+pub mod trends;
+pub(crate) mod unfinished;
+pub(crate) mod validate;
+
+pub use rondo_store::loops::LoopFilter;
+
+pub use self::{
+    commands::{command, command_and_wait, retire},
+    edit::{create, edit},
+    find::{audit_log, find, find_by_name_or_id, find_for, id_of, list, list_from, pool_size, revisions},
+};

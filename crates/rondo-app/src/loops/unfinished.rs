@@ -1,0 +1,82 @@
+//! Ends a loop's unfinished runs. A running run is only marked here, and its driver then ends it and saves its work.
+
+use jiff::Timestamp;
+use rondo_core::{
+    ids::{LoopId, RunId},
+    loops::Loop,
+    outcome::{Ending, Outcome, Reason},
+    run::progress::{Progress, Step},
+};
+use rondo_store as store;
+use rondo_store::{
+    Tx,
+    cluster::signals::{self, Channel},
+    ledger::tallies::{self, Periods},
+};
+
+use crate::Result;
+
+/// Cancels a loop's queued and running runs, or `only` one of them.
+pub(crate) async fn cancel(
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    only: Option<RunId>,
+    why: &str,
+    now: Timestamp,
+) -> Result<()> {
+    cancel_queued(tx, loop_, only, why, now).await?;
+    halt_running(tx, loop_.id, only, &Reason::Cancelled.because(why)).await
+}
+
+/// Tells a loop's running runs to end, or `only` one of them.
+pub(crate) async fn halt_running(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>, ending: &Ending) -> Result<()> {
+    if store::runs::halt(tx, loop_id, only, ending).await? > 0 {
+        signals::send(tx, Channel::Halts, None).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn cancel_queued(
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    only: Option<RunId>,
+    why: &str,
+    now: Timestamp,
+) -> Result<()> {
+    let ending = Reason::Cancelled.because(why);
+    // A run that is backing off has work to save, so a driver must end it.
+    store::runs::queue::halt_backing_off(tx, loop_.id, only, &ending).await?;
+    let progress = Progress { step: Step::Finish, ending: Some(ending), ..Progress::default() };
+    let cancelled = store::runs::queue::cancel_not_begun(tx, loop_.id, only, &progress, now).await?;
+    for periods in &cancelled {
+        // A run that never began uses up no limit.
+        tallies::add_runs(tx, periods, -1).await?;
+    }
+    if !cancelled.is_empty() {
+        store::ledger::daily_counts::add_runs(tx, loop_.home, Outcome::Stopped, cancelled.len() as i64, now).await?;
+    }
+    loop_.state.finished_runs += cancelled.len() as u64;
+    Ok(())
+}
+
+/// Cancels the newest queued runs until the limits on runs hold, which an edit may have lowered.
+pub(super) async fn trim_queue(tx: &mut Tx, loop_: &mut Loop, now: Timestamp) -> Result<()> {
+    let current = Periods::of_loop(loop_, now);
+    let used = tallies::read(tx, &current).await?;
+    let limits = &loop_.definition.limits;
+    let mut over_total = used.total.runs.saturating_sub(limits.total_runs.unwrap_or(u64::MAX));
+    let mut over_day = used.day.runs.saturating_sub(limits.day_runs);
+    if over_total + over_day == 0 {
+        return Ok(());
+    }
+    for (run, periods) in store::runs::queue::not_begun(tx, loop_.id).await? {
+        // Cancelling a run that was admitted on an earlier day does not lower today's count.
+        let is_todays = periods.day == current.day;
+        if over_total > 0 || (over_day > 0 && is_todays) {
+            cancel_queued(tx, loop_, Some(run), "a limit on runs was lowered", now).await?;
+            over_total = over_total.saturating_sub(1);
+            over_day = over_day.saturating_sub(is_todays.into());
+        }
+    }
+    Ok(())
+}

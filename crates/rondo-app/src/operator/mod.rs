@@ -1,0 +1,4 @@
+//! What concerns a whole installation: its backups and its metrics.
+
+pub mod backup;
+pub mod metrics;

@@ -1,0 +1,8 @@
+//! The pull requests that loops open, and the rounds in which a loop mends its own.
+
+pub mod claims;
+pub mod follow_up;
+mod records;
+
+pub(crate) use self::records::after_run;
+pub use self::records::{Push, list, record_push, record_state};

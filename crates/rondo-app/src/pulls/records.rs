@@ -1,0 +1,99 @@
+//! Keeps the record of each pull request in step with its forge.
+
+use jiff::Timestamp;
+use rondo_core::{
+    delivery::pulls::{Pull, PullState, Totals},
+    identity::access::Caller,
+    ids::{Home, LoopId, PullId, RunId},
+    loops::Loop,
+    money::Usd,
+    notices::Topic,
+    page::{Listing, Page},
+};
+use rondo_store as store;
+use rondo_store::{
+    Tx,
+    delivery::pulls::{self, StoredPull, Wake},
+    ledger::tallies::{self, Periods},
+};
+
+use crate::{App, Result, loops, notices::outbox};
+
+/// Where a run's commit has arrived.
+pub struct Push<'a> {
+    pub run: RunId,
+    pub number: u64,
+    pub url: &'a str,
+    /// The commit that the run's own is on top of.
+    pub parent: &'a str,
+}
+
+/// Records that the forge has a run's commit. Recording it again does nothing more.
+pub async fn record_push(app: &App, home: Home, id: PullId, push: Push<'_>) -> Result<()> {
+    let mut tx = app.write(home).await?;
+    let mut stored = pulls::load(&mut tx, id).await?;
+    let pull = &mut stored.pull;
+    if pull.state == PullState::Opening {
+        pull.state = PullState::Open;
+        pull.number = Some(push.number);
+        pull.url = Some(push.url.to_owned());
+        notify(&mut tx, pull, Topic::PullRequestOpened, "", app.now()).await?;
+    } else if !pull.run_ids.contains(&push.run) {
+        pull.run_ids.push(push.run);
+        stored.followed.superseded = push.parent.to_owned();
+    }
+    save(&mut tx, &stored).await?;
+    Ok(tx.commit().await?)
+}
+
+/// Records that a pull request is merged, closed or open again.
+pub async fn record_state(app: &App, home: Home, id: PullId, state: PullState) -> Result<()> {
+    let now = app.now();
+    let mut tx = app.write(home).await?;
+    let mut stored = pulls::load(&mut tx, id).await?;
+    if std::mem::replace(&mut stored.pull.state, state) != state {
+        stored.pull.ended_at = (state != PullState::Open).then_some(now);
+        match state {
+            PullState::Merged => {
+                store::ledger::daily_counts::add_merge(&mut tx, home, now).await?;
+                notify(&mut tx, &stored.pull, Topic::PullRequestMerged, "", now).await?;
+            }
+            PullState::Closed => notify(&mut tx, &stored.pull, Topic::PullRequestClosed, "", now).await?,
+            PullState::Open | PullState::Opening => {}
+        }
+    }
+    save(&mut tx, &stored).await?;
+    Ok(tx.commit().await?)
+}
+
+pub async fn list(app: &App, caller: &Caller, loop_id: LoopId, page: &Page) -> Result<(Listing<Pull>, Totals)> {
+    let loop_ = loops::find(app, caller, loop_id).await?;
+    let db = &mut app.read();
+    let counts = pulls::count_by_state(db, loop_id).await?;
+    let count = |wanted| counts.iter().find(|(state, _)| *state == wanted).map_or(0, |(_, count)| *count);
+    let spent = tallies::read(db, &Periods::of_loop(&loop_, app.now())).await?.total.used.usd;
+    let usd = (!store::ledger::calls::has_unpriced(db, loop_id).await?).then_some(spent);
+    let merged = count(PullState::Merged);
+    let usd_per_merged = usd.and_then(|usd| usd.0.checked_div(merged)).map(Usd);
+    let totals = Totals { open: count(PullState::Open), merged, closed: count(PullState::Closed), usd, usd_per_merged };
+    Ok((pulls::list(db, loop_id, page).await?, totals))
+}
+
+/// Has the follower look at what may have waited for a finished run, and at what the run claimed, which the forge may
+/// have opened without its answer being heard. Nothing follows a foreground run, so its claims are given up.
+pub(crate) async fn after_run(tx: &mut Tx, loop_: &Loop, run: RunId, pr_group: &str) -> Result<()> {
+    match loop_.home {
+        Home::Foreground => pulls::delete_unopened_of_run(tx, loop_.id, run).await?,
+        Home::Served(_) => pulls::wake(tx, Wake::LiveInGroup(loop_.id, pr_group)).await?,
+    }
+    Ok(())
+}
+
+pub(super) async fn save(tx: &mut Tx, stored: &StoredPull) -> Result<()> {
+    Ok(pulls::update(tx, stored, stored.home.is_served() && stored.pull.state != PullState::Merged).await?)
+}
+
+pub(super) async fn notify(tx: &mut Tx, pull: &Pull, topic: Topic, words: &str, now: Timestamp) -> Result<()> {
+    let text = format!("{}\n{}\n{words}", pull.url.as_deref().unwrap_or_default(), pull.title);
+    outbox::notify(tx, pull.loop_id, topic, pull.run_ids.last().copied(), text, now).await
+}

@@ -1,0 +1,48 @@
+//! Runs a reconciler again and again, and reports on its health.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tracing::Instrument;
+
+use crate::{App, Wakeup};
+
+/// A reconciler looks this often even with no wake-up, in case the clock has jumped or a pass has failed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// `pass` does what is due, and gives the time at which it next has work, if it knows one. It is run again at that time,
+/// at each `wakeup`, and at least once a second.
+pub fn spawn<Pass>(app: &App, name: &'static str, wakeup: Option<Wakeup>, pass: impl Fn(App) -> Pass + Send + 'static)
+where
+    Pass: Future<Output = anyhow::Result<Option<Timestamp>>> + Send + 'static,
+{
+    let app = app.clone();
+    let mut woken = wakeup.map(|wakeup| app.wakeups.sender(wakeup).subscribe());
+    let reconcile = async move {
+        loop {
+            // Each pass is a task of its own, so that a panic ends only that pass.
+            let passed = tokio::spawn(pass(app.clone()).in_current_span()).await.map_err(Into::into).flatten();
+            let next = report(&app, name, passed).flatten();
+            let until_next = next.map(|next| next.duration_since(app.now()).try_into().unwrap_or_default());
+            let sleep = until_next.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
+            match &mut woken {
+                Some(woken) => drop(tokio::time::timeout(sleep, woken.changed()).await),
+                None => tokio::time::sleep(sleep).await,
+            }
+        }
+    };
+    tokio::spawn(reconcile.instrument(tracing::info_span!("reconciler", reconciler = name)));
+}
+
+pub(super) fn report<T>(app: &App, name: &'static str, passed: anyhow::Result<T>) -> Option<T> {
+    match &passed {
+        Ok(_) => {
+            app.metrics.reconciler_last_success.with_label_values(&[name]).set(app.now().as_duration().as_secs_f64())
+        }
+        Err(error) => {
+            app.metrics.reconciler_failures.with_label_values(&[name]).inc();
+            tracing::error!(reconciler = name, "{error:#}");
+        }
+    }
+    passed.ok()
+}

@@ -1,0 +1,12 @@
+//! Loops that are kept as files in a project's repository.
+
+mod apply;
+mod files;
+mod moves;
+mod settings;
+pub(crate) mod sync;
+
+pub use self::{
+    moves::move_loop,
+    settings::{address, default_branch, default_branch_of_loop, find, set, skill_heading, sync_now, unset},
+};

@@ -1,0 +1,90 @@
+//! Moves a loop into its project's repository, by a pull request that adds its file. The sync after the merge does the
+//! rest.
+
+use rondo_core::{
+    definition::{slug, write_file},
+    delivery::pulls::PullState,
+    identity::access::{Action, Caller, Denied, KeyScope, Visibility},
+    ids::LoopId,
+    loops::{Loop, history::Move},
+    text::{self, markdown::inert},
+};
+use rondo_forge::NewPull;
+use rondo_store as store;
+use serde_json::json;
+
+use super::files::{FOLDER, fetch_head};
+use crate::{App, Result, base::audit, loops, resources::forges::ForgeClient};
+
+/// Asking again gives the loop with the pull request that is open.
+pub async fn move_loop(app: &App, caller: &Caller, id: LoopId) -> Result<Loop> {
+    caller.needs(KeyScope::Write)?;
+    let loop_ = loops::find_for(app, caller, id, Action::Use).await?;
+    if loop_.state.pending_move.is_none() {
+        loop_.state.check_editable()?;
+    }
+    caller.may(Action::Edit, &loop_.state.ownership)?;
+    let conflict = |message: String| Err(Denied::Conflict(message).into());
+    if loop_.state.ownership.visibility == Visibility::Personal {
+        return conflict("a loop in the repository is the team's; make it so first".into());
+    }
+    if loop_.state.pending_move.is_some() {
+        return Ok(loop_);
+    }
+    let Some(home) = store::loops::repositories::find(&mut app.read(), caller.project).await? else {
+        return conflict("the project keeps no loops in a repository; `rondo sync REPO` names one".into());
+    };
+    let Some(client) = ForgeClient::find(app, caller.project, &home.repo).await? else {
+        return conflict(format!("no connection serves {}; commit what `rondo export` writes", home.repo));
+    };
+    let pending = match offer_file(app, &loop_, &client, &home.repo).await {
+        Ok(pending) => pending,
+        Err(error) => return conflict(text::one_line(&format!("the pull request cannot be opened: {error:#}"), 1000)),
+    };
+
+    let mut tx = app.write(caller.project).await?;
+    let mut current = store::loops::load(&mut tx, id).await?;
+    if current.revision != loop_.revision {
+        return conflict(format!("the loop was edited meanwhile; close {}, and move it again", pending.url));
+    }
+    current.state.pending_move = Some(pending);
+    store::loops::save(&mut tx, &current).await?;
+    audit::record(&mut tx, caller, "loop.move", id, app.now()).await?;
+    tx.commit().await?;
+    Ok(current)
+}
+
+/// The same loop on the same commit gives the same branch, so a try that was cut short is taken up again.
+async fn offer_file(app: &App, loop_: &Loop, client: &ForgeClient, repo: &str) -> anyhow::Result<Move> {
+    let name = slug(&loop_.definition.name);
+    let mut keys = loop_.definition.keys().clone();
+    // A file with no `repos` would work on the repository that holds it.
+    if keys["repos"].is_null() && loop_.definition.agent.role.is_none() {
+        keys["repos"] = json!([]);
+    }
+    let base = fetch_head(app, loop_.home.project(), Some(client), repo).await?;
+    let mut path = format!("{FOLDER}/{name}.md");
+    if name.eq_ignore_ascii_case("readme") || !app.mirrors.paths(&base, &[&path]).await?.is_empty() {
+        path = format!("{FOLDER}/{name}-{}.md", &loop_.id.to_string()[28..]);
+    }
+    let title = format!("Keep the loop {name} in the repository");
+    let commit = app.mirrors.add(&base, (&path, &write_file(&keys)?), &title, loop_.created_at).await?;
+    let branch = format!("rondo/move-{name}-{commit:.8}");
+    app.mirrors.push(&base, &client.remote().await?, &commit, &branch).await?;
+    let body = format!(
+        "Once this is merged, {} decides what the loop does, and it can no longer be edited through an API. It keeps \
+         its id, its runs and its status as long as the file keeps its `name`.",
+        inert(&path)
+    );
+    let opened = match client.api.pull_from(&branch, loop_.created_at).await? {
+        Some(earlier) if earlier.state == PullState::Open => earlier,
+        _ => {
+            let target = &client.api.default_branch().await?;
+            client
+                .api
+                .open_pull(NewPull { branch: &branch, target, title: &title, body: &body, is_draft: false })
+                .await?
+        }
+    };
+    Ok(Move { number: opened.number, url: opened.url })
+}

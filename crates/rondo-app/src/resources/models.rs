@@ -1,0 +1,56 @@
+//! Which model providers a loop's runs use: the operator's, or the org's own.
+
+use std::{collections::HashMap, sync::Arc};
+
+use rondo_core::{
+    catalog::resources::ResolvedResources,
+    definition::Definition,
+    ids::{Home, ProjectId},
+    models::variables,
+    problem::Problem,
+};
+use rondo_gateway::{OrgVariables, Upstreams};
+use rondo_store as store;
+
+use crate::{App, Result};
+
+/// The org's secrets are read anew each time, so that a replaced key is used at once.
+pub async fn upstreams(app: &App, home: Home) -> Result<Arc<Upstreams>> {
+    let Home::Served(project) = home else { return Ok(app.upstreams.clone()) };
+    let mut db = app.read();
+    let mut secrets = store::catalog::secrets::all_sealed(&mut db, project).await?;
+    secrets.retain(|secret| variables::is_read(&secret.name));
+    let Some(first) = secrets.first() else { return Ok(app.upstreams.clone()) };
+    let mut values = HashMap::new();
+    for secret in &secrets {
+        values.insert(secret.name.as_str(), secret.open(&db)?);
+    }
+    let is_a_members = |name: &str| secrets.iter().any(|secret| secret.name == name && !secret.is_operators);
+    Ok(Arc::new(app.upstreams.for_org(&OrgVariables {
+        org: &first.org,
+        value: &|name| values.get(name).cloned(),
+        may_be_private: &|name, url| !is_a_members(name) || app.allowed.has_url(url),
+    })))
+}
+
+/// Gives a test of whether dollar limits hold every model of one of the project's loops.
+pub async fn price_test(app: &App, project: ProjectId) -> Result<impl Fn(&Definition) -> bool + '_> {
+    let upstreams = upstreams(app, Home::Served(project)).await?;
+    Ok(move |definition: &Definition| upstreams.unpriced_model(&app.prices, definition).is_none())
+}
+
+/// Finds a secret or a variable that is what the run's models are paid with. A cloud account's key may be a loop's
+/// secret only if it is not.
+pub(super) async fn credential_in(app: &App, home: Home, resources: &ResolvedResources) -> Result<Option<Problem>> {
+    let secrets = resources.secrets.iter().map(|secret| (&secret.name, &secret.value));
+    let given = secrets.chain(resources.variables.iter().map(|(name, value)| (name, value)));
+    let suspects: Vec<_> = given.filter(|(name, _)| variables::is_read(name)).collect();
+    if suspects.is_empty() {
+        return Ok(None);
+    }
+    let upstreams = upstreams(app, home).await?;
+    Ok(suspects.into_iter().find(|(name, value)| upstreams.has_credential(name, value)).map(|(name, _)| {
+        let message = format!("`{name}` is a model's credential, which never enters a sandbox");
+        Problem::new(message, "remove it from the loop: the gateway adds it").at_key("secrets")
+    }))
+}

@@ -1,0 +1,37 @@
+//! Reads what a run has made, wherever it ran. The caller has checked who may.
+
+use rondo_core::{identity::access::Denied, ids::RunId, run::TRANSCRIPT};
+use rondo_store as store;
+use rondo_store::blobs::Blob;
+
+use crate::{App, Result};
+
+pub async fn open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Blob> {
+    Ok(try_open(app, run, name, offset).await?.ok_or(Denied::NotFound("artifact"))?)
+}
+
+/// Reads up to `limit` bytes of a transcript from `offset` on. The finished transcript goes on from the live one.
+pub async fn transcript(app: &App, run: RunId, offset: u64, limit: u64) -> Result<Vec<u8>> {
+    if let Some(finished) = try_open(app, run, TRANSCRIPT, offset).await? {
+        return Ok(finished.read(limit).await?);
+    }
+    let mut live = match app.settings.has_workers {
+        true => store::cluster::live_logs::read(&mut app.read(), run, offset).await?,
+        false => {
+            read(Blob::of_file(&app.data.0.join(format!("runs/{run}/{TRANSCRIPT}")), offset).await?, limit).await?
+        }
+    };
+    live.truncate(limit as usize);
+    // The run may have finished between the two looks.
+    if live.is_empty() { read(try_open(app, run, TRANSCRIPT, offset).await?, limit).await } else { Ok(live) }
+}
+
+async fn try_open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Option<Blob>> {
+    let Some(key) = store::runs::artifacts::blob_key(&mut app.read(), run, name).await? else { return Ok(None) };
+    Ok(app.blobs.open(&key, offset).await?)
+}
+
+async fn read(blob: Option<Blob>, limit: u64) -> Result<Vec<u8>> {
+    let Some(blob) = blob else { return Ok(Vec::new()) };
+    Ok(blob.read(limit).await?)
+}

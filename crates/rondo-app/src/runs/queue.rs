@@ -1,0 +1,131 @@
+//! Starts the queued runs that may start, and takes back those that must wait for a provider or a forge.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use rondo_core::{
+    admission::{Candidate, ConcurrencyKeys, QueueFacts, may_start},
+    ids::RunId,
+    loops::Unfinished,
+    run::{backoff::Backoff, progress::Progress},
+};
+use rondo_store as store;
+use rondo_store::{
+    Scope, Tx,
+    cluster::signals::{self, Channel},
+    runs::{
+        StoredRun,
+        queue::{self, QueuedRun},
+    },
+};
+
+use crate::{
+    App, Result,
+    notices::outbox,
+    slots::{self, FreeSlots},
+};
+
+/// The queue is read this far at first, and to its end only if none of these runs may start.
+const HEADS_AT_ONCE: u64 = 64;
+/// Runs that back off come back this far apart, so that they do not all meet the provider at once.
+const STAGGER: SignedDuration = SignedDuration::from_secs(2);
+
+/// Starts queued runs while there are free slots. Loops take turns, and the one whose last turn is longest ago goes
+/// first.
+pub async fn start_queued(app: &App) -> Result<()> {
+    let now = app.now();
+    let db = &mut app.read();
+    if !queue::has_ready(db, now).await? || !FreeSlots::read(app, db).await?.has_one(None) || slots::lacks_disk(app) {
+        return Ok(());
+    }
+    let mut tx = app.write(Scope::Installation).await?;
+    let mut slots = FreeSlots::read(app, &mut tx).await?;
+    let mut has_started = false;
+    let mut limit = HEADS_AT_ONCE;
+    while slots.has_one(None) {
+        let heads = queue::heads(&mut tx, now, limit).await?;
+        if start_one_of_each_loop(&mut tx, &heads, &mut slots, now).await? {
+            has_started = true;
+        } else if heads.len() as u64 == limit {
+            limit = u64::MAX;
+        } else {
+            break;
+        }
+    }
+    if has_started { app.commit_and_wake(tx).await } else { Ok(tx.commit().await?) }
+}
+
+/// Puts a running run back in the queue until its backoff ends, unless it has been told to end.
+pub async fn back_off(app: &App, run: &StoredRun, progress: &Progress, backoff: &Backoff) -> Result<()> {
+    let now = app.now();
+    let mut tx = app.write(Scope::Installation).await?;
+    let others = queue::count_backing_off(&mut tx).await?;
+    let ready_at = backoff.until.checked_add(STAGGER * others as i32)?;
+    if queue::back_off(&mut tx, run.id, progress, backoff, ready_at).await? {
+        let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
+        loop_.state.backoff = Some(backoff.clone());
+        loop_.notify_of_backoff(run.id, backoff);
+        outbox::post(&mut tx, &mut loop_, now).await?;
+        store::loops::save(&mut tx, &loop_).await?;
+        signals::send(&mut tx, Channel::Changes, None).await?;
+    }
+    app.commit_and_wake(tx).await
+}
+
+/// Goes through the heads of the queue in order, and tells whether any started.
+async fn start_one_of_each_loop(
+    tx: &mut Tx,
+    heads: &[QueuedRun],
+    slots: &mut FreeSlots,
+    now: Timestamp,
+) -> Result<bool> {
+    let mut keys_of_runs = HashMap::<RunId, ConcurrencyKeys>::new();
+    let mut key_holders = HashMap::new();
+    if heads.iter().any(|run| run.has_keys) {
+        key_holders = queue::key_holders(tx).await?;
+        for key in queue::keys(tx).await? {
+            keys_of_runs.entry(key.run_id).or_default().0.push((key.name, key.max_holders));
+        }
+    }
+    let mut open_pr_groups = HashMap::new();
+    let mut served_loops = HashSet::new();
+    for run in heads {
+        if served_loops.contains(&run.loop_id) || !slots.has_one(None) {
+            continue;
+        }
+        if run.max_open.is_some() && !open_pr_groups.contains_key(&run.loop_id) {
+            open_pr_groups.insert(run.loop_id, queue::open_pr_groups(tx, run.loop_id).await?);
+        }
+        let candidate = Candidate {
+            mode: run.mode,
+            ready_at: run.ready_at,
+            keys: keys_of_runs.remove(&run.id).unwrap_or_default(),
+            pr_group: run.pr_group.clone(),
+            max_open: run.max_open,
+            is_backing_off: run.is_backing_off,
+        };
+        let no_groups = HashSet::new();
+        let facts = QueueFacts {
+            loop_status: run.loop_status,
+            loop_runs: Unfinished { running: run.loop_running, backing_off: run.loop_backing_off, queued: 1 },
+            key_holders: &key_holders,
+            open_pr_groups: open_pr_groups.get(&run.loop_id).unwrap_or(&no_groups),
+            // Older runs come first in `heads`, so they have had their chance.
+            is_behind_another: false,
+            has_free_slot: slots.has_one(run.runs_on.as_deref()),
+        };
+        if let Err(reason) = may_start(&candidate, &facts, now) {
+            tracing::trace!(run_id = %run.id, ?reason, "the run goes on waiting");
+            continue;
+        }
+        queue::start(tx, run.id, now).await?;
+        slots.take(tx, run.id, run.runs_on.as_deref(), run.last_worker.as_deref()).await?;
+        store::loops::record_turn(tx, run.loop_id).await?;
+        served_loops.insert(run.loop_id);
+        // A run that was backing off is counted as a holder already.
+        for (key, _) in candidate.keys.0.into_iter().filter(|_| !run.is_backing_off) {
+            *key_holders.entry(key).or_default() += 1;
+        }
+    }
+    Ok(!served_loops.is_empty())
+}

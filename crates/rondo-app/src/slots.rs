@@ -1,0 +1,99 @@
+//! The free slots in which runs can go on: the server's own, or else its workers'.
+
+use rondo_core::{cluster::WorkerStatus, ids::RunId, run::RunStatus};
+use rondo_store as store;
+use rondo_store::{Conn, Tx};
+
+use crate::{App, Result};
+
+pub(crate) struct FreeSlots(Vec<Machine>);
+
+struct Machine {
+    /// The server itself has no name.
+    worker: Option<String>,
+    labels: Vec<String>,
+    free: u64,
+}
+
+impl FreeSlots {
+    /// A run in the foreground needs no slot.
+    pub(crate) fn unlimited() -> Self {
+        Self::in_server(u64::MAX)
+    }
+
+    /// To take a slot, read them in a transaction of `Scope::Installation`.
+    pub(crate) async fn read(app: &App, db: &mut Conn) -> Result<Self> {
+        if !app.settings.has_workers {
+            let running = store::runs::queue::count(db, RunStatus::Running).await?;
+            return Ok(Self::in_server(capacity(app).saturating_sub(running)));
+        }
+        let workers = store::cluster::workers::list(db).await?;
+        let machines = workers.into_iter().filter(|worker| worker.status != WorkerStatus::Lost).map(|worker| {
+            let capacity = if worker.status == WorkerStatus::Ready { worker.capacity.min(capacity(app)) } else { 0 };
+            Machine { free: capacity.saturating_sub(worker.running), worker: Some(worker.name), labels: worker.labels }
+        });
+        Ok(Self(machines.collect()))
+    }
+
+    /// Whether a machine with this label, or any machine, has a free slot.
+    pub(crate) fn has_one(&self, label: Option<&str>) -> bool {
+        self.0.iter().any(|machine| machine.suits(label))
+    }
+
+    /// Takes a slot on the worker that last had the run if it can, since that has its workspace, and else on the worker
+    /// with the most free slots. Tells whether it found one.
+    pub(crate) async fn take(
+        &mut self,
+        tx: &mut Tx,
+        run: RunId,
+        label: Option<&str>,
+        last_worker: Option<&str>,
+    ) -> Result<bool> {
+        assign(tx, run, self.0.iter_mut().filter(|machine| machine.suits(label)), last_worker).await
+    }
+
+    /// Gives a halted run to any worker, however busy. It only saves its work, and no stop may wait for a slot.
+    pub(crate) async fn take_any(&mut self, tx: &mut Tx, run: RunId, last_worker: Option<&str>) -> Result<bool> {
+        assign(tx, run, self.0.iter_mut(), last_worker).await
+    }
+
+    fn in_server(free: u64) -> Self {
+        Self(vec![Machine { worker: None, labels: Vec::new(), free }])
+    }
+}
+
+impl Machine {
+    fn suits(&self, label: Option<&str>) -> bool {
+        self.free > 0 && label.is_none_or(|label| self.labels.iter().any(|own| own == label))
+    }
+}
+
+/// Gives the most runs that any one machine may have.
+pub(crate) fn capacity(app: &App) -> u64 {
+    match app.settings.has_workers {
+        _ if !app.starts_runs() => 0,
+        true => u64::MAX,
+        false => app.settings.capacity,
+    }
+}
+
+/// A server with workers runs nothing itself, so its own disk does not matter.
+pub(crate) fn lacks_disk(app: &App) -> bool {
+    !app.settings.has_workers && app.disk_is_low()
+}
+
+async fn assign(
+    tx: &mut Tx,
+    run: RunId,
+    machines: impl Iterator<Item = &mut Machine>,
+    last_worker: Option<&str>,
+) -> Result<bool> {
+    let Some(machine) = machines.max_by_key(|machine| (machine.worker.as_deref() == last_worker, machine.free)) else {
+        return Ok(false);
+    };
+    machine.free = machine.free.saturating_sub(1);
+    if let Some(worker) = &machine.worker {
+        store::cluster::assignments::assign(tx, run, worker).await?;
+    }
+    Ok(true)
+}

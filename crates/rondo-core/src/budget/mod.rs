@@ -1,0 +1,15 @@
+//! Whether a model request fits the caps.
+//!
+//! Invariant: a grant's worst case fits every cap on top of everything used or reserved, so no order of replies can
+//! pass one.
+
+mod caps;
+pub mod charge;
+mod decision;
+mod request;
+
+pub use self::{
+    caps::{Account, Cap, ProjectDay, ProjectLimits, Scope},
+    decision::{Decision, decide},
+    request::BudgetRequest,
+};

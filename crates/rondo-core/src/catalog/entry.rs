@@ -1,0 +1,85 @@
+//! The environments, connectors, connections and sources that a project saves under a name.
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use crate::{
+    definition::Forge,
+    identity::access::{Caller, Denied, KeyScope},
+    ids::{ActorId, EntryId},
+    string_enum,
+};
+
+string_enum! {
+    pub enum CatalogKind { Environment, Connector, Connection, Source }
+}
+
+/// One of a project's environments, connectors, connections or sources.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub id: EntryId,
+    /// A number that counts up within the entry's kind, and is never used again.
+    pub number: u64,
+    pub name: String,
+    /// The entry's settings. They include its credentials, so they are never shown as they are.
+    pub keys: Value,
+    pub owner: ActorId,
+    /// Whether only the loops of the entry's owner may use it.
+    pub is_private: bool,
+    /// The data that each compatible API keeps for itself, under that API's name.
+    pub annotations: Map<String, Value>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+/// A project's forges and environments, with which a compatible API translates the ids of another product.
+#[derive(Default)]
+pub struct Directory {
+    /// The connections to forges, each with its entry's number, in the order in which they are tried.
+    pub forges: Vec<(u64, Forge)>,
+    pub environments: Vec<Entry>,
+}
+
+impl CatalogKind {
+    pub const ALL: [Self; 4] = [Self::Environment, Self::Connector, Self::Connection, Self::Source];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Environment => "environment",
+            Self::Connector => "connector",
+            Self::Connection => "connection",
+            Self::Source => "source",
+        }
+    }
+}
+
+impl Entry {
+    pub fn label(&self) -> &str {
+        self.keys["label"].as_str().unwrap_or(&self.name)
+    }
+
+    pub fn is_open_to(&self, actor: Option<ActorId>) -> bool {
+        !self.is_private || actor == Some(self.owner)
+    }
+
+    /// Checks that the caller may change the entry. An admin may change any shared entry, and a member only their own.
+    pub fn may_be_changed_by(&self, caller: &Caller) -> Result<(), Denied> {
+        match self.is_private {
+            true if self.owner == caller.actor => caller.needs(KeyScope::Write),
+            true => Err(Denied::NotFound("environment")),
+            false if self.owner == caller.actor => caller.needs(KeyScope::Write),
+            false => caller.needs(KeyScope::Admin),
+        }
+    }
+}
+
+impl Directory {
+    /// Gives the number and forge of the connection that serves a repository, and the repository's `owner/name`.
+    pub fn serving(&self, repo: &str) -> Option<(u64, &Forge, String)> {
+        self.forges.iter().find_map(|(number, forge)| Some((*number, forge, forge.name_of(repo)?)))
+    }
+
+    pub fn environment_named(&self, name: &Value) -> Option<&Entry> {
+        self.environments.iter().find(|entry| name.as_str().map(str::trim) == Some(&entry.name))
+    }
+}

@@ -1,0 +1,10 @@
+//! What a loop can refer to by name: saved settings, agents, objects, secrets, skills and templates.
+
+mod entry;
+mod packing;
+pub mod registry;
+pub mod resources;
+pub mod skills;
+pub mod templates;
+
+pub use self::entry::{CatalogKind, Directory, Entry};

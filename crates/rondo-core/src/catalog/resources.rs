@@ -1,0 +1,153 @@
+//! The agents, tools, skills, connectors and secrets that a loop's names stood for when a run began.
+
+use std::{fmt, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{
+    catalog::packing::ObjectFormat,
+    definition::{Connector, Network, Package, Setup},
+    paths::file_name,
+    text::mask::Mask,
+};
+
+/// All that a run is given. It holds secrets, so it is only ever stored encrypted.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResolvedResources {
+    pub agent: Option<InstallSpec>,
+    pub reviewer: Option<InstallSpec>,
+    pub tools: Vec<Tool>,
+    pub network: Network,
+    /// Whether the operator wrote `network`. Nobody else can open a private address.
+    pub network_is_operators: bool,
+    pub variables: Vec<(String, String)>,
+    pub secrets: Vec<Secret>,
+    pub setup: Setup,
+    pub skills: Vec<Skill>,
+    pub connectors: Vec<ResolvedConnector>,
+    /// The loop's repositories that a connection serves.
+    pub connected: Vec<String>,
+}
+
+/// How to install an agent or a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstallSpec {
+    /// The name and any version of the agent, if it is a registered one.
+    pub registered: Option<(String, Option<String>)>,
+    pub origin: InstallSource,
+    pub setup: Vec<String>,
+    /// Whether the operator named the source, which may then be at a private address.
+    pub is_operators: bool,
+}
+
+/// Where the files of an agent or a tool are fetched from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum InstallSource {
+    Package {
+        package: Package,
+        registry: Option<Url>,
+    },
+    /// A git repository. `repository` is a web address, or a folder of the host.
+    Git {
+        repository: String,
+        reference: String,
+    },
+    /// An uploaded object. `file` is its name in the folder of objects.
+    Object {
+        file: String,
+        digest: String,
+        name: String,
+        packing: ObjectFormat,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Tool {
+    Installed(InstallSpec),
+    Folder(PathBuf),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Secret {
+    pub name: String,
+    pub value: String,
+    /// A mark that changes whenever the value does.
+    pub revision: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Skill {
+    /// A folder of the repository, and the name of one of the skills in it.
+    Repository(PathBuf, Option<String>),
+    Uploaded {
+        name: String,
+        digest: String,
+    },
+    BuiltIn(String),
+    Bundle {
+        name: String,
+        digest: String,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ResolvedConnector {
+    pub name: String,
+    pub connector: Connector,
+    pub is_operators: bool,
+}
+
+impl ResolvedResources {
+    /// Builds the mask for the run's secrets. A remote connector's credentials are left out, since they never enter a
+    /// sandbox.
+    pub fn mask(&self) -> Mask {
+        let secrets = self.secrets.iter().map(|secret| (secret.name.as_str(), secret.value.as_str()));
+        Mask::new(secrets)
+    }
+}
+
+impl InstallSpec {
+    pub fn of(package: Package) -> Self {
+        Self {
+            registered: None,
+            origin: InstallSource::Package { package, registry: None },
+            setup: vec![],
+            is_operators: false,
+        }
+    }
+
+    /// Gives the name without a version, source or scope.
+    pub fn short_name(&self) -> String {
+        let name = match (&self.registered, &self.origin) {
+            (None, InstallSource::Package { package: Package { builtin: Some(builtin), .. }, .. }) => {
+                &builtin.to_string()
+            }
+            (Some((name, _)), _)
+            | (None, InstallSource::Git { repository: name, .. } | InstallSource::Object { name, .. }) => name,
+            (None, InstallSource::Package { package, .. }) => &package.name,
+        };
+        file_name(name)
+    }
+}
+
+impl fmt::Display for InstallSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.registered {
+            Some((name, Some(version))) => write!(f, "{name}@{version}"),
+            Some((name, None)) => name.fmt(f),
+            None => self.origin.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for InstallSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Package { package, .. } => package.fmt(f),
+            Self::Git { repository, reference } => write!(f, "git:{repository}#{reference}"),
+            Self::Object { digest, .. } => write!(f, "object:sha256:{digest}"),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The loops that a user can start from. Each template has a built-in skill of the same name as its task.
+
+use serde_json::Value;
+
+use crate::{
+    definition::LoopFile,
+    events::ForgeKind,
+    problem::{Problem, suggest},
+};
+
+pub const ALL: [(&str, &str); 7] = [
+    ("implement", include_str!("../../templates/implement.md")),
+    ("shepherd", include_str!("../../templates/shepherd.md")),
+    ("conformance", include_str!("../../templates/conformance.md")),
+    ("dependency-updates", include_str!("../../templates/dependency-updates.md")),
+    ("flaky-tests", include_str!("../../templates/flaky-tests.md")),
+    ("issue-triage", include_str!("../../templates/issue-triage.md")),
+    ("changelog", include_str!("../../templates/changelog.md")),
+];
+
+/// Gives the keys of a template, with the events of this forge.
+pub fn keys(name: &str, forge: ForgeKind) -> Result<Value, Problem> {
+    let unknown = || Problem::new(format!("there is no template `{name}`"), suggest(name, &ALL.map(|(name, _)| name)));
+    let (_, file) = ALL.iter().find(|(known, _)| *known == name).ok_or_else(unknown)?;
+    let file = LoopFile::parse(file.replace("github:", &format!("{forge}:")).as_bytes(), name);
+    let mut keys = file.map_err(|mut problems| problems.remove(0))?.definition.keys().clone();
+    keys["template"] = name.into();
+    Ok(keys)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{catalog::skills, definition::write_file};
+
+    #[test]
+    fn each_template_suits_both_forges_has_its_skill_and_survives_being_written() {
+        for ((name, _), forge) in ALL.iter().flat_map(|one| [(one, ForgeKind::Github), (one, ForgeKind::Gitea)]) {
+            let keys = keys(name, forge).unwrap();
+            assert!(keys["skill"] == *name && skills::built_in(name).is_some(), "{name}");
+            let read = LoopFile::parse(write_file(&keys).unwrap().as_bytes(), "other").unwrap();
+            assert_eq!(read.definition.keys(), &keys);
+        }
+    }
+}

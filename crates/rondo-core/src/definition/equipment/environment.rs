@@ -1,0 +1,121 @@
+//! An environment: what the sandboxes of a run have, and a `setup` that is cached.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::network::Network;
+use crate::{
+    definition::{
+        agent::Agent,
+        names::{read_glob, repo_key, sandbox_variable},
+        reader::{self, Field, Origin},
+        written::EnvironmentKeys,
+    },
+    paths::DEPENDENCY_LISTS,
+    problem::Problem,
+};
+
+const LONGEST_SECRET: usize = 64 * 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Environment {
+    pub secrets: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    /// The variables whose values are never shown.
+    pub secret_variables: Vec<(String, String)>,
+    /// The only repositories that the environment may be used with, named like `owner/name`. An empty list allows any.
+    repos: Vec<String>,
+    pub network: Option<Network>,
+    pub tools: Vec<ToolRef>,
+    pub setup: Setup,
+}
+
+#[derive(Clone, Debug)]
+pub enum ToolRef {
+    Installed(Agent),
+    /// A folder of the host, which is mounted into the sandbox.
+    Folder(PathBuf),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Setup {
+    pub lines: Vec<String>,
+    /// Patterns for the files of the repository on which the result of `lines` depends.
+    pub inputs: Vec<String>,
+}
+
+impl Environment {
+    /// Validates a user's keys, and lists every problem with them.
+    pub fn from_json(keys: &Value) -> Result<Self, Vec<Problem>> {
+        reader::read(keys, Self::read)
+    }
+
+    /// Loads stored keys, and applies no rule for input.
+    pub fn from_stored(keys: &Value) -> Result<Self, Vec<Problem>> {
+        Ok(reader::read_from(Origin::Stored, keys, Self::read)?.value)
+    }
+
+    /// Reads an environment that is written out in a loop or a role.
+    pub(super) fn read_inline(field: &Field<'_>) -> Self {
+        if field.value.get("secret_variables").is_some() {
+            let remedy = "save the environment by name";
+            field.reject_input("everyone who reads the loop would see its `secret_variables`", remedy);
+        }
+        Self::read(field)
+    }
+
+    /// Tells whether the environment may be used with a repository.
+    pub fn serves(&self, repo: &str) -> bool {
+        self.repos.is_empty()
+            || self.repos.iter().any(|name| repo_key(repo).ends_with(&format!("/{}", name.to_lowercase())))
+    }
+
+    fn read(field: &Field<'_>) -> Self {
+        let table = field.table(EnvironmentKeys::NAMES);
+        table.text("label");
+        table.text("description");
+        let inputs = match table.get("setup_inputs") {
+            Some(_) => table.list("setup_inputs", read_glob),
+            None => DEPENDENCY_LISTS.map(str::to_owned).into(),
+        };
+        Self {
+            secrets: table.list("secrets", |secret| secret.checked_text(sandbox_variable)),
+            variables: table.entries("variables", read_variable),
+            secret_variables: table.entries("secret_variables", read_secret_variable),
+            repos: table.list("repos", Field::text),
+            network: Network::read(&table),
+            tools: table.list("tools", read_tool),
+            setup: Setup { lines: table.list("setup", Field::text), inputs },
+        }
+    }
+}
+
+fn read_variable(name: &str, field: &Field<'_>) -> Option<(String, String)> {
+    let value = field.checked_text(|text| match field.value.is_string() {
+        true => sandbox_variable(name).map(|_| text.to_owned()),
+        false => Err(Problem::new("YAML would change it, as it does 3.10 to 3.1", "put it in quotes")),
+    })?;
+    Some((name.to_owned(), value))
+}
+
+/// Reads a secret variable. Its value is kept exactly, white space included, and a problem never quotes it.
+fn read_secret_variable(name: &str, field: &Field<'_>) -> Option<(String, String)> {
+    field.enforce(sandbox_variable(name))?;
+    let unfit = || Problem::new("it is not text of up to 64 KiB", "put it in quotes, with no NUL");
+    let Some(value) = field.value.as_str() else {
+        field.report(unfit());
+        return None;
+    };
+    let fits = value.len() <= LONGEST_SECRET && !value.contains('\0');
+    field.enforce(fits.then_some(()).ok_or_else(unfit))?;
+    Some((name.to_owned(), value.to_owned()))
+}
+
+fn read_tool(field: &Field<'_>) -> Option<ToolRef> {
+    match field.value.as_str().is_some_and(|text| text.trim_start().starts_with('/')) {
+        true => field.text().map(|path| ToolRef::Folder(path.into())),
+        false => Agent::read(field).map(ToolRef::Installed),
+    }
+}

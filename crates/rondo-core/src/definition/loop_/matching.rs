@@ -1,0 +1,66 @@
+//! Matches an event to a loop's triggers.
+
+use serde_json::Value;
+
+use super::Definition;
+use crate::{
+    definition::{
+        names::repo_key,
+        triggers::Trigger,
+        variants::{Accounts, missing_account},
+    },
+    events::{self, EventFacts},
+    fire::{Admission, FireReason, Verdict},
+};
+
+impl Definition {
+    /// Finds the first trigger that an event fires, and gives its index. If the event fires none of the triggers that
+    /// wait for it, gives the index of the one that came nearest, with the reason.
+    pub fn match_event(
+        &self,
+        name: &str,
+        payload: &Value,
+        facts: &EventFacts,
+        accounts: &Accounts,
+    ) -> Option<(usize, Option<Admission>)> {
+        let matching = events::patterns_of(name);
+        let payload = accounts.beside(payload);
+        let waits = |trigger: &Trigger| {
+            trigger.patterns().iter().any(|pattern| matching.contains(pattern))
+                && trigger.repos(self, name).contains(&facts.repo)
+        };
+        let miss = |trigger| accounts.refusal(self, Some(trigger)).or_else(|| trigger.miss(&payload, facts));
+        let waiting = self.triggers.iter().enumerate().filter(|(_, trigger)| waits(trigger));
+        let judged = waiting.map(|(index, trigger)| (index, miss(trigger)));
+        judged.min_by_key(|(_, miss)| miss.as_ref().map(|miss| miss.reason == FireReason::Filtered))
+    }
+
+    /// Gives the accounts that the loop and all of its triggers name.
+    pub fn named_accounts(&self) -> impl Iterator<Item = &String> {
+        self.accounts.iter().chain(self.triggers.iter().flat_map(|trigger| &trigger.accounts))
+    }
+}
+
+impl Trigger {
+    /// Gives the keys of the repositories from which the trigger takes events of this name. An empty key stands for an
+    /// event that comes from no forge.
+    pub fn repos(&self, definition: &Definition, event: &str) -> Vec<String> {
+        match (events::forge_of(event), &self.repo) {
+            (None, _) => vec![String::new()],
+            (Some(_), Some(own)) => vec![own.clone()],
+            (Some(_), None) => {
+                let addresses = definition.repos.iter().map(|repo| repo.repo.as_str());
+                addresses.filter(|address| address.contains("://")).map(repo_key).collect()
+            }
+        }
+    }
+}
+
+impl Accounts {
+    /// Refuses a fire if the loop or its trigger names an account that no connection gives.
+    pub fn refusal(&self, definition: &Definition, trigger: Option<&Trigger>) -> Option<Admission> {
+        let mut named = definition.accounts.iter().chain(trigger.into_iter().flat_map(|trigger| &trigger.accounts));
+        let missing = missing_account(named.find(|name| !self.0.contains_key(*name))?);
+        Some(Admission::new(Verdict::Refused, FireReason::MissingEquipment, missing.to_string()))
+    }
+}

@@ -1,0 +1,128 @@
+//! The definition of a whole loop, and what a fire or a role makes of it.
+
+mod matching;
+mod place;
+mod plan;
+mod read;
+mod roles;
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde_json::Value;
+
+pub(crate) use self::plan::Variation;
+pub use self::{
+    place::Place,
+    plan::{FireParameters, Plan},
+    roles::check_role,
+};
+use crate::{
+    definition::{
+        agent::{Agent, AgentConfig, Reviewer},
+        connections::Listener,
+        equipment::{Equipment, Network},
+        settings::{Concurrency, Deliver, Limits, Metric, RepoRef},
+        triggers::Trigger,
+        variants::{InputTemplates, Overlays, Param},
+    },
+    events,
+    outcome::Outcome,
+    paths::Protection,
+};
+
+/// A loop's definition, with its defaults filled in. It is stored and shown as the keys that were written, without
+/// those defaults.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    keys: Value,
+    pub name: String,
+    /// Free text that people see in place of the name.
+    pub label: Option<String>,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    /// The name of the ready-made loop that this one began as.
+    pub template: Option<String>,
+    pub instructions: String,
+    pub agent: AgentConfig,
+    pub reviewer: Option<Reviewer>,
+    pub repos: Vec<RepoRef>,
+    pub triggers: Vec<Trigger>,
+    inputs: InputTemplates,
+    params: Vec<Param>,
+    overlays: Overlays,
+    /// The accounts that placeholders in the loop's inputs and overlays name.
+    accounts: Vec<String>,
+    pub notify: Vec<Listener>,
+    pub concurrency: Concurrency,
+    /// Whether each run starts from the last good result.
+    pub carry: bool,
+    pub metric: Option<Metric>,
+    /// The outcomes that complete the loop.
+    pub until: Vec<Outcome>,
+    /// The owner's shell lines that prepare the workspace in every run.
+    pub setup: Vec<String>,
+    pub only_if: Vec<String>,
+    pub checks: Vec<String>,
+    /// Whether the checks are also run on other trees than the result.
+    pub evidence: bool,
+    pub protect: Protection,
+    pub limits: Limits,
+    pub network: Option<Network>,
+    pub equipment: Equipment,
+    pub deliver: Deliver,
+    /// The label that a worker must have.
+    pub runs_on: Option<String>,
+}
+
+impl Definition {
+    /// Gives the keys as they were written.
+    pub fn keys(&self) -> &Value {
+        &self.keys
+    }
+
+    /// Gives what people call the loop: its label, or else its name.
+    pub fn label(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Gives the agent that does the work, and then the reviewer if there is one.
+    pub fn agents(&self) -> impl Iterator<Item = &AgentConfig> {
+        [&self.agent].into_iter().chain(self.reviewer.iter().map(|reviewer| &reviewer.agent))
+    }
+
+    /// Tells whether a caller can start the loop without giving any input.
+    pub fn runs_on_demand(&self) -> bool {
+        let inputs = self.inputs.fill(&Value::Null);
+        let has_value = |name: &str| inputs.get(name).is_some_and(|value| !value.is_empty());
+        self.params.iter().all(|param| param.is_optional || has_value(&param.name))
+    }
+
+    pub fn needs_a_forge(&self) -> bool {
+        let mut patterns = self.triggers.iter().flat_map(Trigger::patterns);
+        self.deliver.writes() || patterns.any(|pattern| events::forge_of(pattern).is_some())
+    }
+
+    /// Tells whether the loop names anything that is saved elsewhere, and so can change while a run goes on.
+    pub fn names_equipment(&self) -> bool {
+        let Equipment { environment, base_environment, secrets, skills, connectors, .. } = &self.equipment;
+        let is_registered = |config: &AgentConfig| matches!(config.program, Some(Agent::Registered { .. }));
+        environment.is_some()
+            || base_environment.is_some()
+            || secrets.len() + skills.len() + connectors.len() > 0
+            || self.agents().any(is_registered)
+    }
+
+    /// Gives the zone in which the loop's days begin and its dates are shown: the first that a trigger names, or UTC.
+    pub fn zone(&self) -> TimeZone {
+        self.triggers.iter().find_map(|trigger| trigger.zone.clone()).unwrap_or(TimeZone::UTC)
+    }
+
+    /// Gives the first `count` slots of all triggers that are later than `from`.
+    pub fn next_slots(&self, from: Timestamp, count: usize) -> Vec<Timestamp> {
+        let schedules = self.triggers.iter().filter_map(Trigger::schedule);
+        let mut slots: Vec<Timestamp> = schedules.flat_map(|schedule| schedule.slots(from).take(count)).collect();
+        slots.sort();
+        slots.dedup();
+        slots.truncate(count);
+        slots
+    }
+}

@@ -1,0 +1,62 @@
+//! The `deliver` key: what becomes of a run's result, and what else the server may write for it.
+
+use crate::{
+    definition::{
+        ranges::positive_count,
+        reader::{Field, Table},
+        written::{AllowedWrite, DeliverKeys, Form},
+    },
+    units,
+};
+
+const FOR_PULL_REQUESTS: [&str; 5] = ["max_open", "watch_ci", "fix_reviews", "rounds", "gates"];
+
+#[derive(Clone, Debug)]
+pub struct Deliver {
+    pub form: Form,
+    pub max_open: u64,
+    pub watch_ci: bool,
+    pub fix_reviews: bool,
+    /// The most follow-up runs for one pull request.
+    pub rounds: u64,
+    /// Parts of the names of further checks that no change to the code can satisfy.
+    pub gates: Vec<String>,
+    pub allow: Vec<AllowedWrite>,
+}
+
+impl Deliver {
+    pub(crate) fn read(root: &Table<'_>) -> Self {
+        // A lone word is short for `{as: WORD}`, and every other key then reads as absent.
+        let word = root.get("deliver").filter(|field| !field.value.is_object());
+        let table = root.table(if word.is_some() { "" } else { "deliver" }, DeliverKeys::NAMES);
+        let form = word.or(table.get("as")).map_or(Some(Form::Patch), |field| field.word());
+        if form.is_some_and(|form| form != Form::PullRequest) {
+            for key in FOR_PULL_REQUESTS.into_iter().filter(|key| table.get(key).is_some()) {
+                table.reject_input(key, "it applies only to pull requests", "add `as: pull_request`, or remove it");
+            }
+        }
+        Self {
+            form: form.unwrap_or(Form::Patch),
+            max_open: positive_count(&table, "max_open").unwrap_or(3),
+            watch_ci: table.flag("watch_ci").unwrap_or(true),
+            fix_reviews: table.flag("fix_reviews").unwrap_or(true),
+            rounds: table.parse("rounds", units::count).unwrap_or(3),
+            gates: table.list("gates", Field::text),
+            allow: table.list("allow", Field::word),
+        }
+    }
+
+    pub fn pushes(&self) -> bool {
+        self.form != Form::Patch
+    }
+
+    /// Tells whether a run can change anything on a forge.
+    pub fn writes(&self) -> bool {
+        self.pushes() || !self.allow.is_empty()
+    }
+
+    /// Gives the limit on open pull requests, if the loop opens any.
+    pub fn open_pull_limit(&self) -> Option<u64> {
+        (self.form == Form::PullRequest).then_some(self.max_open)
+    }
+}

@@ -1,0 +1,16 @@
+//! The tables that say how a loop's runs go: their repositories, limits, concurrency, metric and delivery.
+
+mod concurrency;
+mod deliver;
+mod limits;
+mod metric;
+mod repos;
+
+pub(super) use self::repos::read_repos;
+pub use self::{
+    concurrency::Concurrency,
+    deliver::Deliver,
+    limits::{Caps, FailurePolicy, Limits, Pool, RunLimits},
+    metric::Metric,
+    repos::{RepoRef, workdir},
+};

@@ -1,0 +1,5 @@
+//! Tests of definitions as a whole.
+
+mod report;
+mod schema;
+mod stored;

@@ -1,0 +1,57 @@
+//! What a run writes outside Rondo: branches, pull requests, comments, labels and issues. The serialised names are
+//! public.
+
+pub mod pulls;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::string_enum;
+
+string_enum! {
+    pub enum DeliveryKind { Branch, PullRequest, Comment, Label, Issue }
+}
+
+/// A write of a run that the forge has confirmed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Delivery {
+    pub kind: DeliveryKind,
+    pub url: String,
+    /// The repository, if the delivery is a branch or a pull request. Such a delivery also has `branch` and `commit`.
+    pub repo: Option<String>,
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    /// The index in the run's `requests` of the write that this carries out, if the agent asked for it.
+    pub request: Option<usize>,
+}
+
+/// A write that an agent has asked for. The server makes it when the run has ended well.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[schemars(rename = "WriteRequest")]
+pub enum WriteRequest {
+    Comment { repo: String, number: u64, body: String },
+    Label { repo: String, number: u64, labels: Vec<String> },
+    Issue { repo: String, title: String, body: String },
+    LinearComment { connection: String, issue: String, body: String },
+}
+
+/// One repository of a run's workspace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkspaceRepo {
+    pub repo: String,
+    /// The repository's folder in the workspace. It is empty if the workspace has no other repository.
+    pub folder: String,
+    pub commit: String,
+    /// The branch that a pull request would ask to be merged into. There is none for a fork's commits.
+    pub target: Option<String>,
+    /// The loop's own open pull request, if the run builds on it.
+    pub continues: Option<u64>,
+    /// The commit at which the checked-out branch left the branch that it is meant for. It is only known in a workspace
+    /// of several repositories.
+    pub fork_point: Option<String>,
+}
+
+/// The pull request group that all runs of a loop with `carry` share.
+pub const CARRIED: &str = "carried";

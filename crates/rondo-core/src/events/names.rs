@@ -1,0 +1,93 @@
+//! The names of events, and the patterns with which triggers wait for them.
+
+use super::known;
+use crate::{
+    problem::{Problem, suggest},
+    string_enum,
+    text::is_word,
+};
+
+const PROVIDERS: [&str; 6] = ["custom", "source", "rondo", "github", "gitea", "linear"];
+
+pub const FINDING_CREATED: &str = "rondo:finding.created";
+
+string_enum! {
+    /// A kind of forge. Its name is also the provider in the names of its events.
+    pub enum ForgeKind { Github, Gitea }
+}
+
+/// Checks the name of an event in a trigger, whose last part may be `*`.
+pub fn pattern(text: &str) -> Result<String, Problem> {
+    let provider = name(text.strip_suffix(".*").unwrap_or(text))?;
+    if provider == "source" && !text.contains('.') {
+        return Err(Problem::new(format!("`{text}` names no event of the source"), format!("write {text}.* for all")));
+    }
+    let kinds = known::kinds(provider);
+    let rest = &text[provider.len() + 1..];
+    let (kind, action) = rest.split_once('.').unwrap_or((rest, ""));
+    let remedy = match kinds.iter().find(|(known, _)| *known == kind) {
+        None if kinds.is_empty() => None,
+        None => Some(suggest(kind, &kinds.iter().map(|(known, _)| *known).collect::<Vec<_>>())),
+        Some((_, actions)) if actions.is_empty() => (!action.is_empty()).then(|| format!("write {provider}:{kind}")),
+        Some(_) if action.is_empty() => Some(format!("add an action, or write {text}.* for all")),
+        Some((_, actions)) if action == "*" || actions.contains(&"*") || actions.contains(&action) => None,
+        Some((_, actions)) => Some(suggest(action, actions)),
+    };
+    remedy.map_or(Ok(text.to_owned()), |remedy| Err(Problem::new(format!("{provider} sends no `{rest}`"), remedy)))
+}
+
+/// Checks the name of an event, and gives its provider.
+pub fn name(text: &str) -> Result<&str, Problem> {
+    let unknown = |remedy: String| Problem::new(format!("`{text}` is not the name of an event"), remedy);
+    let (provider, rest) = text.split_once(':').ok_or_else(|| unknown("write it like custom:build.failed".into()))?;
+    if !PROVIDERS.contains(&provider) {
+        return Err(unknown(suggest(provider, &PROVIDERS)));
+    }
+    if !is_word(rest, "._-") || rest.split('.').any(str::is_empty) {
+        return Err(unknown(
+            "after the colon, use up to 100 letters, digits, `-` and `_`, in parts between dots".into(),
+        ));
+    }
+    Ok(provider)
+}
+
+/// Lists every pattern that an event with this name matches, so that they can be looked up in an index.
+pub fn patterns_of(name: &str) -> Vec<String> {
+    name.match_indices('.').map(|(dot, _)| format!("{}.*", &name[..dot])).chain([name.to_owned()]).collect()
+}
+
+/// Gives the forge that a name or pattern belongs to.
+pub fn forge_of(name: &str) -> Option<ForgeKind> {
+    name.split_once(':')?.0.parse().ok()
+}
+
+/// Gives the source that a name or pattern belongs to.
+pub fn source_of(name: &str) -> Option<&str> {
+    name.strip_prefix("source:")?.split('.').next()
+}
+
+/// Whether polling finds at least some of what a forge's pattern matches.
+pub fn is_polled(pattern: &str) -> bool {
+    let kind = pattern.split_once(':').unwrap_or_default().1;
+    known::POLLED.iter().any(|polled| patterns_of(polled).iter().any(|matching| matching == kind))
+}
+
+/// Whether the event only calls for a poll. Gitea's webhooks say that labels or reviews have changed, but not how.
+pub fn is_only_a_hint(name: &str) -> bool {
+    name.starts_with("gitea:")
+        && [".label_updated", ".label_cleared", ".reviewed"].iter().any(|end| name.ends_with(end))
+}
+
+/// Whether a loop may have something to do about one of its pull requests after this event.
+pub fn concerns_pull_requests(name: &str) -> bool {
+    let kind = name.split_once(':').filter(|_| forge_of(name).is_some()).unwrap_or_default().1;
+    kind.ends_with(".reviewed")
+        || [
+            "status",
+            "check_run.completed",
+            "pull_request.closed",
+            "pull_request.reopened",
+            "pull_request_review.submitted",
+        ]
+        .contains(&kind)
+}

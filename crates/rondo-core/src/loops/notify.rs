@@ -1,0 +1,120 @@
+//! When a loop has something to tell its owner, and when it stays silent so as not to repeat itself.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{notices::PendingNotice, state::Loop, status::LoopStatus};
+use crate::{
+    fire::{Admission, FireReason},
+    ids::{NoticeId, RunId},
+    notices::{Notice, Topic},
+    outcome::{Ending, Outcome, Reason},
+    run::backoff::Backoff,
+    text,
+    units::show_duration,
+};
+
+/// The time after a notice of a failure during which further failures reach only the inbox.
+const COOLDOWN: SignedDuration = SignedDuration::from_mins(5);
+/// The longest text of a notice, in bytes. It fits one message of every channel.
+const LONGEST_TEXT: usize = 2500;
+
+impl PendingNotice {
+    pub fn into_notice(self, id: NoticeId, loop_: &Loop, now: Timestamp) -> Notice {
+        let Self { topic, run, text, .. } = self;
+        let loop_name = loop_.definition.name.clone();
+        let title = text::one_line(&format!("{loop_name} {}", topic.headline()), 500);
+        let text = text::plain(&text::head(text.trim(), LONGEST_TEXT));
+        Notice { id, topic, loop_id: loop_.id, loop_name, run_id: run, title, text, created_at: now }
+    }
+}
+
+impl Loop {
+    /// Adds a notice for the loop's owner, which is sent once the loop has been stored.
+    pub fn notify(&mut self, topic: Topic, run: Option<RunId>, text: String) {
+        self.pending_notices.push(PendingNotice { topic, run, text, is_for_inbox_only: false });
+    }
+
+    /// Adds the notice of a finished run. When failures follow each other closely, only the first goes further than the
+    /// inbox.
+    pub fn notify_of_run(&mut self, run: RunId, Ending { reason, detail }: &Ending, summary: &str, now: Timestamp) {
+        let sent = &mut self.state.notices_sent;
+        let text = format!("{detail}\n\n{summary}");
+        sent.over_budget = false;
+        sent.key_rejected = false;
+        sent.cannot_run = false;
+        if reason.outcome().is_good() {
+            sent.quiet_since = Some(now);
+            sent.overdue = false;
+        }
+        let topic = match reason.outcome() {
+            Outcome::Verified => Topic::Verified,
+            Outcome::Unverified => Topic::Unverified,
+            Outcome::NothingToDo => Topic::NothingToDo,
+            Outcome::NeedsInput => Topic::NeedsInput,
+            Outcome::Stopped => Topic::Stopped,
+            Outcome::Failed if sent.last_failure.is_some_and(|last| now.duration_since(last).abs() < COOLDOWN) => {
+                return self.pending_notices.push(PendingNotice {
+                    topic: Topic::Failed,
+                    run: Some(run),
+                    text,
+                    is_for_inbox_only: true,
+                });
+            }
+            Outcome::Failed => {
+                sent.last_failure = Some(now);
+                Topic::Failed
+            }
+        };
+        self.notify(topic, Some(run), text);
+    }
+
+    /// Adds a notice of a refused fire, unless one of its kind has been sent since the last run finished.
+    pub(super) fn notify_of_refusal(&mut self, Admission { reason, detail, .. }: &Admission) {
+        use FireReason::*;
+        if [InvalidRole, InvalidOverride, MissingEquipment, MissingInput, QueueFull, LowDisk].contains(reason)
+            && !std::mem::replace(&mut self.state.notices_sent.cannot_run, true)
+        {
+            self.notify(
+                Topic::Attention,
+                None,
+                format!("A fire was refused: {}", detail.as_deref().unwrap_or_default()),
+            );
+        }
+        if [DayBudget, DayRuns, ProjectBudget, ProjectRuns, PoolRuns].contains(reason)
+            && !std::mem::replace(&mut self.state.notices_sent.over_budget, true)
+        {
+            self.notify(
+                Topic::OverBudget,
+                None,
+                format!("Its fires are refused until the day ends: {}", detail.as_deref().unwrap_or_default()),
+            );
+        }
+    }
+
+    /// Adds a notice if a run backs off because its key was rejected. Other waits need no person.
+    pub fn notify_of_backoff(&mut self, run: RunId, backoff: &Backoff) {
+        if backoff.reason == Reason::KeyRejected && !std::mem::replace(&mut self.state.notices_sent.key_rejected, true)
+        {
+            self.notify(Topic::KeyRejected, Some(run), backoff.ending().detail);
+        }
+    }
+
+    /// Gives the time at which the loop will have gone too long without a good run, unless the owner knows that already
+    /// or the loop is not active.
+    pub(super) fn overdue_at(&self) -> Option<Timestamp> {
+        let sent = &self.state.notices_sent;
+        let allowed = self.definition.limits.overdue?;
+        sent.quiet_since
+            .unwrap_or(self.created_at)
+            .checked_add(allowed)
+            .ok()
+            .filter(|_| !sent.overdue && self.state.status == LoopStatus::Active)
+    }
+
+    pub fn notify_if_overdue(&mut self, now: Timestamp) {
+        if let Some((_, allowed)) = self.overdue_at().filter(|due| *due <= now).zip(self.definition.limits.overdue) {
+            self.state.notices_sent.overdue = true;
+            self.notify(Topic::Overdue, None, format!("It has had no good run for {}.", show_duration(allowed)));
+        }
+    }
+}

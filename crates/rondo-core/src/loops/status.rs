@@ -1,0 +1,48 @@
+//! The statuses that a loop can have, and the commands that change them.
+
+use crate::string_enum;
+
+string_enum! {
+    /// The status of a loop. Only an `active` loop takes fires. `stopping` and `draining` last until no run is
+    /// unfinished; the loop is then `stopped`, `drained` or `completed`.
+    #[derive(Default)]
+    pub enum LoopStatus {
+        #[default]
+        Active,
+        Paused,
+        Stopping,
+        Draining,
+        Stopped,
+        Drained,
+        Completed,
+    }
+}
+
+string_enum! {
+    /// A command that changes a loop's status.
+    pub enum LoopCommand { Pause, Resume, Drain, Stop, Archive }
+}
+
+string_enum! {
+    /// Why Rondo has set a status by itself.
+    pub enum StatusCause { RepeatedFailures, OutOfBudget, OwnerDeactivated, OwnerRemoved, ConnectionRemoved, Retired }
+}
+
+/// The numbers of a loop's unfinished runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unfinished {
+    pub running: u64,
+    pub queued: u64,
+    /// The number of queued runs that have begun, and that wait for a provider or a forge.
+    pub backing_off: u64,
+}
+
+impl LoopStatus {
+    /// Whether the loop's schedules go on. Those of a paused loop do, so that each slot leaves a record.
+    pub fn is_live(self) -> bool {
+        match self {
+            Self::Active | Self::Paused => true,
+            Self::Stopping | Self::Draining | Self::Stopped | Self::Drained | Self::Completed => false,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What happens during a run, in one shape for every agent, and how it reads in a transcript.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::{run::Spend, text};
+
+/// One entry of a run's transcript. The constructors keep its text plain and of bounded length.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// Rondo begins a piece of work, such as `setup` or a check.
+    Step(String),
+    /// Whole lines that a program printed.
+    Output(String),
+    /// The agent's words.
+    Message(String),
+    ToolCall {
+        tool: String,
+        input: String,
+    },
+    ToolResult {
+        output: String,
+        failed: bool,
+    },
+    /// Something that the owner should know.
+    Notice(String),
+    Spend(Spend),
+}
+
+const LONGEST_TEXT: usize = 32 * 1024;
+const LONGEST_TOOL_TEXT: usize = 4 * 1024;
+
+impl Event {
+    pub fn step(title: &str) -> Self {
+        Self::Step(text::one_line(title, 200))
+    }
+
+    pub fn message(words: &str) -> Self {
+        Self::Message(clip(words, LONGEST_TEXT))
+    }
+
+    pub fn tool_call(tool: &str, input: &str) -> Self {
+        Self::ToolCall { tool: text::one_line(tool, 100), input: clip(input, LONGEST_TOOL_TEXT) }
+    }
+
+    pub fn tool_result(output: &str, failed: bool) -> Self {
+        Self::ToolResult { output: clip(output, LONGEST_TOOL_TEXT), failed }
+    }
+
+    pub fn notice(words: &str) -> Self {
+        Self::Notice(text::one_line(words, 1000))
+    }
+
+    /// Gives the event's lines in a transcript.
+    pub fn transcript(&self) -> String {
+        let indented = |first: &str, text: &str| format!("{first}{}\n", text.replace('\n', "\n    "));
+        match self {
+            Self::Step(title) => format!("\n== {title}\n"),
+            Self::Output(lines) => escape_markers(lines),
+            Self::Message(words) => format!("\n{}\n", escape_markers(words)),
+            Self::ToolCall { tool, input } => indented(&format!("\n> {tool}: "), input),
+            Self::ToolResult { output, failed: true } => indented("    (failed) ", output),
+            Self::ToolResult { output, .. } if output.is_empty() => String::new(),
+            Self::ToolResult { output, .. } => indented("    ", output),
+            Self::Notice(words) => format!("! {words}\n"),
+            Self::Spend(_) => String::new(),
+        }
+    }
+}
+
+/// Indents the lines that would otherwise pass for a step, a tool call or a notice.
+fn escape_markers(lines: &str) -> String {
+    static MARK: LazyLock<Regex> = LazyLock::new(|| Regex::new("(?m)^(==|>|!) ").expect("the pattern is well formed"));
+    MARK.replace_all(lines, " $0").into_owned()
+}
+
+fn clip(text: &str, bytes: usize) -> String {
+    text::plain(&text::head(text.trim(), bytes))
+}

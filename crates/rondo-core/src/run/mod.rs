@@ -1,0 +1,25 @@
+//! A run: its record, its steps, its prompt, and what it leaves.
+
+mod artifact;
+pub mod backoff;
+mod base;
+pub mod event;
+pub mod evidence;
+pub mod progress;
+pub mod prompt;
+mod record;
+pub mod rejection;
+mod results;
+mod spend;
+pub mod wording;
+
+pub use self::{
+    artifact::{
+        Artifact, ArtifactKind, CARRIED, LEFT_IN_GIT, OWN_NAMES, PATCH, PULL_REQUEST, RECORD, REVIEW, SUMMARY,
+        TRANSCRIPT,
+    },
+    base::{Base, Branch},
+    record::{Enforcement, RefusedHost, ResourceKind, Run, RunStatus, UsedResource},
+    results::{ChangedFile, Changes, Measurement, Review, ReviewVerdict},
+    spend::Spend,
+};

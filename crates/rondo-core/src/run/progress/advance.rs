@@ -1,0 +1,116 @@
+//! How a run moves from one step to the next.
+
+use std::collections::BTreeSet;
+
+use super::{
+    state::{Prepared, Progress, Step},
+    work::Work,
+};
+use crate::{
+    definition::Definition,
+    outcome::{Ending, Outcome, Reason},
+    run::{
+        Measurement, Review,
+        evidence::{CheckResult, Evidence},
+    },
+};
+
+/// What a step found.
+#[derive(Clone, Debug)]
+pub enum StepReport {
+    /// The run is set up. The number is the value of the metric on the base.
+    Prepared(Box<Prepared>, Option<f64>),
+    Attempted {
+        summary: String,
+        failure: Option<Ending>,
+        obstacle: Option<Ending>,
+        edited_files: BTreeSet<String>,
+    },
+    Collected(Work),
+    Checked(Vec<CheckResult>),
+    Measured(Result<f64, String>),
+    Reviewed(Review),
+    Examined(Evidence),
+    /// The result is delivered, and the run has earned this ending.
+    Delivered(Ending),
+    /// The step ended the run, or was not allowed to go on.
+    Halted(Ending),
+}
+
+impl Progress {
+    /// Takes in what the current step has reported, and moves to the next step.
+    pub fn advance(&mut self, report: StepReport, definition: &Definition) {
+        let was_delivering = self.step == Step::Deliver;
+        match report {
+            StepReport::Prepared(prepared, before) => {
+                self.prepared = Some(*prepared);
+                self.metric = before.map(|before| Measurement { before, after: None });
+                match before.filter(|_| self.is_on_target(definition)) {
+                    Some(value) => self.finish(
+                        Reason::TargetReached.because(format!("the metric is {value}, which meets its target")),
+                    ),
+                    None => self.begin_attempt(),
+                }
+            }
+            StepReport::Attempted { summary, failure, obstacle, edited_files } => {
+                self.summary = summary;
+                self.ending = failure;
+                self.obstacle = obstacle;
+                self.edited_files.extend(edited_files);
+                self.step = Step::Collect;
+            }
+            StepReport::Collected(work) => self.judge_work(work, definition),
+            StepReport::Checked(checks) => self.judge_checks(checks, definition),
+            StepReport::Measured(measured) => self.judge_metric(measured, definition),
+            StepReport::Reviewed(review) => self.judge_review(review, definition),
+            StepReport::Examined(evidence) => self.accept(evidence, definition),
+            // The result had earned its outcome before this step, which only gathers evidence.
+            StepReport::Halted(Ending { reason: Reason::Timeout | Reason::Interrupted, .. })
+                if self.step == Step::Evidence =>
+            {
+                self.accept(Evidence::default(), definition)
+            }
+            StepReport::Delivered(ending) => {
+                self.accepted = None;
+                self.finish(ending);
+            }
+            StepReport::Halted(ending) => self.halt(ending),
+        }
+        // A question is delivered too, as the agent may have asked to post it.
+        let is_deliverable =
+            |ending: &mut Ending| ending.reason.outcome().is_good() || ending.reason.outcome() == Outcome::NeedsInput;
+        if self.step == Step::Finish && !was_delivering && self.attempts > 0 && definition.deliver.writes() {
+            self.accepted = self.ending.take_if(is_deliverable);
+            self.step = if self.accepted.is_some() { Step::Deliver } else { Step::Finish };
+        }
+    }
+
+    /// Steps back a run that goes on from a workspace which is older than the end of its last attempt. That attempt is
+    /// made again, unless it had failed. If some of the lost work has been delivered, the run ends instead, because
+    /// other work must not pass for it.
+    pub fn rewind(&mut self) {
+        self.accepted = None;
+        if !self.deliveries.is_empty() {
+            let detail = "its worker was lost with the patch, when some or all of that had been delivered";
+            self.ending = Some(Reason::Interrupted.because(detail));
+            self.work = Work::default();
+            self.step = Step::Finish;
+            return;
+        }
+        self.ending.take_if(|ending| ending.reason.outcome().is_good());
+        self.step = if self.ending.is_some() { Step::Collect } else { Step::Attempt };
+    }
+
+    /// Ends the run early. The work of an agent that had started is still collected.
+    fn halt(&mut self, ending: Ending) {
+        self.ending = Some(match self.ending.take() {
+            // A sandbox that outlived its stop outweighs whatever came first, because a receipt must count it.
+            Some(first) => {
+                let reason = if ending.reason == Reason::StopUnconfirmed { ending.reason } else { first.reason };
+                reason.because(format!("{}; then {}", first.detail, ending.detail))
+            }
+            None => ending,
+        });
+        self.step = if self.step == Step::Attempt { Step::Collect } else { Step::Finish };
+    }
+}

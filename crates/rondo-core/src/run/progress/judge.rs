@@ -1,0 +1,165 @@
+//! Whether an attempt's work is accepted, tried again or given up, by its changes, checks, metric and review.
+
+use super::{
+    state::{Progress, Setback, Step},
+    work::{AgentStatus, Work},
+};
+use crate::{
+    definition::Definition,
+    outcome::{Ending, Reason},
+    run::{
+        Measurement, Review, ReviewVerdict,
+        evidence::{CheckResult, Evidence, ONLY_BY_CHANGED_TESTS},
+    },
+    text::{self, counted},
+};
+
+impl Progress {
+    pub(super) fn judge_work(&mut self, mut work: Work, definition: &Definition) {
+        self.summary = work.summary.take().unwrap_or_else(|| std::mem::take(&mut self.summary));
+        // The checks so far judged an earlier result.
+        self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
+        self.review = None;
+        self.metric = self.metric.map(|metric| Measurement { after: None, ..metric });
+        self.work = work;
+        match self.work.claim {
+            _ if self.ending.is_some() => self.step = Step::Finish,
+            Some(AgentStatus::NeedsInput) => {
+                self.finish(Reason::AgentAsked.because("the agent needs an answer to go on"))
+            }
+            Some(AgentStatus::Failed) => self.finish(Reason::AgentError.because("the agent reported that it failed")),
+            _ if !self.work.protected.is_empty() => {
+                let detail = format!("the agent changed protected files: {}", self.work.protected.join(", "));
+                self.retry_or_fail(Reason::ProtectedPath.because(detail), String::new(), definition);
+            }
+            _ if self.work.secret.is_some() => {
+                let detail = format!("the changes hold {}", self.work.secret.as_deref().unwrap_or_default());
+                self.retry_or_fail(Reason::SecretInPatch.because(detail), String::new(), definition);
+            }
+            _ if !definition.checks.is_empty() => self.step = Step::Check,
+            _ if self.work.claim_is_unclear => {
+                self.finish(Reason::AgentError.because("result.json is unclear, and no check can decide"))
+            }
+            _ if self.work.is_only_by_hooks && self.work.is_empty() => self.finish(self.no_change("")),
+            _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
+            _ => self.after_checks(definition),
+        }
+    }
+
+    pub(super) fn judge_checks(&mut self, checks: Vec<CheckResult>, definition: &Definition) {
+        self.checks = checks;
+        let failed = self.checks.iter().find(|check| !check.passed);
+        if let Some(CheckResult { command, exit_code, output, on_base, .. }) = failed {
+            // A line of `setup` can fail here too, and is never run on the base.
+            self.base_is_unknown |= on_base.is_none() && definition.checks.contains(command);
+            let detail = format!("`{}` exited with {exit_code}", text::one_line(command, 200));
+            self.retry_or_fail(Reason::ChecksFailed.because(detail), output.clone(), definition);
+        } else if self.work.is_empty() || self.work.is_declared_idle() {
+            self.finish(self.no_change("the checks pass, and "));
+        } else {
+            self.after_checks(definition);
+        }
+    }
+
+    fn no_change(&self, opening: &str) -> Ending {
+        let cause = if self.work.has_leftovers {
+            "the agent's work is not in the workspace's files, but in the artifacts under left-in-git/"
+        } else if self.work.is_only_by_hooks {
+            "only the repository's hooks changed files"
+        } else {
+            "the agent changed nothing"
+        };
+        Reason::NoChange.because(format!("{opening}{cause}"))
+    }
+
+    fn after_checks(&mut self, definition: &Definition) {
+        match definition.metric {
+            Some(_) if self.work.changes.files_changed == 0 => {
+                self.finish(Reason::NoChange.because("there is no change to measure"))
+            }
+            Some(_) => self.step = Step::Measure,
+            None => self.review_or_accept(definition),
+        }
+    }
+
+    pub(super) fn judge_metric(&mut self, measured: Result<f64, String>, definition: &Definition) {
+        let before = self.metric.map_or(f64::NAN, |metric| metric.before);
+        self.metric = Some(Measurement { before, after: measured.clone().ok() });
+        let detail = match measured {
+            Ok(after) if definition.metric.as_ref().is_some_and(|metric| metric.improves(before, after)) => {
+                return self.review_or_accept(definition);
+            }
+            Ok(after) => format!("the metric went from {before} to {after}"),
+            Err(cause) => cause,
+        };
+        self.retry_or_fail(Reason::NoImprovement.because(detail), String::new(), definition);
+    }
+
+    fn review_or_accept(&mut self, definition: &Definition) {
+        if definition.reviewer.is_some() {
+            self.step = Step::Review
+        } else {
+            self.gather_evidence_or_accept(definition)
+        }
+    }
+
+    /// Acts on the reviewer's verdict. A required reviewer must say `accept`, and giving no verdict rejects the work.
+    /// No reviewer can make a run `verified`.
+    pub(super) fn judge_review(&mut self, review: Review, definition: &Definition) {
+        let is_required = definition.reviewer.as_ref().is_some_and(|reviewer| reviewer.required);
+        match review.verdict {
+            Some(ReviewVerdict::Revise) if is_required => {
+                self.retry_or_fail(
+                    Reason::ReviewRejected.because("the reviewer asked for changes"),
+                    review.summary.clone(),
+                    definition,
+                );
+            }
+            None if is_required => self.finish(Reason::ReviewRejected.because("the reviewer gave no verdict")),
+            Some(ReviewVerdict::Accept | ReviewVerdict::Revise) | None => self.gather_evidence_or_accept(definition),
+        }
+        self.review = Some(review);
+    }
+
+    fn gather_evidence_or_accept(&mut self, definition: &Definition) {
+        if definition.evidence && self.work.changes.touches_tests && !definition.checks.is_empty() {
+            self.step = Step::Evidence;
+        } else {
+            self.accept(Evidence::default(), definition);
+        }
+    }
+
+    pub(super) fn accept(&mut self, evidence: Evidence, definition: &Definition) {
+        self.evidence = evidence;
+        let caveat =
+            if evidence.relies_on_changed_tests() { format!("{ONLY_BY_CHANGED_TESTS}; ") } else { String::new() };
+        self.finish(match definition.checks.len() as u64 {
+            0 if self.work.is_empty() && !self.work.has_leftovers => {
+                Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing")
+            }
+            0 => Reason::NoChecks.because("the loop has no checks"),
+            checks => {
+                Reason::ChecksPassed.because(format!("{caveat}{} passed in a fresh sandbox", counted(checks, "check")))
+            }
+        });
+    }
+
+    /// Begins another attempt, or ends the run if its attempts are used up or keep leaving the same result.
+    fn retry_or_fail(&mut self, ending: Ending, output: String, definition: &Definition) {
+        let limits = &definition.limits.run;
+        let fingerprint = self.work.fingerprint.clone();
+        let same = self.setback.as_ref().filter(|last| last.fingerprint == fingerprint && last.ending == ending);
+        let repeats = same.map_or(1, |last| last.repeats + 1);
+        let is_stuck = repeats >= limits.no_progress && (repeats > 1 || self.work.is_empty());
+        if self.attempts >= limits.attempts {
+            self.finish(ending.clone());
+        } else if is_stuck {
+            let detail =
+                format!("{} in a row left the same result, and {}", counted(repeats, "attempt"), ending.detail);
+            self.finish(Reason::NoProgress.because(detail));
+        } else {
+            self.begin_attempt();
+        }
+        self.setback = Some(Setback { ending, output, fingerprint, repeats });
+    }
+}

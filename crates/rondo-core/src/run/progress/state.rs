@@ -1,0 +1,130 @@
+//! What a run remembers between its steps. It is stored as JSON, so its serialised names must stay.
+
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::work::Work;
+use crate::{
+    catalog::resources::InstallSpec,
+    definition::Definition,
+    delivery::Delivery,
+    outcome::Ending,
+    run::{
+        Base, Enforcement, Measurement, RefusedHost, Review, UsedResource,
+        evidence::{CheckResult, Evidence},
+    },
+    string_enum,
+};
+
+string_enum! {
+    /// The step that a run is in.
+    #[derive(Default)]
+    pub enum Step {
+        #[default]
+        Prepare,
+        Attempt,
+        Collect,
+        Check,
+        Measure,
+        Review,
+        Evidence,
+        Deliver,
+        Finish,
+    }
+}
+
+/// Everything that a run must remember between steps. It is stored after each.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub step: Step,
+    /// The number of attempts that have begun.
+    pub attempts: u64,
+    pub elapsed: Duration,
+    /// What the `prepare` step has set up.
+    pub prepared: Option<Prepared>,
+    pub summary: String,
+    pub work: Work,
+    /// What kept the last attempt from working freely. It is how the run ends if the agent has made nothing.
+    pub obstacle: Option<Ending>,
+    /// The paths, in the sandbox, that the agent has edited with a tool of its own.
+    pub edited_files: BTreeSet<String>,
+    pub checks: Vec<CheckResult>,
+    /// Whether a failed check has gone without its result on the base. No later attempt spends time on that again.
+    pub base_is_unknown: bool,
+    pub evidence: Evidence,
+    pub metric: Option<Measurement>,
+    pub review: Option<Review>,
+    /// The commit that holds the result, once a run of a loop with `carry` has ended well.
+    pub kept: Option<Base>,
+    pub setback: Option<Setback>,
+    pub refused_hosts: Vec<RefusedHost>,
+    pub notes: Vec<String>,
+    /// How the run is to end once it has been delivered.
+    pub accepted: Option<Ending>,
+    pub deliveries: Vec<Delivery>,
+    /// The number of times that the run has waited for a forge.
+    pub waits: u64,
+    /// Whether the run had finished before, and only its delivery is being tried again.
+    pub is_redelivery: bool,
+    pub ending: Option<Ending>,
+}
+
+/// The result of the `prepare` step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The agent, with its exact version.
+    pub agent: String,
+    pub enforcement: Enforcement,
+    #[serde(default)]
+    #[serde(rename = "outfit")]
+    pub installed: InstalledResources,
+}
+
+/// A run's agents, tools and skills once they are on this machine, with every version fixed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct InstalledResources {
+    pub agent: Option<InstallSpec>,
+    pub reviewer: Option<InstallSpec>,
+    /// The name of each tool, and its folder on the host.
+    pub tools: Vec<(String, PathBuf)>,
+    /// The name of each skill, and its folder on the host.
+    pub skills: Vec<(String, PathBuf)>,
+    /// The name under which the result of the environment's `setup` is cached.
+    pub setup: Option<String>,
+    pub used: Vec<UsedResource>,
+}
+
+/// Why the last attempt was not accepted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    pub ending: Ending,
+    pub output: String,
+    pub(super) fingerprint: String,
+    /// The number of attempts in a row that have left the same result and had the same ending.
+    pub(super) repeats: u64,
+}
+
+impl Progress {
+    /// Whether the latest value of the metric meets the loop's target.
+    pub fn is_on_target(&self, definition: &Definition) -> bool {
+        let latest = self.metric.map(|metric| metric.after.unwrap_or(metric.before));
+        definition.metric.as_ref().zip(latest).is_some_and(|(metric, value)| metric.is_on_target(value))
+    }
+
+    pub(super) fn begin_attempt(&mut self) {
+        self.attempts += 1;
+        self.step = Step::Attempt;
+    }
+
+    /// Ends the run, unless it has an ending already. If the agent made nothing, the obstacle that it met takes the
+    /// place of a good ending.
+    pub(super) fn finish(&mut self, ending: Ending) {
+        let made_nothing = self.work.is_empty() || self.work.is_declared_idle();
+        let obstacle = self.obstacle.take_if(|_| made_nothing && ending.reason.outcome().is_good());
+        self.ending.get_or_insert(obstacle.unwrap_or(ending));
+        self.step = Step::Finish;
+    }
+}

@@ -1,0 +1,108 @@
+//! A run as users see it. The serialised names are public: they may be added to, never changed.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    artifact::Artifact,
+    backoff::Backoff,
+    evidence::{CheckResult, Evidence},
+    results::{Changes, Measurement, Review},
+    spend::Spend,
+};
+use crate::{
+    delivery::{Delivery, WriteRequest},
+    fire::Source,
+    ids::{LoopId, RunId},
+    outcome::{Outcome, Reason},
+    string_enum,
+    text::template::Inputs,
+};
+
+string_enum! {
+    pub enum RunStatus { Queued, Running, Finished }
+}
+
+string_enum! {
+    /// The kernel feature that enforces a run's limits on memory and processes.
+    pub enum Enforcement { Cgroups, Rlimits }
+}
+
+/// One run of a loop: its state, its result and what it cost.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Run {
+    pub id: RunId,
+    pub loop_id: LoopId,
+    pub loop_name: String,
+    /// Where the fire that made the run came from.
+    pub source: Option<Source>,
+    pub trigger: Option<String>,
+    pub status: RunStatus,
+    /// How the run ended. This, `reason` and `detail` are null until it has finished.
+    pub outcome: Option<Outcome>,
+    pub reason: Option<Reason>,
+    /// The reason in words.
+    pub detail: Option<String>,
+    /// The agent's own account of its work, which has no bearing on the outcome.
+    pub summary: String,
+    pub inputs: Inputs,
+    pub attempts: u64,
+    pub spend: Spend,
+    pub agent: Option<String>,
+    /// The agent, reviewer, tools and skills that the run was given, each with its exact version.
+    pub equipment: Vec<UsedResource>,
+    pub model: Option<String>,
+    /// The commit that the run started from.
+    pub base_commit: Option<String>,
+    pub changes: Changes,
+    pub checks: Vec<CheckResult>,
+    pub evidence: Evidence,
+    pub metric: Option<Measurement>,
+    pub review: Option<Review>,
+    /// The writes that the agent has asked the server to make.
+    pub requests: Vec<WriteRequest>,
+    /// The writes that a forge has confirmed.
+    pub deliveries: Vec<Delivery>,
+    pub artifacts: Vec<Artifact>,
+    pub refused_hosts: Vec<RefusedHost>,
+    pub notes: Vec<String>,
+    /// What the agent asked a person to look at.
+    pub attention: Vec<String>,
+    /// The provider or forge that the run is waiting for, if it is waiting for one.
+    #[serde(rename = "awaits")]
+    pub backoff: Option<Backoff>,
+    pub limits_enforced_by: Option<Enforcement>,
+    /// The worker that last took up the run. It is null on a server that has no workers.
+    pub worker: Option<String>,
+    #[schemars(with = "String")]
+    pub created_at: Timestamp,
+    /// The time at which the run left the queue.
+    #[schemars(with = "Option<String>")]
+    pub started_at: Option<Timestamp>,
+    #[schemars(with = "Option<String>")]
+    pub finished_at: Option<Timestamp>,
+}
+
+string_enum! {
+    #[schemars(rename = "UsedKind")]
+    pub enum ResourceKind { Agent, Reviewer, Tool, Skill }
+}
+
+/// An agent, reviewer, tool or skill that a run was given.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Used")]
+pub struct UsedResource {
+    pub kind: ResourceKind,
+    pub name: String,
+    /// Where it came from, with its version, commit or digest.
+    pub source: String,
+}
+
+/// A host that a run tried to reach and was not allowed to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RefusedHost {
+    /// The host's name or address, with the port.
+    pub host: String,
+    pub count: u64,
+}

@@ -1,0 +1,94 @@
+//! The words that go with a delivery: the name of its branch, its title and its report.
+
+use crate::{
+    definition::{Definition, Form, slug},
+    delivery::CARRIED,
+    events::Subject,
+    ids::RunId,
+    outcome::Outcome,
+    run::{Spend, evidence::ONLY_BY_CHANGED_TESTS, progress::Progress},
+    text::{
+        self, counted,
+        markdown::{self, inert, inert_in_a_commit},
+    },
+};
+
+const LONGEST_SUMMARY: usize = 20_000;
+
+/// Names the branch that a run pushes to. The runs about one issue share a branch. Each pull request has a new one, as
+/// a closed one may have left its own.
+pub fn branch(definition: &Definition, subject: Option<&Subject>, run: RunId) -> String {
+    let about = if definition.carry { Some(CARRIED.to_owned()) } else { subject.and_then(Subject::slug) };
+    let is_shared = about.is_some() && definition.deliver.form == Form::Branch;
+    // The start of an id is its time, and only the end tells two runs apart.
+    let unique = (!is_shared).then(|| run.to_string()[28..].to_owned());
+    let parts =
+        [Some(definition.name.clone()), about, unique].into_iter().flatten().map(|part| slug(&part).to_lowercase());
+    format!("rondo/{}", parts.collect::<Vec<_>>().join("-"))
+}
+
+/// Gives the title of the pull request and of the commit.
+pub fn title(definition: &Definition, subject: Option<&Subject>, summary: &str) -> String {
+    let first_line = summary.lines().map(|line| line.trim_matches(['#', '*', ' '])).find(|line| !line.is_empty());
+    let title = match (subject.and_then(Subject::title), first_line) {
+        (Some(title), _) => title.to_owned(),
+        (None, Some(line)) => format!("{}: {line}", definition.label()),
+        (None, None) => definition.label().to_owned(),
+    };
+    inert_in_a_commit(&text::one_line(&title, 100))
+}
+
+/// Writes the body of a pull request, or of the comment on a later commit. Rondo's own words come before the agent's.
+pub fn report(definition: &Definition, run: RunId, commit: &str, progress: &Progress, spend: &Spend) -> String {
+    let mut parts = vec![match is_verified(progress) {
+        true => format!("**Verified.** These checks passed on {commit} in a fresh sandbox:"),
+        false if !progress.checks.is_empty() => {
+            format!(
+                "**Unverified.** {commit} is a merge with what was pushed meanwhile. These checks passed only before it:"
+            )
+        }
+        false => format!("**Unverified.** The loop has no checks, so none ran on {commit}."),
+    }];
+    if progress.evidence.relies_on_changed_tests() {
+        parts.insert(0, format!("**Read the tests first: {ONLY_BY_CHANGED_TESTS}.**"));
+    }
+    let commands: Vec<String> = progress.checks.iter().map(|check| text::one_line(&check.command, 200)).collect();
+    parts.extend((!commands.is_empty()).then(|| markdown::fenced(&commands.join("\n"))));
+    let evidence = progress.evidence.in_words();
+    if !evidence.is_empty() {
+        parts.push(format!("**Evidence:** {}.", evidence.join("; ")));
+    }
+    if progress.work.changes.touches_tests {
+        parts.push("The change touches tests, so read those before you trust the checks.".into());
+    }
+    parts.push(format!(
+        "**Cost:** {}, for {} in {}. Loop: {}. Run: `{run}`.",
+        spend.usd.map_or("unknown".to_owned(), |_| spend.cost()),
+        counted(spend.tokens, "token"),
+        counted(progress.attempts, "attempt"),
+        inert_in_a_commit(&definition.name),
+    ));
+    if !progress.summary.is_empty() {
+        parts.push("**The agent's summary:**".into());
+        parts.push(markdown::quoted(&inert_in_a_commit(&text::head(&progress.summary, LONGEST_SUMMARY))));
+    }
+    parts.join("\n\n")
+}
+
+/// Gives the line that ties a pull request in `repo` to its issue.
+pub fn reference(subject: &Subject, repo: &str) -> Option<String> {
+    match subject {
+        Subject::Issue { repo: own, number, .. } if own == repo => Some(format!("Closes #{number}.")),
+        Subject::Issue { repo, number, .. } => Some(format!("For {repo}/issues/{number}.")),
+        Subject::Linear { identifier, .. } if !identifier.is_empty() => Some(format!("Closes {}.", inert(identifier))),
+        Subject::Linear { .. }
+        | Subject::Pull { .. }
+        | Subject::FollowUp { .. }
+        | Subject::Branch { .. }
+        | Subject::Commit { .. } => None,
+    }
+}
+
+pub fn is_verified(progress: &Progress) -> bool {
+    progress.accepted.as_ref().is_some_and(|ending| ending.reason.outcome() == Outcome::Verified)
+}

@@ -1,0 +1,122 @@
+//! This module reads a user's own checkout. It never changes the checkout's files or references.
+
+use std::path::{Path, PathBuf};
+
+use rondo_core::{
+    problem::Problem,
+    run::{Base, Branch},
+};
+use url::Url;
+
+use super::command::git;
+
+/// The references that may be a repository's default branch, with the likeliest first.
+const DEFAULT_BRANCHES: [&str; 5] = [
+    "refs/remotes/origin/HEAD",
+    "refs/remotes/origin/main",
+    "refs/remotes/origin/master",
+    "refs/heads/main",
+    "refs/heads/master",
+];
+
+pub struct Checkout {
+    pub root: PathBuf,
+}
+
+impl Checkout {
+    /// Finds the checkout that contains a folder.
+    pub async fn containing(folder: &Path) -> Result<Self, Problem> {
+        let root = git(folder, &["rev-parse", "--show-toplevel"]).await.map_err(|error| match format!("{error:#}") {
+            message if message.contains("not a git repository") => Problem::new(
+                format!("{} is not in a git repository", folder.display()),
+                "a loop works on the repository that holds its file: move it into one, or run `git init` and commit",
+            ),
+            message if message.contains("cannot start git") => Problem::new("git is missing", "install it"),
+            message => {
+                let cause = format!("git cannot read {}: {message}", folder.display());
+                Problem::new(cause, "`git status` must work there")
+            }
+        })?;
+        Ok(Self { root: root.into() })
+    }
+
+    pub async fn head(&self) -> Result<Base, Problem> {
+        let commit = git(&self.root, &["rev-parse", "--verify", "HEAD^{commit}"]).await.map_err(|_| {
+            Problem::new(
+                format!("{} has no commit yet", self.root.display()),
+                "a run starts from HEAD, so commit first",
+            )
+        })?;
+        Ok(self.base("HEAD", commit).await)
+    }
+
+    /// Gives the commit at the tip of a branch or tag.
+    pub async fn at(&self, name: &str) -> Result<Base, Problem> {
+        let commit = git(&self.root, &["rev-parse", "--verify", "-q", &format!("{name}^{{commit}}")]).await;
+        let missing = |_| Problem::new(format!("{} has no `{name}`", self.root.display()), "correct its `base`");
+        Ok(self.base(name, commit.map_err(missing)?).await)
+    }
+
+    /// Describes the commit that `name` refers to. On any branch but the default one, the target is the default branch
+    /// at their merge base. A diff against it shows what the branch has changed, and nothing that others did since.
+    async fn base(&self, name: &str, commit: String) -> Base {
+        let resolve = ["rev-parse", "--symbolic-full-name", name];
+        let list = [&["for-each-ref", "--format=%(refname) %(symref)"], &DEFAULT_BRANCHES[..]].concat();
+        let (full_name, candidates) = tokio::join!(git(&self.root, &resolve), git(&self.root, &list));
+        let branch = full_name.ok().and_then(|full_name| Some(branch_name(&full_name)?.to_owned()));
+        let candidates = candidates.unwrap_or_default();
+        let mut target = None;
+        if let Some(default) = default_branch(&candidates)
+            && let Some(name) = branch_name(default).filter(|name| Some(*name) != branch.as_deref())
+            && let Ok(commit) = git(&self.root, &["merge-base", default, &commit]).await
+        {
+            target = Some(Branch { name: name.to_owned(), commit });
+        }
+        Base { repo: self.root.clone(), commit, branch, target, ..Base::default() }
+    }
+
+    /// Gives the web address of the `origin` remote, without any login. An SSH remote is assumed to be served over
+    /// HTTPS too, at the same host and path.
+    pub async fn origin(&self) -> Option<String> {
+        let remote = git(&self.root, &["remote", "get-url", "origin"]).await.ok()?;
+        let full_url = if remote.contains("://") { remote } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
+        let url = Url::parse(&full_url).ok()?;
+        match url.scheme() {
+            "http" | "https" => Some(format!("{}{}", url.origin().ascii_serialization(), url.path())),
+            "ssh" if !url.host_str()?.starts_with('.') => Some(format!("https://{}{}", url.host_str()?, url.path())),
+            _ => None,
+        }
+    }
+
+    /// Gives the branch that is checked out, if the origin's branch of that name is known to contain HEAD.
+    pub async fn pushed_branch(&self) -> Option<String> {
+        let branch = git(&self.root, &["symbolic-ref", "--short", "HEAD"]).await.ok()?;
+        let upstream = format!("refs/remotes/origin/{branch}");
+        git(&self.root, &["merge-base", "--is-ancestor", "HEAD", &upstream]).await.ok().map(|_| branch)
+    }
+
+    /// Gives the names in the top folder of HEAD, which are what a run will find.
+    pub async fn committed_names(&self) -> Vec<String> {
+        let names = git(&self.root, &["ls-tree", "--name-only", "-z", "HEAD"]).await.unwrap_or_default();
+        names.split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    /// Tells whether a tracked file outside `.rondo` differs from HEAD.
+    pub async fn has_uncommitted_changes(&self) -> bool {
+        let status = git(&self.root, &["status", "--porcelain", "--untracked-files=no", "--", ":!.rondo"]).await;
+        status.is_ok_and(|changes| !changes.is_empty())
+    }
+}
+
+/// Picks the default branch from lines that each hold a reference's name and, if it is symbolic, what it points at.
+fn default_branch(references: &str) -> Option<&str> {
+    DEFAULT_BRANCHES.iter().find_map(|wanted| {
+        let (name, pointed_at) =
+            references.lines().filter_map(|line| line.split_once(' ')).find(|(name, _)| name == wanted)?;
+        Some(if pointed_at.is_empty() { name } else { pointed_at })
+    })
+}
+
+fn branch_name(reference: &str) -> Option<&str> {
+    reference.strip_prefix("refs/heads/").or(reference.strip_prefix("refs/remotes/origin/"))
+}

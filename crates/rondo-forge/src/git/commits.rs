@@ -1,0 +1,131 @@
+//! This module turns a run's patch into commits. The same patch always gives the same commit, so a push can be
+//! repeated.
+//!
+//! A patch is git's own output from Rondo's sandbox, and is applied to an index, never to files.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use rondo_core::{delivery::WorkspaceRepo, run::Base};
+use sha2::{Digest, Sha256};
+
+use super::{
+    command::{git, git_with_env},
+    mirror::Mirrors,
+};
+
+/// What a run has changed in one repository.
+pub struct Change {
+    pub commit: String,
+    /// A digest of the diff. It is the same for the same change, even if the changed lines have moved in their files.
+    pub fingerprint: String,
+}
+
+impl Mirrors {
+    /// Applies a patch to the base, and gives the id of the resulting tree.
+    pub async fn patched(&self, base: &Base, patch: &Path) -> Result<String> {
+        let temp_dir = tempfile::tempdir_in(self.path(base))?;
+        let index = temp_dir.path().join("index");
+        self.git_with_index(base, &index, &["read-tree", &base.commit]).await?;
+        self.git_with_index(base, &index, &["apply", "--cached", "--whitespace=nowarn", &patch.to_string_lossy()])
+            .await?;
+        self.git_with_index(base, &index, &["write-tree"]).await
+    }
+
+    /// Commits one repository's share of a patched tree, if that has changed.
+    pub async fn change(
+        &self,
+        base: &Base,
+        tree: &str,
+        part: &WorkspaceRepo,
+        message: &str,
+        date: Timestamp,
+    ) -> Result<Option<Change>> {
+        let mirror = self.path(base);
+        let subtree = git(&mirror, &["--git-dir=.", "rev-parse", "--verify", &format!("{tree}:{}", part.folder)]).await;
+        let subtree = subtree.with_context(|| format!("the run has removed all of {}", part.repo))?;
+        let Some(fingerprint) = self.fingerprint(base, &part.commit, &subtree).await? else { return Ok(None) };
+        Ok(Some(Change { commit: self.commit(base, &subtree, &[&part.commit], message, date).await?, fingerprint }))
+    }
+
+    /// Gives the fingerprint of the diff between two trees, or `None` if they are equal.
+    pub async fn fingerprint(&self, base: &Base, from: &str, to: &str) -> Result<Option<String>> {
+        let diff = tempfile::NamedTempFile::new_in(self.path(base))?;
+        let output = format!("--output={}", diff.path().display());
+        git(&self.path(base), &["--git-dir=.", "diff-tree", "-r", "-p", "-U1", "--binary", &output, from, to]).await?;
+        if diff.path().metadata()?.len() == 0 {
+            return Ok(None);
+        }
+        tokio::task::spawn_blocking(move || hash_diff(diff.path())).await?.map(Some)
+    }
+
+    /// Tells whether `ancestor` is in the history of `commit`.
+    pub async fn contains(&self, base: &Base, commit: &str, ancestor: &str) -> bool {
+        git(&self.path(base), &["--git-dir=.", "merge-base", "--is-ancestor", ancestor, commit]).await.is_ok()
+    }
+
+    /// Makes a commit that merges the two parents. Gives `None` if git cannot merge them, as when they conflict.
+    pub async fn merge(
+        &self,
+        base: &Base,
+        parents: [&str; 2],
+        message: &str,
+        date: Timestamp,
+    ) -> Result<Option<String>> {
+        match git(&self.path(base), &["--git-dir=.", "merge-tree", "--write-tree", parents[0], parents[1]]).await {
+            Ok(tree) => self.commit(base, &tree, &parents, message, date).await.map(Some),
+            Err(_) => Ok(None),
+        }
+    }
+
+    pub(super) async fn commit(
+        &self,
+        base: &Base,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+        date: Timestamp,
+    ) -> Result<String> {
+        let mut arguments = vec!["--git-dir=.", "-c", "user.name=Rondo", "-c", "user.email=rondo@localhost"];
+        arguments.extend(["commit-tree", "--no-gpg-sign", "-m", message, tree]);
+        arguments.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        let date = format!("@{} +0000", date.as_second());
+        let commit =
+            git_with_env(&self.path(base), &[("GIT_AUTHOR_DATE", &date), ("GIT_COMMITTER_DATE", &date)], &arguments)
+                .await?;
+        self.retain(base, &commit).await?;
+        Ok(commit)
+    }
+
+    /// Gives a commit a reference under `refs/rondo`, which keeps it reachable and marks it as present.
+    pub(super) async fn retain(&self, base: &Base, commit: &str) -> Result<()> {
+        let mirror = self.path(base);
+        let reference = format!("refs/rondo/{commit}");
+        if !mirror.join(&reference).exists() {
+            git(&mirror, &["--git-dir=.", "update-ref", &reference, commit]).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs git in the mirror with a temporary index file.
+    pub(super) async fn git_with_index(&self, base: &Base, index: &Path, arguments: &[&str]) -> Result<String> {
+        let env = [("GIT_INDEX_FILE", &*index.to_string_lossy())];
+        git_with_env(&self.path(base), &env, &[&["--git-dir=."], arguments].concat()).await
+    }
+}
+
+/// Hashes a diff without its line numbers and the ids of its blobs.
+fn hash_diff(diff: &Path) -> Result<String> {
+    let mut digest = Sha256::new();
+    for line in BufReader::new(File::open(diff)?).split(b'\n') {
+        let line = line?;
+        digest.update(if line.starts_with(b"@@") || line.starts_with(b"index ") { &[] } else { &line[..] });
+        digest.update("\n");
+    }
+    Ok(hex::encode(digest.finalize()))
+}

@@ -1,0 +1,70 @@
+//! A handle on one run: watch it, or end it.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use rondo_core::{outcome::Ending, run::event::Event};
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
+
+/// A watcher that falls further behind misses events. It never holds the run back, and the transcript misses nothing.
+const EVENTS_IN_FLIGHT: usize = 128;
+
+#[derive(Clone)]
+pub struct Control {
+    ending: Arc<OnceLock<Ending>>,
+    halted: CancellationToken,
+    events: broadcast::Sender<Event>,
+}
+
+impl Default for Control {
+    fn default() -> Self {
+        Self {
+            ending: Arc::default(),
+            halted: CancellationToken::new(),
+            events: broadcast::Sender::new(EVENTS_IN_FLIGHT),
+        }
+    }
+}
+
+impl Control {
+    pub fn subscribe(&self) -> broadcast::Receiver<Event> {
+        self.events.subscribe()
+    }
+
+    /// Ends the run, keeping its work. The first reason given is the one that counts.
+    pub fn halt(&self, ending: Ending) {
+        let _ = self.ending.set(ending);
+        self.halted.cancel();
+    }
+
+    /// Settles the ending now, but leaves the agent a moment to read its refusal and leave by itself.
+    pub(crate) fn halt_after(&self, ending: Ending, delay: Duration) {
+        if self.ending.set(ending).is_ok() {
+            let halted = self.halted.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(delay).await;
+                halted.cancel();
+            });
+        }
+    }
+
+    pub fn ending(&self) -> Option<Ending> {
+        self.ending.get().cloned()
+    }
+
+    pub async fn halted(&self) {
+        self.halted.cancelled().await;
+    }
+
+    pub(crate) fn token(&self) -> &CancellationToken {
+        &self.halted
+    }
+
+    pub(crate) fn publish(&self, event: Event) {
+        // It fails only when nobody is watching.
+        let _ = self.events.send(event);
+    }
+}

@@ -1,0 +1,203 @@
+//! Pushes what a run has changed in each repository, and opens or adds to its pull request.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use rondo_app::{
+    pulls::{
+        self, Push,
+        claims::{self, Offer, PullClaim},
+    },
+    resources::forges::ForgeClient,
+};
+use rondo_core::{
+    definition::Form,
+    delivery::{
+        Delivery, DeliveryKind, WorkspaceRepo,
+        pulls::{Pull, PullState},
+    },
+    events::Occurrence,
+    outcome::Reason,
+    problem::Problem,
+    run::{Base, wording},
+    text::markdown::signature,
+};
+use rondo_forge::{Change, NewPull, Refused, Unavailable};
+use rondo_store as store;
+use rondo_store::delivery::pulls::PullChange;
+
+use super::Deliverer;
+
+/// One repository's change, on its way.
+struct Parcel<'a> {
+    base: &'a Base,
+    part: &'a WorkspaceRepo,
+    change: Change,
+    reach: ForgeClient,
+    title: &'a str,
+}
+
+impl Deliverer<'_> {
+    /// Gives the earlier pull requests whose change the run has only repeated.
+    pub(super) async fn push_all(&mut self, patch: &Path) -> Result<Vec<Pull>> {
+        let runner = self.runner;
+        let run = self.run;
+        let mut repeats = Vec::new();
+        let Some(base) = run.base.as_ref().filter(|base| !base.parts.is_empty()) else { return Ok(repeats) };
+        let tree = runner.app.mirrors.patched(base, patch).await?;
+        let title = &wording::title(&run.definition, run.subject.as_ref(), &self.progress.summary);
+        let message = format!("{title}\n\nRondo-Run: {}", run.id);
+        let branch = wording::branch(&run.definition, run.subject.as_ref(), run.id);
+        for part in &base.parts {
+            if self.progress.deliveries.iter().any(|done| done.repo.as_ref() == Some(&part.repo)) {
+                continue;
+            }
+            let Some(change) = runner.app.mirrors.change(base, &tree, part, &message, run.created_at).await? else {
+                continue;
+            };
+            let mut parcel = Parcel { base, part, change, reach: self.reach(&part.repo).await?, title };
+            // A fork's commits would go with it, to a branch whose CI is trusted with the repository's secrets.
+            let target = part
+                .target
+                .as_deref()
+                .ok_or_else(|| overtaken("it began on a fork's commits or a tag, and not on a branch"))?;
+            let (kind, url, branch) = if run.definition.deliver.form == Form::Branch {
+                self.push(&mut parcel, &branch).await?;
+                (DeliveryKind::Branch, parcel.reach.api.branch_url(&branch), branch.clone())
+            } else {
+                match self.claim(&parcel, &branch).await? {
+                    PullClaim::Own(pull) => {
+                        (DeliveryKind::PullRequest, self.open(&mut parcel, &pull, target).await?, pull.branch)
+                    }
+                    PullClaim::OfGroup(pull) => {
+                        (DeliveryKind::PullRequest, self.add_to(&mut parcel, &pull).await?, pull.branch)
+                    }
+                    PullClaim::Repeat(pull) => {
+                        repeats.push(pull);
+                        continue;
+                    }
+                }
+            };
+            let repo = Some(part.repo.clone());
+            let commit = Some(parcel.change.commit);
+            self.confirm(Delivery { kind, url, repo, branch: Some(branch), commit, request: None }).await?;
+        }
+        Ok(repeats)
+    }
+
+    async fn claim(&self, Parcel { part, change, reach, title, .. }: &Parcel<'_>, branch: &str) -> Result<PullClaim> {
+        let living = self.runner.living_pull(self.run, &part.repo, &reach.api).await?.and_then(|(pull, _)| pull.number);
+        if let Some(number) = part.continues.filter(|_| part.continues != living) {
+            bail!(overtaken(format!("the pull request #{number}, which it builds on, is no longer open")));
+        }
+        let target = part.target.as_deref().unwrap_or_default();
+        let change = PullChange { target, parent: &part.commit, fingerprint: &change.fingerprint };
+        match claims::claim(&self.runner.app, self.run, &Offer { repo: &part.repo, branch, title, change }).await? {
+            PullClaim::OfGroup(pull) | PullClaim::Repeat(pull) if pull.state == PullState::Opening => {
+                bail!(Unavailable {
+                    cause: "another run is just opening the same pull request".into(),
+                    not_before: None
+                })
+            }
+            claim => Ok(claim),
+        }
+    }
+
+    async fn open(&mut self, parcel: &mut Parcel<'_>, pull: &Pull, target: &str) -> Result<String> {
+        let part = parcel.part;
+        let title = parcel.title;
+        let run = self.run;
+        let opened = match parcel.reach.api.pull_from(&pull.branch, run.created_at).await? {
+            Some(earlier) => earlier,
+            None => {
+                self.push(parcel, &pull.branch).await?;
+                let reference = run.subject.as_ref().and_then(|subject| wording::reference(subject, &part.repo));
+                let body = reference.into_iter().chain([self.report(parcel).await?]).collect::<Vec<_>>().join("\n\n");
+                let is_draft = !wording::is_verified(self.progress) || self.progress.evidence.relies_on_changed_tests();
+                parcel
+                    .reach
+                    .api
+                    .open_pull(NewPull { branch: &pull.branch, target, title, body: &body, is_draft })
+                    .await?
+            }
+        };
+        self.record(parcel, pull, opened.number, &opened.url).await
+    }
+
+    /// The report is a comment, since a person may have edited the pull request's own text.
+    async fn add_to(&mut self, parcel: &mut Parcel<'_>, pull: &Pull) -> Result<String> {
+        let (number, url) = pull.number.zip(pull.url.as_deref()).context("the pull request has no number")?;
+        if self.progress.evidence.relies_on_changed_tests() {
+            // Before the push, so that it cannot be merged in between.
+            match parcel.reach.api.make_draft(number).await {
+                Err(error) if error.is::<Refused>() => {
+                    self.progress.work.notes.push(format!("the pull request could not be made a draft: {error}"));
+                }
+                made => made?,
+            }
+        }
+        self.push(parcel, &pull.branch).await?;
+        let url = self.record(parcel, pull, number, url).await?;
+        let app = &self.runner.app;
+        let first_parent = store::delivery::pulls::first_parent(&mut app.read(), pull.id).await?;
+        let commit = &parcel.change.commit;
+        // An edit of `repos` gives the loop another mirror, which may lack where the pull request began.
+        if let Ok(Some(whole)) = app.mirrors.fingerprint(parcel.base, &first_parent, commit).await {
+            store::delivery::pulls::add_fingerprint(&app.store, pull.id, &whole).await?;
+        }
+        parcel.reach.api.comment(number, &self.report(parcel).await?, self.run.created_at).await?;
+        Ok(url)
+    }
+
+    async fn record(&self, parcel: &Parcel<'_>, pull: &Pull, number: u64, url: &str) -> Result<String> {
+        let push = Push { run: self.run.id, number, url, parent: &parcel.part.commit };
+        pulls::record_push(&self.runner.app, self.run.home, pull.id, push).await?;
+        Ok(url.to_owned())
+    }
+
+    async fn report(&self, parcel: &Parcel<'_>) -> Result<String> {
+        let run = self.run;
+        let spend = store::ledger::calls::spend(&mut self.runner.app.read(), self.run.id).await?;
+        let report = wording::report(&run.definition, run.id, &parcel.change.commit, self.progress, &spend);
+        Ok(format!("{report}\n\n{}", signature(run.id, "report")))
+    }
+
+    /// What has been pushed to the branch meanwhile stays, by a merge, which then is the parcel's commit.
+    async fn push(&mut self, Parcel { base, part, change, reach, .. }: &mut Parcel<'_>, branch: &str) -> Result<()> {
+        let mirrors = &self.runner.app.mirrors;
+        let reference = format!("refs/heads/{branch}");
+        let own = &change.commit;
+        let tip = self.until_halted(mirrors.fetch_from(base, &reach.remote().await?, &reference)).await?;
+        let builds_on_it = part.target.as_deref() == Some(branch);
+        let commit = match tip {
+            Some(tip) if mirrors.contains(base, &tip, own).await => return Ok(()),
+            Some(tip) => {
+                ensure!(
+                    !builds_on_it || mirrors.contains(base, &tip, &part.commit).await,
+                    overtaken(format!("someone has rewritten {branch}"))
+                );
+                if mirrors.contains(base, own, &tip).await {
+                    own.clone()
+                } else {
+                    let merged = mirrors.merge(base, [&tip, own], "Merge the run's work", self.run.created_at).await?;
+                    let merged = merged
+                        .with_context(|| format!("it conflicts with what has been pushed to {branch} meanwhile"))?;
+                    let unchecked = format!("{branch} had moved, and no check has run on the merge with it");
+                    self.progress.accepted = Some(Reason::MergeUnchecked.because(unchecked));
+                    store::runs::save_progress(&self.runner.app.store, self.run.id, self.progress).await?;
+                    merged
+                }
+            }
+            None if builds_on_it => bail!(overtaken(format!("someone has deleted {branch}"))),
+            None => own.clone(),
+        };
+        self.before_write(&part.repo, &[Occurrence::push(&reference, &commit), Occurrence::new_head(&commit)]).await?;
+        let pushed = self.until_halted(mirrors.push(base, &reach.remote().await?, &commit, branch)).await;
+        change.commit = commit;
+        pushed.with_context(|| format!("the push through the connection `{}` has failed", reach.api.connection()))
+    }
+}
+
+fn overtaken(cause: impl Into<String>) -> Problem {
+    Problem::new(cause, "apply its patch yourself, or fire the loop again")
+}

@@ -1,0 +1,62 @@
+//! Makes the comments, labels and issues that a run's agent has asked for, in order.
+
+use anyhow::Result;
+use rondo_app::{resources::forges, runs};
+use rondo_core::{
+    delivery::{Delivery, DeliveryKind, WriteRequest},
+    events::Occurrence,
+    text::markdown::{inert, signature},
+};
+use sha2::{Digest, Sha256};
+
+use super::Deliverer;
+
+impl Deliverer<'_> {
+    pub(super) async fn make_requested_writes(&mut self) -> Result<()> {
+        for (index, request) in runs::load(&self.runner.app, self.run.id).await?.requests.iter().enumerate() {
+            if self.progress.deliveries.iter().all(|done| done.request != Some(index)) {
+                let (kind, url) = self.write(request, &signature(self.run.id, &index.to_string())).await?;
+                self.confirm(Delivery { kind, url, repo: None, branch: None, commit: None, request: Some(index) })
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(&self, request: &WriteRequest, signature: &str) -> Result<(DeliveryKind, String)> {
+        let runner = self.runner;
+        let project = self.run.home.project();
+        let since = self.run.created_at;
+        let signed = |body: &str| format!("{}\n\n{signature}", inert(body));
+        Ok(match request {
+            WriteRequest::Comment { repo, number, body } => {
+                let api = self.reach(repo).await?.api;
+                (DeliveryKind::Comment, api.comment(*number, &signed(body), since).await?)
+            }
+            WriteRequest::Issue { repo, title, body } => {
+                let api = self.reach(repo).await?.api;
+                (DeliveryKind::Issue, api.open_issue(&inert(title), &signed(body), since).await?)
+            }
+            WriteRequest::Label { repo, number, labels } => {
+                let api = self.reach(repo).await?.api;
+                let (url, missing) = api.missing_labels(*number, labels).await?;
+                let echoes: Vec<_> =
+                    missing.iter().map(|name| Occurrence::label(*number, name, runner.app.now())).collect();
+                if !missing.is_empty() {
+                    self.before_write(repo, &echoes).await?;
+                    api.add_labels(*number, &missing).await?;
+                }
+                (DeliveryKind::Label, url)
+            }
+            // Linear would show a signature, but lets the writer choose a comment's id.
+            WriteRequest::LinearComment { connection, issue, body } => {
+                let id = uuid::Builder::from_random_bytes(Sha256::digest(signature)[..16].try_into()?)
+                    .into_uuid()
+                    .to_string();
+                let tracker = forges::tracker(&runner.app, project, connection).await?;
+                self.before_write("", &[Occurrence::linear_comment(&id)]).await?;
+                (DeliveryKind::Comment, tracker.comment(&id, issue, &inert(body)).await?)
+            }
+        })
+    }
+}

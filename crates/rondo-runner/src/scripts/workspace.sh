@@ -1,0 +1,286 @@
+# shellcheck shell=bash
+# Rondo's git work on a workspace, with checks.sh and leftovers.sh after it. It runs in a sandbox, because what an agent
+# has written is hostile.
+#
+# The vault is a repository that no agent, setup or check ever sees. Snapshots go through it, so nothing in the
+# workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
+# would start git inside any nested repository, with that repository's settings.
+#
+# Three trees matter: base, the commit's; baseline, as `setup` left it; and result, the base with the agent's changes,
+# which the patch leads to.
+#
+# Rondo adds a call of one function. BASE is the commit to start from, or empty for a run with no repository.
+set -euo pipefail
+vault=/rondo/vault mirror=/rondo/mirror
+# As a shell reports a program that passed its file size limit.
+too_large=153
+# A partial clone may not have been able to give the target.
+[ -z "$TARGET" ] || git --git-dir=$mirror cat-file -e "$TARGET_COMMIT" 2>/dev/null || TARGET='' TARGET_COMMIT=''
+
+# Makes the agent's workspace. The vault starts as a copy, while that is still Rondo's own.
+prepare() {
+    [ -n "$BASE" ] || return 0
+    check_out
+    cp -a /work/.git $vault/git
+    # With line ends that contradict its attributes, a file differs from the commit as soon as it is checked out.
+    if grep -qF .gitattributes /work/.git/index; then record_baseline; fi
+}
+
+# The same, around what an environment's setup made. All of that can be read, which saves a walk through it.
+prepare_on_setup() {
+    check_out
+    [ -z "$BASE" ] || cp -a /work/.git $vault/git
+    is_open=1 record_baseline
+}
+
+# Leaves only what an environment's setup made, which is the same for every commit with the same inputs.
+remove_checkout() {
+    open_up /work /home/rondo /tmp
+    [ -n "$BASE" ] || return 0
+    use_vault
+    cd /work
+    # Each fails on a folder that has something of the setup's in it.
+    git ls-files -z | xargs -0 -r rm -f -- 2>/dev/null || true
+    git ls-tree -r -d -z --name-only "$BASE" | sort -zr | xargs -0 -r rmdir -- 2>/dev/null || true
+    rm -rf .git
+}
+
+# Remembers what `setup` made, so that it stays out of the patch.
+record_baseline() {
+    use_vault
+    snapshot
+    git write-tree >$vault/baseline
+    mv $vault/unstaged $vault/unstaged-before
+    rm -f $vault/staging
+}
+
+# Leaves in the vault the patch, the list of its changes, and the list of what could not go into it.
+collect() {
+    use_vault
+    most_staged=$LARGEST_CHANGE snapshot /rondo/out
+    [ -e $vault/unstaged-before ] || : >$vault/unstaged-before
+    if [ -s $vault/unstaged ]; then comm -z -23 $vault/unstaged $vault/unstaged-before; fi >$vault/left-out
+    # Every folder has been made readable, so only the length of its path is left as a cause.
+    if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
+    [ -z "$BASE" ] || keep_leftovers "$(git write-tree)"
+    list_hook_files >$vault/hook-files
+    # Absent while no attempt has touched anything.
+    if [ -e $vault/staging ]; then write_patch; fi
+}
+
+# Lists the files that, by the notes of watch-hooks.sh, only the repository's hooks have changed.
+list_hook_files() (
+    state=/home/rondo/.claude/rondo
+    [ -f $state/seen ] && [ -f $state/hook ] && [ -f $state/agent ] || exit 0
+    cut -z -d ' ' -f 2- $state/seen | xargs -0 -r stat --printf '%.9Z %n\0' -- | sort -z | comm -z -12 - $state/seen |
+        cut -z -d ' ' -f 2- | sort -z | comm -z -12 - <(sort -zu $state/hook) | comm -z -23 - <(sort -zu $state/agent) |
+        head -c 1M || true
+) 2>/dev/null
+
+# Collects and packs while the agent may be at work. The real vault is in /rondo/from.
+collect_aside() {
+    cp -a /rondo/from/. $vault/
+    use_vault
+    [ -z "$LAYOUT_FOLDER" ] || printf '%s\n' "$LAYOUT_FOLDER/" "$LAYOUT_RESULT" >>$vault/git/info/exclude
+    is_open=1 collect
+    pack
+}
+
+# Writes a checkpoint. tar exits with 1 if a file has changed while it was read.
+pack() {
+    ulimit -f $((LARGEST_CHANGE / 1024))
+    tar -c -f /rondo/checkpoint/archive.tar -C / --sparse --ignore-failed-read --warning=none \
+        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers} rondo/checkpoint/{conversation,report,recall} \
+        rondo/out home/rondo/{.claude,.claude.json,.codex} || [ $? = 1 ]
+}
+
+unpack() {
+    [ ! -s /rondo/checkpoint/archive.tar ] || tar -x -f /rondo/checkpoint/archive.tar -C / --no-overwrite-dir
+}
+
+# Brings a fresh workspace to the patch of a checkpoint, as if it had been collected here.
+take_over() {
+    # The agent's git is not in a checkpoint, so what was found in it cannot be found again.
+    for patch in "$vault"/leftovers/*; do [ ! -f "$patch" ] || mv "$patch" "$vault/leftovers/earlier-${patch##*/}"; done
+    [ -s $vault/patch ] || return 0
+    use_vault
+    use_scratch_index
+    git read-tree "$base"
+    git apply --cached --whitespace=nowarn $vault/patch
+    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$(git write-tree)")"
+    : >$vault/staging
+}
+
+# Takes the tree that the workspace has, and the one that it is to have.
+change_tree() {
+    use_scratch_index
+    git read-tree "$1"
+    git update-index -q --refresh >/dev/null || true
+    git read-tree --reset -u "$2"
+}
+
+# Copies the files of a loop's `layout` from /rondo/launch. A skill may look for them at the top, or where it starts.
+lay_out() {
+    for folder in /work "/work/$WORKDIR"; do
+        rm -rf "${folder:?}"/{"${LAYOUT_FOLDER:?}","${LAYOUT_RESULT:?}"}
+        [ ! -d "$folder" ] || cp -R /rondo/launch "$folder/$LAYOUT_FOLDER"
+    done
+}
+
+# Undoes lay_out, and hands on the result. One byte more than a result may have shows that it is too large.
+put_away() {
+    for folder in . "./$WORKDIR"; do
+        local result=$folder/${LAYOUT_RESULT:?}
+        if [ -d /rondo/out ] && [ -f "$result" ] && [ ! -L "$result" ]; then
+            rm -rf /rondo/out/{result.json,"$LAYOUT_RESULT"}
+            head -c 1048577 "$result" | tee /rondo/out/result.json >"/rondo/out/$LAYOUT_RESULT"
+        fi
+        rm -rf "${folder:?}/${LAYOUT_FOLDER:?}" "$result"
+    done
+    git --literal-pathspecs ls-files -z -- {.,"./$WORKDIR"}/{"$LAYOUT_FOLDER","$LAYOUT_RESULT"} |
+        git checkout-index -f -z --stdin
+}
+
+copy_space() {
+    cp -a --reflink=auto /rondo/from/work/. /work/
+    cp -a --reflink=auto /rondo/from/home/. /home/rondo/
+    cp -a --reflink=auto /rondo/from/tmp/. /tmp/
+}
+
+check_out() {
+    [ -n "$BASE" ] || return 0
+    init_repository /work/.git
+    echo $mirror/objects >/work/.git/objects/info/alternates
+    [ ! -e $mirror/shallow ] || cp $mirror/shallow /work/.git/
+    git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
+    git -C /work reset -q --hard "$BASE"
+    # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
+    if [ -n "$TARGET" ]; then
+        set_reference "refs/remotes/origin/$TARGET" "$TARGET_COMMIT"
+        set_reference "refs/heads/$TARGET" "$TARGET_COMMIT"
+    fi
+    set_reference "refs/remotes/origin/$BRANCH" "$ORIGIN"
+    local default=/work/.git/refs/remotes/origin/HEAD
+    [ -d $default ] || echo "ref: refs/remotes/origin/${TARGET:-$BRANCH}" >$default
+}
+
+# git cannot have both `main` and `main/fix`, so the second of two such names is left out.
+set_reference() {
+    git -C /work update-ref "$1" "$2" 2>/dev/null || true
+}
+
+init_repository() {
+    GIT_DIR=$1 GIT_WORK_TREE=/work git init -q --template= -b "$BRANCH" --object-format="$FORMAT"
+    mkdir "$1/info" "$1/hooks"
+    # Never wanted in a patch, and often ignored only in a developer's own settings.
+    printf '%s\n' __pycache__/ node_modules/ .venv/ '*.egg-info/' >"$1/info/exclude"
+}
+
+use_vault() {
+    [ -d $vault/git ] || init_repository $vault/git
+    export GIT_DIR=$vault/git GIT_WORK_TREE=/work
+    if [ -n "$BASE" ]; then base=$BASE; else base=$(git hash-object -t tree /dev/null); fi
+    if [ -e $vault/baseline ]; then baseline=$(<$vault/baseline); else baseline=$base; fi
+}
+
+use_scratch_index() {
+    rm -f $vault/index $vault/index.lock
+    export GIT_INDEX_FILE=$vault/index
+    cd "$GIT_WORK_TREE"
+}
+
+# Brings the vault's index up to the workspace, and lists what is not in it. Takes further folders to make readable.
+snapshot() {
+    [ ! -e $vault/git/index.lock ] || rm $vault/git/index.lock
+    [ -n "${is_open-}" ] || open_up /work "$@"
+    cd /work
+    [ ! -d /rondo/launch ] || put_away
+    exclude_worktrees
+    git ls-files -z --modified --others --exclude-standard >$vault/unstaged 2>$vault/warnings ||
+        { cat $vault/warnings >&2 && exit 1; }
+    if [ -s $vault/unstaged ] || [ -e .gitmodules ]; then
+        stage
+        { list_unstaged && list_filled_submodules; } | sort -zu >$vault/unstaged
+    fi
+}
+
+# A pipe would block git for ever, and a closed file or folder would stop it.
+open_up() {
+    find "$@" \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) \
+        -o \( -type f ! -perm -u=r -exec chmod u+r {} + \) -o \( \( -type p -o -type s \) -exec rm -f {} + \)
+}
+
+stage() {
+    : >$vault/staging
+    git update-index -q --ignore-submodules --refresh >/dev/null || true
+    git diff-files -z --name-only --ignore-submodules --diff-filter=D | git update-index -z --force-remove --stdin
+    open_nested_repositories
+    # shellcheck disable=SC2016
+    list_unstaged | sed -z 's|^|./|' |
+        xargs -0 -r bash -c 'find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' find \
+            >$vault/staging
+    # Judged before any is read, because sparse files cost an agent nothing.
+    local bytes=0 size
+    if [ -n "${most_staged-}" ]; then
+        while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 $vault/staging | tr '\0' '\n')
+        [ $bytes -le "$most_staged" ] || exit $too_large
+    fi
+    cut -z -d ' ' -f 2- $vault/staging | git update-index -z --add --replace --stdin
+    git ls-files -z -- "*/$placeholder" | git update-index -z --force-remove --stdin
+}
+
+# git looks into a folder that has a .git of its own only if the index has something below it.
+placeholder=.rondo-placeholder
+open_nested_repositories() {
+    local empty
+    empty=$(git hash-object -w --stdin </dev/null)
+    for _ in {1..8}; do
+        git ls-files -z --others --exclude-standard | sed -zn "s|^.*/\$|100644 $empty\t&$placeholder|p" >$vault/nested
+        [ -s $vault/nested ] || break
+        git update-index -z --index-info <$vault/nested
+    done
+}
+
+list_unstaged() {
+    git diff-files -z --name-only --ignore-submodules --diff-filter=d
+    git ls-files -z --others --exclude-standard
+}
+
+list_filled_submodules() {
+    # shellcheck disable=SC2016
+    git ls-files -z --stage | sed -zn 's|^160000 [^\t]*\t|./|p' |
+        xargs -0 -r bash -c 'find "$@" -maxdepth 0 -type d ! -empty -print0 2>/dev/null || true' find | sed -z 's|^\./||'
+}
+
+write_patch() {
+    local tree
+    tree=$(git write-tree)
+    # Without the workspace's attributes, which could make a change look binary.
+    GIT_WORK_TREE=$vault
+    use_scratch_index
+    local result=$tree
+    if [ "$baseline" != "$base" ]; then
+        result=$(with_changes "$base" "$baseline" "$tree")
+        rm $vault/index
+    fi
+    (ulimit -f $((LARGEST_PATCH / 1024)) && exec git diff-tree -r -p -M --binary "$base" "$result" >$vault/draft)
+    if [ -n "$HAS_SECRETS" ]; then
+        git -c core.quotePath=false diff-tree -r -p -M --text "$base" "$result" >$vault/readable
+        git diff-tree -r -z --name-only --no-renames --diff-filter=A "$base" "$result" >$vault/added
+        git diff-tree -r -p -M --text --output-indicator-new='>' "$base" "$result" | sed -n '/^>/p' >>$vault/added
+    fi
+    git diff-tree -r -z --numstat --no-renames "$base" "$result" >$vault/changes
+    # Rust keeps unit tests beside the code, so a path does not tell.
+    git diff-tree -r -z --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
+    echo "$result" >$vault/result
+    mv $vault/draft $vault/patch
+}
+
+# The first tree, with each path that differs between the second and the third as the third has it. Further arguments
+# for `git diff-tree` narrow those paths.
+with_changes() {
+    git read-tree "$1" &&
+        git diff-tree -r --no-renames "${@:2}" | sed -E 's/^:[0-9]+ ([0-9]+) \w+ (\w+) [A-Z]/\1 \2/' |
+        git update-index --index-info &&
+        git write-tree
+}

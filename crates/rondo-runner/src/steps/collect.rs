@@ -1,0 +1,187 @@
+//! Takes stock of what the agent left. It runs whatever ended the attempt, and no stop cuts it short.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs::{self, File},
+    io::{self, BufRead, BufReader},
+    path::Path,
+    time::Duration,
+};
+
+use rondo_app::runs;
+use rondo_core::{
+    outcome::Reason,
+    paths::{Globs, MANIFESTS, TESTS},
+    run::{
+        ChangedFile,
+        progress::{AgentStatus, Progress, StepReport, Work},
+    },
+    text::{self, mask::Mask},
+    units::show_size,
+};
+use rondo_store::runs::StoredRun;
+
+use super::{Halt, Steps};
+use crate::{
+    outputs::Outputs,
+    workspace::{LARGEST_CHANGE, LARGEST_FILE, LARGEST_PATCH, OUT, Space, Workspace},
+};
+
+const LONGEST_COLLECTION: Duration = Duration::from_mins(10);
+const MOST_FILES_LISTED: usize = 200;
+const MOST_PATHS_NAMED: usize = 10;
+/// How a shell reports a program that passed its file size limit.
+const FILE_TOO_LARGE: i32 = 153;
+
+impl Steps<'_> {
+    pub(crate) async fn collect(&self, progress: &Progress) -> Result<StepReport, Halt> {
+        let workspace = &self.workspace;
+        let work = workspace.space(Space::Agent).join("work");
+        let is_empty =
+            || !workspace.vault().join("git").exists() && fs::read_dir(&work).is_ok_and(|mut all| all.next().is_none());
+        if !is_empty() {
+            let spec = self.with_layout(workspace.for_script("collect", Space::Agent)).writable(workspace.out(), OUT);
+            let spec = spec.env("HAS_SECRETS", if self.journal.mask.is_empty() { "" } else { "1" });
+            let ran = self.script(spec, tokio::time::sleep(LONGEST_COLLECTION)).await;
+            let failure = match ran {
+                Ok(ran) if ran.code == 0 => None,
+                Ok(ran) if ran.code == FILE_TOO_LARGE => Some(Reason::TooLarge.because(format!(
+                    "the patch is over {}, or its files over {}",
+                    show_size(LARGEST_PATCH),
+                    show_size(LARGEST_CHANGE)
+                ))),
+                Ok(ran) => {
+                    Some(Reason::InternalError.because(format!("the changes could not be collected: {}", ran.output)))
+                }
+                Err(halt) => Some(self.ending_of(halt)?),
+            };
+            if let Some(ending) = failure {
+                File::create(workspace.keep_mark())?;
+                return Err(Halt::Ended(ending.reason.because(format!(
+                    "{}; the workspace is kept in {}",
+                    ending.detail,
+                    work.display()
+                ))));
+            }
+        }
+        let workspace = workspace.clone();
+        let run = self.run.clone();
+        let mask = self.journal.mask.clone();
+        let setup_inputs = Some(self.kit.setup.inputs.clone()).filter(|_| !self.kit.setup.lines.is_empty());
+        let edited_files = progress.edited_files.clone();
+        let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &edited_files, &mask);
+        let mut described = tokio::task::spawn_blocking(describe).await??;
+        if !self.run.definition.deliver.allow.is_empty() {
+            described.files_made += runs::load(&self.runner.app, self.run.id).await?.requests.len() as u64;
+        }
+        described.notes.extend(self.keep_what_was_left_out(&work)?);
+        Ok(StepReport::Collected(described))
+    }
+
+    /// Keeps the workspace if it holds the only copy of something, and says so.
+    fn keep_what_was_left_out(&self, work: &Path) -> io::Result<Option<String>> {
+        let paths = records(&self.workspace.vault().join("left-out"))?.take(MOST_PATHS_NAMED);
+        let paths = paths
+            .map(|path| Ok(text::one_line(&self.journal.mask.text(&path?), 200)))
+            .collect::<io::Result<Vec<_>>>()?;
+        if paths.is_empty() {
+            // An earlier attempt may have set it.
+            let _ = fs::remove_file(self.workspace.keep_mark());
+            return Ok(None);
+        }
+        File::create(self.workspace.keep_mark())?;
+        Ok(Some(format!(
+            "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only in {}: {}",
+            show_size(LARGEST_FILE),
+            work.display(),
+            paths.join(", ")
+        )))
+    }
+}
+
+pub(super) fn fingerprint(workspace: &Workspace, outputs: &Outputs<AgentStatus>) -> String {
+    fs::read_to_string(workspace.vault().join("result")).unwrap_or_default() + &outputs.fingerprint()
+}
+
+fn describe(
+    workspace: &Workspace,
+    run: &StoredRun,
+    setup_inputs: Option<&[String]>,
+    edited_files: &BTreeSet<String>,
+    mask: &Mask,
+) -> io::Result<Work> {
+    let vault = workspace.vault();
+    let outputs = Outputs::read(&workspace.out(), &workspace.report(), mask);
+    let mut work = Work {
+        fingerprint: fingerprint(workspace, &outputs),
+        files_made: outputs.files.len() as u64,
+        claim: outputs.status.and_then(Result::ok),
+        claim_is_unclear: outputs.status == Some(Err(())),
+        summary: outputs.summary,
+        notes: outputs.notes,
+        ..Work::default()
+    };
+    work.changes.touches_tests = workspace.has_inline_tests();
+    // What the patch only shows or removes is in the repository already.
+    if let Ok(added) = File::open(vault.join("added")) {
+        work.secret = mask.find(added)?.map(str::to_owned);
+    }
+    let setup_inputs = setup_inputs.map(Globs::new);
+    let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
+    let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;
+    let mut by_hooks = Vec::new();
+    for record in records(&vault.join("changes"))? {
+        let record = record?;
+        let [insertions, deletions, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else {
+            return Err(io::Error::other("git's list of changes is malformed"));
+        };
+        let file = ChangedFile {
+            path: text::one_line(&mask.text(path), 300),
+            binary: insertions == "-",
+            insertions: insertions.parse().unwrap_or(0),
+            deletions: deletions.parse().unwrap_or(0),
+        };
+        // An edit can happen while a hook runs, and be taken for the hook's.
+        let is_by_hooks = hook_files.contains(path) && !edited_files.contains(&format!("/work/{path}"));
+        by_hooks.extend(is_by_hooks.then(|| file.path.clone()));
+        // What lies beside the repositories could be delivered to none of them.
+        let within = run.base.as_ref().map_or(Some(path), |base| base.within(path));
+        if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(&*is_protected) {
+            work.protected.push(file.path.clone());
+        }
+        let path = within.unwrap_or(path);
+        work.touches_manifests |=
+            MANIFESTS.matches(path) || setup_inputs.as_ref().is_some_and(|inputs| inputs.matches(path));
+        let changes = &mut work.changes;
+        changes.touches_tests |= TESTS.matches(path);
+        changes.files_changed += 1;
+        changes.insertions += file.insertions;
+        changes.deletions += file.deletions;
+        changes.files.extend((changes.files.len() < MOST_FILES_LISTED).then_some(file));
+    }
+    work.is_only_by_hooks = !by_hooks.is_empty() && by_hooks.len() as u64 == work.changes.files_changed;
+    if !by_hooks.is_empty() {
+        by_hooks.truncate(MOST_PATHS_NAMED);
+        work.notes
+            .push(format!("the repository's hooks, and not the agent, wrote these files: {}", by_hooks.join(", ")));
+    }
+    // Each `git stash pop` drops a stash, so those are kept without a note.
+    let leftovers = workspace.leftovers().into_iter().filter(|(name, _)| !name.ends_with("-dropped-stash.patch"));
+    let leftovers: Vec<String> = leftovers.map(|(name, _)| mask.text(&name).into_owned()).collect();
+    work.has_leftovers = !leftovers.is_empty();
+    if work.has_leftovers {
+        work.notes.push(format!(
+            "the agent left work in git, such as in a worktree, a branch or a stash, that is not in the patch; it is kept \
+             as patches on the base in: {}",
+            leftovers.join(", ")
+        ));
+    }
+    Ok(work)
+}
+
+/// The NUL-ended records of a file that the script wrote, or none if it had no need to run.
+fn records(path: &Path) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
+    let file = path.exists().then(|| File::open(path)).transpose()?;
+    let records = file.into_iter().flat_map(|file| BufReader::new(file).split(0));
+    Ok(records.map(|record| Ok(String::from_utf8_lossy(&record?).into_owned())))
+}

@@ -1,0 +1,52 @@
+//! What processes that share a database must share besides: the key that seals secrets, and the blobs.
+
+use rondo_core::problem::Problem;
+use uuid::Uuid;
+
+use crate::{Conn, Result, Scope, Store, Tx, blobs::Blobs, db::sql::sql};
+
+const LABEL: &str = "installation";
+
+/// Gives the installation's id. The first process founds it, and one that has another key or other blobs is refused.
+pub async fn join(store: &Store, blobs: &Blobs) -> Result<String> {
+    if !exists(&mut store.read()).await? {
+        let id = mark_blobs(blobs).await?;
+        let mut tx = store.write(Scope::Installation).await?;
+        found(&mut tx, &id).await?;
+        tx.commit().await?;
+    }
+    let (id, key_check): (String, String) =
+        sql!("SELECT id, key_check FROM installation").one(&mut store.read()).await?;
+    if store.cipher().open::<String>(LABEL, &key_check).is_err() {
+        let message = "secrets.key in the data folder is not the one that this database was made with";
+        return Err(Problem::new(message, "copy that file from the first server's data folder").into());
+    }
+    if blobs.open(&marker(&id), 0).await?.is_none() {
+        let remedy = "give every server and worker the same --blobs, or on one machine the same --data";
+        return Err(Problem::new("this database's blobs are somewhere else", remedy).into());
+    }
+    Ok(id)
+}
+
+pub(super) async fn exists(db: &mut Conn) -> Result<bool> {
+    sql!("SELECT id FROM installation").exists(db).await
+}
+
+/// Does nothing if another process has been first.
+pub(super) async fn found(tx: &mut Tx, id: &str) -> Result<()> {
+    let key_check = tx.cipher.seal(LABEL, &id)?;
+    sql!("INSERT INTO installation SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM installation)", id, key_check)
+        .run(tx)
+        .await
+}
+
+/// Marks the blobs as those of a new installation, and gives its id.
+pub(super) async fn mark_blobs(blobs: &Blobs) -> Result<String> {
+    let id = Uuid::new_v4().simple().to_string()[..12].to_owned();
+    blobs.put(&marker(&id), id.as_bytes())?;
+    blobs.publish(&marker(&id)).await.map(|()| id)
+}
+
+fn marker(id: &str) -> String {
+    format!("installations/{id}")
+}

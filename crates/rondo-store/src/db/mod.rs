@@ -1,0 +1,9 @@
+//! What all areas of the store share: connections, transactions, statements, errors and encryption.
+
+pub(crate) mod cipher;
+pub(crate) mod columns;
+pub(crate) mod error;
+mod open;
+pub(crate) mod postgres;
+pub(crate) mod sql;
+pub(crate) mod store;

@@ -1,0 +1,160 @@
+//! Statements with typed parameters and typed results.
+//!
+//! This is the only file that runs the areas' statements through sqlx. It does so in boxed futures, so that the drivers'
+//! generic code is compiled once, and not again in each crate that awaits a query.
+
+use std::borrow::Cow;
+
+use anyhow::Context;
+use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
+use rondo_core::page::{Counted, Listing, Page};
+use sqlx::{
+    Any, AssertSqlSafe,
+    any::{AnyArguments, AnyRow},
+    query::Query,
+};
+
+use super::{
+    columns::{Cell, FromRow, ToCell},
+    error::Result,
+    store::{Conn, Link, Store, Tx},
+};
+
+/// This text sorts after every id, in any collation.
+const ABOVE_ALL_IDS: &str = "z";
+
+/// Makes a statement of its text and its parameters, which the text calls `$1`, `$2` and so on.
+macro_rules! sql {
+    ($text:expr $(, $value:expr)* $(,)?) => {
+        $crate::db::sql::Sql::new($text)$(.bind(&$value))*
+    };
+}
+pub(crate) use sql;
+
+/// Runs a query on a [`Conn`], whichever kind of executor that holds.
+macro_rules! on {
+    ($db:expr, $query:ident.$method:ident) => {
+        match &mut $db.link {
+            Link::Pool(pool) => $query.$method(&*pool).await,
+            Link::Transaction(transaction) => $query.$method(&mut **transaction).await,
+        }
+    };
+}
+
+#[must_use]
+pub(crate) struct Sql {
+    text: Cow<'static, str>,
+    values: Vec<Result<Cell>>,
+}
+
+impl Sql {
+    /// The text must hold nothing that a user has written. Values go through `bind`.
+    pub(crate) fn new(text: impl Into<Cow<'static, str>>) -> Self {
+        Self { text: text.into(), values: Vec::new() }
+    }
+
+    pub(crate) fn bind(mut self, value: &(impl ToCell + ?Sized)) -> Self {
+        self.values.push(value.to_cell());
+        self
+    }
+
+    pub(crate) async fn all<T: FromRow>(self, db: &mut Conn) -> Result<Vec<T>> {
+        self.rows(db).await?.iter().map(T::from_row).collect()
+    }
+
+    pub(crate) async fn optional<T: FromRow>(self, db: &mut Conn) -> Result<Option<T>> {
+        self.first_row(db).await?.as_ref().map(T::from_row).transpose()
+    }
+
+    pub(crate) async fn one<T: FromRow>(self, db: &mut Conn) -> Result<T> {
+        Ok(self.optional(db).await?.context("a row is missing")?)
+    }
+
+    pub(crate) async fn exists(self, db: &mut Conn) -> Result<bool> {
+        Ok(self.first_row(db).await?.is_some())
+    }
+
+    pub(crate) async fn run(self, tx: &mut Tx) -> Result<()> {
+        self.changed_rows(tx).await.map(drop)
+    }
+
+    /// Runs a write that takes no lock. Gives the rows of its `RETURNING`, if it has one.
+    pub(crate) async fn alone<T: FromRow>(self, store: &Store) -> Result<Vec<T>> {
+        let mut tx = store.write_unlocked().await?;
+        let returned = self.all(&mut tx).await?;
+        tx.commit().await.map(|()| returned)
+    }
+
+    pub(crate) async fn run_alone(self, store: &Store) -> Result<()> {
+        self.alone::<String>(store).await.map(drop)
+    }
+
+    /// Reads one page of a query that ends in its conditions. `id` is the column that it is sorted by. Ids sort by
+    /// time, so an index finds the page however deep it lies.
+    pub(crate) async fn page<T: FromRow>(mut self, db: &mut Conn, id: &str, page: &Page) -> Result<Listing<T>> {
+        let below = self.values.len() + 1;
+        self.text = format!("{} AND {id} < ${below} ORDER BY {id} DESC LIMIT ${}", self.text, below + 1).into();
+        let limit = u64::from(page.limit);
+        let rows =
+            self.bind(page.starting_after.as_deref().unwrap_or(ABOVE_ALL_IDS)).bind(&(limit + 1)).rows(db).await?;
+        let items: Vec<T> = rows.iter().take(page.limit.into()).map(T::from_row).collect::<Result<_>>()?;
+        Ok(Listing { has_more: rows.len() > items.len(), items })
+    }
+
+    /// Reads one page by `id`, and counts the rows of all pages.
+    pub(crate) async fn counted_page<T: FromRow>(self, db: &mut Conn, page: &Page) -> Result<Counted<T>> {
+        let cells = self.values.into_iter().collect::<Result<Vec<_>>>()?;
+        let with_cells = |text| Self { text, values: cells.iter().cloned().map(Ok).collect() };
+        let total = with_cells(format!("SELECT COUNT(*) FROM ({}) AS matching", self.text).into()).one(db).await?;
+        Ok(Counted { page: with_cells(self.text).page(db, "id", page).await?, total })
+    }
+
+    pub(crate) fn changed_rows(self, tx: &mut Tx) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(async move {
+            let query = self.into_query()?;
+            Ok(on!(tx, query.execute)?.rows_affected())
+        })
+    }
+
+    /// Reads rows as they come, for results that are too large to hold at once.
+    pub(crate) fn stream(self, db: &mut Conn) -> Result<BoxStream<'_, Result<AnyRow>>> {
+        let query = self.into_query()?;
+        let rows = match &mut db.link {
+            Link::Pool(pool) => query.fetch(&*pool),
+            Link::Transaction(transaction) => query.fetch(&mut **transaction),
+        };
+        Ok(rows.err_into().boxed())
+    }
+
+    fn rows(self, db: &mut Conn) -> BoxFuture<'_, Result<Vec<AnyRow>>> {
+        Box::pin(async move {
+            let query = self.into_query()?;
+            Ok(on!(db, query.fetch_all)?)
+        })
+    }
+
+    fn first_row(self, db: &mut Conn) -> BoxFuture<'_, Result<Option<AnyRow>>> {
+        Box::pin(async move {
+            let query = self.into_query()?;
+            Ok(on!(db, query.fetch_optional)?)
+        })
+    }
+
+    fn into_query(self) -> Result<Query<'static, Any, AnyArguments>> {
+        let query = match self.text {
+            Cow::Borrowed(text) => sqlx::query(text),
+            Cow::Owned(text) => sqlx::query(AssertSqlSafe(text)),
+        };
+        self.values.into_iter().try_fold(query, |query, value| {
+            Ok(match value? {
+                Cell::Text(text) => query.bind(text),
+                Cell::Integer(number) => query.bind(number),
+            })
+        })
+    }
+}
+
+/// Makes a pattern for `LIKE … ESCAPE '\'` that matches whatever holds the text. With no text, it matches everything.
+pub(crate) fn containing(text: Option<&str>) -> String {
+    format!("%{}%", text.unwrap_or_default().replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+}

@@ -1,0 +1,58 @@
+//! The index of the event patterns that each loop waits for. `repo` is empty unless a forge sends the events.
+
+use rondo_core::ids::{LoopId, ProjectId};
+
+use super::rows::PendingEvent;
+use crate::{Conn, Result, Tx, db::sql::sql};
+
+pub async fn insert(tx: &mut Tx, project: ProjectId, repo: &str, pattern: &str, loop_id: LoopId) -> Result<()> {
+    sql!(
+        "INSERT INTO subscriptions (project_id, repo, pattern, loop_id) VALUES ($1, $2, $3, $4)",
+        project,
+        repo,
+        pattern,
+        loop_id
+    )
+    .run(tx)
+    .await
+}
+
+/// Gives the repositories that the loop was subscribed to.
+pub async fn delete(tx: &mut Tx, loop_id: LoopId) -> Result<Vec<String>> {
+    sql!("DELETE FROM subscriptions WHERE loop_id = $1 RETURNING repo", loop_id).all(tx).await
+}
+
+pub async fn exists(db: &mut Conn, project: ProjectId, repo: &str, pattern: &str) -> Result<bool> {
+    sql!(
+        "SELECT 1 FROM subscriptions WHERE project_id = $1 AND repo = $2 AND pattern = $3 LIMIT 1",
+        project,
+        repo,
+        pattern
+    )
+    .exists(db)
+    .await
+}
+
+pub async fn patterns(db: &mut Conn, project: ProjectId, repo: &str) -> Result<Vec<String>> {
+    sql!("SELECT DISTINCT pattern FROM subscriptions WHERE project_id = $1 AND repo = $2", project, repo).all(db).await
+}
+
+/// Lists the next loops that wait for an event by this pattern. Ids sort by time, so a loop that was made after the event
+/// is left out.
+pub async fn next_loops(db: &mut Conn, event: &PendingEvent, pattern: &str, limit: u64) -> Result<Vec<LoopId>> {
+    sql!("SELECT loop_id FROM subscriptions
+          WHERE project_id = $1 AND repo = $2 AND pattern = $3 AND loop_id > $4 AND loop_id < $5 ORDER BY loop_id LIMIT $6",
+        event.project_id, event.facts.repo, pattern, event.fanned_to, event.id, limit).all(db).await
+}
+
+pub async fn active_loops(db: &mut Conn, project: ProjectId, repo: &str, limit: u64) -> Result<Vec<LoopId>> {
+    sql!(
+        "SELECT DISTINCT loop_id FROM subscriptions JOIN loops ON loops.id = loop_id
+          WHERE subscriptions.project_id = $1 AND repo = $2 AND status = 'active' LIMIT $3",
+        project,
+        repo,
+        limit
+    )
+    .all(db)
+    .await
+}

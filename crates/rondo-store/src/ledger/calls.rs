@@ -1,0 +1,206 @@
+//! Model calls. A call is `open` while it holds a reservation, and then `settled`, or `estimated` if no provider said what
+//! it cost. The tallies change together with the calls, so that the two always agree.
+
+use jiff::Timestamp;
+use rondo_core::{
+    budget::{ProjectLimits, charge::Charge},
+    ids::{CallId, LoopId, RunId},
+    models::usage::Amount,
+    money::Usd,
+    run::Spend,
+};
+
+use super::tallies::{self, Change, Periods};
+use crate::{
+    Conn, Result, Store, Tx,
+    db::{
+        columns::{capped, from_row},
+        sql::sql,
+    },
+};
+
+pub struct NewCall<'a> {
+    pub id: CallId,
+    pub run: RunId,
+    pub loop_id: LoopId,
+    pub periods: &'a Periods,
+    pub model: &'a str,
+    pub reserved: Amount,
+    /// A model with no price reserves no dollars, and its cost stays unknown.
+    pub is_priced: bool,
+    /// What the call is booked as if its process dies.
+    pub if_lost: Amount,
+}
+
+from_row! {
+    pub struct OpenCall {
+        id: CallId,
+        periods: Periods,
+        tokens: u64,
+        usd: Option<Usd>,
+        tokens_if_lost: Option<u64>,
+        usd_if_lost: Option<Usd>,
+    }
+}
+
+from_row! {
+    /// What can change while a run goes on, and decides whether it may make another call.
+    pub struct CallConditions {
+        pub is_halted: bool,
+        pub loop_revision: u64,
+        pub project_limits: Option<ProjectLimits>,
+    }
+}
+
+from_row! {
+    struct Sums {
+        calls: u64,
+        unpriced: bool,
+        estimated: bool,
+        usd: Usd,
+        estimated_usd: Usd,
+        tokens: u64,
+        input_tokens: u64,
+        cache_read_tokens: u64,
+        cache_write_tokens: u64,
+        output_tokens: u64,
+    }
+}
+
+impl OpenCall {
+    /// Gives the call's last estimate, or its whole reservation if it has stored none.
+    pub fn if_lost(&self) -> Amount {
+        Amount {
+            tokens: self.tokens_if_lost.unwrap_or(self.tokens),
+            usd: self.usd_if_lost.or(self.usd).unwrap_or_default(),
+        }
+    }
+}
+
+pub async fn conditions(db: &mut Conn, run: RunId) -> Result<CallConditions> {
+    sql!(
+        "SELECT CASE WHEN halt IS NULL THEN 0 ELSE 1 END AS is_halted, loops.revision AS loop_revision,
+                 projects.limits AS project_limits
+          FROM runs JOIN loops ON loops.id = loop_id LEFT JOIN projects ON projects.id = runs.project_id
+          WHERE runs.id = $1",
+        run
+    )
+    .one(db)
+    .await
+}
+
+pub async fn open(tx: &mut Tx, call: &NewCall<'_>, now: Timestamp) -> Result<()> {
+    let NewCall { reserved, if_lost, .. } = call;
+    sql!(
+        "INSERT INTO model_calls
+              (id, run_id, loop_id, periods, model, state, tokens, usd, created_at, tokens_if_lost, usd_if_lost)
+          VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8, $9, $10)",
+        call.id,
+        call.run,
+        call.loop_id,
+        call.periods,
+        call.model,
+        reserved.tokens,
+        call.is_priced.then_some(reserved.usd),
+        now,
+        if_lost.tokens,
+        if_lost.usd
+    )
+    .run(tx)
+    .await?;
+    let change = Change {
+        reserved_tokens: capped(reserved.tokens),
+        reserved_usd: capped(reserved.usd.0),
+        open_calls: 1,
+        ..Change::default()
+    };
+    tallies::add(tx, call.periods, change).await
+}
+
+pub async fn set_if_lost(store: &Store, id: CallId, if_lost: Amount) -> Result<()> {
+    sql!("UPDATE model_calls SET tokens_if_lost = $2, usd_if_lost = $3 WHERE id = $1", id, if_lost.tokens, if_lost.usd)
+        .run_alone(store)
+        .await
+}
+
+/// Replaces a call's reservation with its charge. It counts toward the day on which it was reserved.
+pub async fn close(tx: &mut Tx, call: &OpenCall, Charge { usage, amount, estimated_usd }: Charge) -> Result<()> {
+    sql!(
+        "UPDATE model_calls SET state = $2, tokens = $3, usd = $4, estimated_usd = $5,
+              input_tokens = $6, cache_read_tokens = $7, cache_write_tokens = $8, output_tokens = $9
+          WHERE id = $1",
+        call.id,
+        if estimated_usd.is_some() { "estimated" } else { "settled" },
+        amount.tokens,
+        call.usd.map(|_| amount.usd),
+        estimated_usd.unwrap_or_default(),
+        usage.input,
+        usage.cache_read,
+        usage.cache_write.saturating_add(usage.long_cache_write),
+        usage.output
+    )
+    .run(tx)
+    .await?;
+    let change = Change {
+        runs: 0,
+        tokens: capped(amount.tokens),
+        usd: capped(amount.usd.0),
+        reserved_tokens: -capped(call.tokens),
+        reserved_usd: -capped(call.usd.unwrap_or_default().0),
+        open_calls: -1,
+    };
+    tallies::add(tx, &call.periods, change).await
+}
+
+pub async fn find_open(db: &mut Conn, id: CallId) -> Result<Option<OpenCall>> {
+    sql!("SELECT * FROM model_calls WHERE id = $1 AND state = 'open'", id).optional(db).await
+}
+
+pub async fn open_of_run(db: &mut Conn, run: RunId) -> Result<Vec<OpenCall>> {
+    sql!("SELECT * FROM model_calls WHERE run_id = $1 AND state = 'open'", run).all(db).await
+}
+
+pub async fn runs_with_open_calls(db: &mut Conn, loop_id: LoopId) -> Result<Vec<RunId>> {
+    sql!("SELECT DISTINCT run_id FROM model_calls WHERE state = 'open' AND loop_id = $1", loop_id).all(db).await
+}
+
+pub async fn count_since(db: &mut Conn, loop_id: LoopId, since: Timestamp) -> Result<u64> {
+    sql!("SELECT COUNT(*) FROM model_calls WHERE loop_id = $1 AND created_at > $2", loop_id, since).one(db).await
+}
+
+/// Whether a loop has ever used a model with no price.
+pub async fn has_unpriced(db: &mut Conn, loop_id: LoopId) -> Result<bool> {
+    sql!("SELECT 1 FROM model_calls WHERE loop_id = $1 AND usd IS NULL AND tokens > 0 LIMIT 1", loop_id)
+        .exists(db)
+        .await
+}
+
+/// Adds up what a run's ended calls have cost.
+pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
+    let query = sql!(
+        "SELECT COUNT(*) AS calls,
+                COUNT(CASE WHEN usd IS NULL AND tokens > 0 THEN 1 END) AS unpriced,
+                COUNT(CASE WHEN state = 'estimated' THEN 1 END) AS estimated,
+                CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd,
+                CAST(COALESCE(SUM(estimated_usd), 0) AS BIGINT) AS estimated_usd,
+                CAST(COALESCE(SUM(tokens), 0) AS BIGINT) AS tokens,
+                CAST(COALESCE(SUM(input_tokens), 0) AS BIGINT) AS input_tokens,
+                CAST(COALESCE(SUM(cache_read_tokens), 0) AS BIGINT) AS cache_read_tokens,
+                CAST(COALESCE(SUM(cache_write_tokens), 0) AS BIGINT) AS cache_write_tokens,
+                CAST(COALESCE(SUM(output_tokens), 0) AS BIGINT) AS output_tokens
+         FROM model_calls WHERE run_id = $1 AND state <> 'open'",
+        run
+    );
+    let sums: Sums = query.one(db).await?;
+    Ok(Spend {
+        usd: (!sums.unpriced).then_some(sums.usd),
+        estimated_usd: sums.estimated_usd,
+        tokens: sums.tokens,
+        input_tokens: sums.input_tokens,
+        cache_read_tokens: sums.cache_read_tokens,
+        cache_write_tokens: sums.cache_write_tokens,
+        output_tokens: sums.output_tokens,
+        calls: sums.calls,
+        estimated: sums.estimated,
+    })
+}

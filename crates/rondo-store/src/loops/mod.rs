@@ -1,0 +1,8 @@
+//! Loops, their earlier and proposed definitions, and the repositories that they are kept in.
+
+pub mod proposals;
+pub mod repositories;
+pub mod revisions;
+mod rows;
+
+pub use self::rows::*;

@@ -1,0 +1,36 @@
+//! Every definition that a served loop has had.
+
+use jiff::Timestamp;
+use rondo_core::{
+    ids::{LoopId, RevisionId},
+    loops::{Loop, history::Revision},
+    page::{Listing, Page},
+};
+use uuid::Uuid;
+
+use crate::{
+    Conn, Result, Tx,
+    db::{columns::from_row, sql::sql},
+};
+
+from_row!(Revision { id, revision, definition, made_by, created_at });
+
+/// Does nothing if the loop's revision is stored already.
+pub async fn insert(tx: &mut Tx, loop_: &Loop, made_by: &str, now: Timestamp) -> Result<()> {
+    sql!(
+        "INSERT INTO revisions (id, loop_id, revision, definition, made_by, created_at)
+          VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+        RevisionId::from(Uuid::now_v7()),
+        loop_.id,
+        loop_.revision,
+        loop_.definition,
+        made_by,
+        now
+    )
+    .run(tx)
+    .await
+}
+
+pub async fn list(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<Revision>> {
+    sql!("SELECT * FROM revisions WHERE loop_id = $1", loop_id).page(db, "id", page).await
+}

@@ -1,0 +1,222 @@
+//! The table of loops. Besides a loop's definition and state, each row repeats those of their facts that queries need.
+
+use jiff::Timestamp;
+use rondo_core::{
+    definition::{Definition, SkillRef},
+    identity::access::{Caller, Visibility},
+    ids::{ActorId, Home, LoopId, ProjectId},
+    loops::{Loop, LoopStatus, State},
+    page::{Listing, Page},
+};
+use uuid::Uuid;
+
+use crate::{
+    Conn, Result, Tx,
+    db::{
+        columns::{FromRow, from_row, get},
+        sql::{containing, sql},
+    },
+};
+
+/// The loops of a project that are not archived, and not personal to someone else.
+const VISIBLE: &str =
+    "SELECT * FROM loops WHERE project_id = $1 AND COALESCE(private_to, $2) = $2 AND name IS NOT NULL";
+
+/// Who looks at a list, which leaves out other people's personal loops.
+#[derive(Clone, Copy)]
+pub struct Viewer {
+    pub project: ProjectId,
+    pub actor: ActorId,
+}
+
+#[derive(Clone, Copy)]
+pub enum LoopFilter<'a> {
+    All,
+    Named(&'a str),
+    /// The name holds this text, in any letter case.
+    NameContains(&'a str),
+    /// A person should look at the loop.
+    Troubled,
+}
+
+from_row! {
+    /// When a loop last did something that costs money, and last changed something outside Rondo.
+    pub struct LastActivity {
+        pub last_model_call: Option<Timestamp>,
+        pub last_outside_write: Option<Timestamp>,
+    }
+}
+
+impl From<&Caller> for Viewer {
+    fn from(caller: &Caller) -> Self {
+        Self { project: caller.project, actor: caller.actor }
+    }
+}
+
+impl FromRow for Loop {
+    fn from_row(row: &sqlx::any::AnyRow) -> Result<Self> {
+        let new = Self::new(get(row, "id")?, get(row, "project_id")?, get(row, "definition")?, get(row, "created_at")?);
+        Ok(Self { revision: get(row, "revision")?, state: get::<State>(row, "state")?, ..new })
+    }
+}
+
+pub async fn save(tx: &mut Tx, loop_: &Loop) -> Result<()> {
+    let Loop { state, definition, .. } = loop_;
+    let name = Some(&definition.name).filter(|_| !state.is_archived());
+    let pool = definition.limits.pool.as_ref().map(|pool| &pool.name).filter(|_| !state.is_archived());
+    let private_to = state.ownership.owner.filter(|_| state.ownership.visibility == Visibility::Personal);
+    let declared_as = Some(&definition.name).filter(|_| state.declared.is_some() || state.pending_move.is_some());
+    let wake_at = loop_.wake_at().filter(|_| loop_.home.is_served());
+    sql!(
+        "INSERT INTO loops (id, project_id, created_at, name, definition, revision, state, status, private_to, wake_at,
+                             pool, owner, declared_as, is_troubled, is_moving, has_kept_work,
+                             pauses_without_connection, has_bundles)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
+          ON CONFLICT (id) DO UPDATE SET
+              name = $4, definition = $5, revision = $6, state = $7, status = $8, private_to = $9, wake_at = $10,
+              pool = $11, owner = $12, declared_as = $13, is_troubled = $14, is_moving = $15, has_kept_work = $16,
+              pauses_without_connection = $17, has_bundles = $18",
+        loop_.id,
+        loop_.home,
+        loop_.created_at,
+        name,
+        definition,
+        loop_.revision,
+        state,
+        state.status,
+        private_to,
+        wake_at,
+        pool,
+        state.ownership.owner,
+        declared_as,
+        loop_.trouble().is_some(),
+        state.pending_move.is_some(),
+        state.kept.is_some(),
+        definition.limits.failure_policy.pauses_without_connection,
+        has_bundles(definition)
+    )
+    .run(tx)
+    .await
+}
+
+pub async fn find(db: &mut Conn, id: LoopId) -> Result<Option<Loop>> {
+    sql!("SELECT * FROM loops WHERE id = $1", id).optional(db).await
+}
+
+/// Reads a loop that another row refers to, and that therefore exists.
+pub async fn load(db: &mut Conn, id: LoopId) -> Result<Loop> {
+    sql!("SELECT * FROM loops WHERE id = $1", id).one(db).await
+}
+
+pub async fn named(db: &mut Conn, home: Home, name: &str) -> Result<Option<Loop>> {
+    sql!("SELECT * FROM loops WHERE project_id = $1 AND name = $2", home, name).optional(db).await
+}
+
+pub async fn list(db: &mut Conn, viewer: Viewer, filter: LoopFilter<'_>, page: &Page) -> Result<Listing<Loop>> {
+    let visible = |condition: &str| sql!(format!("{VISIBLE} {condition}"), viewer.project, viewer.actor);
+    let query = match filter {
+        LoopFilter::All => visible(""),
+        LoopFilter::Named(name) => visible("AND name = $3").bind(name),
+        LoopFilter::NameContains(text) => {
+            visible(r"AND LOWER(name) LIKE LOWER($3) ESCAPE '\'").bind(&containing(Some(text)))
+        }
+        // An archived loop is listed too while its stop is not confirmed.
+        LoopFilter::Troubled => sql!(
+            "SELECT * FROM loops WHERE project_id = $1 AND is_troubled = 1 AND COALESCE(private_to, $2) = $2",
+            viewer.project,
+            viewer.actor
+        ),
+    };
+    query.page(db, "id", page).await
+}
+
+/// Lists loops by their position, for APIs that page by offset. It also counts all of them.
+pub async fn list_from(db: &mut Conn, viewer: Viewer, offset: u64, limit: u64) -> Result<(Vec<Loop>, u64)> {
+    let page =
+        sql!(format!("{VISIBLE} ORDER BY id DESC LIMIT $3 OFFSET $4"), viewer.project, viewer.actor, limit, offset);
+    let count = sql!(format!("SELECT COUNT(*) FROM ({VISIBLE}) AS visible"), viewer.project, viewer.actor);
+    Ok((page.all(db).await?, count.one(db).await?))
+}
+
+pub async fn count_in_pool(db: &mut Conn, project: ProjectId, pool: &str) -> Result<u64> {
+    sql!("SELECT COUNT(*) FROM loops WHERE project_id = $1 AND pool = $2", project, pool).one(db).await
+}
+
+pub async fn count_by_status(db: &mut Conn) -> Result<Vec<(LoopStatus, u64)>> {
+    sql!("SELECT status, COUNT(*) FROM loops WHERE project_id <> $1 GROUP BY status", Home::Foreground).all(db).await
+}
+
+pub async fn owned_by(db: &mut Conn, owner: ActorId) -> Result<Vec<Loop>> {
+    sql!("SELECT * FROM loops WHERE owner = $1", owner).all(db).await
+}
+
+/// Lists the active loops of every project.
+pub async fn active(db: &mut Conn) -> Result<Vec<LoopId>> {
+    sql!("SELECT id FROM loops WHERE status = 'active' AND project_id <> $1", Home::Foreground).all(db).await
+}
+
+pub async fn that_pause_without_connection(db: &mut Conn, project: ProjectId) -> Result<Vec<Loop>> {
+    sql!("SELECT * FROM loops WHERE project_id = $1 AND status = 'active' AND pauses_without_connection = 1", project)
+        .all(db)
+        .await
+}
+
+/// Lists the loops that the project's repository has, has had, or is about to have, oldest first.
+pub async fn declared(db: &mut Conn, project: ProjectId) -> Result<Vec<Loop>> {
+    sql!("SELECT * FROM loops WHERE project_id = $1 AND declared_as IS NOT NULL ORDER BY id", project).all(db).await
+}
+
+pub async fn moving(db: &mut Conn, project: ProjectId) -> Result<Vec<Loop>> {
+    sql!("SELECT * FROM loops WHERE project_id = $1 AND declared_as IS NOT NULL AND is_moving = 1", project)
+        .all(db)
+        .await
+}
+
+pub async fn with_kept_work(db: &mut Conn) -> Result<Vec<LoopId>> {
+    sql!("SELECT id FROM loops WHERE project_id <> $1 AND has_kept_work = 1", Home::Foreground).all(db).await
+}
+
+/// Lists the definitions that name a bundle, of a project's loops that are not archived and of its unfinished runs.
+pub async fn definitions_with_bundles(db: &mut Conn, project: ProjectId) -> Result<Vec<Definition>> {
+    // Adding 0 keeps the planner on the index of unfinished runs, which are few.
+    sql!(
+        "SELECT definition FROM loops WHERE project_id = $1 AND name IS NOT NULL AND has_bundles = 1
+          UNION SELECT definition FROM runs
+          WHERE status IN ('queued', 'running') AND project_id + 0 = $1 AND has_bundles = 1",
+        project
+    )
+    .all(db)
+    .await
+}
+
+/// Lists the first of the loops that the scheduler must look at now.
+pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<LoopId>> {
+    sql!("SELECT id FROM loops WHERE wake_at <= $1 ORDER BY wake_at LIMIT 1000", now).all(db).await
+}
+
+pub async fn next_due(db: &mut Conn, now: Timestamp) -> Result<Option<Timestamp>> {
+    sql!("SELECT MIN(wake_at) FROM loops WHERE wake_at > $1", now).one(db).await
+}
+
+/// Sends the loop to the back of the line for free slots. Ids sort by time, and no two are equal.
+pub async fn record_turn(tx: &mut Tx, id: LoopId) -> Result<()> {
+    sql!("UPDATE loops SET last_turn = $2 WHERE id = $1", id, Uuid::now_v7().to_string()).run(tx).await
+}
+
+pub async fn record_outside_write(tx: &mut Tx, id: LoopId, now: Timestamp) -> Result<()> {
+    sql!("UPDATE loops SET last_outside_write = $2 WHERE id = $1", id, now).run(tx).await
+}
+
+pub async fn last_activity(db: &mut Conn, id: LoopId) -> Result<LastActivity> {
+    sql!(
+        "SELECT last_outside_write, (SELECT MAX(created_at) FROM model_calls WHERE loop_id = $1) AS last_model_call
+          FROM loops WHERE id = $1",
+        id
+    )
+    .one(db)
+    .await
+}
+
+pub(crate) fn has_bundles(definition: &Definition) -> bool {
+    definition.equipment.skills.iter().any(|skill| matches!(skill, SkillRef::Bundle { .. }))
+}

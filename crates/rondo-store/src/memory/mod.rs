@@ -1,0 +1,4 @@
+//! What runs leave for later runs and for people.
+
+pub mod contexts;
+pub mod findings;

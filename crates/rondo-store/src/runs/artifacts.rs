@@ -1,0 +1,78 @@
+//! The list of what each run has made. The bytes are blobs.
+
+use rondo_core::{
+    ids::{LoopId, RunId},
+    run::Artifact,
+};
+
+use crate::{
+    Conn, Result, Store, Tx,
+    db::{columns::from_row, sql::sql},
+};
+
+from_row!(Artifact { name, kind, bytes, made_by });
+
+/// Gives the key of the folder for the artifacts that this store is about to record. Each assignment has its own, so
+/// that a superseded worker cannot write over its successor's.
+pub fn folder(store: &Store, run: RunId) -> String {
+    match store.assignment().map(|assignment| assignment.epoch) {
+        Some(epoch @ 2..) => format!("artifacts/{run}.{epoch}"),
+        _ => format!("artifacts/{run}"),
+    }
+}
+
+pub async fn insert(tx: &mut Tx, run: RunId, folder: &str, artifact: &Artifact) -> Result<()> {
+    sql!(
+        "INSERT INTO artifacts (run_id, position, name, kind, bytes, made_by, folder)
+          VALUES ($1, (SELECT COALESCE(MAX(position) + 1, 0) FROM artifacts WHERE run_id = $1), $2, $3, $4, $5, $6)",
+        run,
+        artifact.name,
+        artifact.kind,
+        artifact.bytes,
+        artifact.made_by,
+        folder
+    )
+    .run(tx)
+    .await
+}
+
+pub async fn delete(tx: &mut Tx, run: RunId, name: &str) -> Result<()> {
+    sql!("DELETE FROM artifacts WHERE run_id = $1 AND name = $2", run, name).run(tx).await
+}
+
+pub async fn list(db: &mut Conn, run: RunId) -> Result<Vec<Artifact>> {
+    sql!("SELECT * FROM artifacts WHERE run_id = $1 ORDER BY position", run).all(db).await
+}
+
+/// Gives the key under which an artifact's bytes are stored.
+pub async fn blob_key(db: &mut Conn, run: RunId, name: &str) -> Result<Option<String>> {
+    sql!("SELECT folder || '/' || name FROM artifacts WHERE run_id = $1 AND name = $2", run, name).optional(db).await
+}
+
+/// Counts the summaries, patches and files that a loop's runs have made.
+pub async fn count_work(db: &mut Conn, loop_id: LoopId) -> Result<u64> {
+    sql!(
+        "SELECT COUNT(*) FROM artifacts JOIN runs ON runs.id = run_id
+          WHERE loop_id = $1 AND kind IN ('summary', 'patch', 'file')",
+        loop_id
+    )
+    .one(db)
+    .await
+}
+
+/// Deletes the transcripts from before a loop's latest `keep` runs that came to their own end, and gives their keys.
+pub async fn delete_old_transcripts(tx: &mut Tx, loop_id: LoopId, keep: u64) -> Result<Vec<String>> {
+    // It takes a thousand at a time, from the edge, so that the cost does not grow with the loop's age.
+    sql!(
+        "DELETE FROM artifacts WHERE kind = 'transcript' AND run_id IN (
+              SELECT id FROM runs WHERE loop_id = $1 AND id <= (
+                  SELECT id FROM runs WHERE status = 'finished' AND loop_id = $1 AND outcome <> 'stopped'
+                  ORDER BY id DESC LIMIT 1 OFFSET $2)
+              ORDER BY id DESC LIMIT 1000)
+          RETURNING folder || '/' || name AS blob",
+        loop_id,
+        keep
+    )
+    .all(tx)
+    .await
+}

@@ -1,0 +1,11 @@
+//! Runs, the fires that make them, the queue that they wait in, and what they leave behind.
+
+pub mod artifacts;
+pub mod backoffs;
+pub mod base_checks;
+pub mod fires;
+pub mod history;
+pub mod queue;
+mod rows;
+
+pub use self::rows::*;

@@ -1,0 +1,231 @@
+//! The table of runs: making one, its progress while it goes on, and its end.
+
+use jiff::Timestamp;
+use rondo_core::{
+    admission::Candidate,
+    catalog::resources::ResolvedResources,
+    definition::Definition,
+    delivery::WriteRequest,
+    events::Subject,
+    ids::{Home, LoopId, RunId},
+    loops::Loop,
+    outcome::{Ending, Outcome},
+    run::{Base, RunStatus, backoff::Backoff, progress::Progress},
+    text::template::Inputs,
+};
+
+use crate::{
+    Conn, Result, Store, Tx,
+    db::{columns::from_row, sql::sql},
+    ledger::tallies::Periods,
+    loops::has_bundles,
+};
+
+from_row! {
+    /// A run with all that the runner needs to go on with it.
+    #[derive(Clone, Debug)]
+    pub struct StoredRun {
+        pub id: RunId,
+        pub loop_id: LoopId,
+        pub home: Home,
+        pub loop_created_at: Timestamp,
+        /// The definition as it was frozen when the run was admitted.
+        pub definition: Definition,
+        pub base: Option<Base>,
+        pub inputs: Inputs,
+        pub subject: Option<Subject>,
+        pub pr_group: String,
+        pub requests: Vec<WriteRequest>,
+        pub status: RunStatus,
+        pub progress: Progress,
+        pub backoff: Option<Backoff>,
+        /// What the agent has asked a person to look at, one request to a line.
+        pub attention: String,
+        /// The worker that last took the run up.
+        pub last_worker: Option<String>,
+        /// The epoch of the assignment that made the run's current workspace.
+        pub workspace_epoch: Option<u64>,
+        pub created_at: Timestamp,
+        pub started_at: Option<Timestamp>,
+        pub finished_at: Option<Timestamp>,
+        resources: Option<String>,
+    }
+}
+
+pub struct NewRun<'a> {
+    pub id: RunId,
+    pub loop_: &'a Loop,
+    pub definition: &'a Definition,
+    pub candidate: &'a Candidate,
+    pub has_started: bool,
+    pub base: Option<&'a Base>,
+    pub inputs: &'a Inputs,
+    pub subject: Option<&'a Subject>,
+    /// Runs that go back to one issue or pull request share `limits.day.runs_per_issue`.
+    pub origin_issue: Option<&'a str>,
+    /// The label that its worker must have.
+    pub runs_on: Option<&'a str>,
+    pub periods: &'a Periods,
+}
+
+pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()> {
+    let NewRun { id, loop_, definition, candidate, .. } = run;
+    let status = if run.has_started { RunStatus::Running } else { RunStatus::Queued };
+    sql!(
+        "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at,
+                            concurrency_keys, periods, inputs, subject, pr_group, origin_issue, max_open, pool, runs_on,
+                            started_at, has_bundles)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)",
+        id,
+        loop_.id,
+        loop_.home,
+        definition,
+        run.base,
+        status,
+        Progress::default(),
+        candidate.mode,
+        candidate.ready_at,
+        now,
+        candidate.keys.joined(),
+        run.periods,
+        run.inputs,
+        run.subject,
+        candidate.pr_group,
+        run.origin_issue,
+        candidate.max_open,
+        definition.limits.pool.as_ref().map(|pool| &pool.name),
+        run.runs_on.unwrap_or_default(),
+        run.has_started.then_some(now),
+        has_bundles(definition)
+    )
+    .run(tx)
+    .await?;
+    for (key, limit) in &candidate.keys.0 {
+        sql!("INSERT INTO run_keys (run_id, name, max_holders) VALUES ($1, $2, $3)", id, key, limit).run(tx).await?;
+    }
+    Ok(())
+}
+
+pub async fn find(db: &mut Conn, id: RunId) -> Result<Option<StoredRun>> {
+    sql!(
+        "SELECT runs.*, runs.project_id AS home, loops.created_at AS loop_created_at
+          FROM runs JOIN loops ON loops.id = runs.loop_id WHERE runs.id = $1",
+        id
+    )
+    .optional(db)
+    .await
+}
+
+pub async fn is_unfinished(db: &mut Conn, id: RunId) -> Result<bool> {
+    sql!("SELECT id FROM runs WHERE id = $1 AND status <> 'finished'", id).exists(db).await
+}
+
+/// Gives the ending that a run has been told to take. Its own process may not have heard of it yet.
+pub async fn halt_of(db: &mut Conn, id: RunId) -> Result<Option<Ending>> {
+    sql!("SELECT halt FROM runs WHERE id = $1", id).one(db).await
+}
+
+/// Lists the served runs that should be going on, each with the ending that it has been told to take.
+pub async fn running(db: &mut Conn) -> Result<Vec<(RunId, Option<Ending>)>> {
+    sql!("SELECT id, halt FROM runs WHERE status = 'running' AND project_id <> $1", Home::Foreground).all(db).await
+}
+
+pub async fn running_in_foreground(db: &mut Conn) -> Result<Vec<RunId>> {
+    sql!("SELECT id FROM runs WHERE status = 'running' AND project_id = $1 ORDER BY id", Home::Foreground).all(db).await
+}
+
+/// Lists the served runs that have begun and not finished.
+pub async fn under_way(db: &mut Conn) -> Result<Vec<RunId>> {
+    sql!("SELECT id FROM runs WHERE project_id <> $1 AND (status = 'running' OR backoff IS NOT NULL)", Home::Foreground)
+        .all(db)
+        .await
+}
+
+pub async fn set_base(store: &Store, id: RunId, base: &Base) -> Result<()> {
+    sql!("UPDATE runs SET base = $2 WHERE id = $1", id, base).run_alone(store).await
+}
+
+/// Does nothing to a finished run.
+pub async fn save_progress(store: &Store, id: RunId, progress: &Progress) -> Result<()> {
+    sql!("UPDATE runs SET progress = $2 WHERE id = $1 AND status <> 'finished'", id, progress).run_alone(store).await
+}
+
+/// Seals a run's resources into its row, where they stay until it finishes.
+pub async fn freeze_resources(store: &Store, id: RunId, resources: &ResolvedResources) -> Result<()> {
+    let sealed = store.cipher().seal(&resources_label(id), resources)?;
+    sql!("UPDATE runs SET resources = $2 WHERE id = $1 AND status <> 'finished'", id, sealed).run_alone(store).await
+}
+
+pub fn frozen_resources(store: &Store, run: &StoredRun) -> Result<Option<ResolvedResources>> {
+    run.resources.as_ref().map(|sealed| store.cipher().open(&resources_label(run.id), sealed)).transpose()
+}
+
+pub async fn requests(db: &mut Conn, id: RunId) -> Result<Vec<WriteRequest>> {
+    sql!("SELECT requests FROM runs WHERE id = $1", id).one(db).await
+}
+
+pub async fn set_requests(tx: &mut Tx, id: RunId, requests: Vec<WriteRequest>) -> Result<()> {
+    sql!("UPDATE runs SET requests = $2 WHERE id = $1", id, requests).run(tx).await
+}
+
+pub async fn add_attention(tx: &mut Tx, id: RunId, line: &str) -> Result<()> {
+    sql!("UPDATE runs SET attention = attention || $2 WHERE id = $1", id, format!("{line}\n")).run(tx).await
+}
+
+/// Tells a loop's running runs to end, or `only` one of them. Gives how many had not been told before.
+pub async fn halt(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>, ending: &Ending) -> Result<u64> {
+    sql!(
+        "UPDATE runs SET halt = $3
+          WHERE status = 'running' AND loop_id = $1 AND id = COALESCE($2, id) AND halt IS NULL",
+        loop_id,
+        only,
+        ending
+    )
+    .changed_rows(tx)
+    .await
+}
+
+/// Counts one more interruption of a running run. Gives its loop, and how many it has had.
+pub async fn count_interruption(tx: &mut Tx, id: RunId) -> Result<Option<(LoopId, u64)>> {
+    sql!(
+        "UPDATE runs SET interruptions = interruptions + 1 WHERE id = $1 AND status = 'running'
+          RETURNING loop_id, interruptions",
+        id
+    )
+    .optional(tx)
+    .await
+}
+
+/// Marks a run as finished, and frees what it held. Tells whether it was unfinished until now.
+pub async fn finish(tx: &mut Tx, id: RunId, outcome: Outcome, progress: &Progress, now: Timestamp) -> Result<bool> {
+    sql!("DELETE FROM run_keys WHERE run_id = $1", id).run(tx).await?;
+    sql!(
+        "UPDATE runs SET status = 'finished', outcome = $2, progress = $3, finished_at = $4, resources = NULL,
+                          backoff = NULL, backoff_reason = NULL, worker = NULL, hand_over_at = NULL, checkpoint = NULL
+          WHERE id = $1 AND status <> 'finished' RETURNING id",
+        id,
+        outcome,
+        progress,
+        now
+    )
+    .exists(tx)
+    .await
+}
+
+/// Makes a finished run a running one again.
+pub async fn reopen(tx: &mut Tx, id: RunId, progress: &Progress) -> Result<()> {
+    sql!(
+        "UPDATE runs SET status = 'running', outcome = NULL, finished_at = NULL, halt = NULL, interruptions = 0,
+                          progress = $2
+          WHERE id = $1",
+        id,
+        progress
+    )
+    .run(tx)
+    .await
+}
+
+/// The label is part of what is sealed, so it cannot change without a migration.
+fn resources_label(id: RunId) -> String {
+    format!("kit of the run {id}")
+}
