@@ -4,29 +4,37 @@ AGENT ?=
 RELEASE := $(abspath $(or $(CARGO_TARGET_DIR),target))/release/rondo
 # Where rustup puts cargo, if it has to be installed first.
 export PATH := $(PATH):$(HOME)/.cargo/bin
-ON_TEMPORAL := RONDO_TEST_DRIVER=temporal cargo test --locked --workspace --all-features --test cli -- server:: --skip ::embedded_
-# These are slow, and about other products rather than the engine. Only the soak repeats them on Temporal.
+# The tests mostly wait, so more of them than there are cores can run at once.
+export RUST_TEST_THREADS ?= 4
+CARGO_TEST := cargo test --locked --workspace --no-fail-fast
+CLUSTER_BUILD := --all-features
+# `make test` leaves Temporal's crates out of its build, unless `test-cluster` is about to build them anyway.
+TEST_BUILD := $(if $(filter test-cluster,$(MAKECMDGOALS)),$(CLUSTER_BUILD),--exclude rondo-temporal)
+SERVER_ON_TEMPORAL := RONDO_TEST_DRIVER=temporal $(CARGO_TEST) $(CLUSTER_BUILD) --test cli -- server:: --skip ::embedded_
+# These are slow, and are about other products rather than about runs. Only the soak repeats them on Temporal.
 INTEGRATIONS := connectors fetching gitea posthog repository sources tessl
 
-.PHONY: demo test lint soak release bench dist install
+.PHONY: demo test test-cluster lint soak release bench dist install
 
 demo:
 	@scripts/install-tools run
 	cargo build --locked
 	@scripts/demo $(AGENT)
 
-# The tests mostly wait, so more of them than there are cores can run at once.
-test: export RUST_TEST_THREADS ?= 4
 test:
 	@scripts/install-tools test
-	cargo test --locked --workspace --all-features --tests --no-fail-fast
-	$(ON_TEMPORAL) $(INTEGRATIONS:%=--skip server::%::)
+	$(CARGO_TEST) $(TEST_BUILD) --tests -- --skip cluster::
+
+test-cluster:
+	@scripts/install-tools test
+	$(CARGO_TEST) $(CLUSTER_BUILD) --tests -- cluster:: workflow::
+	$(SERVER_ON_TEMPORAL) $(INTEGRATIONS:%=--skip server::%::)
 
 lint:
 	@scripts/install-tools lint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-features --all-targets -- --deny warnings
-	cargo clippy --locked -- --deny warnings
+	cargo clippy --locked --all-targets -- --deny warnings
 	npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings
 	npx --yes --package typescript@7.1.2 tsc --allowJs --checkJs --strict --noEmit --target esnext crates/*/src/web/assets/app.js
 	shellcheck --external-sources .ci/run scripts/* packaging/p* crates/*/src/scripts/*.sh
@@ -35,7 +43,7 @@ soak: release
 	@scripts/install-tools test bench
 	RONDO_TEST_PROGRAM=$(RELEASE) RONDO_SOAK=long PROPTEST_CASES=20000 \
 	    cargo test --locked --workspace --all-features -- --nocapture soak:: fuzz::
-	$(ON_TEMPORAL)
+	$(SERVER_ON_TEMPORAL)
 	@scripts/fuzz-api $(RELEASE)
 
 release:

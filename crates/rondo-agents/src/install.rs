@@ -180,13 +180,13 @@ impl Installer {
     ) -> Result<String> {
         let refused = Arc::new(Mutex::new(None));
         let last_refused = refused.clone();
-        let on_signal = move |signal| {
-            if let GatewayEvent::RefusedHost(host) = signal {
+        let on_gateway_event = move |event| {
+            if let GatewayEvent::RefusedHost(host) = event {
                 *last_refused.lock().unwrap_or_else(PoisonError::into_inner) = Some(host);
             }
         };
         let network = Network { hosts: Vec::from_iter(source_host(&recipe.origin)), ..Network::registries() };
-        let pass = Grants::new(network, recipe.is_operators, Arc::new(on_signal));
+        let grants = Grants::new(network, recipe.is_operators, Arc::new(on_gateway_event));
 
         let mut printed = MaskedOutput::default();
         let mut stdout = Tail::new(200);
@@ -204,7 +204,7 @@ impl Installer {
             (draft.on_event)(Event::Output(lines));
         };
         let stop = tokio::time::timeout(LONGEST_INSTALL, draft.halted.cancelled());
-        let exit = self.gateway.run(spec(action, recipe, draft), pass, output, stop).await?;
+        let exit = self.gateway.run_sandbox(spec(action, recipe, draft), grants, output, stop).await?;
         ensure!(!draft.halted.is_cancelled(), HALTED);
         if exit.code != 0 || exit.limit.is_some() {
             let output_tail = all.into_text().replace('\n', "\n    ");

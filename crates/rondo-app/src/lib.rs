@@ -10,6 +10,7 @@ pub mod catalog;
 pub mod cluster;
 pub mod events;
 pub mod fires;
+mod free_slots;
 pub mod identity;
 pub mod loops;
 pub mod memory;
@@ -20,7 +21,6 @@ pub mod reconcilers;
 pub mod repository;
 pub mod resources;
 pub mod runs;
-mod slots;
 
 pub use rondo_store::blobs::{Blob, Bucket};
 

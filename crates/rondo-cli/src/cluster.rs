@@ -15,11 +15,11 @@ use url::Url;
 use rondo_temporal::Temporal;
 
 #[cfg(not(feature = "temporal"))]
-use self::absent::{Temporal, bucket};
+use self::stubs::{Temporal, connect_bucket};
 
 const HEADING: &str = "Scaling out";
 
-/// Its addresses are judged here and not by clap, which would repeat a password in its message.
+// Addresses are parsed by `parse_url` and not by clap, which would repeat a password in its error message.
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub(crate) struct StorageArgs {
@@ -45,66 +45,72 @@ pub(crate) struct ClusterArgs {
 }
 
 impl StorageArgs {
-    pub(crate) async fn open(&self, patience: Duration) -> Result<Storage> {
+    /// Gives the storage that the flags name. `database_wait` is how long a database that is down is waited for.
+    pub(crate) async fn open(&self, database_wait: Duration) -> Result<Storage> {
         let Some(database) = &self.database else { return Ok(Storage::Embedded) };
-        ensure!(cfg!(feature = "temporal"), left_out());
-        let database = address(database, "--database", "postgres://USER@HOST/NAME")?;
+        ensure!(cfg!(feature = "temporal"), feature_missing());
+        let database = parse_url(database, "--database", "postgres://USER@HOST/NAME")?;
         let bucket = match &self.blobs {
-            Some(blobs) => Some(bucket(&address(blobs, "--blobs", "s3://BUCKET/FOLDER")?).await?),
+            Some(blobs) => Some(connect_bucket(&parse_url(blobs, "--blobs", "s3://BUCKET/FOLDER")?).await?),
             None => None,
         };
-        Ok(Storage::Shared { database, bucket, patience })
+        Ok(Storage::Shared { database, bucket, patience: database_wait })
     }
 }
 
 impl ClusterArgs {
-    pub(crate) async fn storage(&self, patience: Duration) -> Result<Storage> {
-        let is_half = self.storage.database.is_some() && self.temporal.is_none();
-        ensure!(!is_half, Problem::new("runs reach their workers through Temporal", "give --temporal with --database"));
-        self.storage.open(patience).await
+    pub(crate) async fn storage(&self, database_wait: Duration) -> Result<Storage> {
+        let lacks_temporal = self.storage.database.is_some() && self.temporal.is_none();
+        ensure!(
+            !lacks_temporal,
+            Problem::new("runs reach their workers through Temporal", "give --temporal with --database")
+        );
+        self.storage.open(database_wait).await
     }
 
-    /// There is none for a server that runs its own sandboxes.
+    /// Gives the way to hand runs to workers, or `None` for a server that runs its own sandboxes.
     pub(crate) async fn handover(&self, runner: &Runner) -> Result<Option<Arc<dyn Handover>>> {
         Ok(self.connect(runner).await?.map(Temporal::into_handover))
     }
 
     pub(crate) async fn connect(&self, runner: &Runner) -> Result<Option<Temporal>> {
         let Some(address) = &self.temporal else { return Ok(None) };
-        Temporal::connect(address, &self.namespace, async { Ok(installation_id(&runner.app).await?) }).await.map(Some)
+        Temporal::connect(address, &self.namespace, async { anyhow::Ok(installation_id(&runner.app).await?) })
+            .await
+            .map(Some)
     }
 }
 
-/// `postgresql:` counts as `postgres:`.
-fn address(text: &str, flag: &str, form: &str) -> Result<Url, Problem> {
+/// Parses a URL that must have the scheme of the example in `form`. `postgresql:` counts as `postgres:`.
+fn parse_url(text: &str, flag: &str, form: &str) -> Result<Url, Problem> {
     let has_scheme = |url: &Url| form.starts_with(&format!("{}:", url.scheme().trim_end_matches("ql")));
     let parsed = text.trim().parse().ok().filter(has_scheme);
     parsed.ok_or_else(|| Problem::new(format!("{flag} is not such a URL as {form}"), "write it in that form"))
 }
 
-fn left_out() -> Problem {
+fn feature_missing() -> Problem {
     Problem::new("this build of Rondo cannot scale out", "use a release, or build with `--features temporal`")
 }
 
 #[cfg(feature = "temporal")]
-async fn bucket(url: &Url) -> Result<rondo_app::Bucket> {
+async fn connect_bucket(url: &Url) -> Result<rondo_app::Bucket> {
     Ok(rondo_app::Bucket::connect(url).await.map_err(rondo_app::Error::from)?)
 }
 
-/// What a build with no `temporal` feature has in place of the services, so that it can say what it lacks.
+/// Stand-ins for the services in a build with no `temporal` feature. Each fails, and says what the build lacks.
 #[cfg(not(feature = "temporal"))]
-mod absent {
+mod stubs {
     use super::*;
 
     pub(crate) enum Temporal {}
 
-    pub(super) async fn bucket(_: &Url) -> Result<rondo_app::Bucket> {
-        Err(left_out().into())
+    pub(super) async fn connect_bucket(_: &Url) -> Result<rondo_app::Bucket> {
+        Err(feature_missing().into())
     }
 
     impl Temporal {
         pub(super) async fn connect(_: &str, _: &str, _: impl Future) -> Result<Self> {
-            Err(left_out().into())
+            Err(feature_missing().into())
         }
 
         pub(super) fn into_handover(self) -> Arc<dyn Handover> {

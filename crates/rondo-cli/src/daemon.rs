@@ -1,7 +1,7 @@
 //! What `rondo serve` and `rondo worker` have in common: what the operator allows, the log, and how they are ended.
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -12,16 +12,14 @@ use rondo_gateway::Upstreams;
 use rondo_runner::Runner;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing::Level;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::open::open_runner;
+use crate::{logging, open::open_runner};
 
-/// A shell gives 1,024, which the connections of two busy runs would use up.
+/// The limit on open files that a daemon asks for. The connections of two busy runs would use up a shell's 1,024.
 const OPEN_FILES: u64 = 65_536;
 
 #[derive(clap::Args)]
-pub(crate) struct Allow {
+pub(crate) struct AllowArgs {
     /// Let loops work on the repositories below this folder or private URL. Every user can then read them
     #[arg(long, value_name = "DIR|URL")]
     allow_repo: Vec<Repo>,
@@ -35,12 +33,14 @@ pub(crate) struct Allow {
     allow_host: Vec<HostRule>,
 }
 
+/// A long-running process, which listens for the signals that end it.
 pub(crate) struct Daemon {
     terminate: Signal,
     interrupt: Signal,
 }
 
-impl Allow {
+impl AllowArgs {
+    /// Opens the data folder, and gives a runner that allows what these flags do.
     pub(crate) async fn open(self, data: &Path, storage: Storage, settings: Settings) -> Result<Runner> {
         let allowed = Allowed { repos: self.allow_repo, mounts: self.allow_mount, hosts: self.allow_host };
         open_runner(data, Options { storage, settings, allowed, upstreams: Upstreams::of_host(), ..Options::default() })
@@ -49,27 +49,26 @@ impl Allow {
 }
 
 impl Daemon {
-    /// Starts the log. From here on no signal is missed.
-    pub(crate) fn start() -> io::Result<Self> {
-        let levels = Targets::new().with_target("rondo", Level::INFO).with_default(Level::WARN);
-        tracing_subscriber::fmt().json().flatten_event(true).with_writer(io::stderr).finish().with(levels).init();
+    /// Starts the log and raises the limit on open files. No signal that comes afterwards is missed.
+    pub(crate) fn start() -> Result<Self> {
+        logging::start()?;
         let files = getrlimit(Resource::Nofile);
-        let wanted = files.maximum.map_or(OPEN_FILES, |most| most.min(OPEN_FILES));
-        setrlimit(Resource::Nofile, Rlimit { current: files.current.map(|now| now.max(wanted)), ..files })?;
+        let wanted = files.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
+        setrlimit(Resource::Nofile, Rlimit { current: files.current.map(|current| current.max(wanted)), ..files })?;
         Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
     }
 
-    /// Completes once `drain` has, which the first signal begins, or at a second signal.
-    pub(crate) async fn end(mut self, drain: impl Future) {
-        self.told_to_stop().await;
+    /// Waits for a signal, and then runs `drain` until it completes or a second signal comes.
+    pub(crate) async fn run_until_drained(mut self, drain: impl Future) {
+        self.next_signal().await;
         tracing::info!("waiting for the live runs to finish");
         tokio::select! {
             _ = drain => {}
-            () = self.told_to_stop() => {}
+            () = self.next_signal() => {}
         }
     }
 
-    async fn told_to_stop(&mut self) {
+    async fn next_signal(&mut self) {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
@@ -77,7 +76,8 @@ impl Daemon {
     }
 }
 
-pub(crate) fn usual_capacity() -> u64 {
+/// Gives the number of runs that may go on at once: one for each GiB of memory beyond the first.
+pub(crate) fn default_capacity() -> u64 {
     let system = rustix::system::sysinfo();
     let memory = (system.totalram as u64).saturating_mul(system.mem_unit.into());
     (memory / GIB).saturating_sub(1).max(1)

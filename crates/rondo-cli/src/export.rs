@@ -11,7 +11,21 @@ use rondo_core::{
     problem::Problem,
     run::{self, Run},
 };
-use serde_json::Value;
+use serde::Deserialize;
+
+/// The part of a run's record that tells which files it wrote. It is small, so that any release's record can be read.
+#[derive(Deserialize)]
+struct EarlierRecord {
+    /// A field that tells a run's record from another file of the same name.
+    #[serde(rename = "loop_id")]
+    _loop_id: String,
+    artifacts: Vec<EarlierArtifact>,
+}
+
+#[derive(Deserialize)]
+struct EarlierArtifact {
+    name: String,
+}
 
 /// Makes sure, before anything is spent, that the folder can be written and that no file of the user's is in the way.
 pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
@@ -27,11 +41,11 @@ pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
     })
 }
 
-/// Replaces what an earlier run wrote there. An agent chooses its files' names, so it may overwrite nothing else.
-/// Returns the names that were not written for that reason.
+/// Copies the artifacts from `stored` into `folder`, in place of what an earlier run wrote there. An agent chooses its
+/// files' names, so they may overwrite nothing else. Returns the names that were not written for that reason.
 pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<String>> {
     // A patch left from an earlier run must not pass for this one's.
-    for name in earlier_names(folder).into_iter().filter(|name| is_plain_path(folder, name)) {
+    for name in earlier_names(folder).into_iter().filter(|name| stays_inside(folder, name)) {
         let _ = fs::remove_file(folder.join(name));
     }
 
@@ -40,7 +54,7 @@ pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<Strin
     for artifact in &run.artifacts {
         let target = folder.join(&artifact.name);
         let create = || target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(&target));
-        match is_plain_path(folder, &artifact.name).then(create) {
+        match stays_inside(folder, &artifact.name).then(create) {
             Some(Ok(mut file)) => {
                 io::copy(&mut File::open(stored.join(&artifact.name))?, &mut file)
                     .with_context(|| cannot_write(&target))?;
@@ -54,18 +68,15 @@ pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<Strin
     Ok(skipped)
 }
 
-/// The files that an earlier run wrote into the folder, by its own record.
+/// Lists the files that an earlier run wrote into the folder, according to the record that it left there.
 fn earlier_names(folder: &Path) -> Vec<String> {
-    let record: Value =
-        serde_json::from_slice(&fs::read(folder.join(run::RECORD)).unwrap_or_default()).unwrap_or_default();
-    let Some(artifacts) = record["artifacts"].as_array().filter(|_| record["loop_id"].is_string()) else {
-        return Vec::new();
-    };
-    artifacts.iter().filter_map(|artifact| artifact["name"].as_str()).chain([run::RECORD]).map(str::to_owned).collect()
+    let bytes = fs::read(folder.join(run::RECORD)).unwrap_or_default();
+    let Ok(record) = serde_json::from_slice::<EarlierRecord>(&bytes) else { return Vec::new() };
+    record.artifacts.into_iter().map(|artifact| artifact.name).chain([run::RECORD.to_owned()]).collect()
 }
 
-/// Whether `name` stays inside the folder, by no link.
-fn is_plain_path(folder: &Path, name: &str) -> bool {
+/// Tells whether `name` stays inside the folder and passes through no symbolic link.
+fn stays_inside(folder: &Path, name: &str) -> bool {
     let name = Path::new(name);
     name.components().all(|part| matches!(part, Component::Normal(_)))
         && name.ancestors().skip(1).all(|parent| parent.as_os_str().is_empty() || !folder.join(parent).is_symlink())

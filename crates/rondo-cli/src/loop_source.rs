@@ -1,4 +1,4 @@
-//! Reads a loop file from disk, and reports everything that is wrong with it.
+//! Reads and writes loop files on disk, and reports everything that is wrong with one.
 
 use std::{
     fs::{self, File},
@@ -6,72 +6,82 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rondo_core::{
-    definition::{LARGEST_FILE, LoopFile},
+    definition::{Definition, LARGEST_FILE, LoopFile},
     prices::Prices,
     problem::Problem,
 };
 use rondo_gateway::Upstreams;
 
-use crate::show;
+use crate::{invalid_file::InvalidFile, show};
 
-/// Every problem with one file.
-#[derive(Debug, thiserror::Error)]
-#[error("{} is not valid", path.display())]
-pub(crate) struct Invalid {
-    pub(crate) path: PathBuf,
-    pub(crate) problems: Vec<Problem>,
+/// A loop file that has been parsed. Its text is kept, so that a problem that is found later can be shown in its line.
+pub(crate) struct LoopSource {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    parsed: LoopFile,
 }
 
-impl Invalid {
-    pub(crate) fn unless_empty(path: &Path, problems: Vec<Problem>) -> Result<(), Self> {
-        if problems.is_empty() { Ok(()) } else { Err(Self { path: path.to_owned(), problems }) }
+impl LoopSource {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        if is_json(path) {
+            bail!(Problem::new(
+                format!("{} is not a loop file", path.display()),
+                "`rondo import` makes loop files of it, and `rondo sync` serves a tessl.json",
+            ));
+        }
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let bytes = read_bytes(path)?;
+        let parsed = LoopFile::parse(&bytes, &stem).map_err(|problems| InvalidFile::new(path, &bytes, problems))?;
+        Ok(Self { path: path.to_owned(), bytes, parsed })
     }
-}
 
-/// Reads the file, and checks its dollar limits against the prices.
-pub(crate) fn load(path: &Path, prices: &Prices, upstreams: &Upstreams) -> Result<LoopFile> {
-    let file = read(path)?;
-    Invalid::unless_empty(path, file.locate(upstreams.unenforceable(prices, &file.definition)))?;
-    Ok(file)
-}
-
-pub(crate) fn read(path: &Path) -> Result<LoopFile> {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    if is_json(path) {
-        return Err(Problem::new(
-            format!("{} is not a loop file", path.display()),
-            "`rondo import` makes loop files of it, and `rondo sync` serves a tessl.json",
-        )
-        .into());
+    /// Reads the file, and checks that its dollar limits can be enforced at these prices.
+    pub(crate) fn read_priced(path: &Path, prices: &Prices, upstreams: &Upstreams) -> Result<Self> {
+        let source = Self::read(path)?;
+        source.fail_on(upstreams.unenforceable(prices, source.definition()))?;
+        Ok(source)
     }
-    Ok(LoopFile::parse(&bytes(path)?, &stem).map_err(|problems| Invalid { path: path.to_owned(), problems })?)
+
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.parsed.definition
+    }
+
+    /// Makes an error that shows each problem at the place of the key that it names.
+    pub(crate) fn invalid(&self, problems: Vec<Problem>) -> InvalidFile {
+        InvalidFile::new(&self.path, &self.bytes, self.parsed.locate(problems))
+    }
+
+    /// Fails with [`Self::invalid`] if there is any problem.
+    pub(crate) fn fail_on(&self, problems: Vec<Problem>) -> Result<(), InvalidFile> {
+        if problems.is_empty() { Ok(()) } else { Err(self.invalid(problems)) }
+    }
 }
 
 pub(crate) fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
 }
 
-/// Writes a file that must not exist yet, and the folder that holds it.
+/// Writes a file that must not exist yet, and creates the folder that holds it.
 pub(crate) fn write_new(path: &Path, text: &str) -> Result<()> {
-    check_free(path)?;
+    ensure_absent(path)?;
     let write = || {
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        File::create_new(path)?.write_all(text.as_bytes())
     };
     write().with_context(|| format!("cannot write {}", show::quoted(path)))
 }
 
-pub(crate) fn check_free(path: &Path) -> Result<(), Problem> {
-    let taken = |_| {
-        Err(Problem::new(format!("{} already exists", show::quoted(path)), "edit it, or move it away and try again"))
-    };
-    path.symlink_metadata().map_or(Ok(()), taken)
+pub(crate) fn ensure_absent(path: &Path) -> Result<(), Problem> {
+    if path.symlink_metadata().is_ok() {
+        let message = format!("{} already exists", show::quoted(path));
+        return Err(Problem::new(message, "edit it, or move it away and try again"));
+    }
+    Ok(())
 }
 
-pub(crate) fn bytes(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     // One byte more than the limit shows that it was passed, without reading a huge file.
     File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {

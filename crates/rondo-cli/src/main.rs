@@ -4,6 +4,8 @@ mod cluster;
 mod commands;
 mod daemon;
 mod export;
+mod invalid_file;
+mod logging;
 mod loop_source;
 mod open;
 mod show;
@@ -15,13 +17,12 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use rondo_agents::acp;
-use rondo_core::problem::Problem;
+use rondo_core::{definition, problem::Problem};
 use rondo_gateway::mcp;
-use rondo_sandbox::init;
 
-use crate::commands::{backup, check, doctor, import, init as first_loop, migrate, remote, run, serve, worker};
+use crate::commands::{backup, check, doctor, import, init, migrate, remote, run, serve, worker};
 
-/// For bad input, and for anything else that keeps a command from starting its work.
+/// The exit code for bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
 
 /// Runs coding agents unattended: sandboxed, capped and checked.
@@ -43,9 +44,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write a first loop that suits this repository
-    Init(first_loop::Args),
+    Init(init::Args),
     /// Validate a loop file or a tessl.json, and show when it fires and the most that it can cost
     Check(check::Args),
+    /// Print the JSON Schema of a loop file's keys, for editors and validators
+    Schema,
     /// Write loop files from a tessl.json, or from PostHog's or Tessl's reply for a loop
     Import(import::Args),
     /// Run a loop once, from HEAD, leaving the checkout untouched
@@ -57,9 +60,9 @@ enum Command {
     /// Move the data folder's installation to PostgreSQL and S3, and verify the copy
     Migrate(migrate::Args),
     /// Write the data folder's installation to one archive. The server may be running
-    Backup(backup::Backup),
+    Backup(backup::BackupArgs),
     /// Fill an empty data folder from a backup
-    Restore(backup::Restore),
+    Restore(backup::RestoreArgs),
     /// Prove on this host that isolation, killing and limits work
     Doctor(doctor::Args),
     #[command(flatten)]
@@ -76,8 +79,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if env::args_os().nth(1).is_some_and(|argument| argument == init::ARGUMENT) {
-        init::main();
+    if env::args_os().nth(1).is_some_and(|argument| argument == rondo_sandbox::init::ARGUMENT) {
+        rondo_sandbox::init::main();
     }
     start(Cli::parse()).unwrap_or_else(|error| {
         show::error(&error);
@@ -89,8 +92,12 @@ fn main() -> ExitCode {
 async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
     let data = data.map_or_else(default_data_folder, Ok);
     match command {
-        Command::Init(args) => first_loop::run(args).await,
+        Command::Init(args) => init::run(args).await,
         Command::Check(args) => check::run(&args, data.ok().as_deref(), json),
+        Command::Schema => {
+            show::json(&definition::schema());
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Import(args) => import::run(&args, json).await,
         Command::Run(args) => run::run(&args, &data?, json).await,
         Command::Serve(args) => serve::run(args, &data?).await,
@@ -113,9 +120,9 @@ async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
 }
 
 fn default_data_folder() -> Result<PathBuf, Problem> {
-    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let shared = named.or_else(|| Some(env::home_dir()?.join(".local/share")));
-    Ok(shared
-        .ok_or_else(|| Problem::new("there is no home folder for Rondo's data", "give one with --data"))?
-        .join("rondo"))
+    let xdg_folder = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let parent = xdg_folder.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    let parent =
+        parent.ok_or_else(|| Problem::new("there is no home folder for Rondo's data", "give one with --data"))?;
+    Ok(parent.join("rondo"))
 }

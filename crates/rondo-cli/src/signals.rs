@@ -8,7 +8,7 @@ use rondo_runner::Control;
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
-/// Stops the run at the first signal. Further ones change nothing: no stop is faster without losing the work.
+/// Stops the run at the first signal. Further signals change nothing, because a faster stop would lose the work.
 pub(crate) fn stop_on_signal(control: Control) -> io::Result<impl Future<Output = ()>> {
     let listen = |signal: Signal| unix::signal(SignalKind::from_raw(signal.as_raw()));
     let mut interrupt = listen(Signal::INT)?;
@@ -27,6 +27,7 @@ pub(crate) fn stop_on_signal(control: Control) -> io::Result<impl Future<Output 
     })
 }
 
+/// Tells whether this process was started with the signal ignored.
 fn is_ignored(signal: Signal) -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

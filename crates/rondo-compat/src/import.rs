@@ -1,4 +1,7 @@
-//! Turns what PostHog or Tessl has of a loop into the keys of a loop file, and says what needs a hand.
+//! Turns a loop that was exported from PostHog or Tessl into a definition, with notes on what is left for a person to
+//! do.
+
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 use rondo_core::{
@@ -10,17 +13,18 @@ use rondo_core::{
 use serde_json::{Value, json};
 
 use crate::{
-    json::{items, object, present, unless_empty, word},
+    json::{items, null_if_empty, object, str_of, without_nulls},
     posthog::LoopBody,
     tessl::{self, Home},
 };
 
+/// An imported loop, with notes on what it lacks or still needs.
 pub struct Imported {
     pub definition: Definition,
     pub notes: Vec<String>,
 }
 
-/// Takes a reply to either's "get a loop", or a `tessl.json`.
+/// Reads PostHog's or Tessl's reply to "get a loop", or a `tessl.json`.
 pub fn read(bytes: &[u8], home: &Home<'_>, now: Timestamp) -> Result<Vec<Imported>, Vec<Problem>> {
     let file = KeysFile::parse_json(bytes)?;
     let mut notes = Vec::new();
@@ -46,62 +50,65 @@ pub fn read(bytes: &[u8], home: &Home<'_>, now: Timestamp) -> Result<Vec<Importe
     Ok(vec![Imported { definition, notes }])
 }
 
-/// What a server must have for the loop to run, which cannot be known offline.
+/// Lists what a server must have for the loop to run. Whether it has them cannot be known offline.
 pub fn unresolved(definition: &Definition) -> Vec<String> {
-    let mut all: Vec<String> = Vec::new();
+    let mut notes: Vec<String> = Vec::new();
     for variant in definition.variants() {
         let equipment = &variant.equipment;
-        let agents = variant.agents().filter_map(|worker| worker.program.as_ref());
+        let agents = variant.agents().filter_map(|agent| agent.program.as_ref());
         let named = equipment
             .environment
             .iter()
-            .filter_map(|it| if let EnvironmentRef::Named(name) = it { Some(name) } else { None });
-        all.extend(
+            .filter_map(|environment| if let EnvironmentRef::Named(name) = environment { Some(name) } else { None });
+        notes.extend(
             named
                 .chain(&equipment.base_environment)
                 .map(|name| format!("it needs the environment `{name}`; `rondo environments save` makes one")),
         );
-        all.extend(
+        notes.extend(
             equipment
                 .connectors
                 .iter()
                 .map(|name| format!("it needs the connector `{name}`; `rondo connectors save` makes one")),
         );
-        all.extend(equipment.skills.iter().filter_map(|skill| match skill {
+        notes.extend(equipment.skills.iter().filter_map(|skill| match skill {
             SkillRef::Published { name, reference } => {
                 Some(format!("it needs the skill {reference}, as `{name}`; `rondo skills upload` adds it"))
             }
             SkillRef::Repository { .. } | SkillRef::Named { .. } | SkillRef::Bundle { .. } => None,
         }));
         let registered = agents.filter(|agent| matches!(agent, Agent::Registered { .. }));
-        all.extend(registered.map(|agent| format!("it needs the agent `{agent}`; `rondo agents add` registers one")));
+        notes.extend(registered.map(|agent| format!("it needs the agent `{agent}`; `rondo agents add` registers one")));
     }
-    all.extend(definition.named_accounts().map(|name| missing_account(name).to_string()));
+    notes.extend(definition.named_accounts().map(|name| missing_account(name).to_string()));
     let providers = definition
         .triggers
         .iter()
         .flat_map(|trigger| trigger.patterns())
         .filter_map(|pattern| pattern.split(':').next());
-    all.extend(
+    notes.extend(
         providers
-            .filter(|it| *it == "linear")
+            .filter(|provider| *provider == "linear")
             .map(|_| "it needs a connection to Linear; `rondo connections save` makes one".into()),
     );
-    all.extend(
+    notes.extend(
         definition
             .needs_a_forge()
             .then(|| "it needs a connection to its forge; `rondo connections save` makes one".into()),
     );
-    let mut seen = std::collections::HashSet::new();
-    all.retain(|note| seen.insert(note.clone()));
-    all
+    let mut seen = HashSet::new();
+    notes.retain(|note| seen.insert(note.clone()));
+    notes
 }
 
+/// Translates PostHog's reply into loop keys, and adds a note for each thing that is left out.
 fn from_posthog(mut reply: Value, now: Timestamp, notes: &mut Vec<String>) -> Result<Value, Denied> {
     let github = Connection::from_json(&json!({"type": "github", "token": "unused"})).map_err(Denied::Invalid)?;
     let configs = items(&reply["triggers"]).iter().map(|trigger| &trigger["config"]);
-    let numbers =
-        items(&reply["repositories"]).iter().chain(configs).filter_map(|it| it["github_integration_id"].as_u64());
+    let numbers = items(&reply["repositories"])
+        .iter()
+        .chain(configs)
+        .filter_map(|fields| fields["github_integration_id"].as_u64());
     let forges = numbers
         .filter_map(|number| if let Connection::Forge(forge) = &github { Some((number, forge.clone())) } else { None });
     let directory = Directory { forges: forges.collect(), ..Directory::default() };
@@ -109,7 +116,7 @@ fn from_posthog(mut reply: Value, now: Timestamp, notes: &mut Vec<String>) -> Re
     let mut triggers = as_list(&reply["triggers"]);
     let is_paused = reply["enabled"] == false;
     triggers.retain(|trigger| {
-        let passed = word(&trigger["config"]["run_at"]).parse::<Timestamp>().ok().filter(|moment| *moment <= now);
+        let passed = str_of(&trigger["config"]["run_at"]).parse::<Timestamp>().ok().filter(|moment| *moment <= now);
         notes.extend(passed.map(|moment| format!("the trigger for {moment} is left out, as its time has passed")));
         passed.is_none()
     });
@@ -120,7 +127,7 @@ fn from_posthog(mut reply: Value, now: Timestamp, notes: &mut Vec<String>) -> Re
         if settings["enabled"] == true {
             notes.push(format!("it needs a connection for {channel}; `rondo connections save` makes one"));
         }
-        if settings["enabled"] == true && word(&settings["params"][param]).is_empty() {
+        if settings["enabled"] == true && str_of(&settings["params"][param]).is_empty() {
             settings["enabled"] = false.into();
             notes.push(format!("the reply does not say where its {channel} notices go; add `{form}` to `notify`"));
         }
@@ -128,38 +135,39 @@ fn from_posthog(mut reply: Value, now: Timestamp, notes: &mut Vec<String>) -> Re
     if let Some(id) = reply["sandbox_environment_id"].as_str() {
         notes.push(format!("the reply lacks its sandbox environment, {id}; save one, and name it in `environment`"));
     }
-    let bundles = items(&reply["skill_bundles"]).iter().map(|bundle| word(&bundle["skill_name"]));
+    let bundles = items(&reply["skill_bundles"]).iter().map(|bundle| str_of(&bundle["skill_name"]));
     notes
         .extend(bundles.map(|name| {
             format!("the reply lacks the files of the skill `{name}`; upload it, and name it in `skills`")
         }));
 
-    let body = LoopBody::read(&reply, false, &directory, now).map_err(|refusal| {
-        Denied::invalid(&refusal.attr.replace("__", "."), refusal.detail.trim_end_matches('.'), "correct it")
+    let body = LoopBody::read(&reply, false, &directory, now).map_err(|error| {
+        Denied::invalid(&error.attr.replace("__", "."), error.detail.trim_end_matches('.'), "correct it")
     })?;
-    let mut keys = Value::from(body.create_as(&file_name(&reply), "")?.keys);
+    let mut keys = Value::from(body.create_as(&loop_name(&reply), "")?.keys);
     json_patch::merge(&mut keys, &json!({"limits": {"pool": null}}));
     let unnamed = |trigger: &Value| {
         let mut trigger = object(trigger);
         trigger.shift_remove("name");
         Value::from(trigger)
     };
-    keys["triggers"] = unless_empty(items(&keys["triggers"]).iter().map(unnamed).collect::<Value>());
-    // Otherwise it would work on the repository that holds the file.
+    keys["triggers"] = null_if_empty(items(&keys["triggers"]).iter().map(unnamed).collect::<Value>());
+    // `repos` is written even when it is empty, or the loop would work on the repository that holds its file.
     keys["repos"] = as_list(&keys["repos"]).into();
-    Ok(disarmed(present(keys), is_paused, notes))
+    Ok(disable_triggers_if_paused(without_nulls(keys), is_paused, notes))
 }
 
-/// A sync passes over a file that is named README.
-fn file_name(reply: &Value) -> String {
-    match slug(word(&reply["name"])) {
+/// Chooses the loop's name, which is also that of its file. It is never `readme`, because a sync skips that file.
+fn loop_name(reply: &Value) -> String {
+    match slug(str_of(&reply["name"])) {
         name if ["unnamed", "readme"].contains(&name.to_lowercase().as_str()) => {
-            slug(&format!("loop {:.8}", word(&reply["id"]).rsplit('-').next().unwrap_or_default()))
+            slug(&format!("loop {:.8}", str_of(&reply["id"]).rsplit('-').next().unwrap_or_default()))
         }
         name => name,
     }
 }
 
+/// Translates the attributes of Tessl's reply into loop keys, and adds a note for each thing that is left out.
 fn from_tessl(attributes: &Value, home: &Home<'_>, notes: &mut Vec<String>) -> Result<Value, Denied> {
     let mut body: Value = ["key", "label", "description", "action", "triggers"]
         .into_iter()
@@ -167,11 +175,11 @@ fn from_tessl(attributes: &Value, home: &Home<'_>, notes: &mut Vec<String>) -> R
         .collect();
     let mut triggers = as_list(&body["triggers"]);
     triggers.retain(|trigger| {
-        let is_ours = word(&trigger["on"][0]).starts_with("rondo:");
-        notes.extend(is_ours.then(|| {
+        let is_rondos = str_of(&trigger["on"][0]).starts_with("rondo:");
+        notes.extend(is_rondos.then(|| {
             format!("the trigger {} is left out; `rondo export` writes a loop of Rondo's whole", trigger["name"])
         }));
-        !is_ours
+        !is_rondos
     });
     body["triggers"] = triggers.into();
     if body["action"]["skill"] == skills::FOLLOW_INSTRUCTIONS && body["action"]["agent"].is_null() {
@@ -192,11 +200,16 @@ fn from_tessl(attributes: &Value, home: &Home<'_>, notes: &mut Vec<String>) -> R
     if attributes["source"]["kind"] == "repo" {
         notes.push("the reply lacks any `params` and `overlays`; importing its tessl.json brings those too".into());
     }
-    Ok(disarmed(present(keys), attributes["status"] == "paused" || attributes["archivedAt"].is_string(), notes))
+    Ok(disable_triggers_if_paused(
+        without_nulls(keys),
+        attributes["status"] == "paused" || attributes["archivedAt"].is_string(),
+        notes,
+    ))
 }
 
-/// A file cannot pause its loop, and one that was paused must not start to spend.
-fn disarmed(mut keys: Value, is_paused: bool, notes: &mut Vec<String>) -> Value {
+/// Disables the triggers of a paused loop. A file cannot pause its loop, and importing one must not make it start to
+/// spend.
+fn disable_triggers_if_paused(mut keys: Value, is_paused: bool, notes: &mut Vec<String>) -> Value {
     if let Some(triggers) =
         keys.get_mut("triggers").and_then(Value::as_array_mut).filter(|all| is_paused && !all.is_empty())
     {

@@ -1,4 +1,4 @@
-//! Small helpers for loops as JSON.
+//! Small helpers for reading and building loops as JSON.
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -6,20 +6,23 @@ use uuid::{Builder, Uuid};
 
 pub(crate) type Object = Map<String, Value>;
 
-pub(crate) fn word(value: &Value) -> &str {
+/// Gives the text of a string, and empty text for any other value.
+pub(crate) fn str_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Gives the items of a list, and none for any other value.
 pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Copies the fields of a mapping, and gives none for any other value.
 pub(crate) fn object(value: &Value) -> Object {
     value.as_object().cloned().unwrap_or_default()
 }
 
-/// Null for empty text, an empty list or an empty mapping.
-pub(crate) fn unless_empty(value: impl Into<Value>) -> Value {
+/// Turns empty text, an empty list or an empty mapping into null.
+pub(crate) fn null_if_empty(value: impl Into<Value>) -> Value {
     match value.into() {
         Value::String(text) if text.is_empty() => Value::Null,
         Value::Array(items) if items.is_empty() => Value::Null,
@@ -28,25 +31,25 @@ pub(crate) fn unless_empty(value: impl Into<Value>) -> Value {
     }
 }
 
-/// Without the keys at its top that are null.
-pub(crate) fn present(mut value: Value) -> Value {
+/// Removes the top-level fields that are null.
+pub(crate) fn without_nulls(mut value: Value) -> Value {
     value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
     value
 }
 
-/// The merge patch that turns the one into the other.
-pub(crate) fn difference(before: &Value, after: &Value) -> Object {
+/// Gives the JSON merge patch that turns `before` into `after`.
+pub(crate) fn merge_patch(before: &Value, after: &Value) -> Object {
     let old = object(before);
     let new = object(after);
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = new.iter().filter(|(key, value)| before[key] != **value).map(|(key, value)| {
         let are_mappings = value.is_object() && before[key].is_object();
-        (key.clone(), if are_mappings { difference(&before[key], value).into() } else { value.clone() })
+        (key.clone(), if are_mappings { merge_patch(&before[key], value).into() } else { value.clone() })
     });
     removed.chain(changed).collect()
 }
 
-/// For what has a UUID in the other product, and only a name or number in Rondo.
+/// Makes a stable UUID for something that has one in the other product, but only a name or a number in Rondo.
 pub(crate) fn derived_id(from: &str) -> Uuid {
     let mut bytes = [0; 16];
     bytes.copy_from_slice(&Sha256::digest(from)[..16]);

@@ -1,4 +1,4 @@
-//! What Rondo parses itself, given good input that has been damaged at random. `PROPTEST_CASES` asks for more.
+//! Feeds Rondo's own parsers good input that has been damaged at random. Set `PROPTEST_CASES` to run more cases.
 
 #![allow(clippy::unwrap_used)]
 
@@ -42,17 +42,17 @@ Go.
     const MANIFEST: &str = r#"{"schedules": {"nightly": {"schedule": "weekly on Monday at 09:00", "timezone": "UTC",
         "skill": "file:skills/a", "inputs": {"a": "{{ event.a }}"}}}}"#;
     #[rustfmt::skip]
-    const SPLINTERS: [&str; 36] = [
+    const FRAGMENTS: [&str; 36] = [
         "{{", "}}", "{", "}", "[", "]", ",", ": ", "\n", "\r", "\n- ", "\"", "'", "\\", "*", "&a ", "*a", "!", "#", "---\n", ".", "/", "-",
         "0", "99999999999999999999", "1e308", "null", "é", "🦀", "\u{feff}", "\0", "\t", " ", "(?", "\u{202e}", "İ",
     ];
 
     fn damaged(good: Vec<&'static str>) -> impl Strategy<Value = String> {
-        let cuts = prop::collection::vec((any::<Index>(), 0..6_usize, select(&SPLINTERS[..])), 0..4);
+        let cuts = prop::collection::vec((any::<Index>(), 0..6_usize, select(&FRAGMENTS[..])), 0..4);
         (select(good), cuts).prop_map(|(good, cuts)| {
-            cuts.into_iter().fold(good.to_owned(), |mut text, (place, length, splinter)| {
+            cuts.into_iter().fold(good.to_owned(), |mut text, (place, length, fragment)| {
                 let start = text.floor_char_boundary(place.index(text.len() + 1));
-                text.replace_range(start..text.floor_char_boundary(start + length), splinter);
+                text.replace_range(start..text.floor_char_boundary(start + length), fragment);
                 text
             })
         })
@@ -62,16 +62,16 @@ Go.
         let payload = json!({"a": [1, "é"], "b": [{"c": "a.bc"}, null]});
         let slots = definition.next_slots(Timestamp::constant(1_800_000_000, 0), 3);
         assert!(slots.is_sorted() && definition.triggers.iter().all(|trigger| !trigger.in_words().is_empty()));
-        let heard = definition.match_event("custom:a.b", &payload, &EventFacts::default(), &Accounts::default());
-        let trigger = heard.map(|(index, _)| &definition.triggers[index]);
-        let cause = FireParameters {
+        let matched = definition.match_event("custom:a.b", &payload, &EventFacts::default(), &Accounts::default());
+        let trigger = matched.map(|(index, _)| &definition.triggers[index]);
+        let parameters = FireParameters {
             trigger,
             payload: &payload,
             inputs: &Inputs::new(),
             with: &Overrides::default(),
             is_follow_up: false,
         };
-        if let Ok(plan) = definition.clone().plan(&cause) {
+        if let Ok(plan) = definition.clone().plan(&parameters) {
             assert!(plan.definition.concurrency.keys(&payload, &plan.inputs).iter().all(|(key, _)| key.len() < 1100));
         }
     }
@@ -114,7 +114,7 @@ Go.
 
         #[test]
         fn what_a_template_is_filled_with_is_not_read_again(text in damaged(vec!["a{{ event.a }}b{{inputs.n}}{{ event.*.0 }}"])) {
-            let filled = text.parse::<Template>().map(|it| it.fill(&json!({"a": "{{ event.b }}", "b": "SECRET"}), &Inputs::new(), str::to_owned));
+            let filled = text.parse::<Template>().map(|template| template.fill(&json!({"a": "{{ event.b }}", "b": "SECRET"}), &Inputs::new(), str::to_owned));
             prop_assert!(!filled.unwrap_or_default().contains("SECRET"));
         }
     }

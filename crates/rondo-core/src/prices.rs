@@ -242,7 +242,7 @@ mod tests {
             assert!(prices.get(name).is_some() && prices.get(name) == prices.get(model), "{name}");
         }
         assert_eq!(prices.get("us.anthropic.claude-haiku-4-5-20251001-v1:0").unwrap().output, Usd(5_500_000));
-        assert!([Builtin::Claude, Builtin::Codex].iter().all(|agent| prices.get(agent.default_model()).is_some()));
+        assert!(Builtin::ALL.iter().all(|agent| prices.get(agent.default_model()).is_some()));
         assert!(prices.aliases.keys().all(|alias| prices.get(alias).is_some()));
     }
 

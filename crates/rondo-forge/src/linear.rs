@@ -22,7 +22,7 @@ pub struct LinearClient {
     pub linear: Linear,
     /// The connection's name, which errors mention.
     pub connection: String,
-    pub dial: ClientFactory,
+    pub client_factory: ClientFactory,
 }
 
 /// The outer object of every GraphQL reply.
@@ -88,7 +88,7 @@ impl LinearClient {
             |error: reqwest::Error| Unavailable { cause: failed(&error.without_url().to_string()), not_before: None };
         // A personal key is sent as it is, and an OAuth token is sent as a bearer token.
         let authorization = if token.starts_with("lin_api_") { token.clone() } else { format!("Bearer {token}") };
-        let client = (self.dial)(url.clone()).await?;
+        let client = (self.client_factory)(url.clone()).await?;
         let request = client.post(url).timeout(REQUEST_TIMEOUT).header("authorization", authorization);
         let request = request.json(&json!({"query": query, "variables": variables}));
         let response = http::send(request).await.map_err(unreachable)?;

@@ -139,7 +139,7 @@ async fn check_for_proxy(session: &Session, host: &str, port: u16) -> Result<Str
 
 /// Gives `host:port`, if `network` allows it.
 async fn check_name(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
-    let network = &session.pass.network;
+    let network = &session.grants.network;
     let target = format!("{host}:{port}");
     let is_open = network.full || network.hosts.iter().any(|rule| rule.covers(host, port));
     if !is_open && !is_registry(session, host, port).await {
@@ -151,20 +151,20 @@ async fn check_name(session: &Session, host: &str, port: u16) -> Result<String, 
 /// Whether one of the addresses is private although the host may not be. A host may be private only if the operator
 /// named it, or if it is one of the machine's registries.
 async fn has_forbidden_address(session: &Session, host: &str, port: u16, addresses: &[SocketAddr]) -> bool {
-    let is_listed = session.pass.network.hosts.iter().any(|rule| rule.covers(host, port) && !rule.is_wildcard());
-    let is_named = (session.pass.is_operators && is_listed) || session.gateway.allows_private(host, port);
+    let is_listed = session.grants.network.hosts.iter().any(|rule| rule.covers(host, port) && !rule.is_wildcard());
+    let is_named = (session.grants.is_operators && is_listed) || session.gateway.allows_private(host, port);
     let has_private = addresses.iter().any(|found| !address::is_public(found.ip()));
     has_private && !is_named && !is_registry(session, host, port).await
 }
 
 async fn is_registry(session: &Session, host: &str, port: u16) -> bool {
-    session.pass.network.registries && session.gateway.registries.covers(host, port).await
+    session.grants.network.registries && session.gateway.registries.covers(host, port).await
 }
 
 fn refuse(session: &Session, target: &str, reason: &str) -> Refusal {
     let host = text::one_line(target, 260);
     tracing::debug!(host, reason, "a host was refused");
-    session.signal(GatewayEvent::RefusedHost(host));
+    session.report(GatewayEvent::RefusedHost(host));
     Refusal::new(StatusCode::FORBIDDEN, format!("{target} {reason}"))
 }
 

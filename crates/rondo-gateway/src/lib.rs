@@ -8,25 +8,25 @@ mod address;
 mod client;
 mod egress;
 mod gateway;
+mod grants;
 mod location;
 pub mod mcp;
 mod models;
-mod pass;
 pub mod proxy;
-mod recall;
 mod registries;
 mod reply;
 mod serve;
 mod session;
 mod upstream;
+mod usage_history;
 
 pub use self::{
     address::is_public,
     client::for_url as client_for,
     gateway::Gateway,
+    grants::{GatewayEvent, Grants, Ledger, ModelAccess},
     location::GATEWAY_URL,
     models::test_upstream,
-    pass::{GatewayEvent, Grants, Ledger, ModelAccess},
-    recall::UsageHistory,
     upstream::{OrgVariables, Upstreams},
+    usage_history::UsageHistory,
 };

@@ -1,7 +1,7 @@
 //! Runs a sandbox, accepts its connections, and routes each request to the egress proxy, the model proxy or an MCP
 //! server.
 //!
-//! Every task that is spawned for a sandbox stays in the span of the caller of [`Gateway::run`], so that its log lines
+//! Every task that is spawned for a sandbox stays in the span of the caller of [`Gateway::run_sandbox`], so that its log lines
 //! carry the run's id.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
@@ -32,10 +32,10 @@ const MAX_CONNECTIONS: usize = 256;
 impl Gateway {
     /// Runs a sandbox that is connected to the gateway. When `stop` completes, the way out is shut before the
     /// sandbox is asked to end. On return every model call has been settled.
-    pub async fn run(
+    pub async fn run_sandbox(
         self: &Arc<Self>,
         mut spec: Spec,
-        pass: Grants,
+        grants: Grants,
         output: impl FnMut(Stream, &[u8]),
         stop: impl Future,
     ) -> Result<Exit> {
@@ -43,7 +43,7 @@ impl Gateway {
         let _close_on_error = closed.clone().drop_guard();
         let session = Arc::new(Session {
             gateway: self.clone(),
-            pass,
+            grants,
             token: format!("rondo-{}", Uuid::new_v4().simple()),
             revoked: closed.child_token(),
             request_memory: Semaphore::new(models::LARGEST_REQUEST * 5 / 4),
@@ -127,9 +127,9 @@ impl Session {
 }
 
 async fn answer_mcp(session: Arc<Session>, request: Request<Incoming>) -> Result<Reply, Refusal> {
-    let tools = session.pass.tools.get(&request.uri().path()[mcp::ROUTE.len()..]).cloned();
+    let tools = session.grants.tools.get(&request.uri().path()[mcp::ROUTE.len()..]).cloned();
     let tools = tools.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "the run has no such connector"))?;
-    session.signal(GatewayEvent::Activity);
+    session.report(GatewayEvent::Activity);
     let server = mcp::Server::for_sandbox(tools, session.revoked.clone(), session.tasks.clone());
     Ok(server.answer(request).await.map(|body| body.map_err(|never| match never {}).boxed_unsync()))
 }

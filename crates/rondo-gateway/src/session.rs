@@ -11,7 +11,7 @@ use crate::{GATEWAY_URL, Gateway, GatewayEvent, Grants, location::PORT};
 
 pub(crate) struct Session {
     pub(crate) gateway: Arc<Gateway>,
-    pub(crate) pass: Grants,
+    pub(crate) grants: Grants,
     /// The stand-in for an API key, which the sandbox sends with each model request.
     pub(crate) token: String,
     /// The token that is cancelled when the run is stopped. From then on nothing is forwarded, and transfers are cut.
@@ -24,8 +24,8 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn signal(&self, signal: GatewayEvent) {
-        (self.pass.on_signal)(signal);
+    pub(crate) fn report(&self, event: GatewayEvent) {
+        (self.grants.on_event)(event);
     }
 
     /// Spawns work that may be dropped at any point when the sandbox has ended. It stays in the caller's span.
@@ -43,21 +43,21 @@ impl Session {
             env.extend([(name.to_owned(), value.to_owned()), (name.to_uppercase(), value.to_owned())]);
         }
         for (provider, suffix) in [(Provider::Anthropic, ""), (Provider::Openai, "/v1")] {
-            if self.pass.models.is_some() {
+            if self.grants.models.is_some() {
                 env.push((provider.url_variable().to_owned(), format!("{GATEWAY_URL}{suffix}")));
                 env.push((provider.key_variable().to_owned(), self.token.clone()));
             }
         }
-        env.extend(self.pass.models.iter().flat_map(|models| models.upstreams.agent_variables()));
+        env.extend(self.grants.models.iter().flat_map(|models| models.upstreams.agent_variables()));
         env
     }
 
     /// Gives the allowed ports of the host's loopback. Clients use no proxy for those, so the gateway listens on each
     /// of them inside the sandbox.
     pub(crate) fn loopback_ports(&self) -> Vec<(String, u16)> {
-        let network = &self.pass.network;
+        let network = &self.grants.network;
         let registries = self.gateway.registries.named.iter().filter(|_| network.registries);
-        let is_open = |(host, port): &(&str, u16)| self.pass.is_operators || self.gateway.allows_private(host, *port);
+        let is_open = |(host, port): &(&str, u16)| self.grants.is_operators || self.gateway.allows_private(host, *port);
         let hosts = network.hosts.iter().filter_map(HostRule::loopback).filter(is_open);
         let named = hosts.chain(registries.filter_map(HostRule::loopback));
         // An unprivileged process cannot listen below 1024.

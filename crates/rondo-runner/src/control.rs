@@ -1,4 +1,4 @@
-//! A handle on one run: watch it, or end it.
+//! Lets a caller watch a run or end it.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -9,9 +9,11 @@ use rondo_core::{outcome::Ending, run::event::Event};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-/// A watcher that falls further behind misses events. It never holds the run back, and the transcript misses nothing.
+/// The number of events by which a watcher may fall behind before it misses some. A watcher never holds the run back,
+/// and the transcript misses nothing.
 const EVENTS_IN_FLIGHT: usize = 128;
 
+/// A handle on one run, which passes on its events and can halt it.
 #[derive(Clone)]
 pub struct Control {
     ending: Arc<OnceLock<Ending>>,
@@ -40,7 +42,7 @@ impl Control {
         self.halted.cancel();
     }
 
-    /// Settles the ending now, but leaves the agent a moment to read its refusal and leave by itself.
+    /// Fixes the ending at once, but leaves the agent a moment to read its refusal and exit by itself.
     pub(crate) fn halt_after(&self, ending: Ending, delay: Duration) {
         if self.ending.set(ending).is_ok() {
             let halted = self.halted.clone();
@@ -51,6 +53,7 @@ impl Control {
         }
     }
 
+    /// Gives the reason for which the run was halted, if it was.
     pub fn ending(&self) -> Option<Ending> {
         self.ending.get().cloned()
     }
@@ -64,7 +67,7 @@ impl Control {
     }
 
     pub(crate) fn publish(&self, event: Event) {
-        // It fails only when nobody is watching.
+        // Sending fails only when nobody is watching.
         let _ = self.events.send(event);
     }
 }

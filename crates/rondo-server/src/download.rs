@@ -1,4 +1,4 @@
-//! Files that users or agents made. They are always sent as downloads, so that none can run as a page of this site.
+//! Sends files that users or agents made. Each is sent as a download, so that none can run as a page of this site.
 
 use axum::{
     body::Body,

@@ -12,6 +12,7 @@ mod hooks;
 mod mcp;
 mod metrics;
 mod routes;
+mod status;
 mod web;
 
 use std::{num::NonZeroU32, sync::Arc};
@@ -20,64 +21,64 @@ use axum::{
     Extension, Json, Router,
     extract::DefaultBodyLimit,
     http::{HeaderMap, StatusCode, Uri},
+    middleware::from_fn_with_state,
     response::{IntoResponse, Response},
     routing::{any, get},
 };
 use governor::Quota;
 use rondo_app::App;
-use rondo_core::identity::access::KeyScope;
 use serde_json::json;
 use url::Url;
 
 use crate::{
     error::ApiError,
     extract::{Limiter, PublicUrl},
-    routes::Routes,
+    routes::{Endpoint, Routes},
 };
 
 pub use crate::web::sign_in_url;
 
 const LARGEST_BODY: usize = 2 << 20;
 
-/// `rate` is how many requests a second each caller may make, unless it is an admin.
+/// Builds the whole server. `rate` is how many requests a second each caller may make, unless it is an admin.
 pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
     let mut routes = Routes::new();
     api::add_to(&mut routes);
     hooks::add_to(&mut routes);
-    routes.add_unlisted("/mcp", any(mcp::answer));
+    routes.add_unlisted("/mcp", any(Endpoint::new(mcp::answer)));
     web::add_to(&mut routes);
     compat::agent_ceo::add_to(&mut routes);
     compat::posthog::add_to(&mut routes);
     compat::runloop::add_to(&mut routes);
     compat::tessl::add_to(&mut routes);
-    routes
-        .add("GET /metrics", KeyScope::Admin, "Figures for Prometheus", metrics::metrics)
-        .gives_other(200, "text/plain");
+    metrics::add_to(&mut routes);
+    routes.add_unlisted("/healthz", get(Endpoint::new(Json(json!({"status": "ok"})))));
     routes
         .into_router()
-        .route("/healthz", get(Json(json!({"status": "ok"}))))
-        .fallback(async |uri: Uri, headers: HeaderMap| match web::is_a_browser(&headers) {
-            true => web::not_found(),
-            false => in_the_shape_of(&uri, ApiError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route")),
-        })
-        .method_not_allowed_fallback(async |uri: Uri| {
-            in_the_shape_of(
-                &uri,
-                ApiError::new(
-                    StatusCode::METHOD_NOT_ALLOWED,
-                    "method_not_allowed",
-                    "the route does not take this method",
-                ),
-            )
-        })
+        .fallback(Endpoint::new(no_such_route))
+        .method_not_allowed_fallback(Endpoint::new(wrong_method))
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .layer(Extension(Arc::new(Limiter::keyed(Quota::per_second(rate)))))
         .layer(Extension(PublicUrl(public_url)))
+        .layer(from_fn_with_state(app.clone(), metrics::measure))
         .with_state(app)
 }
 
-fn in_the_shape_of(route: &Uri, error: ApiError) -> Response {
-    match route.path() {
+async fn no_such_route(uri: Uri, headers: HeaderMap) -> Response {
+    if web::is_a_browser(&headers) {
+        return web::not_found();
+    }
+    refuse(&uri, ApiError::new(StatusCode::NOT_FOUND, "not_found", "there is no such route"))
+}
+
+async fn wrong_method(uri: Uri) -> Response {
+    let message = "the route does not take this method";
+    refuse(&uri, ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message))
+}
+
+/// Sends an error in the shape of the API that the path belongs to.
+fn refuse(uri: &Uri, error: ApiError) -> Response {
+    match uri.path() {
         path if path.starts_with(compat::posthog::PREFIX) => compat::posthog::Error::from(error).into_response(),
         path if path.starts_with(compat::tessl::PREFIX) => compat::tessl::Error::from(error).into_response(),
         _ => error.into_response(),

@@ -1,7 +1,7 @@
-//! The baseline of `make bench`: the time from starting a workflow to the first instruction of its one activity.
+//! Measures the baseline of `make bench`: the time from starting a workflow to the start of its one activity.
 //!
-//! Takes Temporal's address, and prints 50 times in microseconds. With `rate` after that, it prints how many workflows
-//! finish in a second, 8 at once. Client and worker are this one process.
+//! It takes Temporal's address, and prints 50 times in microseconds. Given `rate` as well, it prints how many workflows
+//! finish in a second, 8 at once. This one process is both the client and the worker.
 
 use std::{
     sync::{Arc, LazyLock},
@@ -72,14 +72,14 @@ async fn time_starts(client: &Client) -> Result<()> {
 
 async fn count_rate(client: &Client) -> Result<()> {
     let began = Instant::now();
-    let lane = async |lane: u32| {
+    let stream = async |stream: u32| {
         for count in 0..40 {
-            let options = WorkflowStartOptions::new("bare", format!("rate-{lane}-{count}")).build();
+            let options = WorkflowStartOptions::new("bare", format!("rate-{stream}-{count}")).build();
             client.start_workflow(Bare::run, (), options).await?.get_result(Default::default()).await?;
         }
         anyhow::Ok(())
     };
-    tokio::try_join!(lane(0), lane(1), lane(2), lane(3), lane(4), lane(5), lane(6), lane(7))?;
+    tokio::try_join!(stream(0), stream(1), stream(2), stream(3), stream(4), stream(5), stream(6), stream(7))?;
     println!("{:.0}", 320.0 / began.elapsed().as_secs_f64());
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Prints a workflow's history in the form that `histories/` has. Takes Temporal's address and the workflow's id.
+//! Prints a workflow's history in the form that `histories/` has. It takes Temporal's address and the workflow's id.
 
 use anyhow::{Result, bail};
 use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions, UntypedWorkflow, Url};
@@ -6,7 +6,7 @@ use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions, Un
 #[tokio::main]
 async fn main() -> Result<()> {
     let [address, id] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
-        bail!("give HOST:PORT and RUN/PLACING")
+        bail!("give HOST:PORT and RUN/EPOCH")
     };
     let connection =
         Connection::connect(ConnectionOptions::new(format!("http://{address}").parse::<Url>()?).build()).await?;

@@ -1,8 +1,9 @@
-//! Drives runs through Temporal: one workflow for each placement of a run on a worker, on that worker's own task queue.
+//! Drives runs through Temporal. Each assignment of a run to a worker is one workflow, on that worker's own task queue.
 //!
-//! No rule lives here, and only ids and the names of steps cross Temporal. The crate is internal and offers no Rust API.
+//! No rule lives here, and only ids and the names of steps cross Temporal. The crate is internal and offers no Rust
+//! API.
 
-mod link;
+mod connection;
 mod workflow;
 
-pub use self::link::Temporal;
+pub use self::connection::Temporal;

@@ -1,6 +1,6 @@
-//! The workflow and its one activity.
+//! Defines the workflow and its one activity.
 //!
-//! Runs in flight are replayed against this code after an upgrade. It must go on fitting each history in `histories/`.
+//! Runs in flight are replayed against this code after an upgrade, so it must fit each history in `histories/`.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -14,21 +14,25 @@ use temporalio_sdk::{
     activities::{ActivityContext, ActivityError},
 };
 
-/// A workflow that has timed out is started again, and finds its run as it is.
+/// The time limit of a workflow. One that has timed out is started again, and finds its run as it is.
 pub(crate) const LONGEST_WORKFLOW: Duration = Duration::from_hours(24);
-/// It can be short, because a retry only waits for the step that is under way.
+/// The timeout of an activity's heartbeat. It can be short, because a retry only waits for the step that is under way.
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(15);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// The workflow of one assignment, which asks for step after step until the run has no more to do on its worker.
 #[workflow]
 #[derive(Default)]
-pub(crate) struct AssignedRun;
+pub(crate) struct RunWorkflow;
 
-pub(crate) struct Steps(pub(crate) Arc<Worker>);
+/// The activity that lets a run take a step on this worker.
+pub(crate) struct StepActivity {
+    pub(crate) worker: Arc<Worker>,
+}
 
 #[workflow_methods]
-impl AssignedRun {
+impl RunWorkflow {
     #[run(name = "rondo.run")]
     pub(crate) async fn run(context: &mut WorkflowContext<Self>, assignment: Assignment) -> WorkflowResult<()> {
         let mut next = Some("begin".to_owned());
@@ -38,22 +42,22 @@ impl AssignedRun {
                 .heartbeat_timeout(HEARTBEAT_TIMEOUT)
                 .retry_policy(RetryPolicy::builder().maximum_interval(LONGEST_PAUSE).build())
                 .summary(step);
-            next = context.execute_activity(Steps::take, assignment, options.build()).await?;
+            next = context.execute_activity(StepActivity::take, assignment, options.build()).await?;
         }
         Ok(())
     }
 }
 
 #[activities]
-impl Steps {
-    /// Gives the name of the next step.
+impl StepActivity {
+    /// Lets the run take one step, and gives the name of the next, if it has one.
     #[activity(name = "rondo.step")]
     pub(crate) async fn take(
         self: Arc<Self>,
         context: ActivityContext,
         assignment: Assignment,
     ) -> Result<Option<String>, ActivityError> {
-        let mut step = pin!(self.0.step(assignment));
+        let mut step = pin!(self.worker.step(assignment));
         loop {
             tokio::select! {
                 next = &mut step => return Ok(next?.map(|next| next.to_string())),
@@ -75,13 +79,13 @@ mod tests {
     use super::*;
 
     async fn replay(history: &str) -> Result<(), String> {
-        let options = WorkflowReplayerOptions::new().register_workflow::<AssignedRun>().unwrap().build();
+        let options = WorkflowReplayerOptions::new().register_workflow::<RunWorkflow>().unwrap().build();
         let history = WorkflowHistory::from_json(history.as_bytes()).unwrap();
         WorkflowReplayer::new(options).unwrap().replay_workflow(history).await.map_err(|error| error.to_string())
     }
 
     #[tokio::test]
-    async fn every_recorded_history_replays_and_one_of_other_code_does_not() {
+    async fn every_recorded_history_replays_and_one_from_other_code_does_not() {
         let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/histories")).unwrap();
         let histories: Vec<String> = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
         for history in &histories {

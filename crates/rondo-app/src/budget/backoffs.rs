@@ -4,7 +4,7 @@
 
 use rondo_core::{outcome::Reason, run::backoff::Backoff};
 use rondo_store as store;
-use rondo_store::{Scope, runs::backoffs};
+use rondo_store::{Scope, Tx, runs::backoffs};
 
 use crate::{App, Result};
 
@@ -34,9 +34,15 @@ pub async fn begin(app: &App, credential: &str, model: &str, backoff: &Backoff) 
 /// Lets the runs that wait for a working key try again at once, since a key may have been replaced.
 pub async fn retry_rejected_keys(app: &App) -> Result<()> {
     let mut tx = app.write(Scope::Installation).await?;
-    backoffs::delete_with_reason(&mut tx, Reason::KeyRejected).await?;
-    store::runs::queue::end_backoffs(&mut tx, None, Reason::KeyRejected).await?;
+    forget_rejected_keys(&mut tx).await?;
     app.commit_and_wake(tx).await
+}
+
+/// Does what [`retry_rejected_keys`] does, as part of a transaction that has the scope of the installation.
+pub(crate) async fn forget_rejected_keys(tx: &mut Tx) -> Result<()> {
+    backoffs::delete_with_reason(tx, Reason::KeyRejected).await?;
+    store::runs::queue::end_backoffs(tx, None, Reason::KeyRejected).await?;
+    Ok(())
 }
 
 fn model_key(credential: &str, model: &str) -> String {

@@ -44,7 +44,7 @@ impl RunBudget {
     }
 
     /// Decides on a request against every cap of the run. A grant holds the call and its output limit.
-    pub async fn reserve(&self, ask: &BudgetRequest) -> Result<Decision<(CallId, u64)>> {
+    pub async fn reserve(&self, request: &BudgetRequest) -> Result<Decision<(CallId, u64)>> {
         let Self { app, run, .. } = self;
         let now = app.now();
         let periods = Periods::new(run.home, run.loop_id, run.definition.zone(), Some(run.id), now);
@@ -63,7 +63,7 @@ impl RunBudget {
             used.total.against(loop_caps.total),
             used.project.against(conditions.project_limits.unwrap_or_default().cap()),
         ];
-        let output = match budget::decide(ask, &accounts) {
+        let output = match budget::decide(request, &accounts) {
             Decision::Grant(output) => output,
             Decision::Tighten => return Ok(Decision::Tighten),
             Decision::WaitForRoom(scope) => return Ok(Decision::WaitForRoom(scope)),
@@ -77,10 +77,10 @@ impl RunBudget {
             run: run.id,
             loop_id: run.loop_id,
             periods: &periods,
-            model: &ask.model,
-            reserved: ask.worst_case(output),
-            is_priced: ask.price.is_some(),
-            if_lost: Charge::if_lost(PartialReply::default(), ask, output),
+            model: &request.model,
+            reserved: request.worst_case(output),
+            is_priced: request.price.is_some(),
+            if_lost: Charge::if_lost(PartialReply::default(), request, output),
         };
         calls::open(&mut tx, &call, now).await?;
         // A commit that fails may only have lost its answer, and the request will not be sent.

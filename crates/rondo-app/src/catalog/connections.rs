@@ -19,7 +19,7 @@ use crate::{Result, loops::status, resources::connections};
 /// Lets whatever waits for a forge try again at once, since its connection may have been mended.
 pub(super) async fn after_save(tx: &mut Tx, project: ProjectId) -> Result<()> {
     store::events::watches::wake(tx, project, None).await?;
-    store::events::wake_unvetted(tx, project).await?;
+    store::events::retry_trust_checks(tx, project).await?;
     store::loops::repositories::wake(tx, project, None).await?;
     pulls::wake(tx, Wake::Project(project)).await?;
     Ok(store::runs::queue::end_backoffs(tx, Some(project), Reason::ForgeUnavailable).await?)

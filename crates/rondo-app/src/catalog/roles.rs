@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rondo_core::{
     definition::{check_role, role_name},
     identity::access::{Caller, Denied, KeyScope},
+    ids::ProjectId,
 };
 use rondo_store as store;
 use serde_json::Value;
@@ -25,4 +26,9 @@ pub async fn save(app: &App, caller: &Caller, name: &str, keys: &Value) -> Resul
 pub async fn list(app: &App, caller: &Caller) -> Result<BTreeMap<String, Value>> {
     caller.needs(KeyScope::Read)?;
     Ok(store::catalog::roles::list(&mut app.read(), caller.project).await?.into_iter().collect())
+}
+
+/// Lists only the names, and checks no right, since whoever may make a loop may learn whether a role exists.
+pub async fn names(app: &App, project: ProjectId) -> Result<Vec<String>> {
+    Ok(store::catalog::roles::list(&mut app.read(), project).await?.into_iter().map(|(name, _)| name).collect())
 }

@@ -11,7 +11,7 @@ use rondo_store::{Conn, catalog::secrets};
 use uuid::Uuid;
 
 use super::idempotency::{FirstTry, WriteContext, begin_or_replay};
-use crate::{App, Result, budget::backoffs};
+use crate::{App, Result, Wakeup, budget::backoffs};
 
 const LONGEST_VALUE: usize = 64 * 1024;
 
@@ -59,11 +59,12 @@ pub async fn list(app: &App, caller: &Caller, page: &Page) -> Result<Counted<Sec
 }
 
 /// After a change to a model's key or address, the runs that wait for a working key try again at once.
-async fn commit(app: &App, write: FirstTry<'_>, secret: SecretRecord) -> Result<SecretRecord> {
-    let secret = write.commit(secret.name.clone(), secret).await?;
+async fn commit(app: &App, mut write: FirstTry<'_>, secret: SecretRecord) -> Result<SecretRecord> {
     if variables::is_read(&secret.name) {
-        backoffs::retry_rejected_keys(app).await?;
+        backoffs::forget_rejected_keys(&mut write.tx).await?;
     }
+    let secret = write.commit(secret.name.clone(), secret).await?;
+    app.wake(Wakeup::Runs);
     Ok(secret)
 }
 

@@ -14,7 +14,7 @@ use rondo_store::{
     },
 };
 
-use crate::{App, Result, runs, slots::FreeSlots};
+use crate::{App, Result, free_slots::FreeSlots, runs};
 
 /// How a run reaches the worker that it has been assigned to.
 #[async_trait]

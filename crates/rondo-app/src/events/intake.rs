@@ -145,7 +145,7 @@ pub(crate) async fn save(
         occurrence: occurrence.as_ref(),
         is_polled,
         is_awaited,
-        needs_vetting: is_awaited && facts.trust == Trust::Unasked,
+        needs_trust_check: is_awaited && facts.trust == Trust::Unasked,
     };
     Ok(Ok(store::events::insert(tx, &row, now).await?))
 }

@@ -27,9 +27,9 @@ use uuid::Uuid;
 
 use crate::{
     App, Result,
+    free_slots::{self, FreeSlots},
     loops::unfinished,
     resources::{connections, resolve, roles},
-    slots::{self, FreeSlots},
 };
 
 pub(super) struct FireRequest<'a> {
@@ -105,7 +105,7 @@ async fn plan(
     if let Some(refusal) = admission::by_status(&loop_.state).or_else(|| accounts.refusal(&loop_.definition, trigger)) {
         return Ok(Err(refusal));
     }
-    let payload = &*accounts.beside(request.payload);
+    let payload = &*accounts.added_to(request.payload);
     let is_follow_up = request.source == Source::FollowUp;
     let cause = FireParameters { trigger, payload, inputs: &request.inputs, with: &request.with, is_follow_up };
     let whole = roles::apply(db, loop_).await?;
@@ -172,7 +172,7 @@ async fn decide(
         waiting,
         // However full other loops have made the queue, each loop can have one run waiting.
         queue_is_full: has_queue && queue::count(tx, RunStatus::Queued).await? >= app.settings.queue,
-        disk_is_low: is_served && slots::lacks_disk(app),
+        disk_is_low: is_served && free_slots::lacks_disk(app),
     };
     let admission = admission::admit(definition, source, &candidate, &facts, now);
     if !admission.makes_a_run() {

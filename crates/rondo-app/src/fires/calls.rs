@@ -24,7 +24,7 @@ use crate::{
 
 /// What comes with a fire through an API.
 #[derive(Clone, Debug, Default)]
-pub struct Call {
+pub struct FireCall {
     /// The payload as JSON text.
     pub payload: Option<String>,
     pub idempotency_key: Option<String>,
@@ -45,7 +45,7 @@ pub enum Via {
 }
 
 /// Fires a served loop. A repeated idempotency key gets the first answer.
-pub async fn fire(app: &App, caller: &Caller, id: LoopId, call: &Call) -> Result<Fire> {
+pub async fn fire(app: &App, caller: &Caller, id: LoopId, call: &FireCall) -> Result<Fire> {
     caller.needs(KeyScope::Fire)?;
     check_inputs(&call.inputs).map_err(Denied::from)?;
     let payload: Value = call.payload.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
@@ -101,7 +101,7 @@ pub async fn fire(app: &App, caller: &Caller, id: LoopId, call: &Call) -> Result
 
 /// Starts a run that belongs to no lasting loop. It gets a loop of its own for its limits and its record, which is
 /// archived at once.
-pub async fn launch(app: &App, caller: &Caller, edit: Edit, call: &Call) -> Result<RunId> {
+pub async fn launch(app: &App, caller: &Caller, edit: Edit, call: &FireCall) -> Result<RunId> {
     caller.needs(KeyScope::Fire)?;
     let loop_ = loops::create(app, caller, edit).await?;
     let fired = fire(app, caller, loop_.id, call).await;

@@ -38,6 +38,13 @@ pub async fn id_of(app: &App, caller: &Caller, name_or_id: &str) -> Result<LoopI
     Ok(named.ok_or(Denied::NotFound("loop"))?.id)
 }
 
+/// Finds the id of a visible loop by its name, for a key that may fire loops and perhaps not read them.
+pub async fn id_to_fire(app: &App, caller: &Caller, name: &str) -> Result<Option<LoopId>> {
+    caller.needs(KeyScope::Fire)?;
+    let found = store::loops::list(&mut app.read(), caller.into(), LoopFilter::Named(name), &Page::first(1)).await?;
+    Ok(found.items.first().map(|loop_| loop_.id))
+}
+
 pub async fn list(app: &App, caller: &Caller, filter: LoopFilter<'_>, page: &Page) -> Result<Listing<Loop>> {
     caller.needs(KeyScope::Read)?;
     Ok(store::loops::list(&mut app.read(), caller.into(), filter, page).await?)

@@ -79,7 +79,7 @@ pub async fn count_runs(app: &App, loop_: &Loop) -> Result<u64> {
     Ok(loop_.state.finished_runs + unfinished.running + unfinished.queued)
 }
 
-/// Counts the summaries, patches and files that a loop's runs have made.
+/// Counts the summaries, patches, files and pull requests that a loop's runs have made.
 pub async fn count_work(app: &App, loop_: &Loop) -> Result<u64> {
     Ok(store::runs::artifacts::count_work(&mut app.read(), loop_.id).await?)
 }

@@ -13,4 +13,7 @@ pub mod reaper;
 pub mod scheduler;
 mod start;
 
-pub use self::{harness::spawn, start::start};
+pub use self::{
+    harness::spawn,
+    start::{prepare, start},
+};

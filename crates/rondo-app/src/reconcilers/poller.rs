@@ -11,7 +11,7 @@ use rondo_core::{
 use rondo_forge::{Cursor, PolledEvent, Unavailable};
 use rondo_store as store;
 use rondo_store::events::{
-    UnvettedEvent, subscriptions,
+    UncheckedEvent, subscriptions,
     watches::{self, Watch},
 };
 
@@ -35,12 +35,12 @@ pub(super) async fn poll_due(app: App, jobs: BackgroundJobs) -> Result<Option<Ti
     Ok(None)
 }
 
-pub(super) async fn vet_senders(app: App, jobs: BackgroundJobs) -> Result<Option<Timestamp>> {
-    let mut by_repo = HashMap::<String, Vec<UnvettedEvent>>::new();
-    for event in store::events::unvetted(&mut app.read(), app.now()).await? {
-        by_repo.entry(format!("vet {} {}", event.project_id, event.facts.repo)).or_default().push(event);
+pub(super) async fn check_senders(app: App, jobs: BackgroundJobs) -> Result<Option<Timestamp>> {
+    let mut by_repo = HashMap::<String, Vec<UncheckedEvent>>::new();
+    for event in store::events::due_for_trust_check(&mut app.read(), app.now()).await? {
+        by_repo.entry(format!("check senders {} {}", event.project_id, event.facts.repo)).or_default().push(event);
     }
-    by_repo.into_iter().for_each(|(name, events)| jobs.start(&app, name, vet(app.clone(), events)));
+    by_repo.into_iter().for_each(|(name, events)| jobs.start(&app, name, check_trust(app.clone(), events)));
     Ok(None)
 }
 
@@ -78,7 +78,7 @@ async fn poll(app: App, mut watch: Watch) -> Result<()> {
 }
 
 /// Takes events of one repository. While its forge gives no answer, they all wait.
-async fn vet(app: App, events: Vec<UnvettedEvent>) -> Result<()> {
+async fn check_trust(app: App, events: Vec<UncheckedEvent>) -> Result<()> {
     let project = events[0].project_id;
     let repo = &events[0].facts.repo;
     let client = ForgeClient::find(&app, project, repo).await?;
@@ -98,7 +98,7 @@ async fn vet(app: App, events: Vec<UnvettedEvent>) -> Result<()> {
             (None, Some(error)) => (Trust::Unknown(format!("{error:#}")), None),
             (None, None) => (Trust::Unknown("its connection is gone".into()), None),
         };
-        store::events::record_vetting(&app.store, event.id, &EventFacts { trust, ..event.facts.clone() }, again_at)
+        store::events::record_trust(&app.store, event.id, &EventFacts { trust, ..event.facts.clone() }, again_at)
             .await?;
     }
     match failure {

@@ -11,14 +11,19 @@ use rondo_store as store;
 use super::{cluster, follower, harness::spawn, jobs::BackgroundJobs, notifier, poller, reaper, scheduler};
 use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, events, repository, runs::queue};
 
+/// Clears what the last server left behind. It comes before any run is resumed, so that a failure here interrupts none.
+pub async fn prepare(app: &App) -> anyhow::Result<()> {
+    backoffs::retry_rejected_keys(app).await?;
+    app.data.remove_drafts(app.store.is_shared()).await?;
+    Ok(())
+}
+
 /// With a `handover`, this is one of any number of servers, and workers take its runs. Without, the runner of this
 /// process takes them.
 ///
 /// Every server runs the reconcilers that only write to the database, whose locks keep them from doing anything twice.
 /// Only the leader runs those that talk to forges and channels.
-pub async fn start(app: &App, handover: Option<Arc<dyn Handover>>) -> anyhow::Result<()> {
-    backoffs::retry_rejected_keys(app).await?;
-    app.data.remove_drafts(app.store.is_shared()).await?;
+pub fn start(app: &App, handover: Option<Arc<dyn Handover>>) {
     let is_leader = Arc::new(AtomicBool::new(handover.is_none()));
 
     // Runs that start would take the processors from the slots that are being claimed, so the queue waits for that.
@@ -51,11 +56,10 @@ pub async fn start(app: &App, handover: Option<Arc<dyn Handover>>) -> anyhow::Re
     let outside = Some(Wakeup::Outside);
     spawn_in_leader(app, "notifier", outside, &is_leader, notifier::send_due);
     spawn_in_leader(app, "poller", outside, &is_leader, poller::poll_due);
-    spawn_in_leader(app, "vetter", outside, &is_leader, poller::vet_senders);
+    spawn_in_leader(app, "trust-checker", outside, &is_leader, poller::check_senders);
     spawn_in_leader(app, "follower", outside, &is_leader, follower::follow_due);
     spawn_in_leader(app, "syncer", outside, &is_leader, sync_due);
     spawn_in_leader(app, "reaper", None, &is_leader, async |app, _| reaper::expire_by_age(&app).await.map(|()| None));
-    Ok(())
 }
 
 fn spawn_in_leader<Pass>(

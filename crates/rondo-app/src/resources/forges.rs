@@ -42,7 +42,7 @@ impl ForgeClient {
     }
 
     pub(crate) fn new(app: &App, saved: &Saved<Forge>, repo: &str) -> Self {
-        let api = app.forges.repository(&saved.name, &saved.connection, repo, dial(app, saved.is_operators));
+        let api = app.forges.repository(&saved.name, &saved.connection, repo, client_factory(app, saved.is_operators));
         Self { api, may_be_private: saved.is_operators || app.allowed.has_url(&saved.connection.url) }
     }
 
@@ -70,7 +70,11 @@ pub async fn tracker(app: &App, project: ProjectId, name: &str) -> Result<Linear
 }
 
 pub(crate) fn tracker_for(app: &App, saved: Saved<Linear>) -> LinearClient {
-    LinearClient { linear: saved.connection, connection: saved.name, dial: dial(app, saved.is_operators) }
+    LinearClient {
+        linear: saved.connection,
+        connection: saved.name,
+        client_factory: client_factory(app, saved.is_operators),
+    }
 }
 
 /// Gives the remote of a repository: through its forge's client if it has one, and else as the operator allows.
@@ -93,7 +97,7 @@ pub fn mirror_of<'a>(project: ProjectId, repos: impl IntoIterator<Item = &'a str
     Base { repo: format!("{project} {}", keys.join(" ")).into(), ..Base::default() }
 }
 
-fn dial(app: &App, is_operators: bool) -> ClientFactory {
+fn client_factory(app: &App, is_operators: bool) -> ClientFactory {
     let app = app.clone();
     Arc::new(move |url| {
         let may_be_private = is_operators || app.allowed.has_url(&url);

@@ -21,8 +21,8 @@ use rondo_store::{
 
 use crate::{
     App, Result,
+    free_slots::{self, FreeSlots},
     notices::outbox,
-    slots::{self, FreeSlots},
 };
 
 /// The queue is read this far at first, and to its end only if none of these runs may start.
@@ -35,7 +35,10 @@ const STAGGER: SignedDuration = SignedDuration::from_secs(2);
 pub async fn start_queued(app: &App) -> Result<()> {
     let now = app.now();
     let db = &mut app.read();
-    if !queue::has_ready(db, now).await? || !FreeSlots::read(app, db).await?.has_one(None) || slots::lacks_disk(app) {
+    if !queue::has_ready(db, now).await?
+        || !FreeSlots::read(app, db).await?.has_one(None)
+        || free_slots::lacks_disk(app)
+    {
         return Ok(());
     }
     let mut tx = app.write(Scope::Installation).await?;
@@ -88,9 +91,9 @@ async fn start_one_of_each_loop(
         }
     }
     let mut open_pr_groups = HashMap::new();
-    let mut served_loops = HashSet::new();
+    let mut had_their_turn = HashSet::new();
     for run in heads {
-        if served_loops.contains(&run.loop_id) || !slots.has_one(None) {
+        if had_their_turn.contains(&run.loop_id) || !slots.has_one(None) {
             continue;
         }
         if run.max_open.is_some() && !open_pr_groups.contains_key(&run.loop_id) {
@@ -121,11 +124,11 @@ async fn start_one_of_each_loop(
         queue::start(tx, run.id, now).await?;
         slots.take(tx, run.id, run.runs_on.as_deref(), run.last_worker.as_deref()).await?;
         store::loops::record_turn(tx, run.loop_id).await?;
-        served_loops.insert(run.loop_id);
+        had_their_turn.insert(run.loop_id);
         // A run that was backing off is counted as a holder already.
         for (key, _) in candidate.keys.0.into_iter().filter(|_| !run.is_backing_off) {
             *key_holders.entry(key).or_default() += 1;
         }
     }
-    Ok(!served_loops.is_empty())
+    Ok(!had_their_turn.is_empty())
 }

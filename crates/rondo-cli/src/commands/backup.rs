@@ -1,4 +1,4 @@
-//! `rondo backup` and `rondo restore`.
+//! `rondo backup` and `rondo restore`: write a data folder to one archive, and fill an empty one from it.
 
 use std::{
     path::{Path, PathBuf},
@@ -13,13 +13,13 @@ use serde_json::json;
 use crate::show;
 
 #[derive(clap::Args)]
-pub(crate) struct Backup {
+pub(crate) struct BackupArgs {
     /// The archive to write, like rondo.tar.gz. It holds the keys to every secret
     file: PathBuf,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Restore {
+pub(crate) struct RestoreArgs {
     /// An archive from `rondo backup`
     file: PathBuf,
     /// Pause every active loop, because a backup knows nothing of later stops and spend
@@ -27,7 +27,7 @@ pub(crate) struct Restore {
     paused: bool,
 }
 
-pub(crate) async fn write(Backup { file }: Backup, data: &Path, json: bool) -> Result<ExitCode> {
+pub(crate) async fn write(BackupArgs { file }: BackupArgs, data: &Path, json: bool) -> Result<ExitCode> {
     let bytes = backup::write(data, &file).await?;
     if json {
         show::json(&json!({"bytes": bytes}));
@@ -41,7 +41,7 @@ pub(crate) async fn write(Backup { file }: Backup, data: &Path, json: bool) -> R
     Ok(ExitCode::SUCCESS)
 }
 
-pub(crate) async fn restore(Restore { file, paused }: Restore, data: &Path, json: bool) -> Result<ExitCode> {
+pub(crate) async fn restore(RestoreArgs { file, paused }: RestoreArgs, data: &Path, json: bool) -> Result<ExitCode> {
     let restored = backup::restore(&file, data, paused).await?;
     if json {
         show::json(&restored);

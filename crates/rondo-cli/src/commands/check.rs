@@ -18,19 +18,22 @@ use rondo_core::{
     definition::{Agent, AgentConfig, Definition, SkillRef},
     events::ForgeKind,
     loops::forecast::{Forecast, WorstCase},
+    money::Usd,
     prices::{self, Prices},
     text::{counted, one_line},
     units::{self, show_count, show_duration},
 };
 use rondo_gateway::Upstreams;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    loop_source::{self, Invalid},
+    invalid_file::InvalidFile,
+    loop_source::{self, LoopSource},
     show,
 };
 
-/// Stands for the one that a `tessl.json` will be synced from.
+/// A stand-in for the repository that a `tessl.json` will be synced from.
 const ANY_REPOSITORY: &str = "https://example.com/owner/name";
 
 #[derive(clap::Args)]
@@ -44,11 +47,28 @@ pub(crate) struct Args {
     from: Option<Timestamp>,
 }
 
+/// What `--json` prints for each valid loop.
+#[derive(Serialize)]
+struct CheckedLoop<'a> {
+    name: &'a str,
+    next: Vec<Timestamp>,
+    worst_case: CostCeiling,
+    by_schedule: Option<WorstCase>,
+    warnings: Vec<String>,
+}
+
+/// The most that a loop can cost. Both figures are null if its model has no price.
+#[derive(Serialize)]
+struct CostCeiling {
+    day_usd: Option<Usd>,
+    month_usd: Option<Usd>,
+}
+
 pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCode> {
     let prices = data.map_or_else(|| Ok(Prices::with_overrides(b"")?), read_prices)?;
     let upstreams = Upstreams::of_host();
     let definitions = load(&args.file, &prices, &upstreams).inspect_err(|error| {
-        if let Some(Invalid { problems, .. }) = error.downcast_ref().filter(|_| json) {
+        if let Some(InvalidFile { problems, .. }) = error.downcast_ref().filter(|_| json) {
             show::json(&json!({"problems": problems}));
         }
     })?;
@@ -56,24 +76,22 @@ pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCo
     let mut loops = Vec::new();
     for definition in &definitions {
         let is_priced = upstreams.unpriced_model(&prices, definition).is_none();
-        let Forecast { next, worst_case, by_schedule: scheduled, .. } = Forecast::of(definition, is_priced, from);
+        let Forecast { next, worst_case, by_schedule, .. } = Forecast::of(definition, is_priced, from);
         if !json {
-            describe(definition, &next, worst_case, scheduled);
+            describe(definition, &next, worst_case, by_schedule);
         }
         let mut warnings = if loop_source::is_json(&args.file) {
             [import::unresolved(definition), missing_skills(definition, &args.file)].concat()
         } else {
-            doubts(definition)
+            likely_mistakes(definition)
         };
-        let has_stand_in = |(config, model): &(&AgentConfig, &str)| {
-            upstreams.price(&prices, config, model).is_some_and(|price| price.estimated)
-        };
-        let named = definition.agents().filter_map(|config| Some((config, config.model()?)));
-        warnings.extend(named.filter(has_stand_in).map(|(_, model)| prices::estimate_note(model)));
+        warnings.extend(estimated_prices(definition, &prices, &upstreams));
         warnings.iter().for_each(|warning| show::note(&format!("{}: {warning}", definition.name)));
-        let (day, month) = worst_case.map(|worst| (worst.day_usd, worst.month_usd)).unzip();
-        let worst_case = json!({"day_usd": day, "month_usd": month});
-        loops.push(json!({"name": definition.name, "next": next, "worst_case": worst_case, "by_schedule": scheduled, "warnings": warnings}));
+        let worst_case = CostCeiling {
+            day_usd: worst_case.map(|worst| worst.day_usd),
+            month_usd: worst_case.map(|worst| worst.month_usd),
+        };
+        loops.push(CheckedLoop { name: &definition.name, next, worst_case, by_schedule, warnings });
     }
     if json {
         show::json(&json!({"loops": loops}));
@@ -85,15 +103,16 @@ pub(crate) fn run(args: &Args, data: Option<&Path>, json: bool) -> Result<ExitCo
 
 fn load(path: &Path, prices: &Prices, upstreams: &Upstreams) -> Result<Vec<Definition>> {
     if !loop_source::is_json(path) {
-        return Ok(vec![loop_source::load(path, prices, upstreams)?.definition]);
+        return Ok(vec![LoopSource::read_priced(path, prices, upstreams)?.definition().clone()]);
     }
     let home = Home { repo: Some(ANY_REPOSITORY), forge: ForgeKind::Github };
-    let entries = read_manifest(&loop_source::bytes(path)?, &home)
-        .map_err(|problems| Invalid { path: path.to_owned(), problems })?;
+    let bytes = loop_source::read_bytes(path)?;
+    let entries = read_manifest(&bytes, &home).map_err(|problems| InvalidFile::new(path, &bytes, problems))?;
     Ok(entries.into_iter().map(|entry| entry.definition).collect())
 }
 
-fn doubts(definition: &Definition) -> Vec<String> {
+/// Warns of what is valid in a loop file, but is likely to be a mistake.
+fn likely_mistakes(definition: &Definition) -> Vec<String> {
     let agents = definition
         .agents()
         .filter_map(|config| config.program.as_ref())
@@ -107,7 +126,21 @@ fn doubts(definition: &Definition) -> Vec<String> {
     unregistered.chain(has_template.then(|| unfilled.to_owned())).collect()
 }
 
-fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<WorstCase>, scheduled: Option<WorstCase>) {
+/// Warns of each model whose price is only an estimate.
+fn estimated_prices(definition: &Definition, prices: &Prices, upstreams: &Upstreams) -> Vec<String> {
+    let warn = |config: &AgentConfig| {
+        let model = config.model()?;
+        upstreams.price(prices, config, model)?.estimated.then(|| prices::estimate_note(model))
+    };
+    definition.agents().filter_map(warn).collect()
+}
+
+fn describe(
+    definition: &Definition,
+    next: &[Timestamp],
+    worst_case: Option<WorstCase>,
+    by_schedule: Option<WorstCase>,
+) {
     let row = |label: &str, value: &str| show::out(format_args!("  {label:<12}{}", one_line(value, 300)));
     show::out(format_args!("{} {} is valid", style("✓").green().bold(), style(one_line(&definition.name, 400)).bold()));
 
@@ -130,7 +163,7 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
         Some(WorstCase { day_usd, month_usd }) => row("Worst case", &format!("{day_usd} a day, {month_usd} a month")),
         None => row("Worst case", "unknown: a local model has no price, so only the token limits hold it"),
     }
-    if let Some(WorstCase { day_usd, month_usd }) = scheduled.filter(|_| scheduled != worst_case) {
+    if let Some(WorstCase { day_usd, month_usd }) = by_schedule.filter(|_| by_schedule != worst_case) {
         row("", &format!("{day_usd} a day, {month_usd} in the next 31, if only its schedule fires it"));
     }
     for (index, slot) in next.iter().enumerate() {
@@ -139,7 +172,7 @@ fn describe(definition: &Definition, next: &[Timestamp], worst_case: Option<Wors
     }
 }
 
-/// Of those that are to come from the repository, at whose top the file lies.
+/// Warns of each skill that is to come from the repository and is not there. The file lies at the repository's top.
 fn missing_skills(definition: &Definition, file: &Path) -> Vec<String> {
     let skills = definition.variants().into_iter().flat_map(|variant| variant.equipment.skills.clone());
     let folders =

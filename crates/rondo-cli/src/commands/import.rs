@@ -1,4 +1,4 @@
-//! `rondo import`: writes loop files from another product's.
+//! `rondo import`: writes loop files from another product's definitions.
 
 use std::{
     env,
@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 use rondo_app::Clock;
 use rondo_compat::{
-    import::{self, Imported},
+    import,
     tessl::{Home, MANIFEST},
 };
 use rondo_core::{
@@ -19,12 +19,13 @@ use rondo_core::{
     text::one_line,
 };
 use rondo_forge::Checkout;
+use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    loop_source::{self, Invalid},
-    show,
-};
+use crate::{invalid_file::InvalidFile, loop_source, show};
+
+const NO_ORIGIN: &str = "this repository has no web address as its `origin`, so the loop opens no pull request; \
+    add `deliver`, and check `repos`";
 
 #[derive(clap::Args)]
 #[command(after_help = "It overwrites nothing, and lists whatever needs a hand.")]
@@ -36,48 +37,54 @@ pub(crate) struct Args {
     out: Option<PathBuf>,
 }
 
+/// A loop file that is about to be written. All but its text is what `--json` prints.
+#[derive(Serialize)]
+struct NewFile {
+    name: String,
+    #[serde(rename = "file")]
+    path: PathBuf,
+    notes: Vec<String>,
+    #[serde(skip)]
+    text: String,
+}
+
 pub(crate) async fn run(Args { file, out }: &Args, json: bool) -> Result<ExitCode> {
     let here = env::current_dir()?;
     let checkout = Checkout::containing(&here).await.unwrap_or(Checkout { root: here.clone() });
     let repo = checkout.origin().await.unwrap_or_else(|| checkout.root.display().to_string());
-    let all = import::read(
-        &loop_source::bytes(file)?,
-        &Home { repo: Some(&repo), forge: ForgeKind::Github },
-        Clock::system().now(),
-    )
-    .map_err(|problems| Invalid { path: file.clone(), problems })?;
+    let bytes = loop_source::read_bytes(file)?;
+    let home = Home { repo: Some(&repo), forge: ForgeKind::Github };
+    let loops = import::read(&bytes, &home, Clock::system().now())
+        .map_err(|problems| InvalidFile::new(file, &bytes, problems))?;
 
     let folder = out.clone().unwrap_or_else(|| checkout.root.join(".rondo"));
-    let mut files = Vec::<(PathBuf, String, Imported)>::new();
-    for mut imported in all {
-        if !repo.contains("://")
-            && imported.definition.equipment.layout.is_some()
-            && !imported.definition.deliver.writes()
-        {
-            imported.notes.push("this repository has no web address as its `origin`, so the loop opens no pull request; add `deliver`, and check `repos`".into());
+    let mut new_files = Vec::<NewFile>::new();
+    for import::Imported { definition, mut notes } in loops {
+        if !repo.contains("://") && definition.equipment.layout.is_some() && !definition.deliver.writes() {
+            notes.push(NO_ORIGIN.into());
         }
-        let path = folder.join(format!("{}.md", slug(&imported.definition.name)));
-        let mut keys = imported.definition.keys().clone();
+        let path = folder.join(format!("{}.md", slug(&definition.name)));
         let path = path.strip_prefix(&here).unwrap_or(&path).to_owned();
-        // That is what a file with none works on, wherever its repository is cloned.
-        keys.as_object_mut()
-            .into_iter()
-            .for_each(|keys| keys.retain(|key, value| key != "repos" || *value != json!([repo])));
-        loop_source::check_free(&path)?;
-        if files.iter().any(|(other, ..)| *other == path) {
+        let mut keys = definition.keys().clone();
+        // A file with no `repos` works on the repository that holds it, wherever that is cloned.
+        if let Some(keys) = keys.as_object_mut() {
+            keys.retain(|key, value| key != "repos" || *value != json!([repo]));
+        }
+        loop_source::ensure_absent(&path)?;
+        if new_files.iter().any(|other| other.path == path) {
             bail!(Problem::new(format!("two loops would both be {}", show::quoted(&path)), "rename one"));
         }
-        files.push((path, write_file(&keys)?, imported));
+        new_files.push(NewFile { name: definition.name.clone(), path, notes, text: write_file(&keys)? });
     }
-    files.iter().try_for_each(|(path, text, _)| loop_source::write_new(path, text))?;
+    new_files.iter().try_for_each(|new| loop_source::write_new(&new.path, &new.text))?;
 
     if json {
-        let entry = |(path, _, it): &(PathBuf, String, Imported)| json!({"name": it.definition.name, "file": path, "notes": it.notes});
-        show::json(&json!({"loops": files.iter().map(entry).collect::<Vec<_>>()}));
-    }
-    for (path, _, imported) in files.iter().filter(|_| !json) {
-        show::out(format_args!("Wrote {}", show::quoted(path)));
-        imported.notes.iter().for_each(|note| show::out(format_args!("  - {}", one_line(note, 500))));
+        show::json(&json!({"loops": new_files}));
+    } else {
+        for new in &new_files {
+            show::out(format_args!("Wrote {}", show::quoted(&new.path)));
+            new.notes.iter().for_each(|note| show::out(format_args!("  - {}", one_line(note, 500))));
+        }
     }
     if path::absolute(file)? == checkout.root.join(MANIFEST) {
         show::note(&format!("take these loops out of {MANIFEST} in the same commit, or a sync finds each twice"));

@@ -9,7 +9,8 @@ use rondo_runner::migrate;
 
 use crate::{cluster::StorageArgs, show};
 
-const PATIENCE: Duration = Duration::from_mins(1);
+/// How long a database that is down is waited for.
+const DATABASE_WAIT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 #[command(
@@ -22,21 +23,21 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, data: &Path, json: bool) -> Result<ExitCode> {
-    let storage = args.storage.open(PATIENCE).await?;
+    let storage = args.storage.open(DATABASE_WAIT).await?;
     if matches!(storage, Storage::Shared { bucket: None, .. }) {
         show::note(
             "with no --blobs, every server and worker must share this data folder, and no bucket can be added later",
         );
     }
-    let moved = migrate(data, storage).await?;
+    let copied = migrate(data, storage).await?;
     if json {
-        show::json(&moved);
+        show::json(&copied);
     } else {
-        let rows = counted(moved.rows, "row");
-        let blobs = counted(moved.blobs, "blob");
+        let rows = counted(copied.rows, "row");
+        let blobs = counted(copied.blobs, "blob");
         show::out(format_args!("Copied {rows} and {blobs}, and read each back."));
-        if moved.unfinished_runs > 0 {
-            show::out(format_args!("Workers will take up {}.", counted(moved.unfinished_runs, "unfinished run")));
+        if copied.unfinished_runs > 0 {
+            show::out(format_args!("Workers will take up {}.", counted(copied.unfinished_runs, "unfinished run")));
         }
         let key = show::quoted(&data.join("secrets.key"));
         show::out(format_args!("Every server and worker needs a copy of {key} in its data folder."));

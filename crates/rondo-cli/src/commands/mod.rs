@@ -1,4 +1,4 @@
-//! One module for each command.
+//! The commands. Each has a module, and those that work through a server's API are together in `remote`.
 
 pub(crate) mod backup;
 pub(crate) mod check;

@@ -23,9 +23,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     export,
-    loop_source::{self, Invalid},
+    loop_source::LoopSource,
     open::open_runner,
-    show::{self, Live},
+    show::{self, Progress},
     signals::stop_on_signal,
 };
 
@@ -48,29 +48,30 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode> {
     let upstreams = Upstreams::of_host();
-    let file = loop_source::load(&args.file, &read_prices(data)?, &upstreams)?;
-    Invalid::unless_empty(&args.file, file.locate(file.definition.unavailable(Place::Foreground)))?;
-    // In this order, because a delegated cgroup can only be taken over before any child process is in it.
+    let source = LoopSource::read_priced(&args.file, &read_prices(data)?, &upstreams)?;
+    let definition = source.definition();
+    source.fail_on(definition.unavailable(Place::Foreground))?;
+    // The runner is opened first, because a delegated cgroup can only be taken over before any child process is in it.
     let (runner, base) =
         tokio::join!(biased; open_runner(data, Options { upstreams, ..Options::default() }), base_of(&args.file));
     let mut base = base?;
     let runner = runner?;
-    let kit = resolve::for_foreground(&runner.app, &file.definition).await?;
-    let kit = kit.map_err(|problems| Invalid { path: args.file.clone(), problems: file.locate(problems) })?;
+    let resources = resolve::for_foreground(&runner.app, definition).await?;
+    let resources = resources.map_err(|problems| source.invalid(problems))?;
     args.out.as_deref().map(export::prepare).transpose()?;
-    match (args.deliver, file.definition.deliver.writes()) {
-        (true, true) => base = runner.delivering(base).await?,
+    match (args.deliver, definition.deliver.writes()) {
+        (true, true) => base = runner.base_for_delivery(base).await?,
         (true, false) => bail!(Problem::new("the loop has nothing to deliver", "give it `deliver: pull_request`")),
         (false, true) => show::note("without --deliver this run pushes nothing; its result is a patch"),
         (false, false) => {}
     }
 
     recover(&runner).await;
-    let fired = watch(&runner, &file.definition, &kit, &base).await;
+    let fired = run_with_progress(&runner, definition, &resources, &base).await;
     runner.close().await;
     Ok(match fired? {
         Some(Fired::Ran(run)) => report(args, json, &run, runner.artifacts_of(run.id), &base),
-        Some(Fired::Refused(fire)) => refuse(json, fire.admission),
+        Some(Fired::Refused(fire)) => report_refusal(json, fire.admission),
         None => {
             show::note("stopped before the run began");
             ExitCode::FAILURE
@@ -78,6 +79,7 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     })
 }
 
+/// Gives the commit that the run starts from, which is HEAD of the repository that holds the file.
 async fn base_of(file: &Path) -> Result<Base> {
     let path = path::absolute(file)?;
     let checkout = Checkout::containing(path.parent().unwrap_or(&path)).await?;
@@ -88,7 +90,7 @@ async fn base_of(file: &Path) -> Result<Base> {
     Ok(base?)
 }
 
-/// An earlier run's trouble is reported, but does not keep this one from starting.
+/// Finishes off the runs that a crash interrupted. A failure is reported, but does not keep this run from starting.
 async fn recover(runner: &Runner) {
     match runner.recover().await {
         Ok(runs) => runs.iter().for_each(|run| {
@@ -99,17 +101,17 @@ async fn recover(runner: &Runner) {
     }
 }
 
-/// Runs the loop with live progress, and stops it on a signal. Gives nothing if that came before the run.
-async fn watch(
+/// Runs the loop with live progress, and stops it on a signal. Gives `None` if the signal came before the run.
+async fn run_with_progress(
     runner: &Runner,
     definition: &Definition,
-    kit: &ResolvedResources,
+    resources: &ResolvedResources,
     base: &Base,
 ) -> Result<Option<Fired>> {
     let control = Control::default();
-    let live = Live::start(control.subscribe());
+    let progress = Progress::start(control.subscribe());
     let signals = AbortOnDropHandle::new(tokio::spawn(stop_on_signal(control.clone())?));
-    let ready = Some(runner.preflight(definition, kit, &control).await).filter(|_| control.ending().is_none());
+    let ready = Some(runner.preflight(definition, resources, &control).await).filter(|_| control.ending().is_none());
     let fired = match ready {
         Some(Ok(())) => runner.run(definition, Some(base), control.clone()).await.map(Some),
         Some(Err(error)) => Err(error),
@@ -118,12 +120,13 @@ async fn watch(
     signals.abort();
     let _ = signals.await;
     drop(control);
-    live.finish();
+    progress.finish();
     fired
 }
 
+/// Writes the artifacts to `--out` and prints the result. `stored` is their folder below the data folder.
 fn report(args: &Args, json: bool, run: &Run, stored: PathBuf, base: &Base) -> ExitCode {
-    let mut is_good = run.outcome.is_some_and(|outcome| outcome.is_good());
+    let mut succeeded = run.outcome.is_some_and(|outcome| outcome.is_good());
     let mut folder = stored.clone();
     if let Some(out) = &args.out {
         match export::write(run, &stored, out) {
@@ -138,7 +141,7 @@ fn report(args: &Args, json: bool, run: &Run, stored: PathBuf, base: &Base) -> E
             }
             Err(error) => {
                 show::error(&error.context(format!("the artifacts are only in {}", stored.display())));
-                is_good = false;
+                succeeded = false;
             }
         }
     }
@@ -146,12 +149,12 @@ fn report(args: &Args, json: bool, run: &Run, stored: PathBuf, base: &Base) -> E
         show::json(run);
     } else {
         let is_here = env::current_dir().is_ok_and(|here| here == base.repo);
-        show::result(run, &folder, Some(base.repo.as_path()).filter(|_| !is_here));
+        show::run_result(run, &folder, Some(base.repo.as_path()).filter(|_| !is_here));
     }
-    if is_good { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn refuse(json: bool, Admission { reason, detail, .. }: Admission) -> ExitCode {
+fn report_refusal(json: bool, Admission { reason, detail, .. }: Admission) -> ExitCode {
     let message = format!("the run was refused: {}", detail.unwrap_or_default());
     let remedy = "raise that limit in the loop file; the limits of `day` start again at midnight";
     show::error(&Problem::new(&message, remedy).into());

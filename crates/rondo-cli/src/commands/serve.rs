@@ -21,18 +21,20 @@ use url::Url;
 
 use crate::{
     cluster::ClusterArgs,
-    daemon::{Allow, Daemon, usual_capacity},
+    daemon::{AllowArgs, Daemon, default_capacity},
     show,
 };
 
-/// For a database that is down, before a request is answered with 503.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a database that is down is waited for, before a request is answered with 503.
+const DATABASE_WAIT: Duration = Duration::from_secs(10);
+/// The file in the data folder that holds the first admin's key.
 pub(crate) const KEY_FILE: &str = "admin.key";
+/// The file in the data folder that holds the address of the running server.
 pub(crate) const URL_FILE: &str = "server.url";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "SIGTERM or Ctrl-C lets the live runs finish. A second one exits at once; they go on at the next start."
+    after_help = "SIGTERM or Ctrl-C lets the live runs finish. A second one exits at once; they go on at the next start. RONDO_LOG sets the log levels, as in `info,rondo_gateway=debug`."
 )]
 pub(crate) struct Args {
     /// The address to listen on
@@ -44,7 +46,7 @@ pub(crate) struct Args {
     public_url: Option<Url>,
 
     #[command(flatten)]
-    allow: Allow,
+    allow: AllowArgs,
     /// How many runs may go on at once [default: one for each GiB of memory beyond the first]
     #[arg(long, value_name = "RUNS", value_parser = clap::value_parser!(u64).range(1..), conflicts_with = "database")]
     capacity: Option<u64>,
@@ -66,12 +68,12 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
-    let storage = args.cluster.storage(PATIENCE).await?;
-    let is_alone = matches!(storage, Storage::Embedded);
-    let capacity = args.capacity.unwrap_or_else(usual_capacity);
+    let storage = args.cluster.storage(DATABASE_WAIT).await?;
+    let is_embedded = matches!(storage, Storage::Embedded);
+    let capacity = args.capacity.unwrap_or_else(default_capacity);
     let settings = Settings {
         capacity,
-        has_workers: !is_alone,
+        has_workers: !is_embedded,
         queue: args.queue,
         keep_runs: args.keep_runs,
         ..Settings::default()
@@ -79,20 +81,21 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let runner = args.allow.open(data, storage, settings).await?;
     let app = runner.app.clone();
     let handover = args.cluster.handover(&runner).await?;
-    let limits = runner.enforcement();
+    let enforcement = runner.enforcement();
     let listener = TcpListener::bind(args.listen).await.map_err(|error| {
         Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
     })?;
-    let _lock = if is_alone { app.data.lock_alone()? } else { app.data.lock_shared().await? };
-    let dispatcher = if is_alone { Some(Dispatcher::start(runner).await?) } else { None };
-    reconcilers::start(&app, handover).await?;
+    let _lock = if is_embedded { app.data.lock_alone()? } else { app.data.lock_shared().await? };
+    reconcilers::prepare(&app).await?;
+    let dispatcher = if is_embedded { Some(Dispatcher::start(runner).await?) } else { None };
+    reconcilers::start(&app, handover);
     orgs::bootstrap(&app, |key| write_private(&data.join(KEY_FILE), &key.0)).await?;
     let url = format!("http://{}", listener.local_addr()?);
     write_private(&data.join(URL_FILE), &url)?;
     let origin = args.public_url.as_ref().map_or(url.as_str(), |public| public.as_str().trim_end_matches('/'));
-    invite(&app, data, origin).await?;
-    if is_alone {
-        tracing::info!(url, capacity, %limits, admin_key = %data.join(KEY_FILE).display(), "listening");
+    print_sign_in_link(&app, data, origin).await?;
+    if is_embedded {
+        tracing::info!(url, capacity, limits = %enforcement, admin_key = %data.join(KEY_FILE).display(), "listening");
     } else {
         let admin_key = Some(data.join(KEY_FILE)).filter(|file| file.exists()).map(|file| file.display().to_string());
         tracing::info!(url, admin_key, "listening; runs go to workers");
@@ -104,7 +107,7 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     tokio::select! {
         served = axum::serve(listener, routes).into_future() => served?,
         // The API goes on answering meanwhile, so that a long run can still be stopped.
-        () = daemon.end(OptionFuture::from(dispatcher.as_deref().map(Dispatcher::drain))) => {}
+        () = daemon.run_until_drained(OptionFuture::from(dispatcher.as_deref().map(Dispatcher::drain))) => {}
     }
     // The address may soon be another program's, which must not be sent the admin's key.
     if fs::read_to_string(data.join(URL_FILE)).is_ok_and(|written| written.trim() == url) {
@@ -113,8 +116,9 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Only while the data folder has an admin's key that works. The link is kept out of the log, which goes to stderr.
-async fn invite(app: &App, data: &Path, origin: &str) -> Result<()> {
+/// Prints a sign-in link if the data folder has an admin's key that works. The link goes to stdout, to stay out of the
+/// log.
+async fn print_sign_in_link(app: &App, data: &Path, origin: &str) -> Result<()> {
     let key = Token(fs::read_to_string(data.join(KEY_FILE)).unwrap_or_default().trim().to_owned());
     if let Some(admin) = keys::authenticate(app, &key).await?.filter(|admin| admin.needs(KeyScope::Read).is_ok()) {
         let link = rondo_server::sign_in_url(origin, &sessions::create_link(app, &admin).await?);
@@ -123,7 +127,7 @@ async fn invite(app: &App, data: &Path, origin: &str) -> Result<()> {
     Ok(())
 }
 
-/// Whole or not at all, and readable only by its owner.
+/// Writes a file atomically, and makes it readable only by its owner.
 fn write_private(path: &Path, line: &str) -> Result<()> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     writeln!(file, "{line}")?;

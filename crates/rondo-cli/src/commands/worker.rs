@@ -13,16 +13,17 @@ use rondo_runner::{Worker, WorkerSettings};
 
 use crate::{
     cluster::ClusterArgs,
-    daemon::{Allow, Daemon, usual_capacity},
+    daemon::{AllowArgs, Daemon, default_capacity},
 };
 
-/// For a database that is down. The lease ends the runs before that.
-const PATIENCE: Duration = Duration::from_mins(1);
+/// How long a database that is down is waited for. With the default lease, the runs end before that.
+const DATABASE_WAIT: Duration = Duration::from_mins(1);
+/// The longest time that `--lease` and `--checkpoint` take.
 const LONGEST: Duration = Duration::from_hours(24);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "SIGTERM or Ctrl-C lets its runs finish. A second one exits at once; they go on elsewhere.",
+    after_help = "SIGTERM or Ctrl-C lets its runs finish. A second one exits at once; they go on elsewhere. RONDO_LOG sets the log levels, as in `info,rondo_gateway=debug`.",
     mut_arg("database", |database| database.required(true))
 )]
 pub(crate) struct Args {
@@ -33,39 +34,39 @@ pub(crate) struct Args {
     #[arg(long = "label", value_name = "LABEL", value_delimiter = ',', value_parser = worker_label)]
     labels: Vec<String>,
     /// How long it may be out of touch with the database before its runs go on elsewhere
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = |text: &str| at_least(3, text))]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = |text: &str| duration_of_at_least(3, text))]
     lease: Duration,
     /// How often an agent's work is saved for another worker
-    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = |text: &str| at_least(1, text))]
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = |text: &str| duration_of_at_least(1, text))]
     checkpoint: Duration,
     #[command(flatten)]
-    allow: Allow,
+    allow: AllowArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
-    let runner = args.allow.open(data, args.cluster.storage(PATIENCE).await?, Settings::default()).await?;
+    let runner = args.allow.open(data, args.cluster.storage(DATABASE_WAIT).await?, Settings::default()).await?;
     let temporal = args.cluster.connect(&runner).await?.context("a worker needs --temporal")?;
-    let capacity = args.capacity.unwrap_or_else(usual_capacity);
-    let limits = runner.enforcement();
+    let capacity = args.capacity.unwrap_or_else(default_capacity);
+    let enforcement = runner.enforcement();
     let settings =
         WorkerSettings { capacity, labels: args.labels, lease: args.lease, checkpoint_every: args.checkpoint };
     let worker = Worker::start(runner, settings).await?;
-    tracing::info!(name = worker.name(), capacity, %limits, "ready for runs");
+    tracing::info!(name = worker.name(), capacity, limits = %enforcement, "ready for runs");
     let drain = async {
         worker.drain();
         future::pending::<()>().await;
     };
     tokio::select! {
-        driven = temporal.drive(&worker) => driven?,
-        () = daemon.end(drain) => {}
+        result = temporal.drive(&worker) => result?,
+        () = daemon.run_until_drained(drain) => {}
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn at_least(seconds: u64, text: &str) -> Result<Duration, Problem> {
+fn duration_of_at_least(seconds: u64, text: &str) -> Result<Duration, Problem> {
     let remedy = format!("give {seconds}s to {}", show_duration(LONGEST));
     let is_in_range = |time: &Duration| (Duration::from_secs(seconds)..=LONGEST).contains(time);
     Some(units::duration(text)?).filter(is_in_range).ok_or_else(|| Problem::new("it is out of range", remedy))

@@ -9,7 +9,8 @@ use crate::support::{
     script::{CLOSING_TEXT, scripted},
 };
 
-/// It can only load a session, takes MCP servers only on stdio, and says its secret a letter at a time.
+/// A small agent. It can load a session but not resume one, takes MCP servers only on stdio, and says its secret a
+/// letter at a time.
 const SMALL_AGENT: &str = r#"
 import json, os, subprocess, sys
 def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
@@ -87,7 +88,8 @@ fn a_session_is_loaded_in_silence_and_tools_are_relayed_to_stdio() {
 
 #[test]
 fn a_stop_cancels_the_turn_before_it_kills() {
-    let (project, sleeper) = (small_project(), Sleeper::new());
+    let project = small_project();
+    let sleeper = Sleeper::new();
     let running =
         project.start(json!({"protocol": "acp", "command": format!("python3 agent.py wait '{}'", sleeper.detach())}));
     sleeper.wait_until_alive();

@@ -6,9 +6,8 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{
-    FIXED, KEY, Project,
+    FIXED, KEY, Project, patience,
     script::{CLOSING_TEXT, scripted},
-    until,
 };
 
 macro_rules! with_both_agents {
@@ -55,7 +54,7 @@ fn it_fixes_a_repository_without_seeing_the_key(agent: &str) {
         "{}",
         ran.stderr
     );
-    // Three calls of 100 × $2, 50 × $0.10 and 20 × $10 a million.
+    // There are three calls, each of 100 × $2, 50 × $0.10 and 20 × $10 a million.
     let spend = json!({"usd": 0.001215, "estimated_usd": 0.0, "tokens": 510, "input_tokens": 300, "cache_read_tokens": 150,
                        "cache_write_tokens": 0, "output_tokens": 60, "calls": 3, "estimated": false});
     assert_eq!(ran.run["spend"], spend);
@@ -64,7 +63,7 @@ fn it_fixes_a_repository_without_seeing_the_key(agent: &str) {
     assert!(first["model"] == ran.run["model"] && first.to_string().contains(r#""effort":"high""#));
 }
 
-/// Its output holds the directive that makes it pass, so only an agent that is shown that output succeeds.
+/// A check whose output holds the directive that makes it pass, so only an agent that is shown that output succeeds.
 const TELLING_CHECK: &str = "grep -qx fixed status.txt || { echo '[[sh:echo fixed > status.txt]]'; exit 1; }";
 
 fn a_failed_check_starts_another_attempt_in_the_same_conversation(agent: &str) {
@@ -87,7 +86,7 @@ fn a_lost_conversation_is_begun_again(agent: &str) {
         .with_agent_cache();
     let check = format!("{FIXED} || until [ -e go ]; do sleep 0.01; done; sh check.sh");
     let running = project.start(json!({"agent": agent, "checks": [check], "evidence": false}));
-    until("the first check", || running.stderr().contains("Check:").then_some(()));
+    running.until_it_says("Check:");
     let folder = project.live_run().unwrap();
     fs::remove_dir_all(folder.join(format!("agent/home/.{agent}"))).unwrap();
     fs::write(folder.join("check/work/go"), "").unwrap();
@@ -121,12 +120,17 @@ fn a_cap_reached_mid_run_keeps_the_work(agent: &str) {
 fn it_works_for_an_ordinary_user(agent: &str) {
     let model = scripted(100);
     let keys = json!({"agent": agent, "checks": [FIXED], "instructions": "[[sh:echo fixed > status.txt]]"});
-    Project::new().model(&model).unprivileged().run(keys).ended("verified", "checks_passed");
+    Project::new()
+        .with_patience(patience::INSTALL)
+        .model(&model)
+        .unprivileged()
+        .run(keys)
+        .ended("verified", "checks_passed");
 }
 
 #[test]
 fn racing_runs_install_a_package_once() {
-    let project = Project::new();
+    let project = Project::new().with_patience(patience::INSTALL);
     project.write_loop(json!({"agent": "npm:semver@7.6.3", "command": "semver -i minor 1.2.3"}));
     let runs =
         [project.start_again(), project.start_again()].map(|running| running.wait().ended("unverified", "no_checks"));
@@ -139,8 +143,10 @@ fn racing_runs_install_a_package_once() {
 
 #[test]
 fn a_pip_agent_with_no_version_and_no_command_is_the_newest_and_gets_the_prompt() {
-    let ran =
-        Project::new().run(json!({"agent": "pip:pyflakes", "instructions": "def ("})).ended("failed", "agent_error");
+    let ran = Project::new()
+        .with_patience(patience::INSTALL)
+        .run(json!({"agent": "pip:pyflakes", "instructions": "def ("}))
+        .ended("failed", "agent_error");
     assert!(
         ran.text("agent").starts_with("pip:pyflakes@") && ran.text("detail").contains("<stdin>:"),
         "{}",
@@ -150,7 +156,7 @@ fn a_pip_agent_with_no_version_and_no_command_is_the_newest_and_gets_the_prompt(
 
 #[test]
 fn a_failed_or_interrupted_install_is_never_used() {
-    let project = Project::new();
+    let project = Project::new().with_patience(patience::INSTALL);
     project.run(json!({"agent": "npm:semver@0.0.0-none"})).refused(&[
         "could not be installed",
         "No matching version",
@@ -158,7 +164,7 @@ fn a_failed_or_interrupted_install_is_never_used() {
     ]);
 
     let running = project.start(json!({"agent": "pip:pyflakes@3.2.0", "command": "pyflakes --version"}));
-    until("the install to begin", || project.path("data/agents/.pip:pyflakes.draft/agent/venv").exists().then_some(()));
+    project.until_exists(&project.path("data/agents/.pip:pyflakes.draft/agent/venv"));
     running.signal(Signal::KILL);
     running.wait();
     let names = fs::read_dir(project.path("data/agents")).unwrap().map(|entry| entry.unwrap().file_name());

@@ -8,7 +8,8 @@ use crate::support::{Project, Sleeper, pick, server::Server};
 
 #[test]
 fn a_backup_of_a_busy_server_comes_back_whole() {
-    let (server, sleeper) = (Server::on(None, Project::new(), &[]), Sleeper::new());
+    let server = Server::on(None, Project::new(), &[]);
+    let sleeper = Sleeper::new();
     server.ok("POST /v1/secrets", json!({"name": "TOKEN", "value": "made-up-value"}));
     let command = "echo line >> notes; cat notes; echo ${#TOKEN}";
     let carrying = server
@@ -19,7 +20,8 @@ fn a_backup_of_a_busy_server_comes_back_whole() {
     let [live, queued] = [(); 2].map(|()| server.fire(&busy));
     sleeper.wait_until_alive();
 
-    let (mut server, archive) = (server, "../saved.tar.gz");
+    let mut server = server;
+    let archive = "../saved.tar.gz";
     server.rondo(&["backup", archive]);
     assert_eq!(server.project.path("saved.tar.gz").metadata().unwrap().mode() & 0o077, 0);
     server.project.rondo(&["backup", archive]).refused(&["exists"]);

@@ -7,10 +7,10 @@ use serde_json::json;
 use crate::support::{
     Project,
     model::{Model, ask, message},
-    until,
+    patience,
 };
 
-/// A dollar for 100,000 tokens of any kind.
+/// A price list in which 100,000 tokens of any kind cost a dollar.
 const PRICES: &str = "[models]\ndear = { input = 10, output = 10 }";
 
 fn endlessly(call: &str) -> String {
@@ -18,7 +18,7 @@ fn endlessly(call: &str) -> String {
 }
 
 #[test]
-fn f1_a_cap_acts_before_the_call_that_would_pass_it() {
+fn a_cap_acts_before_the_call_that_would_pass_it() {
     // Each call costs $0.20, nearly all of it for input, so a third cannot be made to fit.
     let model = Model::using(19_700);
     let project = Project::new().model(&model);
@@ -37,11 +37,11 @@ fn spend_is_visible_while_the_run_goes_on() {
     let project = Project::new().model(&model);
     project.write("data/prices.toml", PRICES);
     let running = project.start(json!({"command": format!("{}; sleep 900", ask("dear", 700, 300))}));
-    until("the spend to show", || running.stderr().contains("spent so far: $0.01, 1k tokens").then_some(()));
+    running.until_it_says("spent so far: $0.01, 1k tokens");
 }
 
 #[test]
-fn f2_tokens_hold_a_model_that_has_no_price() {
+fn tokens_hold_a_model_that_has_no_price() {
     let model = Model::new(|_| message(59_000, 1000));
     let ran = Project::new()
         .model(&model)
@@ -53,7 +53,7 @@ fn f2_tokens_hold_a_model_that_has_no_price() {
 }
 
 #[test]
-fn f2_a_written_dollar_limit_is_refused_for_a_model_that_has_no_price() {
+fn a_written_dollar_limit_is_refused_for_a_model_that_has_no_price() {
     let model = Model::using(10);
     let project = Project::new().model(&model);
     let named = json!({"agent": "claude", "model": "dear", "limits": {"day": {"usd": 1}}});
@@ -70,14 +70,12 @@ fn f2_a_written_dollar_limit_is_refused_for_a_model_that_has_no_price() {
 #[test]
 fn parallel_runs_use_most_of_a_shared_cap_and_never_more() {
     let model = Model::using(100);
-    let project = Project::new().model(&model);
+    let project = Project::new().with_patience(patience::FLOOD).model(&model);
     let lanes = format!("for lane in 1 2 3; do {} & done; wait", endlessly(&ask("m", 9, 1000)));
     project.write_loop(json!({"command": format!("until [ -e go ]; do sleep 0.01; done; {lanes}"), "limits": {"day": {"tokens": 50_000}}}));
     let runs = [(); 3].map(|()| project.start_again());
-    let workspaces = until("all three to start", || {
-        let started = runs.iter().all(|running| running.stderr().contains("Attempt 1"));
-        started.then(|| std::fs::read_dir(project.path("data/runs")).unwrap())
-    });
+    runs.iter().for_each(|running| running.until_it_says("Attempt 1"));
+    let workspaces = std::fs::read_dir(project.path("data/runs")).unwrap();
     workspaces.for_each(|run| std::fs::write(run.unwrap().path().join("agent/work/go"), "").unwrap());
     runs.into_iter().for_each(|running| drop(running.wait().ended("failed", "over_budget")));
 
@@ -87,10 +85,9 @@ fn parallel_runs_use_most_of_a_shared_cap_and_never_more() {
 
 #[test]
 fn the_output_limit_is_lowered_but_never_under_the_thinking_budget() {
-    let model =
-        Model::new(
-            |asked| if asked.counts() { Json(json!({"input_tokens": 84})).into_response() } else { message(84, 16) },
-        );
+    let model = Model::new(|request| {
+        if request.is_token_count() { Json(json!({"input_tokens": 84})).into_response() } else { message(84, 16) }
+    });
     let project = Project::new().model(&model);
     let thinking = ask("m", 9000, 64_000).replace(r#"{"model""#, r#"{"thinking":{"budget_tokens":4800},"model""#);
     let command = format!("{}; {thinking}", ask("m", 9000, 64_000));
@@ -112,9 +109,9 @@ fn a_reservation_survives_kill_9_and_nobody_waits_for_it() {
     let model = Model::silent();
     let project = Project::new().model(&model);
     let running = project.start(json!({"command": ask("m", 9, 900), "limits": {"total": {"tokens": 1500}}}));
-    until("the call to arrive", || model.calls().pop());
+    project.patience.wait_for("a call at the model", || model.calls().pop());
     let waiting = project.start_again();
-    until("the second run to start", || waiting.stderr().contains("Attempt 1").then_some(()));
+    waiting.until_it_says("Attempt 1");
     running.signal(Signal::KILL);
 
     waiting.wait().ended("failed", "over_budget");

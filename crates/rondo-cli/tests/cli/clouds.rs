@@ -8,26 +8,29 @@ use serde_json::{Value, json};
 use crate::support::{
     FIX, FIXED, Project, Ran,
     cloud::{MINTED, SECRET, cloud, has_signature, service_account},
-    model::{Asked, Model, ask, error, message},
+    model::{Model, Request, ask, error, message},
     script::reply,
     server::Server,
 };
 
 const VERTEX_PATH: &str =
     "/v1/projects/shop/locations/global/publishers/anthropic/models/claude-sonnet-5-5:streamRawPredict";
-/// Two calls of 100 × $2, 50 × $0.10 and 20 × $10 a million, and the same at a regional endpoint.
+/// The cost of two calls of 100 × $2, 50 × $0.10 and 20 × $10 a million.
 const LIST_PRICE: f64 = 0.00081;
+/// The cost of the same two calls at a regional endpoint.
 const REGIONAL_PRICE: f64 = 0.000892;
 
-fn has_bearer(token: &'static str) -> impl Fn(&Asked) -> bool + Clone {
-    move |asked| asked.header("authorization") == format!("Bearer {token}") && asked.header("x-api-key").is_empty()
+fn has_bearer(token: &'static str) -> impl Fn(&Request) -> bool + Clone {
+    move |request| {
+        request.header("authorization") == format!("Bearer {token}") && request.header("x-api-key").is_empty()
+    }
 }
 
 fn mints_nothing(_: &HashMap<String, String>) -> bool {
     false
 }
 
-/// The agent fixes the repository at a known price, and finds no credential in its sandbox.
+/// Asserts that the agent fixes the repository at a known price, and finds no credential in its sandbox.
 #[track_caller]
 fn assert_works(project: Project, variables: &[(&str, &str)], mut keys: Value, usd: f64) -> Ran {
     keys["instructions"] = format!("[[sh:{FIX}; cat /proc/*/environ /proc/*/cmdline > $RONDO_OUT/seen]]").into();
@@ -58,8 +61,8 @@ fn bedrock_takes_a_signature_from_both_agents() {
         ("claude", "/anthropic/v1/messages", "anthropic.claude-sonnet-5-5"),
         ("codex", "/openai/v1/responses", "openai.gpt-6.2-sol"),
     ] {
-        let is_signed = |asked: &Asked| {
-            has_signature(asked, "us-west-2", "bedrock-mantle") && asked.header("x-amz-security-token") == MINTED
+        let is_signed = |request: &Request| {
+            has_signature(request, "us-west-2", "bedrock-mantle") && request.header("x-amz-security-token") == MINTED
         };
         let model = cloud((path, Some(name)), is_signed, mints_nothing);
         let variables = [
@@ -86,7 +89,8 @@ fn bedrock_takes_a_signature_from_both_agents() {
 fn vertex_takes_one_token_that_is_minted_from_a_service_account() {
     let project = Project::new();
     let (private_key, is_signed) = service_account(&project);
-    let is_right = |asked: &Asked| has_bearer(MINTED)(asked) && asked.body["anthropic_version"] == "vertex-2023-10-16";
+    let is_right =
+        |request: &Request| has_bearer(MINTED)(request) && request.body["anthropic_version"] == "vertex-2023-10-16";
     let model = cloud((VERTEX_PATH, None), is_right, is_signed);
     let account = json!({"type": "service_account", "client_email": "rondo@example.com", "private_key": private_key,
                          "token_uri": format!("{}/token", model.url)});
@@ -99,7 +103,7 @@ fn vertex_takes_one_token_that_is_minted_from_a_service_account() {
         ("GOOGLE_APPLICATION_CREDENTIALS", file.to_str().unwrap()),
     ];
     let ran = assert_works(project, &variables, json!({"agent": "claude"}), LIST_PRICE);
-    assert_eq!(model.count(|asked| asked.path == "/token"), 1);
+    assert_eq!(model.count(|request| request.path == "/token"), 1);
 
     let steering = Project::new().envs(&variables).run(json!({"command": ask("../../../../../other/models/m", 1, 9)}));
     assert!(
@@ -111,7 +115,7 @@ fn vertex_takes_one_token_that_is_minted_from_a_service_account() {
 
 #[test]
 fn foundry_takes_a_key_and_a_deployment_that_has_a_price() {
-    let has_key = |asked: &Asked| asked.header("x-api-key") == SECRET;
+    let has_key = |request: &Request| request.header("x-api-key") == SECRET;
     let model = cloud(("/anthropic/v1/messages", Some("shop-sonnet")), has_key, mints_nothing);
     let variables = [
         ("CLAUDE_CODE_USE_FOUNDRY", "1"),
@@ -125,8 +129,9 @@ fn foundry_takes_a_key_and_a_deployment_that_has_a_price() {
 
 #[test]
 fn azure_openai_takes_a_key_or_an_entra_token_and_a_modest_output_limit() {
-    let is_right = |asked: &Asked| {
-        (asked.header("api-key") == SECRET || has_bearer(MINTED)(asked)) && asked.body["max_output_tokens"] == 32_000
+    let is_right = |request: &Request| {
+        (request.header("api-key") == SECRET || has_bearer(MINTED)(request))
+            && request.body["max_output_tokens"] == 32_000
     };
     let is_known = |form: &HashMap<String, String>| {
         [&form["grant_type"], &form["client_id"], &form["client_secret"], &form["scope"]]
@@ -151,12 +156,12 @@ fn azure_openai_takes_a_key_or_an_entra_token_and_a_modest_output_limit() {
 
 #[test]
 fn a_router_gets_its_token_its_headers_and_its_own_name_for_the_model() {
-    let model = Model::new(|asked| {
-        let is_right = has_bearer(SECRET)(asked)
-            && [asked.header("x-team"), asked.header("anthropic-workspace-id")] == [MINTED, "wrkspc_made_up"]
-            && (asked.path == "/api/v1/messages" && asked.body["model"] == "anthropic/claude-sonnet-5.5");
+    let model = Model::new(|request| {
+        let is_right = has_bearer(SECRET)(request)
+            && [request.header("x-team"), request.header("anthropic-workspace-id")] == [MINTED, "wrkspc_made_up"]
+            && (request.path == "/api/v1/messages" && request.body["model"] == "anthropic/claude-sonnet-5.5");
         if is_right {
-            reply(asked, 100)
+            reply(request, 100)
         } else {
             error(401, json!({"code": 401, "message": "No auth credentials found"}))
         }
@@ -178,8 +183,8 @@ fn a_router_gets_its_token_its_headers_and_its_own_name_for_the_model() {
 
 #[test]
 fn what_names_the_account_is_kept_from_the_sandbox() {
-    let model = Model::new(|asked| {
-        ([("anthropic-workspace-id", "wrkspc_1")], error(400, asked.header("x-team").into())).into_response()
+    let model = Model::new(|request| {
+        ([("anthropic-workspace-id", "wrkspc_1")], error(400, request.header("x-team").into())).into_response()
     });
     let project = Project::new().model(&model).env("ANTHROPIC_CUSTOM_HEADERS", format!("x-team: {SECRET}"));
     let ran = project.run(json!({"command": ask("m", 1, 9).replace("curl", "curl -i")}));
@@ -188,7 +193,7 @@ fn what_names_the_account_is_kept_from_the_sandbox() {
 
 #[test]
 fn an_org_can_save_a_cloud_and_only_its_admin_can_change_it() {
-    let is_signed = |asked: &Asked| has_signature(asked, "eu-west-1", "bedrock");
+    let is_signed = |request: &Request| has_signature(request, "eu-west-1", "bedrock");
     let model = cloud(("/anthropic/v1/messages", Some("eu.anthropic.claude-sonnet-5-5")), is_signed, mints_nothing);
     let operators = Model::using(1);
     let server = Server::start(Project::new().model(&operators), &[]);
@@ -218,7 +223,7 @@ fn a_subscription_is_refused_with_the_reason() {
 
 #[test]
 fn doctor_names_the_upstream_and_tests_it_only_on_request() {
-    let model = Model::new(|asked| match asked.body["model"].as_str() {
+    let model = Model::new(|request| match request.body["model"].as_str() {
         Some("claude-sonnet-5-5") => message(9, 2),
         _ => error(400, json!({"message": "Your credit balance is too low"})),
     });

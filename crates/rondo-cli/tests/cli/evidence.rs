@@ -6,7 +6,7 @@ use crate::support::{
     FIX, FIXED, Project,
     gitea::Repo,
     github::{Fault, GitHub},
-    pick,
+    patience, pick,
 };
 
 const SUITE: &str = r#"for test in tests/*.sh; do sh "$test" || exit 1; done"#;
@@ -18,7 +18,8 @@ fn project() -> Project {
 
 #[test]
 fn a_patch_that_touches_tests_shows_what_they_prove() {
-    let (project, real_test) = (project(), format!("{FIX}; echo '{FIXED}' > tests/test_fixed.sh"));
+    let project = project();
+    let real_test = format!("{FIX}; echo '{FIXED}' > tests/test_fixed.sh");
     let empty_test = format!("{FIX}; echo true > tests/test_fixed.sh");
     let and_old_test = format!("{real_test}; echo >> tests/test_start.sh");
     let weakened_and_added = format!("{empty_test}; echo true > tests/test_start.sh");
@@ -82,19 +83,19 @@ fn an_open_pull_request_becomes_a_draft_when_a_later_run_weakens_its_tests() {
     let repo = Repo::new();
     repo.commit("main", &start);
     let server = repo.serve(json!({"poll": "1h"}));
-    let made = server.create(keys(&repo.url));
+    let loop_path = server.create(keys(&repo.url));
     for is_draft in [false, true] {
-        assert_eq!(server.until_status(&server.fire(&made), "finished")["outcome"], "verified");
+        assert_eq!(server.until_status(&server.fire(&loop_path), "finished")["outcome"], "verified");
         assert_eq!(repo.list("/pulls")[0]["draft"], is_draft);
     }
 
     for is_refused in [false, true] {
         let github = GitHub::start();
         github.project.commit(&start);
-        github.world().faults.extend(is_refused.then_some(("POST /graphql", Fault::Status(403))));
+        github.state().faults.extend(is_refused.then_some(("POST /graphql", Fault::Status(403))));
         let server = github.serve(Project::new(), json!({"poll": "off"}));
-        let made = server.create(keys(&github.repo));
-        let [_, run] = [(); 2].map(|()| server.until_status(&server.fire(&made), "finished"));
+        let loop_path = server.create(keys(&github.repo));
+        let [_, run] = [(); 2].map(|()| server.until_status(&server.fire(&loop_path), "finished"));
         assert!(run["outcome"] == "verified" && run["notes"].to_string().contains("a draft") == is_refused, "{run}");
         assert_eq!(github.list("/pulls")[0]["draft"], !is_refused);
     }
@@ -128,7 +129,8 @@ fn a_command_that_the_base_lacks_too_is_named_as_the_loops_fault() {
 
 #[test]
 fn evidence_that_runs_out_of_time_is_null_and_changes_no_outcome() {
-    let (project, limits) = (project(), json!({"run": {"time": "12s", "attempts": 1}}));
+    let project = project().with_patience(patience::TIMER);
+    let limits = json!({"run": {"time": "12s", "attempts": 1}});
     let hanging_test = format!("{FIX}; echo '{FIXED} || sleep 900' > tests/test_fixed.sh");
     let ran = project
         .run(json!({"command": hanging_test, "checks": SUITE, "limits": limits}))
@@ -144,7 +146,9 @@ fn evidence_that_runs_out_of_time_is_null_and_changes_no_outcome() {
 fn a_slow_base_is_tried_once_and_leaves_the_next_attempts_their_time() {
     let check = "if grep -q broken status.txt; then sleep 900; else test $(wc -l < status.txt) = 3; fi";
     let command = "sed -i /broken/d status.txt; echo more >> status.txt";
-    let ran = project().run(json!({"command": command, "checks": check, "limits": {"run": {"time": "20s"}}}));
+    let ran = project()
+        .with_patience(patience::TIMER)
+        .run(json!({"command": command, "checks": check, "limits": {"run": {"time": "20s"}}}));
     let transcript = ran.ended("verified", "checks_passed").file("transcript.log");
     assert_eq!(transcript.matches("== Evidence, on the base").count(), 1);
 }

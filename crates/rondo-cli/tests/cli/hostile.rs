@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{FIXED, Project};
+use crate::support::{FIXED, Project, patience};
 
 #[test]
 fn nothing_planted_in_git_is_run_or_believed() {
@@ -31,7 +31,10 @@ fn a_wrecked_workspace_still_yields_its_patch_and_is_removed() {
                  mkdir shut; echo x > shut/x; chmod 0 shut/x shut
                  (cd ~; mkdir -p $(printf 'd/%.0s' {1..1500}); chmod 0 d); chmod 0 .";
     let files = [("status.txt", "broken\n"), ("pipe", "was a file\n"), ("dir/passwd", "was a folder\n")];
-    for project in [Project::with_files(&files), Project::with_files(&files).unprivileged()] {
+    for project in [
+        Project::with_files(&files).with_patience(patience::FLOOD),
+        Project::with_files(&files).with_patience(patience::FLOOD).unprivileged(),
+    ] {
         let ran =
             project.run(json!({"command": wreck, "checks": [FIXED, "test -L dir"]})).ended("verified", "checks_passed");
         assert_eq!(ran.changed(), ["dir", "dir/passwd", "pipe", "shut/x", "status.txt"]);
@@ -41,7 +44,7 @@ fn a_wrecked_workspace_still_yields_its_patch_and_is_removed() {
 
 #[test]
 fn what_no_patch_can_hold_is_named_and_kept() {
-    let project = Project::with_files(&[(".gitmodules", "")]);
+    let project = Project::with_files(&[(".gitmodules", "")]).with_patience(patience::FLOOD);
     project.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},module", "1".repeat(40))]);
     project.git(&["commit", "-qm", "Add a submodule"]);
     let command = "truncate -s 2G huge; mkdir 'GIT~1'; touch 'GIT~1/a' module/b small";
@@ -63,7 +66,7 @@ fn what_no_patch_can_hold_is_named_and_kept() {
 
 #[test]
 fn only_plain_files_become_artifacts_and_none_passes_for_rondos_own() {
-    let project = Project::new();
+    let project = Project::new().with_patience(patience::FLOOD);
     let secret = project.write("home/secret", r#"{"summary": "SECRET"}"#);
     let command = format!(
         "cd $RONDO_OUT; ln -s '{0}' result.json; ln -s '{0}' link; ln -s '{0}/..' folder; mkfifo pipe; truncate -s 1G big

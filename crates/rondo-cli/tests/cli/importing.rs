@@ -26,7 +26,8 @@ fn check(project: &Project, file: impl AsRef<[u8]>) -> Value {
 
 #[test]
 fn a_tessl_json_is_checked_offline_however_it_was_saved() {
-    let (project, clean) = (Project::new(), format!("{:#}", manifest()));
+    let project = Project::new();
+    let clean = format!("{:#}", manifest());
     let checked = check(&project, &clean);
     assert_eq!(
         pick(&checked, "loops.0.name loops.1.name loops.2.next.0"),
@@ -47,7 +48,8 @@ fn a_tessl_json_is_checked_offline_however_it_was_saved() {
 
 #[test]
 fn each_fault_of_a_tessl_json_is_named_with_its_field_and_line() {
-    let (project, clean) = (Project::new(), format!("{:#}", manifest()));
+    let project = Project::new();
+    let clean = format!("{:#}", manifest());
     for (old, new, key) in [
         (r#""use": "Fix""#, r#""use": "Fixx""#, "triggers.asked.action"),
         (r#""baseBranch": "next""#, r#""baseBranch": "a..b""#, "actions.Fix.baseBranch"),
@@ -84,16 +86,16 @@ fn either_vendors_reply_becomes_a_file_that_says_what_needs_a_hand() {
     let server = github.serve(Project::new(), json!({"poll": "off"}));
     let environment = server.ok("POST /api/projects/1/sandbox_environments/", json!({"name": "Staging"}));
     let on_issues = json!({"github_integration_id": 1, "repository": "acme/app", "events": ["issues.opened"]});
-    let made = server.ok(
+    let created = server.ok(
         "POST /api/projects/1/loops/",
         json!({"name": "Nightly audit", "instructions": "Audit.", "runtime_adapter": "codex", "enabled": false,
                "repositories": [{"github_integration_id": 1, "full_name": "acme/app"}], "behaviors": {"create_prs": true},
                "sandbox_environment": environment["id"],
                "triggers": [{"type": "schedule", "config": {"cron_expression": "0 3 * * *"}}, {"type": "github", "config": on_issues}]}),
     );
-    let id = made["id"].as_str().unwrap();
+    let id = created["id"].as_str().unwrap();
     for (reply, note) in [
-        (made.clone(), "sandbox environment"),
+        (created.clone(), "sandbox environment"),
         (server.get(&format!("/experimental/loops/{id}")), "environment `Staging-"),
     ] {
         server.project.write("repo/reply.json", format!("\u{feff}{reply:#}").replace('\n', "\r\n"));

@@ -4,7 +4,7 @@ use std::env;
 
 use serde_json::json;
 
-use crate::support::Project;
+use crate::support::{Project, patience};
 
 fn both_users() -> [Project; 2] {
     [Project::new(), Project::new().unprivileged()]
@@ -51,7 +51,8 @@ fn toolchains_on_the_path_work_without_the_credentials_beside_them() {
         project.git(&["remote", "add", "origin", "https://SECRET@example.com/r.git"]);
         project.write("repo/status.txt", "SECRET");
         project.git(&["stash", "-q"]);
-        let (home, root) = (project.path("home").display().to_string(), project.path("").display().to_string());
+        let home = project.path("home").display().to_string();
+        let root = project.path("").display().to_string();
         let project =
             project.env("PATH", format!("{home}/.tool/bin:{}", env::var("PATH").unwrap())).env("TOKEN", "SECRET");
 
@@ -78,7 +79,7 @@ fn a_checkout_inside_a_shown_folder_stays_hidden() {
 
 #[test]
 fn a_limit_on_disk_or_memory_ends_the_run_and_keeps_its_work() {
-    for project in both_users() {
+    for project in both_users().map(|project| project.with_patience(patience::FLOOD)) {
         for fill in [
             "yes > /tmp/big",
             "for n in {1..60}; do exec {fd}> /tmp/x; rm /tmp/x; head -c 4M /dev/zero >&$fd; sleep 0.1; done; sleep 900",

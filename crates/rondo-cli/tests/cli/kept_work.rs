@@ -14,7 +14,8 @@ fn leftovers(ran: &Ran) -> Vec<&str> {
 #[test]
 fn work_that_is_only_in_git_is_kept_as_a_patch_that_applies() {
     let project = Project::with_files(&[("status.txt", "broken\n"), (".gitignore", "ignored/\n*.log\n.rondo\n")]);
-    let (work, commit) = (format!("{FIX}; echo new > new.txt"), "git add -A; git commit -qm Work");
+    let work = format!("{FIX}; echo new > new.txt");
+    let commit = "git add -A; git commit -qm Work";
     for (label, command) in [
         ("worktree-fix", format!("git worktree add -q ignored/fix; cd ignored/fix; {work}; {commit}")),
         ("worktree-f", format!("git worktree add -qb fix '.claude/f[1]'; cd .claude/f*; {work}")),
@@ -87,7 +88,8 @@ fn a_secret_in_work_that_was_left_in_git_is_masked() {
 #[test]
 fn every_kind_of_checkout_that_git_can_use_works() {
     let project = Project::with_files(&[("status.txt", "broken\n"), ("docs/a.md", "a\n")]);
-    let (tree, who) = (project.git(&["rev-parse", "HEAD^{tree}"]), "Test <test@example.com> 1313584730 +051800");
+    let tree = project.git(&["rev-parse", "HEAD^{tree}"]);
+    let who = "Test <test@example.com> 1313584730 +051800";
     let malformed = project.write("commit", format!("tree {tree}author {who}\ncommitter {who}\n\nOld\n"));
     let commit = project.git(&["hash-object", "-w", "-t", "commit", "--literally", malformed.to_str().unwrap()]);
     project.git(&["reset", "-q", "--hard", commit.trim()]);

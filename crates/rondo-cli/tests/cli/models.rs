@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::support::{
     KEY, Project,
     model::{Model, ask, event, events, post},
-    pick, until,
+    pick,
 };
 
 #[test]
@@ -32,7 +32,7 @@ fn a_chat_stream_is_metered_and_carries_the_real_key_only_upstream() {
     assert!(
         ran.text("summary").contains("hello") && ran.run["notes"][0].as_str().unwrap().contains("web_search_options")
     );
-    // 100 × $2, 600 × $0.10, 300 × $2.50 and 10 × $10 a million.
+    // The call costs 100 × $2, 600 × $0.10, 300 × $2.50 and 10 × $10 a million.
     assert_eq!((&ran.run["spend"]["usd"], &ran.run["spend"]["cache_write_tokens"]), (&json!(0.00111), &json!(300)));
 }
 
@@ -50,9 +50,7 @@ fn a_reply_is_passed_on_as_it_arrives_and_is_estimated_when_cut_off() {
     let project = Project::new().model(&model);
     let running =
         project.start(json!({"command": format!("{} > reply; echo curl: $?", ask("claude-sonnet-5-5", 9, 200))}));
-    until("the first event to reach the agent", || {
-        project.live_file("reply").filter(|reply| reply.contains("message_start"))
-    });
+    project.patience.wait_for_words("message_start", || project.live_file("reply").unwrap_or_default());
     cut.send(()).unwrap();
 
     let ran = running.wait().ended("unverified", "no_checks");
@@ -93,7 +91,7 @@ fn setup_and_checks_can_call_no_model() {
 #[test]
 fn a_providers_refusal_costs_nothing_hides_the_key_and_explains_the_failure() {
     let model =
-        Model::new(|asked| (StatusCode::TOO_MANY_REQUESTS, format!("slow down, {}", asked.key())).into_response());
+        Model::new(|request| (StatusCode::TOO_MANY_REQUESTS, format!("slow down, {}", request.key())).into_response());
     let ran = Project::new().model(&model).run(json!({"command": format!("{}; exit 1", ask("m", 1, 9))}));
     let ran = ran.ended("failed", "rate_limited");
     assert_eq!((ran.text("summary"), &ran.run["spend"]["tokens"]), ("slow down, [key] 429", &json!(0)));

@@ -6,12 +6,12 @@ use serde_json::json;
 use crate::support::{Project, model::Model};
 
 fn server() -> Model {
-    Model::new(|asked| {
-        format!("served {} for {}\n", asked.path, asked.headers["host"].to_str().unwrap()).into_response()
+    Model::new(|request| {
+        format!("served {} for {}\n", request.path, request.headers["host"].to_str().unwrap()).into_response()
     })
 }
 
-/// Fetches a URL directly, by the proxy, and through a tunnel of the proxy.
+/// Gives a shell line that fetches a URL directly, by the proxy, and through a tunnel of the proxy.
 fn three_ways(url: &str) -> String {
     format!("for how in '--noproxy 127.0.0.1' '' -p; do no_proxy= NO_PROXY= curl -sf $how {url} || echo no; done")
 }
@@ -29,7 +29,8 @@ fn a_host_that_is_not_named_is_refused_and_recorded() {
 
 #[test]
 fn a_named_host_is_reached_on_its_port_only() {
-    let (allowed, other) = (server(), server());
+    let allowed = server();
+    let other = server();
     let host = format!("127.0.0.1:{}", allowed.port());
     let command = format!("{}; {}", three_ways(&format!("{}/a", allowed.url)), three_ways(&other.url));
     let ran = Project::new().run(json!({"command": command, "network": [host]}));

@@ -25,18 +25,18 @@ fn a_verified_patch_applies_and_the_checkout_is_untouched() {
 }
 
 #[test]
-fn f15_a_claim_of_success_is_not_green() {
+fn a_claim_of_success_is_not_green() {
     let claim = r#"echo '{"status": "done", "summary": "All done."}' > $RONDO_OUT/result.json"#;
     let ran =
         Project::new().run(json!({"command": claim, "checks": ["test -f report.md"]})).ended("failed", "checks_failed");
     assert_eq!((ran.text("detail"), ran.text("summary")), ("`test -f report.md` exited with 1", "All done."));
 
     let ran = Project::new().run(json!({"command": claim})).ended("unverified", "no_checks");
-    assert!(ran.text("detail").ends_with("changed and made nothing") && !ran.out.join("changes.patch").exists());
+    assert!(ran.text("detail").ends_with("changed and made nothing") && !ran.has_file("changes.patch"));
 }
 
 #[test]
-fn f5_an_agent_that_gets_nowhere_is_ended_and_one_that_moves_is_not() {
+fn an_agent_that_gets_nowhere_is_ended_and_one_that_moves_is_not() {
     let limits = json!({"run": {"attempts": 6, "no_progress": 3}});
     let stuck = json!({"command": "echo $RANDOM; echo same > a", "checks": ["date +%N; false"], "limits": limits});
     assert_eq!(Project::new().run(stuck).ended("failed", "no_progress").run["attempts"], 3);

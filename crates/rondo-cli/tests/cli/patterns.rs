@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::json;
 
-use crate::support::{Project, script::scripted, server::Server, until};
+use crate::support::{Project, script::scripted, server::Server};
 
 #[test]
 fn only_a_result_that_improves_the_metric_is_kept_and_carried() {
@@ -34,7 +34,8 @@ fn only_a_result_that_improves_the_metric_is_kept_and_carried() {
     );
 }
 
-/// The demo's repository, with an example as its loop. The scripted model runs `line` for the task and for the review.
+/// Makes the demo's repository, with an example as its loop. The scripted model runs `line` for the task and for the
+/// review.
 fn with_example(name: &str, line: &str) -> Project {
     let read = |name: &str| {
         fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name)).unwrap()
@@ -72,9 +73,11 @@ fn the_ralph_and_optimize_examples_run_until_they_complete() {
         let server = Server::start(with_example(example, line).model(&model), &[]);
         let id = server.project.rondo(&["apply", ".rondo/task.md", "--json"]).text("id").to_owned();
         let path = format!("/v1/loops/{id}");
-        let ended = until("the loop to end", || {
-            Some(server.get(&path)).filter(|seen| seen["status"] != "active" && seen["status"] != "draining")
-        });
+        let ended = server.patience.wait_until(
+            "the loop has ended",
+            || server.get(&path),
+            |seen| seen["status"] != "active" && seen["status"] != "draining",
+        );
         assert_eq!(
             (&ended["status"], &ended["status_reason"]),
             (&json!("completed"), &json!(reason)),

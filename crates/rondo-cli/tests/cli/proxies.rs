@@ -6,16 +6,20 @@ use crate::support::{
     FIX, FIXED, KEY, Project,
     gitea::Repo,
     model::{Model, ask},
+    patience,
     proxy::{Proxy, Tls},
     server::Server,
 };
 
 #[test]
 fn the_gateway_and_the_sandbox_go_through_the_proxy_and_trust_the_authority() {
-    let (model, proxy, forbidden) = (Model::using(10), Proxy::start(), Model::using(10));
+    let model = Model::using(10);
+    let proxy = Proxy::start();
+    let forbidden = Model::using(10);
     let tls = Tls::in_front_of(&model.url);
-    let (plain, secure) = (model.url.replace("http://", ""), tls.address());
-    let project = Project::new().trusting(&tls.authority()).envs(&[
+    let plain = model.url.replace("http://", "");
+    let secure = tls.address();
+    let project = Project::new().trusting_only(&tls.authority()).envs(&[
         ("ANTHROPIC_BASE_URL", &format!("https://{secure}")),
         ("ANTHROPIC_API_KEY", KEY),
         ("HTTPS_PROXY", &proxy.url()),
@@ -38,11 +42,18 @@ fn the_gateway_and_the_sandbox_go_through_the_proxy_and_trust_the_authority() {
 
 #[test]
 fn git_and_the_forge_client_go_through_the_proxy_and_wait_out_a_cut_connection() {
-    let (repo, proxy) = (Repo::new(), Proxy::start());
+    let repo = Repo::new();
+    let proxy = Proxy::start();
     let tls = Tls::in_front_of(&repo.url);
-    let server = Server::on(None, Project::new().trusting(&tls.authority()).env("HTTPS_PROXY", proxy.url()), &[]);
-    let (mut connection, tunnel) = (repo.connection(), format!("CONNECT {}", tls.address()));
-    (connection["url"], connection["poll"]) = (format!("https://{}", tls.address()).into(), "1h".into());
+    let server = Server::on(
+        None,
+        Project::new().with_patience(patience::BACKOFF).trusting_only(&tls.authority()).env("HTTPS_PROXY", proxy.url()),
+        &[],
+    );
+    let mut connection = repo.connection();
+    let tunnel = format!("CONNECT {}", tls.address());
+    connection["url"] = format!("https://{}", tls.address()).into();
+    connection["poll"] = "1h".into();
     server.ok("PUT /v1/connections/forge", connection);
     let url = format!("https://{}/owner/{}", tls.address(), repo.url.rsplit('/').next().unwrap());
 
@@ -57,7 +68,8 @@ fn git_and_the_forge_client_go_through_the_proxy_and_wait_out_a_cut_connection()
 
 #[test]
 fn a_proxy_opens_no_private_address_to_an_org() {
-    let (model, proxy) = (Model::using(10), Proxy::start());
+    let model = Model::using(10);
+    let proxy = Proxy::start();
     let server = Server::on(None, Project::new().env("HTTP_PROXY", proxy.url()), &[]);
     let org = server.as_new_org("other");
     for (name, value) in

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use crate::support::{Project, packages::succeed, server::Server};
 
-/// Words for people, which may be reworded.
+/// The fields that hold words for people, which may be reworded.
 const PROSE: [&str; 4] = ["description", "summary", "title", "info"];
 
 fn releases() -> Vec<PathBuf> {
@@ -33,7 +33,7 @@ fn restored(release: &Path) -> Project {
     project
 }
 
-/// The place of something in `old` that `new` lacks. Fields and items may be added.
+/// Gives the place of something in `old` that `new` lacks. Fields and items may be added.
 fn lacking(old: &Value, new: &Value, ignored: &[&str]) -> Option<String> {
     match old {
         Value::Object(fields) => fields
@@ -76,15 +76,16 @@ fn the_data_of_every_release_opens_whole_and_its_routes_and_tools_remain() {
 #[test]
 fn reservations_that_the_first_release_counted_as_spent_are_told_apart() {
     // `rondo restore` would migrate it at once.
-    let (project, archive) =
-        (Project::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases/0.1.0/data.tar.gz"));
+    let project = Project::new();
+    let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/releases/0.1.0/data.tar.gz");
     succeed(Command::new("tar").arg("-xzf").arg(archive).arg("-C").arg(project.path("data")));
     let sql = |script: &str| {
         let program = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1], isolation_level=None)\n\
                        print([db.execute(statement).fetchall() for statement in sys.argv[2].split(';')][-1])";
         succeed(Command::new("python3").args(["-c", program]).arg(project.path("data/database/rondo.db")).arg(script))
     };
-    // As 0.1.0 stored one call that was cut off and one that is open, which counts toward `a` and not `a 1`.
+    // These rows are how 0.1.0 stored one call that was cut off and one that is open. Both count toward `a` and not `a
+    // 1`.
     sql("INSERT INTO tallies VALUES ('a', 1, 30, 700, 1), ('a 1', 1, 5, 5, 1);
          INSERT INTO model_calls (id, run_id, loop_id, periods, model, state, tokens, usd, created_at)
          SELECT state, id, loop_id, 'b' || char(10) || 'a', 'old', state, tokens, usd, 0

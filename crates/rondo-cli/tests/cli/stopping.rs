@@ -8,12 +8,13 @@ use serde_json::json;
 use crate::support::{
     Project, Sleeper,
     model::{Model, ask},
-    until,
+    patience,
 };
 
 #[test]
-fn f7_a_stop_is_no_suggestion() {
-    let (model, sleeper) = (Model::using(10), Sleeper::new());
+fn a_stop_ends_an_agent_that_ignores_it_and_refuses_its_model_calls() {
+    let model = Model::using(10);
+    let sleeper = Sleeper::new();
     let project = Project::new().model(&model);
     let command = format!(
         r#"on_term() {{ {} > after-stop; }}; trap on_term TERM; {}; while :; do echo tick >> log; sleep 0.1; done"#,
@@ -21,9 +22,9 @@ fn f7_a_stop_is_no_suggestion() {
         sleeper.detach()
     );
     let running = project.start(json!({"command": command}));
-    until("the agent to work", || project.live_file("log"));
+    project.until_live_file("log");
     running.signal(Signal::INT);
-    until("the agent to ignore the stop", || project.live_file("after-stop"));
+    project.until_live_file("after-stop");
     running.signal(Signal::INT);
 
     let ran = running.wait().ended("stopped", "cancelled");
@@ -36,8 +37,10 @@ fn f7_a_stop_is_no_suggestion() {
 }
 
 #[test]
-fn f9_no_process_outlives_a_clean_exit_a_timeout_or_a_stop() {
-    for project in [Project::new(), Project::new().unprivileged()] {
+fn no_process_outlives_a_clean_exit_a_timeout_or_a_stop() {
+    for project in
+        [Project::new().with_patience(patience::TIMER), Project::new().with_patience(patience::TIMER).unprivileged()]
+    {
         let sleeper = Sleeper::new();
         let start = format!("trap '' TERM; {}; touch work", sleeper.detach());
         project
@@ -57,7 +60,7 @@ fn f9_no_process_outlives_a_clean_exit_a_timeout_or_a_stop() {
 }
 
 #[test]
-fn f9_a_sandbox_dies_with_rondo_and_the_next_run_saves_its_work() {
+fn a_sandbox_dies_with_rondo_and_the_next_run_saves_its_work() {
     for project in [Project::new(), Project::new().unprivileged()] {
         let sleeper = Sleeper::new();
         let running = project
@@ -66,7 +69,7 @@ fn f9_a_sandbox_dies_with_rondo_and_the_next_run_saves_its_work() {
         // A live run is not taken for an abandoned one.
         assert!(!project.run(json!({"command": "true"})).stderr.contains("interrupted") && sleeper.is_alive());
         running.signal(Signal::KILL);
-        until("the sandbox to die", || (!sleeper.is_alive()).then_some(()));
+        sleeper.wait_until_gone();
 
         assert!(project.start_again().wait().ended("unverified", "no_checks").stderr.contains("was interrupted"));
         let folders = fs::read_dir(project.path("data/artifacts")).unwrap().map(|entry| entry.unwrap().path());
@@ -89,17 +92,18 @@ fn killing_rondo_while_a_sandbox_starts_leaves_no_process() {
     project.write_loop(json!({"command": "sleep 900"}));
     for _ in 0..10 {
         let running = project.start_again();
-        while bubblewraps() == 0 {}
+        project.patience.spin_until("bubblewrap has started", bubblewraps, |count| *count > 0);
         running.signal(Signal::KILL);
         running.wait();
-        until("bubblewrap to end", || (bubblewraps() == 0).then_some(()));
+        project.patience.wait_until("no bubblewrap is left", bubblewraps, |count| *count == 0);
     }
 }
 
 #[test]
-fn f10_silence_stalls_and_a_trickle_meets_the_time_limit() {
+fn silence_stalls_and_a_trickle_meets_the_time_limit() {
     let limits = json!({"run": {"idle": "2s", "time": "5s"}});
-    let (asking, trickling) = (Project::new(), Project::new());
+    let asking = Project::new();
+    let trickling = Project::new();
     let asking = asking.start(json!({"command": "printf 'May I push? [y/N] '; sleep 900", "limits": limits}));
     let trickling = trickling.start(json!({"command": "while :; do printf .; sleep 0.5; done", "limits": limits}));
 
@@ -114,7 +118,8 @@ fn f10_silence_stalls_and_a_trickle_meets_the_time_limit() {
 #[test]
 fn ctrl_z_suspends_no_limit_and_a_closed_terminal_stops_the_run() {
     // The suite itself may run under `nohup`.
-    let (project, sleeper) = (Project::new().under("env --default-signal=HUP"), Sleeper::new());
+    let project = Project::new().launched_by("env --default-signal=HUP");
+    let sleeper = Sleeper::new();
     let running = project.start(json!({"command": format!("touch work; {}; wait", sleeper.detach())}));
     sleeper.wait_until_alive();
     running.signal(Signal::TSTP);
@@ -124,9 +129,9 @@ fn ctrl_z_suspends_no_limit_and_a_closed_terminal_stops_the_run() {
 
 #[test]
 fn a_run_under_nohup_outlives_its_terminal() {
-    let project = Project::new().under("nohup");
+    let project = Project::new().launched_by("nohup");
     let running = project.start(json!({"command": "touch begun; until test -e go; do sleep 0.05; done"}));
-    until("the agent to begin", || project.live_file("begun"));
+    project.until_live_file("begun");
     running.signal(Signal::HUP);
     fs::write(project.live_run().unwrap().join("agent/work/go"), "").unwrap();
     assert_eq!(running.wait().ended("unverified", "no_checks").changed(), ["begun", "go"]);
@@ -134,7 +139,8 @@ fn a_run_under_nohup_outlives_its_terminal() {
 
 #[test]
 fn a_stop_during_a_check_keeps_the_patch_and_verifies_nothing() {
-    let (project, sleeper) = (Project::new(), Sleeper::new());
+    let project = Project::new();
+    let sleeper = Sleeper::new();
     let running = project
         .start(json!({"command": "touch work", "checks": [format!("trap 'exit 0' TERM; {}; wait", sleeper.detach())]}));
     sleeper.wait_until_alive();
@@ -143,11 +149,11 @@ fn a_stop_during_a_check_keeps_the_patch_and_verifies_nothing() {
 }
 
 #[test]
-fn f21_a_flood_of_output_keeps_its_start_and_end_and_can_be_stopped() {
-    let project = Project::new();
+fn a_flood_of_output_keeps_its_start_and_end_and_can_be_stopped() {
+    let project = Project::new().with_patience(patience::FLOOD);
     let command = "trap 'echo last words; exit' TERM; echo first words; yes | head -c 150M; touch flooded; yes";
     let running = project.start(json!({"command": command, "limits": {"run": {"log": "1M"}}}));
-    until("150 MiB of output", || project.live_file("flooded"));
+    project.until_live_file("flooded");
     assert!(running.peak_memory() < 24 * 1024, "{} KiB", running.peak_memory());
     running.signal(Signal::INT);
 

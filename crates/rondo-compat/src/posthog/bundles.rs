@@ -1,4 +1,4 @@
-//! Skill bundles, which are entries of the loop's `skills`.
+//! Translates PostHog's skill bundles to and from entries of the loop's `skills`.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
@@ -12,11 +12,10 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{
-    ANNOTATION, Refusal,
-    loops::kept,
-    shape::{self, Field, Need::Required, Shape::*},
+    annotation::{ANNOTATION, loop_annotation},
+    shape::{self, Field, FieldError, Presence::Required, Shape::*},
 };
-use crate::json::{items, object, unless_empty, word};
+use crate::json::{items, null_if_empty, object, str_of};
 
 const LARGEST_ZIP: u64 = 10 * MIB;
 const BUNDLE: [Field; 6] = [
@@ -28,17 +27,17 @@ const BUNDLE: [Field; 6] = [
     ("content_base64", Required, Text(usize::MAX)),
 ];
 
-/// What is answered of each.
+/// The bundles of a request, each as answers describe it.
 pub struct Bundles(Vec<Value>);
 
 impl Bundles {
-    /// Gives the archives too.
-    pub fn read(body: &Value, now: Timestamp) -> Result<(Self, Vec<Vec<u8>>), Refusal> {
+    /// Reads and verifies the bundles of a request, and gives their zip archives too.
+    pub fn read(body: &Value, now: Timestamp) -> Result<(Self, Vec<Vec<u8>>), FieldError> {
         let body = shape::read(&[("bundles", Required, List(&Fields(&BUNDLE), 10))], body, "", false)?;
         let read = |(index, bundle): (usize, &Value)| {
-            let invalid = |key: &str, detail: &str| Refusal::invalid(format!("bundles__{index}__{key}"), detail);
+            let invalid = |key: &str, detail: &str| FieldError::invalid(format!("bundles__{index}__{key}"), detail);
             let zip = BASE64_STANDARD
-                .decode(word(&bundle["content_base64"]))
+                .decode(str_of(&bundle["content_base64"]))
                 .ok()
                 .filter(|zip| zip.len() as u64 <= LARGEST_ZIP);
             let zip = zip.ok_or_else(|| invalid("content_base64", "Give up to 10 MiB, in standard base64."))?;
@@ -59,29 +58,31 @@ impl Bundles {
         Ok((Self(described), zips))
     }
 
-    pub fn edit(self, of: &Loop) -> Edit {
-        let mut skills = as_list(&of.definition.keys()["skills"]);
+    /// Gives the edit that replaces the loop's bundles with these, and keeps its other skills.
+    pub fn edit(self, loop_: &Loop) -> Edit {
+        let mut skills = as_list(&loop_.definition.keys()["skills"]);
         let mut names = Vec::new();
-        skills.retain(|skill| !matches!(word(skill).parse(), Ok(SkillRef::Bundle { .. })));
+        skills.retain(|skill| !matches!(str_of(skill).parse(), Ok(SkillRef::Bundle { .. })));
         for (index, bundle) in self.0.iter().enumerate() {
-            let name = slug(word(&bundle["skill_name"]));
+            let name = slug(str_of(&bundle["skill_name"]));
             let name = if names.contains(&name) { format!("{name:.60}-{}", index + 1) } else { name };
             names.push(name.clone());
-            skills.push(SkillRef::Bundle { name, digest: word(&bundle["content_sha256"]).into() }.to_string().into());
+            skills.push(SkillRef::Bundle { name, digest: str_of(&bundle["content_sha256"]).into() }.to_string().into());
         }
-        let mut kept = object(kept(of));
-        kept.insert("bundles".into(), self.0.into());
-        let keys = json!({"skills": unless_empty(skills)});
-        let annotations = json!({ANNOTATION: kept});
+        let mut annotation = object(loop_annotation(loop_));
+        annotation.insert("bundles".into(), self.0.into());
+        let keys = json!({"skills": null_if_empty(skills)});
+        let annotations = json!({ANNOTATION: annotation});
         Edit { keys: object(&keys), is_partial: true, annotations: object(&annotations), ..Edit::default() }
     }
 }
 
-pub(super) fn describe(of: &Loop) -> Vec<&Value> {
-    let is_named = |bundle: &&Value| {
-        let is_it =
+/// Lists the uploaded bundles that are still among the loop's skills.
+pub(super) fn describe(loop_: &Loop) -> Vec<&Value> {
+    let is_in_use = |bundle: &&Value| {
+        let has_its_digest =
             |skill: &SkillRef| matches!(skill, SkillRef::Bundle { digest, .. } if bundle["content_sha256"] == *digest);
-        of.definition.equipment.skills.iter().any(is_it)
+        loop_.definition.equipment.skills.iter().any(has_its_digest)
     };
-    items(&kept(of)["bundles"]).iter().filter(is_named).collect()
+    items(&loop_annotation(loop_)["bundles"]).iter().filter(is_in_use).collect()
 }

@@ -1,32 +1,36 @@
-//! Sandbox environments, which are Rondo's environments.
+//! Translates PostHog's sandbox environments to and from Rondo's environments.
 
 use rondo_core::{
     catalog::Entry,
     definition::{Environment, HostRule, as_list, variable_name},
-    identity::access::Denied,
+    identity::{User, access::Denied},
     problem::Problem,
 };
 use serde_json::{Value, json};
 
 use super::{
-    ANNOTATION, Refusal,
-    shape::{self, Field, Need::*, Shape::*},
-    time,
+    annotation::ANNOTATION,
+    shape::{self, Field, FieldError, Presence::*, Shape::*},
+    time::show_time,
 };
-use crate::json::{items, object, present, unless_empty, word};
+use crate::json::{items, null_if_empty, object, str_of, without_nulls};
 
-/// `registries` stands for the package registries that the server's machine uses.
-const TRUSTED: [&str; 6] =
+/// The hosts that the level `trusted` allows. `registries` stands for the package registries that the server's machine
+/// uses.
+const TRUSTED_HOSTS: [&str; 6] =
     ["registries", "github.com", "*.github.com", "*.githubusercontent.com", "gitlab.com", "bitbucket.org"];
-const CLOSED_PREFIXES: [&str; 3] = ["LD_", "DYLD_", "GIT_"];
+/// The starts of the variable names that an environment may not set.
+const RESERVED_PREFIXES: [&str; 3] = ["LD_", "DYLD_", "GIT_"];
+/// The other variable names that an environment may not set.
 #[rustfmt::skip]
-const CLOSED_NAMES: [&str; 19] = [
+const RESERVED_NAMES: [&str; 19] = [
     "NODE_OPTIONS", "NODE_REPL_EXTERNAL_MODULE", "BASH_ENV", "PROMPT_COMMAND", "PYTHONSTARTUP", "PERL5OPT", "RUBYOPT",
-    "GITHUB_TOKEN", "GH_TOKEN", "JWT_PUBLIC_KEY", "LLM_GATEWAY_URL", "POSTHOG_PERSONAL_API_KEY", "POSTHOG_WIZARD_API_KEY",
-    "POSTHOG_API_URL", "POSTHOG_PROJECT_ID", "POSTHOG_RESUME_RUN_ID", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING",
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "GITHUB_TOKEN", "GH_TOKEN", "JWT_PUBLIC_KEY", "LLM_GATEWAY_URL", "POSTHOG_PERSONAL_API_KEY",
+    "POSTHOG_WIZARD_API_KEY", "POSTHOG_API_URL", "POSTHOG_PROJECT_ID", "POSTHOG_RESUME_RUN_ID", "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
 ];
-const NETWORK: [&str; 3] = ["network_access_level", "allowed_domains", "include_default_domains"];
+/// The fields that together become the environment's `network`.
+const NETWORK_FIELDS: [&str; 3] = ["network_access_level", "allowed_domains", "include_default_domains"];
 const FIELDS: [Field; 8] = [
     ("name", Required, Text(255)),
     ("network_access_level", Optional, Choice(&["trusted", "full", "custom"])),
@@ -38,20 +42,24 @@ const FIELDS: [Field; 8] = [
     ("custom_image_id", Nullable, Id),
 ];
 
+/// The validated body of a request that makes or changes an environment.
 pub struct EnvironmentBody(Value);
 
 impl EnvironmentBody {
-    pub fn read(body: &Value, is_partial: bool) -> Result<Self, Refusal> {
+    pub fn read(body: &Value, is_partial: bool) -> Result<Self, FieldError> {
         let mut fields = if is_partial { json!({}) } else { json!({"network_access_level": "full", "private": true}) };
         object(&shape::read(&FIELDS, body, "", is_partial)?).into_iter().for_each(|(name, value)| fields[name] = value);
-        let is_host = |domain: &Value| word(domain).contains('.') && word(domain).parse::<HostRule>().is_ok();
-        let is_repository = |name: &Value| matches!(word(name).split('/').collect::<Vec<_>>()[..], [a, b] if !a.is_empty() && !b.is_empty());
-        let is_open = |name: &String| {
-            variable_name(name).is_ok()
-                && !CLOSED_NAMES.contains(&name.as_str())
-                && !CLOSED_PREFIXES.iter().any(|start| name.starts_with(start))
+        let is_host = |domain: &Value| str_of(domain).contains('.') && str_of(domain).parse::<HostRule>().is_ok();
+        let is_repository = |name: &Value| {
+            let parts: Vec<&str> = str_of(name).split('/').collect();
+            parts.len() == 2 && !parts.contains(&"")
         };
-        let faults = [
+        let is_allowed = |name: &String| {
+            variable_name(name).is_ok()
+                && !RESERVED_NAMES.contains(&name.as_str())
+                && !RESERVED_PREFIXES.iter().any(|start| name.starts_with(start))
+        };
+        let checks = [
             (
                 "allowed_domains",
                 items(&fields["allowed_domains"]).iter().all(is_host),
@@ -60,7 +68,7 @@ impl EnvironmentBody {
             ("repositories", items(&fields["repositories"]).iter().all(is_repository), "Give each as owner/repo."),
             (
                 "environment_variables",
-                object(&fields["environment_variables"]).keys().all(is_open),
+                object(&fields["environment_variables"]).keys().all(is_allowed),
                 "A name is malformed or reserved.",
             ),
             (
@@ -69,17 +77,18 @@ impl EnvironmentBody {
                 "Rondo has no images. Give the environment `tools` and a `setup` through /v1.",
             ),
         ];
-        match faults.into_iter().find(|(_, holds, _)| !holds) {
-            Some((attr, _, detail)) => Err(Refusal::invalid(attr, detail)),
+        match checks.into_iter().find(|(_, passes, _)| !passes) {
+            Some((attr, _, detail)) => Err(FieldError::invalid(attr, detail)),
             None => Ok(Self(fields)),
         }
     }
 
+    /// Writes the fields that were sent to the environment, and validates the result.
     pub fn apply(&self, entry: &mut Entry) -> Result<(), Denied> {
         let fields = &self.0;
         let current = network_of(entry);
         let wanted: Value =
-            NETWORK.into_iter().map(|name| (name, fields.get(name).unwrap_or(&current[name]).clone())).collect();
+            NETWORK_FIELDS.into_iter().map(|name| (name, fields.get(name).unwrap_or(&current[name]).clone())).collect();
         if wanted != current {
             let hosts =
                 Some(effective_domains(&wanted)).filter(|hosts| !hosts.is_empty()).map_or(json!("none"), Value::from);
@@ -89,33 +98,33 @@ impl EnvironmentBody {
         for (field, key) in
             [("name", "label"), ("repositories", "repos"), ("environment_variables", "secret_variables")]
         {
-            fields.get(field).into_iter().for_each(|value| entry.keys[key] = unless_empty(value.clone()));
+            fields.get(field).into_iter().for_each(|value| entry.keys[key] = null_if_empty(value.clone()));
         }
         for name in object(&fields["environment_variables"]).keys() {
             json_patch::merge(&mut entry.keys, &json!({"variables": {name: null}}));
             let others = as_list(&entry.keys["secrets"]).into_iter().filter(|secret| secret != name);
-            entry.keys["secrets"] = unless_empty(others.collect::<Value>());
-            entry.keys["variables"] = unless_empty(entry.keys["variables"].take());
+            entry.keys["secrets"] = null_if_empty(others.collect::<Value>());
+            entry.keys["variables"] = null_if_empty(entry.keys["variables"].take());
         }
-        entry.keys = present(entry.keys.take());
+        entry.keys = without_nulls(entry.keys.take());
         entry.is_private = fields["private"].as_bool().unwrap_or(entry.is_private);
         let refusal = |mut problems: Vec<Problem>| problems.remove(0).at_key("secret_variables").into();
         Environment::from_json(&entry.keys).map(drop).map_err(refusal)
     }
 }
 
-/// `creator` is a user's number and name.
-pub fn describe_environment(entry: &Entry, creator: Option<(u64, &str)>) -> Value {
+/// Shows an environment. `creator` is the user who made it, and is absent if a service key did.
+pub fn describe_environment(entry: &Entry, creator: Option<&User>) -> Value {
     let keys = &entry.keys;
     let network = network_of(entry);
-    let mut variables: Vec<String> = as_list(&keys["secrets"]).iter().map(|name| word(name).to_owned()).collect();
+    let mut variables: Vec<String> = as_list(&keys["secrets"]).iter().map(|name| str_of(name).to_owned()).collect();
     variables.extend(["variables", "secret_variables"].iter().flat_map(|key| object(&keys[key])).map(|(name, _)| name));
     variables.sort();
-    let created_by = creator.map(|(number, name)| {
+    let created_by = creator.map(|User { number, name, .. }| {
         json!({
             "id": number, "uuid": entry.owner, "distinct_id": entry.owner, "first_name": name, "last_name": "",
-            "email": if name.contains('@') { name } else { "" }, "is_email_verified": null, "hedgehog_config": null,
-            "role_at_organization": null,
+            "email": if name.contains('@') { name.as_str() } else { "" }, "is_email_verified": null,
+            "hedgehog_config": null, "role_at_organization": null,
         })
     });
     json!({
@@ -131,37 +140,45 @@ pub fn describe_environment(entry: &Entry, creator: Option<(u64, &str)>) -> Valu
         "internal": false,
         "effective_domains": hosts_of(entry),
         "created_by": created_by,
-        "created_at": time(entry.created_at),
-        "updated_at": time(entry.updated_at),
+        "created_at": show_time(entry.created_at),
+        "updated_at": show_time(entry.updated_at),
         "custom_image_id": null,
         "custom_image_name": null,
         "custom_image_status": null,
     })
 }
 
-/// The three fields as they were sent, while the environment still does as they say.
+/// Gives the three network fields. They are those that were sent while the environment still does as they say, and are
+/// derived from its `network` otherwise.
 fn network_of(entry: &Entry) -> Value {
-    let is_full = as_list(&entry.keys["network"]).iter().any(|host| word(host).eq_ignore_ascii_case("full"));
+    let is_full = as_list(&entry.keys["network"]).iter().any(|host| str_of(host).eq_ignore_ascii_case("full"));
     let hosts = hosts_of(entry);
     let sent = entry.annotations.get(ANNOTATION);
-    let holds = |sent: &&Value| (sent["network_access_level"] == "full") == is_full && effective_domains(sent) == hosts;
-    sent.filter(holds).cloned().unwrap_or_else(|| {
-        let named: Vec<&Value> = hosts.iter().filter(|host| *host != TRUSTED[0]).collect();
+    let is_current =
+        |sent: &&Value| (sent["network_access_level"] == "full") == is_full && effective_domains(sent) == hosts;
+    sent.filter(is_current).cloned().unwrap_or_else(|| {
+        let named: Vec<&Value> = hosts.iter().filter(|host| *host != TRUSTED_HOSTS[0]).collect();
         let level = if is_full { "full" } else { "custom" };
-        json!({"network_access_level": level, "allowed_domains": named, "include_default_domains": !entry.keys["network"].is_null() && named.len() < hosts.len()})
+        json!({
+            "network_access_level": level,
+            "allowed_domains": named,
+            "include_default_domains": !entry.keys["network"].is_null() && named.len() < hosts.len(),
+        })
     })
 }
 
-/// Empty for none, and for all.
+/// Lists the hosts that the environment allows. The list is empty if it allows none, and also if it allows all.
 fn hosts_of(entry: &Entry) -> Vec<Value> {
-    let hosts = as_list(entry.keys.get("network").filter(|network| !network.is_null()).unwrap_or(&json!(TRUSTED[0])));
-    let is_keyword = |host: &Value| ["full", "none"].contains(&word(host).to_lowercase().as_str());
+    let hosts =
+        as_list(entry.keys.get("network").filter(|network| !network.is_null()).unwrap_or(&json!(TRUSTED_HOSTS[0])));
+    let is_keyword = |host: &Value| ["full", "none"].contains(&str_of(host).to_lowercase().as_str());
     if hosts.iter().any(is_keyword) { Vec::new() } else { hosts }
 }
 
+/// Lists the hosts that the three network fields allow. The list is empty for the level `full`.
 fn effective_domains(network: &Value) -> Vec<Value> {
-    let trusted = TRUSTED.map(Value::from).to_vec();
-    match word(&network["network_access_level"]) {
+    let trusted = TRUSTED_HOSTS.map(Value::from).to_vec();
+    match str_of(&network["network_access_level"]) {
         "trusted" => trusted,
         "custom" if network["include_default_domains"] == true => {
             [as_list(&network["allowed_domains"]), trusted].concat()

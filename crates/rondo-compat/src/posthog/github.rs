@@ -1,4 +1,5 @@
-//! Repositories, and the config of a `github` trigger. An integration is a connection to a forge, by its number.
+//! Translates repositories, and the config of a `github` trigger. A PostHog integration is one of Rondo's connections
+//! to a forge, known by its number.
 
 use rondo_core::{
     catalog::Directory,
@@ -6,15 +7,13 @@ use rondo_core::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    Refusal,
-    shape::{self, Field, Need::*, Shape::*},
-};
-use crate::json::{Object, items, object, word};
+use super::shape::{self, Field, FieldError, Presence::*, Shape::*};
+use crate::json::{Object, items, null_if_empty, object, str_of};
 
 const EVENTS: [&str; 4] = ["issues", "issue_comment", "pull_request", "push"];
+/// GitHub's associations of people outside a repository's team, whose events never fire a trigger.
 const OUTSIDERS: [&str; 5] = ["CONTRIBUTOR", "FIRST_TIME_CONTRIBUTOR", "FIRST_TIMER", "MANNEQUIN", "NONE"];
-/// Each with its older name, and what it is in `when`.
+/// Each filter's name, its older name, and its key in a trigger's `when`.
 const FILTERS: [(&str, &str, &str); 3] =
     [("actions", "action", "event.action"), ("branches", "branch", "branch"), ("labels", "label", "labels")];
 const CONFIG: [Field; 4] = [
@@ -24,16 +23,23 @@ const CONFIG: [Field; 4] = [
     ("filters", Nullable, Mapping),
 ];
 
-/// Stores the name in lower case. Gives its field and the repository's address.
+/// A repository that a request names.
+pub struct NamedRepository {
+    /// The path of the field that names it.
+    pub field: String,
+    pub url: String,
+}
+
+/// Checks that the connection serves the repository in the field `name`, and puts that field into lower case.
 pub(super) fn read_repository(
     fields: &mut Value,
     name: &str,
     at: &str,
     directory: &Directory,
-) -> Result<(String, String), Refusal> {
-    fields[name] = word(&fields[name]).to_lowercase().into();
+) -> Result<NamedRepository, FieldError> {
+    fields[name] = str_of(&fields[name]).to_lowercase().into();
     let unknown = || {
-        Refusal::invalid(
+        FieldError::invalid(
             format!("{at}__github_integration_id"),
             "The project has no forge connection with this number.",
         )
@@ -41,25 +47,27 @@ pub(super) fn read_repository(
     let (forge, url) = address(fields, name, directory).ok_or_else(unknown)?;
     let at = format!("{at}__{name}");
     match forge.name_of(&url) {
-        Some(served) if fields[name] == served => Ok((at, url)),
-        _ => Err(Refusal::invalid(at, "Give a repository of the connection, as owner/repo.")),
+        Some(served) if fields[name] == served => Ok(NamedRepository { field: at, url }),
+        _ => Err(FieldError::invalid(at, "Give a repository of the connection, as owner/repo.")),
     }
 }
 
+/// Gives the forge that `github_integration_id` names, and the URL on it of the repository in the field `name`.
 pub(super) fn address<'a>(fields: &Value, name: &str, directory: &'a Directory) -> Option<(&'a Forge, String)> {
     let (_, forge) = directory.forges.iter().find(|(number, _)| fields["github_integration_id"] == *number)?;
-    Some((forge, repo_key(&format!("{}{}", forge.url, word(&fields[name])))))
+    Some((forge, repo_key(&format!("{}{}", forge.url, str_of(&fields[name])))))
 }
 
-pub(super) fn read(config: &Value, at: &str) -> Result<Value, Refusal> {
+/// Validates the config of a `github` trigger, and gives it in its stored form.
+pub(super) fn read(config: &Value, at: &str) -> Result<Value, FieldError> {
     let mut config = shape::read(&CONFIG, config, at, false)?;
-    let invalid = |key: &str, detail: String| Refusal::invalid(format!("{at}__{key}"), detail);
+    let invalid = |key: &str, detail: String| FieldError::invalid(format!("{at}__{key}"), detail);
     let mut filters = read_filters(&object(&config["filters"])).map_err(|detail| invalid("filters", detail))?;
 
-    let named: Vec<&str> = items(&config["events"]).iter().map(word).collect();
+    let named: Vec<&str> = items(&config["events"]).iter().map(str_of).collect();
     let events = distinct(named.iter().map(|name| name.split('.').next().unwrap_or(name).into()));
     let actions: Vec<&str> = named.iter().filter_map(|name| Some(name.split_once('.')?.1)).collect();
-    if events.is_empty() || events.iter().any(|event| !EVENTS.contains(&word(event))) || actions.contains(&"") {
+    if events.is_empty() || events.iter().any(|event| !EVENTS.contains(&str_of(event))) || actions.contains(&"") {
         return Err(invalid("events", format!("Give some of {}.", EVENTS.join(", "))));
     }
     if !actions.is_empty() {
@@ -91,7 +99,7 @@ fn read_filters(given: &Object) -> Result<Value, String> {
 }
 
 fn read_condition(condition: &Value) -> Result<Value, String> {
-    let path = word(&condition["path"]).trim();
+    let path = str_of(&condition["path"]).trim();
     let equals = texts(&condition["equals"], 20)?;
     if path.len() > 200
         || path.split('.').count() > 8
@@ -103,15 +111,19 @@ fn read_condition(condition: &Value) -> Result<Value, String> {
     Ok(json!({"path": path, "equals": equals}))
 }
 
+/// Reads one string, or a list of up to `most` strings.
 fn texts(value: &Value, most: usize) -> Result<Vec<Value>, String> {
-    let is_valid =
-        |all: &Vec<Value>| all.len() <= most && all.iter().all(|one| (1..=200).contains(&word(one).chars().count()));
+    let is_valid = |all: &Vec<Value>| {
+        all.len() <= most && all.iter().all(|text| (1..=200).contains(&str_of(text).chars().count()))
+    };
     Some(as_list(value)).filter(is_valid).ok_or(format!("Give a string or up to {most}, each of 1 to 200 characters."))
 }
 
+/// Translates a config into the keys of a trigger. There are none if its connection is gone.
 pub(super) fn keys_of(config: &Value, directory: &Directory) -> Value {
     let Some((forge, repo)) = address(config, "repository", directory) else { return json!({}) };
-    let pattern = |event: &Value| format!("{}:{}{}", forge.kind, word(event), if event == "push" { "" } else { ".*" });
+    let pattern =
+        |event: &Value| format!("{}:{}{}", forge.kind, str_of(event), if event == "push" { "" } else { ".*" });
     let mut when = json!({
         "association": {"not": {"in": OUTSIDERS}},
         "event.ref": {"not": {"matches": "^refs/heads/(loop|rondo)/"}},
@@ -119,11 +131,11 @@ pub(super) fn keys_of(config: &Value, directory: &Directory) -> Value {
     });
     let filters = FILTERS.map(|(name, _, key)| (key.to_owned(), as_list(&config["filters"][name])));
     let conditions = items(&config["filters"]["payload"]).iter().map(|condition| {
-        // Their values are all strings, and a payload also has numbers and booleans.
-        let typed = items(&condition["equals"]).iter().filter_map(|text| word(text).parse::<Value>().ok());
+        // PostHog's conditions hold only strings, but a payload also has numbers and booleans.
+        let typed = items(&condition["equals"]).iter().filter_map(|text| str_of(text).parse::<Value>().ok());
         let typed = typed.filter(|value| value.is_number() || value.is_boolean());
         (
-            format!("event.{}", word(&condition["path"])),
+            format!("event.{}", str_of(&condition["path"])),
             as_list(&condition["equals"]).into_iter().chain(typed).collect(),
         )
     });
@@ -134,9 +146,11 @@ pub(super) fn keys_of(config: &Value, directory: &Directory) -> Value {
     json!({"on": items(&config["events"]).iter().map(pattern).collect::<Value>(), "repo": repo, "when": when})
 }
 
-/// The config that was sent, while the trigger still does as that says. Otherwise as much as a config can say of it.
+/// Gives the config that was sent, while the trigger still does as that says. Otherwise it derives a config from the
+/// trigger, as far as one can express it.
 pub(super) fn config_of(
-    (patterns, repo): (&[String], &str),
+    patterns: &[String],
+    repo: &str,
     written: &Value,
     sent: &Value,
     directory: &Directory,
@@ -159,7 +173,7 @@ pub(super) fn config_of(
         let values = as_list(if test.is_object() { &test["in"] } else { test });
         let values =
             if name == "actions" && !actions.contains(&json!("*")) { distinct(actions.clone()) } else { values };
-        json_patch::merge(&mut filters, &json!({name: crate::json::unless_empty(values)}));
+        json_patch::merge(&mut filters, &json!({name: null_if_empty(values)}));
     }
     Some(json!({"github_integration_id": number, "repository": name, "events": distinct(events), "filters": filters}))
 }
@@ -171,7 +185,8 @@ fn distinct(values: impl IntoIterator<Item = Value>) -> Vec<Value> {
     })
 }
 
-/// A trigger of Rondo's own may have its actions in `on`, where no difference between two configs shows them.
+/// Sets a trigger's events and actions from a config. A trigger from another API may have its actions in `on`, where
+/// the difference between two configs would not reach them.
 pub(super) fn set_events(written: &mut Value, config: &Value, directory: &Directory) {
     let wanted = keys_of(config, directory);
     let (_, _, action) = FILTERS[0];

@@ -1,28 +1,24 @@
-//! PostHog Loops, in the last shape that PostHog published.
+//! PostHog's loops and sandbox environments, in the last shape that PostHog published.
 
+mod annotation;
 mod bundles;
 mod environments;
 mod github;
 mod loops;
 mod notifications;
+mod paging;
 mod runs;
 mod settings;
 mod shape;
+mod time;
 mod triggers;
-
-use jiff::Timestamp;
 
 pub use self::{
     bundles::Bundles,
     environments::{EnvironmentBody, describe_environment},
-    loops::{LoopBody, MOST_LOOPS, POOL, describe, field_of},
-    runs::{Preview, RunQuery, describe_run, fire_result},
-    shape::Refusal,
+    github::NamedRepository,
+    loops::{LoopBody, MOST_LOOPS, POOL, describe, describe_status, field_of, unless_deleted},
+    paging::OffsetPage,
+    runs::{Preview, RunQuery, describe_fire, describe_runs},
+    shape::FieldError,
 };
-
-/// The name under which loops and environments keep what only this API shows.
-const ANNOTATION: &str = "posthog";
-
-fn time(time: Timestamp) -> String {
-    format!("{time:.6}")
-}

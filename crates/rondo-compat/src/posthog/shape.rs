@@ -5,40 +5,47 @@ use uuid::Uuid;
 
 use crate::json::Object;
 
-/// `attr` is the field's path, with `__` between its steps.
+/// What is wrong with one field of a request, as PostHog reports it.
 #[derive(Debug, PartialEq)]
-pub struct Refusal {
+pub struct FieldError {
     pub code: &'static str,
+    /// The path of the field, with `__` between its steps.
     pub attr: String,
     pub detail: String,
 }
 
+/// The kind of value that a field takes.
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
-    /// Not blank, and of up to so many characters.
+    /// Text that is not blank, of up to this many characters.
     Text(usize),
     TextOrBlank,
     Choice(&'static [&'static str]),
     Flag,
+    /// A whole number from the first bound to the second.
     Integer(i64, i64),
     Id,
-    /// Of up to so many items.
+    /// A list of up to this many items.
     List(&'static Shape, usize),
+    /// A mapping with known fields.
     Fields(&'static [Field]),
+    /// A mapping with any fields.
     Mapping,
     Anything,
 }
 
+/// Whether a field may be left out, and whether it may also be null.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Need {
+pub(super) enum Presence {
     Required,
     Optional,
     Nullable,
 }
 
-pub(super) type Field = (&'static str, Need, Shape);
+/// A field's name, whether it must be given, and the values that it takes.
+pub(super) type Field = (&'static str, Presence, Shape);
 
-impl Refusal {
+impl FieldError {
     pub fn invalid(attr: impl Into<String>, detail: impl Into<String>) -> Self {
         Self::new("invalid_input", &attr.into(), detail)
     }
@@ -48,18 +55,19 @@ impl Refusal {
     }
 }
 
-/// In a partial body nothing is required, except within the items of a list, which replaces another whole.
-pub(super) fn read(fields: &[Field], body: &Value, at: &str, is_partial: bool) -> Result<Value, Refusal> {
-    let given = body.as_object().ok_or_else(|| Refusal::new("invalid", at, "Give a JSON object."))?;
+/// Validates a body and gives its known fields. `at` is the body's own path. In a partial body nothing is required,
+/// except within the items of a list, because a list is always replaced whole.
+pub(super) fn read(fields: &[Field], body: &Value, at: &str, is_partial: bool) -> Result<Value, FieldError> {
+    let given = body.as_object().ok_or_else(|| FieldError::new("invalid", at, "Give a JSON object."))?;
     let mut read = Object::new();
-    for (name, need, shape) in fields {
+    for (name, presence, shape) in fields {
         let at = if at.is_empty() { name.to_string() } else { format!("{at}__{name}") };
         let value = match given.get(*name) {
-            None if *need == Need::Required && !is_partial => {
-                return Err(Refusal::new("required", &at, "This field is required."));
+            None if *presence == Presence::Required && !is_partial => {
+                return Err(FieldError::new("required", &at, "This field is required."));
             }
             None => continue,
-            Some(Value::Null) if *need == Need::Nullable => Value::Null,
+            Some(Value::Null) if *presence == Presence::Nullable => Value::Null,
             Some(value) => shape.read(value, &at, is_partial)?,
         };
         read.insert(name.to_string(), value);
@@ -68,8 +76,8 @@ pub(super) fn read(fields: &[Field], body: &Value, at: &str, is_partial: bool) -
 }
 
 impl Shape {
-    fn read(self, value: &Value, at: &str, is_partial: bool) -> Result<Value, Refusal> {
-        let refusal = |code, detail: &str| Refusal::new(code, at, detail);
+    fn read(self, value: &Value, at: &str, is_partial: bool) -> Result<Value, FieldError> {
+        let refusal = |code, detail: &str| FieldError::new(code, at, detail);
         let text = || match value {
             Value::String(text) if text.contains('\0') => {
                 Err(refusal("null_characters_not_allowed", "It holds a NUL."))
@@ -108,7 +116,7 @@ impl Shape {
                 all => all
                     .iter()
                     .enumerate()
-                    .map(|(index, one)| item.read(one, &format!("{at}__{index}"), false))
+                    .map(|(index, value)| item.read(value, &format!("{at}__{index}"), false))
                     .collect::<Result<_, _>>()?,
             },
             Self::Fields(fields) => read(fields, value, at, is_partial)?,

@@ -1,4 +1,4 @@
-//! An action, as the keys of a loop, and the overrides of one as a `with`.
+//! Translates a Tessl action into the keys of a loop, and the overrides of an action into a `with`.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -16,10 +16,11 @@ use rondo_core::{
 };
 use serde_json::{Value, json};
 
-use super::{ANNOTATION, Home};
-use crate::json::{Object, object, present, unless_empty, word};
+use super::{annotation::ANNOTATION, project::Home};
+use crate::json::{Object, null_if_empty, object, str_of, without_nulls};
 
-/// Each with its key in a `with`. Of two with the same key the later wins.
+/// Pairs each field that can be overridden with its key in a `with`. If two fields have the same key, the later one
+/// wins.
 pub(super) const OVERRIDES: [(&str, &str); 11] = [
     ("skill", "skill"),
     ("agent", "agent"),
@@ -33,15 +34,22 @@ pub(super) const OVERRIDES: [(&str, &str); 11] = [
     ("snapshotFamily", "snapshot"),
     ("sandboxSnapshot", "snapshot"),
 ];
+/// The fields that an action may have in `actions`, but not inline in a trigger.
 pub(super) const ONLY_DECLARED: [&str; 3] = ["params", "overlays", "selectOverlays"];
-/// What a field that is removed goes back to.
+/// The values that keys of a `with` go back to when their fields are removed.
 const DEFAULTS: [(&str, &str); 2] = [("agent", "claude"), ("time", "2h")];
 
-/// The keys of a loop before its action is read.
+/// Gives the keys of a loop before its action is read.
 pub(super) fn blank(name: &str, home: &Home<'_>) -> Value {
     // Tessl's agents write to the forge themselves, and other loops see their pull requests through.
-    let deliver = json!({"as": "pull_request", "max_open": 25, "watch_ci": false, "fix_reviews": false, "allow": ["comment", "label", "issue"]});
-    present(json!({
+    let deliver = json!({
+        "as": "pull_request",
+        "max_open": 25,
+        "watch_ci": false,
+        "fix_reviews": false,
+        "allow": ["comment", "label", "issue"],
+    });
+    without_nulls(json!({
         "name": name,
         "agent": DEFAULTS[0].1,
         "layout": "tessl",
@@ -52,14 +60,14 @@ pub(super) fn blank(name: &str, home: &Home<'_>) -> Value {
     }))
 }
 
-/// The concurrency of an action that declares none.
+/// Gives the concurrency of an action that declares none.
 pub(super) fn unlimited() -> Value {
     json!({"mode": "allow"})
 }
 
-/// The overrides, and these.
+/// Reads a mapping that may have the overrides, `inputs`, `description` and the fields in `also`.
 pub(super) fn fields<'a>(field: &Field<'a>, also: &[&str]) -> Table<'a> {
-    field.table(&[&OVERRIDES.map(|(theirs, _)| theirs)[..], &["inputs", "description"], also].concat())
+    field.table(&[&OVERRIDES.map(|(tessl_name, _)| tessl_name)[..], &["inputs", "description"], also].concat())
 }
 
 /// Sets the fields that the action has, and removes those that are null.
@@ -73,7 +81,7 @@ pub(super) fn apply(action: &Field<'_>, keys: &mut Value, home: &Home<'_>) {
     }
     for (name, value) in object(action.value) {
         match name.as_str() {
-            "description" | "tags" => keys[name] = unless_empty(value),
+            "description" | "tags" => keys[name] = null_if_empty(value),
             "inputs" => json_patch::merge(keys, &json!({"inputs": with_accounts(&value, home)})),
             "concurrency" => {
                 keys[&name] = table.get(&name).map_or(unlimited(), |field| concurrency(&field, Some("join")))
@@ -86,41 +94,45 @@ pub(super) fn apply(action: &Field<'_>, keys: &mut Value, home: &Home<'_>) {
     }
     // An input that nothing declares is required once a template reads it.
     let written = [as_list(&keys["concurrency"]["keys"]), as_list(&keys["select_overlays"])].concat();
-    for template in written.iter().filter_map(|text| word(text.get("key").unwrap_or(text)).parse::<Template>().ok()) {
+    for template in written.iter().filter_map(|text| str_of(text.get("key").unwrap_or(text)).parse::<Template>().ok()) {
         for name in template.inputs() {
             if keys["params"][name].is_null() && keys["inputs"][name].is_null() {
                 keys["params"][name] = "required".into();
             }
         }
     }
-    *keys = present(keys.take());
+    *keys = without_nulls(keys.take());
 }
 
-/// Which of the two fields named the snapshot.
+/// Gives the annotation that records which of the two snapshot fields the action used.
 pub(super) fn annotations(action: &Value) -> Object {
-    let named =
-        present(json!({"snapshotFamily": action["snapshotFamily"], "sandboxSnapshot": action["sandboxSnapshot"]}));
-    object(&present(json!({ANNOTATION: unless_empty(named)})))
+    let named = without_nulls(
+        json!({"snapshotFamily": action["snapshotFamily"], "sandboxSnapshot": action["sandboxSnapshot"]}),
+    );
+    object(&without_nulls(json!({ANNOTATION: null_if_empty(named)})))
 }
 
+/// Translates the override fields of a mapping into the keys of a `with`.
 pub(super) fn overrides(field: &Field<'_>) -> Object {
     let entries = if field.value.is_object() { field.entries() } else { Vec::new() };
     let mut with = Object::new();
-    for (theirs, ours) in OVERRIDES {
-        let Some((_, field)) = entries.iter().find(|(name, _)| *name == theirs) else { continue };
+    for (tessl_name, rondo_name) in OVERRIDES {
+        let Some((_, field)) = entries.iter().find(|(name, _)| *name == tessl_name) else { continue };
         if field.value.is_null() || field.value.as_str().is_some_and(|text| text.trim().is_empty()) {
-            with.entry(ours).or_insert(json!(DEFAULTS.iter().find(|(key, _)| *key == ours).map(|(_, usual)| usual)));
+            with.entry(rondo_name)
+                .or_insert(json!(DEFAULTS.iter().find(|(key, _)| *key == rondo_name).map(|(_, default)| default)));
             continue;
         }
         let checked = |text: &str| {
-            let value = translate(ours, text)?;
-            Overrides::from_json(&json!({ours: value})).map(|_| value).map_err(|mut problems| problems.remove(0))
+            let value = translate(rondo_name, text)?;
+            Overrides::from_json(&json!({rondo_name: value})).map(|_| value).map_err(|mut problems| problems.remove(0))
         };
-        with.extend(field.parse(checked).map(|value| (ours.to_owned(), value.into())));
+        with.extend(field.parse(checked).map(|value| (rondo_name.to_owned(), value.into())));
     }
     with
 }
 
+/// Translates the value of one override. `key` is its key in a `with`.
 fn translate(key: &str, text: &str) -> Result<String, Problem> {
     Ok(match (key, text.to_lowercase().as_str()) {
         ("agent", "claude-code") => "claude".into(),
@@ -130,20 +142,24 @@ fn translate(key: &str, text: &str) -> Result<String, Problem> {
         }
         ("environment" | "snapshot", _) => slug(text),
         ("skill", _) => {
-            let ours = match text.strip_prefix("file:") {
+            let reference = match text.strip_prefix("file:") {
                 Some(path) if path.starts_with('/') => path.to_owned(),
                 Some(path) => format!("./{path}"),
                 None if skills::built_in(text).is_some() => text.to_owned(),
                 None => format!("registry:{text}"),
             };
             let remedy = "write WORKSPACE/PLUGIN or file:FOLDER, with #SKILL if it has several";
-            ours.parse::<SkillRef>().map_err(|_| Problem::new(format!("`{text}` is not a skill"), remedy))?.to_string()
+            reference
+                .parse::<SkillRef>()
+                .map_err(|_| Problem::new(format!("`{text}` is not a skill"), remedy))?
+                .to_string()
         }
         _ => text.to_owned(),
     })
 }
 
-pub(super) fn concurrency(field: &Field<'_>, usual_mode: Option<&str>) -> Value {
+/// Translates a `concurrency` field. `default_mode` counts if the field gives no mode.
+pub(super) fn concurrency(field: &Field<'_>, default_mode: Option<&str>) -> Value {
     let table = field.table(&["keys", "debounce", "mode"]);
     let mode = table.parse("mode", |mode| match mode.to_lowercase().as_str() {
         "join" => Ok("join"),
@@ -155,7 +171,7 @@ pub(super) fn concurrency(field: &Field<'_>, usual_mode: Option<&str>) -> Value 
         pause if (Duration::from_secs(1)..=Duration::from_mins(15)).contains(&pause) => Ok(text.to_owned()),
         _ => Err(Problem::new(format!("`{text}` is out of range"), "give from 1s to 15m")),
     });
-    present(json!({"keys": field.value["keys"], "debounce": debounce, "mode": mode.or(usual_mode)}))
+    without_nulls(json!({"keys": field.value["keys"], "debounce": debounce, "mode": mode.or(default_mode)}))
 }
 
 fn params(field: &Field<'_>) -> Value {
@@ -169,40 +185,49 @@ fn params(field: &Field<'_>) -> Value {
         }
         let table = field.table(&["type", "optional", "actionOnly", "description"]);
         table.parse("type", is_text);
-        let keys = json!({"optional": table.flag("optional"), "hidden": table.flag("actionOnly"), "description": table.text("description")});
-        (name.to_owned(), present(keys))
+        let keys = json!({
+            "optional": table.flag("optional"),
+            "hidden": table.flag("actionOnly"),
+            "description": table.text("description"),
+        });
+        (name.to_owned(), without_nulls(keys))
     };
     field.entries().into_iter().map(param).collect()
 }
 
-/// A mapping by name, or a list in which each has a `when`.
+/// Translates `overlays`, which is either a mapping by name or a list in which each overlay has a `when`.
 fn overlays(field: &Field<'_>, home: &Home<'_>) -> Value {
     let overlay = |name: Option<&str>, field: &Field<'_>| {
         let table = fields(field, &["when"]);
         let inputs = with_accounts(&field.value["inputs"], home);
-        let with = unless_empty(overrides(field));
-        present(
-            json!({"name": name, "description": table.text("description"), "when": field.value["when"], "with": with, "inputs": inputs}),
-        )
+        let with = null_if_empty(overrides(field));
+        without_nulls(json!({
+            "name": name,
+            "description": table.text("description"),
+            "when": field.value["when"],
+            "with": with,
+            "inputs": inputs,
+        }))
     };
     match field.value.is_array() {
-        true => field.list().iter().map(|one| overlay(None, one)).collect(),
-        false => field.entries().iter().map(|(name, one)| overlay(Some(name), one)).collect(),
+        true => field.list().iter().map(|entry| overlay(None, entry)).collect(),
+        false => field.entries().iter().map(|(name, entry)| overlay(Some(name), entry)).collect(),
     }
 }
 
-/// `{{ github.NAME.userId }}` is `{{ accounts.github.NAME }}`.
+/// Rewrites Tessl's `{{ github.NAME.userId }}` as Rondo's `{{ accounts.github.NAME }}`, for the home's kind of forge.
 pub(super) fn with_accounts(value: &Value, home: &Home<'_>) -> Value {
-    static THEIRS: LazyLock<Regex> = LazyLock::new(|| {
+    static TESSL_ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\{\{\s*(github|linear)\.(\w+)\.userId\s*\}\}").expect("the pattern is well formed")
     });
-    let text = THEIRS.replace_all(&value.to_string(), "{{ accounts.$1.$2 }}").into_owned();
+    let text = TESSL_ACCOUNT.replace_all(&value.to_string(), "{{ accounts.$1.$2 }}").into_owned();
     text.replace("{{ accounts.github.", &format!("{{{{ accounts.{}.", home.forge)).parse().unwrap_or_default()
 }
 
+/// Rewrites Rondo's references to accounts as Tessl's.
 pub(super) fn without_accounts(value: &Value) -> Value {
-    static OURS: LazyLock<Regex> = LazyLock::new(|| {
+    static RONDO_ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\{\{\s*accounts\.(github|linear)\.(\w+)\s*\}\}").expect("the pattern is well formed")
     });
-    OURS.replace_all(&value.to_string(), "{{ $1.$2.userId }}").parse().unwrap_or_default()
+    RONDO_ACCOUNT.replace_all(&value.to_string(), "{{ $1.$2.userId }}").parse().unwrap_or_default()
 }

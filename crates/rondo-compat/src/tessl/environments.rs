@@ -1,4 +1,4 @@
-//! Environments: named values that are written and never shown.
+//! Translates Tessl's environments, which are named sets of values that can be written but are never shown.
 
 use rondo_core::{
     catalog::Entry,
@@ -12,9 +12,10 @@ use rondo_core::{
 };
 use serde_json::{Value, json};
 
-use super::workspace_id;
-use crate::json::{object, present, unless_empty};
+use super::project::workspace_id;
+use crate::json::{null_if_empty, object, without_nulls};
 
+/// The validated body of a request that makes an environment or replaces its values.
 pub struct EnvironmentBody {
     label: Option<String>,
     description: Option<Value>,
@@ -31,7 +32,7 @@ impl EnvironmentBody {
                     dotenv(file.value).map_err(|problem| file.reject(problem.message, problem.remedy)).ok()
                 }
                 (None, Some(entries)) => {
-                    Some(entries.entries().into_iter().map(|(name, it)| (name, it.value.clone())).collect())
+                    Some(entries.entries().into_iter().map(|(name, field)| (name, field.value.clone())).collect())
                 }
                 _ => {
                     table.reject("entries", "an environment has either this or `envFile`", "give one of the two");
@@ -48,11 +49,12 @@ impl EnvironmentBody {
         reader::read(body, read).map_err(Denied::Invalid)
     }
 
-    /// The name by which an action finds it.
+    /// Gives the name by which an action finds the environment.
     pub fn name(&self) -> Option<String> {
         self.label.as_deref().map(slug)
     }
 
+    /// Writes the body to the environment, and replaces all of its secret variables.
     pub fn apply(&self, entry: &mut Entry) -> Result<(), Denied> {
         if self.name().is_some_and(|name| name != entry.name) && self.label.as_deref() != Some(entry.label()) {
             return Err(Denied::invalid("name", "it never changes", "leave it out"));
@@ -61,9 +63,9 @@ impl EnvironmentBody {
             .iter()
             .filter(|label| **label != entry.name)
             .for_each(|label| entry.keys["label"] = label.as_str().into());
-        self.description.iter().for_each(|text| entry.keys["description"] = unless_empty(text.clone()));
-        entry.keys["secret_variables"] = unless_empty(self.values.clone());
-        entry.keys = present(entry.keys.take());
+        self.description.iter().for_each(|text| entry.keys["description"] = null_if_empty(text.clone()));
+        entry.keys["secret_variables"] = null_if_empty(self.values.clone());
+        entry.keys = without_nulls(entry.keys.take());
         Ok(())
     }
 }
@@ -74,14 +76,15 @@ pub fn describe_environment(entry: &Entry, org: &str) -> Value {
         "name": entry.label(),
         "workspaceId": workspace_id(org),
         "orgId": workspace_id(org),
-        "metadata": present(json!({"description": entry.keys["description"], "envVariableNames": names})),
+        "metadata": without_nulls(json!({"description": entry.keys["description"], "envVariableNames": names})),
         "keyNames": names,
         "createdAt": entry.created_at,
         "updatedAt": entry.updated_at,
     })
 }
 
-/// The reader would fill `$NAME` from the server's own variables, so it never sees a `$`. Its errors quote secrets.
+/// Parses a `.env` file. The parser would fill `$NAME` from the server's own variables, so each `$` is hidden from it.
+/// Its errors would quote secrets, so they are replaced.
 fn dotenv(file: &Value) -> Result<Value, Problem> {
     let malformed = |entry: usize| {
         Problem::new(format!("entry {entry} cannot be read"), "write NAME=VALUE, in quotes if it has spaces")

@@ -1,16 +1,16 @@
-//! Findings, which differ from Rondo's in their spelling and in how an observation is given.
+//! Translates Tessl's findings, which differ from Rondo's in their spelling and in how an observation is given.
 
 use jiff::{Timestamp, tz::TimeZone};
 use rondo_core::{
     definition::reader::{self, Field, Table},
     identity::access::Denied,
     ids::ProjectId,
-    memory::findings::{Finding, FindingEdit, NewFinding, Observation},
+    memory::findings::{Finding, FindingEdit, FindingState, NewFinding, Observation},
     units,
 };
 use serde_json::{Value, json};
 
-use super::project_id;
+use super::project::project_id;
 
 const FIELDS: [&str; 7] =
     ["schemaVersion", "title", "analysis", "recommendation", "expectedImprovement", "tags", "observations"];
@@ -56,8 +56,21 @@ pub fn finding_edit(body: &Value) -> Result<FindingEdit, Denied> {
     reader::read(body, read).map_err(Denied::Invalid)
 }
 
+/// Reads the value of the filter `state`.
+pub fn finding_state(state: &str) -> Result<FindingState, Denied> {
+    let unknown = |_| Denied::invalid("state", "it is not known", "use open, in-progress, resolved or ignored");
+    state.replace('-', "_").parse().map_err(unknown)
+}
+
 pub fn describe_finding(finding: &Finding, observations: &[Observation], project: ProjectId) -> Value {
-    let observation = |it: &Observation| json!({"observedAt": it.observed_at, "evidence": it.evidence, "loopId": it.loop_id, "runId": it.run_id});
+    let observation = |observation: &Observation| {
+        json!({
+            "observedAt": observation.observed_at,
+            "evidence": observation.evidence,
+            "loopId": observation.loop_id,
+            "runId": observation.run_id,
+        })
+    };
     json!({
         "schemaVersion": 1,
         "projectId": project_id(project),
@@ -74,6 +87,7 @@ pub fn describe_finding(finding: &Finding, observations: &[Observation], project
     })
 }
 
+/// Reads the one observation of a request, as its evidence and its time.
 fn observation(table: &Table<'_>) -> Option<(Vec<String>, Option<Timestamp>)> {
     let [only] = &table.get("observations")?.list()[..] else {
         table.reject("observations", "a request has exactly one", "give one");

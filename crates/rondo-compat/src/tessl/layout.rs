@@ -1,4 +1,4 @@
-//! `layout: tessl`: the files and variables that a skill written for Tessl expects.
+//! The workspace layout `tessl`, with the files and variables that a skill written for Tessl expects.
 
 use rondo_core::{
     adapters::{LayoutRun, RunOrigin, WorkspaceLayout},
@@ -6,16 +6,20 @@ use rondo_core::{
 };
 use serde_json::json;
 
-use super::{runs::trigger_events, view::skill_of};
+use super::{
+    runs::{RESULT_FILE, trigger_events},
+    view::skill_of,
+};
 
-/// The kernel takes no variable over 128 KiB. The file has all inputs in any case.
+/// The most bytes that `INPUTS` may have, as the kernel takes no variable over 128 KiB. `inputs.json` always has all
+/// inputs.
 const LONGEST_VARIABLE: usize = 100 * 1024;
 const EVENTS_FILE: &str = "trigger-events.json";
 
 pub(crate) const LAYOUT: WorkspaceLayout = WorkspaceLayout {
     name: Layout::Tessl,
     folder: ".cloud-launch",
-    result_file: super::RESULT_FILE,
+    result_file: RESULT_FILE,
     setup_hook: "cd /work; [ ! -f .tessl/cloud-launch-setup.sh ] || bash .tessl/cloud-launch-setup.sh",
     files,
     variables,

@@ -1,4 +1,4 @@
-//! A schedule in words, such as `weekly on Monday at 09:00`.
+//! Reads a schedule in words, such as `weekly on Monday at 09:00`.
 
 use std::sync::LazyLock;
 
@@ -33,17 +33,20 @@ fn read(words: &str) -> Option<String> {
     Some(format!("{minute} {hour} {days}"))
 }
 
+/// Gives cron's number for a day, whose name may be shortened or plural.
 fn weekday(name: &str) -> Option<String> {
-    let is_it = |day: &&str| name.len() >= 3 && (day.starts_with(name) || name.strip_suffix('s') == Some(day));
-    DAYS.iter().position(is_it).map(|number| number.to_string())
+    let is_named = |day: &&str| name.len() >= 3 && (day.starts_with(name) || name.strip_suffix('s') == Some(day));
+    DAYS.iter().position(is_named).map(|number| number.to_string())
 }
 
+/// Reads a time as an hour from 0 to 23 and a minute.
 fn time_of_day(text: &str) -> Option<(u8, u8)> {
     static TIME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^([0-9]{1,2})(?::([0-5][0-9]))? ?(am|pm)?$").expect("the pattern is well formed")
     });
     let parts = TIME.captures(text)?;
-    let (hour, minute): (u8, _) = (parts[1].parse().ok()?, parts.get(2).map(|minute| minute.as_str()));
+    let hour: u8 = parts[1].parse().ok()?;
+    let minute = parts.get(2).map(|minute| minute.as_str());
     let hour = match parts.get(3).map(|half| half.as_str()) {
         // A bare `at 9` could be either half of the day.
         None => Some(hour).filter(|hour| *hour < 24 && minute.is_some())?,

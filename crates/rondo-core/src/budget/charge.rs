@@ -49,22 +49,23 @@ impl Charge {
 
     /// Estimates a reply that never gave its final usage. The input is as reported, or else its upper bound. The output
     /// is what the call had time to write, up to the request's limit.
-    pub fn of_partial(reply: PartialReply, ask: &BudgetRequest, output_limit: u64) -> Self {
+    pub fn of_partial(reply: PartialReply, request: &BudgetRequest, output_limit: u64) -> Self {
         let seconds = reply.open_for.as_secs().saturating_add(1);
         let unreported = reply.output_seen.max(seconds.saturating_mul(OUTPUT_TOKENS_PER_SECOND));
-        let known = Self::of_usage(reply.reported.unwrap_or_default(), ask.price);
+        let known = Self::of_usage(reply.reported.unwrap_or_default(), request.price);
         let output = known.usage.output.saturating_add(unreported).min(output_limit).max(known.usage.output);
         let amount = match reply.reported {
-            Some(reported) => Usage { output, ..reported }.amount(ask.price),
-            None => ask.worst_case(output),
+            Some(reported) => Usage { output, ..reported }.amount(request.price),
+            None => request.worst_case(output),
         };
         let known_usd = if known.estimated_usd.is_some() { Usd(0) } else { known.amount.usd };
         Self { usage: known.usage, amount, estimated_usd: Some(Usd(amount.usd.0.saturating_sub(known_usd.0))) }
     }
 
     /// Estimates an open call for the case that its process dies before the next update.
-    pub fn if_lost(reply: PartialReply, ask: &BudgetRequest, output_limit: u64) -> Amount {
-        Self::of_partial(PartialReply { open_for: reply.open_for + UPDATE_EVERY, ..reply }, ask, output_limit).amount
+    pub fn if_lost(reply: PartialReply, request: &BudgetRequest, output_limit: u64) -> Amount {
+        Self::of_partial(PartialReply { open_for: reply.open_for + UPDATE_EVERY, ..reply }, request, output_limit)
+            .amount
     }
 }
 
@@ -74,7 +75,7 @@ mod tests {
     use crate::models::provider::Provider;
 
     fn charge(reported: Option<Usage>, output_seen: u64, seconds: u64) -> (Usd, Option<Usd>) {
-        let ask = BudgetRequest {
+        let request = BudgetRequest {
             provider: Provider::Anthropic,
             model: "m".into(),
             price: Some(Price { input: Usd::dollars(1), output: Usd::dollars(10), ..Price::default() }),
@@ -85,7 +86,7 @@ mod tests {
             least_output: 1,
         };
         let reply = PartialReply { reported, output_seen, open_for: Duration::from_secs(seconds) };
-        let charge = Charge::of_partial(reply, &ask, ask.output);
+        let charge = Charge::of_partial(reply, &request, request.output);
         (charge.amount.usd, charge.estimated_usd)
     }
 

@@ -25,24 +25,25 @@ pub enum Decision<Grant> {
 }
 
 /// Decides whether a request fits every account. A grant holds the largest output limit that fits.
-pub fn decide(ask: &BudgetRequest, accounts: &[Account]) -> Decision<u64> {
-    if ask.price.is_none() && accounts.iter().any(|account| account.cap.usd_is_written) {
+pub fn decide(request: &BudgetRequest, accounts: &[Account]) -> Decision<u64> {
+    if request.price.is_none() && accounts.iter().any(|account| account.cap.usd_is_written) {
         return Decision::Unpriced;
     }
-    let short_of = |output| accounts.iter().filter(move |account| account.passed_by(ask.worst_case(output)).is_some());
-    let least = ask.least_output.min(ask.output);
-    let ample = AMPLE_OUTPUT.clamp(least, ask.output);
-    if short_of(ask.output).next().is_some() && !ask.input_is_tight {
+    let short_of =
+        |output| accounts.iter().filter(move |account| account.passed_by(request.worst_case(output)).is_some());
+    let least = request.least_output.min(request.output);
+    let ample = AMPLE_OUTPUT.clamp(least, request.output);
+    if short_of(request.output).next().is_some() && !request.input_is_tight {
         return Decision::Tighten;
     }
     if let Some(account) = short_of(ample).find(|account| account.open_calls > 0) {
         return Decision::WaitForRoom(account.cap.scope);
     }
-    if let Some(limit) = accounts.iter().find_map(|account| account.passed_by(ask.worst_case(least))) {
+    if let Some(limit) = accounts.iter().find_map(|account| account.passed_by(request.worst_case(least))) {
         return Decision::OverBudget(limit);
     }
     let mut fits = least;
-    let mut most = ask.output;
+    let mut most = request.output;
     while fits < most {
         let middle = most - (most - fits) / 2;
         if short_of(middle).next().is_none() {
@@ -78,7 +79,7 @@ mod tests {
         }
     }
 
-    fn ask(input: u64, output: u64) -> BudgetRequest {
+    fn request_for(input: u64, output: u64) -> BudgetRequest {
         BudgetRequest {
             provider: Provider::Openai,
             model: "m".into(),
@@ -98,22 +99,22 @@ mod tests {
 
     #[test]
     fn the_output_limit_is_lowered_to_what_is_left() {
-        assert_eq!(decide(&ask(1000, 128_000), &[account(1 << 30, 1_000_000)]), Decision::Grant(99_750));
+        assert_eq!(decide(&request_for(1000, 128_000), &[account(1 << 30, 1_000_000)]), Decision::Grant(99_750));
         assert_eq!(
-            decide(&ask(1000, 128_000), &[account(1 << 30, 1 << 30), account(1500, 1 << 30)]),
+            decide(&request_for(1000, 128_000), &[account(1 << 30, 1 << 30), account(1500, 1 << 30)]),
             Decision::Grant(500)
         );
     }
 
     #[test]
     fn no_output_limit_is_lowered_before_the_input_bound_is_tight() {
-        let loose = BudgetRequest { input_is_tight: false, ..ask(1000, 128_000) };
+        let loose = BudgetRequest { input_is_tight: false, ..request_for(1000, 128_000) };
         assert_eq!(decide(&loose, &[account(1 << 30, 1_000_000)]), Decision::Tighten);
     }
 
     #[test]
     fn a_request_is_tightened_then_waits_and_only_then_is_refused() {
-        let asked = ask(1000, 5000);
+        let asked = request_for(1000, 5000);
         let small = account(1050, 1 << 30);
         assert_eq!(decide(&BudgetRequest { input_is_tight: false, ..asked.clone() }, &[small]), Decision::Tighten);
         assert_eq!(decide(&asked, &[Account { open_calls: 1, ..small }]), Decision::WaitForRoom(Scope::Run));
@@ -122,7 +123,7 @@ mod tests {
 
     #[test]
     fn only_a_written_dollar_limit_refuses_an_unpriced_model() {
-        let unpriced = BudgetRequest { price: None, ..ask(10, 10) };
+        let unpriced = BudgetRequest { price: None, ..request_for(10, 10) };
         let mut spent = account(1000, 5);
         spent.used.usd = Usd(6);
         assert_eq!(decide(&unpriced, &[spent]), Decision::Grant(10));
@@ -141,7 +142,7 @@ mod tests {
             let mut account = account(tokens, usd);
             let mut open: Vec<(Amount, Amount)> = Vec::new();
             for (input, output, percent, replies) in calls {
-                let asked = ask(input, output);
+                let asked = request_for(input, output);
                 if let Decision::Grant(limit) = decide(&asked, &[account]) {
                     prop_assert!(limit <= output && limit >= asked.least_output.min(output));
                     let cached = input * percent / 100;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::{
-    catalog::packing::ObjectFormat,
+    catalog::object_format::ObjectFormat,
     definition::{Connector, Network, Package, Setup},
     paths::file_name,
     text::mask::Mask,

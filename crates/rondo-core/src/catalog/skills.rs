@@ -75,11 +75,11 @@ mod tests {
     #[test]
     fn a_heading_is_read_however_the_file_was_saved() {
         for (name, file) in BUILT_IN {
-            let heading = SkillFrontMatter::parse(file.as_bytes()).unwrap();
+            let front_matter = SkillFrontMatter::parse(file.as_bytes()).unwrap();
             let from_windows = format!("\u{feff}\r\n{}", file.replace('\n', "\r\n").replace("name:", "Name:"));
             assert_eq!(
-                (heading.name.as_str(), &SkillFrontMatter::parse(from_windows.as_bytes()).unwrap()),
-                (name, &heading)
+                (front_matter.name.as_str(), &SkillFrontMatter::parse(from_windows.as_bytes()).unwrap()),
+                (name, &front_matter)
             );
         }
         let refusal = SkillFrontMatter::parse(b"---\nname: ../x\ndescription: d\n---\n").unwrap_err();

@@ -28,7 +28,6 @@ pub struct Delivery {
 /// A write that an agent has asked for. The server makes it when the run has ended well.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-#[schemars(rename = "WriteRequest")]
 pub enum WriteRequest {
     Comment { repo: String, number: u64, body: String },
     Label { repo: String, number: u64, labels: Vec<String> },

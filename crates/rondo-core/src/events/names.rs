@@ -7,7 +7,8 @@ use crate::{
     text::is_word,
 };
 
-const PROVIDERS: [&str; 6] = ["custom", "source", "rondo", "github", "gitea", "linear"];
+/// What may stand before the colon in the name of an event.
+const PREFIXES: [&str; 6] = ["custom", "source", "rondo", "github", "gitea", "linear"];
 
 pub const FINDING_CREATED: &str = "rondo:finding.created";
 
@@ -40,8 +41,8 @@ pub fn pattern(text: &str) -> Result<String, Problem> {
 pub fn name(text: &str) -> Result<&str, Problem> {
     let unknown = |remedy: String| Problem::new(format!("`{text}` is not the name of an event"), remedy);
     let (provider, rest) = text.split_once(':').ok_or_else(|| unknown("write it like custom:build.failed".into()))?;
-    if !PROVIDERS.contains(&provider) {
-        return Err(unknown(suggest(provider, &PROVIDERS)));
+    if !PREFIXES.contains(&provider) {
+        return Err(unknown(suggest(provider, &PREFIXES)));
     }
     if !is_word(rest, "._-") || rest.split('.').any(str::is_empty) {
         return Err(unknown(

@@ -63,7 +63,7 @@ pub struct Observation {
     pub observed_at: Timestamp,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewFinding {
     /// One line that says what is wrong.
@@ -82,7 +82,7 @@ pub struct NewFinding {
     pub observed_at: Option<Timestamp>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FindingEdit {
     pub state: Option<FindingState>,

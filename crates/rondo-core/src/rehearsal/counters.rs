@@ -36,12 +36,12 @@ pub(super) struct Counters {
 struct RecentRuns(VecDeque<Timestamp>);
 
 impl Counters {
-    pub(super) fn new(setting: &RehearsalSetup, zone: TimeZone) -> Self {
-        let (runs, spent) = setting.earlier;
+    pub(super) fn new(setup: &RehearsalSetup, zone: TimeZone) -> Self {
+        let (runs, spent) = setup.earlier;
         Self {
             total: Counter { runs, spent },
             reported: BTreeMap::new(),
-            reported_from: setting.from,
+            reported_from: setup.from,
             zone,
             loop_days: HashMap::new(),
             project_days: HashMap::new(),

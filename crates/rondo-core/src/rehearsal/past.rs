@@ -83,7 +83,7 @@ pub struct Past {
 }
 
 impl HistoryItem {
-    pub(super) fn occasion(&self) -> Option<FireCause> {
+    pub(super) fn cause(&self) -> Option<FireCause> {
         match self {
             Self::Event(event) => Some(FireCause::Event(event.id)),
             Self::Call(call) => Some(FireCause::Call(call.id)),
@@ -117,8 +117,8 @@ impl Past {
         Self { runs, typical }
     }
 
-    pub(super) fn run_for(&self, occasion: FireCause) -> &PastRun {
-        self.runs.get(&occasion).unwrap_or(&self.typical)
+    pub(super) fn run_for(&self, cause: FireCause) -> &PastRun {
+        self.runs.get(&cause).unwrap_or(&self.typical)
     }
 
     pub(super) fn count(&self) -> u64 {

@@ -15,7 +15,7 @@ const MOST_FIRES: u32 = 1_000_000;
 
 /// A rehearsal that is under way.
 pub struct Rehearsal {
-    setting: RehearsalSetup,
+    setup: RehearsalSetup,
     proposed: Simulation,
     /// The simulation of the current definition, if the loop exists.
     current: Option<Simulation>,
@@ -26,21 +26,21 @@ pub struct Rehearsal {
 impl Rehearsal {
     /// Begins a rehearsal, unless a schedule is plainly too frequent for the period.
     pub fn new(
-        setting: RehearsalSetup,
+        setup: RehearsalSetup,
         proposed: RehearsedLoop,
         current: Option<RehearsedLoop>,
     ) -> Result<Self, Problem> {
-        let period = setting.to.duration_since(setting.begin).unsigned_abs();
+        let period = setup.to.duration_since(setup.begin).unsigned_abs();
         let is_too_frequent =
             |schedule: &Schedule| matches!(schedule, Schedule::Every(gap) if period / MOST_FIRES > *gap);
         let triggers = current.iter().chain([&proposed]).flat_map(|rehearsed| &rehearsed.loop_.definition.triggers);
         if triggers.filter_map(Trigger::schedule).any(is_too_frequent) {
             return Err(too_long());
         }
-        let proposed = Simulation::new(proposed, &setting);
-        let current = current.map(|current| Simulation::new(current, &setting));
+        let proposed = Simulation::new(proposed, &setup);
+        let current = current.map(|current| Simulation::new(current, &setup));
         let report = ReportBuilder::new(current.is_some());
-        Ok(Self { setting, proposed, current, report, fires_replayed: 0 })
+        Ok(Self { setup, proposed, current, report, fires_replayed: 0 })
     }
 
     /// Lists the patterns of the events that either definition waits for.
@@ -52,17 +52,17 @@ impl Rehearsal {
     /// Replays one item of the history. The items must be given in the order of their times.
     pub fn replay(&mut self, at: Timestamp, item: &HistoryItem) -> Result<(), Problem> {
         self.advance_to(at)?;
-        let replay = |simulation: &mut Simulation| simulation.replay(&self.setting, at, item);
+        let replay = |simulation: &mut Simulation| simulation.replay(&self.setup, at, item);
         let proposed = replay(&mut self.proposed);
         let current = self.current.as_mut().and_then(replay);
-        let Some(cause) = item.occasion() else { return Ok(()) };
+        let Some(cause) = item.cause() else { return Ok(()) };
         self.record(Decisions { at, cause, cause_name: item.name(), proposed, current })
     }
 
     /// Lets the rest of the period pass, and gives the report.
     pub fn finish(mut self) -> Result<RehearsalReport, Problem> {
-        self.advance_to(self.setting.to)?;
-        Ok(self.report.build(&self.setting, &self.proposed, self.current.as_ref()))
+        self.advance_to(self.setup.to)?;
+        Ok(self.report.build(&self.setup, &self.proposed, self.current.as_ref()))
     }
 
     fn simulations(&self) -> impl Iterator<Item = &Simulation> {
@@ -76,7 +76,7 @@ impl Rehearsal {
     /// Moves both simulations on to `until`, firing their schedules on the way.
     fn advance_to(&mut self, until: Timestamp) -> Result<(), Problem> {
         while let Some(slot) = self.next_slot().filter(|slot| *slot <= until) {
-            let fire = |simulation: &mut Simulation| simulation.fire_schedules(&self.setting, slot).into_iter();
+            let fire = |simulation: &mut Simulation| simulation.fire_schedules(&self.setup, slot).into_iter();
             let mut proposed = fire(&mut self.proposed);
             let mut current = self.current.as_mut().map(fire).unwrap_or_default();
             for _ in 0..proposed.len().max(current.len()) {
@@ -90,7 +90,7 @@ impl Rehearsal {
             }
         }
         for simulation in self.current.iter_mut().chain([&mut self.proposed]) {
-            simulation.advance_to(&self.setting, until);
+            simulation.advance_to(&self.setup, until);
         }
         Ok(())
     }
@@ -98,10 +98,10 @@ impl Rehearsal {
     /// Adds a fire to the report if it lies in the reported period. Fails once the rehearsal is to be given up.
     fn record(&mut self, decisions: Decisions<'_>) -> Result<(), Problem> {
         self.fires_replayed += 1;
-        if self.fires_replayed > MOST_FIRES || !(self.setting.is_wanted)() {
+        if self.fires_replayed > MOST_FIRES || !(self.setup.is_wanted)() {
             return Err(too_long());
         }
-        if decisions.at >= self.setting.from {
+        if decisions.at >= self.setup.from {
             self.report.add(decisions);
         }
         Ok(())

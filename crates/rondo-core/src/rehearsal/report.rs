@@ -79,7 +79,6 @@ pub struct Change {
 
 /// One fire of a rehearsal, and what was decided about it.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "RehearsedFire")]
 pub struct RehearsedFire {
     #[schemars(with = "String")]
     pub at: Timestamp,

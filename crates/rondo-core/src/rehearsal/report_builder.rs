@@ -62,18 +62,18 @@ impl ReportBuilder {
 
     pub(super) fn build(
         mut self,
-        setting: &RehearsalSetup,
+        setup: &RehearsalSetup,
         proposed: &Simulation,
         current: Option<&Simulation>,
     ) -> RehearsalReport {
         self.changes.sort_by_key(|change| (Reverse(change.count), change.at));
         RehearsalReport {
-            from: setting.from,
-            to: setting.to,
-            past_runs: setting.past.count(),
-            typical_run_seconds: setting.past.typical.length.as_secs_f64(),
-            proposed: self.proposed.with_costs(proposed, setting),
-            current: self.current.zip(current).map(|(tally, simulation)| tally.with_costs(simulation, setting)),
+            from: setup.from,
+            to: setup.to,
+            past_runs: setup.past.count(),
+            typical_run_seconds: setup.past.typical.length.as_secs_f64(),
+            proposed: self.proposed.with_costs(proposed, setup),
+            current: self.current.zip(current).map(|(tally, simulation)| tally.with_costs(simulation, setup)),
             changes: self.changes,
             fires: self.fires.into(),
         }
@@ -110,11 +110,11 @@ impl Tally {
     }
 
     /// Completes the totals with the runs that the simulation made, and with what those could cost.
-    fn with_costs(mut self, simulation: &Simulation, setting: &RehearsalSetup) -> Self {
+    fn with_costs(mut self, simulation: &Simulation, setup: &RehearsalSetup) -> Self {
         let caps = simulation.loop_.definition.limits.caps;
         let no_limit = Usd(u64::MAX);
         let run_cap = caps.run.usd.unwrap_or(no_limit);
-        let day_cap = caps.day.usd.unwrap_or(no_limit).min(setting.project.day.usd.unwrap_or(no_limit));
+        let day_cap = caps.day.usd.unwrap_or(no_limit).min(setup.project.day.usd.unwrap_or(no_limit));
         let total_cap = caps.total.usd.unwrap_or(no_limit);
         let days = simulation.counters.reported.values();
         let worst = days.clone().fold(Usd(0), |sum, day| sum + run_cap.times(day.runs).min(day_cap)).min(total_cap);
@@ -123,7 +123,7 @@ impl Tally {
         Self {
             runs: days.map(|day| day.runs).sum(),
             worst_case_usd: simulation.is_priced.then_some(worst),
-            likely_usd: (simulation.is_priced && setting.past.count() > 0).then_some(likely),
+            likely_usd: (simulation.is_priced && setup.past.count() > 0).then_some(likely),
             ..self
         }
     }

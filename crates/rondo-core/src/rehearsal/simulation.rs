@@ -47,17 +47,14 @@ pub(super) struct Simulation {
 
 impl Simulation {
     /// Sets the loop back to the start of the replay, active and with no runs.
-    pub(super) fn new(
-        RehearsedLoop { mut loop_, accounts, is_priced }: RehearsedLoop,
-        setting: &RehearsalSetup,
-    ) -> Self {
-        let cursors = loop_.state.cursors.rewound(&loop_.definition, setting.begin);
+    pub(super) fn new(RehearsedLoop { mut loop_, accounts, is_priced }: RehearsedLoop, setup: &RehearsalSetup) -> Self {
+        let cursors = loop_.state.cursors.rewound(&loop_.definition, setup.begin);
         loop_.state = State::default();
-        loop_.created_at = loop_.created_at.min(setting.begin);
+        loop_.created_at = loop_.created_at.min(setup.begin);
         loop_.state.cursors = cursors;
-        loop_.note_edit(setting.begin);
+        loop_.note_edit(setup.begin);
         Self {
-            counters: Counters::new(setting, loop_.definition.zone()),
+            counters: Counters::new(setup, loop_.definition.zone()),
             timers: loop_.definition.limits.deadline(loop_.created_at).into_iter().collect(),
             loop_,
             is_priced,
@@ -73,31 +70,31 @@ impl Simulation {
     }
 
     /// Moves on to `now`, and fires each schedule that is then due.
-    pub(super) fn fire_schedules(&mut self, setting: &RehearsalSetup, now: Timestamp) -> Vec<Admission> {
-        self.advance_to(setting, now);
+    pub(super) fn fire_schedules(&mut self, setup: &RehearsalSetup, now: Timestamp) -> Vec<Admission> {
+        self.advance_to(setup, now);
         if self.next_slot().is_none() {
             return Vec::new();
         }
         let slots = self.loop_.state.cursors.claim(&self.loop_.definition, now);
         let due =
             slots.into_iter().filter_map(|slot| if let Slot::Due(_, trigger) = slot { Some(trigger) } else { None });
-        due.map(|trigger| self.fire(setting, FireRequest::for_slot(now, trigger), None, now)).collect()
+        due.map(|trigger| self.fire(setup, FireRequest::for_slot(now, trigger), None, now)).collect()
     }
 
     /// Applies one item of the history, and gives the decision if the item fires the loop.
-    pub(super) fn replay(&mut self, setting: &RehearsalSetup, now: Timestamp, item: &HistoryItem) -> Option<Admission> {
+    pub(super) fn replay(&mut self, setup: &RehearsalSetup, now: Timestamp, item: &HistoryItem) -> Option<Admission> {
         let definition = &self.loop_.definition;
         match item {
             HistoryItem::Event(event) => {
                 let (trigger, mismatch) =
                     definition.match_event(&event.name, &event.payload, &event.facts, &self.accounts)?;
                 let turned_down = event.is_own_write.then(Admission::own_write).or(mismatch);
-                Some(self.fire(setting, FireRequest::for_event(event, trigger), turned_down, now))
+                Some(self.fire(setup, FireRequest::for_event(event, trigger), turned_down, now))
             }
             HistoryItem::Call(call) => {
                 let trigger =
                     definition.triggers.iter().position(|trigger| Some(&trigger.key) == call.trigger.as_ref());
-                Some(self.fire(setting, FireRequest::for_call(call, trigger), None, now))
+                Some(self.fire(setup, FireRequest::for_call(call, trigger), None, now))
             }
             HistoryItem::LoopCommand(command, by) => {
                 // With another definition, the loop may be in no state to take the command.
@@ -107,14 +104,14 @@ impl Simulation {
                 } else if *command == LoopCommand::Drain {
                     self.runs.end_debounces(now);
                 }
-                self.reconcile(setting, now);
+                self.reconcile(setup, now);
                 None
             }
         }
     }
 
     /// Ends the runs and handles the timers that are due by `until`, in the order of their times.
-    pub(super) fn advance_to(&mut self, setting: &RehearsalSetup, until: Timestamp) {
+    pub(super) fn advance_to(&mut self, setup: &RehearsalSetup, until: Timestamp) {
         while let Some(now) = self.next_change().filter(|now| *now <= until) {
             self.timers.remove(&now);
             while let Some(Run { expected, admitted_at, is_follow_up, .. }) = self.runs.take_ended(now) {
@@ -122,7 +119,7 @@ impl Simulation {
                 self.timers.extend(expected.opened.map(|opened| opened.until).filter(|until| *until > now));
                 self.loop_.after_run(&expected.reason.because(REPLACED), false, is_follow_up, now);
             }
-            self.reconcile(setting, now);
+            self.reconcile(setup, now);
         }
     }
 
@@ -133,12 +130,12 @@ impl Simulation {
     /// Decides a fire and enters it in the loop's state. `turned_down` is a decision that was made before admission.
     fn fire(
         &mut self,
-        setting: &RehearsalSetup,
+        setup: &RehearsalSetup,
         request: FireRequest<'_>,
         turned_down: Option<Admission>,
         now: Timestamp,
     ) -> Admission {
-        let decided = turned_down.map_or_else(|| self.admit(setting, &request, now), Err);
+        let decided = turned_down.map_or_else(|| self.admit(setup, &request, now), Err);
         let (admission, run_id) = decided.unwrap_or_else(|admission| (admission, None));
         let trigger = request.trigger.map(|index| self.loop_.definition.triggers[index].key.clone());
         let fire =
@@ -146,7 +143,7 @@ impl Simulation {
         let status = self.loop_.state.status;
         self.loop_.after_fire(&fire);
         if fire.admission.makes_a_run() || status != self.loop_.state.status {
-            self.reconcile(setting, now);
+            self.reconcile(setup, now);
         }
         fire.admission
     }
@@ -155,7 +152,7 @@ impl Simulation {
     /// could be planned.
     fn admit(
         &mut self,
-        setting: &RehearsalSetup,
+        setup: &RehearsalSetup,
         request: &FireRequest<'_>,
         now: Timestamp,
     ) -> Result<(Admission, Option<RunId>), Admission> {
@@ -169,7 +166,7 @@ impl Simulation {
             own_pr_group: self.runs.own_pr_group(request.subject, now),
         };
         let candidate = Candidate::new(id, &self.loop_, &definition, origin, now);
-        let admission = self.decide(setting, request, &definition, &candidate, now);
+        let admission = self.decide(setup, request, &definition, &candidate, now);
         if admission.verdict == Verdict::Joined {
             let joined = self.runs.waiting(&candidate.keys).map(|waiting| waiting.run);
             return Ok((admission, joined.inspect(|run| self.runs.join(*run))));
@@ -183,7 +180,7 @@ impl Simulation {
             self.runs.halt(Some(&candidate.keys), Reason::Cancelled, now);
         }
         self.timers.extend((candidate.ready_at > now).then_some(candidate.ready_at));
-        let expected = within_limits(&definition, setting.past.run_for(request.cause));
+        let expected = within_limits(&definition, setup.past.run_for(request.cause));
         let is_follow_up = request.source == Source::FollowUp;
         let run = Run { candidate, admitted_at: now, fires: 1, is_follow_up, expected };
         if admission.verdict == Verdict::Started {
@@ -199,7 +196,7 @@ impl Simulation {
     /// Gathers the facts that admission needs, and asks it.
     fn decide(
         &mut self,
-        setting: &RehearsalSetup,
+        setup: &RehearsalSetup,
         request: &FireRequest<'_>,
         definition: &Definition,
         candidate: &Candidate,
@@ -222,15 +219,15 @@ impl Simulation {
             trigger_is_busy: last_run.is_some_and(|(run, _)| self.runs.has(run)),
             day: loop_day.account(definition.limits.caps.day),
             total: self.counters.total.account(definition.limits.caps.total),
-            project: project_day.account(setting.project.cap()),
+            project: project_day.account(setup.project.cap()),
             project_runs: project_day.runs,
-            project_run_limit: setting.project.day.runs,
+            project_run_limit: setup.project.day.runs,
             waiting,
             queue: QueueFacts {
                 is_behind_another: waiting.is_some(),
-                ..self.runs.facts(self.loop_.state.status, setting.capacity, &open_pr_groups)
+                ..self.runs.facts(self.loop_.state.status, setup.capacity, &open_pr_groups)
             },
-            queue_is_full: self.runs.count().queued >= setting.queue.max(1),
+            queue_is_full: self.runs.count().queued >= setup.queue.max(1),
             disk_is_low: false,
         };
         admission::admit(definition, request.source, candidate, &facts, now)
@@ -245,7 +242,7 @@ impl Simulation {
         {
             return Err(refusal);
         }
-        let payload = &*self.accounts.beside(request.payload);
+        let payload = &*self.accounts.added_to(request.payload);
         let is_follow_up = request.source == Source::FollowUp;
         let cause =
             FireParameters { trigger, payload, inputs: request.inputs, with: &Overrides::default(), is_follow_up };
@@ -261,7 +258,7 @@ impl Simulation {
     }
 
     /// Does what the server does after any change: checks the loop's totals, starts what may start, and ends the loop.
-    fn reconcile(&mut self, setting: &RehearsalSetup, now: Timestamp) {
+    fn reconcile(&mut self, setup: &RehearsalSetup, now: Timestamp) {
         self.loop_.check_totals(self.counters.total.runs, self.runs.count(), now);
         if self.loop_.discards_its_queue() {
             self.cancel_queued(None);
@@ -269,7 +266,7 @@ impl Simulation {
         if self.loop_.state.out_of_time {
             self.runs.halt(None, Reason::Timeout, now);
         }
-        self.runs.start_queued(self.loop_.state.status, setting.capacity, now);
+        self.runs.start_queued(self.loop_.state.status, setup.capacity, now);
         let unfinished = self.runs.count();
         if !self.loop_.state.status.is_live() && unfinished.running + unfinished.queued == 0 {
             self.loop_.conclude(None, None, now);

@@ -55,7 +55,7 @@ fn rehearse(events: &[ScriptedEvent]) -> Vec<(Verdict, FireReason)> {
         opened: event.opened.clone(),
     };
     let runs: HashMap<_, _> = events.iter().map(|event| (FireCause::Event(id(event)), real_run(event))).collect();
-    let setting = RehearsalSetup {
+    let setup = RehearsalSetup {
         begin: at(0),
         from: at(0),
         to: at(60),
@@ -75,7 +75,7 @@ fn rehearse(events: &[ScriptedEvent]) -> Vec<(Verdict, FireReason)> {
     let definition = Definition::from_json(keys).unwrap();
     let loop_ = Loop::new(Uuid::nil().into(), Home::Served(ProjectId::FIRST), definition, at(0));
     let proposed = RehearsedLoop { loop_, accounts: Accounts::default(), is_priced: true };
-    let mut rehearsal = Rehearsal::new(setting, proposed, None).unwrap();
+    let mut rehearsal = Rehearsal::new(setup, proposed, None).unwrap();
     for event in events {
         let received = PastEvent {
             id: id(event),

@@ -30,7 +30,7 @@ string_enum! {
 }
 
 /// One run of a loop: its state, its result and what it cost.
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     pub id: RunId,
     pub loop_id: LoopId,

@@ -1,12 +1,12 @@
 //! What a run's model calls have cost. The serialised names are public.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::money::Usd;
 
 /// What model calls have used, in dollars and in tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Spend {
     /// The cost in US dollars. It is null once a model with no price has been called.
     pub usd: Option<Usd>,

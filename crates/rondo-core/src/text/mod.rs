@@ -1,6 +1,6 @@
 //! Tools for text that Rondo did not write: they clean, cut, check, mask and quote it.
 
-pub mod clues;
+pub mod error_lines;
 mod format;
 pub mod json_size;
 pub mod markdown;

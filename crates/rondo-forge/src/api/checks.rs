@@ -140,7 +140,7 @@ impl Repository {
         let redirect = http::send(self.request(Method::GET, &route, &self.token().await?).await?).await?;
         let url: Url = header(redirect.headers(), "location").context("the forge gave no log")?.parse()?;
         // The address itself grants access to the log, so this request is neither logged nor given the token.
-        let download = (self.dial)(url.clone()).await?.get(url).timeout(LOG_TIMEOUT);
+        let download = (self.client_factory)(url.clone()).await?.get(url).timeout(LOG_TIMEOUT);
         let mut response = download.send().await?.error_for_status()?;
         let mut tail = Tail::new(SEARCHED_LOG_BYTES);
         while let Some(chunk) = response.chunk().await? {

@@ -35,7 +35,7 @@ pub struct Repository {
     /// The repository's name, in the form `owner/name`. It is empty when only the connection is tested.
     pub(super) name: String,
     pub(super) account: Arc<Account>,
-    pub(super) dial: ClientFactory,
+    pub(super) client_factory: ClientFactory,
     pub(super) now: Clock,
     pub(super) guard: Option<WriteGuard>,
 }
@@ -45,11 +45,19 @@ impl Forges {
         Self { now, accounts: Mutex::default() }
     }
 
-    pub fn repository(&self, connection: &str, forge: &Forge, repo: &str, dial: ClientFactory) -> Repository {
+    pub fn repository(&self, connection: &str, forge: &Forge, repo: &str, client_factory: ClientFactory) -> Repository {
         let account = locked(&self.accounts).entry((forge.url.clone(), forge.login.clone())).or_default().clone();
         let connection = connection.to_owned();
         let name = forge.name_of(repo).unwrap_or_default();
-        Repository { forge: forge.clone(), connection, name, account, dial, now: self.now.clone(), guard: None }
+        Repository {
+            forge: forge.clone(),
+            connection,
+            name,
+            account,
+            client_factory,
+            now: self.now.clone(),
+            guard: None,
+        }
     }
 }
 

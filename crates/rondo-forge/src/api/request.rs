@@ -128,7 +128,8 @@ impl Repository {
             bail!(Unavailable { cause, not_before: Some(until) });
         }
         let url: Url = format!("{}{route}", self.forge.api()).parse()?;
-        let request = (self.dial)(url.clone()).await?.request(method, url).timeout(REQUEST_TIMEOUT).bearer_auth(token);
+        let request =
+            (self.client_factory)(url.clone()).await?.request(method, url).timeout(REQUEST_TIMEOUT).bearer_auth(token);
         let request = request.header("user-agent", concat!("rondo/", env!("CARGO_PKG_VERSION")));
         if !self.is_github() {
             return Ok(request);

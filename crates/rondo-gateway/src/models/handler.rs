@@ -24,10 +24,10 @@ pub(crate) async fn answer(session: Arc<Session>, request: Request<Incoming>) ->
             format!("the gateway does not forward {} {route}", head.method),
         ));
     };
-    let Some(models) = session.pass.models.clone().filter(|_| has_token(&head.headers, &session.token)) else {
+    let Some(models) = session.grants.models.clone().filter(|_| has_token(&head.headers, &session.token)) else {
         return Err(Refusal::new(StatusCode::UNAUTHORIZED, "this is not the run's token"));
     };
-    session.signal(GatewayEvent::Activity);
+    session.report(GatewayEvent::Activity);
 
     // The call gets a task of its own, so that it is settled even if the client hangs up and this future is dropped.
     let (responder, reply) = oneshot::channel();

@@ -143,7 +143,7 @@ fn chunks(session: &Session, response: Response) -> impl Stream<Item = Result<By
         let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? else { return Ok(None) };
         let size = size + chunk.len();
         ensure!(size <= LARGEST_REPLY, "the reply is too long");
-        session.signal(GatewayEvent::Activity);
+        session.report(GatewayEvent::Activity);
         Ok(Some((chunk, (response, size))))
     })
 }

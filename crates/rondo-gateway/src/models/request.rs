@@ -12,7 +12,7 @@ use super::{
     meter::BYTES_PER_TOKEN,
     sanitize::{self, Findings},
 };
-use crate::recall::{Piece, UsageHistory};
+use crate::usage_history::{Piece, UsageHistory};
 
 /// The most JSON values that a request may hold. Parsed JSON takes many times the memory of its text when it is all
 /// small values.
@@ -96,14 +96,19 @@ impl ModelRequest {
 
     /// Gives the reservation to ask the ledger for. `longest_added` is the highest output limit to give a request that
     /// sets none.
-    pub(super) fn ask(&self, price: Option<Price>, recall: &UsageHistory, longest_added: u64) -> BudgetRequest {
+    pub(super) fn budget_request(
+        &self,
+        price: Option<Price>,
+        history: &UsageHistory,
+        longest_added: u64,
+    ) -> BudgetRequest {
         let added = price.and_then(|price| price.max_output).unwrap_or(self.api.default_output()).min(longest_added);
         let thinking = self.body.get("thinking").and_then(|thinking| thinking["budget_tokens"].as_u64());
         BudgetRequest {
             provider: self.api.provider(),
             model: self.model().to_owned(),
             price,
-            input: self.input_bound(recall),
+            input: self.input_bound(history),
             input_is_tight: false,
             may_cache_long: self.long_cache,
             // Some servers read a limit of 0 as none.
@@ -113,20 +118,20 @@ impl ModelRequest {
     }
 
     /// Gives the best bound on the input that needs no call to the provider.
-    pub(super) fn input_bound(&self, recall: &UsageHistory) -> u64 {
-        self.input_of(&self.pieces, recall)
+    pub(super) fn input_bound(&self, history: &UsageHistory) -> u64 {
+        self.input_of(&self.pieces, history)
     }
 
     /// Estimates the input at a token for every few bytes, and not for each. The result is no upper bound.
-    pub(super) fn likely_input(&self, recall: &UsageHistory) -> u64 {
+    pub(super) fn likely_input(&self, history: &UsageHistory) -> u64 {
         let likely = |piece: &Piece| Piece { tokens: piece.tokens.div_ceil(BYTES_PER_TOKEN), ..*piece };
-        self.input_of(&self.pieces.iter().map(likely).collect::<Vec<_>>(), recall)
+        self.input_of(&self.pieces.iter().map(likely).collect::<Vec<_>>(), history)
     }
 
-    fn input_of(&self, pieces: &[Piece], recall: &UsageHistory) -> u64 {
+    fn input_of(&self, pieces: &[Piece], history: &UsageHistory) -> u64 {
         let by_size: u64 = pieces.iter().map(|piece| piece.tokens).sum();
         let frame = FRAME_TOKENS + if self.body.contains_key("tools") { TOOLS_FRAME_TOKENS } else { 0 };
-        frame + recall.bound(pieces).map_or(by_size, |recalled| recalled.min(by_size))
+        frame + history.bound(pieces).map_or(by_size, |by_history| by_history.min(by_size))
     }
 
     pub(super) fn counting_body(&self) -> Map<String, Value> {
@@ -169,8 +174,8 @@ mod tests {
         ModelRequest::parse(api, body.to_string().as_bytes())
     }
 
-    fn ask(api: Api, body: Value) -> BudgetRequest {
-        parse(api, body).unwrap().ask(None, &UsageHistory::open("".into()), u64::MAX)
+    fn budget_request(api: Api, body: Value) -> BudgetRequest {
+        parse(api, body).unwrap().budget_request(None, &UsageHistory::open("".into()), u64::MAX)
     }
 
     fn sent(api: Api, body: Value) -> Value {
@@ -223,13 +228,15 @@ mod tests {
     #[test]
     fn every_output_limit_is_set_and_a_chat_stream_reports_usage() {
         let body = json!({"max_tokens": 900, "max_completion_tokens": 10, "stream": true, "stream_options": {"include_usage": false}});
-        assert_eq!(ask(Api::Chat, body.clone()).output, 900);
+        assert_eq!(budget_request(Api::Chat, body.clone()).output, 900);
         let expected = json!({"max_tokens": 7, "max_completion_tokens": 7, "stream": true,
                               "stream_options": {"include_usage": true}, "model": "m"});
         assert_eq!(sent(Api::Chat, body), expected);
         assert!(parse(Api::Chat, json!({"max_tokens": -1})).is_err());
         assert!(
-            ask(Api::Messages, json!({"max_tokens": 9000, "thinking": {"budget_tokens": 4000}})).least_output > 4000
+            budget_request(Api::Messages, json!({"max_tokens": 9000, "thinking": {"budget_tokens": 4000}}))
+                .least_output
+                > 4000
         );
     }
 
@@ -239,9 +246,9 @@ mod tests {
             let source = json!({"type": "base64", "data": "A".repeat(bytes)});
             json!({"messages": user_message(json!({"type": kind, "source": source, "cache_control": {"ttl": "1h"}}))})
         };
-        let small = ask(Api::Messages, part("image", 10));
+        let small = budget_request(Api::Messages, part("image", 10));
         assert!(small.input > 8000 && small.may_cache_long);
-        assert_eq!(small.input, ask(Api::Messages, part("image", 1_000_000)).input);
+        assert_eq!(small.input, budget_request(Api::Messages, part("image", 1_000_000)).input);
         assert!(parse(Api::Messages, part("document", 10)).unwrap().has_document);
     }
 
@@ -249,9 +256,9 @@ mod tests {
     fn the_last_reply_bounds_only_what_is_repeated_once() {
         let turn = json!({"role": "user", "content": "x".repeat(10_000)});
         let request = |turns: usize| parse(Api::Chat, json!({"messages": vec![&turn; turns]})).unwrap();
-        let recall = UsageHistory::open("".into());
-        recall.remember(&request(1).pieces, 2050);
-        assert_eq!(request(1).input_bound(&recall), 2050 + FRAME_TOKENS);
-        assert_eq!(request(2).input_bound(&recall), 2050 + FRAME_TOKENS + turn.to_string().len() as u64);
+        let history = UsageHistory::open("".into());
+        history.remember(&request(1).pieces, 2050);
+        assert_eq!(request(1).input_bound(&history), 2050 + FRAME_TOKENS);
+        assert_eq!(request(2).input_bound(&history), 2050 + FRAME_TOKENS + turn.to_string().len() as u64);
     }
 }

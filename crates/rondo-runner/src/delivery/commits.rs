@@ -26,19 +26,20 @@ use rondo_forge::{Change, NewPull, Refused, Unavailable};
 use rondo_store as store;
 use rondo_store::delivery::pulls::PullChange;
 
-use super::Deliverer;
+use super::{deliverer::Deliverer, group_pull::open_group_pull};
 
-/// One repository's change, on its way.
-struct Parcel<'a> {
+/// One repository's change, with what is needed to push it.
+struct RepoChange<'a> {
     base: &'a Base,
     part: &'a WorkspaceRepo,
     change: Change,
-    reach: ForgeClient,
+    forge: ForgeClient,
     title: &'a str,
 }
 
 impl Deliverer<'_> {
-    /// Gives the earlier pull requests whose change the run has only repeated.
+    /// Pushes the change of each repository, and gives the earlier pull requests whose change the run has only
+    /// repeated.
     pub(super) async fn push_all(&mut self, patch: &Path) -> Result<Vec<Pull>> {
         let runner = self.runner;
         let run = self.run;
@@ -55,22 +56,22 @@ impl Deliverer<'_> {
             let Some(change) = runner.app.mirrors.change(base, &tree, part, &message, run.created_at).await? else {
                 continue;
             };
-            let mut parcel = Parcel { base, part, change, reach: self.reach(&part.repo).await?, title };
+            let mut repo_change = RepoChange { base, part, change, forge: self.forge_client(&part.repo).await?, title };
             // A fork's commits would go with it, to a branch whose CI is trusted with the repository's secrets.
             let target = part
                 .target
                 .as_deref()
-                .ok_or_else(|| overtaken("it began on a fork's commits or a tag, and not on a branch"))?;
+                .ok_or_else(|| cannot_push("it began on a fork's commits or a tag, and not on a branch"))?;
             let (kind, url, branch) = if run.definition.deliver.form == Form::Branch {
-                self.push(&mut parcel, &branch).await?;
-                (DeliveryKind::Branch, parcel.reach.api.branch_url(&branch), branch.clone())
+                self.push(&mut repo_change, &branch).await?;
+                (DeliveryKind::Branch, repo_change.forge.api.branch_url(&branch), branch.clone())
             } else {
-                match self.claim(&parcel, &branch).await? {
+                match self.claim(&repo_change, &branch).await? {
                     PullClaim::Own(pull) => {
-                        (DeliveryKind::PullRequest, self.open(&mut parcel, &pull, target).await?, pull.branch)
+                        (DeliveryKind::PullRequest, self.open(&mut repo_change, &pull, target).await?, pull.branch)
                     }
                     PullClaim::OfGroup(pull) => {
-                        (DeliveryKind::PullRequest, self.add_to(&mut parcel, &pull).await?, pull.branch)
+                        (DeliveryKind::PullRequest, self.add_to(&mut repo_change, &pull).await?, pull.branch)
                     }
                     PullClaim::Repeat(pull) => {
                         repeats.push(pull);
@@ -79,16 +80,22 @@ impl Deliverer<'_> {
                 }
             };
             let repo = Some(part.repo.clone());
-            let commit = Some(parcel.change.commit);
+            let commit = Some(repo_change.change.commit);
             self.confirm(Delivery { kind, url, repo, branch: Some(branch), commit, request: None }).await?;
         }
         Ok(repeats)
     }
 
-    async fn claim(&self, Parcel { part, change, reach, title, .. }: &Parcel<'_>, branch: &str) -> Result<PullClaim> {
-        let living = self.runner.living_pull(self.run, &part.repo, &reach.api).await?.and_then(|(pull, _)| pull.number);
-        if let Some(number) = part.continues.filter(|_| part.continues != living) {
-            bail!(overtaken(format!("the pull request #{number}, which it builds on, is no longer open")));
+    /// Decides whether the change gets a new pull request, joins the one of its group, or repeats an earlier one.
+    async fn claim(
+        &self,
+        RepoChange { part, change, forge, title, .. }: &RepoChange<'_>,
+        branch: &str,
+    ) -> Result<PullClaim> {
+        let open_number =
+            open_group_pull(self.runner, self.run, &part.repo, &forge.api).await?.and_then(|open| open.pull.number);
+        if let Some(number) = part.continues.filter(|_| part.continues != open_number) {
+            bail!(cannot_push(format!("the pull request #{number}, which it builds on, is no longer open")));
         }
         let target = part.target.as_deref().unwrap_or_default();
         let change = PullChange { target, parent: &part.commit, fingerprint: &change.fingerprint };
@@ -103,78 +110,86 @@ impl Deliverer<'_> {
         }
     }
 
-    async fn open(&mut self, parcel: &mut Parcel<'_>, pull: &Pull, target: &str) -> Result<String> {
-        let part = parcel.part;
-        let title = parcel.title;
+    /// Pushes the change and opens its pull request, unless an earlier try has done so, and gives the URL.
+    async fn open(&mut self, repo_change: &mut RepoChange<'_>, pull: &Pull, target: &str) -> Result<String> {
+        let part = repo_change.part;
+        let title = repo_change.title;
         let run = self.run;
-        let opened = match parcel.reach.api.pull_from(&pull.branch, run.created_at).await? {
+        let opened = match repo_change.forge.api.pull_from(&pull.branch, run.created_at).await? {
             Some(earlier) => earlier,
             None => {
-                self.push(parcel, &pull.branch).await?;
+                self.push(repo_change, &pull.branch).await?;
                 let reference = run.subject.as_ref().and_then(|subject| wording::reference(subject, &part.repo));
-                let body = reference.into_iter().chain([self.report(parcel).await?]).collect::<Vec<_>>().join("\n\n");
+                let body =
+                    reference.into_iter().chain([self.report(repo_change).await?]).collect::<Vec<_>>().join("\n\n");
                 let is_draft = !wording::is_verified(self.progress) || self.progress.evidence.relies_on_changed_tests();
-                parcel
-                    .reach
+                repo_change
+                    .forge
                     .api
                     .open_pull(NewPull { branch: &pull.branch, target, title, body: &body, is_draft })
                     .await?
             }
         };
-        self.record(parcel, pull, opened.number, &opened.url).await
+        self.record(repo_change, pull, opened.number, &opened.url).await
     }
 
-    /// The report is a comment, since a person may have edited the pull request's own text.
-    async fn add_to(&mut self, parcel: &mut Parcel<'_>, pull: &Pull) -> Result<String> {
+    /// Pushes the change to an open pull request, and gives the URL. The report is a comment, since a person may have
+    /// edited the pull request's own text.
+    async fn add_to(&mut self, repo_change: &mut RepoChange<'_>, pull: &Pull) -> Result<String> {
         let (number, url) = pull.number.zip(pull.url.as_deref()).context("the pull request has no number")?;
         if self.progress.evidence.relies_on_changed_tests() {
-            // Before the push, so that it cannot be merged in between.
-            match parcel.reach.api.make_draft(number).await {
+            // The pull request becomes a draft before the push, so that it cannot be merged in between.
+            match repo_change.forge.api.make_draft(number).await {
                 Err(error) if error.is::<Refused>() => {
                     self.progress.work.notes.push(format!("the pull request could not be made a draft: {error}"));
                 }
                 made => made?,
             }
         }
-        self.push(parcel, &pull.branch).await?;
-        let url = self.record(parcel, pull, number, url).await?;
+        self.push(repo_change, &pull.branch).await?;
+        let url = self.record(repo_change, pull, number, url).await?;
         let app = &self.runner.app;
         let first_parent = store::delivery::pulls::first_parent(&mut app.read(), pull.id).await?;
-        let commit = &parcel.change.commit;
+        let commit = &repo_change.change.commit;
         // An edit of `repos` gives the loop another mirror, which may lack where the pull request began.
-        if let Ok(Some(whole)) = app.mirrors.fingerprint(parcel.base, &first_parent, commit).await {
+        if let Ok(Some(whole)) = app.mirrors.fingerprint(repo_change.base, &first_parent, commit).await {
             store::delivery::pulls::add_fingerprint(&app.store, pull.id, &whole).await?;
         }
-        parcel.reach.api.comment(number, &self.report(parcel).await?, self.run.created_at).await?;
+        repo_change.forge.api.comment(number, &self.report(repo_change).await?, self.run.created_at).await?;
         Ok(url)
     }
 
-    async fn record(&self, parcel: &Parcel<'_>, pull: &Pull, number: u64, url: &str) -> Result<String> {
-        let push = Push { run: self.run.id, number, url, parent: &parcel.part.commit };
+    async fn record(&self, repo_change: &RepoChange<'_>, pull: &Pull, number: u64, url: &str) -> Result<String> {
+        let push = Push { run: self.run.id, number, url, parent: &repo_change.part.commit };
         pulls::record_push(&self.runner.app, self.run.home, pull.id, push).await?;
         Ok(url.to_owned())
     }
 
-    async fn report(&self, parcel: &Parcel<'_>) -> Result<String> {
+    async fn report(&self, repo_change: &RepoChange<'_>) -> Result<String> {
         let run = self.run;
         let spend = store::ledger::calls::spend(&mut self.runner.app.read(), self.run.id).await?;
-        let report = wording::report(&run.definition, run.id, &parcel.change.commit, self.progress, &spend);
+        let report = wording::report(&run.definition, run.id, &repo_change.change.commit, self.progress, &spend);
         Ok(format!("{report}\n\n{}", signature(run.id, "report")))
     }
 
-    /// What has been pushed to the branch meanwhile stays, by a merge, which then is the parcel's commit.
-    async fn push(&mut self, Parcel { base, part, change, reach, .. }: &mut Parcel<'_>, branch: &str) -> Result<()> {
+    /// Pushes the change to a branch. Whatever has been pushed there meanwhile is kept by a merge, which then becomes
+    /// the change's commit.
+    async fn push(
+        &mut self,
+        RepoChange { base, part, change, forge, .. }: &mut RepoChange<'_>,
+        branch: &str,
+    ) -> Result<()> {
         let mirrors = &self.runner.app.mirrors;
         let reference = format!("refs/heads/{branch}");
         let own = &change.commit;
-        let tip = self.until_halted(mirrors.fetch_from(base, &reach.remote().await?, &reference)).await?;
+        let tip = self.until_halted(mirrors.fetch_from(base, &forge.remote().await?, &reference)).await?;
         let builds_on_it = part.target.as_deref() == Some(branch);
         let commit = match tip {
             Some(tip) if mirrors.contains(base, &tip, own).await => return Ok(()),
             Some(tip) => {
                 ensure!(
                     !builds_on_it || mirrors.contains(base, &tip, &part.commit).await,
-                    overtaken(format!("someone has rewritten {branch}"))
+                    cannot_push(format!("someone has rewritten {branch}"))
                 );
                 if mirrors.contains(base, own, &tip).await {
                     own.clone()
@@ -188,16 +203,17 @@ impl Deliverer<'_> {
                     merged
                 }
             }
-            None if builds_on_it => bail!(overtaken(format!("someone has deleted {branch}"))),
+            None if builds_on_it => bail!(cannot_push(format!("someone has deleted {branch}"))),
             None => own.clone(),
         };
         self.before_write(&part.repo, &[Occurrence::push(&reference, &commit), Occurrence::new_head(&commit)]).await?;
-        let pushed = self.until_halted(mirrors.push(base, &reach.remote().await?, &commit, branch)).await;
+        let pushed = self.until_halted(mirrors.push(base, &forge.remote().await?, &commit, branch)).await;
         change.commit = commit;
-        pushed.with_context(|| format!("the push through the connection `{}` has failed", reach.api.connection()))
+        pushed.with_context(|| format!("the push through the connection `{}` has failed", forge.api.connection()))
     }
 }
 
-fn overtaken(cause: impl Into<String>) -> Problem {
+/// Describes a change that cannot be pushed, and that another try would not help.
+fn cannot_push(cause: impl Into<String>) -> Problem {
     Problem::new(cause, "apply its patch yourself, or fire the loop again")
 }

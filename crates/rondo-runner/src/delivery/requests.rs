@@ -9,7 +9,7 @@ use rondo_core::{
 };
 use sha2::{Digest, Sha256};
 
-use super::Deliverer;
+use super::deliverer::Deliverer;
 
 impl Deliverer<'_> {
     pub(super) async fn make_requested_writes(&mut self) -> Result<()> {
@@ -30,20 +30,20 @@ impl Deliverer<'_> {
         let signed = |body: &str| format!("{}\n\n{signature}", inert(body));
         Ok(match request {
             WriteRequest::Comment { repo, number, body } => {
-                let api = self.reach(repo).await?.api;
+                let api = self.forge_client(repo).await?.api;
                 (DeliveryKind::Comment, api.comment(*number, &signed(body), since).await?)
             }
             WriteRequest::Issue { repo, title, body } => {
-                let api = self.reach(repo).await?.api;
+                let api = self.forge_client(repo).await?.api;
                 (DeliveryKind::Issue, api.open_issue(&inert(title), &signed(body), since).await?)
             }
             WriteRequest::Label { repo, number, labels } => {
-                let api = self.reach(repo).await?.api;
+                let api = self.forge_client(repo).await?.api;
                 let (url, missing) = api.missing_labels(*number, labels).await?;
-                let echoes: Vec<_> =
+                let own_writes: Vec<_> =
                     missing.iter().map(|name| Occurrence::label(*number, name, runner.app.now())).collect();
                 if !missing.is_empty() {
-                    self.before_write(repo, &echoes).await?;
+                    self.before_write(repo, &own_writes).await?;
                     api.add_labels(*number, &missing).await?;
                 }
                 (DeliveryKind::Label, url)

@@ -72,7 +72,7 @@ remember_tracked() {
     git diff-files -z --name-only --ignore-submodules | git update-index -z --remove --stdin
 }
 
-# The same for a run with no repository.
+# Remembers the patched files as the tracked ones, for a run with no repository.
 remember_patched() {
     cp -a "$vault/git" $pristine/git
     use_pristine
@@ -118,7 +118,7 @@ split_tests() {
     git diff-tree --quiet -r "$base" "$(<"$vault/old-tests")" || echo code
 }
 
-# The second tree, with the tests of the first.
+# Prints the second tree, with the tests of the first.
 with_tests_of() {
     local list_tests=(git ls-files -z --cached --ignored --exclude-from="$vault/test-patterns")
     git read-tree "$1"

@@ -63,7 +63,7 @@ copy_references() {
 # that work already:
 #   same       when each file that the commit changes has the same content in the workspace
 #   committed  when the workspace changes those files too, since the agent went on from the commit
-#   staged     the same, for the changes in the index
+#   staged     when the workspace changes the files that the index changes
 list_candidates() {
     local metadata folder head commit count=0
     while IFS= read -r -d '' metadata && IFS= read -r -d '' folder && [ $((count += 1)) -le 100 ]; do

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Rondo's git work on a workspace, with checks.sh and leftovers.sh after it. It runs in a sandbox, because what an agent
-# has written is hostile.
+# Does Rondo's git work on a workspace; checks.sh and leftovers.sh follow it. It runs in a sandbox, because what an
+# agent has written is hostile.
 #
 # The vault is a repository that no agent, setup or check ever sees. Snapshots go through it, so nothing in the
 # workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
@@ -12,7 +12,7 @@
 # Rondo adds a call of one function. BASE is the commit to start from, or empty for a run with no repository.
 set -euo pipefail
 vault=/rondo/vault mirror=/rondo/mirror
-# As a shell reports a program that passed its file size limit.
+# This is the exit code by which a shell reports a program that passed its file size limit.
 too_large=153
 # A partial clone may not have been able to give the target.
 [ -z "$TARGET" ] || git --git-dir=$mirror cat-file -e "$TARGET_COMMIT" 2>/dev/null || TARGET='' TARGET_COMMIT=''
@@ -26,7 +26,7 @@ prepare() {
     if grep -qF .gitattributes /work/.git/index; then record_baseline; fi
 }
 
-# The same, around what an environment's setup made. All of that can be read, which saves a walk through it.
+# Makes the agent's workspace around what an environment's setup made. All of that can be read, which saves a walk.
 prepare_on_setup() {
     check_out
     [ -z "$BASE" ] || cp -a /work/.git $vault/git
@@ -64,7 +64,7 @@ collect() {
     if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
     [ -z "$BASE" ] || keep_leftovers "$(git write-tree)"
     list_hook_files >$vault/hook-files
-    # Absent while no attempt has touched anything.
+    # This is absent while no attempt has touched anything.
     if [ -e $vault/staging ]; then write_patch; fi
 }
 
@@ -172,7 +172,7 @@ set_reference() {
 init_repository() {
     GIT_DIR=$1 GIT_WORK_TREE=/work git init -q --template= -b "$BRANCH" --object-format="$FORMAT"
     mkdir "$1/info" "$1/hooks"
-    # Never wanted in a patch, and often ignored only in a developer's own settings.
+    # These are never wanted in a patch, and are often ignored only in a developer's own settings.
     printf '%s\n' __pycache__/ node_modules/ .venv/ '*.egg-info/' >"$1/info/exclude"
 }
 
@@ -219,7 +219,7 @@ stage() {
     list_unstaged | sed -z 's|^|./|' |
         xargs -0 -r bash -c 'find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' find \
             >$vault/staging
-    # Judged before any is read, because sparse files cost an agent nothing.
+    # The sizes are judged before any file is read, because sparse files cost an agent nothing.
     local bytes=0 size
     if [ -n "${most_staged-}" ]; then
         while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 $vault/staging | tr '\0' '\n')
@@ -255,7 +255,7 @@ list_filled_submodules() {
 write_patch() {
     local tree
     tree=$(git write-tree)
-    # Without the workspace's attributes, which could make a change look binary.
+    # This runs without the workspace's attributes, which could make a change look binary.
     GIT_WORK_TREE=$vault
     use_scratch_index
     local result=$tree
@@ -276,7 +276,7 @@ write_patch() {
     mv $vault/draft $vault/patch
 }
 
-# The first tree, with each path that differs between the second and the third as the third has it. Further arguments
+# Prints the first tree, with each path that differs between the second and third as the third has it. Further arguments
 # for `git diff-tree` narrow those paths.
 with_changes() {
     git read-tree "$1" &&

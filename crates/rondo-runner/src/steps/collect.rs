@@ -1,4 +1,4 @@
-//! Takes stock of what the agent left. It runs whatever ended the attempt, and no stop cuts it short.
+//! Collects what the agent left. This step runs whatever ended the attempt, and no stop cuts it short.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -21,88 +21,87 @@ use rondo_core::{
 };
 use rondo_store::runs::StoredRun;
 
-use super::{Halt, Steps};
-use crate::{
-    outputs::Outputs,
-    workspace::{LARGEST_CHANGE, LARGEST_FILE, LARGEST_PATCH, OUT, Space, Workspace},
-};
+use super::{commands::run_script, context::RunContext, error::StepError};
+use crate::workspace::{LARGEST_CHANGE, LARGEST_FILE, LARGEST_PATCH, OUT, Outputs, Space, Workspace, specs};
 
 const LONGEST_COLLECTION: Duration = Duration::from_mins(10);
 const MOST_FILES_LISTED: usize = 200;
 const MOST_PATHS_NAMED: usize = 10;
-/// How a shell reports a program that passed its file size limit.
+/// The exit code by which a shell reports a program that passed its file size limit.
 const FILE_TOO_LARGE: i32 = 153;
 
-impl Steps<'_> {
-    pub(crate) async fn collect(&self, progress: &Progress) -> Result<StepReport, Halt> {
-        let workspace = &self.workspace;
-        let work = workspace.space(Space::Agent).join("work");
-        let is_empty =
-            || !workspace.vault().join("git").exists() && fs::read_dir(&work).is_ok_and(|mut all| all.next().is_none());
-        if !is_empty() {
-            let spec = self.with_layout(workspace.for_script("collect", Space::Agent)).writable(workspace.out(), OUT);
-            let spec = spec.env("HAS_SECRETS", if self.journal.mask.is_empty() { "" } else { "1" });
-            let ran = self.script(spec, tokio::time::sleep(LONGEST_COLLECTION)).await;
-            let failure = match ran {
-                Ok(ran) if ran.code == 0 => None,
-                Ok(ran) if ran.code == FILE_TOO_LARGE => Some(Reason::TooLarge.because(format!(
-                    "the patch is over {}, or its files over {}",
-                    show_size(LARGEST_PATCH),
-                    show_size(LARGEST_CHANGE)
-                ))),
-                Ok(ran) => {
-                    Some(Reason::InternalError.because(format!("the changes could not be collected: {}", ran.output)))
-                }
-                Err(halt) => Some(self.ending_of(halt)?),
-            };
-            if let Some(ending) = failure {
-                File::create(workspace.keep_mark())?;
-                return Err(Halt::Ended(ending.reason.because(format!(
-                    "{}; the workspace is kept in {}",
-                    ending.detail,
-                    work.display()
-                ))));
+pub(crate) async fn collect(context: &RunContext<'_>, progress: &Progress) -> Result<StepReport, StepError> {
+    let workspace = &context.workspace;
+    let work = workspace.space(Space::Agent).join("work");
+    let is_empty =
+        || !workspace.vault().join("git").exists() && fs::read_dir(&work).is_ok_and(|mut all| all.next().is_none());
+    if !is_empty() {
+        let spec =
+            context.with_layout(specs::for_script(workspace, "collect", Space::Agent)).writable(workspace.out(), OUT);
+        let spec = spec.env("HAS_SECRETS", if context.journal.mask.is_empty() { "" } else { "1" });
+        let finished = run_script(context, spec, tokio::time::sleep(LONGEST_COLLECTION)).await;
+        let failure = match finished {
+            Ok(finished) if finished.code == 0 => None,
+            Ok(finished) if finished.code == FILE_TOO_LARGE => Some(Reason::TooLarge.because(format!(
+                "the patch is over {}, or its files over {}",
+                show_size(LARGEST_PATCH),
+                show_size(LARGEST_CHANGE)
+            ))),
+            Ok(finished) => {
+                Some(Reason::InternalError.because(format!("the changes could not be collected: {}", finished.output)))
             }
+            Err(error) => Some(context.ending_of(error)?),
+        };
+        if let Some(ending) = failure {
+            File::create(workspace.keep_mark())?;
+            return Err(StepError::Ended(ending.reason.because(format!(
+                "{}; the workspace is kept in {}",
+                ending.detail,
+                work.display()
+            ))));
         }
-        let workspace = workspace.clone();
-        let run = self.run.clone();
-        let mask = self.journal.mask.clone();
-        let setup_inputs = Some(self.kit.setup.inputs.clone()).filter(|_| !self.kit.setup.lines.is_empty());
-        let edited_files = progress.edited_files.clone();
-        let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &edited_files, &mask);
-        let mut described = tokio::task::spawn_blocking(describe).await??;
-        if !self.run.definition.deliver.allow.is_empty() {
-            described.files_made += runs::load(&self.runner.app, self.run.id).await?.requests.len() as u64;
-        }
-        described.notes.extend(self.keep_what_was_left_out(&work)?);
-        Ok(StepReport::Collected(described))
     }
-
-    /// Keeps the workspace if it holds the only copy of something, and says so.
-    fn keep_what_was_left_out(&self, work: &Path) -> io::Result<Option<String>> {
-        let paths = records(&self.workspace.vault().join("left-out"))?.take(MOST_PATHS_NAMED);
-        let paths = paths
-            .map(|path| Ok(text::one_line(&self.journal.mask.text(&path?), 200)))
-            .collect::<io::Result<Vec<_>>>()?;
-        if paths.is_empty() {
-            // An earlier attempt may have set it.
-            let _ = fs::remove_file(self.workspace.keep_mark());
-            return Ok(None);
-        }
-        File::create(self.workspace.keep_mark())?;
-        Ok(Some(format!(
-            "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only in {}: {}",
-            show_size(LARGEST_FILE),
-            work.display(),
-            paths.join(", ")
-        )))
+    let workspace = workspace.clone();
+    let run = context.run.clone();
+    let mask = context.journal.mask.clone();
+    let setup_inputs =
+        Some(context.resources.setup.inputs.clone()).filter(|_| !context.resources.setup.lines.is_empty());
+    let edited_files = progress.edited_files.clone();
+    let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &edited_files, &mask);
+    let mut described = tokio::task::spawn_blocking(describe).await??;
+    if !context.run.definition.deliver.allow.is_empty() {
+        described.files_made += runs::load(&context.runner.app, context.run.id).await?.requests.len() as u64;
     }
+    described.notes.extend(keep_what_was_left_out(context, &work)?);
+    Ok(StepReport::Collected(described))
 }
 
-pub(super) fn fingerprint(workspace: &Workspace, outputs: &Outputs<AgentStatus>) -> String {
+/// Keeps the workspace if it holds the only copy of something, and gives a note that says so.
+fn keep_what_was_left_out(context: &RunContext<'_>, work: &Path) -> io::Result<Option<String>> {
+    let paths = records(&context.workspace.vault().join("left-out"))?.take(MOST_PATHS_NAMED);
+    let paths = paths
+        .map(|path| Ok(text::one_line(&context.journal.mask.text(&path?), 200)))
+        .collect::<io::Result<Vec<_>>>()?;
+    if paths.is_empty() {
+        // An earlier attempt may have left the mark.
+        let _ = fs::remove_file(context.workspace.keep_mark());
+        return Ok(None);
+    }
+    File::create(context.workspace.keep_mark())?;
+    Ok(Some(format!(
+        "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only in {}: {}",
+        show_size(LARGEST_FILE),
+        work.display(),
+        paths.join(", ")
+    )))
+}
+
+/// Gives a text that is equal for equal work: the id of the result's tree, and a digest of the outputs.
+pub(super) fn work_fingerprint(workspace: &Workspace, outputs: &Outputs<AgentStatus>) -> String {
     fs::read_to_string(workspace.vault().join("result")).unwrap_or_default() + &outputs.fingerprint()
 }
 
+/// Sums up the work from the outputs and from the files that the script left in the vault.
 fn describe(
     workspace: &Workspace,
     run: &StoredRun,
@@ -113,10 +112,10 @@ fn describe(
     let vault = workspace.vault();
     let outputs = Outputs::read(&workspace.out(), &workspace.report(), mask);
     let mut work = Work {
-        fingerprint: fingerprint(workspace, &outputs),
+        fingerprint: work_fingerprint(workspace, &outputs),
         files_made: outputs.files.len() as u64,
-        claim: outputs.status.and_then(Result::ok),
-        claim_is_unclear: outputs.status == Some(Err(())),
+        claim: outputs.status,
+        claim_is_unclear: outputs.is_unclear,
         summary: outputs.summary,
         notes: outputs.notes,
         ..Work::default()
@@ -166,8 +165,8 @@ fn describe(
             .push(format!("the repository's hooks, and not the agent, wrote these files: {}", by_hooks.join(", ")));
     }
     // Each `git stash pop` drops a stash, so those are kept without a note.
-    let leftovers = workspace.leftovers().into_iter().filter(|(name, _)| !name.ends_with("-dropped-stash.patch"));
-    let leftovers: Vec<String> = leftovers.map(|(name, _)| mask.text(&name).into_owned()).collect();
+    let leftovers = workspace.leftovers().into_iter().filter(|file| !file.name.ends_with("-dropped-stash.patch"));
+    let leftovers: Vec<String> = leftovers.map(|file| mask.text(&file.name).into_owned()).collect();
     work.has_leftovers = !leftovers.is_empty();
     if work.has_leftovers {
         work.notes.push(format!(
@@ -179,7 +178,7 @@ fn describe(
     Ok(work)
 }
 
-/// The NUL-ended records of a file that the script wrote, or none if it had no need to run.
+/// Reads the NUL-ended records of a file that the script wrote. There are none if the script had no need to run.
 fn records(path: &Path) -> io::Result<impl Iterator<Item = io::Result<String>> + use<>> {
     let file = path.exists().then(|| File::open(path)).transpose()?;
     let records = file.into_iter().flat_map(|file| BufReader::new(file).split(0));

@@ -1,4 +1,4 @@
-//! Stores the artifacts, then records the ending, and only then removes the workspace.
+//! Stores the artifacts and then records the ending. The workspace is removed only after that.
 
 use std::{fs::File, io::Read, path::PathBuf};
 
@@ -13,107 +13,111 @@ use rondo_core::{
 };
 use rondo_store as store;
 
-use super::Steps;
-use crate::{carry::carries_in_mirror, delivery, outputs::Outputs, transcript};
+use super::context::RunContext;
+use crate::{
+    delivery,
+    logs::transcript,
+    workspace::{ArtifactFile, Outputs, kept_work},
+};
 
-impl Steps<'_> {
-    pub(crate) async fn finish(&self, progress: &Progress) -> Result<()> {
-        let ending = progress.ending.as_ref().context("the run has no ending")?;
-        let last_line = format!("\n== {} ({}): {}\n", ending.reason.outcome(), ending.reason, ending.detail);
-        // It is there already if storing the artifacts has been tried before.
-        let is_there = transcript::ends_with(&self.workspace.transcript(), &last_line)?;
-        self.journal.close(if is_there { "" } else { &last_line })?;
+pub(crate) async fn finish(context: &RunContext<'_>, progress: &Progress) -> Result<()> {
+    let ending = progress.ending.as_ref().context("the run has no ending")?;
+    let last_line = format!("\n== {} ({}): {}\n", ending.reason.outcome(), ending.reason, ending.detail);
+    // The line is there already if storing the artifacts has been tried before.
+    let is_there = transcript::ends_with(&context.workspace.transcript(), &last_line)?;
+    context.journal.close(if is_there { "" } else { &last_line })?;
 
-        let id = self.run.id;
-        let runner = self.runner;
-        let workspace = &self.workspace;
-        let blobs = runner.app.blobs.clone();
-        let folder = store::runs::artifacts::folder(&runner.app.store, id);
-        let agent = progress.prepared.as_ref().map_or("rondo".to_owned(), |prepared| prepared.agent.clone());
-        let made_by = self.run.definition.agent.role.clone().unwrap_or(agent);
-        let review = progress.review.clone();
-        let summary = Some(format!("{}\n", progress.summary)).filter(|_| !progress.summary.is_empty());
-        let adds_secret = progress.work.secret.is_some();
-        // A binary patch is compressed, so no secret in it could be masked.
-        let patch = if adds_secret { workspace.readable_patch() } else { workspace.vault().join("patch") };
-        let patch = Some(patch).filter(|_| progress.work.changes.files_changed > 0);
-        let mut progress = progress.clone();
-        let whole = workspace.root.join(run::CARRIED);
-        let is_kept = carries_in_mirror(&self.run) && ending.reason.outcome().is_good();
-        if let Some((base, patch)) = self.run.base.as_ref().zip(patch.as_ref()).filter(|_| is_kept) {
-            let message = format!("{}: {}", self.run.definition.name, text::one_line(&progress.summary, 200));
-            match self.runner.app.mirrors.keep(base, patch, &message, &whole, self.runner.app.now()).await {
-                Ok(kept) => progress.kept = Some(kept),
-                Err(error) => progress.notes.push(format!("the next run will not start from this result: {error:#}")),
-            }
-        }
-        let links = delivery::links(&progress);
-        let carried = progress.kept.as_ref().map(|_| whole);
-        let transcript = workspace.transcript();
-        let out = Some(workspace.out()).filter(|_| progress.attempts > 0);
-
-        let report = workspace.report();
-        let mask = self.journal.mask.clone();
-        let leftovers = workspace.leftovers().into_iter().map(|(name, path)| (mask.text(&name).into_owned(), path));
-        let leftovers: Vec<_> = leftovers.collect();
-        let save = move || {
-            let put = |name: &str, kind, bytes: &mut dyn Read| {
-                Ok(Artifact {
-                    name: name.to_owned(),
-                    kind,
-                    bytes: blobs.put(&format!("{folder}/{name}"), bytes)?,
-                    made_by: made_by.clone(),
-                })
-            };
-            // A patch that adds no secret is kept exactly, so that it applies.
-            let put_file = |name: &str, kind, path: PathBuf| match kind == ArtifactKind::Patch && !adds_secret {
-                true => put(name, kind, &mut File::open(path)?),
-                false => put(name, kind, &mut mask.reader(File::open(path)?)),
-            };
-            let files = out.map(|out| Outputs::<AgentStatus>::read(&out, &report, &mask).files).unwrap_or_default();
-            (summary.map(|summary| put(run::SUMMARY, ArtifactKind::Summary, &mut summary.as_bytes())).into_iter())
-                .chain(patch.map(|patch| put_file(run::PATCH, ArtifactKind::Patch, patch)))
-                .chain(carried.map(|carried| put_file(run::CARRIED, ArtifactKind::Patch, carried)))
-                .chain(review.map(|review| {
-                    let stored =
-                        put(run::REVIEW, ArtifactKind::Review, &mut format!("{}\n", review.summary).as_bytes())?;
-                    Ok(Artifact { made_by: review.reviewer, ..stored })
-                }))
-                .chain(links.map(|links| put(run::PULL_REQUEST, ArtifactKind::PullRequest, &mut links.as_bytes())))
-                .chain([put_file(run::TRANSCRIPT, ArtifactKind::Transcript, transcript)])
-                .chain(files.into_iter().chain(leftovers).map(|(name, path)| put_file(&name, ArtifactKind::File, path)))
-                .collect::<Result<Vec<_>>>()
-        };
-        let artifacts = tokio::task::spawn_blocking(save).await??;
-        runner.app.blobs.publish(&store::runs::artifacts::folder(&runner.app.store, id)).await?;
-        match runner.assigned {
-            Some(_) => self.finish_on_worker(&progress, &artifacts).await,
-            None => Ok(runs::finish(&runner.app, &self.run, &progress, &artifacts).await?),
+    let id = context.run.id;
+    let runner = context.runner;
+    let workspace = &context.workspace;
+    let blobs = runner.app.blobs.clone();
+    let folder = store::runs::artifacts::folder(&runner.app.store, id);
+    let agent = progress.prepared.as_ref().map_or("rondo".to_owned(), |prepared| prepared.agent.clone());
+    let made_by = context.run.definition.agent.role.clone().unwrap_or(agent);
+    let review = progress.review.clone();
+    let summary = Some(format!("{}\n", progress.summary)).filter(|_| !progress.summary.is_empty());
+    let adds_secret = progress.work.secret.is_some();
+    // A binary patch is compressed, so no secret in it could be masked.
+    let patch = if adds_secret { workspace.readable_patch() } else { workspace.vault().join("patch") };
+    let patch = Some(patch).filter(|_| progress.work.changes.files_changed > 0);
+    let mut progress = progress.clone();
+    let whole = workspace.root.join(run::CARRIED);
+    let is_kept = kept_work::is_in_mirror(&context.run) && ending.reason.outcome().is_good();
+    if let Some((base, patch)) = context.run.base.as_ref().zip(patch.as_ref()).filter(|_| is_kept) {
+        let message = format!("{}: {}", context.run.definition.name, text::one_line(&progress.summary, 200));
+        match context.runner.app.mirrors.keep(base, patch, &message, &whole, context.runner.app.now()).await {
+            Ok(kept) => progress.kept = Some(kept),
+            Err(error) => progress.notes.push(format!("the next run will not start from this result: {error:#}")),
         }
     }
+    let links = delivery::links(&progress);
+    let carried = progress.kept.as_ref().map(|_| whole);
+    let transcript = workspace.transcript();
+    let out = Some(workspace.out()).filter(|_| progress.attempts > 0);
 
-    async fn finish_on_worker(&self, progress: &Progress, artifacts: &[Artifact]) -> Result<()> {
-        let runner = self.runner;
-        let run = &self.run;
-        let mut replaced = None;
-        if let Some(kept) = &progress.kept {
-            runner.publish_kept(run.loop_id, kept).await?;
-            replaced = store::loops::load(&mut runner.app.read(), run.loop_id)
-                .await?
-                .state
-                .kept
-                .filter(|it| it.commit != kept.commit);
-        }
-        runs::finish(&runner.app, run, progress, artifacts).await?;
-        let tidy = async {
-            if let Some(replaced) = &replaced {
-                runner.withdraw_kept(run.loop_id, replaced).await?;
-            }
-            anyhow::Ok(store::cluster::checkpoints::delete_all(&runner.app.blobs, run.id).await?)
+    let report = workspace.report();
+    let mask = context.journal.mask.clone();
+    let leftovers =
+        workspace.leftovers().into_iter().map(|file| ArtifactFile { name: mask.text(&file.name).into_owned(), ..file });
+    let leftovers: Vec<_> = leftovers.collect();
+    let save = move || {
+        let put = |name: &str, kind, bytes: &mut dyn Read| {
+            Ok(Artifact {
+                name: name.to_owned(),
+                kind,
+                bytes: blobs.put(&format!("{folder}/{name}"), bytes)?,
+                made_by: made_by.clone(),
+            })
         };
-        if let Err(error) = tidy.await {
-            tracing::warn!(run_id = %run.id, "blobs that are no longer needed stay: {error:#}");
-        }
-        Ok(())
+        // A patch that adds no secret is kept exactly, so that it applies.
+        let put_file = |name: &str, kind, path: PathBuf| match kind == ArtifactKind::Patch && !adds_secret {
+            true => put(name, kind, &mut File::open(path)?),
+            false => put(name, kind, &mut mask.reader(File::open(path)?)),
+        };
+        let files = out.map(|out| Outputs::<AgentStatus>::read(&out, &report, &mask).files).unwrap_or_default();
+        (summary.map(|summary| put(run::SUMMARY, ArtifactKind::Summary, &mut summary.as_bytes())).into_iter())
+            .chain(patch.map(|patch| put_file(run::PATCH, ArtifactKind::Patch, patch)))
+            .chain(carried.map(|carried| put_file(run::CARRIED, ArtifactKind::Patch, carried)))
+            .chain(review.map(|review| {
+                let stored = put(run::REVIEW, ArtifactKind::Review, &mut format!("{}\n", review.summary).as_bytes())?;
+                Ok(Artifact { made_by: review.reviewer, ..stored })
+            }))
+            .chain(links.map(|links| put(run::PULL_REQUEST, ArtifactKind::PullRequest, &mut links.as_bytes())))
+            .chain([put_file(run::TRANSCRIPT, ArtifactKind::Transcript, transcript)])
+            .chain(files.into_iter().chain(leftovers).map(|file| put_file(&file.name, ArtifactKind::File, file.path)))
+            .collect::<Result<Vec<_>>>()
+    };
+    let artifacts = tokio::task::spawn_blocking(save).await??;
+    runner.app.blobs.publish(&store::runs::artifacts::folder(&runner.app.store, id)).await?;
+    match runner.assigned {
+        Some(_) => finish_on_worker(context, &progress, &artifacts).await,
+        None => Ok(runs::finish(&runner.app, &context.run, &progress, &artifacts).await?),
     }
+}
+
+/// Publishes the kept work for other workers, records the ending, and removes the blobs that nothing needs after
+/// that.
+async fn finish_on_worker(context: &RunContext<'_>, progress: &Progress, artifacts: &[Artifact]) -> Result<()> {
+    let runner = context.runner;
+    let run = &context.run;
+    let mut replaced = None;
+    if let Some(kept) = &progress.kept {
+        kept_work::publish(runner, run.loop_id, kept).await?;
+        replaced = store::loops::load(&mut runner.app.read(), run.loop_id)
+            .await?
+            .state
+            .kept
+            .filter(|earlier| earlier.commit != kept.commit);
+    }
+    runs::finish(&runner.app, run, progress, artifacts).await?;
+    let tidy = async {
+        if let Some(replaced) = &replaced {
+            kept_work::withdraw(runner, run.loop_id, replaced).await?;
+        }
+        anyhow::Ok(store::cluster::checkpoints::delete_all(&runner.app.blobs, run.id).await?)
+    };
+    if let Err(error) = tidy.await {
+        tracing::warn!(run_id = %run.id, "blobs that are no longer needed stay: {error:#}");
+    }
+    Ok(())
 }

@@ -1,4 +1,7 @@
-//! The tools by which an agent reads its repositories' forge, and asks for writes there. It never holds the credential.
+//! Offers the tools by which an agent reads its repositories' forge, and asks for writes there. The agent never holds
+//! the credential.
+//!
+//! The doc comments in the argument types are the descriptions that agents are shown.
 
 use anyhow::{Context, Result, bail, ensure};
 use rondo_app::runs::requests;
@@ -9,12 +12,12 @@ use rondo_core::{
     string_enum, text,
 };
 use rondo_forge::{ReadRequest, Repository};
-use rondo_gateway::mcp::Tool;
+use rondo_gateway::mcp::{Tool, tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Name, OwnTools, tool};
+use super::own_tools::{Name, OwnTools};
 
 const LONGEST_BODY: usize = 20_000;
 const MOST_LABELS: usize = 20;
@@ -68,7 +71,7 @@ impl OwnTools {
     pub(super) fn forge_tools(&self) -> Vec<Tool> {
         let has_forge = !self.repositories.is_empty();
         let is_linear = matches!(self.run.subject, Some(Subject::Linear { .. }));
-        let allows = |leave| !self.is_reviewer && self.run.definition.deliver.allow.contains(&leave);
+        let allows = |write| !self.is_reviewer && self.run.definition.deliver.allow.contains(&write);
         let tools = [
             has_forge.then(|| {
                 tool::<Read>(
@@ -114,7 +117,8 @@ impl OwnTools {
             .await
     }
 
-    /// A label that does not exist is refused now, while the agent can still choose another.
+    /// Asks for labels to be added. A label that does not exist is refused at once, while the agent can still choose
+    /// another.
     pub(super) async fn add_labels(&self, Labels { labels, number, repo }: Labels) -> Result<Value> {
         ensure!((1..=MOST_LABELS).contains(&labels.len()), "give from 1 to {MOST_LABELS} labels");
         let api = self.repository(repo)?;
@@ -141,10 +145,11 @@ impl OwnTools {
 
     fn repository(&self, wanted: Option<String>) -> Result<&Repository> {
         let own = self.run.subject.as_ref().and_then(Subject::numbered).map(|(repo, _)| repo.to_owned());
-        let ending = wanted.or(own).map(|name| format!("/{}", repo_key(&name).to_lowercase()));
-        let is_it =
-            |api: &&Repository| ending.as_ref().is_none_or(|it| format!("/{}", repo_key(&api.url())).ends_with(it));
-        self.repositories.iter().find(is_it).context("the loop has no such repository on a forge")
+        let suffix = wanted.or(own).map(|name| format!("/{}", repo_key(&name).to_lowercase()));
+        let is_wanted = |api: &&Repository| {
+            suffix.as_ref().is_none_or(|suffix| format!("/{}", repo_key(&api.url())).ends_with(suffix))
+        };
+        self.repositories.iter().find(is_wanted).context("the loop has no such repository on a forge")
     }
 
     fn number(&self, api: &Repository, given: Option<u64>) -> Result<u64> {

@@ -1,4 +1,5 @@
-//! A worker's name. It stays the same after a restart, which is how a worker reports that its old sandboxes are gone.
+//! Gives a worker its name. The name stays the same after a restart, which is how a worker reports that its old
+//! sandboxes are gone.
 
 use std::{
     fs::{self, DirBuilder, File},
@@ -9,11 +10,11 @@ use anyhow::{Context, Result};
 use rondo_sandbox::lock;
 use uuid::Uuid;
 
-use crate::{Runner, claims::Claims};
+use crate::{Runner, machine::RunLocks};
 
-/// Takes the first of the data folder's names that no living worker has, with its own folder for runs. The name is
-/// held for as long as the file is.
-pub(super) fn assume(runner: &mut Runner) -> Result<(String, File)> {
+/// Takes the first of the data folder's names that no running worker has, and points the runner at that name's folder
+/// for runs. The name is held until the returned file is dropped.
+pub(super) fn acquire(runner: &mut Runner) -> Result<(String, File)> {
     let suffixes = (1..).map(|number: u32| if number == 1 { String::new() } else { format!("-{number}") });
     let try_one = |suffix: String| {
         let lock = lock::try_acquire(&runner.app.data.0.join(format!("worker{suffix}.lock"))).transpose()?;
@@ -23,7 +24,7 @@ pub(super) fn assume(runner: &mut Runner) -> Result<(String, File)> {
     let file = runner.app.data.0.join(format!("worker{suffix}.name"));
     let runs = runner.app.data.0.join(format!("runs{suffix}"));
     DirBuilder::new().recursive(true).mode(0o700).create(&runs)?;
-    runner.claims = Claims::new(runs);
+    runner.run_locks = RunLocks::new(runs);
     let name = fs::read_to_string(&file).unwrap_or_default().trim().to_owned();
     if !name.is_empty() {
         return Ok((name, lock));

@@ -1,39 +1,19 @@
-//! Keeps a worker's lease, and gives up its runs before the database takes them away.
-//!
-//! Counted from when a renewal was sent, as shares of the lease:
-//!
-//! ```text
-//! 0.70  the worker commits nothing more for its runs
-//! 0.85  every sandbox ends itself, even if the worker is frozen
-//! 1.00  by the database's clock, and so no sooner: the runs go on elsewhere
-//! ```
+//! Tracks until when a worker may commit for its runs, by the machine's own clock.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError, atomic::Ordering},
+    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Result, bail};
-use rondo_app::cluster::workers;
-use rondo_core::{cluster::WorkerStatus, outcome::Reason, problem::Problem};
 use rondo_sandbox::uptime;
-use rondo_store as store;
-use rondo_store::cluster::workers::{Registration, Renewal};
-use tokio::time::{sleep, timeout};
 
-use super::Worker;
-
-const COMMITS_END_AT: f64 = 0.7;
-const SANDBOXES_END_AT: f64 = 0.85;
-const RENEWALS_IN_A_LEASE: u32 = 6;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
-
-/// Once it has lapsed, it never holds again.
+/// The worker's right to commit for its runs. Once a lease has lapsed, it never holds again.
 #[derive(Default)]
 pub(super) struct Lease {
-    life: String,
-    /// An uptime.
-    until: Mutex<Duration>,
+    /// The id that the store gave this registration of the worker, which each renewal must show.
+    pub(super) registration_id: String,
+    /// The machine's uptime at which the lease lapses.
+    pub(super) until: Mutex<Duration>,
 }
 
 impl Lease {
@@ -41,118 +21,15 @@ impl Lease {
         !self.left().is_zero()
     }
 
-    fn left(&self) -> Duration {
+    pub(super) fn left(&self) -> Duration {
         self.until.lock().unwrap_or_else(PoisonError::into_inner).saturating_sub(uptime())
     }
 
-    /// Tells whether it still held.
-    fn move_end(&self, to: Duration) -> bool {
+    /// Moves the end of the lease unless it has lapsed, and tells whether it still held.
+    pub(super) fn move_end(&self, to: Duration) -> bool {
         let mut until = self.until.lock().unwrap_or_else(PoisonError::into_inner);
         let holds = uptime() < *until;
         *until = if holds { to } else { Duration::ZERO };
         holds
-    }
-}
-
-enum Loss {
-    Lapsed,
-    Displaced,
-    Drained,
-}
-
-impl Worker {
-    /// To be called while it has no sandbox.
-    pub(super) async fn register(&self) -> Result<Arc<Lease>> {
-        let sent = uptime();
-        let length = self.settings.lease;
-        let life = workers::register(&self.runner.app, &self.registration()).await?;
-        self.runner.sandboxes.end_all_at(sent + length.mul_f64(SANDBOXES_END_AT));
-        Ok(Arc::new(Lease { life, until: Mutex::new(sent + length.mul_f64(COMMITS_END_AT)) }))
-    }
-
-    pub(super) async fn keep_leased(&self) -> Result<()> {
-        loop {
-            let held = self.lease.read().await.clone();
-            let loss = self.renew_until_lost(&held).await;
-            held.move_end(Duration::ZERO);
-            let mut next = self.lease.write().await;
-            self.put_all_down().await;
-            match loss {
-                Loss::Drained => return Ok(()),
-                Loss::Displaced => bail!(Problem::new(
-                    format!("another worker has taken the name {}", self.name),
-                    "if the data folder is a copy, remove its worker*.name files"
-                )),
-                Loss::Lapsed => tracing::warn!("the lease has lapsed, and the runs have been given back"),
-            }
-            *next = loop {
-                match self.register().await {
-                    Ok(lease) => break lease,
-                    Err(error) => tracing::error!("cannot register: {error:#}"),
-                }
-                sleep(PAUSE_AFTER_FAILURE).await;
-            };
-        }
-    }
-
-    async fn renew_until_lost(&self, lease: &Lease) -> Loss {
-        let usual = self.settings.lease / RENEWALS_IN_A_LEASE;
-        let mut put_down = self.put_down.subscribe();
-        loop {
-            let was_draining = self.draining.is_cancelled();
-            let pause = match timeout(lease.left(), self.renew(lease)).await {
-                Ok(Ok(None)) => usual,
-                Ok(Ok(Some(loss))) => return loss,
-                Ok(Err(error)) => {
-                    tracing::error!("cannot renew the lease: {error:#}");
-                    PAUSE_AFTER_FAILURE
-                }
-                Err(_) => return Loss::Lapsed,
-            };
-            tokio::select! {
-                () = sleep(pause.min(lease.left())) => {}
-                () = self.draining.cancelled(), if !was_draining => {}
-                _ = put_down.changed(), if was_draining => {}
-            }
-        }
-    }
-
-    async fn renew(&self, lease: &Lease) -> Result<Option<Loss>> {
-        let store = &self.runner.app.store;
-        let sent = uptime();
-        let length = self.settings.lease;
-        let is_draining = match store::cluster::workers::renew_lease(store, &self.registration(), &lease.life).await? {
-            Renewal::Renewed { is_draining } if lease.move_end(sent + length.mul_f64(COMMITS_END_AT)) => is_draining,
-            Renewal::Renewed { .. } | Renewal::Lapsed => return Ok(Some(Loss::Lapsed)),
-            Renewal::Displaced => return Ok(Some(Loss::Displaced)),
-        };
-        self.runner.sandboxes.end_all_at(sent + length.mul_f64(SANDBOXES_END_AT));
-        if !is_draining {
-            return Ok(None);
-        }
-        self.drain();
-        let is_idle = self.live().is_empty();
-        Ok((is_idle && workers::deregister(&self.runner.app, &self.name).await?).then_some(Loss::Drained))
-    }
-
-    /// The ending is never recorded, because the lease no longer holds.
-    async fn put_all_down(&self) {
-        let ending = Reason::Interrupted.because("the worker's lease has lapsed");
-        self.live().values().for_each(|(control, _)| control.halt(ending.clone()));
-        let _ = self.put_down.subscribe().wait_for(|()| self.live().is_empty()).await;
-    }
-
-    fn registration(&self) -> Registration {
-        Registration {
-            name: self.name.clone(),
-            labels: self.settings.labels.clone(),
-            capacity: self.settings.capacity,
-            lease: self.settings.lease,
-            is_draining: self.draining.is_cancelled(),
-            hindrance: match self.hears_temporal.load(Ordering::Relaxed) {
-                true => self.runner.app.disk_is_low().then_some(WorkerStatus::LowDisk),
-                false => Some(WorkerStatus::NoTemporal),
-            },
-        }
     }
 }

@@ -1,59 +1,54 @@
-//! Events that are posted with a key.
+//! The routes that post an event with a key, and read the events that have arrived.
 
 use axum::{
     Json,
     extract::{Path, State},
-    http::{HeaderMap, StatusCode},
 };
+use rondo_api::{EventBody, EventList};
 use rondo_app::{
     App,
     events::{self, NewEvent},
 };
-use rondo_core::events::StoredEvent;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::Value;
+use rondo_core::{
+    events::StoredEvent,
+    identity::access::KeyScope::{Fire, Read},
+    page::Listing,
+};
 
 use crate::{
     error::ApiResult,
-    extract::{Auth, Body, Paging, id, idempotency_key},
+    extract::{Auth, Body, IdempotencyKey, Paging, id},
+    routes::Routes,
+    status::Accepted,
 };
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "NewEvent")]
-pub(super) struct New {
-    /// Like `custom:build.failed`.
-    name: String,
-    #[serde(default)]
-    payload: Value,
+#[rustfmt::skip]
+pub(super) fn add_to(routes: &mut Routes) {
+    routes.operation("POST /v1/events", "post_event", Fire, "Post an event", post);
+    routes.operation("GET /v1/events", "list_events", Read, "List events", list);
+    routes.operation("GET /v1/events/{id}", "get_event", Read, "Read an event", show);
 }
 
-pub(super) async fn post(
+async fn post(
     State(app): State<App>,
     Auth(caller): Auth,
-    headers: HeaderMap,
-    Body(new): Body<New>,
-) -> ApiResult<(StatusCode, Json<StoredEvent>)> {
-    let event = NewEvent {
-        name: new.name,
-        payload: new.payload,
-        delivery: idempotency_key(&headers, "Idempotency-Key")?,
-        ..NewEvent::default()
-    };
-    Ok((StatusCode::ACCEPTED, Json(events::post(&app, &caller, event).await?)))
+    IdempotencyKey(delivery): IdempotencyKey,
+    Body(EventBody { name, payload }): Body<EventBody>,
+) -> ApiResult<Accepted<StoredEvent>> {
+    let event = NewEvent { name, payload, delivery, ..NewEvent::default() };
+    Ok(Accepted(events::post(&app, &caller, event).await?))
 }
 
-pub(super) async fn list(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<Value>> {
-    let mut listed = super::list("events", events::list(&app, &caller, &page).await?);
-    listed["refused"] = events::refusals(&app, &caller).await?.into_iter().collect();
-    Ok(listed)
+async fn list(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<EventList>> {
+    let Listing { items, has_more } = events::list(&app, &caller, &page).await?;
+    let refused = events::refusals(&app, &caller).await?.into_iter().collect();
+    Ok(Json(EventList { events: items, has_more, refused }))
 }
 
-pub(super) async fn show(
+async fn show(
     State(app): State<App>,
     Auth(caller): Auth,
-    Path(event): Path<String>,
+    Path(event_id): Path<String>,
 ) -> ApiResult<Json<StoredEvent>> {
-    Ok(Json(events::find(&app, &caller, id(&event, "event")?).await?))
+    Ok(Json(events::find(&app, &caller, id(&event_id, "event")?).await?))
 }

@@ -1,74 +1,71 @@
-//! Findings and their observations.
+//! The routes for findings and their observations.
 
 use axum::{
     Json,
     extract::{Path, State},
-    http::StatusCode,
 };
+use rondo_api::{FindingList, FindingQuery, ObservationList};
 use rondo_app::{App, memory::findings};
 use rondo_core::{
-    identity::access::Author::Person,
-    memory::findings::{Finding, FindingEdit, FindingState, NewFinding},
+    identity::access::{
+        Author::Person,
+        KeyScope::{Read, Write},
+    },
+    memory::findings::{Finding, FindingEdit, NewFinding},
 };
-use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{
     error::ApiResult,
     extract::{Auth, Body, Paging, Params, id},
+    routes::Routes,
+    status::Created,
 };
 
-#[derive(Deserialize)]
-pub(super) struct Filter {
-    state: Option<FindingState>,
-    tag: Option<String>,
+#[rustfmt::skip]
+pub(super) fn add_to(routes: &mut Routes) {
+    routes.operation("GET /v1/findings", "list_findings", Read, "List findings", list);
+    routes.operation("POST /v1/findings", "create_finding", Write, "Record a finding", create);
+    routes.operation("GET /v1/findings/{id}", "get_finding", Read, "Read a finding", show);
+    routes.operation("PATCH /v1/findings/{id}", "update_finding", Write, "Change, link or observe a finding", update);
+    routes.operation("GET /v1/findings/{id}/observations", "list_observations", Read,
+        "List a finding's observations", observations);
 }
 
-pub(super) async fn list(
+async fn list(
     State(app): State<App>,
     Auth(caller): Auth,
-    Params(filter): Params<Filter>,
+    Params(query): Params<FindingQuery>,
     Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    Ok(super::list(
-        "findings",
-        findings::list(&app, Person(&caller), filter.state, filter.tag.as_deref(), &page).await?,
-    ))
+) -> ApiResult<Json<FindingList>> {
+    Ok(Json(findings::list(&app, Person(&caller), query.state, query.tag.as_deref(), &page).await?.into()))
 }
 
-pub(super) async fn create(
+async fn create(
     State(app): State<App>,
     Auth(caller): Auth,
-    Body(new): Body<NewFinding>,
-) -> ApiResult<(StatusCode, Json<Finding>)> {
-    Ok((StatusCode::CREATED, Json(findings::record(&app, Person(&caller), new).await?)))
+    Body(finding): Body<NewFinding>,
+) -> ApiResult<Created<Finding>> {
+    Ok(Created(findings::record(&app, Person(&caller), finding).await?))
 }
 
-pub(super) async fn show(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(finding): Path<String>,
-) -> ApiResult<Json<Finding>> {
-    Ok(Json(findings::find(&app, Person(&caller), id(&finding, "finding")?).await?))
+async fn show(State(app): State<App>, Auth(caller): Auth, Path(finding_id): Path<String>) -> ApiResult<Json<Finding>> {
+    Ok(Json(findings::find(&app, Person(&caller), id(&finding_id, "finding")?).await?))
 }
 
-pub(super) async fn edit(
+async fn update(
     State(app): State<App>,
     Auth(caller): Auth,
-    Path(finding): Path<String>,
+    Path(finding_id): Path<String>,
     Body(edit): Body<FindingEdit>,
 ) -> ApiResult<Json<Finding>> {
-    Ok(Json(findings::edit(&app, Person(&caller), id(&finding, "finding")?, edit).await?))
+    Ok(Json(findings::edit(&app, Person(&caller), id(&finding_id, "finding")?, edit).await?))
 }
 
-pub(super) async fn observations(
+async fn observations(
     State(app): State<App>,
     Auth(caller): Auth,
-    Path(finding): Path<String>,
+    Path(finding_id): Path<String>,
     Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    Ok(super::list(
-        "observations",
-        findings::observations(&app, Person(&caller), id(&finding, "finding")?, &page).await?,
-    ))
+) -> ApiResult<Json<ObservationList>> {
+    Ok(Json(findings::observations(&app, Person(&caller), id(&finding_id, "finding")?, &page).await?.into()))
 }

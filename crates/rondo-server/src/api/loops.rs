@@ -1,274 +1,194 @@
-//! Loops: their definitions, their fires, and orders to them.
+//! The routes that make, read, change and command loops.
 
 use axum::{
     Extension, Json,
     extract::{Path, State},
-    http::{HeaderMap, StatusCode},
 };
-use jiff::Timestamp;
+use rondo_api::{
+    ChangedLoop, CommandBody, LoopKeys, LoopList, LoopQuery, LoopView, PullRequestList, RevisionList, StopReceipt,
+};
 use rondo_app::{
     App,
     catalog::environments,
-    fires::{self, Call},
     loops::{self, LoopFilter},
     pulls, repository,
 };
 use rondo_core::{
     catalog::templates,
-    definition::{Overrides, as_list},
+    definition::as_list,
     events::ForgeKind,
-    fire::Fire,
-    identity::access::{Caller, Denied, Visibility},
-    ids::{ActorId, LoopId},
-    loops::{
-        Loop, LoopCommand, LoopStatus, Receipt,
-        edit::Edit,
-        history::{Declared, Move},
+    identity::access::{
+        Caller, Denied,
+        KeyScope::{Read, Write},
+        Visibility,
     },
+    loops::{Loop, LoopCommand, edit::Edit},
     page::Listing,
-    run::backoff::Backoff,
-    text::template::Inputs,
 };
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     error::ApiResult,
-    extract::{Auth, Body, Paging, Params, id, idempotency_key, read},
+    extract::{Auth, Body, Paging, Params, id, read},
+    routes::Routes,
+    status::Created,
 };
 
-const LARGEST_PAYLOAD: usize = 64 * 1024;
-
-#[derive(Deserialize)]
-pub(super) struct Filter {
-    name: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct FireBody {
-    payload: Option<Value>,
-    /// They come before the loop's own.
-    inputs: Option<Inputs>,
-    /// Keys that differ for this run, as in a trigger's `with`.
-    with: Option<Value>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct OrderBody {
-    reason: Option<String>,
-}
-
-/// The keys of a loop file with `instructions`, and optionally `visibility` and `take_ownership`. A new loop may have
-/// `from_template`, whose keys the others are merged into.
-#[derive(Deserialize, JsonSchema)]
-#[schemars(rename = "LoopKeys")]
-pub(crate) struct Keys(pub(crate) Map<String, Value>);
-
-/// A loop's state, beside the keys of its definition.
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "Loop")]
-pub(crate) struct View {
-    id: LoopId,
-    status: LoopStatus,
-    status_by: Option<String>,
-    status_reason: Option<String>,
-    archived: bool,
-    visibility: Visibility,
-    owner_id: Option<ActorId>,
-    revision: u64,
-    /// The file that it is kept in.
-    declared: Option<Declared>,
-    pending_move: Option<Move>,
-    #[schemars(with = "Option<String>")]
-    next_slot: Option<Timestamp>,
-    awaits: Option<Backoff>,
-    finished_runs: u64,
-    failures_in_a_row: u64,
-    receipt: Option<Receipt>,
-    #[schemars(with = "String")]
-    created_at: Timestamp,
-    #[schemars(with = "String")]
-    updated_at: Timestamp,
-    #[serde(flatten)]
-    keys: Map<String, Value>,
-}
-
-pub(super) async fn create(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Body(keys): Body<Keys>,
-) -> ApiResult<(StatusCode, Json<View>)> {
-    let keys = with_template(&app, &caller, keys).await?;
-    Ok((StatusCode::CREATED, Json(view(&loops::create(&app, &caller, edit(keys, false)?).await?))))
-}
-
-pub(super) async fn list(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Params(filter): Params<Filter>,
-    Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    let Listing { items, has_more } =
-        loops::list(&app, &caller, filter.name.as_deref().map_or(LoopFilter::All, LoopFilter::Named), &page).await?;
-    Ok(super::list("loops", Listing { items: items.iter().map(view).collect(), has_more }))
-}
-
-pub(super) async fn show(State(app): State<App>, Auth(caller): Auth, Path(of): Path<String>) -> ApiResult<Json<View>> {
-    Ok(Json(view(&loops::find(&app, &caller, id(&of, "loop")?).await?)))
-}
-
-pub(super) async fn replace(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    Body(keys): Body<Keys>,
-) -> ApiResult<Json<Value>> {
-    Ok(Json(answer(&caller, &loops::edit(&app, &caller, id(&of, "loop")?, |_| edit(keys, false)).await?)))
-}
-
-pub(super) async fn patch(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    Body(keys): Body<Keys>,
-) -> ApiResult<Json<Value>> {
-    Ok(Json(answer(&caller, &loops::edit(&app, &caller, id(&of, "loop")?, |_| edit(keys, true)).await?)))
-}
-
-pub(super) async fn move_to_repository(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-) -> ApiResult<Json<Value>> {
-    Ok(Json(answer(&caller, &repository::move_loop(&app, &caller, id(&of, "loop")?).await?)))
-}
-
-/// A stop answers with its receipt, and every other order with the loop.
-pub(super) async fn order(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    Extension(order): Extension<LoopCommand>,
-    Body(body): Body<OrderBody>,
-) -> ApiResult<Json<Value>> {
-    let ordered = loops::command_and_wait(&app, &caller, id(&of, "loop")?, order, body.reason).await?;
-    Ok(Json(if order == LoopCommand::Stop { json!(ordered.state.receipt) } else { answer(&caller, &ordered) }))
-}
-
-pub(super) async fn fire(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    headers: HeaderMap,
-    Body(body): Body<FireBody>,
-) -> ApiResult<(StatusCode, Json<Fire>)> {
-    let call = body.into_call(idempotency_key(&headers, "Idempotency-Key")?)?;
-    Ok((StatusCode::ACCEPTED, Json(fires::fire(&app, &caller, id(&of, "loop")?, &call).await?)))
-}
-
-pub(super) async fn fires(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    Ok(super::list("fires", fires::list(&app, &caller, id(&of, "loop")?, &page).await?))
-}
-
-pub(super) async fn pulls(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    let (pulls, totals) = pulls::list(&app, &caller, id(&of, "loop")?, &page).await?;
-    let mut listed = super::list("pull_requests", pulls);
-    listed["totals"] = json!(totals);
-    Ok(listed)
-}
-
-pub(super) async fn revisions(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Path(of): Path<String>,
-    Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    Ok(super::list("revisions", loops::revisions(&app, &caller, id(&of, "loop")?, &page).await?))
-}
-
-impl FireBody {
-    pub(crate) fn into_call(self, idempotency_key: Option<String>) -> Result<Call, Denied> {
-        let payload = self.payload.map(|payload| payload.to_string());
-        if payload.as_ref().is_some_and(|payload| payload.len() > LARGEST_PAYLOAD) {
-            return Err(Denied::invalid("payload", "it is over 64 KiB", "send only what the agent needs"));
-        }
-        let with = Overrides::from_json(&self.with.unwrap_or_default()).map_err(Denied::Invalid)?;
-        Ok(Call { payload, inputs: self.inputs.unwrap_or_default(), with, idempotency_key, ..Call::default() })
+#[rustfmt::skip]
+pub(super) fn add_to(routes: &mut Routes) {
+    routes.operation("GET /v1/loops", "list_loops", Read, "List loops", list);
+    routes.operation("POST /v1/loops", "create_loop", Write, "Make a loop", create);
+    routes.operation("GET /v1/loops/{id}", "get_loop", Read, "Read a loop", show);
+    routes.operation("PUT /v1/loops/{id}", "replace_loop", Write, "Replace a loop's keys", replace);
+    routes.operation("PATCH /v1/loops/{id}", "update_loop", Write, "Merge keys into a loop", update);
+    routes.operation("GET /v1/loops/{id}/revisions", "list_revisions", Read, "List a loop's revisions", revisions);
+    routes.operation("GET /v1/loops/{id}/pull_requests", "list_pull_requests", Read,
+        "List a loop's pull requests, with `totals`", pull_requests);
+    for (command, summary) in [
+        (LoopCommand::Pause, "Start no run until the loop is resumed"),
+        (LoopCommand::Resume, "Make a loop active again"),
+        (LoopCommand::Drain, "Finish the running and queued runs, and take no more"),
+        (LoopCommand::Archive, "Stop a loop for good, and free its name"),
+    ] {
+        let line = format!("POST /v1/loops/{{id}}/{command}");
+        routes.operation(&line, &format!("{command}_loop"), Write, summary, apply_command).extension(command);
     }
+    routes.operation("POST /v1/loops/{id}/stop", "stop_loop", Write, "End every run now, and get the receipt", stop);
+    routes.operation("POST /v1/loops/{id}/move", "move_loop", Write,
+        "Move a loop to the repository", move_to_repository);
+}
+
+async fn list(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Params(query): Params<LoopQuery>,
+    Paging(page): Paging,
+) -> ApiResult<Json<LoopList>> {
+    let filter = query.name.as_deref().map_or(LoopFilter::All, LoopFilter::Named);
+    let Listing { items, has_more } = loops::list(&app, &caller, filter, &page).await?;
+    Ok(Json(LoopList { loops: items.iter().map(LoopView::from).collect(), has_more }))
+}
+
+async fn create(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Body(keys): Body<LoopKeys>,
+) -> ApiResult<Created<LoopView>> {
+    let keys = with_template(&app, &caller, keys).await?;
+    Ok(Created(LoopView::from(&loops::create(&app, &caller, replacing_edit(keys)?).await?)))
+}
+
+async fn show(State(app): State<App>, Auth(caller): Auth, Path(loop_id): Path<String>) -> ApiResult<Json<LoopView>> {
+    Ok(Json(LoopView::from(&loops::find(&app, &caller, id(&loop_id, "loop")?).await?)))
+}
+
+async fn replace(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+    Body(keys): Body<LoopKeys>,
+) -> ApiResult<Json<ChangedLoop>> {
+    let changed = loops::edit(&app, &caller, id(&loop_id, "loop")?, |_| replacing_edit(keys)).await?;
+    Ok(Json(changed_loop(&caller, &changed)))
+}
+
+async fn update(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+    Body(keys): Body<LoopKeys>,
+) -> ApiResult<Json<ChangedLoop>> {
+    let changed = loops::edit(&app, &caller, id(&loop_id, "loop")?, |_| merging_edit(keys)).await?;
+    Ok(Json(changed_loop(&caller, &changed)))
+}
+
+async fn revisions(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+    Paging(page): Paging,
+) -> ApiResult<Json<RevisionList>> {
+    Ok(Json(loops::revisions(&app, &caller, id(&loop_id, "loop")?, &page).await?.into()))
+}
+
+async fn pull_requests(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+    Paging(page): Paging,
+) -> ApiResult<Json<PullRequestList>> {
+    let (Listing { items, has_more }, totals) = pulls::list(&app, &caller, id(&loop_id, "loop")?, &page).await?;
+    Ok(Json(PullRequestList { pull_requests: items, has_more, totals }))
+}
+
+async fn apply_command(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+    Extension(command): Extension<LoopCommand>,
+    Body(body): Body<CommandBody>,
+) -> ApiResult<Json<ChangedLoop>> {
+    let changed = loops::command_and_wait(&app, &caller, id(&loop_id, "loop")?, command, body.reason).await?;
+    Ok(Json(changed_loop(&caller, &changed)))
+}
+
+async fn stop(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+    Body(body): Body<CommandBody>,
+) -> ApiResult<Json<StopReceipt>> {
+    let stopped = loops::command_and_wait(&app, &caller, id(&loop_id, "loop")?, LoopCommand::Stop, body.reason).await?;
+    Ok(Json(StopReceipt(stopped.state.receipt)))
+}
+
+async fn move_to_repository(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(loop_id): Path<String>,
+) -> ApiResult<Json<ChangedLoop>> {
+    let changed = repository::move_loop(&app, &caller, id(&loop_id, "loop")?).await?;
+    Ok(Json(changed_loop(&caller, &changed)))
 }
 
 /// Merges the keys into those of the template that they name, if they name one.
-pub(crate) async fn with_template(app: &App, caller: &Caller, mut keys: Keys) -> anyhow::Result<Keys> {
+pub(crate) async fn with_template(app: &App, caller: &Caller, mut keys: LoopKeys) -> anyhow::Result<LoopKeys> {
     let Some(name) = keys.0.shift_remove("from_template") else { return Ok(keys) };
     let given = Value::from(keys.0);
-    let directory = environments::directory(&app, caller).await?;
-    let forge = as_list(&given["repos"])
-        .iter()
-        .find_map(|it| Some(directory.serving(it.get("repo").unwrap_or(it).as_str()?)?.1.kind));
-    let ready = templates::keys(name.as_str().unwrap_or_default(), forge.unwrap_or(ForgeKind::Github));
-    let mut ready = ready.map_err(|problem| Denied::from(problem.at_key("from_template")))?;
-    json_patch::merge(&mut ready, &given);
-    Ok(read(ready)?)
+    let directory = environments::directory(app, caller).await?;
+    let forge = as_list(&given["repos"]).iter().find_map(|repo| {
+        let (_, forge, _) = directory.serving(repo.get("repo").unwrap_or(repo).as_str()?)?;
+        Some(forge.kind)
+    });
+    let mut merged = templates::keys(name.as_str().unwrap_or_default(), forge.unwrap_or(ForgeKind::Github))
+        .map_err(|problem| Denied::from(problem.at_key("from_template")))?;
+    json_patch::merge(&mut merged, &given);
+    Ok(read(merged)?)
 }
 
-/// Takes out of a body what is about the loop and not part of its definition.
-pub(crate) fn edit(Keys(mut keys): Keys, is_partial: bool) -> Result<Edit, Denied> {
+/// Makes an edit that replaces a definition. The keys about the loop's ownership are no part of that definition.
+fn replacing_edit(LoopKeys(mut keys): LoopKeys) -> Result<Edit, Denied> {
     #[derive(Deserialize)]
-    struct Rights {
+    struct OwnershipKeys {
         visibility: Option<Visibility>,
         take_ownership: Option<bool>,
     }
-    let rights: Rights =
+    let OwnershipKeys { visibility, take_ownership } =
         read(["visibility", "take_ownership"].into_iter().map(|key| (key, keys.shift_remove(key))).collect())?;
-    Ok(Edit {
-        keys,
-        is_partial,
-        visibility: rights.visibility,
-        take_ownership: rights.take_ownership == Some(true),
-        ..Edit::default()
-    })
+    Ok(Edit { keys, is_partial: false, visibility, take_ownership: take_ownership == Some(true), ..Edit::default() })
 }
 
-pub(crate) fn answer(caller: &Caller, changed: &Loop) -> Value {
-    if caller.may_read(&changed.state.ownership) {
-        json!(view(changed))
+/// Makes an edit that merges the keys into a definition.
+pub(crate) fn merging_edit(keys: LoopKeys) -> Result<Edit, Denied> {
+    Ok(Edit { is_partial: true, ..replacing_edit(keys)? })
+}
+
+/// Shows as much of a changed loop as the caller may read.
+pub(crate) fn changed_loop(caller: &Caller, loop_: &Loop) -> ChangedLoop {
+    if caller.may_read(&loop_.state.ownership) {
+        ChangedLoop::Visible(Box::new(loop_.into()))
     } else {
-        json!({"id": changed.id, "status": changed.state.status})
-    }
-}
-
-pub(crate) fn view(Loop { id, definition, revision, created_at, state, .. }: &Loop) -> View {
-    View {
-        id: *id,
-        status: state.status,
-        status_by: state.status_by.clone(),
-        status_reason: state.status_reason.clone(),
-        archived: state.is_archived(),
-        visibility: state.ownership.visibility,
-        owner_id: state.ownership.owner,
-        revision: *revision,
-        declared: state.declared.clone(),
-        pending_move: state.pending_move.clone(),
-        next_slot: state.next_slot(),
-        awaits: state.backoff.clone(),
-        finished_runs: state.finished_runs,
-        failures_in_a_row: state.failures_in_a_row,
-        receipt: state.receipt.clone(),
-        created_at: *created_at,
-        updated_at: state.updated_at.unwrap_or(*created_at),
-        keys: definition.keys().as_object().cloned().unwrap_or_default(),
+        ChangedLoop::Hidden { id: loop_.id, status: loop_.state.status }
     }
 }

@@ -1,57 +1,54 @@
-//! The inbox, and the test of a connection.
+//! The routes for the inbox, and for the test of a connection.
 
 use axum::{
     Json,
     extract::{Path, State},
 };
+use rondo_api::{ConnectionTest, NoticeList, NoticeQuery, ReadNotice};
 use rondo_app::{
     App,
     notices::{channels, inbox},
 };
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use rondo_core::identity::access::KeyScope::{Admin, Read, Write};
 
 use crate::{
     error::ApiResult,
     extract::{Auth, Paging, Params, id},
+    routes::Routes,
 };
 
-#[derive(Deserialize)]
-pub(super) struct Filter {
-    #[serde(default)]
-    unread: bool,
+#[rustfmt::skip]
+pub(super) fn add_to(routes: &mut Routes) {
+    routes.operation("GET /v1/notices", "list_notices", Read, "List notices", list);
+    routes.operation("POST /v1/notices/{id}/read", "mark_notice_read", Write, "Mark a notice as read", mark_read);
+    routes.operation("POST /v1/connections/{name}/test", "test_connection", Admin,
+        "Test a connection", test_connection);
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Tested {
-    works: bool,
-    error: Option<String>,
-}
-
-pub(super) async fn list(
+async fn list(
     State(app): State<App>,
     Auth(caller): Auth,
-    Params(filter): Params<Filter>,
+    Params(query): Params<NoticeQuery>,
     Paging(page): Paging,
-) -> ApiResult<Json<Value>> {
-    Ok(super::list("notices", inbox::list(&app, &caller, filter.unread, &page).await?))
+) -> ApiResult<Json<NoticeList>> {
+    Ok(Json(inbox::list(&app, &caller, query.unread, &page).await?.into()))
 }
 
-pub(super) async fn mark_read(
+async fn mark_read(
     State(app): State<App>,
     Auth(caller): Auth,
-    Path(notice): Path<String>,
-) -> ApiResult<Json<Value>> {
-    inbox::mark_read(&app, &caller, id(&notice, "notice")?).await?;
-    Ok(Json(json!({})))
+    Path(notice_id): Path<String>,
+) -> ApiResult<Json<ReadNotice>> {
+    let notice_id = id(&notice_id, "notice")?;
+    inbox::mark_read(&app, &caller, notice_id).await?;
+    Ok(Json(ReadNotice { id: notice_id }))
 }
 
-pub(super) async fn test_connection(
+async fn test_connection(
     State(app): State<App>,
     Auth(caller): Auth,
     Path(name): Path<String>,
-) -> ApiResult<Json<Tested>> {
+) -> ApiResult<Json<ConnectionTest>> {
     let error = channels::test_connection(&app, &caller, &name).await?;
-    Ok(Json(Tested { works: error.is_none(), error }))
+    Ok(Json(ConnectionTest { works: error.is_none(), error }))
 }

@@ -1,7 +1,8 @@
-//! Rehearsals. One changes nothing, so it is not kept.
+//! The route that rehearses a definition. A rehearsal changes nothing, so it is not stored.
 
 use anyhow::Result;
 use axum::{Json, extract::State};
+use rondo_api::NewRehearsal;
 use rondo_app::{
     App,
     fires::rehearsal,
@@ -12,52 +13,43 @@ use rondo_app::{
 };
 use rondo_core::{
     definition::Definition,
-    identity::access::{Caller, Denied, KeyScope},
+    identity::access::{Caller, Denied, KeyScope::Read},
     loops::Loop,
     page::Page,
     rehearsal::RehearsalReport,
     units,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value};
 
 use crate::{
     error::ApiResult,
     extract::{Auth, Body, id},
+    routes::Routes,
 };
 
+/// How far back a rehearsal goes by default.
 pub(crate) const USUAL_PERIOD: &str = "30d";
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "NewRehearsal")]
-pub(super) struct Asked {
-    /// The keys of a loop file, with `instructions`.
-    #[serde(default)]
-    definition: Map<String, Value>,
-    /// The loop to compare it with. By default, the one that has its name.
-    loop_id: Option<String>,
-    /// How far back to go. By default `30d`.
-    since: Option<String>,
+#[rustfmt::skip]
+pub(super) fn add_to(routes: &mut Routes) {
+    routes.operation("POST /v1/rehearsals", "rehearse", Read, "Replay the past through a definition", create);
 }
 
-pub(super) async fn create(
+async fn create(
     State(app): State<App>,
     Auth(caller): Auth,
-    Body(asked): Body<Asked>,
+    Body(request): Body<NewRehearsal>,
 ) -> ApiResult<Json<RehearsalReport>> {
-    caller.needs(KeyScope::Read)?;
-    let definition = Definition::from_json(asked.definition.into()).map_err(Denied::Invalid)?;
-    let replaced = match &asked.loop_id {
-        Some(of) => Some(loops::find(&app, &caller, id(of, "loop")?).await?),
+    caller.needs(Read)?;
+    let definition = Definition::from_json(request.definition.into()).map_err(Denied::Invalid)?;
+    let replaced = match &request.loop_id {
+        Some(loop_id) => Some(loops::find(&app, &caller, id(loop_id, "loop")?).await?),
         None => loops::list(&app, &caller, LoopFilter::Named(&definition.name), &Page::first(1)).await?.items.pop(),
     };
     let preview = previews::preview(&app, &caller, definition, replaced.as_ref()).await?;
-    Ok(Json(rehearse(&app, &caller, (&preview, replaced), asked.since.as_deref().unwrap_or(USUAL_PERIOD)).await?))
+    Ok(Json(rehearse(&app, &caller, (&preview, replaced), request.since.as_deref().unwrap_or(USUAL_PERIOD)).await?))
 }
 
-/// A definition that could not be saved is not rehearsed, as its fires would all be refused.
+/// Rehearses a previewed loop. It refuses one that could not be saved, because all of its fires would be refused.
 pub(crate) async fn rehearse(
     app: &App,
     caller: &Caller,

@@ -1,49 +1,57 @@
-//! The repository that a project keeps loops in, and the ready-made loops.
+//! The routes for the repository that a project keeps loops in, and for the ready-made loops.
 
 use axum::{Json, extract::State};
+use rondo_api::{Deleted, LoopKeys, RepositoryChoice, TemplateList};
 use rondo_app::{App, repository};
 use rondo_core::{
-    catalog::templates, events::ForgeKind, identity::access::KeyScope, loops::repository::Repository, page::Listing,
+    catalog::templates,
+    events::ForgeKind,
+    identity::access::KeyScope::{Admin, Read, Write},
+    loops::repository::Repository,
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use crate::{
     error::ApiResult,
     extract::{Auth, Body},
+    routes::Routes,
 };
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Choice {
-    repo: String,
+#[rustfmt::skip]
+pub(super) fn add_to(routes: &mut Routes) {
+    routes.operation("GET /v1/repository", "get_repository", Read,
+        "Read how the project's loops were last synced", show);
+    routes.operation("PUT /v1/repository", "set_repository", Admin, "Keep the project's loops in a repository", set);
+    routes.operation("DELETE /v1/repository", "unset_repository", Admin, "Stop syncing, and keep the loops", unset);
+    routes.operation("POST /v1/repository/sync", "sync_repository", Write, "Sync now", sync);
+    routes.operation("GET /v1/templates", "list_templates", Read, "List the ready-made loops", list_templates);
 }
 
-pub(super) async fn show(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Repository>> {
+async fn show(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Repository>> {
     Ok(Json(repository::find(&app, &caller).await?))
 }
 
-pub(super) async fn set(
+async fn set(
     State(app): State<App>,
     Auth(caller): Auth,
-    Body(choice): Body<Choice>,
+    Body(choice): Body<RepositoryChoice>,
 ) -> ApiResult<Json<Repository>> {
     Ok(Json(repository::set(&app, &caller, choice.repo.trim()).await?))
 }
 
-pub(super) async fn sync(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Repository>> {
+async fn unset(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Deleted>> {
+    repository::unset(&app, &caller).await?;
+    Ok(Json(Deleted { deleted: true }))
+}
+
+async fn sync(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Repository>> {
     Ok(Json(repository::sync_now(&app, &caller).await?))
 }
 
-pub(super) async fn unset(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Value>> {
-    repository::unset(&app, &caller).await?;
-    Ok(Json(json!({})))
-}
-
-pub(super) async fn templates(Auth(caller): Auth) -> ApiResult<Json<Value>> {
-    caller.needs(KeyScope::Read)?;
-    let items =
-        templates::ALL.iter().map(|(name, _)| templates::keys(name, ForgeKind::Github)).collect::<Result<_, _>>()?;
-    Ok(super::list("templates", Listing { items, has_more: false }))
+async fn list_templates(Auth(caller): Auth) -> ApiResult<Json<TemplateList>> {
+    caller.needs(Read)?;
+    let mut all = Vec::new();
+    for (name, _) in templates::ALL {
+        all.push(serde_json::from_value::<LoopKeys>(templates::keys(name, ForgeKind::Github)?)?);
+    }
+    Ok(Json(all.into()))
 }

@@ -1,4 +1,4 @@
-//! What each tool takes. The names are public, and the comments are what an assistant is told.
+//! The arguments of each tool. The fields' names are public, and their doc comments are shown to the assistant.
 
 use rondo_core::{
     ids::{ProposalId, RunId},
@@ -11,12 +11,12 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 #[derive(JsonSchema)]
-pub(super) struct Nothing {}
+pub(super) struct NoArguments {}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Search {
-    /// A part of the name.
+pub(super) struct LoopSearch {
+    /// A part of the loop's name.
     pub(super) name: Option<String>,
     /// The id of the last item of the page before.
     pub(super) starting_after: Option<Uuid>,
@@ -24,30 +24,30 @@ pub(super) struct Search {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Target {
+pub(super) struct LoopTarget {
     /// The loop's name or id.
     #[serde(rename = "loop")]
-    pub(super) of: String,
+    pub(super) loop_: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Draft {
+pub(super) struct NewLoop {
     /// The loop's keys. It needs `name`, `instructions`, and `agent` ("claude" or "codex") or a shell `command`. Usual
-    /// others: `repos` (git URLs), `checks` (shell lines that must pass), `deliver` ("patch", "branch" or "pull_request"),
-    /// `triggers` (like [{"cron": "0 6 * * 1-5", "timezone": "Europe/Berlin"}, {"every": "2h"},
-    /// {"on": "github:issues.labeled", "when": {"label": "fix"}}]) and `limits` (like {"run": {"usd": 2, "time": "20m"},
+    /// others: `repos` (git URLs), `checks` (shell lines that must pass), `deliver` ("patch", "branch" or
+    /// "pull_request"), `triggers` (like [{"cron": "0 6 * * 1-5", "timezone": "Europe/Berlin"}, {"every": "2h"}, {"on":
+    /// "github:issues.labeled", "when": {"label": "fix"}}]) and `limits` (like {"run": {"usd": 2, "time": "20m"},
     /// "day": {"usd": 10}}). `from_template` starts from a ready-made loop.
     pub(super) definition: Map<String, Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Trial {
+pub(super) struct PreviewRequest {
     /// The name or id of a loop.
     #[serde(rename = "loop")]
-    pub(super) of: Option<String>,
-    /// As for prepare_loop. With `loop`, only the keys that change.
+    pub(super) loop_: Option<String>,
+    /// The loop's keys, as for prepare_loop. If `loop` is given, send only the keys that change.
     #[serde(default)]
     pub(super) definition: Map<String, Value>,
     /// How far back to rehearse, like "30d".
@@ -62,33 +62,33 @@ pub(super) struct Proposal {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Change {
+pub(super) struct LoopChange {
     /// The loop's name or id.
     #[serde(rename = "loop")]
-    pub(super) of: String,
-    /// Merged into its keys: null removes one, and a list replaces the whole list.
+    pub(super) loop_: String,
+    /// The keys to merge into the loop's. Null removes a key, and a list replaces the whole list.
     pub(super) definition: Map<String, Value>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Firing {
+pub(super) struct FireRequest {
     /// The loop's name or id.
     #[serde(rename = "loop")]
-    pub(super) of: String,
-    /// Put into the agent's prompt, as data.
+    pub(super) loop_: String,
+    /// Data to put into the agent's prompt.
     pub(super) payload: Option<Map<String, Value>>,
     pub(super) inputs: Option<Inputs>,
-    /// A call that repeats it gets the first answer, and starts nothing.
+    /// A call that repeats this key gets the first answer, and starts nothing.
     pub(super) idempotency_key: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Stop {
+pub(super) struct StopRequest {
     /// The loop's name or id.
     #[serde(rename = "loop")]
-    pub(super) of: String,
+    pub(super) loop_: String,
     pub(super) reason: Option<String>,
 }
 
@@ -97,7 +97,7 @@ pub(super) struct Stop {
 pub(super) struct RunSearch {
     /// The name or id of a loop.
     #[serde(rename = "loop")]
-    pub(super) of: Option<String>,
+    pub(super) loop_: Option<String>,
     pub(super) status: Option<RunStatus>,
     /// The id of the last item of the page before.
     pub(super) starting_after: Option<Uuid>,
@@ -111,7 +111,7 @@ pub(super) struct RunTarget {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Excerpt {
+pub(super) struct ArtifactRange {
     pub(super) run_id: RunId,
     pub(super) name: String,
     /// The `next_offset` of the part before.
@@ -121,10 +121,10 @@ pub(super) struct Excerpt {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct History {
+pub(super) struct FireSearch {
     /// The loop's name or id.
     #[serde(rename = "loop")]
-    pub(super) of: String,
+    pub(super) loop_: String,
     /// The id of the last item of the page before.
     pub(super) starting_after: Option<Uuid>,
 }

@@ -1,6 +1,7 @@
 //! The tools that only read. Lists are brief, because an assistant pays for every word.
 
 use anyhow::Result;
+use rondo_api::LoopView;
 use rondo_app::{
     fires,
     loops::{self, LoopFilter, trends},
@@ -18,14 +19,13 @@ use rondo_core::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Assistant, arguments::*};
-use crate::api::loops::view;
+use super::{arguments::*, assistant::Assistant};
 
-const ITEMS: u16 = 20;
+const PAGE_SIZE: u16 = 20;
 const EXCERPT_BYTES: u64 = 32 * 1024;
 
 impl Assistant {
-    pub(super) async fn list_loops(&self, Search { name, starting_after }: Search) -> Result<Value> {
+    pub(super) async fn list_loops(&self, LoopSearch { name, starting_after }: LoopSearch) -> Result<Value> {
         let found = loops::list(
             &self.app,
             &self.caller,
@@ -33,40 +33,39 @@ impl Assistant {
             &page(starting_after),
         )
         .await?;
-        Ok(json!({"loops": found.items.iter().map(brief).collect::<Value>(), "has_more": found.has_more}))
+        Ok(json!({"loops": found.items.iter().map(loop_summary).collect::<Value>(), "has_more": found.has_more}))
     }
 
-    pub(super) async fn get_loop(&self, Target { of }: Target) -> Result<Value> {
-        let found = loops::find_by_name_or_id(&self.app, &self.caller, &of).await?;
-        let pulse = trends::activity(&self.app, &found, 0).await?;
-        let mut shown = json!(view(&found));
+    pub(super) async fn get_loop(&self, LoopTarget { loop_ }: LoopTarget) -> Result<Value> {
+        let found = loops::find_by_name_or_id(&self.app, &self.caller, &loop_).await?;
+        let activity = trends::activity(&self.app, &found, 0).await?;
+        let mut shown = json!(LoopView::from(&found));
         let is_priced = models::price_test(&self.app, found.home.project()).await?;
-        let usd = Some(pulse.today.usd).filter(|_| is_priced(&found.definition));
-        shown["today"] = json!({"runs": pulse.runs_today, "usd": usd, "tokens": pulse.today.tokens});
+        let usd = Some(activity.today.usd).filter(|_| is_priced(&found.definition));
+        shown["today"] = json!({"runs": activity.runs_today, "usd": usd, "tokens": activity.today.tokens});
         Ok(shown)
     }
 
-    pub(super) async fn why(&self, History { of, starting_after }: History) -> Result<Value> {
-        let found = loops::find_by_name_or_id(&self.app, &self.caller, &of).await?;
+    pub(super) async fn why(&self, FireSearch { loop_, starting_after }: FireSearch) -> Result<Value> {
+        let found = loops::find_by_name_or_id(&self.app, &self.caller, &loop_).await?;
         let fires = fires::list(&self.app, &self.caller, found.id, &page(starting_after)).await?;
-        Ok(json!({"loop": brief(&found), "fires": fires.items, "has_more": fires.has_more}))
+        Ok(json!({"loop": loop_summary(&found), "fires": fires.items, "has_more": fires.has_more}))
     }
 
-    pub(super) async fn list_runs(&self, RunSearch { of, status, starting_after }: RunSearch) -> Result<Value> {
-        let of = match of {
+    pub(super) async fn list_runs(&self, RunSearch { loop_, status, starting_after }: RunSearch) -> Result<Value> {
+        let loop_id = match loop_ {
             Some(name) => Some(loops::id_of(&self.app, &self.caller, &name).await?),
             None => None,
         };
-        let found = runs::list(&self.app, &self.caller, RunFilter::new(of, status), &page(starting_after)).await?;
-        let brief = |Run { id, loop_name, status, outcome, detail, spend, created_at, .. }: &Run| json!({"id": id, "loop_name": loop_name, "status": status, "outcome": outcome, "detail": detail, "usd": spend.usd, "created_at": created_at});
-        Ok(json!({"runs": found.items.iter().map(brief).collect::<Value>(), "has_more": found.has_more}))
+        let found = runs::list(&self.app, &self.caller, RunFilter::new(loop_id, status), &page(starting_after)).await?;
+        Ok(json!({"runs": found.items.iter().map(run_summary).collect::<Value>(), "has_more": found.has_more}))
     }
 
     pub(super) async fn get_run(&self, RunTarget { run_id }: RunTarget) -> Result<Value> {
         Ok(json!(runs::find(&self.app, &self.caller, run_id).await?))
     }
 
-    pub(super) async fn get_artifact(&self, Excerpt { run_id, name, offset }: Excerpt) -> Result<Value> {
+    pub(super) async fn get_artifact(&self, ArtifactRange { run_id, name, offset }: ArtifactRange) -> Result<Value> {
         let run = runs::find(&self.app, &self.caller, run_id).await?.id;
         let offset = u64::from(offset);
         let mut bytes = match name.as_str() {
@@ -85,16 +84,23 @@ pub(super) fn templates() -> Result<Value> {
     Ok(json!({"templates": all.collect::<Result<Value, _>>()?}))
 }
 
-fn brief(of: &Loop) -> Value {
-    let state = &of.state;
-    let triggers = of.definition.triggers.iter().map(|trigger| trigger.in_words());
+fn loop_summary(loop_: &Loop) -> Value {
+    let state = &loop_.state;
+    let triggers = loop_.definition.triggers.iter().map(|trigger| trigger.in_words());
     json!({
-        "id": of.id, "name": of.definition.name, "status": state.status, "status_reason": state.status_reason,
-        "trouble": of.trouble(), "triggers": triggers.collect::<Value>(), "next_slot": state.next_slot(),
+        "id": loop_.id, "name": loop_.definition.name, "status": state.status, "status_reason": state.status_reason,
+        "trouble": loop_.trouble(), "triggers": triggers.collect::<Value>(), "next_slot": state.next_slot(),
         "last_outcome": state.last_run.as_ref().map(|last| last.outcome),
     })
 }
 
+fn run_summary(run: &Run) -> Value {
+    json!({
+        "id": run.id, "loop_name": run.loop_name, "status": run.status, "outcome": run.outcome, "detail": run.detail,
+        "usd": run.spend.usd, "created_at": run.created_at,
+    })
+}
+
 fn page(starting_after: Option<Uuid>) -> Page {
-    Page { limit: ITEMS, starting_after: starting_after.map(|id| id.to_string()) }
+    Page { limit: PAGE_SIZE, starting_after: starting_after.map(|id| id.to_string()) }
 }

@@ -106,7 +106,7 @@ impl Checksum {
             Cell::Text(text) => digest.chain_update(format!("text {};", text.len())).chain_update(text),
         });
         let number = digest.finalize().iter().fold(0, |number: u128, byte| number << 8 | u128::from(*byte));
-        self.rows = self.rows + 1;
+        self.rows += 1;
         self.digest = self.digest.wrapping_add(number);
     }
 }

@@ -38,7 +38,7 @@ pub struct NewEventRow<'a> {
     pub occurrence: Option<&'a OccurrenceKey>,
     pub is_polled: bool,
     pub is_awaited: bool,
-    pub needs_vetting: bool,
+    pub needs_trust_check: bool,
 }
 
 /// Something that happened on a forge, by which two reports of it are paired.
@@ -49,7 +49,7 @@ pub struct OccurrenceKey {
 
 from_row! {
     /// An event whose sender a forge must be asked about.
-    pub struct UnvettedEvent {
+    pub struct UncheckedEvent {
         pub id: EventId,
         pub project_id: ProjectId,
         pub facts: EventFacts,
@@ -107,7 +107,7 @@ pub async fn insert(tx: &mut Tx, event: &NewEventRow<'_>, now: Timestamp) -> Res
         event.occurrence.map(|occurrence| occurrence.at).unwrap_or_default(),
         event.is_polled,
         event.is_awaited.then_some(""),
-        event.needs_vetting.then_some(Timestamp::UNIX_EPOCH),
+        event.needs_trust_check.then_some(Timestamp::UNIX_EPOCH),
         now
     )
     .one(tx)
@@ -151,7 +151,7 @@ pub async fn list(db: &mut Conn, project: ProjectId, page: &Page) -> Result<List
     sql!(format!("SELECT {SUMMARY} FROM events WHERE project_id = $1"), project).page(db, "id", page).await
 }
 
-pub async fn unvetted(db: &mut Conn, now: Timestamp) -> Result<Vec<UnvettedEvent>> {
+pub async fn due_for_trust_check(db: &mut Conn, now: Timestamp) -> Result<Vec<UncheckedEvent>> {
     sql!(
         "SELECT id, project_id, facts, created_at FROM events WHERE vet_at IS NOT NULL AND vet_at <= $1
           ORDER BY vet_at, id LIMIT 100",
@@ -162,12 +162,12 @@ pub async fn unvetted(db: &mut Conn, now: Timestamp) -> Result<Vec<UnvettedEvent
 }
 
 /// Stores what the forge has said of an event's sender, or when to ask again.
-pub async fn record_vetting(store: &Store, id: EventId, facts: &EventFacts, again_at: Option<Timestamp>) -> Result<()> {
+pub async fn record_trust(store: &Store, id: EventId, facts: &EventFacts, again_at: Option<Timestamp>) -> Result<()> {
     sql!("UPDATE events SET facts = $2, vet_at = $3 WHERE id = $1", id, facts, again_at).run_alone(store).await
 }
 
-pub async fn wake_unvetted(tx: &mut Tx, project: ProjectId) -> Result<()> {
-    // Adding 0 keeps the planner on the index of unvetted events, which are few.
+pub async fn retry_trust_checks(tx: &mut Tx, project: ProjectId) -> Result<()> {
+    // Adding 0 keeps the planner on the index of unchecked events, which are few.
     sql!("UPDATE events SET vet_at = 0 WHERE vet_at IS NOT NULL AND project_id + 0 = $1", project).run(tx).await
 }
 

@@ -49,11 +49,11 @@ pub async fn blob_key(db: &mut Conn, run: RunId, name: &str) -> Result<Option<St
     sql!("SELECT folder || '/' || name FROM artifacts WHERE run_id = $1 AND name = $2", run, name).optional(db).await
 }
 
-/// Counts the summaries, patches and files that a loop's runs have made.
+/// Counts the summaries, patches, files and pull requests that a loop's runs have made.
 pub async fn count_work(db: &mut Conn, loop_id: LoopId) -> Result<u64> {
     sql!(
         "SELECT COUNT(*) FROM artifacts JOIN runs ON runs.id = run_id
-          WHERE loop_id = $1 AND kind IN ('summary', 'patch', 'file')",
+          WHERE loop_id = $1 AND kind IN ('summary', 'patch', 'file', 'pull_request')",
         loop_id
     )
     .one(db)

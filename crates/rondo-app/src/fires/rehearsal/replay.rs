@@ -19,8 +19,8 @@ use super::history::{self, History, Timeline};
 use crate::{
     App, Result,
     fires::reactions::provenance,
+    free_slots,
     resources::{connections, models, roles},
-    slots,
 };
 
 const LONGEST_PERIOD: Duration = Duration::from_hours(366 * 24);
@@ -63,7 +63,7 @@ pub async fn rehearse(
         to: now,
         earlier,
         project: store::identity::projects::limits(db, proposed.home).await?,
-        capacity: slots::capacity(app).max(1),
+        capacity: free_slots::capacity(app).max(1),
         queue: app.settings.queue,
         past: Past::new(runs),
         is_wanted: Box::new(move || watched.strong_count() > 0 && began.elapsed() < LONGEST_REPLAY),

@@ -1,6 +1,6 @@
-//! `rondo doctor`: proves the promises on this host, by real runs that try to break them.
+//! `rondo doctor`: tests isolation, killing and limits on this host, by real runs that try to break them.
 
-mod proofs;
+mod self_tests;
 
 use std::{fs, path::Path, process::ExitCode};
 
@@ -13,7 +13,7 @@ use rondo_sandbox::process;
 use serde::Serialize;
 use serde_json::json;
 
-use self::proofs::Doctor;
+use self::self_tests::Doctor;
 use crate::show;
 
 #[derive(clap::Args)]
@@ -30,10 +30,11 @@ pub(crate) struct Args {
     model: Option<String>,
 }
 
+/// The result of one test.
 #[derive(Serialize)]
 struct Finding {
     name: &'static str,
-    /// Only some loops need what is not required.
+    /// Whether a failure makes the command fail. What is not required is needed by only some loops.
     required: bool,
     ok: bool,
     detail: String,
@@ -68,15 +69,15 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     report(
         "npm",
         false,
-        tool(&["npm", "--version"], "install Node.js and npm, which claude and codex come from").await,
+        tool_version(&["npm", "--version"], "install Node.js and npm, which claude and codex come from").await,
     );
     let python = ["python3", "-c", "import ensurepip, platform; print(platform.python_version())"];
-    report("python", false, tool(&python, "install Python with its venv module, for agents from pip").await);
+    report("python", false, tool_version(&python, "install Python with its venv module, for agents from pip").await);
     let upstreams = Upstreams::of_host();
     for (name, agent) in [("anthropic", Builtin::Claude), ("openai", Builtin::Codex)] {
         let is_tested = args.test_upstream == Some(agent.provider());
         let model = is_tested.then(|| args.model.as_deref().unwrap_or(agent.default_model()));
-        report(name, is_tested, upstream(&upstreams, agent.provider(), model).await);
+        report(name, is_tested, check_upstream(&upstreams, agent.provider(), model).await);
     }
 
     let ok = findings.iter().all(|finding| finding.ok || !finding.required);
@@ -87,7 +88,7 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
 }
 
 /// Says which upstream would be used. With a model, it also asks that model once.
-async fn upstream(upstreams: &Upstreams, provider: Provider, model: Option<&str>) -> Result<String> {
+async fn check_upstream(upstreams: &Upstreams, provider: Provider, model: Option<&str>) -> Result<String> {
     let described = upstreams.describe(provider)?;
     let Some(model) = model else { return Ok(format!("{described} (not tried; --test-upstream {provider} does)")) };
     test_upstream(upstreams, provider, model, Clock::system().now()).await.map_err(|error| {
@@ -96,7 +97,8 @@ async fn upstream(upstreams: &Upstreams, provider: Provider, model: Option<&str>
     Ok(format!("{described}: {model} answered"))
 }
 
-async fn tool(argv: &[&str], remedy: &str) -> Result<String> {
+/// Runs a tool's command that prints its version. `remedy` is the advice to give if that fails.
+async fn tool_version(argv: &[&str], remedy: &str) -> Result<String> {
     let version = process::output(process::command(argv[0]).args(&argv[1..]).envs(process::inherited(&["HOME"]))).await;
     Ok(format!("version {}", version.map_err(|error| Problem::new(format!("{error:#}"), remedy))?))
 }

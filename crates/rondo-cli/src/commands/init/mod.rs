@@ -48,8 +48,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 
     let upstreams = Upstreams::of_host();
     let has_key = |provider: Provider| upstreams.check(provider).is_ok();
-    let with_key = [Builtin::Claude, Builtin::Codex].into_iter().find(|agent| has_key(agent.provider()));
-    let agent = args.agent.or(with_key).unwrap_or(Builtin::Claude);
+    let agent_with_key = Builtin::ALL.into_iter().find(|agent| has_key(agent.provider()));
+    let agent = args.agent.or(agent_with_key).unwrap_or(Builtin::Claude);
     // Daily limits go by name, so two repositories' first loops must not share one.
     let name = format!("{}-task", one_line(&checkout.root.file_name().unwrap_or_default().to_string_lossy(), 80));
     let (stem, text) = match &args.template {
@@ -84,7 +84,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// One that changes code gets the project's setup and checks.
+/// Gives the text of a ready-made loop. A template that changes code gets the project's setup and checks.
 fn from_template(
     name: &str,
     args: &Args,
@@ -92,11 +92,11 @@ fn from_template(
     project: &Project,
     origin: Option<String>,
 ) -> Result<String, Problem> {
-    let is_elsewhere = origin.is_some_and(|origin| !origin.contains("github") && !origin.contains(".ghe.com"));
-    let mut keys = templates::keys(name, if is_elsewhere { ForgeKind::Gitea } else { ForgeKind::Github })?;
+    let is_gitea = origin.is_some_and(|origin| !origin.contains("github") && !origin.contains(".ghe.com"));
+    let mut keys = templates::keys(name, if is_gitea { ForgeKind::Gitea } else { ForgeKind::Github })?;
     keys["agent"] = json!(agent);
     keys["instructions"] = json!(args.task);
-    if Definition::from_json(keys.clone()).is_ok_and(|ready| ready.deliver.pushes()) {
+    if Definition::from_json(keys.clone()).is_ok_and(|definition| definition.deliver.pushes()) {
         let hosts = project.hosts.iter().map(String::as_str);
         keys["setup"] = json!(project.setup);
         keys["checks"] = json!(project.checks);
@@ -105,21 +105,22 @@ fn from_template(
     write_file(&keys)
 }
 
+/// Gives the text of a first loop, with a comment above each key that is likely to need editing.
 fn render(name: &str, agent: Builtin, project: &Project, task: &str) -> String {
     let list = |key: &str, comment: &str, lines: &[String]| match lines {
         [] => format!("\n# {comment}\n{key}: []\n"),
         _ => format!(
             "\n# {comment}\n{key}:\n{}",
-            lines.iter().map(|line| format!("  - {}\n", yaml(line))).collect::<String>()
+            lines.iter().map(|line| format!("  - {}\n", yaml_string(line))).collect::<String>()
         ),
     };
     let advice = match project.is_go {
         true => "For Go modules, add the hosts that `go env GOPROXY GOSUMDB` names.",
         false => "`registries` is this machine's npm, pip and cargo. Add any other host that the sandbox needs.",
     };
-    let hosts: String = project.hosts.iter().map(|host| format!(", {}", yaml(host))).collect();
+    let hosts: String = project.hosts.iter().map(|host| format!(", {}", yaml_string(host))).collect();
     [
-        format!("---\nname: {}\nagent: {agent}\nmodel: {}\n", yaml(name), agent.default_model()),
+        format!("---\nname: {}\nagent: {agent}\nmodel: {}\n", yaml_string(name), agent.default_model()),
         list("setup", "Prepares the workspace. What it makes stays out of the patch.", &project.setup),
         list("checks", "A run is verified only if these pass on its patch, in a fresh sandbox.", &project.checks),
         format!("\n# {advice}\nnetwork: [registries{hosts}]\n"),
@@ -129,8 +130,8 @@ fn render(name: &str, agent: Builtin, project: &Project, task: &str) -> String {
     .concat()
 }
 
-/// Quoted only where YAML would read it as something else. A JSON string is also a YAML one.
-fn yaml(text: &str) -> String {
+/// Gives a YAML string, which is quoted only if YAML would read it as something else. JSON's quoting is also YAML's.
+fn yaml_string(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic()) && !text.contains([':', '#', '\n']);
     if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }

@@ -10,18 +10,20 @@ use toml::{Table, Value};
 /// The usual names for what a Python project needs only to be tested.
 const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
 
+/// What a first loop needs to know about the project.
 #[derive(Default)]
 pub(super) struct Project {
     pub(super) setup: Vec<String>,
     pub(super) checks: Vec<String>,
-    /// Those that a lock file names, beyond the machine's registries.
+    /// The hosts that a lock file names, beyond the machine's registries.
     pub(super) hosts: BTreeSet<String>,
     pub(super) is_go: bool,
 }
 
+/// The files at the top of the repository.
 struct Files<'a> {
     root: &'a Path,
-    /// Only what is committed, because a run sees nothing else.
+    /// The names of the committed files and folders. A run sees nothing else.
     names: Vec<String>,
 }
 
@@ -45,6 +47,7 @@ impl Project {
         project
     }
 
+    /// Adds setup lines, and a check unless that is empty.
     fn add(&mut self, setup: impl IntoIterator<Item: Into<String>>, check: &str) {
         self.setup.extend(setup.into_iter().map(Into::into));
         self.checks.extend(Some(check.to_owned()).filter(|check| !check.is_empty()));
@@ -54,24 +57,27 @@ impl Project {
         let package: serde_json::Value = serde_json::from_str(&files.read("package.json")).unwrap_or_default();
         let has_tests = package["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
         let pin = package["packageManager"].as_str().and_then(|pin| pin.split('+').next()?.split_once('@'));
-        let get = |package: &str, usual: &str| {
-            let version = pin.map_or(usual, |(_, version)| version);
+        let install_tool = |package: &str, default_version: &str| {
+            let version = pin.map_or(default_version, |(_, version)| version);
             format!("npm install --global --prefix ~/.local {}", quote(&format!("{package}@{version}")))
         };
         let yarn_lock = files.read("yarn.lock");
         let (setup, check) = if files.has("pnpm-lock.yaml") {
-            (vec![get("pnpm", "10"), "pnpm install".into()], "npm test")
+            (vec![install_tool("pnpm", "10"), "pnpm install".into()], "npm test")
         } else if yarn_lock.contains("__metadata:") {
             // From version 2 on, Yarn reads neither npm's settings nor the proxy variables.
             let registry = r#"yarn config set --home npmRegistryServer "$(npm config get registry)""#;
             let proxy = "yarn config set --home httpsProxy $https_proxy";
-            (vec![get("@yarnpkg/cli-dist", "4"), registry.into(), proxy.into(), "yarn install".into()], "yarn test")
+            (
+                vec![install_tool("@yarnpkg/cli-dist", "4"), registry.into(), proxy.into(), "yarn install".into()],
+                "yarn test",
+            )
         } else if files.has("yarn.lock") {
             let hosts =
                 yarn_lock.lines().filter_map(|line| line.trim().strip_prefix("resolved \"https://")?.split('/').next());
             self.hosts.extend(hosts.filter(|host| host.parse::<HostRule>().is_ok()).map(str::to_owned));
             let registry = r#"yarn config set registry "$(npm config get registry)""#;
-            (vec![get("yarn", "1"), registry.into(), "yarn install --frozen-lockfile".into()], "npm test")
+            (vec![install_tool("yarn", "1"), registry.into(), "yarn install --frozen-lockfile".into()], "npm test")
         } else if files.has("package-lock.json") || files.has("npm-shrinkwrap.json") {
             (vec!["npm ci".into()], "npm test")
         } else {
@@ -82,11 +88,11 @@ impl Project {
 
     fn add_python(&mut self, files: &Files<'_>) {
         let pyproject = Value::from(files.read("pyproject.toml").parse::<Table>().unwrap_or_default());
-        let at = |path: &str| path.split('.').try_fold(&pyproject, |value, key| value.get(key));
+        let lookup = |path: &str| path.split('.').try_fold(&pyproject, |value, key| value.get(key));
         let groups = |path: &str| {
             TEST_GROUPS
                 .into_iter()
-                .filter(|group| at(path).is_some_and(|all| all.get(group).is_some()))
+                .filter(|group| lookup(path).is_some_and(|all| all.get(group).is_some()))
                 .collect::<Vec<_>>()
         };
         let flags =
@@ -97,8 +103,9 @@ impl Project {
             |name: &&String| name.contains("requirements") && name.ends_with(".txt") && !name.contains("doc");
         let requirements: String =
             files.names.iter().filter(is_requirements).map(|name| format!(" -r {}", quote(name))).collect();
-        let is_package =
-            files.has("setup.py") || at("build-system").is_some() || (at("project").is_some() && files.has("src"));
+        let is_package = files.has("setup.py")
+            || lookup("build-system").is_some()
+            || (lookup("project").is_some() && files.has("src"));
 
         let selection = format!("{}{dependency_groups}", flags("extra", &extras));
         let install = if files.has("uv.lock") {
@@ -106,16 +113,16 @@ impl Project {
                 "pip install uv pytest".into(),
                 format!("UV_PROJECT_ENVIRONMENT=~/.venv uv sync --frozen --inexact{selection}"),
             ]
-        } else if files.has("poetry.lock") || at("tool.poetry").is_some() {
-            let get_poetry = "python3 -m venv ~/.poetry && ~/.poetry/bin/pip install poetry";
-            [get_poetry, "VIRTUAL_ENV=~/.venv ~/.poetry/bin/poetry install", "pip install pytest"]
+        } else if files.has("poetry.lock") || lookup("tool.poetry").is_some() {
+            let install_poetry = "python3 -m venv ~/.poetry && ~/.poetry/bin/pip install poetry";
+            [install_poetry, "VIRTUAL_ENV=~/.venv ~/.poetry/bin/poetry install", "pip install pytest"]
                 .map(str::to_owned)
                 .into()
         } else if is_package {
             let target = if extras.is_empty() { ".".to_owned() } else { format!("'.[{}]'", extras.join(",")) };
             let upgrade = if dependency_groups.is_empty() { "" } else { "pip install --upgrade pip && " };
             vec![format!("{upgrade}pip install -e {target}{requirements}{dependency_groups} pytest")]
-        } else if at("project").or(at("dependency-groups")).is_some() {
+        } else if lookup("project").or(lookup("dependency-groups")).is_some() {
             // pip cannot install the dependencies of an application without the application.
             vec![
                 "pip install uv".into(),

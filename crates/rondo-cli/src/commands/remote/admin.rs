@@ -1,23 +1,32 @@
-//! Roles, projects, users, keys and the audit log.
+//! `rondo roles`, `projects`, `users`, `keys` and `audit`: the commands that administer an org.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
 use reqwest::Method;
+use rondo_api::{AuditList, CreatedKey, EntryKeys, NewKey, NewUser, ProjectKeys, Role, UserEdit};
 use rondo_core::{
+    budget::{ProjectDay, ProjectLimits},
     definition::role_name,
-    identity::access::{KeyScope, UserStatus},
-    ids::ActorId,
+    identity::{
+        ApiKey, AuditEntry, Project, User,
+        access::{KeyScope, UserRole, UserStatus},
+    },
+    ids::{ActorId, ProjectId},
     money::Usd,
     problem::Problem,
     units,
 };
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::{
-    client::{Client, id_of},
-    print::Printer,
+    client::{Client, FULL_PAGE},
+    print::{Column, Printer, columns},
 };
+
+const ROLE_COLUMNS: &[Column<Role>] = columns!(role: Role =>
+    name, agent = role.keys.get("agent"), model = role.keys.get("model"), command = role.keys.get("command"),
+);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -46,12 +55,12 @@ pub(crate) enum Roles {
         #[arg(value_parser = role_name)]
         name: String,
         #[command(flatten)]
-        keys: Box<RoleKeys>,
+        keys: Box<RoleArgs>,
     },
 }
 
 #[derive(clap::Args, Serialize)]
-pub(crate) struct RoleKeys {
+pub(crate) struct RoleArgs {
     #[arg(long)]
     agent: Option<String>,
     #[arg(long)]
@@ -62,13 +71,13 @@ pub(crate) struct RoleKeys {
     model: Option<String>,
     #[arg(long)]
     effort: Option<String>,
-    /// Put before the instructions of every loop that has the role
+    /// Text that comes before the instructions of every loop that has the role
     #[arg(long)]
     instructions: Option<String>,
-    /// For loops that name none
+    /// The environment of loops that name none
     #[arg(long)]
     environment: Option<String>,
-    /// For loops that name none
+    /// A repository for loops that name none
     #[arg(long = "repo", value_name = "REPO")]
     repos: Option<Vec<String>>,
 }
@@ -87,7 +96,7 @@ pub(crate) enum Projects {
     },
 }
 
-#[derive(clap::Args, Serialize)]
+#[derive(clap::Args)]
 pub(crate) struct DayLimits {
     /// Runs a day
     #[arg(long, value_parser = units::count)]
@@ -110,7 +119,7 @@ pub(crate) enum Users {
         #[arg(long)]
         admin: bool,
     },
-    /// Unless a user is active, their keys open nothing and their loops are paused
+    /// Set a user's status. Unless a user is active, their keys open nothing and their loops are paused
     Set {
         name: String,
         /// active, deactivated or removed
@@ -141,47 +150,84 @@ pub(crate) enum Keys {
 
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {
     match command {
-        Command::Roles(Roles::Ls) => print.table(&client.all("roles").await?, "name agent model command"),
-        Command::Roles(Roles::Save { name, keys }) => {
-            let mut keys: Map<String, Value> = serde_json::from_value(json!(keys))?;
-            keys.retain(|_, value| !value.is_null());
-            print.fields(&client.call(Method::PUT, &format!("/roles/{name}"), keys.into()).await?);
-        }
-        Command::Projects(Projects::Ls) => print.table(&client.all("projects").await?, "id limits"),
-        Command::Projects(Projects::Add(day)) => {
-            print.fields(&client.call(Method::POST, "/projects", json!({"limits": {"day": day}})).await?);
-        }
-        Command::Projects(Projects::Limit { id, day }) => {
-            print.fields(&client.call(Method::PUT, &format!("/projects/{id}"), json!({"limits": {"day": day}})).await?);
-        }
+        Command::Roles(command) => roles(client, print, command).await,
+        Command::Projects(command) => projects(client, print, command).await,
+        Command::Users(command) => users(client, print, command).await,
+        Command::Keys(command) => keys(client, print, command).await,
         Command::Audit => {
-            print.table(&client.page("/audit?limit=100", "entries").await?, "created_at actor action subject");
+            let entries = client.get_with::<AuditList>("/audit", &FULL_PAGE).await?.items("entries")?;
+            print.table(&entries, columns!(entry: AuditEntry => created_at, actor, action, subject))
         }
-        Command::Users(Users::Ls) => print.table(&client.all("users").await?, "name role status id"),
-        Command::Users(Users::Set { name, status }) => {
-            let user = user_id(client, &name).await?;
-            print.fields(&client.call(Method::PATCH, &format!("/users/{user}"), json!({"status": status})).await?);
-        }
-        Command::Users(Users::Add { name, admin }) => {
-            let user = json!({"name": name, "role": if admin { "admin" } else { "member" }});
-            print.fields(&client.call(Method::POST, "/users", user).await?);
-        }
-        Command::Keys(Keys::Ls) => print.table(&client.all("keys").await?, "name id scopes user_id revoked_at"),
-        Command::Keys(Keys::Add { name, user, project, scopes }) => {
-            let mut key = json!({"name": name, "project_id": project, "scopes": scopes});
-            if let Some(user) = user {
-                key["user_id"] = user_id(client, &user).await?.into();
+    }
+}
+
+async fn roles(client: &Client, print: &Printer, command: Roles) -> Result<()> {
+    match command {
+        Roles::Ls => print.table(&client.all("roles").await?, ROLE_COLUMNS)?,
+        Roles::Save { name, keys } => {
+            let mut keys = json!(keys);
+            if let Some(keys) = keys.as_object_mut() {
+                keys.retain(|_, value| !value.is_null());
             }
-            print.fields(&client.call(Method::POST, "/keys", key).await?);
-        }
-        Command::Keys(Keys::Revoke { id }) => {
-            print.fields(&client.call(Method::DELETE, &format!("/keys/{id}"), json!({})).await?)
+            print.fields(&client.call::<Role>(Method::PUT, &format!("/roles/{name}"), &EntryKeys(keys)).await?);
         }
     }
     Ok(())
 }
 
-async fn user_id(client: &Client, name: &str) -> Result<String> {
-    let found = client.all("users").await?.iter().find(|user| user["name"] == name).map(|user| id_of(user).to_owned());
-    Ok(found.ok_or_else(|| Problem::new(format!("there is no user `{name}`"), "`rondo users add` makes one"))?)
+async fn projects(client: &Client, print: &Printer, command: Projects) -> Result<()> {
+    let body = |DayLimits { runs, usd, tokens }| ProjectKeys {
+        limits: ProjectLimits { day: ProjectDay { runs, usd, tokens } },
+    };
+    let saved = match command {
+        Projects::Ls => return print.table(&client.all("projects").await?, columns!(project: Project => id, limits)),
+        Projects::Add(day) => client.call::<Project>(Method::POST, "/projects", &body(day)).await?,
+        Projects::Limit { id, day } => client.call(Method::PUT, &format!("/projects/{id}"), &body(day)).await?,
+    };
+    print.fields(&saved);
+    Ok(())
+}
+
+async fn users(client: &Client, print: &Printer, command: Users) -> Result<()> {
+    let saved = match command {
+        Users::Ls => return print.table(&client.all("users").await?, columns!(user: User => name, role, status, id)),
+        Users::Add { name, admin } => {
+            let role = if admin { UserRole::Admin } else { UserRole::Member };
+            client.call::<User>(Method::POST, "/users", &NewUser { name, role: Some(role) }).await?
+        }
+        Users::Set { name, status } => {
+            let path = format!("/users/{}", user_id(client, &name).await?);
+            client.call(Method::PATCH, &path, &UserEdit { status }).await?
+        }
+    };
+    print.fields(&saved);
+    Ok(())
+}
+
+async fn keys(client: &Client, print: &Printer, command: Keys) -> Result<()> {
+    match command {
+        Keys::Ls => {
+            print.table(&client.all("keys").await?, columns!(key: ApiKey => name, id, scopes, user_id, revoked_at))?
+        }
+        Keys::Add { name, user, project, scopes } => {
+            let user_id = match user {
+                Some(user) => Some(user_id(client, &user).await?),
+                None => None,
+            };
+            let key = NewKey { name, project_id: project.map(ProjectId), user_id, scopes };
+            print.fields(&client.call::<CreatedKey>(Method::POST, "/keys", &key).await?);
+        }
+        Keys::Revoke { id } => print.fields(&client.call_bare::<ApiKey>(Method::DELETE, &format!("/keys/{id}")).await?),
+    }
+    Ok(())
+}
+
+async fn user_id(client: &Client, name: &str) -> Result<ActorId> {
+    for user in client.all::<User>("users").await? {
+        let user = user.read()?;
+        if user.name == name {
+            return Ok(user.id);
+        }
+    }
+    bail!(Problem::new(format!("there is no user `{name}`"), "`rondo users add` makes one"))
 }

@@ -3,15 +3,24 @@
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
-use rondo_core::{definition::plain_name, ids::EventId};
-use serde_json::{Value, json};
+use rondo_api::{ConnectionTest, EventBody, EventList, NoticeList, NoticeQuery, ReadNotice};
+use rondo_core::{
+    catalog::CatalogKind, definition::plain_name, events::StoredEvent, ids::EventId, notices::ListedNotice,
+};
+use serde_json::Value;
 
 use super::{
-    client::{Client, id_of},
-    equipment::{Shelved, shelf},
-    print::Printer,
+    catalog::{EntryCommand, run_entry_command},
+    client::{Answer, Client, FULL_PAGE},
+    print::{Column, Printer, columns},
 };
 use crate::show;
+
+const UNREAD_COLUMNS: &[Column<ListedNotice>] = columns!(listed: ListedNotice =>
+    created_at = listed.notice.created_at, title = listed.notice.title, text = listed.notice.text,
+);
+const HISTORY_COLUMNS: &[Column<ListedNotice>] =
+    columns!(listed: ListedNotice => created_at = listed.notice.created_at, title = listed.notice.title, messages);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -20,13 +29,13 @@ pub(crate) enum Command {
     Events(Events),
     /// Senders of webhooks, each with a secret of its own
     #[command(subcommand)]
-    Sources(Shelved),
+    Sources(EntryCommand),
     /// Forges, Linear, and the carriers of notices. Saving one tests it, and exits with 1 if that fails
     #[command(subcommand)]
     Connections(Connections),
     /// List the unread notices
     Inbox {
-        /// The latest notices instead, with how each was sent
+        /// List the latest notices instead, with how each was sent
         #[arg(long)]
         all: bool,
         /// Mark those that are listed as read
@@ -53,7 +62,7 @@ pub(crate) enum Events {
 #[derive(Subcommand)]
 pub(crate) enum Connections {
     #[command(flatten)]
-    Shelved(Shelved),
+    Entry(EntryCommand),
     /// Check that the service answers, and takes the credentials
     Test {
         #[arg(value_parser = plain_name)]
@@ -61,52 +70,69 @@ pub(crate) enum Connections {
     },
 }
 
-/// Tells whether all went well.
+/// Runs the command. Gives false if a connection was tested and does not work.
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<bool> {
-    let test = async |name: &str| client.call(Method::POST, &format!("/connections/{name}/test"), json!({})).await;
     match command {
-        Command::Events(Events::Ls) => {
-            let page = client.get("/events?limit=100").await?;
-            print.table(page["events"].as_array().map_or(&[], Vec::as_slice), "created_at name sent_by id");
-            for (sender, count) in page["refused"].as_object().into_iter().flatten() {
-                show::note(&format!("{count} events of {sender} have been refused for their rate"));
-            }
-        }
-        Command::Events(Events::Show { id }) => print.fields(&client.get(&format!("/events/{id}")).await?),
-        Command::Events(Events::Send { name, payload }) => {
-            print.row(
-                &client.call(Method::POST, "/events", json!({"name": name, "payload": payload})).await?,
-                "name id",
-            );
-        }
-        Command::Sources(command) => shelf(client, print, command, "sources", "name webhook_url description").await?,
-        Command::Connections(Connections::Shelved(command)) => {
-            let saved = if let Shelved::Save { name, .. } = &command { Some(name.clone()) } else { None };
-            shelf(client, print, command, "connections", "name type url host webhook_url").await?;
-            if let Some(name) = saved {
-                let tested = test(&name).await?;
-                show::note(
-                    &tested["error"].as_str().map_or("it works".into(), |error| format!("it is saved, but {error}")),
-                );
-                return Ok(tested["works"] == true);
-            }
-        }
-        Command::Connections(Connections::Test { name }) => {
-            let tested = test(&name).await?;
-            print.fields(&tested);
-            return Ok(tested["works"] == true);
-        }
+        Command::Events(command) => events(client, print, command).await?,
+        Command::Sources(command) => run_entry_command(client, print, CatalogKind::Source, command).await?,
+        Command::Connections(command) => return connections(client, print, command).await,
         Command::Inbox { all, read } => {
-            let notices = if all {
-                client.page("/notices?limit=100", "notices").await?
-            } else {
-                client.all_where("notices", "&unread=true").await?
-            };
-            print.table(&notices, if all { "created_at title messages" } else { "created_at title text" });
+            let notices = inbox(client, print, all).await?;
             for notice in notices.iter().filter(|_| read) {
-                client.call(Method::POST, &format!("/notices/{}/read", id_of(notice)), json!({})).await?;
+                client.call_bare::<ReadNotice>(Method::POST, &format!("/notices/{}/read", notice.id()?)).await?;
             }
         }
     }
     Ok(true)
+}
+
+async fn events(client: &Client, print: &Printer, command: Events) -> Result<()> {
+    match command {
+        Events::Ls => {
+            let page = client.get_with::<EventList>("/events", &FULL_PAGE).await?;
+            print.table(&page.items("events")?, columns!(event: StoredEvent => created_at, name, sent_by, id))?;
+            for (sender, count) in page.read()?.refused {
+                show::note(&format!("{count} events of {sender} have been refused for their rate"));
+            }
+        }
+        Events::Show { id } => print.fields(&client.get::<StoredEvent>(&format!("/events/{id}")).await?),
+        Events::Send { name, payload } => {
+            let body = EventBody { name, payload: payload.unwrap_or_default() };
+            print.row(&client.call(Method::POST, "/events", &body).await?, columns!(event: StoredEvent => name, id))?;
+        }
+    }
+    Ok(())
+}
+
+async fn connections(client: &Client, print: &Printer, command: Connections) -> Result<bool> {
+    match command {
+        Connections::Entry(command) => {
+            let saved_name = if let EntryCommand::Save { name, .. } = &command { Some(name.clone()) } else { None };
+            run_entry_command(client, print, CatalogKind::Connection, command).await?;
+            let Some(name) = saved_name else { return Ok(true) };
+            let ConnectionTest { works, error } = test_connection(client, &name).await?.read()?;
+            show::note(&error.map_or("it works".into(), |error| format!("it is saved, but {error}")));
+            Ok(works)
+        }
+        Connections::Test { name } => {
+            let test = test_connection(client, &name).await?;
+            print.fields(&test);
+            Ok(test.read()?.works)
+        }
+    }
+}
+
+async fn test_connection(client: &Client, name: &str) -> Result<Answer<ConnectionTest>> {
+    client.call_bare(Method::POST, &format!("/connections/{name}/test")).await
+}
+
+/// Prints the unread notices, or the latest if `all` is set, and gives those that it printed.
+async fn inbox(client: &Client, print: &Printer, all: bool) -> Result<Vec<Answer<ListedNotice>>> {
+    let notices = if all {
+        client.get_with::<NoticeList>("/notices", &FULL_PAGE).await?.items("notices")?
+    } else {
+        client.all_where("notices", &NoticeQuery { unread: true }).await?
+    };
+    print.table(&notices, if all { HISTORY_COLUMNS } else { UNREAD_COLUMNS })?;
+    Ok(notices)
 }

@@ -5,15 +5,23 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
+use rondo_api::{ContextEntryList, DocumentEdit, FindingQuery, ObservationList};
 use rondo_core::{
     definition::plain_name,
     ids::FindingId,
-    memory::findings::FindingState,
-    text::{self, in_url},
+    memory::{
+        contexts::{ContextEntry, ContextSummary},
+        findings::{Finding, FindingEdit, FindingState, Link, LinkKind, Observation},
+    },
+    text,
 };
-use serde_json::json;
+use serde::Serialize;
 
-use super::{client::Client, print::Printer, read_input};
+use super::{
+    client::{Answer, Client},
+    input::read_input,
+    print::{Printer, columns},
+};
 use crate::show;
 
 #[derive(Subcommand)]
@@ -31,11 +39,11 @@ pub(crate) enum Contexts {
     /// List the contexts
     Ls,
     /// Print a context's document
-    Show(Named),
+    Show(ContextArg),
     /// Write the next version of a context's document
     Save {
         #[command(flatten)]
-        context: Named,
+        context: ContextArg,
         /// Markdown. `-` is stdin
         file: PathBuf,
         /// The version that you changed. If a run has written since, nothing is saved
@@ -43,11 +51,11 @@ pub(crate) enum Contexts {
         based_on: u64,
     },
     /// List the latest entries of a context's feed
-    Feed(Named),
+    Feed(ContextArg),
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Named {
+pub(crate) struct ContextArg {
     #[arg(value_parser = plain_name)]
     name: String,
 }
@@ -70,7 +78,7 @@ pub(crate) enum Findings {
         /// open, in_progress, resolved or ignored
         #[arg(long)]
         state: Option<FindingState>,
-        /// They replace the ones that it has
+        /// The tags, which replace those that the finding has
         #[arg(long, value_delimiter = ',')]
         tags: Option<Vec<String>>,
         #[arg(long, value_name = "URL", conflicts_with = "pull_request")]
@@ -82,46 +90,72 @@ pub(crate) enum Findings {
     },
 }
 
+/// What `rondo findings show --json` prints: two answers of the server as one object.
+#[derive(Serialize)]
+struct FindingWithObservations {
+    #[serde(flatten)]
+    finding: Answer<Finding>,
+    observations: Vec<Answer<Observation>>,
+}
+
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {
     match command {
-        Command::Contexts(Contexts::Ls) => print.table(&client.all("contexts").await?, "name version updated_at"),
-        Command::Contexts(Contexts::Show(Named { name })) => match client.get(&format!("/contexts/{name}")).await? {
-            latest if print.json => show::json(&latest),
-            latest => {
-                show::note(&format!("version {}", latest["version"]));
-                show::out(text::plain(latest["text"].as_str().unwrap_or_default().trim_end()));
-            }
-        },
-        Command::Contexts(Contexts::Save { context: Named { name }, file, based_on }) => {
-            let document = json!({"text": text::decode(&read_input(&file)?)?, "based_on": based_on});
-            print.row(&client.call(Method::PUT, &format!("/contexts/{name}"), document).await?, "name version");
+        Command::Contexts(command) => contexts(client, print, command).await,
+        Command::Findings(command) => findings(client, print, command).await,
+    }
+}
+
+async fn contexts(client: &Client, print: &Printer, command: Contexts) -> Result<()> {
+    match command {
+        Contexts::Ls => {
+            print.table(&client.all("contexts").await?, columns!(context: ContextSummary => name, version, updated_at))
         }
-        Command::Contexts(Contexts::Feed(Named { name })) => {
-            print.table(&client.page(&format!("/contexts/{name}/feed"), "entries").await?, "created_at author text");
-        }
-        Command::Findings(Findings::Ls { state, tag }) => {
-            let filters =
-                [state.map(|state| format!("&state={state}")), tag.map(|tag| format!("&tag={}", in_url(&tag)))];
-            let findings = client.all_where("findings", &filters.into_iter().flatten().collect::<String>()).await?;
-            print.table(&findings, "id state observation_count title tags");
-        }
-        Command::Findings(Findings::Show { id }) => {
-            let mut finding = client.get(&format!("/findings/{id}")).await?;
-            let observations = client.page(&format!("/findings/{id}/observations"), "observations").await?;
+        Contexts::Show(ContextArg { name }) => {
+            let answer = client.get::<ContextEntry>(&format!("/contexts/{name}")).await?;
             if print.json {
-                finding["observations"] = observations.into();
-                show::json(&finding);
+                show::json(&answer);
             } else {
-                print.fields(&finding);
-                print.table(&observations, "observed_at run_id evidence");
+                let document = answer.read()?;
+                show::note(&format!("version {}", document.version.unwrap_or_default()));
+                show::out(text::plain(document.text.trim_end()));
             }
+            Ok(())
         }
-        Command::Findings(Findings::Set { id, state, tags, ticket, pull_request, unlink }) => {
-            let links = [("ticket", ticket), ("pull_request", pull_request)];
-            let link = links.into_iter().find_map(|(kind, url)| Some(json!({"type": kind, "url": url?})));
-            let edit = json!({"state": state, "tags": tags, "link": link, "unlink": unlink});
-            print.row(&client.call(Method::PATCH, &format!("/findings/{id}"), edit).await?, "id state title tags");
+        Contexts::Save { context: ContextArg { name }, file, based_on } => {
+            let edit = DocumentEdit { text: text::decode(&read_input(&file)?)?, based_on };
+            let saved = client.call(Method::PUT, &format!("/contexts/{name}"), &edit).await?;
+            print.row(&saved, columns!(document: ContextEntry => name, version))
+        }
+        Contexts::Feed(ContextArg { name }) => {
+            let page = client.get::<ContextEntryList>(&format!("/contexts/{name}/feed")).await?;
+            print.table(&page.items("entries")?, columns!(entry: ContextEntry => created_at, author, text))
         }
     }
-    Ok(())
+}
+
+async fn findings(client: &Client, print: &Printer, command: Findings) -> Result<()> {
+    match command {
+        Findings::Ls { state, tag } => {
+            let findings = client.all_where("findings", &FindingQuery { state, tag }).await?;
+            print.table(&findings, columns!(finding: Finding => id, state, observation_count, title, tags))
+        }
+        Findings::Show { id } => {
+            let finding = client.get(&format!("/findings/{id}")).await?;
+            let page = client.get::<ObservationList>(&format!("/findings/{id}/observations")).await?;
+            let observations = page.items("observations")?;
+            if print.json {
+                show::json(&FindingWithObservations { finding, observations });
+                return Ok(());
+            }
+            print.fields(&finding);
+            print.table(&observations, columns!(observation: Observation => observed_at, run_id, evidence))
+        }
+        Findings::Set { id, state, tags, ticket, pull_request, unlink } => {
+            let ticket = ticket.map(|url| Link { kind: LinkKind::Ticket, url });
+            let pull_request = pull_request.map(|url| Link { kind: LinkKind::PullRequest, url });
+            let edit = FindingEdit { state, tags, link: ticket.or(pull_request), unlink, ..FindingEdit::default() };
+            let edited = client.call(Method::PATCH, &format!("/findings/{id}"), &edit).await?;
+            print.row(&edited, columns!(finding: Finding => id, state, title, tags))
+        }
+    }
 }

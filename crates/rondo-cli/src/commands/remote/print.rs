@@ -1,61 +1,126 @@
-//! The server's answers as tables and lists of fields, or as they came.
+//! Prints the server's answers: as tables and lists of fields for people, or as they came for `--json`.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    iter, slice,
+};
 
 use anyhow::Result;
 use console::{Alignment, measure_text_width, pad_str, style};
 use reqwest::Response;
-use rondo_core::text::{one_line, plain};
-use serde_json::Value;
+use rondo_core::{
+    money::Usd,
+    text::{one_line, plain},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
+use super::client::Answer;
 use crate::show;
 
-pub(super) struct Printer {
+/// One column of a table whose rows are of type `Row`.
+pub(super) struct Column<Row> {
+    /// The heading in snake case, which is shown in capitals and with spaces.
+    pub(super) heading: &'static str,
+    pub(super) value: fn(&Row) -> Value,
+}
+
+/// Declares the columns of a table, as in `columns!(run: Run => id, status, awaits = run.backoff)`. A heading that is
+/// given no value shows the field of its name.
+macro_rules! columns {
+    ($row:ident: $type:ty => $($heading:ident $(= $value:expr)?),+ $(,)?) => {
+        &[$($crate::commands::remote::print::Column::<$type> {
+            heading: stringify!($heading),
+            value: |$row| serde_json::json!(columns!(@value $row.$heading $(, $value)?)),
+        }),+]
+    };
+    (@value $row:ident.$field:ident) => { $row.$field };
+    (@value $row:ident.$field:ident, $value:expr) => { $value };
+}
+pub(super) use columns;
+
+/// The choice between output for people and output for scripts.
+pub(crate) struct Printer {
     pub(super) json: bool,
 }
 
 impl Printer {
-    /// `columns` are the fields to show, separated by spaces.
-    pub(super) fn table(&self, rows: &[Value], columns: &str) {
+    pub(super) fn table<Row: DeserializeOwned>(&self, answers: &[Answer<Row>], columns: &[Column<Row>]) -> Result<()> {
         if self.json {
-            return show::json(&rows);
-        }
-        let header: Vec<String> = columns.split(' ').map(|column| column.replace('_', " ").to_uppercase()).collect();
-        let cells = |row: &Value| columns.split(' ').map(|column| cell(&row[column])).collect();
-        let lines: Vec<Vec<String>> = [header].into_iter().chain(rows.iter().map(cells)).collect();
-        let width = |column: usize| lines.iter().map(|line| measure_text_width(&line[column])).max().unwrap_or(0);
-        let widths: Vec<usize> = (0..lines[0].len()).map(width).collect();
-        for (index, line) in lines.iter().enumerate() {
-            let padded: Vec<_> =
-                line.iter().zip(&widths).map(|(text, width)| pad_str(text, *width, Alignment::Left, None)).collect();
-            let line = style(padded.join("  ").trim_end().to_owned());
-            show::out(if index == 0 { line.bold() } else { line });
-        }
-    }
-
-    /// One object, as a table for people and whole for scripts.
-    pub(super) fn row(&self, object: &Value, columns: &str) {
-        if self.json { show::json(object) } else { self.table(std::slice::from_ref(object), columns) }
-    }
-
-    pub(super) async fn bytes(&self, mut response: Response) -> Result<()> {
-        while let Some(chunk) = response.chunk().await? {
-            write_text(&chunk)?;
+            show::json(&answers);
+        } else {
+            table(&answers.iter().map(Answer::read).collect::<Result<Vec<_>>>()?, columns);
         }
         Ok(())
     }
 
-    pub(super) fn fields(&self, object: &Value) {
-        if self.json {
-            return show::json(object);
+    /// Prints one object, which people see as a table of one row.
+    pub(super) fn row<Row: DeserializeOwned>(&self, answer: &Answer<Row>, columns: &[Column<Row>]) -> Result<()> {
+        if !self.json {
+            return self.table(slice::from_ref(answer), columns);
         }
-        for (name, value) in object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-            show::out(format_args!("{:<22}{}", style(one_line(name, 40)).bold(), cell(value)));
+        show::json(answer);
+        Ok(())
+    }
+
+    /// Prints one object, which people see as a line for each field that came, whether or not this program knows it.
+    pub(super) fn fields<T>(&self, answer: &Answer<T>) {
+        if self.json { show::json(answer) } else { fields(answer) }
+    }
+
+    /// Prints an answer that only confirms the request. People see nothing.
+    pub(super) fn confirmation<T>(&self, answer: &Answer<T>) {
+        if self.json {
+            show::json(answer);
         }
     }
 }
 
-/// A pipe gets the exact bytes, and a terminal only what cannot drive it.
+pub(super) fn table<Row>(rows: &[Row], columns: &[Column<Row>]) {
+    for (index, line) in table_lines(rows, columns).into_iter().enumerate() {
+        show::out(if index == 0 { style(line).bold() } else { style(line) });
+    }
+}
+
+fn table_lines<Row>(rows: &[Row], columns: &[Column<Row>]) -> Vec<String> {
+    let header = columns.iter().map(|column| column.heading.replace('_', " ").to_uppercase()).collect();
+    let cells = |row| columns.iter().map(|column| cell(&(column.value)(row))).collect();
+    align(&iter::once(header).chain(rows.iter().map(cells)).collect::<Vec<_>>(), columns.len())
+}
+
+/// Pads each cell to the width of its column, and joins the cells of each line.
+fn align(lines: &[Vec<String>], column_count: usize) -> Vec<String> {
+    let width = |column: usize| lines.iter().map(|line| measure_text_width(&line[column])).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..column_count).map(width).collect();
+    let join = |line: &Vec<String>| {
+        let padded: Vec<_> =
+            line.iter().zip(&widths).map(|(text, width)| pad_str(text, *width, Alignment::Left, None)).collect();
+        padded.join("  ").trim_end().to_owned()
+    };
+    lines.iter().map(join).collect()
+}
+
+/// Prints a line for each field of an object that is not null.
+pub(super) fn fields(object: &impl Serialize) {
+    for (name, value) in json!(object).as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        show::out(format_args!("{:<22}{}", style(one_line(name, 40)).bold(), cell(value)));
+    }
+}
+
+/// Gives an amount as text. There is no amount if a model has no price.
+pub(super) fn cost(usd: Option<Usd>) -> String {
+    usd.map_or("unknown".into(), |usd| usd.to_string())
+}
+
+/// Copies the body of a response to stdout, by [`write_text`].
+pub(super) async fn body(mut response: Response) -> Result<()> {
+    while let Some(chunk) = response.chunk().await? {
+        write_text(&chunk)?;
+    }
+    Ok(())
+}
+
+/// Writes to stdout. A pipe gets the exact bytes, and a terminal gets them without control sequences.
 pub(super) fn write_text(bytes: &[u8]) -> io::Result<()> {
     if io::stdout().is_terminal() { write(plain(&String::from_utf8_lossy(bytes)).as_bytes()) } else { write(bytes) }
 }
@@ -73,5 +138,32 @@ fn cell(value: &Value) -> String {
             one_line(&items.iter().map(cell).collect::<Vec<_>>().join(", "), 500)
         }
         other => one_line(&other.to_string(), 500),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Item {
+        name: &'static str,
+        tags: Vec<&'static str>,
+        slot: Option<u64>,
+    }
+
+    const COLUMNS: &[Column<Item>] = columns!(item: Item => name, tags, next_slot = item.slot);
+
+    #[test]
+    fn a_table_is_aligned_and_marks_what_is_empty() {
+        let items = [
+            Item { name: "één", tags: vec!["a", "b"], slot: None },
+            Item { name: "longer", tags: vec![], slot: Some(7) },
+        ];
+        assert_eq!(table_lines(&items, COLUMNS), ["NAME    TAGS  NEXT SLOT", "één     a, b  -", "longer  -     7"]);
+    }
+
+    #[test]
+    fn an_empty_table_has_its_headings() {
+        assert_eq!(table_lines(&[], COLUMNS), ["NAME  TAGS  NEXT SLOT"]);
     }
 }

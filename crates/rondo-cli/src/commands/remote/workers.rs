@@ -1,14 +1,17 @@
-//! The machines that run sandboxes.
+//! `rondo workers`: the machines that run sandboxes.
 
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
-use rondo_core::text::in_url;
-use serde_json::json;
+use rondo_core::{cluster::Worker, text::in_url};
 
-use super::{client::Client, print::Printer};
+use super::{
+    client::Client,
+    print::{Column, Printer, columns},
+};
 
-const COLUMNS: &str = "name status running capacity labels version seen_at";
+const COLUMNS: &[Column<Worker>] =
+    columns!(worker: Worker => name, status, running, capacity, labels, version, seen_at);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -21,10 +24,10 @@ pub(crate) enum Command {
 }
 
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {
-    let (method, path) = match command {
-        Command::Ls => return client.all("workers").await.map(|all| print.table(&all, COLUMNS)),
-        Command::Drain { name } => (Method::POST, format!("/workers/{}/drain", in_url(&name))),
-        Command::Rm { name } => (Method::DELETE, format!("/workers/{}", in_url(&name))),
+    let worker = match command {
+        Command::Ls => return print.table(&client.all("workers").await?, COLUMNS),
+        Command::Drain { name } => client.call_bare(Method::POST, &format!("/workers/{}/drain", in_url(&name))).await?,
+        Command::Rm { name } => client.call_bare(Method::DELETE, &format!("/workers/{}", in_url(&name))).await?,
     };
-    client.call(method, &path, json!({})).await.map(|worker| print.row(&worker, COLUMNS))
+    print.row(&worker, COLUMNS)
 }

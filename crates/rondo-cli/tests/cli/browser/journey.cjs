@@ -61,7 +61,7 @@ inBrowser(async (page, inspect) => {
   );
   await inspect("run-live");
 
-  // From outside, so that the page has to notice by itself.
+  // This comes from outside, so that the page has to notice by itself.
   await page.request.post(`${page.url()}/cancel`, { headers: { origin: given.url } });
   await see("h1", "stopped");
   await see(".diff [data-mark='-']", "broken");

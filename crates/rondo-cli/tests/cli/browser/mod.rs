@@ -11,21 +11,23 @@ use crate::support::{
     FIXED, Project,
     model::ask,
     packages::{self, succeed},
+    patience,
     script::scripted,
     server::Server,
-    until,
 };
 
-/// It has no slash or single quote, so that it fits a loop's name and a shell line.
+/// Text that injects markup. It has no slash or single quote, so that it fits a loop's name and a shell line.
 const HOSTILE: &str = r#""><img src=x onerror=alert(1) data-injected><svg onload=alert(2) data-injected>"#;
 const CLOSING: &str = "</textarea></title></pre><script data-injected>alert(3)</script> ![](http://127.0.0.1:1/a.png) [a](javascript:alert(4))";
 
 fn drive(script: &str, server: &Server, mut given: Value) {
     let modules =
         ["playwright-core@1.66.1", "axe-core@4.14.1"].map(|package| packages::npm(package).join("node_modules"));
-    (given["url"], given["key"]) = (server.url.as_str().into(), server.key.as_str().into());
-    (given["hostile"], given["closing"], given["screenshots"]) =
-        (HOSTILE.into(), CLOSING.into(), env::var("RONDO_SCREENSHOTS").ok().into());
+    given["url"] = server.url.as_str().into();
+    given["key"] = server.key.as_str().into();
+    given["hostile"] = HOSTILE.into();
+    given["closing"] = CLOSING.into();
+    given["screenshots"] = env::var("RONDO_SCREENSHOTS").ok().into();
     let mut node = Command::new("node");
     node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/browser").join(script)).arg(given.to_string());
     node.env_clear().env("PATH", env::var("PATH").unwrap()).env("HOME", server.project.path("home"));
@@ -34,15 +36,16 @@ fn drive(script: &str, server: &Server, mut given: Value) {
 
 #[test]
 fn a_person_makes_a_loop_watches_it_reads_its_diff_and_stops_it() {
-    let server = Server::new();
+    let server = Server::new().with_patience(patience::FLOOD);
     drive("journey.cjs", &server, json!({"link": server.rondo(&["open"])["url"], "repo": server.project.path("repo")}));
-    let made = &server.get("/v1/loops")["loops"][0];
-    assert_eq!([&made["name"], &made["instructions"], &made["status"]], [HOSTILE, CLOSING, "stopped"]);
+    let created = &server.get("/v1/loops")["loops"][0];
+    assert_eq!([&created["name"], &created["instructions"], &created["status"]], [HOSTILE, CLOSING, "stopped"]);
 }
 
 #[test]
 fn every_page_is_usable_when_empty_and_harmless_when_full_of_hostile_text() {
-    let (model, text) = (scripted(100), format!("{HOSTILE}{CLOSING}\u{1b}[2J"));
+    let model = scripted(100);
+    let text = format!("{HOSTILE}{CLOSING}\u{1b}[2J");
     let server = Server::start(Project::new().model(&model).with_agent_cache(), &[]);
     drive("pages.cjs", &server, json!({"state": "empty", "more": []}));
 
@@ -63,10 +66,10 @@ fn every_page_is_usable_when_empty_and_harmless_when_full_of_hostile_text() {
     });
     let measured = server.run(optimizing);
     let failed = server.run(json!({"command": format!("echo '{text}'"), "checks": format!("echo '{text}'; false"), "limits": {"failures": 1, "run": {"attempts": 1}}}));
-    let of = |run: &Value| format!("/loops/{}", run["loop_id"].as_str().unwrap());
+    let loop_page = |run: &Value| format!("/loops/{}", run["loop_id"].as_str().unwrap());
     server.ok("POST /v1/events", json!({"name": "custom:poke", "payload": {"text": text}}));
-    server.until_fires(&format!("/v1{}", of(&run)), 2);
-    server.ok(&format!("POST /v1{}/stop", of(&measured)), json!({"reason": text}));
+    server.until_fires(&format!("/v1{}", loop_page(&run)), 2);
+    server.ok(&format!("POST /v1{}/stop", loop_page(&measured)), json!({"reason": text}));
 
     let finding = json!({"title": text, "analysis": text, "recommendation": text, "expected_improvement": text, "evidence": [text], "tags": [HOSTILE]});
     let finding = server.ok("POST /v1/findings", finding)["id"].take();
@@ -82,14 +85,15 @@ fn every_page_is_usable_when_empty_and_harmless_when_full_of_hostile_text() {
         ("PUT /v1/sources/builds", json!({"secret": "made-up-signing-secret", "description": text})),
     ];
     others.into_iter().for_each(|(line, body)| drop(server.ok(line, body)));
-    until("a notice", || server.get("/v1/notices?unread=true")["notices"].get(0).cloned());
+    server.patience.wait_for("a notice", || server.get("/v1/notices?unread=true")["notices"].get(0).cloned());
 
     let [verified, failed_run] = [&run, &failed].map(|run| format!("/runs/{}", run["id"].as_str().unwrap()));
-    let mut more =
-        ["", "?tab=fires", "?tab=pulls", "?tab=revisions", "?tab=audit", "/edit"].map(|rest| of(&run) + rest).to_vec();
+    let mut more = ["", "?tab=fires", "?tab=pulls", "?tab=revisions", "?tab=audit", "/edit"]
+        .map(|rest| loop_page(&run) + rest)
+        .to_vec();
     more.extend([
-        of(&measured),
-        of(&failed),
+        loop_page(&measured),
+        loop_page(&failed),
         failed_run,
         verified.clone(),
         format!("/findings/{}", finding.as_str().unwrap()),

@@ -17,32 +17,34 @@ use serde_json::{Value, json};
 
 use crate::support::{
     FIXED, Project, Sleeper,
-    cluster::{Cluster, Front, Worker, by_holding, id},
+    cluster::{Cluster, ClusterServer, Worker, id, put_holder_first},
     gitea::Repo,
     mail::Mail,
     model::{Model, ask, message},
-    pick,
+    patience, pick,
     server::Api,
     services::{Installation, POSTGRES, Postgres, TEMPORAL, Temporal},
-    until,
 };
 
-/// The cap of `$4` holds this many calls.
+/// The number of dear calls that fit the cap of $4.
 const DEAR_CALLS: usize = 20;
 
-struct Scene<'a> {
-    servers: [Front; 2],
-    /// The first has the run that is to end in a pull request.
+struct BusyCluster<'a> {
+    servers: [ClusterServer; 2],
+    /// The workers, of which the first has the run that is to end in a pull request.
     workers: [Worker; 2],
     agent: &'a Sleeper,
     run: String,
+    /// The path of a loop that fires every second.
     scheduled: String,
+    /// The path of a loop whose runs end at once.
     quick: String,
+    /// The paths of the runs that a server has acknowledged.
     acknowledged: Vec<String>,
 }
 
-impl Scene<'_> {
-    /// The second server is never harmed.
+impl BusyCluster<'_> {
+    /// Gives the API of the second server, which is never harmed.
     fn api(&self) -> &Api {
         &self.servers[1].api
     }
@@ -52,7 +54,11 @@ impl Scene<'_> {
     }
 
     fn until_moved(&self) {
-        until("the run to move", || (self.api().get(&self.run)["worker"] == self.workers[1].name).then_some(()));
+        patience::FAILOVER.wait_until(
+            "the run has moved",
+            || self.api().get(&self.run),
+            |run| run["worker"] == self.workers[1].name,
+        );
     }
 
     fn slots(&self) -> Vec<Value> {
@@ -61,14 +67,17 @@ impl Scene<'_> {
     }
 }
 
-/// Gives how often the agent of the run with the pull request was started.
-fn survives(installation: Installation, lease: &str, fault: impl FnOnce(&mut Scene)) -> usize {
-    let (repo, agent, may_end) = (Repo::new(), Sleeper::new(), Arc::new(AtomicBool::new(false)));
-    let told = may_end.clone();
-    let model = Model::new(move |asked| match asked.body["model"].as_str() {
-        _ if asked.counts() => StatusCode::NOT_FOUND.into_response(),
+/// Makes a cluster busy, causes the fault, and asserts the promises. Gives how often the agent of the run with the pull
+/// request was started.
+fn assert_survives(installation: Installation, lease: &str, fault: impl FnOnce(&mut BusyCluster)) -> usize {
+    let repo = Repo::new();
+    let agent = Sleeper::with_patience(patience::FAILOVER);
+    let may_end = Arc::new(AtomicBool::new(false));
+    let seen_by_model = may_end.clone();
+    let model = Model::new(move |request| match request.body["model"].as_str() {
+        _ if request.is_token_count() => StatusCode::NOT_FOUND.into_response(),
         Some("dear") => message(19_700, 300),
-        _ => message(1, if told.load(SeqCst) { 7 } else { 1 }),
+        _ => message(1, if seen_by_model.load(SeqCst) { 7 } else { 1 }),
     });
     let project = Project::new().model(&model);
     project.write("data/prices.toml", "[models]\ndear = { input = 10, output = 10 }");
@@ -83,7 +92,7 @@ fn survives(installation: Installation, lease: &str, fault: impl FnOnce(&mut Sce
     let run = api
         .fire(&api.create(json!({"repos": repo.url, "command": command, "checks": FIXED, "deliver": "pull_request"})));
     agent.wait_until_alive();
-    by_holding(&api, &run, &mut workers);
+    put_holder_first(&api, &run, &mut workers);
     cluster.until_checkpoint(&run);
 
     let spending = format!("while :; do {}; sleep 1; done", ask("dear", 19_700, 300));
@@ -93,15 +102,15 @@ fn survives(installation: Installation, lease: &str, fault: impl FnOnce(&mut Sce
     let scheduled =
         api.create(json!({"command": "true", "triggers": {"every": "1s"}, "limits": {"day": {"runs": 1000}}}));
     let quick = api.create(json!({"command": "true", "concurrency": {"mode": "allow"}}));
-    let mut scene =
-        Scene { servers, workers, agent: &agent, run: run.clone(), scheduled, quick, acknowledged: Vec::new() };
-    [0, 1, 0, 1].into_iter().for_each(|server| scene.fire_on(server));
+    let mut busy =
+        BusyCluster { servers, workers, agent: &agent, run: run.clone(), scheduled, quick, acknowledged: Vec::new() };
+    [0, 1, 0, 1].into_iter().for_each(|server| busy.fire_on(server));
 
     let (finished, most_agents) = thread::scope(|scope| {
         let (alive, is_over) = mpsc::sync_channel::<()>(0);
         let watcher = scope.spawn(|| most_at_once(&agent, is_over));
-        fault(&mut scene);
-        scene.fire_on(1);
+        fault(&mut busy);
+        busy.fire_on(1);
         agent.wait_until_alive();
         may_end.store(true, SeqCst);
         let finished = api.until_status(&run, "finished");
@@ -110,115 +119,113 @@ fn survives(installation: Installation, lease: &str, fault: impl FnOnce(&mut Sce
     });
     assert_eq!((pick(&finished, "outcome attempts"), most_agents), (json!(["verified", 1]), 1), "{finished}");
     assert_eq!(repo.list("/pulls").len(), 1);
-    for run in &scene.acknowledged {
+    for run in &busy.acknowledged {
         assert_eq!(api.until_status(run, "finished")["outcome"], "unverified");
     }
-    let slots: Vec<Value> = scene.slots().iter().map(|fire| fire["slot"].clone()).collect();
+    let slots: Vec<Value> = busy.slots().iter().map(|fire| fire["slot"].clone()).collect();
     assert!(slots.len() > 1 && slots.iter().collect::<HashSet<_>>().len() == slots.len(), "{slots:?}");
 
     let spent = spenders.map(|run| api.until_status(&run, "finished"));
-    let made = |name: &str| model.calls().iter().filter(|asked| asked.body["model"] == name).count();
+    let calls_to = |name: &str| model.calls().iter().filter(|request| request.body["model"] == name).count();
     let metered =
         |runs: &[Value]| runs.iter().map(|run| run["spend"]["calls"].as_u64().unwrap() as usize).sum::<usize>();
     assert!(spent.iter().all(|run| run["reason"] == "over_budget"), "{spent:?}");
-    assert!(made("dear") <= metered(&spent) && metered(&spent) <= DEAR_CALLS, "{} of {spent:?}", made("dear"));
-    assert!(made("m") <= metered(&[finished]));
+    assert!(calls_to("dear") <= metered(&spent) && metered(&spent) <= DEAR_CALLS, "{} of {spent:?}", calls_to("dear"));
+    assert!(calls_to("m") <= metered(&[finished]));
     api.get(&format!("{run}/artifacts/changes.patch")).as_str().unwrap().matches("+pass\n").count()
 }
 
-/// Watches until the channel closes.
+/// Gives the most agents that were alive at once before the channel closed.
 fn most_at_once(agent: &Sleeper, is_over: mpsc::Receiver<()>) -> usize {
     let goes_on = || is_over.recv_timeout(Duration::from_millis(50)) == Err(mpsc::RecvTimeoutError::Timeout);
     std::iter::from_fn(|| goes_on().then(|| agent.count())).max().unwrap_or(0)
 }
 
 #[test]
-fn a_worker_is_killed() {
-    let starts = survives(Installation::new(), "6s", |scene| {
-        scene.workers[0].process.kill();
-        scene.fire_on(0);
-        scene.until_moved();
-        let listed = scene.api().get("/v1/workers")["workers"].take();
+fn the_promises_hold_when_a_worker_is_killed() {
+    let starts = assert_survives(Installation::new(), "6s", |busy| {
+        busy.workers[0].process.kill();
+        busy.fire_on(0);
+        busy.until_moved();
+        let listed = busy.api().get("/v1/workers")["workers"].take();
         assert!(
             listed
                 .as_array()
                 .unwrap()
                 .iter()
-                .any(|it| pick(it, "name status running") == json!([scene.workers[0].name, "lost", 0]))
+                .any(|it| pick(it, "name status running") == json!([busy.workers[0].name, "lost", 0]))
         );
-        let first = format!("describe --workflow-id {}/1", id(&scene.run));
-        until("its workflow to be ended", || {
-            TEMPORAL.workflow(&first).to_string().contains("STATUS_TERMINATED").then_some(())
-        });
+        let first = format!("describe --workflow-id {}/1", id(&busy.run));
+        patience::FAILOVER.wait_for_words("STATUS_TERMINATED", || TEMPORAL.workflow(&first).to_string());
     });
     assert_eq!(starts, 2);
 }
 
 #[test]
-fn a_worker_freezes_and_wakes_when_it_has_been_superseded() {
-    let starts = survives(Installation::new(), "6s", |scene| {
-        scene.workers[0].process.signal(Signal::STOP);
-        scene.fire_on(0);
-        scene.until_moved();
-        scene.agent.wait_until_alive();
-        scene.workers[0].process.signal(Signal::CONT);
-        until("it to give up its runs", || {
-            scene.workers[0].process.stderr().contains("the lease has lapsed").then_some(())
-        });
+fn the_promises_hold_when_a_worker_freezes_and_wakes_superseded() {
+    let starts = assert_survives(Installation::new(), "6s", |busy| {
+        busy.workers[0].process.signal(Signal::STOP);
+        busy.fire_on(0);
+        busy.until_moved();
+        busy.agent.wait_until_alive();
+        busy.workers[0].process.signal(Signal::CONT);
+        busy.workers[0].process.until_it_says("the lease has lapsed");
     });
     assert_eq!(starts, 2);
 }
 
 #[test]
-fn the_leading_server_is_killed() {
-    let starts = survives(Installation::new(), "30s", |scene| {
-        scene.fire_on(0);
-        scene.servers[0].process.kill();
-        let (mail, before) = (Mail::start(), scene.slots().len());
-        scene.api().ok("PUT /v1/connections/mail", mail.connection());
-        scene.api().run(json!({"command": "false", "notify": "email:owner@example.com"}));
+fn the_promises_hold_when_the_leading_server_is_killed() {
+    let starts = assert_survives(Installation::new(), "30s", |busy| {
+        busy.fire_on(0);
+        busy.servers[0].process.kill();
+        let mail = Mail::start();
+        let before = busy.slots().len();
+        busy.api().ok("PUT /v1/connections/mail", mail.connection());
+        busy.api().run(json!({"command": "false", "notify": "email:owner@example.com"}));
         mail.message("loop-4");
-        until("more slots", || (scene.slots().len() > before).then_some(()));
+        patience::FAILOVER.wait_until("there are more slots", || busy.slots(), |slots| slots.len() > before);
     });
     assert_eq!(starts, 1);
 }
 
 #[test]
-fn temporal_is_down_for_longer_than_a_heartbeat_may_take() {
+fn the_promises_hold_when_temporal_is_down_for_longer_than_a_heartbeat_may_take() {
     let mut temporal = Temporal::start();
-    let starts = survives(Installation::on(&POSTGRES, &temporal), "30s", |scene| {
+    let starts = assert_survives(Installation::on(&POSTGRES, &temporal), "30s", |busy| {
         temporal.0.stop();
-        until("the server to notice", || scene.servers[1].process.stderr().contains("Temporal is down").then_some(()));
-        scene.fire_on(1);
-        let count = |scene: &Scene| scene.slots().iter().map(|fire| fire["count"].as_u64().unwrap()).sum::<u64>();
-        let before = count(scene);
-        until("seventeen more slots", || (count(scene) > before + 16).then_some(()));
-        assert_eq!(scene.api().get(scene.acknowledged.last().unwrap())["status"], "queued");
+        busy.servers[1].process.until_it_says("Temporal is down");
+        busy.fire_on(1);
+        let count = |busy: &BusyCluster| busy.slots().iter().map(|fire| fire["count"].as_u64().unwrap()).sum::<u64>();
+        let before = count(busy);
+        patience::FAILOVER.wait_until("seventeen more slots have passed", || count(busy), |count| *count > before + 16);
+        assert_eq!(busy.api().get(busy.acknowledged.last().unwrap())["status"], "queued");
         temporal.0.start_again();
-        scene.api().until_status(scene.acknowledged.last().unwrap(), "finished");
+        busy.api().until_status(busy.acknowledged.last().unwrap(), "finished");
     });
     assert_eq!(starts, 1);
 }
 
 #[test]
-fn postgresql_is_down_for_longer_than_a_lease() {
+fn the_promises_hold_when_postgresql_is_down_for_longer_than_a_lease() {
     let mut postgres = Postgres::start();
-    let starts = survives(Installation::on(&postgres, &TEMPORAL), "6s", |scene| {
+    let starts = assert_survives(Installation::on(&postgres, &TEMPORAL), "6s", |busy| {
         postgres.0.stop();
-        let api = scene.api();
-        let (status, refusal) = api.call(&api.key, &format!("POST {}/fires", scene.quick), json!({}));
+        let api = busy.api();
+        let (status, refusal) = api.call(&api.key, &format!("POST {}/fires", busy.quick), json!({}));
         assert_eq!((status, &refusal["code"]), (503, &json!("unavailable")));
-        until("the agent to be ended", || (!scene.agent.is_alive()).then_some(()));
+        busy.agent.wait_until_gone();
         postgres.0.start_again();
-        until("the server to answer", || (api.call(&api.key, "GET /v1/loops", json!({})).0 == 200).then_some(()));
+        let list = || api.call(&api.key, "GET /v1/loops", json!({}));
+        patience::FAILOVER.wait_until("the server answers", list, |(status, _)| *status == 200);
     });
     assert_eq!(starts, 2);
 }
 
 #[test]
-fn postgresql_restarts_within_a_lease() {
+fn the_promises_hold_when_postgresql_restarts_within_a_lease() {
     let mut postgres = Postgres::start();
-    let starts = survives(Installation::on(&postgres, &TEMPORAL), "1m", |_| {
+    let starts = assert_survives(Installation::on(&postgres, &TEMPORAL), "1m", |_| {
         postgres.0.stop();
         postgres.0.start_again();
         postgres.0.until_it_says("ready to accept connections");

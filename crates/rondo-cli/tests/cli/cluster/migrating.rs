@@ -4,11 +4,15 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{FIXED, Project, Sleeper, cluster::Cluster, pick, server::Server, services::Installation, until};
+use crate::support::{
+    FIXED, Project, Sleeper, cluster::Cluster, patience, pick, server::Server, services::Installation,
+};
 
 #[test]
 fn an_installation_moves_whole_with_a_run_under_way() {
-    let (mut old, sleeper, installation) = (Server::on(None, Project::new(), &[]), Sleeper::new(), Installation::new());
+    let mut old = Server::on(None, Project::new(), &[]);
+    let sleeper = Sleeper::with_patience(patience::FAILOVER);
+    let installation = Installation::new();
     old.project.write("style/SKILL.md", "---\nname: style\ndescription: How to write.\n---\nBe brief.\n");
     old.project.write("notes.txt", "an object");
     old.rondo(&["skills", "upload", "../style"]);
@@ -23,9 +27,10 @@ fn an_installation_moves_whole_with_a_run_under_way() {
     let command =
         format!("[ -e half ] && echo fixed > status.txt && exit; touch half; echo halfway; {}; wait", sleeper.detach());
     let slow = old.create(json!({"repos": repos, "command": command, "checks": FIXED}));
-    let (live, queued) = (old.fire(&slow), old.fire(&slow));
+    let live = old.fire(&slow);
+    let queued = old.fire(&slow);
     sleeper.wait_until_alive();
-    until("its log", || old.project.rondo(&["logs", "loop-1"]).stdout.contains("halfway").then_some(()));
+    old.patience.wait_for_words("halfway", || old.project.rondo(&["logs", "loop-1"]).stdout);
 
     let paths = [
         &carrying,
@@ -70,7 +75,7 @@ fn a_used_database_or_a_missing_installation_is_refused_and_the_old_server_stays
     [&mut first, &mut second].into_iter().for_each(Server::kill);
     assert!(first.project.rondo(&migrate).stdout.contains("needs a copy of"));
     first.project.rondo(&["serve", "--listen", "127.0.0.1:0"]).refused(&["has moved to PostgreSQL", "to go back"]);
-    second.project.rondo(&migrate).refused(&["has used that database already"]);
+    second.project.rondo(&migrate).refused(&["has used that database already", "fix: give an empty one"]);
     second.restart();
     second.project.write_loop(json!({"command": "true", "runs_on": "gpu"}));
     second.project.rondo(&["apply", ".rondo/task.md"]).refused(&["this server has no workers"]);

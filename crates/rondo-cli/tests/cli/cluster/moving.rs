@@ -6,11 +6,10 @@ use serde_json::json;
 
 use crate::support::{
     FIXED, Project, Sleeper,
-    cluster::{Cluster, by_holding, id},
-    pick,
+    cluster::{Cluster, id, put_holder_first},
+    patience, pick,
     script::scripted,
     services::TEMPORAL,
-    until,
 };
 
 const QUICK: &str = "--lease 5s --checkpoint 1s";
@@ -18,10 +17,12 @@ const QUICK: &str = "--lease 5s --checkpoint 1s";
 #[test]
 fn a_run_goes_on_elsewhere_from_any_step_with_its_work_and_its_log() {
     let mut cluster = Cluster::new(Project::new());
-    let (server, other) = (cluster.server(), cluster.server());
-    let (api, mut workers) = (&server.api, [(); 2].map(|()| cluster.worker(QUICK)));
+    let server = cluster.server();
+    let other = cluster.server();
+    let api = &server.api;
+    let mut workers = [(); 2].map(|()| cluster.worker(QUICK));
     for step in ["setup", "command", "checks"] {
-        let sleeper = Sleeper::new();
+        let sleeper = Sleeper::with_patience(patience::FAILOVER);
         let wait = format!("{}; until [ -e go ]; do sleep 0.05; done; rm go", sleeper.detach());
         let line = |name: &str, line: &str| if name == step { format!("{line}; {wait}") } else { line.to_owned() };
         let run = api.fire(&api.create(json!({
@@ -31,14 +32,14 @@ fn a_run_goes_on_elsewhere_from_any_step_with_its_work_and_its_log() {
             "checks": [line("checks", FIXED), "test -e tool"],
         })));
         sleeper.wait_until_alive();
-        by_holding(api, &run, &mut workers);
+        put_holder_first(api, &run, &mut workers);
         let live = || other.api.get(&format!("/experimental/launch-runs/{}/logs", id(&run))).to_string();
-        until("its log, on the other server", || live().contains("built > tool").then_some(()));
+        api.patience.wait_for_words("built > tool", live);
         if step == "command" {
             cluster.until_checkpoint(&run);
         }
         workers[0].process.kill();
-        until("the run to move", || (api.get(&run)["worker"] == workers[1].name).then_some(()));
+        api.patience.wait_until("the run has moved", || api.get(&run), |run| run["worker"] == workers[1].name);
         sleeper.wait_until_alive();
         fs::write(workers[1].path(&run, if step == "checks" { "check/work/go" } else { "agent/work/go" }), "").unwrap();
 
@@ -57,17 +58,22 @@ fn a_run_goes_on_elsewhere_from_any_step_with_its_work_and_its_log() {
         );
         assert_eq!(artifact("transcript.log").matches("Checking out").count(), 2, "{step}");
         cluster.start_again(&mut workers[0]);
-        until("its old folder and its checkpoints to go", || {
-            (!workers[0].path(&run, "").exists() && cluster.installation.blobs("checkpoints").is_empty()).then_some(())
-        });
+        let leftovers = || (workers[0].path(&run, "").exists(), cluster.installation.blobs("checkpoints"));
+        api.patience.wait_until(
+            "the old folder and the checkpoints are gone",
+            leftovers,
+            |(has_folder, checkpoints)| !has_folder && checkpoints.is_empty(),
+        );
     }
 }
 
 #[test]
 fn claude_code_goes_on_with_its_conversation_on_another_worker() {
-    let (model, sleeper) = (scripted(100), Sleeper::new());
+    let model = scripted(100);
+    let sleeper = Sleeper::with_patience(patience::INSTALL);
     let mut cluster = Cluster::new(Project::new().model(&model).with_agent_cache());
-    let (server, mut first) = (cluster.server(), cluster.worker(QUICK));
+    let server = cluster.server();
+    let mut first = cluster.worker(QUICK);
     let instructions =
         format!("[[sh:echo before-$((6*7))]] [[sh:test -e seen || {{ touch seen; {}; wait; }}]]", sleeper.detach());
     let run = server.api.fire(&server.api.create(json!({"agent": "claude", "instructions": instructions})));
@@ -83,7 +89,8 @@ fn claude_code_goes_on_with_its_conversation_on_another_worker() {
 fn carried_work_skills_objects_and_secrets_reach_each_new_worker_and_never_temporal() {
     let mut cluster = Cluster::new(Project::new());
     let server = cluster.server();
-    let (api, project) = (&server.api, &cluster.project);
+    let api = &server.api;
+    let project = &cluster.project;
     project.write("style/SKILL.md", "---\nname: style\ndescription: How to write.\n---\nBe brief.\n");
     project.write("tool.txt", "from an object\n");
     for line in ["skills upload ../style", "agents add own --file ../tool.txt"] {
@@ -91,7 +98,7 @@ fn carried_work_skills_objects_and_secrets_reach_each_new_worker_and_never_tempo
         assert_eq!(ran.exit, 0, "{}", ran.stderr);
     }
     api.ok("POST /v1/secrets", json!({"name": "TOKEN", "value": "made-up-value"}));
-    let made = api.create(json!({
+    let loop_path = api.create(json!({
         "repos": [project.path("repo")], "carry": true, "agent": "own", "skills": "style", "secrets": "TOKEN",
         "instructions": "Count the rounds.", "checks": "true",
         "command": "echo round >> rounds; wc -l < rounds; tail -qn1 $RONDO_SKILLS/style/SKILL.md $RONDO_AGENT/tool.txt; echo $TOKEN",
@@ -100,22 +107,22 @@ fn carried_work_skills_objects_and_secrets_reach_each_new_worker_and_never_tempo
     for round in 1..=3 {
         let mut worker = cluster.worker("");
         cluster.project.commit(&[("other.txt", &round.to_string())]);
-        run = api.fire(&made);
+        run = api.fire(&loop_path);
         assert_eq!(
             api.until_status(&run, "finished")["summary"],
             format!("{round}\nBe brief.\nfrom an object\n[secret TOKEN]")
         );
         worker.process.signal(rustix::process::Signal::TERM);
-        until("the worker to exit", || worker.process.has_exited().then_some(()));
+        worker.process.until_exited();
     }
     assert_eq!(cluster.installation.blobs("carried").len(), 1);
     assert!(!cluster.installation.dump().contains("made-up-value"));
 
     let history = TEMPORAL.workflow(&format!("show --workflow-id {}/1", id(&run)));
-    let mut told: Vec<String> = history.to_string().split("\"data\":").skip(1).map(decoded).collect();
-    told.sort();
-    told.dedup();
-    assert_eq!(told, ["\"begin\"", "\"check\"", &format!(r#"{{"run":"{}","stint":1}}"#, id(&run))]);
+    let mut payloads: Vec<String> = history.to_string().split("\"data\":").skip(1).map(decoded).collect();
+    payloads.sort();
+    payloads.dedup();
+    assert_eq!(payloads, ["\"begin\"", "\"check\"", &format!(r#"{{"run":"{}","stint":1}}"#, id(&run))]);
 }
 
 fn decoded(rest: &str) -> String {

@@ -7,9 +7,12 @@ use std::{
 
 use serde_json::json;
 
-use crate::support::{Project, cluster::Cluster, daemon::free_port, packages::succeed, services::Installation};
+use crate::support::{
+    Project, cluster::Cluster, daemon::free_port, packages::succeed, patience, services::Installation,
+};
 
-/// Stands in front of Temporal as a hosted cluster's gate does: it wants TLS, a client certificate and a key.
+/// A script that stands in front of Temporal as a hosted cluster's gate does: it wants TLS, a client certificate and a
+/// key.
 const GATE: &str = r#"
     const http2 = require("http2"), read = require("fs").readFileSync, ca = read("ca.pem");
     const temporal = http2.connect("http://" + process.argv[1]);
@@ -40,7 +43,8 @@ const CERTIFICATES: &str = "
 
 #[test]
 fn a_wrong_address_or_a_service_that_is_down_is_named() {
-    let (installation, closed) = (Installation::new(), format!("127.0.0.1:{}", free_port()));
+    let installation = Installation::new();
+    let closed = format!("127.0.0.1:{}", free_port());
     let [no_database, no_bucket] = [format!("postgres://me:made-up-password@{closed}/db"), format!("http://{closed}")];
     let cases = [
         ("RONDO_DATABASE", "mysql://me:made-up-password@host/db", "--database is not such a URL as postgres://"),
@@ -53,10 +57,10 @@ fn a_wrong_address_or_a_service_that_is_down_is_named() {
         ("RONDO_TEMPORAL", &closed, &format!("cannot use Temporal at {closed}")),
         ("TEMPORAL_NAMESPACE", "missing", "Namespace missing is not found"),
     ];
-    let first = installation.equip(Project::new());
+    let first = installation.configure(Project::new());
     drop(first.daemon(&["serve", "--listen", "127.0.0.1:0"], "listening"));
     for (variable, value, words) in cases {
-        let project = installation.equip(Project::new()).env(variable, value);
+        let project = installation.configure(Project::new()).env(variable, value).with_patience(patience::BACKOFF);
         project.write("data/secrets.key", std::fs::read(first.path("data/secrets.key")).unwrap());
         for command in [&["serve", "--listen", "127.0.0.1:0"][..], &["worker"]] {
             let ran = project.rondo(command);
@@ -64,7 +68,10 @@ fn a_wrong_address_or_a_service_that_is_down_is_named() {
             ran.refused(&[words]);
         }
     }
-    installation.equip(Project::new()).rondo(&["worker"]).refused(&["secrets.key in the data folder is not the one"]);
+    installation
+        .configure(Project::new())
+        .rondo(&["worker"])
+        .refused(&["secrets.key in the data folder is not the one"]);
     first.rondo(&["worker", "--blobs", "s3://rondo/elsewhere"]).refused(&["blobs are somewhere else"]);
     Project::new()
         .rondo(&["serve", "--database", &installation.database])
@@ -74,11 +81,13 @@ fn a_wrong_address_or_a_service_that_is_down_is_named() {
 
 #[test]
 fn temporal_is_reached_over_tls_with_a_certificate_a_key_and_a_namespace() {
-    let (installation, project) = (Installation::new(), Project::new());
+    let installation = Installation::new();
+    let project = Project::new();
     succeed(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(project.path("home")));
     let mut node = Command::new("node");
     node.args(["-e", GATE, &installation.temporal]).current_dir(project.path("home"));
-    let (mut gate, mut port) = (node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+    let mut gate = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut port = String::new();
     BufReader::new(gate.stdout.take().unwrap()).read_line(&mut port).unwrap();
 
     let mut cluster =
@@ -101,7 +110,8 @@ fn temporal_is_reached_over_tls_with_a_certificate_a_key_and_a_namespace() {
         cluster.project.rondo(&["worker"]).refused(&[words]);
     }
     cluster.project = cluster.project.env("TEMPORAL_API_KEY", "made-up-api-key").env("TEMPORAL_NAMESPACE", "other");
-    let (server, _worker) = (cluster.server(), cluster.worker(""));
+    let server = cluster.server();
+    let _worker = cluster.worker("");
     assert_eq!(server.api.run(json!({"command": "touch new", "checks": "true"}))["outcome"], "verified");
     drop(gate.stdin.take());
     gate.wait().unwrap();

@@ -9,9 +9,8 @@ use crate::support::{
     Project, Sleeper,
     cluster::Cluster,
     model::{Model, ask},
-    pick,
+    patience, pick,
     services::{Installation, POSTGRES, Temporal},
-    until,
 };
 
 #[test]
@@ -27,14 +26,14 @@ fn runs_wait_for_a_worker_with_room_and_their_label() {
 
     let running = || runs.iter().filter(|run| api.get(run)["worker"].is_string()).count();
     let _plain = cluster.worker("--capacity 2");
-    until("two runs", || (running() == 2).then_some(()));
+    api.patience.wait_until("two runs have a worker", running, |count| *count == 2);
     assert_eq!(
         [&runs[2], &format!("/v1/runs/{}", fire["run_id"].as_str().unwrap())].map(|run| api.get(run)["status"].take()),
         ["queued"; 2]
     );
     let strong = cluster.worker("--capacity 3 --label gpu,arm");
     assert_eq!(api.until_runs(&labelled, 1)[0]["worker"], strong.name);
-    until("four runs", || (running() == 4).then_some(()));
+    api.patience.wait_until("four runs have a worker", running, |count| *count == 4);
     let listed = cluster.project.rondo(&["workers"]).stdout;
     assert!(listed.contains(&format!("{}  ready   2        3         gpu, arm", strong.name)), "{listed}");
     assert_eq!(pick(&api.ok(&format!("POST {waiting}/stop"), json!({})), "confirmed tokens_revoked"), json!([true, 4]));
@@ -43,17 +42,18 @@ fn runs_wait_for_a_worker_with_room_and_their_label() {
 #[test]
 fn a_worker_that_is_drained_finishes_its_run_takes_no_other_and_exits() {
     let mut cluster = Cluster::new(Project::new());
-    let (server, mut worker) = (cluster.server(), cluster.worker("--lease 6s"));
+    let server = cluster.server();
+    let mut worker = cluster.worker("--lease 6s");
     let api = &server.api;
-    let made = api.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.05; done", "checks": "true", "concurrency": {"mode": "allow"}}));
-    let live = api.fire(&made);
-    until("the agent to start", || worker.path(&live, "agent/work/ready").exists().then_some(()));
+    let loop_path = api.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.05; done", "checks": "true", "concurrency": {"mode": "allow"}}));
+    let live = api.fire(&loop_path);
+    cluster.project.until_exists(&worker.path(&live, "agent/work/ready"));
     cluster.project.rondo(&["workers", "rm", &worker.name]).refused(&["is alive; drain it instead"]);
     cluster.project.rondo(&["workers", "drain", "nobody"]).refused(&["worker"]);
     assert_eq!(cluster.project.rondo(&["workers", "drain", &worker.name, "--json"]).text("status"), "draining");
-    let later = api.fire(&made);
+    let later = api.fire(&loop_path);
     fs::write(worker.path(&live, "agent/work/go"), "").unwrap();
-    until("the worker to exit", || worker.process.has_exited().then_some(()));
+    worker.process.until_exited();
     assert_eq!(
         json!([api.get(&live)["outcome"], api.get(&later)["status"], api.get("/v1/workers")["workers"]]),
         json!(["verified", "queued", []])
@@ -68,18 +68,20 @@ fn a_stop_is_confirmed_only_once_the_worker_has_reported_or_is_vouched_for() {
     let server = cluster.server();
     let api = &server.api;
     for wakes in [true, false] {
-        let (worker, sleeper) = (cluster.worker("--lease 5s --checkpoint 1s"), Sleeper::new());
+        let worker = cluster.worker("--lease 5s --checkpoint 1s");
+        let sleeper = Sleeper::with_patience(patience::FAILOVER);
         let command = format!("touch work; {}; while :; do {}; sleep 0.1; done", sleeper.detach(), ask("m", 1, 9));
-        let made = api.create(json!({"command": command, "repos": cluster.project.path("repo")}));
-        let run = api.fire(&made);
+        let loop_path = api.create(json!({"command": command, "repos": cluster.project.path("repo")}));
+        let run = api.fire(&loop_path);
         sleeper.wait_until_alive();
         cluster.until_checkpoint(&run);
         worker.process.signal(Signal::STOP);
 
-        let receipt = api.ok(&format!("POST {made}/stop"), json!({}));
+        let receipt = api.ok(&format!("POST {loop_path}/stop"), json!({}));
         assert_eq!(pick(&receipt, "confirmed unreachable_workers"), json!([false, [worker.name]]));
-        let (calls, mut other) = (model.calls().len(), cluster.worker(""));
-        let stopped = api.until_status(&made, "stopped");
+        let calls = model.calls().len();
+        let mut other = cluster.worker("");
+        let stopped = api.until_status(&loop_path, "stopped");
         assert_eq!(pick(&stopped["receipt"], "confirmed processes_left"), json!([false, 1]));
         assert_eq!(pick(&api.get(&run), "outcome changes.files.0.path"), json!(["stopped", "work"]));
         assert!(!sleeper.is_alive());
@@ -89,31 +91,39 @@ fn a_stop_is_confirmed_only_once_the_worker_has_reported_or_is_vouched_for() {
         } else {
             assert_eq!(cluster.project.rondo(&["workers", "rm", &worker.name]).exit, 0);
         }
-        let receipt =
-            until("the report", || Some(api.get(&made)["receipt"].take()).filter(|it| it["confirmed"] == true));
+        let receipt = api.patience.wait_until(
+            "the stop is confirmed",
+            || api.get(&loop_path)["receipt"].take(),
+            |receipt| receipt["confirmed"] == true,
+        );
         assert_eq!(
             (pick(&receipt, "processes_left unreachable_workers"), model.calls().len()),
             (json!([0, []]), calls)
         );
         other.process.signal(Signal::TERM);
         worker.process.signal(Signal::TERM);
-        until("no worker to be left", || {
-            (other.process.has_exited() && api.get("/v1/workers")["workers"] == json!([])).then_some(())
-        });
+        other.process.until_exited();
+        api.patience.wait_until(
+            "no worker is left",
+            || api.get("/v1/workers")["workers"].take(),
+            |workers| *workers == json!([]),
+        );
     }
 }
 
 #[test]
 fn a_stop_needs_no_temporal() {
-    let (mut temporal, sleeper) = (Temporal::start(), Sleeper::new());
+    let mut temporal = Temporal::start();
+    let sleeper = Sleeper::with_patience(patience::FAILOVER);
     let mut cluster = Cluster::on(Installation::on(&POSTGRES, &temporal), Project::new());
-    let (server, _worker) = (cluster.server(), cluster.worker(""));
-    let made =
+    let server = cluster.server();
+    let _worker = cluster.worker("");
+    let loop_path =
         server.api.create(json!({"command": format!("{}; wait", sleeper.detach()), "concurrency": {"mode": "allow"}}));
-    server.api.fire(&made);
+    server.api.fire(&loop_path);
     sleeper.wait_until_alive();
     temporal.0.stop();
-    server.api.fire(&made);
-    assert!(server.api.ok(&format!("POST {made}/stop"), json!({}))["confirmed"] == true && !sleeper.is_alive());
-    assert!(server.api.until_runs(&made, 2).iter().all(|run| run["outcome"] == "stopped"));
+    server.api.fire(&loop_path);
+    assert!(server.api.ok(&format!("POST {loop_path}/stop"), json!({}))["confirmed"] == true && !sleeper.is_alive());
+    assert!(server.api.until_runs(&loop_path, 2).iter().all(|run| run["outcome"] == "stopped"));
 }

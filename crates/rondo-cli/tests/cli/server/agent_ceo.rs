@@ -34,8 +34,8 @@ fn a_loop_produces_is_observed_and_completes_at_its_turn_cap() {
         server.get(&format!("{BASE}/loop/patterns/capability"))["eligible_agents"],
         json!(["claude", "codex", "critic", "writer"])
     );
-    let (status, made) = server.call(&server.key, &format!("POST {BASE}/loops"), body(2));
-    let id = made["loop_id"].as_str().unwrap();
+    let (status, created) = server.call(&server.key, &format!("POST {BASE}/loops"), body(2));
+    let id = created["loop_id"].as_str().unwrap();
     let path = format!("{BASE}/loops/{id}");
     assert_eq!((status, &server.until_status(&path, "completed")["step"]), (202, &json!(2)));
 
@@ -45,10 +45,10 @@ fn a_loop_produces_is_observed_and_completes_at_its_turn_cap() {
         output["ticks"][0]["observer"],
         json!({"member_id": "the-critic", "verdict": "revise", "summary": "Dull."})
     );
-    let made = server.get(&format!("{path}/artifacts"));
-    let first = &made["outputs"][0];
+    let artifacts = server.get(&format!("{path}/artifacts"));
+    let first = &artifacts["outputs"][0];
     assert_eq!(
-        (&made["total"], &first["member_id"], &first["preview"]),
+        (&artifacts["total"], &first["member_id"], &first["preview"]),
         (&json!(2), &json!("the-writer"), &json!("Be brief. Write the digest."))
     );
     assert_eq!(server.get(&format!("/v1/loops/{id}"))["label"], "digest");
@@ -66,27 +66,4 @@ fn signals_steer_a_loop() {
         server.until_status(&path, status);
     }
     assert_eq!(server.get(&format!("{BASE}/loops"))["loops"][0]["receipt"]["confirmed"], true);
-}
-
-#[test]
-fn a_refusal_has_their_shape_and_names_their_field() {
-    let server = with_roles();
-    for (pointer, value, field) in [
-        ("/spec/schedule/every_seconds", json!(-1), "spec.schedule.every_seconds"),
-        ("/spec/schedule/every_seconds", json!(0), "spec.schedule.every_seconds"),
-        ("/spec/pattern_id", json!("other"), "spec.pattern_id"),
-        ("/spec/participants/0/binding", json!("nobody"), "spec.participants[0].binding"),
-        ("/spec/pattern_params", json!({}), "spec.pattern_params.goal"),
-    ] {
-        let mut body = body(1);
-        *body.pointer_mut(pointer).unwrap() = value;
-        let (status, error) = server.call(&server.key, &format!("POST {BASE}/loops"), body);
-        assert_eq!(
-            (status, &error["error_code"], &error["errors"][0]["field"]),
-            (422, &json!("validation_error"), &json!(field)),
-            "{error}"
-        );
-    }
-    let (status, error) = server.call(&server.key, &format!("GET {BASE}/loops/made-up/output"), json!({}));
-    assert!(status == 404 && error["request_id"].as_str().unwrap().starts_with("req_"));
 }

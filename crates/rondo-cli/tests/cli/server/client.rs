@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::support::{Project, server::Server, until};
+use crate::support::{Project, server::Server};
 
 #[test]
 fn a_loop_is_applied_fired_followed_and_stopped() {
     let server = Server::new();
-    let (project, command) =
-        (&server.project, "echo één; until [ -e go ]; do sleep 0.01; done; mv go status.txt; echo twee");
+    let project = &server.project;
+    let command = "echo één; until [ -e go ]; do sleep 0.01; done; mv go status.txt; echo twee";
     project.write_loop(json!({"command": "false"}));
     assert_eq!(
         project.rondo(&["apply", ".rondo/task.md"]).stdout,
@@ -18,7 +18,11 @@ fn a_loop_is_applied_fired_followed_and_stopped() {
     assert_eq!(project.rondo(&["apply", ".rondo/task.md", "--json"]).run["revision"], 2);
 
     assert_eq!(project.rondo(&["fire", "task", "--json"]).text("verdict"), "started");
-    until("the live transcript", || project.rondo(&["logs", "task"]).stdout.ends_with("één\n").then_some(()));
+    server.patience.wait_until(
+        "the live transcript has the first line",
+        || project.rondo(&["logs", "task"]).stdout,
+        |log| log.ends_with("één\n"),
+    );
     std::fs::write(project.live_run().unwrap().join("agent/work/go"), "fixed\n").unwrap();
     let followed = project.rondo(&["logs", "-f", "task"]).stdout;
     assert!(
@@ -53,8 +57,8 @@ fn from_another_machine_a_loop_is_applied_on_the_repositorys_origin() {
 #[test]
 fn a_run_is_cancelled_and_a_project_is_limited() {
     let server = Server::new();
-    let made = server.create(json!({"command": "sleep 99"}));
-    let [live, _queued] = [(); 2].map(|()| server.fire(&made));
+    let loop_path = server.create(json!({"command": "sleep 99"}));
+    let [live, _queued] = [(); 2].map(|()| server.fire(&loop_path));
     let rondo = |line: &str| server.project.rondo(&line.split(' ').collect::<Vec<_>>());
     assert_eq!(
         (rondo("cancel loop-0 --json").text("outcome"), &server.get(&live)["outcome"]),

@@ -26,7 +26,8 @@ fn answers(run: &Value) -> Vec<Value> {
 
 /// What the agent does next is written only in the skill, so it must have loaded that by its own means.
 fn it_uses_a_skill_and_calls_connectors(agent: &str, instructions: &str) {
-    let (model, connector) = (scripted(100), Connector::start());
+    let model = scripted(100);
+    let connector = Connector::start();
     let server = Server::start(Project::new().model(&model).with_agent_cache(), &[]);
     let steps = r#"[[tool:mcp__tickets__look_up {"id": 7}]] [[tool:mcp__local__echo {"message": "hi"}]]
         [[tool:mcp__rondo__report_result {"status": "done", "summary": "By the book."}]] [[sh:touch new]]"#;
@@ -59,10 +60,11 @@ fn codex_uses_a_skill_and_calls_connectors() {
 
 #[test]
 fn the_gateway_holds_the_credential_and_the_allow_list() {
-    let (server, connector) = (Server::new(), Connector::start());
+    let server = Server::new();
+    let connector = Connector::start();
     let mut keys = connector.keys(&["look_up", "whoami", "typo*"]);
-    (keys["url"], keys["headers"]["X-Toolset"]) =
-        (format!("{}?key={CREDENTIAL}", keys["url"].as_str().unwrap()).into(), "ticket".into());
+    keys["url"] = format!("{}?key={CREDENTIAL}", keys["url"].as_str().unwrap()).into();
+    keys["headers"]["X-Toolset"] = "ticket".into();
     let shown = server.ok("PUT /v1/connectors/tickets", keys);
     let lines = [
         request("tickets", "tools/list", json!({})),
@@ -72,8 +74,8 @@ fn the_gateway_holds_the_credential_and_the_allow_list() {
         call("unnamed", "look_up", json!({})),
         format!("! grep -qs {} /proc/*/environ /proc/*/cmdline", CREDENTIAL.replacen('m', "[m]", 1)),
     ];
-    let made = server.create(json!({"command": lines.join("\n"), "connectors": "tickets", "network": "none"}));
-    let run = server.until_status(&server.fire(&made), "finished");
+    let loop_path = server.create(json!({"command": lines.join("\n"), "connectors": "tickets", "network": "none"}));
+    let run = server.until_status(&server.fire(&loop_path), "finished");
     let [list, forbidden, quoted, allowed, unnamed] = &answers(&run)[..] else { panic!("{run}") };
 
     assert_eq!((list["result"]["tools"].as_array().unwrap().len(), &forbidden["error"]["code"]), (2, &json!(-32602)));
@@ -83,7 +85,7 @@ fn the_gateway_holds_the_credential_and_the_allow_list() {
     );
     assert_eq!((&unnamed["error"]["type"], &run["outcome"]), (&json!("not_found_error"), &json!("unverified")));
     assert_eq!(run["notes"], json!(["the connector `tickets` has no tool like `typo*`"]));
-    assert!(server.ok(&format!("POST {made}/stop"), json!({}))["last_outside_write"].is_string());
+    assert!(server.ok(&format!("POST {loop_path}/stop"), json!({}))["last_outside_write"].is_string());
     assert!(
         shown["header_names"] == json!(["Authorization", "X-Toolset"])
             && !server.get("/v1/connectors").to_string().contains(CREDENTIAL)
@@ -92,8 +94,10 @@ fn the_gateway_holds_the_credential_and_the_allow_list() {
 
 #[test]
 fn an_unreachable_connector_fails_the_run_with_its_own_reason() {
-    let (server, connector) = (Server::new(), Connector::start());
-    let (mut wrong_key, other) = (connector.keys(&["*"]), server.as_new_org("other"));
+    let server = Server::new();
+    let connector = Connector::start();
+    let mut wrong_key = connector.keys(&["*"]);
+    let other = server.as_new_org("other");
     wrong_key["headers"]["Authorization"] = "Bearer wrong".into();
     let cases = [
         (&*server, wrong_key, "401", ""),

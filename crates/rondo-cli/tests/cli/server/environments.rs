@@ -11,14 +11,14 @@ fn setup_runs_again_only_when_an_input_changes_and_no_run_can_spoil_it() {
     let setup =
         "mkdir deps; echo $RANDOM$RANDOM > deps/stamp; cp deps/stamp ~/stamp; cp package.json deps/; echo x >> code";
     server.ok("PUT /v1/environments/node", json!({"setup": setup}));
-    let made = server.create(json!({
+    let loop_path = server.create(json!({
         "environment": "node",
         "repos": [server.project.path("repo")],
         "command": "cmp deps/stamp ~/stamp && cat deps/stamp deps/package.json code; echo spoilt | tee deps/stamp ~/stamp > new",
         "checks": "cmp deps/stamp ~/stamp && ! grep spoilt deps/stamp && test -e new -a -e code",
     }));
     let next = || {
-        let run = server.until_status(&server.fire(&made), "finished");
+        let run = server.until_status(&server.fire(&loop_path), "finished");
         assert_eq!((&run["outcome"], &run["changes"]["files_changed"]), (&json!("verified"), &json!(1)), "{run}");
         let (stamp, files) = run["summary"].as_str().unwrap().split_once('\n').unwrap();
         (stamp.to_owned(), files.to_owned())
@@ -66,7 +66,8 @@ fn looking_through_a_setup_for_secrets_ends_with_the_runs_time() {
 
 #[test]
 fn racing_runs_share_one_setup_and_a_failed_one_is_not_kept() {
-    let (server, counter) = (Server::start(Project::new(), &["--capacity", "4"]), Model::using(1));
+    let server = Server::start(Project::new(), &["--capacity", "4"]);
+    let counter = Model::using(1);
     let setup =
         format!("curl -s {}/_tokens; curl -s -d '{{\"max_tokens\": 1}}' {0} > ~/made; [ $OK = yes ]", counter.url);
     let save = |ok: &str| {
@@ -74,10 +75,10 @@ fn racing_runs_share_one_setup_and_a_failed_one_is_not_kept() {
         server.ok("PUT /v1/environments/shared", json!({"setup": setup, "network": network, "variables": {"OK": ok}}))
     };
     save("no");
-    let made =
+    let loop_path =
         server.create(json!({"environment": "shared", "command": "test -s ~/made", "concurrency": {"mode": "allow"}}));
     let race =
-        || [(); 3].map(|()| server.fire(&made)).map(|run| server.until_status(&run, "finished")["reason"].take());
+        || [(); 3].map(|()| server.fire(&loop_path)).map(|run| server.until_status(&run, "finished")["reason"].take());
     assert_eq!((race(), counter.calls().len()), ([(); 3].map(|()| json!("setup_failed")), 3));
     save("yes");
     assert_eq!((race(), counter.calls().len()), ([(); 3].map(|()| json!("no_checks")), 4));
@@ -130,7 +131,8 @@ fn tools_are_packages_or_folders_that_the_operator_allows() {
 
 #[test]
 fn a_private_address_needs_the_operators_environment_or_flag() {
-    let (named, flagged) = (Model::using(1), Model::using(1));
+    let named = Model::using(1);
+    let flagged = Model::using(1);
     let host = |model: &Model| format!("localhost:{}", model.port());
     let server = Server::start(Project::new(), &["--allow-host", &host(&flagged)]);
     let command = format!(
@@ -161,8 +163,8 @@ fn an_environment_is_saved_from_a_file_and_its_mistakes_are_shown_at_their_lines
     save().refused(&["variables.PYTHON: YAML would change it"]);
     server.project.write("repo/env.yaml", "Variables:\n  Mode: fast\n");
     assert_eq!(save().exit, 0);
-    let made = server.create(json!({"command": "echo $Mode", "environment": "ci"}));
-    assert_eq!(server.until_status(&server.fire(&made), "finished")["summary"], "fast");
+    let loop_path = server.create(json!({"command": "echo $Mode", "environment": "ci"}));
+    assert_eq!(server.until_status(&server.fire(&loop_path), "finished")["summary"], "fast");
     server.rondo(&["environments", "rm", "ci"]);
-    assert_eq!(server.ok(&format!("POST {made}/fires"), json!({}))["reason"], "missing_equipment");
+    assert_eq!(server.ok(&format!("POST {loop_path}/fires"), json!({}))["reason"], "missing_equipment");
 }

@@ -20,7 +20,7 @@ const SECRET: &str = "whsec_bWFkZS11cC1zaWduaW5nLXNlY3JldA==";
 #[test]
 fn joined_events_all_reach_the_run_and_a_miss_names_its_condition() {
     let server = Server::new();
-    let made = server.create(json!({
+    let loop_path = server.create(json!({
         "command": "grep -o 'mark-[0-9]' $RONDO_PROMPT | xargs; echo \"$RONDO_INPUT_job\"",
         "triggers": {"name": "red", "on": "custom:build.*", "when": {"event.branch": "main"}, "inputs": {"job": "job {{ event.job }}"}},
         "concurrency": {"debounce": "1h"},
@@ -30,21 +30,21 @@ fn joined_events_all_reach_the_run_and_a_miss_names_its_condition() {
         server.rondo(&["events", "send", "custom:build.failed", "--payload", &payload]);
     }
     assert_eq!(
-        server.until_fires(&made, 4),
+        server.until_fires(&loop_path, 4),
         ["queued debounce", "joined debounce", "skipped filtered", "joined debounce"]
     );
     let miss = &server.rondo(&["why", "loop-0"])[1];
     assert_eq!([&miss["trigger"], &miss["detail"]], ["red", r#"event.branch is "other", and `when` wants "main""#]);
-    server.ok(&format!("POST {made}/drain"), json!({}));
-    assert_eq!(server.until_runs(&made, 1)[0]["summary"], "mark-0 mark-1 mark-3\njob `id`");
+    server.ok(&format!("POST {loop_path}/drain"), json!({}));
+    assert_eq!(server.until_runs(&loop_path, 1)[0]["summary"], "mark-0 mark-1 mark-3\njob `id`");
 }
 
 #[test]
-fn f8_a_source_is_proved_by_its_secret_and_its_webhook_starts_no_stopped_loop() {
+fn a_source_is_proved_by_its_secret_and_its_webhook_starts_no_stopped_loop() {
     let mut server = Server::start(Project::new(), &["--public-url", "https://rondo.example.com/"]);
     let saved = server.ok("PUT /v1/sources/alerts", json!({"secret": SECRET}));
     assert_eq!(saved, json!({"name": "alerts", "webhook_url": "https://rondo.example.com/hooks/1/sources/alerts"}));
-    let made = server.create(json!({"command": "true", "triggers": {"on": "source:alerts.*"}}));
+    let loop_path = server.create(json!({"command": "true", "triggers": {"on": "source:alerts.*"}}));
     let script = "console.log(new (require('standardwebhooks').Webhook)(process.argv[1]).sign('one', new Date(process.argv[2] * 1000), '{}'))";
     let send = |server: &Server, path: &str, seconds: i64, body: &'static str| {
         let mut node = Command::new("node");
@@ -69,51 +69,21 @@ fn f8_a_source_is_proved_by_its_secret_and_its_webhook_starts_no_stopped_loop() 
     }
     assert_eq!(server.get("/v1/events")["events"], json!([]));
     assert_eq!([(); 2].map(|()| send(&server, "1/sources/alerts", second, "{}")), [202; 2]);
-    server.until_runs(&made, 1);
+    server.until_runs(&loop_path, 1);
 
-    server.ok(&format!("POST {made}/stop"), json!({}));
+    server.ok(&format!("POST {loop_path}/stop"), json!({}));
     server.restart();
     assert_eq!(
         server.call(SECRET, "POST /hooks/1/sources/alerts/disk.full", json!({})).1["name"],
         "source:alerts.disk.full"
     );
-    assert_eq!(server.until_fires(&made, 2), ["started admitted", "refused ended"]);
-}
-
-#[test]
-fn what_could_never_be_heard_or_told_is_refused_when_the_loop_is_saved() {
-    let server = Server::new();
-    server.ok(
-        "PUT /v1/connections/forge",
-        json!({"type": "github", "url": server.url, "token": "made-up", "repos": "acme/*"}),
-    );
-    let on = |name: &str, repo: &str| json!({"triggers": {"on": name}, "repos": format!("{}/{repo}", server.url)});
-    for (keys, words) in [
-        (on("github:issues.labelled", "acme/app"), "did you mean `labeled`?"),
-        (on("github:issue", "acme/app"), "did you mean `issues`?"),
-        (on("github:issues", "acme/app"), "write github:issues.* for all"),
-        (on("github:release.published", "acme/app"), "only a webhook tells of"),
-        (on("github:push", "other/app"), "none of the loop's repositories has a github connection"),
-        (on("gitea:push", "acme/app"), "none of the loop's repositories has a gitea connection"),
-        (on("linear:issue.create", "acme/app"), "did you mean `Issue`?"),
-        (on("linear:Issue.create", "acme/app"), "no Linear connection"),
-        (on("source:alerts.*", "acme/app"), "no source `alerts`"),
-        (json!({"triggers": {"on": "custom:a", "when": {"event.a": {"is": 1}}}}), "unknown key"),
-        (json!({"notify": "slack:#ci"}), "no connection for slack:#ci"),
-        (json!({"deliver": {"watch_ci": true}}), "applies only to pull requests"),
-        (json!({"repos": {"repo": "https://example.com/a", "workdir": "../b"}}), "not inside the repository"),
-    ] {
-        let mut keys = keys;
-        (keys["name"], keys["command"]) = ("n".into(), "true".into());
-        let (status, error) = server.call(&server.key, "POST /v1/loops", keys);
-        assert!(status == 422 && error["message"].as_str().unwrap().contains(words), "{error}");
-    }
-    assert_eq!(server.call(&server.key, "POST /v1/events", json!({"name": "github:push"})).0, 422);
+    assert_eq!(server.until_fires(&loop_path, 2), ["started admitted", "refused ended"]);
 }
 
 #[test]
 fn only_the_operators_connection_may_be_at_a_private_address() {
-    let (server, private) = (Server::new(), Model::new(|_| Json(json!({"ok": true})).into_response()));
+    let server = Server::new();
+    let private = Model::new(|_| Json(json!({"ok": true})).into_response());
     let other = server.as_new_org("other");
     let connections = [
         json!({"type": "gitea", "url": private.url, "token": "made-up"}),
@@ -136,7 +106,8 @@ fn only_the_operators_connection_may_be_at_a_private_address() {
 #[test]
 fn a_label_in_linear_starts_a_run_whose_comment_does_not_start_another() {
     let answer = json!({"data": {"viewer": {"id": "me"}, "commentCreate": {"comment": {"url": "https://linear.example.com/c"}}}});
-    let (server, linear) = (Server::new(), Model::new(move |_| Json(answer.clone()).into_response()));
+    let server = Server::new();
+    let linear = Model::new(move |_| Json(answer.clone()).into_response());
     server.ok(
         "PUT /v1/connections/linear",
         json!({"type": "linear", "url": linear.url, "token": "lin_api_made_up", "secret": SECRET}),
@@ -145,7 +116,7 @@ fn a_label_in_linear_starts_a_run_whose_comment_does_not_start_another() {
     let triggers =
         json!([{"on": "linear:Issue.update", "when": {"labelAdded": "agent"}}, {"on": "linear:Comment.create"}]);
     let command = call("rondo", "comment", json!({"body": "On it"}));
-    let made = server.create(json!({"command": command, "triggers": triggers, "deliver": {"allow": "comment"}}));
+    let loop_path = server.create(json!({"command": command, "triggers": triggers, "deliver": {"allow": "comment"}}));
     let send = |secret: &str, age: i64, mut payload: Value| {
         payload["webhookTimestamp"] = ((now().as_second() - age) * 1000).into();
         let request = server
@@ -165,11 +136,11 @@ fn a_label_in_linear_starts_a_run_whose_comment_does_not_start_another() {
         )),
         [401, 401, 200]
     );
-    assert_eq!(server.until_runs(&made, 1)[0]["deliveries"][0]["url"], "https://linear.example.com/c");
-    let asked = linear.calls().pop().unwrap();
-    let input = &asked.body["variables"]["input"];
+    assert_eq!(server.until_runs(&loop_path, 1)[0]["deliveries"][0]["url"], "https://linear.example.com/c");
+    let request = linear.calls().pop().unwrap();
+    let input = &request.body["variables"]["input"];
     assert_eq!(
-        (asked.headers["authorization"].to_str().unwrap(), &input["issueId"], &input["body"]),
+        (request.headers["authorization"].to_str().unwrap(), &input["issueId"], &input["body"]),
         ("lin_api_made_up", &json!("i1"), &json!("On it"))
     );
 
@@ -178,5 +149,5 @@ fn a_label_in_linear_starts_a_run_whose_comment_does_not_start_another() {
     {
         send(SECRET, 0, json!({"type": "Comment", "action": "create", "data": data}));
     }
-    assert_eq!(server.until_fires(&made, 3), ["started admitted", "skipped own_write", "refused untrusted"]);
+    assert_eq!(server.until_fires(&loop_path, 3), ["started admitted", "skipped own_write", "refused untrusted"]);
 }

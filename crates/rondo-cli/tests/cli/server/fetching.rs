@@ -20,7 +20,8 @@ fn a_remote_that_says_nothing_costs_only_the_runs_own_time() {
 #[test]
 fn a_pull_request_has_its_own_name_and_its_target_in_spite_of_a_malformed_ancestor() {
     let repo = Repo::new();
-    let (project, who) = (&repo.project, "Test <test@example.com> 1313584730 +051800");
+    let project = &repo.project;
+    let who = "Test <test@example.com> 1313584730 +051800";
     let [tree, head] = ["HEAD^{tree}", "HEAD"].map(|name| project.git(&["rev-parse", name]));
     let malformed = project.write("commit", format!("tree {tree}parent {head}author {who}\ncommitter {who}\n\nOld\n"));
     let commit = project.git(&["hash-object", "-w", "-t", "commit", "--literally", malformed.to_str().unwrap()]);
@@ -29,20 +30,20 @@ fn a_pull_request_has_its_own_name_and_its_target_in_spite_of_a_malformed_ancest
     let server = repo.serve(json!({"poll": "1s"}));
     let command =
         "git branch --show-current; git diff --name-only origin/main...HEAD; git diff --name-only main...HEAD";
-    let made =
+    let loop_path =
         server.create(json!({"command": command, "repos": repo.url, "triggers": {"on": "gitea:pull_request.opened"}}));
     let several = json!([{"repo": repo.url, "workdir": "."}, Repo::new().url]);
     let command_in_folder = command.replace("--name-only", "--name-only --relative");
-    let of_several = server.create(
+    let several_repos_loop = server.create(
         json!({"command": command_in_folder, "repos": several, "triggers": {"on": "gitea:pull_request.opened"}}),
     );
     let on_push = json!({"on": "gitea:push", "when": {"event.ref": "refs/heads/feature"}});
-    let of_push = server.create(json!({"command": command, "repos": repo.url, "triggers": on_push}));
+    let push_loop = server.create(json!({"command": command, "repos": repo.url, "triggers": on_push}));
     repo.commit("feature", &[("feature.txt", "new\n")]);
     repo.commit("main", &[("later.txt", "new\n")]);
     repo.by_owner("POST /pulls", json!({"title": "Add a feature", "head": "feature", "base": "main"}));
-    for made in [made, of_several, of_push] {
-        assert_eq!(server.until_runs(&made, 1)[0]["summary"], "feature\nfeature.txt\nfeature.txt");
+    for loop_path in [loop_path, several_repos_loop, push_loop] {
+        assert_eq!(server.until_runs(&loop_path, 1)[0]["summary"], "feature\nfeature.txt\nfeature.txt");
     }
 }
 

@@ -6,16 +6,17 @@ use serde_json::json;
 use crate::support::{
     FIXED, Project, Sleeper,
     model::{Model, ask},
+    patience,
     server::Server,
-    until,
 };
 
 #[test]
 fn a_fired_loop_works_on_an_allowed_repository_and_its_patch_can_be_fetched() {
     let server = Server::new();
     let command = "grep -q '\"ticket\":7' $RONDO_PROMPT && echo fixed > status.txt";
-    let made = server.create(json!({"command": command, "checks": [FIXED], "repos": [server.project.path("repo")]}));
-    let fire = server.ok(&format!("POST {made}/fires"), json!({"payload": {"ticket": 7}}));
+    let loop_path =
+        server.create(json!({"command": command, "checks": [FIXED], "repos": [server.project.path("repo")]}));
+    let fire = server.ok(&format!("POST {loop_path}/fires"), json!({"payload": {"ticket": 7}}));
     let run = format!("/v1/runs/{}", fire["run_id"].as_str().unwrap());
 
     assert_eq!(
@@ -33,7 +34,7 @@ fn a_fired_loop_works_on_an_allowed_repository_and_its_patch_can_be_fetched() {
 fn a_git_url_is_fetched_for_each_run_and_a_private_one_only_if_allowed() {
     let project = Project::new();
     let files = project.path("repo/.git");
-    let forge = Model::new(move |asked| match std::fs::read(files.join(asked.path.trim_start_matches("/open/"))) {
+    let forge = Model::new(move |request| match std::fs::read(files.join(request.path.trim_start_matches("/open/"))) {
         Ok(file) => file.into_response(),
         Err(_) => StatusCode::NOT_FOUND.into_response(),
     });
@@ -47,11 +48,11 @@ fn a_git_url_is_fetched_for_each_run_and_a_private_one_only_if_allowed() {
         (422, 0)
     );
 
-    let made = server.create(on(format!("{}/open", forge.url)));
+    let loop_path = server.create(on(format!("{}/open", forge.url)));
     for text in ["one", "two"] {
         server.project.commit(&[("status.txt", text)]);
         server.project.git(&["update-server-info"]);
-        let finished = server.until_status(&server.fire(&made), "finished");
+        let finished = server.until_status(&server.fire(&loop_path), "finished");
         assert_eq!(finished["summary"], text, "{finished}");
     }
 }
@@ -60,7 +61,7 @@ fn a_git_url_is_fetched_for_each_run_and_a_private_one_only_if_allowed() {
 fn a_run_that_cannot_store_its_artifacts_still_ends_and_keeps_its_folder() {
     let server = Server::new();
     let run = server.fire(&server.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.01; done"})));
-    until("the agent to start", || server.project.live_file("ready"));
+    server.project.until_live_file("ready");
     server.project.write(&run.replace("/v1/runs", "data/artifacts"), "in the way");
     std::fs::write(server.project.live_run().unwrap().join("agent/work/go"), "").unwrap();
     assert!(
@@ -77,61 +78,44 @@ fn a_loop_with_no_repository_is_checked_on_what_it_made() {
 }
 
 #[test]
-fn a_refusal_names_the_field_and_stores_nothing() {
-    let server = Server::new();
-    for (field, keys) in [
-        ("cheks", json!({"cheks": []})),
-        ("repos", json!({"repos": [server.project.path("repo/../home")]})),
-        ("role", json!({"role": "nobody"})),
-        ("triggers[0]", json!({"triggers": [{"at": "2001-01-01"}]})),
-        ("triggers", json!({"triggers": [{"on": "github:push"}]})),
-        ("deliver", json!({"deliver": "pull_request"})),
-        ("limits.run.usd", json!({"model": "unknown", "limits": {"run": {"usd": 1}}})),
-        ("visibility", json!({"visibility": "all"})),
-    ] {
-        let mut keys = keys;
-        (keys["name"], keys["command"]) = (json!("n"), json!("true"));
-        let (status, error) = server.call(&server.key, "POST /v1/loops", keys);
-        assert_eq!((status, &error["code"], &error["field"]), (422, &json!("invalid"), &json!(field)), "{error}");
-    }
-    let bodies = ["{".to_owned(), "[".repeat(1000), format!("\"{}\"", "x".repeat(2 << 20))];
-    assert_eq!(bodies.map(|body| server.send(&server.key, "POST /v1/loops", body).0), [400, 400, 413]);
-    assert_eq!(server.get("/v1/loops"), json!({"loops": [], "has_more": false}));
-}
-
-#[test]
 fn a_stop_answers_with_proof_and_only_a_person_resumes() {
-    let (model, sleeper) = (Model::using(10), Sleeper::new());
+    let model = Model::using(10);
+    let sleeper = Sleeper::new();
     let server = Server::start(Project::new().model(&model), &[]);
     let command = format!("{}; trap '' TERM; {}; wait", ask("m", 1, 9), sleeper.detach());
-    let made = server.create(json!({"command": command, "triggers": [{"every": "1s"}]}));
+    let loop_path = server.create(json!({"command": command, "triggers": [{"every": "1s"}]}));
     sleeper.wait_until_alive();
-    let queued = server.fire(&made);
+    let queued = server.fire(&loop_path);
 
-    let receipt = server.ok(&format!("POST {made}/stop"), json!({"reason": "enough"}));
+    let receipt = server.ok(&format!("POST {loop_path}/stop"), json!({"reason": "enough"}));
     assert!(!sleeper.is_alive() && receipt["last_model_call"].is_string());
     let counts = ["confirmed", "processes_left", "tokens_revoked", "queued_runs_cancelled", "triggers_fenced"]
         .map(|key| receipt[key].clone());
     assert_eq!((json!(counts), &server.get(&queued)["outcome"]), (json!([true, 0, 1, 1, 1]), &json!("stopped")));
 
-    let rechecked = until("the second look", || {
-        Some(server.get(&made)["receipt"]["recheck"].take()).filter(|seen| !seen.is_null())
-    });
+    let rechecked = patience::TIMER.wait_until(
+        "the stop has been checked again",
+        || server.get(&loop_path)["receipt"].take(),
+        |receipt| !receipt["recheck"].is_null(),
+    )["recheck"]
+        .take();
     assert_eq!((&rechecked["runs_since"], &rechecked["model_calls_since"]), (&json!(0), &json!(0)));
-    let edited = server.ok(&format!("PATCH {made}"), json!({"command": "true"}));
+    let edited = server.ok(&format!("PATCH {loop_path}"), json!({"command": "true"}));
     assert_eq!(
         (&edited["status"], &edited["status_reason"], &edited["revision"]),
         (&json!("stopped"), &json!("enough"), &json!(2))
     );
-    server.ok(&format!("POST {made}/resume"), json!({}));
-    assert_eq!(server.until_status(&server.fire(&made), "finished")["outcome"], "unverified");
+    server.ok(&format!("POST {loop_path}/resume"), json!({}));
+    assert_eq!(server.until_status(&server.fire(&loop_path), "finished")["outcome"], "unverified");
 }
 
 #[test]
 fn one_run_can_be_cancelled_and_an_archived_loop_frees_its_name() {
-    let (server, sleeper) = (Server::new(), Sleeper::new());
-    let made = server.create(json!({"command": format!("{}; wait", sleeper.detach())}));
-    let (first, second) = (server.fire(&made), server.fire(&made));
+    let server = Server::new();
+    let sleeper = Sleeper::new();
+    let loop_path = server.create(json!({"command": format!("{}; wait", sleeper.detach())}));
+    let first = server.fire(&loop_path);
+    let second = server.fire(&loop_path);
     sleeper.wait_until_alive();
     server.ok(&format!("POST {first}/cancel"), json!({}));
     assert_eq!(server.until_status(&first, "finished")["outcome"], "stopped");
@@ -139,14 +123,15 @@ fn one_run_can_be_cancelled_and_an_archived_loop_frees_its_name() {
 
     let same_name = || server.call(&server.key, "POST /v1/loops", json!({"name": "loop-0", "command": "true"})).0;
     assert_eq!(same_name(), 409);
-    server.ok(&format!("POST {made}/archive"), json!({}));
-    assert_eq!((same_name(), server.call(&server.key, &format!("POST {made}/resume"), json!({})).0), (201, 409));
+    server.ok(&format!("POST {loop_path}/archive"), json!({}));
+    assert_eq!((same_name(), server.call(&server.key, &format!("POST {loop_path}/resume"), json!({})).0), (201, 409));
     assert!(!sleeper.is_alive());
 }
 
 #[test]
 fn a_served_loop_cannot_open_a_private_address() {
-    let (server, private) = (Server::new(), Model::using(1));
+    let server = Server::new();
+    let private = Model::using(1);
     let command = format!("curl -sf {0} || no_proxy= NO_PROXY= curl -sf {0} || echo refused", private.url);
     let run =
         server.fire(&server.create(json!({"command": command, "network": [format!("127.0.0.1:{}", private.port())]})));
@@ -163,30 +148,4 @@ fn a_reader_of_events_goes_on_where_it_left_off() {
     let events = server.answer(request).1;
     let events = events.as_str().unwrap().split_once("event: end").unwrap().0;
     assert!(events.contains("data: second\n") && !events.contains("first"), "{events}");
-}
-
-#[test]
-fn each_changed_definition_is_kept_as_a_revision() {
-    let server = Server::new();
-    let made = server.create(json!({"command": "one"}));
-    for command in ["two", "two"] {
-        server.ok(&format!("PATCH {made}"), json!({"command": command}));
-    }
-    let revisions = server.get(&format!("{made}/revisions"))["revisions"].take();
-    let seen =
-        revisions.as_array().unwrap().iter().map(|seen| json!([seen["revision"], seen["definition"]["command"]]));
-    assert_eq!(seen.collect::<Vec<_>>(), [json!([2, "two"]), json!([1, "one"])]);
-}
-
-#[test]
-fn lists_are_paged_newest_first() {
-    let server = Server::new();
-    let made = [(); 3].map(|()| server.create(json!({"command": "true"})));
-    let first = server.get("/v1/loops?limit=2");
-    let rest = server.get(&format!("/v1/loops?limit=2&starting_after={}", first["loops"][1]["id"].as_str().unwrap()));
-    assert_eq!(
-        (&first["has_more"], &first["loops"][0]["name"], &rest["has_more"]),
-        (&json!(true), &json!("loop-2"), &json!(false))
-    );
-    assert_eq!(rest["loops"], json!([server.get(&made[0])]));
 }

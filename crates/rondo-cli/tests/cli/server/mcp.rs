@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{packages, pick, server::Server};
 
-/// Calls the tools in turn. An argument `$name` is that field of the latest answer that has it.
+/// A script that calls the tools in turn. An argument `$name` is that field of the latest answer that has it.
 const CLIENT: &str = r#"
 const sdk = (path) => require(`@modelcontextprotocol/sdk/client/${path}.js`);
 const [rondo, calls] = process.argv.slice(1), { RONDO_URL, RONDO_KEY } = process.env;
@@ -27,7 +27,7 @@ const [rondo, calls] = process.argv.slice(1), { RONDO_URL, RONDO_KEY } = process
 })();
 "#;
 
-/// With a `program`, over stdio. The first answer is the list of tools.
+/// Calls the tools over HTTP, or over stdio if `program` is not empty. The first answer is the list of tools.
 fn talk(server: &Server, key: &str, program: &str, calls: Value) -> Value {
     let mut node = Command::new("node");
     node.args(["-e", CLIENT, program, &calls.to_string()])
@@ -45,7 +45,7 @@ fn an_assistant_prepares_confirms_fires_reads_and_stops_a_loop() {
     let server = Server::new();
     for (name, program) in [("over-http", ""), ("on-stdio", env!("CARGO_BIN_EXE_rondo"))] {
         let definition = json!({"name": name, "command": "echo done", "triggers": {"cron": "0 6 1 1 *"}, "limits": {"day": {"usd": 7}}});
-        let made = talk(
+        let answers = talk(
             &server,
             &server.key,
             program,
@@ -60,16 +60,17 @@ fn an_assistant_prepares_confirms_fires_reads_and_stops_a_loop() {
                 ["fire_loop", {"loop": "$id", "payload": {"a": 1}}],
             ]),
         );
-        assert!(made[1]["error"].as_str().unwrap().contains("did you mean `command`"), "{made}");
+        assert!(answers[1]["error"].as_str().unwrap().contains("did you mean `command`"), "{answers}");
         let seen = pick(
-            &made,
+            &answers,
             "2.worst_case.day_usd 3.loops 4.status 6.triggers.0 6.rehearsal.proposed.started 7.revision 8.verdict",
         );
-        assert_eq!(seen, json!([7, [], "active", "Every 12h", 4, 2, "started"]), "{made}");
-        assert!(made[5]["error"].as_str().unwrap().contains("been confirmed"));
+        assert_eq!(seen, json!([7, [], "active", "Every 12h", 4, 2, "started"]), "{answers}");
+        assert!(answers[5]["error"].as_str().unwrap().contains("been confirmed"));
 
         let run =
-            server.until_status(&format!("/v1/runs/{}", made[8]["run_id"].as_str().unwrap()), "finished")["id"].take();
+            server.until_status(&format!("/v1/runs/{}", answers[8]["run_id"].as_str().unwrap()), "finished")["id"]
+                .take();
         let read = talk(
             &server,
             &server.key,

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::support::{
     Project,
     connector::{call, request},
+    patience,
     server::Server,
 };
 
@@ -33,7 +34,7 @@ fn a_run_reports_and_asks_for_attention_and_a_reviewer_only_judges() {
 }
 
 #[test]
-fn f18_a_runs_token_cannot_make_or_edit_a_loop() {
+fn a_runs_token_cannot_make_or_edit_a_loop() {
     let server = Server::new();
     let through_the_gateway = r#"curl -s -o /dev/null -w '%{http_code}\n' -H "x-api-key: $ANTHROPIC_API_KEY" -d '{}' $ANTHROPIC_BASE_URL/v1/loops"#;
     let names = format!(
@@ -48,7 +49,7 @@ fn f18_a_runs_token_cannot_make_or_edit_a_loop() {
 
 #[test]
 fn runs_that_update_one_context_at_once_lose_nothing() {
-    let server = Server::start(Project::new(), &["--capacity", "4"]);
+    let server = Server::start(Project::new().with_patience(patience::FLOOD), &["--capacity", "4"]);
     let read = call("rondo", "read_context", json!({}));
     let update = call("rondo", "update_context", json!({"text": "$text+", "based_on": "VERSION"}))
         .replace("\\\"VERSION\\\"", "$version");
@@ -58,8 +59,8 @@ fn runs_that_update_one_context_at_once_lose_nothing() {
     );
     let command =
         format!("for n in 1 2 3 4 5; do {append}; done; {}", call("rondo", "post_to_feed", json!({"message": "Done"})));
-    let made = server.create(json!({"command": command, "context": "notes", "concurrency": {"mode": "allow"}}));
-    for run in [(); 4].map(|()| server.fire(&made)) {
+    let loop_path = server.create(json!({"command": command, "context": "notes", "concurrency": {"mode": "allow"}}));
+    for run in [(); 4].map(|()| server.fire(&loop_path)) {
         assert_eq!(server.until_status(&run, "finished")["outcome"], "unverified");
     }
     let latest = server.get("/v1/contexts/notes");
@@ -79,8 +80,8 @@ fn runs_that_update_one_context_at_once_lose_nothing() {
         .rondo(&["contexts", "save", "notes", "notes.md", "--based-on", "19"])
         .refused(&["at version 20, not 19"]);
     server.rondo(&["contexts", "save", "notes", "notes.md", "--based-on", "20"]);
-    let told = server.run(json!({"command": "cat", "context": "notes"}))["summary"].to_string();
-    assert!(told.contains("version 21") && told.contains(r"````\nPrefer ``` small changes.\n"));
+    let prompt = server.run(json!({"command": "cat", "context": "notes"}))["summary"].to_string();
+    assert!(prompt.contains("version 21") && prompt.contains(r"````\nPrefer ``` small changes.\n"));
 }
 
 #[test]
@@ -93,7 +94,8 @@ fn a_finding_is_recorded_seen_again_linked_and_resolved() {
         call("rondo", "list_findings", json!({})),
         call("rondo", "observe_finding", json!({"finding_id": id, "evidence": ["two"]})),
     ];
-    let (second, id) = (server.run(json!({"command": lines.join(";")})), id.as_str().unwrap());
+    let second = server.run(json!({"command": lines.join(";")}));
+    let id = id.as_str().unwrap();
     assert!(second["summary"].as_str().unwrap().contains(id));
 
     let seen = server.rondo(&["findings", "show", id])["observations"].take();

@@ -1,6 +1,8 @@
-//! `rondo serve`, through its APIs. `make test` runs these on both drivers.
+//! Tests of `rondo serve`, through its APIs. `make test` runs them on the embedded driver, and `make test-cluster` on
+//! Temporal.
 //!
-//! Those named `embedded_…` are about the SQLite database in the data folder, so they have only the one.
+//! The tests named `embedded_…` are about the SQLite database in the data folder, so they run only on the embedded
+//! driver.
 
 mod access;
 mod agent_ceo;

@@ -15,8 +15,8 @@ use crate::support::{
     mail::Mail,
     model::Model,
     packages::{self, succeed},
+    patience,
     server::Server,
-    until,
 };
 
 const SECRET: &str = "whsec_bWFkZS11cC1zaWduaW5nLXNlY3JldA==";
@@ -25,8 +25,9 @@ const HOSTILE: &str =
 
 #[test]
 fn an_agents_text_stays_text_in_every_channel() {
-    let (server, mail, services) =
-        (Server::new(), Mail::start(), Model::new(|_| Json(json!({"ok": true})).into_response()));
+    let server = Server::new();
+    let mail = Mail::start();
+    let services = Model::new(|_| Json(json!({"ok": true})).into_response());
     for (name, keys) in [
         ("slack", json!({"type": "slack", "url": services.url, "token": "xoxb-made-up"})),
         ("push", json!({"type": "ntfy", "url": format!("{}/ntfy", services.url)})),
@@ -46,8 +47,12 @@ fn an_agents_text_stays_text_in_every_channel() {
     let notify = json!(["slack:#ci", "ntfy:loops", "webhook:hook", "email:owner@example.com", {"to": "ntfy:never", "on": "failed"}]);
     let run = server.run(json!({"command": HOSTILE, "notify": notify}));
     let all_sent = |notice: &serde_json::Value| notice["messages"].to_string().matches("\"sent\"").count() == 4;
-    let notice = until("every message", || Some(server.get("/v1/notices")["notices"][0].take()).filter(all_sent));
-    let last_to = |path: &str| services.calls().into_iter().rfind(|asked| asked.path == path).unwrap();
+    let notice = server.patience.wait_until(
+        "every message is sent",
+        || server.get("/v1/notices")["notices"][0].take(),
+        all_sent,
+    );
+    let last_to = |path: &str| services.calls().into_iter().rfind(|request| request.path == path).unwrap();
 
     let slack = last_to("/chat.postMessage");
     assert!(slack.body["text"].as_str().unwrap().contains("&lt;!channel&gt; &lt;https://example.com|click&gt;"));
@@ -78,7 +83,7 @@ fn an_agents_text_stays_text_in_every_channel() {
 fn a_message_outlives_an_outage_and_a_kill_and_one_that_is_refused_reaches_the_inbox() {
     let is_up = Arc::new(AtomicBool::new(false));
     let seen = is_up.clone();
-    let services = Model::new(move |asked| match asked.path.as_str() {
+    let services = Model::new(move |request| match request.path.as_str() {
         "/chat.postMessage" => Json(json!({"ok": false, "error": "channel_not_found"})).into_response(),
         _ if seen.load(Ordering::Relaxed) => StatusCode::NO_CONTENT.into_response(),
         _ => StatusCode::BAD_GATEWAY.into_response(),
@@ -90,20 +95,21 @@ fn a_message_outlives_an_outage_and_a_kill_and_one_that_is_refused_reaches_the_i
     assert_eq!(server.run(json!({"command": "true", "checks": "true", "notify": notify}))["outcome"], "nothing_to_do");
     server.run(json!({"command": "true", "notify": notify}));
 
-    let states = |server: &Server, expected: [&str; 2]| {
-        let messages = server.get("/v1/notices")["notices"][0]["messages"].take();
-        [0, 1]
-            .into_iter()
-            .all(|index| messages[index]["state"] == expected[index] && messages[index]["tries"] != 0)
-            .then_some(())
+    let until_states = |server: &Server, expected: [&str; 2]| {
+        let messages = || server.get("/v1/notices")["notices"][0]["messages"].take();
+        patience::BACKOFF.wait_until(
+            &format!("the messages have been tried and are {expected:?}"),
+            messages,
+            |messages| (0..2).all(|index| messages[index]["state"] == expected[index] && messages[index]["tries"] != 0),
+        );
     };
-    until("the first tries", || states(&server, ["pending", "failed"]));
+    until_states(&server, ["pending", "failed"]);
     server.kill();
     is_up.store(true, Ordering::Relaxed);
     server.restart();
-    until("the message to be sent", || states(&server, ["sent", "failed"]));
+    until_states(&server, ["sent", "failed"]);
     let mut ids: Vec<_> =
-        services.calls().iter().filter_map(|asked| asked.headers.get("webhook-id").cloned()).collect();
+        services.calls().iter().filter_map(|request| request.headers.get("webhook-id").cloned()).collect();
     ids.dedup();
     assert_eq!((ids.len(), server.rondo(&["inbox", "--read"]).as_array().unwrap().len()), (1, 1));
     assert_eq!(server.rondo(&["inbox"]), json!([]));

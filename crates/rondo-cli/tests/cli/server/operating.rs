@@ -11,19 +11,22 @@ use serde_json::json;
 use crate::support::{
     Project,
     model::{Model, ask, message},
+    patience,
     server::Server,
-    until,
 };
 
 #[test]
-fn f6_a_429_parks_every_loop_on_the_key_and_a_stop_keeps_their_work() {
+fn a_429_makes_every_loop_on_the_key_back_off_and_a_stop_keeps_their_work() {
     let model = Model::new(|_| (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response());
     let mut server = Server::start(Project::new().model(&model), &[]);
     let keys = json!({"command": format!("touch work; while :; do {}; done", ask("m", 1, 9))});
     let loops = [(); 2].map(|()| server.create(keys.clone()));
-    for made in &loops {
-        let run = server.until_status(&server.fire(made), "queued");
-        assert_eq!((&run["awaits"]["reason"], &server.get(made)["awaits"]), (&json!("rate_limited"), &run["awaits"]));
+    for loop_path in &loops {
+        let run = server.until_status(&server.fire(loop_path), "queued");
+        assert_eq!(
+            (&run["awaits"]["reason"], &server.get(loop_path)["awaits"]),
+            (&json!("rate_limited"), &run["awaits"])
+        );
         server.restart();
     }
     server.ok(&format!("POST {}/stop", loops[1]), json!({}));
@@ -33,14 +36,14 @@ fn f6_a_429_parks_every_loop_on_the_key_and_a_stop_keeps_their_work() {
 }
 
 #[test]
-fn a_parked_run_goes_on_by_itself_or_once_the_key_is_replaced() {
+fn a_run_that_backs_off_goes_on_by_itself_or_once_the_key_is_replaced() {
     for status in [StatusCode::TOO_MANY_REQUESTS, StatusCode::UNAUTHORIZED] {
         let is_first = Arc::new(AtomicBool::new(true));
         let model = Model::new(move |_| match is_first.swap(false, Ordering::SeqCst) {
             true => (status, [("retry-after", "1")]).into_response(),
             false => message(1, 1),
         });
-        let mut server = Server::start(Project::new().model(&model), &[]);
+        let mut server = Server::start(Project::new().with_patience(patience::BACKOFF).model(&model), &[]);
         let run = server.fire(&server.create(json!({"command": format!("{} | grep ' 200$'", ask("m", 1, 9))})));
         if status == StatusCode::UNAUTHORIZED {
             assert_eq!(server.until_status(&run, "queued")["awaits"]["reason"], "key_rejected");
@@ -55,7 +58,7 @@ fn a_parked_run_goes_on_by_itself_or_once_the_key_is_replaced() {
 }
 
 #[test]
-fn an_account_that_is_out_of_credit_parks_its_runs_and_the_owner_is_told() {
+fn an_account_that_is_out_of_credit_makes_its_runs_wait_and_the_owner_is_told() {
     let model = Model::new(|_| {
         (StatusCode::TOO_MANY_REQUESTS, r#"{"error": {"code": "credit_balance_exhausted"}}"#).into_response()
     });
@@ -66,36 +69,36 @@ fn an_account_that_is_out_of_credit_parks_its_runs_and_the_owner_is_told() {
 }
 
 #[test]
-fn a_parked_run_holds_back_its_loop_and_its_keys() {
+fn a_run_that_backs_off_holds_back_its_loop_and_its_keys() {
     let model = Model::new(|_| (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "3600")]).into_response());
     let server = Server::start(Project::new().model(&model), &[]);
     let concurrency = json!({"keys": ["deploy"]});
-    let parked = server.create(json!({"command": ask("m", 1, 9), "concurrency": concurrency}));
+    let backing_off = server.create(json!({"command": ask("m", 1, 9), "concurrency": concurrency}));
     let [sharing, apart] =
         [concurrency, json!({})].map(|keys| server.create(json!({"command": "true", "concurrency": keys})));
-    let first = server.fire(&parked);
+    let first = server.fire(&backing_off);
     server.until_status(&first, "queued");
-    let held = [&parked, &sharing].map(|of| server.fire(of));
+    let held = [&backing_off, &sharing].map(|loop_path| server.fire(loop_path));
     server.until_status(&server.fire(&apart), "finished");
     assert!(held.iter().all(|run| server.get(run)["attempts"] == 0 && server.get(run)["status"] == "queued"));
 
-    server.ok(&format!("POST {parked}/stop"), json!({}));
+    server.ok(&format!("POST {backing_off}/stop"), json!({}));
     assert_eq!(server.until_status(&held[1], "finished")["outcome"], "unverified");
 }
 
 #[test]
-fn f1_runs_that_share_a_cap_share_its_two_calls() {
+fn runs_that_share_a_cap_share_its_two_calls() {
     let model = Model::using(19_700);
     let project = Project::new().model(&model);
     project.write("data/prices.toml", "[models]\ndear = { input = 10, output = 10 }");
     let server = Server::start(project, &["--capacity", "5"]);
     let command = format!("until [ -e go ]; do sleep 0.01; done; while :; do {}; done", ask("dear", 19_700, 300));
-    let made =
+    let loop_path =
         server.create(json!({"command": command, "concurrency": {"mode": "allow"}, "limits": {"day": {"usd": 0.5}}}));
-    let runs = [(); 5].map(|()| server.fire(&made));
+    let runs = [(); 5].map(|()| server.fire(&loop_path));
     for run in &runs {
         let folder = server.project.path(&format!("data{}", run.trim_start_matches("/v1")));
-        until("the agent to start", || folder.join("prompt.md").exists().then_some(()));
+        server.project.until_exists(&folder.join("prompt.md"));
         std::fs::write(folder.join("agent/work/go"), "").unwrap();
     }
     assert!(runs.iter().all(|run| server.until_status(run, "finished")["reason"] == "over_budget"));
@@ -103,17 +106,16 @@ fn f1_runs_that_share_a_cap_share_its_two_calls() {
 }
 
 #[test]
-fn f21_old_transcripts_and_workspaces_go_and_patches_stay() {
+fn old_transcripts_and_workspaces_go_and_patches_stay() {
     let server = Server::start(Project::new(), &["--keep-runs", "5"]);
-    let made = server.create(json!({"command": "touch work"}));
+    let loop_path = server.create(json!({"command": "touch work"}));
     for _ in 0..50 {
-        server.fire(&made);
+        server.fire(&loop_path);
     }
     let count = |name: &str| server.blobs("artifacts").iter().filter(|key| key.ends_with(name)).count();
-    until("the runs to finish and expire", || {
-        (count("changes.patch") == 50 && count("transcript.log") == 5 && server.project.live_run().is_none())
-            .then_some(())
-    });
+    let kept = || (count("changes.patch"), count("transcript.log"), server.project.live_run());
+    patience::FLOOD
+        .wait_until("50 patches, 5 transcripts and no workspace are kept", kept, |kept| *kept == (50, 5, None));
     assert!(
         server.get("/metrics").as_str().unwrap().contains("rondo_runs_finished_total{outcome=\"unverified\"} 50\n")
     );

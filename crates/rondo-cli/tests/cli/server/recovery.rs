@@ -1,33 +1,31 @@
 //! The server is killed, and its runs go on.
 
-use std::fs;
-
-use std::path::Path;
+use std::{fs, path::Path};
 
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::support::{FIXED, Project, Sleeper, script::scripted, server::Server, until};
+use crate::support::{FIXED, Project, Sleeper, patience, script::scripted, server::Server};
 
 #[test]
-fn f9_a_run_that_is_killed_in_any_step_goes_on_and_leaves_no_process() {
+fn a_run_that_is_killed_in_any_step_goes_on_and_leaves_no_process() {
     let mut server = Server::new();
     for step in ["setup", "command", "checks", "reviewer"] {
-        let sleeper = Sleeper::new();
-        // It hangs until the test lets it go on, which it does only after the restart.
+        let sleeper = Sleeper::with_patience(patience::FAILOVER);
+        // The step hangs until the test lets it go on, which it does only after the restart.
         let wait = format!("{}; until [ -e go ]; do sleep 0.01; done", sleeper.detach());
         let line = |name: &str, line: &str| if name == step { format!("{line}; {wait}") } else { line.to_owned() };
-        let made = server.create(json!({
+        let loop_path = server.create(json!({
             "repos": [server.project.path("repo")],
             "setup": line("setup", "true"),
             "command": line("command", "echo fixed > status.txt; echo pass >> passes"),
             "checks": line("checks", FIXED),
             "reviewer": {"command": line("reviewer", "echo Fine.")},
         }));
-        let run = server.fire(&made);
+        let run = server.fire(&loop_path);
         sleeper.wait_until_alive();
         server.kill();
-        until("the sandbox to die", || (!sleeper.is_alive()).then_some(()));
+        sleeper.wait_until_gone();
         server.restart();
 
         sleeper.wait_until_alive();
@@ -47,13 +45,16 @@ fn f9_a_run_that_is_killed_in_any_step_goes_on_and_leaves_no_process() {
 #[test]
 fn a_run_survives_kills_in_its_first_milliseconds() {
     let mut server = Server::new();
-    let made = server
+    let loop_path = server
         .create(json!({"repos": [server.project.path("repo")], "command": "echo fixed > status.txt", "checks": FIXED}));
     for marker in ["lock", "agent", "vault/git", "prompt.md", "vault/staging", "check"] {
-        let run = server.fire(&made);
+        let run = server.fire(&loop_path);
         let marker_file = server.project.path(&run.replace("/v1", "data")).join(marker);
-        // It looks without a pause, or it would miss the moment.
-        while !(0..10_000).any(|_| marker_file.exists()) && server.get(&run)["status"] != "finished" {}
+        // The wait has no pause, or it would miss the moment.
+        let run_without_marker = || (!(0..10_000).any(|_| marker_file.exists())).then(|| server.get(&run));
+        server.patience.spin_until(&format!("the run has made {marker} or has finished"), run_without_marker, |run| {
+            run.as_ref().is_none_or(|run| run["status"] == "finished")
+        });
         server.restart();
         let finished = server.until_status(&run, "finished");
         assert_eq!(finished["outcome"], "verified", "{marker}: {finished}");
@@ -62,19 +63,21 @@ fn a_run_survives_kills_in_its_first_milliseconds() {
 
 #[test]
 fn an_interrupted_agent_goes_on_with_its_conversation() {
-    let (model, sleeper) = (scripted(100), Sleeper::new());
+    let model = scripted(100);
+    let sleeper = Sleeper::with_patience(patience::INSTALL);
     let mut server = Server::start(Project::new().model(&model).with_agent_cache(), &[]);
     let instructions =
         format!("[[sh:echo before-$((6*7))]] [[sh:test -e seen || {{ touch seen; {}; wait; }}]]", sleeper.detach());
     let run = server.fire(&server.create(json!({"agent": "claude", "instructions": instructions})));
     sleeper.wait_until_alive();
-    until("Claude Code to save the turn, which it does a moment later", || {
+    // Claude Code saves a turn a moment after it has ended.
+    let is_saved = |path: &Path| {
+        path.extension() == Some("jsonl".as_ref())
+            && fs::read_to_string(path).is_ok_and(|text| text.contains("before-42"))
+    };
+    server.patience.wait_for("a saved conversation that has the first turn", || {
         let mut files = WalkDir::new(server.project.live_run()?.join("agent/home")).into_iter().flatten();
-        let is_saved = |path: &Path| {
-            path.extension() == Some("jsonl".as_ref())
-                && std::fs::read_to_string(path).is_ok_and(|text| text.contains("before-42"))
-        };
-        files.any(|file| is_saved(file.path())).then_some(())
+        files.find(|file| is_saved(file.path()))
     });
     server.restart();
 
@@ -88,7 +91,7 @@ fn a_crash_does_not_give_a_run_its_time_back() {
     // The second half fits the limit only if the restart sets the clock back.
     let command = "[ -e half ] && exec sleep 5; sleep 4.5; touch half; sleep 99";
     let run = server.fire(&server.create(json!({"command": command, "limits": {"run": {"time": "6500ms"}}})));
-    until("half the work", || server.project.live_file("half"));
+    server.project.until_live_file("half");
     server.restart();
     assert_eq!(server.until_status(&run, "finished")["reason"], "timeout");
 }
@@ -96,9 +99,10 @@ fn a_crash_does_not_give_a_run_its_time_back() {
 #[test]
 fn sigterm_lets_live_runs_finish_and_keeps_the_queue() {
     let mut server = Server::new();
-    let made = server.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.01; done"}));
-    let (live, queued) = (server.fire(&made), server.fire(&made));
-    until("the agent to start", || server.project.live_file("ready"));
+    let loop_path = server.create(json!({"command": "touch ready; until [ -e go ]; do sleep 0.01; done"}));
+    let live = server.fire(&loop_path);
+    let queued = server.fire(&loop_path);
+    server.project.until_live_file("ready");
     server.terminate();
     fs::write(server.project.live_run().unwrap().join("agent/work/go"), "").unwrap();
     server.until_exited();
@@ -111,7 +115,8 @@ fn sigterm_lets_live_runs_finish_and_keeps_the_queue() {
 
 #[test]
 fn embedded_a_second_server_on_the_same_data_is_refused_and_a_foreground_run_is_not() {
-    let (server, sleeper) = (Server::new(), Sleeper::new());
+    let server = Server::new();
+    let sleeper = Sleeper::new();
     server.fire(&server.create(json!({"command": format!("{}; wait", sleeper.detach())})));
     sleeper.wait_until_alive();
     server.project.rondo(&["serve", "--listen", "127.0.0.1:0"]).refused(&["another server is using"]);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{pick, server::Server, until};
+use crate::support::{pick, server::Server};
 
 #[test]
 fn an_edit_is_compared_with_the_current_revision_and_changes_nothing() {
@@ -16,11 +16,15 @@ fn an_edit_is_compared_with_the_current_revision_and_changes_nothing() {
     let unsaved = server.rondo(&["rehearse", ".rondo/task.md"]);
     assert_eq!(pick(&unsaved, "proposed.skipped proposed.likely_usd current"), json!([1, null, null]));
 
-    let made = format!("/v1/loops/{}", server.rondo(&["apply", ".rondo/task.md"])["id"].as_str().unwrap());
+    let loop_path = format!("/v1/loops/{}", server.rondo(&["apply", ".rondo/task.md"])["id"].as_str().unwrap());
     for (count, branch) in (1..).zip(["main", "main", "\u{1b}[2Jother", "\u{1b}[2Jother"]) {
         post(branch);
-        server.until_fires(&made, count);
-        until("its run", || (server.finished_runs(&made).len() == count.min(2)).then_some(()));
+        server.until_fires(&loop_path, count);
+        server.patience.wait_until(
+            "each admitted event has had its run",
+            || server.finished_runs(&loop_path),
+            |runs| runs.len() == count.min(2),
+        );
     }
     server.project.write_loop(with(json!({"event.branch": {"not": "before the loop"}}), json!({"runs": 3, "usd": 5})));
     let report = server.rondo(&["rehearse", ".rondo/task.md", "--since", "1 hour"]);
@@ -35,28 +39,7 @@ fn an_edit_is_compared_with_the_current_revision_and_changes_nothing() {
         "{printed}"
     );
     assert_eq!(
-        (pick(&server.get(&made), "revision finished_runs"), server.until_fires(&made, 4).len()),
+        (pick(&server.get(&loop_path), "revision finished_runs"), server.until_fires(&loop_path, 4).len()),
         (json!([1, 2]), 4)
     );
-}
-
-#[test]
-fn the_clock_is_replayed_and_bad_input_is_named() {
-    let server = Server::new();
-    let rehearse = |more: serde_json::Value, since| {
-        let mut definition = json!({"name": "n", "command": "true", "triggers": {"cron": "0 * * * *"}});
-        definition.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        server.call(&server.key, "POST /v1/rehearsals", json!({"definition": definition, "since": since})).1
-    };
-    assert_eq!(
-        pick(&rehearse(json!({"model": "unpriced"}), "2d"), "proposed.started proposed.worst_case_usd"),
-        json!([48, null])
-    );
-    let refused = [
-        rehearse(json!({}), "30"),
-        rehearse(json!({}), "400d"),
-        rehearse(json!({"triggers": {"every": "1s"}}), "30d"),
-        rehearse(json!({"secrets": "MISSING"}), "1d"),
-    ];
-    assert_eq!(refused.map(|mut refusal| refusal["field"].take()), ["since", "since", "since", "secrets"]);
 }

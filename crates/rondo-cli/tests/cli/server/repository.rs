@@ -7,15 +7,19 @@ use crate::support::{
     gitea::{Repo, SECRET},
     pick,
     server::Server,
-    until,
 };
 
 fn file(line: &str) -> String {
     format!("---\ncommand: {line}\n---\n")
 }
 
+#[track_caller]
 fn until_synced(server: &Server, commit: &str) -> Value {
-    until("the sync", || Some(server.get("/v1/repository")).filter(|synced| synced["commit"] == commit))
+    server.patience.wait_until(
+        &format!("{commit} is synced"),
+        || server.get("/v1/repository"),
+        |synced| synced["commit"] == commit,
+    )
 }
 
 fn named(server: &Server, name: &str) -> Value {
@@ -83,10 +87,11 @@ fn each_push_syncs_and_a_broken_file_changes_nothing() {
 fn a_loop_that_is_moved_keeps_its_id_and_history() {
     let repo = Repo::new();
     let server = repo.serve(json!({"poll": "1s"}));
-    let made = server.create(
+    let loop_path = server.create(
         json!({"command": "ls | wc -l", "instructions": "Count.\n\n---\nNo more.", "triggers": {"cron": "0 0 1 1 *"}}),
     );
-    let (id, run) = (server.get(&made)["id"].take(), server.until_status(&server.fire(&made), "finished"));
+    let id = server.get(&loop_path)["id"].take();
+    let run = server.until_status(&server.fire(&loop_path), "finished");
     server.project.rondo(&["move", "loop-0"]).refused(&["rondo sync REPO"]);
     server.rondo(&["sync", &repo.url]);
 
@@ -96,16 +101,23 @@ fn a_loop_that_is_moved_keeps_its_id_and_history() {
     assert_eq!([move_it(), move_it()], [0, 0].map(|_| repo.list("/pulls")[0]["html_url"].take()));
     assert_eq!(attributes(&server, &id)["pendingMove"], json!({"pullRequestUrl": move_it()}));
     repo.by_owner("PATCH /pulls/1", json!({"state": "closed"}));
-    until("the move to be forgotten", || server.get(&made)["pending_move"].is_null().then_some(()));
+    server.patience.wait_until(
+        "the move is forgotten",
+        || server.get(&loop_path)["pending_move"].take(),
+        Value::is_null,
+    );
 
-    server.ok(&format!("PATCH {made}"), json!({"label": "Counter"}));
+    server.ok(&format!("PATCH {loop_path}"), json!({"label": "Counter"}));
     let before = server.project.rondo(&["export", "loop-0"]).stdout;
     assert_eq!(server.rondo(&["move", "loop-0"])["pending_move"]["number"], 2);
     repo.merge(2);
-    let moved =
-        until("the merge to be synced", || Some(attributes(&server, &id)).filter(|it| it["source"]["kind"] == "repo"));
+    let moved = server.patience.wait_until(
+        "the merge is synced",
+        || attributes(&server, &id),
+        |shown| shown["source"]["kind"] == "repo",
+    );
     assert_eq!(pick(&moved, "pendingMove label runCount project.repoUrl"), json!([null, "Counter", 1, ""]));
-    assert_eq!((repo.file("main", ".rondo/loop-0.md"), server.finished_runs(&made)), (json!(before), vec![run]));
+    assert_eq!((repo.file("main", ".rondo/loop-0.md"), server.finished_runs(&loop_path)), (json!(before), vec![run]));
     assert_eq!(server.get("/v1/loops")["loops"].as_array().unwrap().len(), 1);
 }
 

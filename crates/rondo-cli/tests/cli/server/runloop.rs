@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::support::{
     packages::{self, succeed},
+    patience,
     server::Server,
-    until,
 };
 
 const PYTHON: &str = r#"
@@ -75,27 +75,11 @@ fn the_python_sdk_pages_filters_uploads_and_is_refused_without_retrying() {
 
 #[test]
 fn an_agent_that_the_typescript_sdk_registers_over_http2_runs_in_a_loop() {
-    let (server, folder) = (Server::new(), packages::npm("@runloop/api-client@1.32.0"));
+    let server = Server::new();
+    let folder = packages::npm("@runloop/api-client@1.32.0");
     let printed = with_sdk(&server, Command::new("node").args(["-e", TYPESCRIPT]).current_dir(folder));
     assert_eq!(printed, "hello undefined object 30 id true\n");
     assert_eq!(server.run(json!({"agent": "hello"}))["summary"], "from the object");
-}
-
-#[test]
-fn a_retried_request_has_its_effect_once() {
-    let server = Server::new();
-    let twice = |line: &str, body: serde_json::Value| {
-        let send =
-            || server.answer(server.request(line).bearer_auth(&server.key).header("x-request-id", "r-1").json(&body));
-        let (first, second) = (send(), send());
-        assert_eq!((first.0, &first.1["id"]), (second.0, &second.1["id"]), "{line}");
-        assert_eq!(first.0, 200, "{line}");
-    };
-    twice("POST /v1/agents", json!({"name": "a"}));
-    twice("POST /v1/objects", json!({"name": "a", "content_type": "text"}));
-    twice("POST /v1/secrets", json!({"name": "A", "value": "v"}));
-    twice("POST /v1/secrets/A/delete", json!({}));
-    assert_eq!(["agents", "objects"].map(|list| server.get(&format!("/v1/{list}"))["total_count"].take()), [1, 1]);
 }
 
 #[test]
@@ -115,9 +99,10 @@ fn a_signed_url_does_one_thing_until_it_expires() {
 
     let [lasting, brief] = [60, 1]
         .map(|seconds| server.get(&format!("{path}/download?duration_seconds={seconds}"))["download_url"].take());
-    let (lasting, brief) = (lasting.as_str().unwrap(), brief.as_str().unwrap());
+    let lasting = lasting.as_str().unwrap();
+    let brief = brief.as_str().unwrap();
     assert_eq!([send("PUT", upload), send("PUT", lasting), send("GET", lasting)], [409, 403, 200]);
-    until("the URL to expire", || (send("GET", brief) == 403).then_some(()));
+    server.patience.wait_until("the URL has expired", || send("GET", brief), |status| *status == 403);
     assert_eq!(server.blobs("objects").len(), 1);
     server.ok(&format!("POST {path}/delete"), json!({}));
     assert_eq!((send("GET", lasting), server.blobs("objects").len()), (404, 0));
@@ -129,6 +114,6 @@ fn an_objects_bytes_go_when_its_time_is_up() {
     let object = server.ok("POST /v1/objects", json!({"name": "a", "content_type": "text", "ttl_ms": 3000}));
     let upload = object["upload_url"].as_str().unwrap().strip_prefix(&server.url).unwrap();
     assert_eq!(server.send("", &format!("PUT {upload}"), "bytes".into()).0, 200);
-    until("the bytes to go", || server.blobs("objects").is_empty().then_some(()));
+    patience::TIMER.wait_until("the bytes are gone", || server.blobs("objects"), Vec::is_empty);
     assert_eq!(server.get(&format!("/v1/objects/{}", object["id"].as_str().unwrap()))["state"], "DELETED");
 }

@@ -10,7 +10,6 @@ use crate::support::{
     model::{Model, ask},
     script::scripted,
     server::Server,
-    until,
 };
 
 const VALUE: &str = "made-up-secret-93b4d1";
@@ -24,7 +23,7 @@ fn with_secret(project: Project) -> Server {
 /// Looks through the server's log, all that its API says of the runs, and every file that it has kept.
 #[track_caller]
 fn assert_nowhere(server: &Server) {
-    until("the workspaces to go", || server.project.live_run().is_none().then_some(()));
+    server.patience.wait_until("no workspace is left", || server.project.live_run(), Option::is_none);
     let answers = ["runs", "secrets", "secrets/TOKEN", "findings", "audit"]
         .map(|path| server.get(&format!("/v1/{path}")).to_string());
     assert!(!(answers.concat() + &server.process.stderr()).contains(&VALUE[..18]), "{answers:?}");
@@ -38,7 +37,7 @@ fn assert_nowhere(server: &Server) {
 }
 
 #[test]
-fn f20_a_secret_is_in_no_log_database_file_or_reply_however_it_is_printed() {
+fn a_secret_is_in_no_log_database_file_or_reply_however_it_is_printed() {
     let server = with_secret(Project::new());
     let finding = json!({"title": "$TOKEN", "analysis": "a", "recommendation": "r", "expected_improvement": "e", "evidence": ["$TOKEN"]});
     let lines = [
@@ -117,7 +116,7 @@ fn a_run_masks_what_it_was_given_even_after_a_change_and_a_crash() {
     let mut server = with_secret(Project::new());
     let command = "[ -e ~/seen ] && exec cat ~/seen; echo $TOKEN > ~/seen; touch ready; sleep 99";
     let run = server.fire(&server.create(json!({"secrets": "TOKEN", "command": command})));
-    until("the agent to start", || server.project.live_file("ready"));
+    server.project.until_live_file("ready");
     server.ok("POST /v1/secrets/TOKEN", json!({"value": "another-value"}));
     server.restart();
     assert_eq!(server.until_status(&run, "finished")["summary"], "[secret TOKEN]");
@@ -126,11 +125,11 @@ fn a_run_masks_what_it_was_given_even_after_a_change_and_a_crash() {
 #[test]
 fn embedded_without_its_key_file_a_secret_is_lost_and_says_so() {
     let mut server = with_secret(Project::new());
-    let made = server.create(json!({"secrets": "TOKEN", "command": "true"}));
+    let loop_path = server.create(json!({"secrets": "TOKEN", "command": "true"}));
     fs::remove_file(server.project.path("data/secrets.key")).unwrap();
     server.restart();
     assert!(
-        server.ok(&format!("POST {made}/fires"), json!({}))["detail"]
+        server.ok(&format!("POST {loop_path}/fires"), json!({}))["detail"]
             .as_str()
             .unwrap()
             .contains("restore the secrets.key")
@@ -151,7 +150,8 @@ fn embedded_a_foreground_run_takes_a_secret_from_its_users_variable_or_else_the_
 
 #[test]
 fn an_orgs_model_key_goes_to_the_orgs_address_and_the_operators_never_does() {
-    let (operators, orgs) = (Model::using(1), Model::using(1));
+    let operators = Model::using(1);
+    let orgs = Model::using(1);
     let server = Server::start(Project::new().model(&operators), &[]);
     let set = |key: &str, name: &str, value: &str| {
         server.call(key, "POST /v1/secrets", json!({"name": name, "value": value})).0

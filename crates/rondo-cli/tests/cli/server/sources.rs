@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use axum::{Json, http::StatusCode, response::IntoResponse};
 use serde_json::{Value, json};
 
-use crate::support::{Project, model::Model, packages::succeed, server::Server, until};
+use crate::support::{Project, model::Model, packages::succeed, patience, server::Server};
 
 fn shell(project: &Project, script: &str) {
     succeed(Command::new("sh").args(["-ec", script]).current_dir(project.path("")));
@@ -17,7 +17,7 @@ fn source_of(run: &Value) -> &str {
 
 #[test]
 fn npm_and_pip_install_a_pinned_version_from_the_agents_own_registry() {
-    let project = Project::new();
+    let project = Project::new().with_patience(patience::INSTALL);
     project.write("package/package.json", r#"{"name": "own", "version": "1.0.0", "bin": {"own": "own.sh"}}"#);
     project.write_program("package/own.sh", "echo from npm; cat $RONDO_AGENT/note");
     project.write("wheel/own.py", "def main():\n    print('from pip')");
@@ -30,9 +30,9 @@ fn npm_and_pip_install_a_pinned_version_from_the_agents_own_registry() {
     info.iter().for_each(|(name, text)| drop(project.write(&format!("wheel/own-1.0.0.dist-info/{name}"), text)));
     shell(&project, "tar -czf own.tgz package; cd wheel; python3 -m zipfile -c ../own-1.0.0-py3-none-any.whl *");
     let files = project.path("");
-    let registry = Model::new(move |asked| match asked.path.as_str() {
+    let registry = Model::new(move |request| match request.path.as_str() {
         "/own" => {
-            let tarball = format!("http://{}/own.tgz", asked.headers["host"].to_str().unwrap());
+            let tarball = format!("http://{}/own.tgz", request.headers["host"].to_str().unwrap());
             let version =
                 json!({"name": "own", "version": "1.0.0", "bin": {"own": "own.sh"}, "dist": {"tarball": tarball}});
             Json(json!({"name": "own", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}))
@@ -56,7 +56,8 @@ fn npm_and_pip_install_a_pinned_version_from_the_agents_own_registry() {
     );
 
     // Only the operator's word opens a private address.
-    let (member, calls) = (server.key_for(None, json!(["write"])), registry.calls().len());
+    let member = server.key_for(None, json!(["write"]));
+    let calls = registry.calls().len();
     let source = json!({"type": "pip", "pip": {"package_name": "own", "registry_url": registry.url}});
     server.call(&member, "POST /v1/agents", json!({"name": "prying", "version": "1.0.0", "source": source}));
     assert_eq!(
@@ -75,8 +76,8 @@ fn git_installs_a_branch_a_tag_or_a_commit_and_the_run_records_the_commit() {
     });
     project.git(&["update-server-info"]);
     let files = project.path("repo/.git");
-    let forge = Model::new(move |asked| {
-        fs::read(files.join(&asked.path[1..])).map_err(|_| StatusCode::NOT_FOUND).into_response()
+    let forge = Model::new(move |request| {
+        fs::read(files.join(&request.path[1..])).map_err(|_| StatusCode::NOT_FOUND).into_response()
     });
     let server = Server::start(project, &[]);
     let run = |repository: &str, reference: &str| {
@@ -130,8 +131,8 @@ fn an_object_is_a_tar_a_tgz_or_one_file_and_is_installed_once_for_racing_runs() 
             "--setup",
             "echo $RANDOM$RANDOM > made",
         ]);
-        let made = server.create(json!({"agent": "packed", "concurrency": {"mode": "allow"}}));
-        let runs = [(); 3].map(|()| server.fire(&made)).map(|run| server.until_status(&run, "finished"));
+        let loop_path = server.create(json!({"agent": "packed", "concurrency": {"mode": "allow"}}));
+        let runs = [(); 3].map(|()| server.fire(&loop_path)).map(|run| server.until_status(&run, "finished"));
         assert!(runs.iter().all(|run| run["summary"] == runs[0]["summary"]), "{file}: {runs:?}");
         assert!(
             runs[0]["summary"].as_str().unwrap().ends_with("\nread-only")
@@ -142,7 +143,7 @@ fn an_object_is_a_tar_a_tgz_or_one_file_and_is_installed_once_for_racing_runs() 
 
 #[test]
 fn what_agent_setup_installs_starts_before_a_script_that_lies_beside_it() {
-    let server = Server::new();
+    let server = Server::new().with_patience(patience::INSTALL);
     let package =
         json!({"name": "a", "version": "1.0.0", "bin": {"helper": "cli.js"}, "dependencies": {"semver": "7.6.3"}});
     server.project.write("tree/package.json", package.to_string());
@@ -175,15 +176,18 @@ fn live_sandboxes_are_counted_and_a_deleted_agent_refuses_the_fire() {
     let server = Server::new();
     server.project.write_program("waiter", "sleep 99");
     let agent = server.rondo(&["agents", "add", "waiter", "--file", "../waiter"]);
-    let made = server.create(json!({"agent": "waiter"}));
-    server.fire(&made);
-    until("the agent to start", || {
-        (server.get("/v1/agents/devbox_counts") == json!({"counts": {"waiter": 1}, "total_count": 1})).then_some(())
-    });
+    let loop_path = server.create(json!({"agent": "waiter"}));
+    server.fire(&loop_path);
+    let one_waiter = json!({"counts": {"waiter": 1}, "total_count": 1});
+    server.patience.wait_until(
+        "the agent is counted",
+        || server.get("/v1/agents/devbox_counts"),
+        |counts| *counts == one_waiter,
+    );
 
     server.rondo(&["agents", "rm", agent["id"].as_str().unwrap()]);
-    let fire = server.ok(&format!("POST {made}/fires"), json!({}));
+    let fire = server.ok(&format!("POST {loop_path}/fires"), json!({}));
     assert!(fire["reason"] == "missing_equipment" && fire["detail"].as_str().unwrap().contains("rondo agents add"));
-    server.ok(&format!("POST {made}/stop"), json!({}));
+    server.ok(&format!("POST {loop_path}/stop"), json!({}));
     assert_eq!(server.get("/v1/agents/devbox_counts")["total_count"], 0);
 }

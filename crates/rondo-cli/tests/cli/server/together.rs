@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    posthog::{User, native},
+    posthog::{User, native_path},
     tessl::{LOOPS, attributes, register_agent},
 };
 use crate::support::{Project, github::GitHub, pick, server::Server};
@@ -13,11 +13,11 @@ fn one_loop_runs_an_agent_of_runloops_registry_and_is_read_through_every_api() {
     let server = Server::new();
     let posthog = User::admin(&server);
     register_agent(&server, "head -1");
-    let made = posthog.make(json!({"visibility": "team", "triggers": [{"type": "api"}]}));
-    let id = made["id"].as_str().unwrap();
+    let loop_ = posthog.make(json!({"visibility": "team", "triggers": [{"type": "api"}]}));
+    let id = loop_["id"].as_str().unwrap();
     server.ok(&format!("PATCH {LOOPS}/{id}"), json!({"action": {"agent": "tessl"}}));
-    posthog.must(&made, "POST trigger/", json!({}));
-    let run = &server.until_runs(&native(&made), 1)[0];
+    posthog.ok_on(&loop_, "POST trigger/", json!({}));
+    let run = &server.until_runs(&native_path(&loop_), 1)[0];
     assert_eq!(
         (&run["summary"], &run["agent"]),
         (&json!("Audit."), &server.get("/v1/agents?name=tessl")["agents"][0]["name"])
@@ -26,10 +26,16 @@ fn one_loop_runs_an_agent_of_runloops_registry_and_is_read_through_every_api() {
     let ceo = format!("/api/v1/orgs/default/loops/{id}");
     server.ok(&format!("POST {ceo}/signal"), json!({"signal_type": "pause"}));
     assert_eq!(pick(&server.get(&ceo), "label status step"), json!(["Nightly audit", "paused", 1]));
-    assert_eq!(pick(&attributes(&server, &made["id"]), "label status runCount"), json!(["Nightly audit", "paused", 1]));
-    assert_eq!(pick(&server.get(&native(&made)), "label status finished_runs"), json!(["Nightly audit", "paused", 1]));
     assert_eq!(
-        pick(&posthog.read(&made), "name enabled last_run_status"),
+        pick(&attributes(&server, &loop_["id"]), "label status runCount"),
+        json!(["Nightly audit", "paused", 1])
+    );
+    assert_eq!(
+        pick(&server.get(&native_path(&loop_)), "label status finished_runs"),
+        json!(["Nightly audit", "paused", 1])
+    );
+    assert_eq!(
+        pick(&posthog.read(&loop_), "name enabled last_run_status"),
         json!(["Nightly audit", false, "completed"])
     );
 }
@@ -51,11 +57,12 @@ fn an_edit_through_one_api_never_drops_what_another_has_set() {
             {"name": "off", "every": "1d", "enabled": false},
         ],
     });
-    let made = server.ok("POST /v1/loops", keys.clone());
-    let (tessl, path) = (format!("PATCH {LOOPS}/{}", made["id"].as_str().unwrap()), native(&made));
+    let loop_ = server.ok("POST /v1/loops", keys.clone());
+    let tessl = format!("PATCH {LOOPS}/{}", loop_["id"].as_str().unwrap());
+    let path = native_path(&loop_);
     let current = || server.get(&format!("{path}/revisions"))["revisions"][0]["definition"].take();
 
-    let theirs = attributes(&server, &made["id"]);
+    let theirs = attributes(&server, &loop_["id"]);
     server.ok(
         &tessl,
         ["key", "label", "description", "action", "triggers"]
@@ -63,16 +70,17 @@ fn an_edit_through_one_api_never_drops_what_another_has_set() {
             .map(|key| (key, theirs[key].clone()))
             .collect(),
     );
-    posthog.must(&made, "PATCH", posthog.read(&made));
+    posthog.ok_on(&loop_, "PATCH", posthog.read(&loop_));
     assert_eq!(current(), keys);
 
-    let (mut ours, mut theirs) = (posthog.read(&made), attributes(&server, &made["id"])["triggers"].take());
+    let mut ours = posthog.read(&loop_);
+    let mut theirs = attributes(&server, &loop_["id"])["triggers"].take();
     theirs[0]["cron"] = "0 0 2 1 *".into();
     server.ok(&tessl, json!({"action": {"timeout": "1h", "workdir": "api"}, "triggers": theirs}));
-    (ours["triggers"][0]["config"]["cron_expression"], ours["triggers"][1]["config"]["events"]) =
-        ("0 0 3 1 *".into(), json!(["pull_request"]));
-    posthog.must(
-        &made,
+    ours["triggers"][0]["config"]["cron_expression"] = "0 0 3 1 *".into();
+    ours["triggers"][1]["config"]["events"] = json!(["pull_request"]);
+    posthog.ok_on(
+        &loop_,
         "PATCH",
         json!({"triggers": ours["triggers"], "behaviors": {"watch_ci": false}, "overlap_policy": "allow",
                                         "notifications": {"push": {"events": ["run_failed"]}}}),

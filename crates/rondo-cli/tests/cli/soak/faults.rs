@@ -15,9 +15,10 @@ use crate::support::{
     Project,
     model::{Model, event, message},
     packages::succeed,
+    patience,
 };
 
-/// What each call really costs, whatever becomes of its reply.
+/// The tokens that each call really uses, whatever becomes of its reply.
 pub const TOKENS_A_CALL: u64 = 109;
 
 /// A file system in memory, whose size can be changed. Only root can mount one.
@@ -25,11 +26,11 @@ pub struct Disk(Option<PathBuf>);
 
 pub fn flaky_model() -> Model {
     let rng = Arc::new(Mutex::new(fastrand::Rng::with_seed(9)));
-    Model::new(move |asked| {
+    Model::new(move |request| {
         let start =
             stream::iter([Ok(event(&json!({"type": "message_start", "message": {"usage": {"input_tokens": 100}}})))]);
         let body = match rng.lock().unwrap().u8(..8) {
-            _ if asked.counts() => return StatusCode::NOT_FOUND.into_response(),
+            _ if request.is_token_count() => return StatusCode::NOT_FOUND.into_response(),
             0 => Body::from_stream(start.chain(stream::pending())),
             1 => Body::from_stream(start.chain(stream::iter([Err(io::Error::other("cut"))]))),
             _ => return message(100, TOKENS_A_CALL - 100),
@@ -46,7 +47,7 @@ pub fn with_movable_clock(project: Project) -> Project {
     project.env("FAKETIME_NO_CACHE", "1").env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("FAKETIME_DISABLE_SHM", "1")
 }
 
-/// Sets how far ahead it is, so it jumps back as often as forward.
+/// Sets how far ahead of the real time the clock is. With random values it jumps back as often as forward.
 pub fn set_clock(project: &Project, seconds: u32) {
     fs::rename(project.write("clock.new", format!("+{seconds}")), project.path("clock")).unwrap();
 }
@@ -54,7 +55,7 @@ pub fn set_clock(project: &Project, seconds: u32) {
 impl Disk {
     pub fn below(folder: &Path) -> Self {
         if !rustix::process::geteuid().is_root() {
-            // Past the test's own capture, so that it is always seen.
+            // This write goes past the test's own capture, so that the note is always seen.
             io::Write::write_all(
                 &mut io::stderr(),
                 b"note: the campaign has no full disk, as only root can mount one\n",
@@ -70,13 +71,14 @@ impl Disk {
         rondo_sandbox::free_bytes(folder) < 1 << 30
     }
 
-    /// Tells whether it was.
+    /// Acts while the disk is full, and tells whether the disk could be filled and freed again.
     pub fn while_full(&self, act: impl FnOnce()) -> bool {
         let Some(folder) = &self.0 else { return false };
         let resize =
             |bytes: u64| Command::new("mount").arg(format!("-oremount,size={bytes}")).arg(folder).output().unwrap();
-        // It is refused if more has been written meanwhile.
-        while !resize((4 << 30) - rondo_sandbox::free_bytes(folder)).status.success() {}
+        // The new size is refused if more has been written meanwhile.
+        let shrink = || resize((4 << 30) - rondo_sandbox::free_bytes(folder));
+        patience::FLOOD.spin_until("the disk has shrunk", shrink, |mount| mount.status.success());
         act();
         resize(4 << 30).status.success()
     }

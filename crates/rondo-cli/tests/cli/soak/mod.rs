@@ -14,8 +14,8 @@ use self::faults::{Disk, flaky_model, set_clock, with_movable_clock};
 use crate::support::{
     FIXED, Project,
     model::{Model, ask},
+    patience,
     server::Server,
-    until,
 };
 
 const TOTAL_TOKENS: u64 = 6000;
@@ -25,19 +25,19 @@ const TOTAL_RUNS: u64 = 15;
 enum Kind {
     Quick,
     Green,
-    /// Its agent claims a success that its check denies.
+    /// A loop whose agent claims a success that its check denies.
     Red,
     Spender,
     Counted,
     Scheduled,
 }
 
-struct Subject {
+struct SoakLoop {
     kind: Kind,
-    /// Also the name of its model, by which the double's log tells its calls.
+    /// The name of the loop and of its model, by which the double's log tells its calls.
     name: String,
     path: String,
-    /// While it is stopped: its finished runs and its calls, as of the receipt.
+    /// The loop's finished runs and model calls as of the receipt, while the loop is stopped.
     stopped_at: Option<(Value, usize)>,
 }
 
@@ -45,8 +45,8 @@ struct Campaign {
     server: Server,
     model: Model,
     rng: Rng,
-    /// A loop that completes is followed by another of its kind.
-    subjects: Vec<Subject>,
+    /// All the loops so far. A loop that completes is followed by another of its kind.
+    loops: Vec<SoakLoop>,
     acknowledged: HashSet<String>,
     killed: Vec<u32>,
     events: usize,
@@ -56,19 +56,31 @@ struct Campaign {
 fn the_promises_hold_among_faults() {
     let (runs, kills) =
         if env::var("RONDO_SOAK").is_ok_and(|length| length == "long") { (10_000, 100) } else { (120, 4) };
-    let (model, seed) = (flaky_model(), env::var("RONDO_SOAK_SEED").map_or(9, |seed| seed.parse().unwrap()));
-    let project = with_movable_clock(Project::new().model(&model));
+    let model = flaky_model();
+    let seed = env::var("RONDO_SOAK_SEED").map_or(9, |seed| seed.parse().unwrap());
+    let project = with_movable_clock(Project::new().model(&model)).with_patience(patience::FLOOD);
     let disk = Disk::below(&project.path("data"));
     let server = Server::on(None, project, &["--capacity", "4"]);
-    let (subjects, acknowledged, killed) = Default::default();
-    let mut campaign = Campaign { server, model, rng: Rng::with_seed(seed), subjects, acknowledged, killed, events: 0 };
+    let mut campaign = Campaign {
+        server,
+        model,
+        rng: Rng::with_seed(seed),
+        loops: Vec::new(),
+        acknowledged: HashSet::new(),
+        killed: Vec::new(),
+        events: 0,
+    };
     [Kind::Quick, Kind::Green, Kind::Red, Kind::Spender, Kind::Counted, Kind::Scheduled]
         .into_iter()
         .for_each(|kind| campaign.add(kind));
 
-    let (mut stops, mut fills) = (0, 0);
+    let mut stops = 0;
+    let mut fills = 0;
+    let mut steps = 0;
     for round in 1..=kills + 1 {
         while campaign.acknowledged.len() < round * runs / (kills + 1) {
+            steps += 1;
+            assert!(steps < 100 * runs, "{steps} steps have made only {} runs", campaign.acknowledged.len());
             match campaign.rng.u8(..100) {
                 ..80 => campaign.fire(),
                 80..85 => campaign.edit(),
@@ -76,15 +88,14 @@ fn the_promises_hold_among_faults() {
                 88..97 => campaign.resume(),
                 _ => campaign.post_event(),
             }
-            until("room in the queue", || {
-                (campaign.server.get("/v1/runs?status=queued&limit=12")["has_more"] == false).then_some(())
-            });
+            let queue = || campaign.server.get("/v1/runs?status=queued&limit=12");
+            campaign.server.patience.wait_until("the queue has room", queue, |page| page["has_more"] == false);
         }
         if round <= kills {
             set_clock(&campaign.server.project, campaign.rng.u32(..2 * 86_400));
             fills += usize::from(round % 2 == 0 && disk.while_full(|| (0..8).for_each(|_| campaign.fire())));
             campaign.kill_during_a_fire();
-            // The last one has soon used up its tokens.
+            // A spender soon uses up its tokens, so each round gets a new one.
             campaign.add(Kind::Spender);
         }
     }
@@ -99,7 +110,8 @@ fn the_promises_hold_among_faults() {
 
 impl Campaign {
     fn add(&mut self, kind: Kind) {
-        let (name, repo) = (format!("loop-{}", self.subjects.len()), self.server.project.path("repo"));
+        let name = format!("loop-{}", self.loops.len());
+        let repo = self.server.project.path("repo");
         let mut keys = match kind {
             Kind::Quick => json!({"command": "env", "triggers": {"on": "custom:poke"}}),
             Kind::Green => json!({"command": "echo fixed > status.txt", "repos": repo, "checks": FIXED}),
@@ -115,29 +127,30 @@ impl Campaign {
         let total = json!({"tokens": TOTAL_TOKENS, "runs": (kind == Kind::Counted).then_some(TOTAL_RUNS)});
         keys["limits"] =
             json!({"failures": 1_000_000, "day": {"runs": 1_000_000}, "run": {"attempts": 1}, "total": total});
-        (keys["name"], keys["concurrency"]) = (name.as_str().into(), json!({"mode": "allow"}));
+        keys["name"] = name.as_str().into();
+        keys["concurrency"] = json!({"mode": "allow"});
         let path = format!("/v1/loops/{}", self.server.ok("POST /v1/loops", keys)["id"].as_str().unwrap());
-        self.subjects.push(Subject { kind, name, path, stopped_at: None });
+        self.loops.push(SoakLoop { kind, name, path, stopped_at: None });
     }
 
-    /// The latest of a kind. The cheap kinds come up most, so that there are many runs.
+    /// Gives the index of the latest loop of a random kind. The cheap kinds come up most, so that there are many runs.
     fn choose(&mut self) -> usize {
         use Kind::*;
         let kind = self
             .rng
             .choice([Quick, Quick, Quick, Quick, Counted, Counted, Spender, Spender, Scheduled, Green, Red])
             .unwrap();
-        self.subjects.iter().rposition(|subject| subject.kind == kind).unwrap()
+        self.loops.iter().rposition(|loop_| loop_.kind == kind).unwrap()
     }
 
-    fn calls_of(&self, subject: &Subject) -> usize {
-        self.model.count(|asked| asked.body["model"] == subject.name && !asked.counts())
+    fn calls_of(&self, loop_: &SoakLoop) -> usize {
+        self.model.count(|request| request.body["model"] == loop_.name && !request.is_token_count())
     }
 
-    /// Only a full disk may keep it from being acknowledged.
+    /// Fires a loop. Only a full disk may keep the fire from being acknowledged.
     fn fire(&mut self) {
         let index = self.choose();
-        let Subject { path, stopped_at, kind, .. } = &self.subjects[index];
+        let SoakLoop { path, stopped_at, kind, .. } = &self.loops[index];
         let (status, fire) = self.server.call(&self.server.key, &format!("POST {path}/fires"), json!({}));
         assert!(status == 202 || fire["code"] == "unavailable", "{fire}");
         assert!(stopped_at.is_none() || fire["run_id"].is_null(), "{fire}");
@@ -148,10 +161,11 @@ impl Campaign {
     }
 
     fn edit(&mut self) {
-        let (index, mode) = (self.choose(), self.rng.choice(["allow", "allow", "queue", "join", "skip", "replace"]));
+        let index = self.choose();
+        let mode = self.rng.choice(["allow", "allow", "queue", "join", "skip", "replace"]);
         let patch = json!({"label": self.rng.u32(..).to_string(), "concurrency": {"mode": mode}});
         if index > 0 {
-            self.server.ok(&format!("PATCH {}", self.subjects[index].path), patch);
+            self.server.ok(&format!("PATCH {}", self.loops[index].path), patch);
         }
     }
 
@@ -162,30 +176,31 @@ impl Campaign {
 
     fn stop(&mut self) -> bool {
         let index = self.choose();
-        let subject = &self.subjects[index];
-        let is_new = subject.stopped_at.is_none();
+        let loop_ = &self.loops[index];
+        let is_new = loop_.stopped_at.is_none();
         if is_new {
-            let receipt = self.server.ok(&format!("POST {}/stop", subject.path), json!({}));
+            let receipt = self.server.ok(&format!("POST {}/stop", loop_.path), json!({}));
             assert!(receipt["confirmed"] == true && receipt["processes_left"] == 0, "{receipt}");
-            self.subjects[index].stopped_at =
-                Some((self.server.get(&subject.path)["finished_runs"].take(), self.calls_of(subject)));
+            self.loops[index].stopped_at =
+                Some((self.server.get(&loop_.path)["finished_runs"].take(), self.calls_of(loop_)));
         }
         is_new
     }
 
     fn resume(&mut self) {
         let index = self.choose();
-        if self.subjects[index].stopped_at.is_some() {
-            self.check_still_stopped(&self.subjects[index]);
-            self.server.ok(&format!("POST {}/resume", self.subjects[index].path), json!({}));
-            self.subjects[index].stopped_at = None;
+        if self.loops[index].stopped_at.is_some() {
+            self.check_still_stopped(&self.loops[index]);
+            self.server.ok(&format!("POST {}/resume", self.loops[index].path), json!({}));
+            self.loops[index].stopped_at = None;
         }
     }
 
-    /// The caller never hears, and asks again under the same key.
+    /// Kills the server during a fire. The caller never hears the answer, and asks again under the same key.
     fn kill_during_a_fire(&mut self) {
-        let (once, Self { server, subjects, rng, .. }) = (format!("kill-{}", self.killed.len()), &mut *self);
-        let line = format!("POST {}/fires", subjects[0].path);
+        let once = format!("kill-{}", self.killed.len());
+        let Self { server, loops, rng, .. } = &mut *self;
+        let line = format!("POST {}/fires", loops[0].path);
         let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
         write!(socket, "{line} HTTP/1.0\r\nx-api-key: {}\r\nidempotency-key: {once}\r\n\r\n", server.key).unwrap();
         (0..rng.u8(..4)).for_each(|_| drop(server.get("/healthz")));

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use serde_json::Value;
 
-use super::{Project, Running, server::Api, services::Installation, until};
+use super::{Project, Running, patience, server::Api, services::Installation};
 
 pub struct Cluster {
     pub project: Project,
@@ -12,7 +12,7 @@ pub struct Cluster {
     machines: u32,
 }
 
-pub struct Front {
+pub struct ClusterServer {
     pub process: Running,
     pub api: Api,
 }
@@ -21,7 +21,7 @@ pub struct Worker {
     pub process: Running,
     pub name: String,
     pub data: PathBuf,
-    line: Vec<String>,
+    arguments: Vec<String>,
 }
 
 impl Cluster {
@@ -30,28 +30,30 @@ impl Cluster {
     }
 
     pub fn on(installation: Installation, project: Project) -> Self {
-        Self { project: installation.equip(project), installation, machines: 0 }
+        Self { project: installation.configure(project).with_patience(patience::FAILOVER), installation, machines: 0 }
     }
 
-    /// The first has the project's own data folder, so that commands reach it.
-    pub fn server(&mut self) -> Front {
-        let (data, line) = self.machine("serve --listen 127.0.0.1:0");
-        let process = self.project.daemon(&line, "listening");
+    /// Starts a server. The first process of a cluster has the project's own data folder, so that commands reach it.
+    pub fn server(&mut self) -> ClusterServer {
+        let (data, arguments) = self.machine("serve --listen 127.0.0.1:0");
+        let process = self.project.daemon(&arguments, "listening");
         let read = |file: PathBuf| fs::read_to_string(file).unwrap().trim().to_owned();
-        Front { process, api: Api::new(read(data.join("server.url")), &read(self.project.path("data/admin.key"))) }
+        let api = Api::new(read(data.join("server.url")), &read(self.project.path("data/admin.key")));
+        ClusterServer { process, api: api.with_patience(self.project.patience) }
     }
 
     pub fn worker(&mut self, flags: &str) -> Worker {
-        let (data, line) = self.machine(&format!("worker {flags}"));
-        let process = self.project.daemon(&line, "ready for runs");
-        Worker { process, name: fs::read_to_string(data.join("worker.name")).unwrap().trim().into(), data, line }
+        let (data, arguments) = self.machine(&format!("worker {flags}"));
+        let process = self.project.daemon(&arguments, "ready for runs");
+        Worker { process, name: fs::read_to_string(data.join("worker.name")).unwrap().trim().into(), data, arguments }
     }
 
     pub fn start_again(&self, worker: &mut Worker) {
         worker.process.kill();
-        worker.process = self.project.daemon(&worker.line, "ready for runs");
+        worker.process = self.project.daemon(&worker.arguments, "ready for runs");
     }
 
+    /// Makes the data folder of one more machine. Gives it, and the arguments that run `command` there.
     fn machine(&mut self, command: &str) -> (PathBuf, Vec<String>) {
         let first = self.project.path("data");
         let data =
@@ -70,31 +72,34 @@ impl Cluster {
         (data.clone(), words.map(str::to_owned).collect())
     }
 
-    /// Waits for one that was begun after this call.
+    /// Waits for a checkpoint of the run that was begun after this call.
+    #[track_caller]
     pub fn until_checkpoint(&self, run: &str) {
         let latest = || self.installation.blobs("checkpoints").into_iter().filter(|key| key.contains(id(run))).max();
         for _ in 0..3 {
             let earlier = latest();
-            until("a checkpoint", || (latest() > earlier).then_some(()));
+            self.project.patience.wait_until("there is a newer checkpoint", latest, |latest| *latest > earlier);
         }
     }
 }
 
 impl Worker {
-    /// Of a run's folder.
+    /// Gives a path below a run's folder on this worker.
     pub fn path(&self, run: &str, below: &str) -> PathBuf {
         self.data.join("runs").join(id(run)).join(below)
     }
 }
 
-/// Takes the path of a run or loop.
+/// Gives the id in the API path of a run or a loop.
 pub fn id(path: &str) -> &str {
     path.rsplit('/').next().unwrap()
 }
 
-/// Puts the worker that has the run first.
-pub fn by_holding(api: &Api, run: &str, workers: &mut [Worker]) {
+/// Waits until a worker has the run, and puts that worker first.
+#[track_caller]
+pub fn put_holder_first(api: &Api, run: &str, workers: &mut [Worker]) {
     let holder: Value =
-        until("a worker to take the run up", || Some(api.get(run)["worker"].take()).filter(Value::is_string));
+        api.patience.wait_until("a worker has the run", || api.get(run), |run| run["worker"].is_string())["worker"]
+            .take();
     workers.sort_by_key(|worker| holder != worker.name);
 }

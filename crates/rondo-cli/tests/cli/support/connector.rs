@@ -40,7 +40,8 @@ impl Connector {
     pub fn start() -> Self {
         let mut node = Command::new("node");
         node.args(["-e", SERVER, CREDENTIAL]).current_dir(packages::npm("@modelcontextprotocol/sdk@1.32.3"));
-        let (mut process, mut port) = (node.stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        let mut process = node.stdout(Stdio::piped()).spawn().unwrap();
+        let mut port = String::new();
         BufReader::new(process.stdout.take().unwrap()).read_line(&mut port).unwrap();
         Self { port: port.trim().to_owned(), process }
     }
@@ -58,12 +59,12 @@ impl Drop for Connector {
     }
 }
 
-/// A shell line that calls a tool through the gateway, and prints the answer on a line.
+/// Gives a shell line that calls a tool through the gateway, and prints the answer on a line.
 pub fn call(server: &str, tool: &str, arguments: Value) -> String {
     request(server, "tools/call", json!({"name": tool, "arguments": arguments}))
 }
 
-/// A `$VARIABLE` in the parameters is filled in by the shell.
+/// Gives a shell line that sends any MCP request through the gateway. The shell fills in a `$VARIABLE` in `params`.
 pub fn request(server: &str, method: &str, params: Value) -> String {
     let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string().replace('"', "\\\"");
     let headers = "-H content-type:application/json -H accept:application/json,text/event-stream";

@@ -13,12 +13,12 @@ use std::{
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
-use super::{packages, until};
+use super::{log_file::LogFile, packages, patience};
 
 const NOBODY: u32 = 65534;
 
 /// A program that is ready to be started.
-pub struct Installed {
+pub struct Program {
     pub folder: TempDir,
     program: PathBuf,
     user: Option<u32>,
@@ -31,30 +31,32 @@ pub struct Daemon {
     command: Command,
 }
 
-/// It lies below the range from which the kernel hands out ports, so nothing takes it while its server is down.
+/// Gives a free port below the range from which the kernel hands out ports, so nothing takes it while its server is
+/// down.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let next = || 12_000 + ((std::process::id() * 500 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
-    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    std::iter::repeat_with(next).take(20_000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
-impl Installed {
-    /// Of conda-forge. Under root it is copied to where nobody can run it.
+impl Program {
+    /// Installs a program of conda-forge. Under root it is copied to where the user `nobody` can run it.
     pub fn new(name: &str, package: &str) -> Self {
-        let mut installed = Self::at(packages::conda(name, package)).unprivileged();
-        if installed.user.is_some() {
-            // By another process, so that no child of this one can inherit the file while it is open for writing.
-            packages::succeed(Command::new("cp").arg(&installed.program).arg(installed.folder.path()));
-            installed.program = installed.folder.path().join(name);
+        let mut program = Self::at(packages::conda(name, package)).unprivileged();
+        if program.user.is_some() {
+            // Another process makes the copy, so that no child of this one can inherit the file while it is open for
+            // writing.
+            packages::succeed(Command::new("cp").arg(&program.program).arg(program.folder.path()));
+            program.program = program.folder.path().join(name);
         }
-        installed
+        program
     }
 
     pub fn at(program: PathBuf) -> Self {
         Self { folder: tempfile::tempdir().unwrap(), program, user: None }
     }
 
-    /// Gitea and PostgreSQL refuse root.
+    /// Runs the program as `nobody` if the tests run as root, which Gitea and PostgreSQL refuse.
     pub fn unprivileged(self) -> Self {
         let user = geteuid().is_root().then_some(NOBODY);
         chown(self.folder.path(), user, user).unwrap();
@@ -73,7 +75,8 @@ impl Installed {
     }
 
     pub fn command_for(&self, program: &Path) -> Command {
-        let (mut command, folder) = (Command::new(program), self.folder.path());
+        let mut command = Command::new(program);
+        let folder = self.folder.path();
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", folder).env("TMPDIR", folder);
         command.env("GITEA_WORK_DIR", folder).env("TEMPORAL_VERSION_CHECK_DISABLED", "true").current_dir(folder);
         if let Some(user) = self.user {
@@ -85,12 +88,12 @@ impl Installed {
     pub fn start(self, arguments: &[impl AsRef<OsStr>], port: u16) -> Daemon {
         let mut command = self.command();
         command.args(arguments);
-        Daemon { process: listening(&mut command, self.folder.path(), port), command, port, folder: self.folder }
+        Daemon { process: start_listening(&mut command, self.folder.path(), port), command, port, folder: self.folder }
     }
 }
 
 impl Daemon {
-    /// As a crash would. With this signal PostgreSQL also ends its children.
+    /// Ends the server as a crash would. On this signal PostgreSQL also ends its children.
     pub fn stop(&mut self) {
         if self.process.try_wait().unwrap().is_none() {
             kill_process(Pid::from_child(&self.process), Signal::QUIT).unwrap();
@@ -99,14 +102,17 @@ impl Daemon {
     }
 
     pub fn start_again(&mut self) {
-        self.process = listening(&mut self.command, self.folder.path(), self.port);
+        self.process = start_listening(&mut self.command, self.folder.path(), self.port);
     }
 
+    #[track_caller]
     pub fn until_it_says(&self, words: &str) {
-        until(words, || fs::read_to_string(self.folder.path().join("output")).unwrap().contains(words).then_some(()));
+        patience::SERVICE_START
+            .wait_for_words(words, || fs::read_to_string(self.folder.path().join("output")).unwrap());
     }
 
-    /// For one in a static, which is never dropped. The pipe closes when the tests' process ends.
+    /// Ends the server when the tests' process ends, which closes a pipe. A server in a static needs this, since it is
+    /// never dropped.
     pub fn end_with_the_tests(&self) {
         let script = r#"read -r _; kill -QUIT "$1"; while kill -0 "$1"; do sleep 0.1; done; rm -rf "$2""#;
         let mut janitor = Command::new("sh");
@@ -121,13 +127,14 @@ impl Drop for Daemon {
     }
 }
 
-fn listening(command: &mut Command, folder: &Path, port: u16) -> Child {
+fn start_listening(command: &mut Command, folder: &Path, port: u16) -> Child {
     let log = folder.join("output");
     let output = File::create(&log).unwrap();
     let mut process = command.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap();
-    until("the server to listen", || {
+    let connect = || {
         assert!(process.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
-        TcpStream::connect(("127.0.0.1", port)).ok()
-    });
+        TcpStream::connect(("127.0.0.1", port)).map(drop).map_err(|error| (error, LogFile(log.clone())))
+    };
+    patience::SERVICE_START.wait_until("the service listens", connect, Result::is_ok).unwrap();
     process
 }

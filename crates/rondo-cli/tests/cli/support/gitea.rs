@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::{
     Project,
-    daemon::{Daemon, Installed, free_port},
+    daemon::{Daemon, Program, free_port},
     packages::succeed,
+    patience,
     server::{Api, Server},
     services::shared,
-    until,
 };
 
 pub const SECRET: &str = "made-up-webhook-secret";
@@ -21,10 +21,11 @@ pub const SECRET: &str = "made-up-webhook-secret";
 static GITEA: LazyLock<Gitea> = LazyLock::new(|| shared(Gitea::start(), |it| &it.daemon));
 
 pub struct Gitea {
-    /// Owns each repository.
+    /// The user who owns every repository.
     pub owner: Api,
-    /// May write to each.
+    /// A user who may write to every repository.
     pub bot: Api,
+    /// A user who may only read.
     pub outsider: Api,
     daemon: Daemon,
 }
@@ -39,7 +40,8 @@ pub struct Repo {
 
 impl Gitea {
     fn start() -> Self {
-        let (installed, port) = (Installed::new("gitea", "gitea=1.25.5"), free_port());
+        let program = Program::new("gitea", "gitea=1.25.5");
+        let port = free_port();
         let url = format!("http://127.0.0.1:{port}");
         let settings = format!(
             "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
@@ -47,27 +49,29 @@ impl Gitea {
              [webhook]\nALLOWED_HOST_LIST = loopback\nDELIVER_TIMEOUT = 60\n[cron.update_checker]\nENABLED = false\n\
              [actions]\nENABLED = false\n[indexer]\nISSUE_INDEXER_TYPE = db\n[queue]\nTYPE = channel\n[log]\nLEVEL = warn\n"
         );
-        let settings = installed.write("app.ini", &settings).display().to_string();
-        succeed(installed.command().args(["-c", &settings, "migrate"]));
+        let settings = program.write("app.ini", &settings).display().to_string();
+        succeed(program.command().args(["-c", &settings, "migrate"]));
         let [owner, bot, outsider] = ["owner", "bot", "outsider"].map(|name| {
             let flags = format!(
                 "admin user create --username {name} --email {name}@example.com --random-password \
                  --must-change-password=false --access-token"
             );
-            let printed = succeed(installed.command().args(["-c", &settings]).args(flags.split(' ')));
+            let printed = succeed(program.command().args(["-c", &settings]).args(flags.split(' ')));
             Api::new(format!("{url}/api/v1"), printed.split_whitespace().last().unwrap())
         });
-        Self { owner, bot, outsider, daemon: installed.start(&["-c", &settings, "web"], port) }
+        Self { owner, bot, outsider, daemon: program.start(&["-c", &settings, "web"], port) }
     }
 }
 
 impl Repo {
-    /// Its one file, status.txt, says `broken`, and it has the labels `fix` and `seen`.
+    /// Makes a repository with the labels `fix` and `seen`, whose one file, status.txt, says `broken`.
     pub fn new() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let (gitea, name) = (&*GITEA, format!("App{}", COUNT.fetch_add(1, Ordering::Relaxed)));
-        let made = gitea.owner.ok("POST /user/repos", json!({"name": name, "default_branch": "main"}));
-        let (url, route) = (made["html_url"].as_str().unwrap().to_owned(), format!("/repos/owner/{name}"));
+        let gitea = &*GITEA;
+        let name = format!("App{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        let created = gitea.owner.ok("POST /user/repos", json!({"name": name, "default_branch": "main"}));
+        let url = created["html_url"].as_str().unwrap().to_owned();
+        let route = format!("/repos/owner/{name}");
         let repo = Self { gitea, url, project: Project::new(), route };
         repo.by_owner("PUT /collaborators/bot", json!({"permission": "write"}));
         for label in ["fix", "seen"] {
@@ -79,10 +83,11 @@ impl Repo {
         repo
     }
 
-    /// A server whose connection, `forge`, has the bot's token unless `keys` give another.
+    /// Starts a server whose connection, `forge`, has the bot's token unless `keys` give another.
     pub fn serve(&self, mut keys: Value) -> Server {
-        let server = Server::new();
-        (keys["type"], keys["url"]) = ("gitea".into(), self.gitea.owner.url.replace("/api/v1", "").into());
+        let server = Server::new().with_patience(patience::GITEA_QUEUE);
+        keys["type"] = "gitea".into();
+        keys["url"] = self.gitea.owner.url.replace("/api/v1", "").into();
         keys["token"] = keys["token"].as_str().unwrap_or(&self.gitea.bot.key).into();
         let file = server.project.write("forge.yaml", keys.to_string());
         let saved = server.rondo(&["connections", "save", "forge", file.to_str().unwrap()]);
@@ -94,12 +99,12 @@ impl Repo {
         server
     }
 
-    /// The keys of a connection to its forge.
+    /// Gives the keys of a connection to the repository's forge.
     pub fn connection(&self) -> Value {
         json!({"type": "gitea", "url": self.gitea.owner.url.replace("/api/v1", ""), "token": self.gitea.bot.key})
     }
 
-    /// Takes a line such as `POST /issues`, which goes on from the repository's route.
+    /// Sends a request as a user. The path in `line`, such as `POST /issues`, goes on from the repository's route.
     #[track_caller]
     pub fn by(&self, user: &Api, line: &str, body: Value) -> Value {
         user.ok(&line.replacen(' ', &format!(" {}", self.route), 1), body)
@@ -118,7 +123,7 @@ impl Repo {
         self.by_owner(&format!("GET /raw/{name}?ref={branch}"), json!({}))
     }
 
-    /// The owner adds a commit to a branch. Gives the commit.
+    /// Pushes a commit to a branch as the owner, and gives the commit's id.
     pub fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
         let is_known = !self.project.git(&["ls-remote", "origin", &format!("refs/heads/{branch}")]).is_empty();
         self.project.git(&["fetch", "-q", "origin", if is_known { branch } else { "main" }]);
@@ -128,14 +133,17 @@ impl Repo {
         self.project.git(&["rev-parse", "HEAD"]).trim().to_owned()
     }
 
+    /// Reports the state of a CI job on a commit.
     pub fn report(&self, commit: &Value, context: &str, state: &str) {
         let status = json!({"context": context, "state": state, "description": "line 3 is too long"});
         self.by_owner(&format!("POST /statuses/{}", commit.as_str().unwrap()), status);
     }
 
-    /// Gitea refuses until it has worked out that the pull request can be merged.
+    /// Merges a pull request. Gitea refuses until it has worked out that it can be merged.
     pub fn merge(&self, number: u64) {
-        let (owner, line) = (&self.gitea.owner, format!("POST {}/pulls/{number}/merge", self.route));
-        until("the merge", || (owner.call(&owner.key, &line, json!({"Do": "merge"})).0 == 200).then_some(()));
+        let owner = &self.gitea.owner;
+        let line = format!("POST {}/pulls/{number}/merge", self.route);
+        let merge = || owner.call(&owner.key, &line, json!({"Do": "merge"}));
+        patience::GITEA_QUEUE.wait_until("Gitea merges", merge, |(status, _)| *status == 200);
     }
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, runtime::Runtime};
 
 #[derive(Clone, Debug)]
-pub struct Asked {
+pub struct Request {
     pub path: String,
     pub headers: HeaderMap,
     pub body: Value,
@@ -27,33 +27,35 @@ pub struct Asked {
 
 pub struct Model {
     pub url: String,
-    asked: Arc<Mutex<Vec<Asked>>>,
+    requests: Arc<Mutex<Vec<Request>>>,
     _runtime: Runtime,
 }
 
 impl Model {
-    pub fn new(answer: impl Fn(&Asked) -> Response + Clone + Send + Sync + 'static) -> Self {
+    pub fn new(answer: impl Fn(&Request) -> Response + Clone + Send + Sync + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (url, asked) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
-        let log = asked.clone();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let requests = Arc::<Mutex<Vec<_>>>::default();
+        let log = requests.clone();
         let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let json = serde_json::from_slice(&body).unwrap_or_default();
-            let asked = Asked { path: uri.path().into(), headers, body: json, raw: (uri, body) };
-            log.lock().unwrap().push(asked.clone());
-            answer(&asked)
+            let request = Request { path: uri.path().into(), headers, body: json, raw: (uri, body) };
+            log.lock().unwrap().push(request.clone());
+            answer(&request)
         };
         runtime.spawn(
             axum::serve(listener, Router::new().fallback(handle).layer(DefaultBodyLimit::disable())).into_future(),
         );
-        Self { url, asked, _runtime: runtime }
+        Self { url, requests, _runtime: runtime }
     }
 
-    /// Answers Messages requests with the given input tokens and all the output that they allow. It cannot count.
+    /// Answers Messages requests with the given input tokens and all the output that they allow. It has no counting
+    /// route.
     pub fn using(input_tokens: u64) -> Self {
-        Self::new(move |asked| match asked.counts() {
+        Self::new(move |request| match request.is_token_count() {
             true => StatusCode::NOT_FOUND.into_response(),
-            false => message(input_tokens, asked.body["max_tokens"].as_u64().unwrap()),
+            false => message(input_tokens, request.body["max_tokens"].as_u64().unwrap()),
         })
     }
 
@@ -66,18 +68,18 @@ impl Model {
         self.url.rsplit(':').next().unwrap()
     }
 
-    pub fn count(&self, is_wanted: impl Fn(&Asked) -> bool) -> usize {
-        self.asked.lock().unwrap().iter().filter(|asked| is_wanted(asked)).count()
+    pub fn count(&self, is_wanted: impl Fn(&Request) -> bool) -> usize {
+        self.requests.lock().unwrap().iter().filter(|request| is_wanted(request)).count()
     }
 
-    /// The requests so far, less those to a counting route.
-    pub fn calls(&self) -> Vec<Asked> {
-        self.asked.lock().unwrap().iter().filter(|asked| !asked.counts()).cloned().collect()
+    /// Gives the requests so far, less those to a counting route.
+    pub fn calls(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().iter().filter(|request| !request.is_token_count()).cloned().collect()
     }
 }
 
-impl Asked {
-    pub fn counts(&self) -> bool {
+impl Request {
+    pub fn is_token_count(&self) -> bool {
         self.path.ends_with("_tokens") || self.path.contains("/count-tokens:")
     }
 
@@ -108,14 +110,14 @@ pub fn error(status: u16, error: Value) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(json!({"type": "error", "error": error}))).into_response()
 }
 
-/// A shell line that posts to one of the gateway's routes, and prints the reply and then its status.
+/// Gives a shell line that posts to one of the gateway's routes, and prints the reply and then its status.
 pub fn post(route: &str, body: &Value) -> String {
     format!(
         r#"curl -sN -w ' %{{http_code}}\n' -H "x-api-key: $ANTHROPIC_API_KEY" -d '{body}' "$ANTHROPIC_BASE_URL{route}""#
     )
 }
 
-/// A shell line that asks `model` for up to `output` tokens, with a request of a little over `size` bytes.
+/// Gives a shell line that asks `model` for up to `output` tokens, with a request of a little over `size` bytes.
 pub fn ask(model: &str, size: usize, output: u64) -> String {
     let messages = json!([{"role": "user", "content": "PADDING"}]);
     let line = post("/v1/messages", &json!({"model": model, "max_tokens": output, "messages": messages}));

@@ -6,39 +6,50 @@ use std::{
     process::Command,
 };
 
-/// A folder whose `node_modules` has the package.
+/// Gives a folder whose `node_modules` has the package.
 pub fn npm(package: &str) -> PathBuf {
-    once(package, "npm install --silent --ignore-scripts --prefix . \"$1\"")
+    install_by_shell(package, "npm install --silent --ignore-scripts --prefix . \"$1\"")
 }
 
-/// The Python of a virtual environment that has the package.
+/// Gives the Python of a virtual environment that has the package.
 pub fn pip(package: &str) -> PathBuf {
-    once(package, "python3 -m venv . && bin/pip install -q --no-compile \"$1\"").join("bin/python")
+    install_by_shell(package, "python3 -m venv . && bin/pip install -q --no-compile \"$1\"").join("bin/python")
 }
 
-/// A program of conda-forge, unless the machine has it already.
+/// Gives the machine's program of that name, or else installs it from a conda-forge package, given as `NAME=VERSION`.
 pub fn conda(name: &str, package: &str) -> PathBuf {
     let paths = std::env::var_os("PATH").unwrap();
-    std::env::split_paths(&paths).map(|folder| folder.join(name)).find(|program| program.exists()).unwrap_or_else(
-        || {
-            let install = "micromamba create -qy --no-deps --override-channels -c conda-forge -p ./env \"$1\"";
-            once(package, install).join("env/bin").join(name)
-        },
-    )
+    let on_path = std::env::split_paths(&paths).map(|folder| folder.join(name)).find(|program| program.exists());
+    on_path.unwrap_or_else(|| {
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/conda-install");
+        // The script keeps its installer beside the folder, so the packages share one installer by sharing a parent.
+        let folder = install_once(&format!("conda/{}", package.replace('=', "-")), |folder| {
+            succeed(Command::new(script).arg(folder).arg(package));
+        });
+        folder.join("bin").join(name)
+    })
 }
 
-fn once(package: &str, install: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packages").join(package.replace('/', "+"));
+/// Runs a shell line in the package's folder, with the package as `$1`.
+fn install_by_shell(package: &str, line: &str) -> PathBuf {
+    install_once(&package.replace('/', "+"), |folder| {
+        succeed(Command::new("sh").args(["-c", line, "sh", package]).current_dir(folder));
+    })
+}
+
+fn install_once(folder_name: &str, install: impl FnOnce(&Path)) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packages").join(folder_name);
     fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
     if !folder.join("installed").exists() {
-        succeed(Command::new("sh").args(["-c", install, "sh", package]).current_dir(&folder));
+        install(&folder);
         fs::write(folder.join("installed"), "").unwrap();
     }
     folder
 }
 
+/// Runs a command that must succeed, and gives its standard output.
 #[track_caller]
 pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();

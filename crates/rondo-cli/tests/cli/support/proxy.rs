@@ -3,11 +3,12 @@
 use std::{fs, path::PathBuf, process::Command};
 
 use super::{
-    daemon::{Daemon, Installed, free_port},
+    daemon::{Daemon, Program, free_port},
     packages::succeed,
 };
 
-/// Takes its own port and another server's. If there is a file `drop`, it removes that and hangs up.
+/// A script that relays TLS from its own port to another server's. If there is a file `drop`, it removes that and hangs
+/// up.
 const TLS_RELAY: &str = r#"
 import asyncio, pathlib, ssl, sys
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -36,17 +37,18 @@ pub struct Tls(Daemon);
 
 impl Proxy {
     pub fn start() -> Self {
-        let (installed, port) = (Installed::at("tinyproxy".into()), free_port());
+        let program = Program::at("tinyproxy".into());
+        let port = free_port();
         let settings = format!("Port {port}\nListen 127.0.0.1\nLogLevel Connect\nBasicAuth someone made-up-password\n");
-        let settings = installed.write("tinyproxy.conf", &settings).display().to_string();
-        Self(installed.start(&["-d", "-c", &settings], port))
+        let settings = program.write("tinyproxy.conf", &settings).display().to_string();
+        Self(program.start(&["-d", "-c", &settings], port))
     }
 
     pub fn url(&self) -> String {
         format!("http://someone:made-up-password@127.0.0.1:{}", self.0.port)
     }
 
-    /// How many requests it has had that begin so, such as `CONNECT 127.0.0.1:8443`.
+    /// Counts the requests that begin with these words, such as `CONNECT 127.0.0.1:8443`.
     pub fn count(&self, request: &str) -> usize {
         fs::read_to_string(self.0.folder.path().join("output")).unwrap().matches(&format!("): {request}")).count()
     }
@@ -55,15 +57,16 @@ impl Proxy {
 impl Tls {
     pub fn in_front_of(url: &str) -> Self {
         let python = succeed(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]));
-        let (installed, port) = (Installed::at(python.trim().into()), free_port());
+        let program = Program::at(python.trim().into());
+        let port = free_port();
         let request = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
         let certificates = format!(
             "{request} -subj /CN=Authority -keyout ca.key -out ca.pem && {request} -subj /CN=server -keyout server.key \
              -out server.pem -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
         );
-        succeed(installed.command_for("sh".as_ref()).args(["-c", &certificates]));
+        succeed(program.command_for("sh".as_ref()).args(["-c", &certificates]));
         let inner_port = url.trim_start_matches("http://127.0.0.1:").split('/').next().unwrap();
-        Self(installed.start(&["-c", TLS_RELAY, &port.to_string(), inner_port], port))
+        Self(program.start(&["-c", TLS_RELAY, &port.to_string(), inner_port], port))
     }
 
     pub fn address(&self) -> String {

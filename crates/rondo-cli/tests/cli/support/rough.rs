@@ -16,7 +16,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{
-    model::{Asked, Model, error, event, events},
+    model::{Model, Request, error, event, events},
     script::{messages, responses},
 };
 
@@ -41,47 +41,48 @@ pub const ALL_FAULTS: [Fault; 7] = [
     Fault::CutAfterStart,
 ];
 
-pub struct Rough {
+pub struct RoughProvider {
     pub model: Model,
     pub log: Arc<Mutex<Log>>,
 }
 
 #[derive(Default)]
 pub struct Log {
-    /// In an order that the seed decides.
+    /// The faults that are still to come, in an order that the seed decides.
     pub faults_left: Vec<Fault>,
     /// The fresh input, cached input and output of all the usage that it has reported for work that it did.
     pub reported: [u64; 3],
     was_faulty: bool,
 }
 
-impl Rough {
+impl RoughProvider {
     pub fn new(seed: u64, faults: &[Fault]) -> Self {
         let mut faults_left = faults.to_vec();
         fastrand::Rng::with_seed(seed).shuffle(&mut faults_left);
         let log = Arc::new(Mutex::new(Log { faults_left, ..Log::default() }));
         let shared = log.clone();
-        Self { model: Model::new(move |asked| shared.lock().unwrap().answer(asked)), log }
+        Self { model: Model::new(move |request| shared.lock().unwrap().answer(request)), log }
     }
 }
 
 impl Log {
-    fn answer(&mut self, asked: &Asked) -> Response {
-        if asked.counts() {
+    fn answer(&mut self, request: &Request) -> Response {
+        if request.is_token_count() {
             return StatusCode::NOT_FOUND.into_response();
         }
-        let (input, is_claude) = (asked.raw.1.len() as u64 / 4, asked.path == "/v1/messages");
-        let reply = if is_claude { messages(asked, input) } else { responses(asked, input) };
+        let input = request.raw.1.len() as u64 / 4;
+        let is_claude = request.path == "/v1/messages";
+        let reply = if is_claude { messages(request, input) } else { responses(request, input) };
         // Claude Code asks for a whole reply after a stream that has failed.
-        let is_streamed = asked.body["stream"] == true;
+        let is_streamed = request.body["stream"] == true;
         let fault = self.faults_left.pop_if(|_| !self.was_faulty && is_streamed);
         self.was_faulty = fault.is_some();
         let refusal = |claude_type: &str, openai_code: &str| match is_claude {
             true => json!({"type": claude_type, "message": "Try again."}),
             false => json!({"code": openai_code, "message": "Please try again in 0.2s."}),
         };
-        let (busy, limited) =
-            (refusal("overloaded_error", "server_is_overloaded"), refusal("rate_limit_error", "rate_limit_exceeded"));
+        let busy = refusal("overloaded_error", "server_is_overloaded");
+        let limited = refusal("rate_limit_error", "rate_limit_exceeded");
         let in_stream = |error: Value| match is_claude {
             true => events(&[reply[0].clone(), json!({"type": "error", "error": error})]),
             false => events(&[reply[0].clone(), json!({"type": "response.failed", "response": {"error": error}})]),
@@ -120,9 +121,11 @@ pub fn cut_after(first: &Value) -> Response {
 }
 
 fn whole_message(events: &[Value]) -> Value {
-    let (mut message, end) = (events[0]["message"].clone(), &events[events.len() - 2]);
+    let mut message = events[0]["message"].clone();
+    let end = &events[events.len() - 2];
     let block = |events: &[Value]| {
-        let (mut block, delta) = (events[0]["content_block"].clone(), &events[1]["delta"]);
+        let mut block = events[0]["content_block"].clone();
+        let delta = &events[1]["delta"];
         match delta["partial_json"].as_str() {
             Some(input) => block["input"] = input.parse().unwrap(),
             None => block["text"] = delta["text"].clone(),

@@ -14,46 +14,54 @@ use serde_json::{Value, json};
 
 use super::{
     KEY,
-    model::{Asked, Model, error, events},
+    model::{Model, Request, error, events},
 };
 
 pub const CLOSING_TEXT: &str = "That is done.";
 
-/// A tool, its input, and the directive's own name.
-type Call = (String, Value, String);
+/// A call of a tool that the script asks for.
+struct Call {
+    tool: String,
+    input: Value,
+    /// The directive's own name, such as `sh` or `+tool`.
+    name: String,
+}
 
-/// Each reply uses `input` fresh tokens, 50 cached ones and 20 of output.
+/// Starts the scripted model. Each reply uses `input` fresh tokens, 50 cached ones and 20 of output.
 pub fn scripted(input: u64) -> Model {
-    Model::new(move |asked| match asked.key() {
-        KEY => reply(asked, input),
+    Model::new(move |request| match request.key() {
+        KEY => reply(request, input),
         key => error(401, json!({"type": "authentication_error", "message": format!("{key} is no key")})),
     })
 }
 
-/// The answer to a request that is let in, at whatever address its API is offered.
-pub fn reply(asked: &Asked, input: u64) -> Response {
-    match asked.path.as_str() {
-        _ if asked.counts() => Json(json!({"input_tokens": input + 50})).into_response(),
-        path if path.ends_with("/v1/messages") || path.ends_with("RawPredict") => events(&messages(asked, input)),
-        path if path.ends_with("/v1/responses") => events(&responses(asked, input)),
-        "/v1/chat/completions" => chat(asked, input),
+/// Answers a request that has been let in, at whatever address its API is offered.
+pub fn reply(request: &Request, input: u64) -> Response {
+    match request.path.as_str() {
+        _ if request.is_token_count() => Json(json!({"input_tokens": input + 50})).into_response(),
+        path if path.ends_with("/v1/messages") || path.ends_with("RawPredict") => events(&messages(request, input)),
+        path if path.ends_with("/v1/responses") => events(&responses(request, input)),
+        "/v1/chat/completions" => chat(request, input),
         _ => StatusCode::NOT_FOUND.into_response(),
     }
 }
 
-/// The calls of the next reply, and a number for ids that is new in this conversation.
+/// Gives the calls of the next reply, and a number for ids that is new in this conversation.
 fn next_calls(items: &Value, shell: &str, line_key: &str) -> (Vec<Call>, usize) {
     let directive = |text: &str| {
         let (name, rest) = text.split_once("]]")?.0.split_once(':')?;
         match name.trim_start_matches('+') {
-            "sh" => Some((shell.to_owned(), json!({line_key: rest}), name.to_owned())),
-            "tool" | "direct" => {
-                rest.split_once(' ').map(|(tool, input)| (tool.into(), input.parse().unwrap(), name.into()))
-            }
+            "sh" => Some(Call { tool: shell.into(), input: json!({line_key: rest}), name: name.into() }),
+            "tool" | "direct" => rest.split_once(' ').map(|(tool, input)| Call {
+                tool: tool.into(),
+                input: input.parse().unwrap(),
+                name: name.into(),
+            }),
             _ => None,
         }
     };
-    let (items, mut lines) = (items.as_array().unwrap(), Vec::<Call>::new());
+    let items = items.as_array().unwrap();
+    let mut calls = Vec::<Call>::new();
     for item in items {
         let whole = [json!({"text": item["content"]})];
         let blocks = item["content"].as_array().map_or(&whole[..], Vec::as_slice);
@@ -63,27 +71,27 @@ fn next_calls(items: &Value, shell: &str, line_key: &str) -> (Vec<Call>, usize) 
             let is_result =
                 part["type"].as_str().is_some_and(|kind| kind == "tool_result" || kind.ends_with("_call_output"));
             if !script.is_empty() {
-                lines = script;
+                calls = script;
             } else if is_result || part["role"] == "tool" {
-                lines.drain(..lines.len().min(1));
+                calls.drain(..calls.len().min(1));
             }
         }
     }
-    lines.truncate(1 + lines.iter().skip(1).take_while(|(_, _, name)| name.starts_with('+')).count());
-    (lines, items.len())
+    calls.truncate(1 + calls.iter().skip(1).take_while(|call| call.name.starts_with('+')).count());
+    (calls, items.len())
 }
 
-pub fn messages(asked: &Asked, input: u64) -> Vec<Value> {
-    let (calls, number) = next_calls(&asked.body["messages"], "Bash", "command");
+pub fn messages(request: &Request, input: u64) -> Vec<Value> {
+    let (calls, number) = next_calls(&request.body["messages"], "Bash", "command");
     let stop_reason = if calls.is_empty() { "end_turn" } else { "tool_use" };
     let closing = (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": CLOSING_TEXT}));
-    let blocks = calls.iter().enumerate().map(|(index, (tool, input, _))| {
+    let blocks = calls.iter().enumerate().map(|(index, Call { tool, input, .. })| {
         let block = json!({"type": "tool_use", "id": format!("toolu_{number}_{index}"), "name": tool, "input": {}});
         (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}))
     });
     let usage = json!({"input_tokens": input, "cache_read_input_tokens": 50, "output_tokens": 1});
     let message = json!({"id": format!("msg_{number}"), "type": "message", "role": "assistant",
-                         "model": asked.body["model"], "content": [], "usage": usage});
+                         "model": request.body["model"], "content": [], "usage": usage});
     let mut events = vec![json!({"type": "message_start", "message": message})];
     for (index, (block, delta)) in blocks.chain(calls.is_empty().then_some(closing)).enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
@@ -96,12 +104,13 @@ pub fn messages(asked: &Asked, input: u64) -> Vec<Value> {
     events
 }
 
-pub fn responses(asked: &Asked, input: u64) -> Vec<Value> {
-    let (calls, number) = next_calls(&asked.body["input"], "exec_command", "cmd");
+pub fn responses(request: &Request, input: u64) -> Vec<Value> {
+    let (calls, number) = next_calls(&request.body["input"], "exec_command", "cmd");
     // Codex offers its `exec` only to the models that it knows.
-    let has_exec = !asked.body["tools"].to_string().contains(r#""name":"exec_command""#);
-    let items = calls.iter().enumerate().map(|(index, (tool, input, name))| {
-        let (id, call_id) = (format!("fc_{number}_{index}"), format!("call_{number}_{index}"));
+    let has_exec = !request.body["tools"].to_string().contains(r#""name":"exec_command""#);
+    let items = calls.iter().enumerate().map(|(index, Call { tool, input, name })| {
+        let id = format!("fc_{number}_{index}");
+        let call_id = format!("call_{number}_{index}");
         match has_exec && name != "direct" {
             true => json!({"type": "custom_tool_call", "id": id, "call_id": call_id, "name": "exec",
                            "input": format!("text(await tools.{tool}({input}))")}),
@@ -121,11 +130,11 @@ pub fn responses(asked: &Asked, input: u64) -> Vec<Value> {
     events
 }
 
-fn chat(asked: &Asked, input: u64) -> Response {
-    let (mut calls, number) = next_calls(&asked.body["messages"], "bash", "command");
+fn chat(request: &Request, input: u64) -> Response {
+    let (mut calls, number) = next_calls(&request.body["messages"], "bash", "command");
     // A request with no tools asks for something on the side, such as a title.
-    let (delta, finish_reason) = match calls.pop().filter(|_| asked.body["tools"].is_array()) {
-        Some((tool, input, _)) => {
+    let (delta, finish_reason) = match calls.pop().filter(|_| request.body["tools"].is_array()) {
+        Some(Call { tool, input, .. }) => {
             let function = json!({"name": tool, "arguments": input.to_string()});
             (
                 json!({"tool_calls": [{"index": 0, "id": format!("call_{number}"), "type": "function", "function": function}]}),

@@ -14,15 +14,15 @@ use serde_json::{Value, json};
 
 use super::{
     Project,
-    daemon::{Daemon, Installed, free_port},
+    daemon::{Daemon, Program, free_port},
     packages::{conda, succeed},
-    until,
+    patience,
 };
 
 const S3_KEY: &str = "made-up-access-key";
 const S3_SECRET: &str = "made-up-secret-key";
 
-/// For the tests that break none of them.
+/// The tests that break none of these three services share them.
 pub static POSTGRES: LazyLock<Postgres> = LazyLock::new(|| shared(Postgres::start(), |it| &it.0));
 pub static TEMPORAL: LazyLock<Temporal> = LazyLock::new(|| shared(Temporal::start(), |it| &it.0));
 pub static S3: LazyLock<Bucket> = LazyLock::new(|| shared(Bucket::start(), |it| &it.0));
@@ -38,6 +38,7 @@ pub struct Installation {
     pub temporal: String,
 }
 
+/// Makes a service fit to be kept in a static, by ending it with the tests.
 pub fn shared<T>(service: T, daemon: impl Fn(&T) -> &Daemon) -> T {
     daemon(&service).end_with_the_tests();
     service
@@ -59,8 +60,8 @@ impl Installation {
         Self { database: postgres.url(&name), temporal: temporal.address(), name }
     }
 
-    /// Gives every `rondo` of the project the variables that make it part of this one.
-    pub fn equip(&self, project: Project) -> Project {
+    /// Gives every `rondo` of the project the variables that make it part of this installation.
+    pub fn configure(&self, project: Project) -> Project {
         project
             .env("RONDO_DATABASE", &self.database)
             .env("RONDO_TEMPORAL", &self.temporal)
@@ -71,7 +72,7 @@ impl Installation {
             .env("AWS_SECRET_ACCESS_KEY", S3_SECRET)
     }
 
-    /// The keys below a folder.
+    /// Gives the keys of the blobs below a folder.
     pub fn blobs(&self, folder: &str) -> Vec<String> {
         let listed = succeed(&mut S3.request(&format!("?list-type=2&prefix={}%2F{folder}%2F", self.name)));
         listed
@@ -92,16 +93,15 @@ impl Installation {
 
 impl Postgres {
     pub fn start() -> Self {
-        let (installed, port) = (Installed::at(Self::program("postgres")).unprivileged(), free_port());
-        succeed(
-            installed.command_for(&Self::program("initdb")).args(words("-D data --no-sync -Atrust -Urondo -EUTF8")),
-        );
-        // Only a transaction that asks to waits for the standby.
+        let program = Program::at(Self::program("postgres")).unprivileged();
+        let port = free_port();
+        succeed(program.command_for(&Self::program("initdb")).args(words("-D data --no-sync -Atrust -Urondo -EUTF8")));
+        // A transaction waits for the absent standby only if it asks to.
         let line = format!(
             "-D data -F -h 127.0.0.1 -p {port} -N 300 -c unix_socket_directories= -c autovacuum=off
              -c synchronous_standby_names=absent -c synchronous_commit=local"
         );
-        let daemon = installed.start(&words(&line), port);
+        let daemon = program.start(&words(&line), port);
         daemon.until_it_says("ready to accept connections");
         Self(daemon)
     }
@@ -114,7 +114,7 @@ impl Postgres {
         succeed(Command::new(Self::program("psql")).args([url, "-XAtc", statements]))
     }
 
-    /// Debian keeps them off the path.
+    /// Finds one of PostgreSQL's programs, which Debian keeps off the path.
     fn program(name: &str) -> PathBuf {
         let debian =
             fs::read_dir("/usr/lib/postgresql").into_iter().flatten().map(|entry| entry.unwrap().path().join("bin"));
@@ -131,7 +131,7 @@ impl Temporal {
             "server start-dev --headless --ip 127.0.0.1 --port {port} --db-filename t.db --sqlite-pragma journal_mode=WAL
              --namespace other"
         );
-        let daemon = Self::installed().start(&words(&line), port);
+        let daemon = Self::program().start(&words(&line), port);
         daemon.until_it_says("Metrics:");
         Self(daemon)
     }
@@ -142,21 +142,22 @@ impl Temporal {
 
     /// Runs `temporal workflow`.
     pub fn workflow(&self, line: &str) -> Value {
-        let (installed, line) =
-            (Self::installed(), format!("workflow {line} --output json --address {}", self.address()));
-        succeed(installed.command().args(words(&line))).parse().unwrap()
+        let program = Self::program();
+        let line = format!("workflow {line} --output json --address {}", self.address());
+        succeed(program.command().args(words(&line))).parse().unwrap()
     }
 
-    fn installed() -> Installed {
-        Installed::at(conda("temporal", "temporalio-cli=1.7.0"))
+    fn program() -> Program {
+        Program::at(conda("temporal", "temporalio-cli=1.7.0"))
     }
 }
 
 impl Bucket {
     fn start() -> Self {
-        let (installed, port) = (Installed::at(conda("weed", "seaweedfs=4.18")), free_port());
+        let program = Program::at(conda("weed", "seaweedfs=4.18"));
+        let port = free_port();
         let login = json!({"name": "rondo", "actions": ["Admin"], "credentials": [{"accessKey": S3_KEY, "secretKey": S3_SECRET}]});
-        installed.write("s3.json", &json!({"identities": [login]}).to_string());
+        program.write("s3.json", &json!({"identities": [login]}).to_string());
         let others = [
             "master.port",
             "master.port.grpc",
@@ -171,11 +172,15 @@ impl Bucket {
              -s3.config=s3.json -s3.port={port} -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock {}",
             others.map(|flag| format!("-{flag}={}", free_port())).join(" ")
         );
-        let bucket = Self(installed.start(&words(&line), port));
+        let bucket = Self(program.start(&words(&line), port));
         for path in ["", "/ready"] {
             let put =
                 || bucket.request(path).args(["-X", "PUT", "-d", if path.is_empty() { "" } else { "yes" }]).output();
-            until("the bucket", || put().unwrap().status.success().then_some(()));
+            patience::SERVICE_START.wait_until(
+                "the bucket takes a write",
+                || put().unwrap(),
+                |curl| curl.status.success(),
+            );
         }
         bucket
     }

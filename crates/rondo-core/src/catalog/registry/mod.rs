@@ -12,4 +12,4 @@ pub use self::{
     objects::{Content, NewObject, Object, ObjectFilter, ObjectState},
     secrets::{SecretKey, SecretRecord},
 };
-pub use super::packing::ObjectFormat;
+pub use super::object_format::ObjectFormat;

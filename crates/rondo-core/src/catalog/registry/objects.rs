@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::limits::{LARGEST_RECORD, check_label};
-use crate::{catalog::packing::ObjectFormat, ids::ObjectId, problem::Problem, string_enum};
+use crate::{catalog::object_format::ObjectFormat, ids::ObjectId, problem::Problem, string_enum};
 
 string_enum! {
     pub enum ObjectState { Uploading, ReadOnly, Deleted }

@@ -24,7 +24,7 @@ impl Definition {
         accounts: &Accounts,
     ) -> Option<(usize, Option<Admission>)> {
         let matching = events::patterns_of(name);
-        let payload = accounts.beside(payload);
+        let payload = accounts.added_to(payload);
         let waits = |trigger: &Trigger| {
             trigger.patterns().iter().any(|pattern| matching.contains(pattern))
                 && trigger.repos(self, name).contains(&facts.repo)

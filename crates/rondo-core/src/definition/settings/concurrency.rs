@@ -8,7 +8,7 @@ use crate::{
     definition::{
         ranges::positive_count,
         reader::{Field, Table},
-        written::{ConcurrencyKeys, LimitedKeyKeys, Mode},
+        written::{ConcurrencyTableKeys, LimitedKeyKeys, Mode},
     },
     problem::Problem,
     text::{
@@ -38,7 +38,7 @@ struct LimitedKey {
 
 impl Concurrency {
     pub(crate) fn read(root: &Table<'_>) -> Self {
-        let table = root.table("concurrency", ConcurrencyKeys::NAMES);
+        let table = root.table("concurrency", ConcurrencyTableKeys::NAMES);
         let debounce = table.parse("debounce", units::duration).unwrap_or_default();
         Self { mode: table.word("mode"), debounce, keys: table.list("keys", LimitedKey::read) }
     }

@@ -27,7 +27,7 @@ pub(crate) fn accounts_named_in(keys: &Value) -> Vec<String> {
 impl Accounts {
     /// Gives the payload with the accounts added, as filters and templates see it. They replace whatever the sender put
     /// in their place.
-    pub fn beside<'a>(&self, payload: &'a Value) -> Cow<'a, Value> {
+    pub fn added_to<'a>(&self, payload: &'a Value) -> Cow<'a, Value> {
         if self.0.is_empty() {
             return Cow::Borrowed(payload);
         }

@@ -22,7 +22,8 @@ pub(super) use self::{
     choices::{Better, Need},
     limits::{DayLimitKeys, LimitKeys, PoolKeys, RunLimitKeys, TotalLimitKeys},
     settings::{
-        ConcurrencyKeys, ContextKeys, DeliverKeys, LimitedKeyKeys, ListenerKeys, MetricKeys, RepoKeys, ReviewerKeys,
+        ConcurrencyTableKeys, ContextKeys, DeliverKeys, LimitedKeyKeys, ListenerKeys, MetricKeys, RepoKeys,
+        ReviewerKeys,
     },
     triggers::{OperatorKeys, OverlayKeys, OverrideKeys, ParamKeys, TriggerKeys},
 };

@@ -7,7 +7,7 @@ use super::{
     choices::{Effort, Form, Layout, Need, Protocol, ToolAccess},
     forms::{ApiWord, Either, Flag, List, Named, Text, Word, table},
     limits::LimitKeys,
-    settings::{ConcurrencyKeys, ContextKeys, DeliverKeys, ListenerKeys, MetricKeys, RepoKeys, ReviewerKeys},
+    settings::{ConcurrencyTableKeys, ContextKeys, DeliverKeys, ListenerKeys, MetricKeys, RepoKeys, ReviewerKeys},
     triggers::{OverlayKeys, ParamKeys, TriggerKeys},
 };
 use crate::outcome::Outcome;
@@ -70,7 +70,7 @@ table! {
         /// Templates, like `{{ inputs.size }}`, each of which gives the name of an overlay to apply.
         select_overlays: Option<List<Text>>,
         /// When a served loop's runs may overlap, and what a fire does when they may not.
-        concurrency: Option<ConcurrencyKeys>,
+        concurrency: Option<ConcurrencyTableKeys>,
         /// Shell lines that prepare the workspace in every run. To have their result cached, put them in an
         /// environment's `setup`.
         setup: Option<List<Text>>,

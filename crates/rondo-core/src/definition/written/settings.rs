@@ -47,7 +47,7 @@ table! {
 
 table! {
     /// When a loop's runs may overlap.
-    pub struct ConcurrencyKeys as "LoopConcurrency" {
+    pub struct ConcurrencyTableKeys as "LoopConcurrency" {
         /// Templates, like `deploy-{{ event.branch }}`, for the keys that a run holds. Keys are shared across the
         /// project. With none, the key is the loop together with the event's issue or pull request.
         keys: Option<List<Either<Text, LimitedKeyKeys>>>,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     choices::Effort,
     forms::{Either, Flag, List, Named, PlainValue, Text, Time, Word, table},
-    settings::ConcurrencyKeys,
+    settings::ConcurrencyTableKeys,
 };
 
 table! {
@@ -102,7 +102,7 @@ table! {
         /// The folder of the first repository in which the run starts.
         workdir: Option<Text>,
         /// Concurrency settings that win over the loop's. The `keys` are added to the loop's.
-        concurrency: Option<ConcurrencyKeys>,
+        concurrency: Option<ConcurrencyTableKeys>,
     }
 }
 

@@ -30,7 +30,7 @@ pub enum StepReport {
     Checked(Vec<CheckResult>),
     Measured(Result<f64, String>),
     Reviewed(Review),
-    Examined(Evidence),
+    Evidence(Evidence),
     /// The result is delivered, and the run has earned this ending.
     Delivered(Ending),
     /// The step ended the run, or was not allowed to go on.
@@ -63,7 +63,7 @@ impl Progress {
             StepReport::Checked(checks) => self.judge_checks(checks, definition),
             StepReport::Measured(measured) => self.judge_metric(measured, definition),
             StepReport::Reviewed(review) => self.judge_review(review, definition),
-            StepReport::Examined(evidence) => self.accept(evidence, definition),
+            StepReport::Evidence(evidence) => self.accept(evidence, definition),
             // The result had earned its outcome before this step, which only gathers evidence.
             StepReport::Halted(Ending { reason: Reason::Timeout | Reason::Interrupted, .. })
                 if self.step == Step::Evidence =>

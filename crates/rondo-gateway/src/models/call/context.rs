@@ -54,6 +54,6 @@ impl Call {
     }
 
     pub(super) fn notify_owner(&self, message: String) {
-        self.session.signal(GatewayEvent::Notice(message));
+        self.session.report(GatewayEvent::Notice(message));
     }
 }

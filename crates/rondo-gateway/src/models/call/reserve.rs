@@ -34,25 +34,25 @@ impl Call {
         &self,
         upstream: &Upstream,
         request: &ModelRequest,
-        ask: &mut BudgetRequest,
+        budget_request: &mut BudgetRequest,
         responder: &mut Option<Responder>,
     ) -> Result<(CallId, u64), Refusal> {
         // Rondo's own figure for a document is only an allowance, so the provider's count replaces it even if higher.
-        if request.has_document && !ask.input_is_tight {
+        if request.has_document && !budget_request.input_is_tight {
             self.models.ledger.check_live().await?;
             let counted = self.unless_abandoned(responder, self.count(upstream, request)).await?;
-            ask.input = counted.unwrap_or(ask.input);
-            ask.input_is_tight = true;
+            budget_request.input = counted.unwrap_or(budget_request.input);
+            budget_request.input_is_tight = true;
         }
         let began = Instant::now();
         loop {
             let settled = pin!(self.session.gateway.settled.notified());
-            match self.models.ledger.reserve(ask).await? {
+            match self.models.ledger.reserve(budget_request).await? {
                 Decision::Grant(grant) => return Ok(grant),
                 Decision::Tighten => {
                     let counted = self.unless_abandoned(responder, self.count(upstream, request)).await?;
-                    ask.input = ask.input.min(counted.unwrap_or(u64::MAX));
-                    ask.input_is_tight = true;
+                    budget_request.input = budget_request.input.min(counted.unwrap_or(u64::MAX));
+                    budget_request.input_is_tight = true;
                     continue;
                 }
                 Decision::WaitForRoom(scope) if began.elapsed() > NOTABLE_WAIT => self.notify_owner(format!(
@@ -67,13 +67,15 @@ impl Call {
                     return Err(self.halt(Reason::OverBudget.because(detail)));
                 }
                 Decision::Unpriced => {
-                    return Err(self.halt(Reason::UnpricedModel.because(prices::unpriced(&ask.model).to_string())));
+                    return Err(
+                        self.halt(Reason::UnpricedModel.because(prices::unpriced(&budget_request.model).to_string()))
+                    );
                 }
             }
             let _ = self.unless_abandoned(responder, timeout(LONGEST_WAIT, settled)).await?;
             // The call that was waited for may have been the one before in the same conversation.
             if !request.has_document {
-                ask.input = ask.input.min(request.input_bound(&self.models.recall));
+                budget_request.input = budget_request.input.min(request.input_bound(&self.models.usage_history));
             }
         }
     }
@@ -99,7 +101,7 @@ impl Call {
 
     fn halt(&self, ending: Ending) -> Refusal {
         let refusal = Refusal::new(StatusCode::PAYMENT_REQUIRED, ending.detail.clone());
-        self.session.signal(GatewayEvent::Halt(ending));
+        self.session.report(GatewayEvent::Halt(ending));
         refusal
     }
 }

@@ -93,15 +93,19 @@ impl Call {
         mut request: ModelRequest,
         responder: &mut Option<Responder>,
     ) -> Result<(), Refusal> {
-        let ModelAccess { ledger, recall, may_be_unpriced, .. } = &self.models;
+        let ModelAccess { ledger, usage_history, may_be_unpriced, .. } = &self.models;
         let price = upstream.price(&self.session.gateway.prices, request.model(), *may_be_unpriced);
         let is_azure = upstream.platform == Platform::Azure;
         let default_limit = if is_azure { LONGEST_ADDED_LIMIT_AT_AZURE } else { LONGEST_ADDED_LIMIT };
-        let mut ask = request.ask(price, recall, recall.lowered_limit(request.model()).unwrap_or(default_limit));
+        let mut budget_request = request.budget_request(
+            price,
+            usage_history,
+            usage_history.lowered_limit(request.model()).unwrap_or(default_limit),
+        );
         loop {
-            let (id, output_limit) = self.reserve(upstream, &request, &mut ask, responder).await?;
+            let (id, output_limit) = self.reserve(upstream, &request, &mut budget_request, responder).await?;
             request.limit_output(output_limit);
-            let call = OpenCall::new(id, self.api, ask.clone(), output_limit);
+            let call = OpenCall::new(id, self.api, budget_request.clone(), output_limit);
             let exchange = self.exchange(upstream, &request, &call.meter, responder);
             let exchange = self.with_estimate_updates(&request, &call, exchange).await;
             let mut rejection = self.rejection_in(&exchange, &request);
@@ -110,17 +114,17 @@ impl Call {
                 && rejection.kind == RejectionKind::NeverFits
             {
                 // An agent that has seen the refusal in its stream must try again itself, and then gets the lower limit.
-                recall.lower_limit(request.model(), limit);
+                usage_history.lower_limit(request.model(), limit);
                 rejection.kind = RejectionKind::RateLimited;
                 rejection.retry_after = Some(Duration::ZERO);
             }
             let smaller = smaller.filter(|_| responder.is_some());
             if smaller.is_none() && (rejection.is_some() || matches!(exchange, Exchange::Answered(_))) {
-                ledger.answered(&ask, rejection.as_ref()).await;
+                ledger.answered(&budget_request, rejection.as_ref()).await;
             }
             let settled = self.settle(upstream, &request, call, &exchange).await;
             match (smaller, exchange) {
-                (Some(output), _) => ask = settled.map(|()| BudgetRequest { output, ..ask })?,
+                (Some(output), _) => budget_request = settled.map(|()| BudgetRequest { output, ..budget_request })?,
                 (None, Exchange::Unsent(error)) => return Err(error.into()),
                 (None, Exchange::Unanswered(refusal)) => return Err(refusal),
                 (None, Exchange::Answered(answer)) => return answer.finish(responder).and(settled),

@@ -27,15 +27,15 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// A call that has its reservation.
 pub(super) struct OpenCall {
     id: CallId,
-    ask: BudgetRequest,
+    budget_request: BudgetRequest,
     output_limit: u64,
     began: Instant,
     pub(super) meter: SharedMeter,
 }
 
 impl OpenCall {
-    pub(super) fn new(id: CallId, api: Api, ask: BudgetRequest, output_limit: u64) -> Self {
-        Self { id, ask, output_limit, began: Instant::now(), meter: SharedMeter(Meter::new(api).into()) }
+    pub(super) fn new(id: CallId, api: Api, budget_request: BudgetRequest, output_limit: u64) -> Self {
+        Self { id, budget_request, output_limit, began: Instant::now(), meter: SharedMeter(Meter::new(api).into()) }
     }
 }
 
@@ -49,9 +49,9 @@ impl Call {
     ) -> T {
         let update = async {
             tokio::time::sleep(CHECK_EVERY).await;
-            let ask = BudgetRequest {
-                input: call.ask.input.min(request.likely_input(&self.models.recall)),
-                ..call.ask.clone()
+            let budget_request = BudgetRequest {
+                input: call.budget_request.input.min(request.likely_input(&self.models.usage_history)),
+                ..call.budget_request.clone()
             };
             let mut due = Instant::now();
             let mut had_usage = false;
@@ -62,7 +62,11 @@ impl Call {
                     due = Instant::now() + UPDATE_EVERY - CHECK_EVERY;
                     had_usage = reply.reported.is_some();
                     // A database that fails is reported when the call is settled.
-                    let _ = self.models.ledger.update(call.id, Charge::if_lost(reply, &ask, call.output_limit)).await;
+                    let _ = self
+                        .models
+                        .ledger
+                        .update(call.id, Charge::if_lost(reply, &budget_request, call.output_limit))
+                        .await;
                 }
                 tokio::time::sleep(CHECK_EVERY).await;
             }
@@ -92,7 +96,7 @@ impl Call {
             Exchange::Answered(answer) => answer.error.is_some() && !has_output,
         };
         if let Some(usage) = usage.or(reply.reported).filter(|usage| usage.all_input() > 0) {
-            self.models.recall.remember(&request.pieces, usage.amount(None).tokens);
+            self.models.usage_history.remember(&request.pieces, usage.amount(None).tokens);
         }
         let charge = match usage {
             Some(usage) => self.charge_for(upstream, request, &call, usage),
@@ -102,14 +106,14 @@ impl Call {
                     // A stopped run sends nothing more, not even to have it counted.
                     let counted =
                         self.session.revoked.run_until_cancelled(self.count(upstream, request)).await.flatten();
-                    let input = counted.unwrap_or_else(|| request.likely_input(&self.models.recall));
-                    call.ask.input = call.ask.input.min(input);
+                    let input = counted.unwrap_or_else(|| request.likely_input(&self.models.usage_history));
+                    call.budget_request.input = call.budget_request.input.min(input);
                 }
-                Charge::of_partial(reply, &call.ask, call.output_limit)
+                Charge::of_partial(reply, &call.budget_request, call.output_limit)
             }
         };
-        if charge.estimated_usd.is_some() && call.ask.price.is_some_and(|price| price.estimated) {
-            self.notify_owner(prices::estimate_note(&call.ask.model));
+        if charge.estimated_usd.is_some() && call.budget_request.price.is_some_and(|price| price.estimated) {
+            self.notify_owner(prices::estimate_note(&call.budget_request.model));
         }
         let tokens = charge.amount.tokens;
         let settled = self.models.ledger.settle(call.id, charge).await;
@@ -128,13 +132,13 @@ impl Call {
     fn charge_for(&self, upstream: &Upstream, request: &ModelRequest, call: &OpenCall, usage: Usage) -> Charge {
         let meter = call.meter.lock();
         if meter.hit_limit && request.own_limit != Some(call.output_limit) {
-            let cause = match call.output_limit < call.ask.output {
+            let cause = match call.output_limit < call.budget_request.output {
                 true => "to which Rondo lowered its limit so that it would fit the loop's `limits`",
                 false => "the limit that Rondo gives a request that sets none",
             };
             self.notify_owner(format!("a reply was cut at {} tokens, {cause}", show_count(call.output_limit)));
         }
-        let Some(asked) = call.ask.price else { return Charge::of_usage(usage, None) };
+        let Some(asked) = call.budget_request.price else { return Charge::of_usage(usage, None) };
         // Routers other than OpenRouter say 0 for a model whose price they do not know.
         if let Some(usd) = meter.bill().filter(|usd| usd.0 > 0 || upstream.is_openrouter()) {
             return Charge::of_bill(usage, usd);

@@ -1,26 +1,18 @@
-//! agent.ceo's shape of an error.
+//! Gives an error the shape that agent.ceo's clients expect.
 
+use aide::OperationOutput;
 use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
+use rondo_compat::agent_ceo::at_spec_field;
 use rondo_core::problem::Problem;
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::error::{ApiError, respond};
 
-/// Which of their fields each of our keys comes from. The first that fits counts.
-const FIELDS: [(&str, &str); 8] = [
-    ("triggers", "spec.schedule.every_seconds"),
-    ("limits.total.time", "spec.budget.max_wall_minutes"),
-    ("limits", "spec.budget.max_turns"),
-    ("instructions", "spec.pattern_params.goal"),
-    ("reviewer", "spec.observer.binding"),
-    ("role", "spec.participants[0].binding"),
-    ("agent", "spec.participants[0].binding"),
-    ("label", "spec.label"),
-];
+pub(super) type Result<T> = std::result::Result<T, Error>;
 
 pub(super) struct Error(ApiError);
 
@@ -45,10 +37,14 @@ impl IntoResponse for Error {
         let mut body =
             json!({"detail": message, "request_id": format!("req_{}", Uuid::new_v4().simple()), "error_code": code});
         if !problems.is_empty() {
-            let problems: Vec<Problem> = problems.into_iter().map(in_their_words).collect();
+            let problems: Vec<Problem> = problems.into_iter().map(at_spec_field).collect();
             let entry = |problem: &Problem| {
                 let kind = if problem.message.starts_with("missing field") { "missing_field" } else { "invalid_value" };
-                json!({"field": problem.key, "message": format!("{}; {}", problem.message, problem.remedy), "type": kind})
+                json!({
+                    "field": problem.key,
+                    "message": format!("{}; {}", problem.message, problem.remedy),
+                    "type": kind,
+                })
             };
             body["detail"] = problems[0].to_string().into();
             body["errors"] = problems.iter().map(entry).collect();
@@ -60,9 +56,6 @@ impl IntoResponse for Error {
     }
 }
 
-fn in_their_words(problem: Problem) -> Problem {
-    match FIELDS.iter().find(|(ours, _)| problem.key.as_deref().is_some_and(|key| key.starts_with(ours))) {
-        Some((_, theirs)) => problem.at_key(*theirs),
-        None => problem,
-    }
+impl OperationOutput for Error {
+    type Inner = Self;
 }

@@ -1,5 +1,6 @@
-//! PostHog's three shapes of an error.
+//! Gives an error the one of PostHog's three shapes that its clients expect for it.
 
+use aide::OperationOutput;
 use axum::{
     Json,
     http::{
@@ -8,23 +9,27 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use rondo_compat::posthog::{MOST_LOOPS, Refusal, field_of};
+use rondo_compat::posthog::{FieldError, MOST_LOOPS, field_of};
 use serde_json::json;
 
 use crate::error::{ApiError, POOL_IS_FULL};
 
+pub(super) type Result<T> = std::result::Result<T, Error>;
+
 pub(crate) enum Error {
-    Field(Refusal),
+    Field(FieldError),
+    /// The request has no `Authorization` header, and no valid key in another.
     NoKey(ApiError),
-    /// For so many seconds.
+    /// The caller must wait for this many seconds.
     Throttled(u64),
     Other(ApiError),
 }
 
 impl Error {
-    pub(super) fn of_key(error: ApiError, headers: &HeaderMap) -> Self {
-        let has_none = error.status == StatusCode::UNAUTHORIZED && !headers.contains_key(AUTHORIZATION);
-        if has_none { Self::NoKey(error) } else { Self::Other(error) }
+    /// Wraps a failure to authenticate. PostHog has one code for a missing key, and another for a wrong one.
+    pub(super) fn from_authentication(error: ApiError, headers: &HeaderMap) -> Self {
+        let is_missing = error.status == StatusCode::UNAUTHORIZED && !headers.contains_key(AUTHORIZATION);
+        if is_missing { Self::NoKey(error) } else { Self::Other(error) }
     }
 }
 
@@ -42,7 +47,7 @@ impl IntoResponse for Error {
         let invalid =
             |code: &str, detail: &str, attr| standard(StatusCode::BAD_REQUEST, "validation_error", code, detail, attr);
         let ApiError { status, code, message, problems, .. } = match self {
-            Self::Field(Refusal { code, attr, detail }) => {
+            Self::Field(FieldError { code, attr, detail }) => {
                 return invalid(code, &detail, Some(attr.as_str()).filter(|attr| !attr.is_empty()));
             }
             Self::NoKey(error) => {
@@ -58,14 +63,19 @@ impl IntoResponse for Error {
         let (kind, code) = match (status.as_u16(), problems.first()) {
             _ if code == POOL_IS_FULL => {
                 let detail = format!("The project has {MOST_LOOPS} loops that were made through this API. Delete one.");
-                let cap = json!({"error": "loop_safety_limit", "code": "max_loops_per_team", "limit": MOST_LOOPS, "detail": detail});
+                let cap = json!({
+                    "error": "loop_safety_limit",
+                    "code": "max_loops_per_team",
+                    "limit": MOST_LOOPS,
+                    "detail": detail,
+                });
                 return (StatusCode::TOO_MANY_REQUESTS, Json(cap)).into_response();
             }
             (_, Some(problem)) => {
                 let field = problem.key.as_deref().and_then(field_of);
                 return invalid("invalid_input", &format!("{}; {}", problem.message, problem.remedy), field);
             }
-            // Such as a loop that is kept in a repository. PostHog's clients know no 409.
+            // PostHog's clients know no 409, so a conflict, such as an edit of a repository's loop, is a 403.
             (409, _) => {
                 return standard(StatusCode::FORBIDDEN, "authentication_error", "permission_denied", &message, None);
             }
@@ -81,4 +91,8 @@ impl IntoResponse for Error {
         };
         standard(status, kind, code, &message, None)
     }
+}
+
+impl OperationOutput for Error {
+    type Inner = Self;
 }

@@ -1,4 +1,4 @@
-//! Making, reading, changing and deleting loops. A body is judged before its loop is looked for.
+//! Makes, reads, changes and deletes loops. As in PostHog, a body is validated before its loop is looked up.
 
 use axum::{Json, extract::State, http::StatusCode};
 use rondo_app::{
@@ -7,117 +7,123 @@ use rondo_app::{
     identity::users,
     loops, repository,
 };
-use rondo_compat::posthog::{Bundles, LoopBody, MOST_LOOPS, POOL, Refusal, describe};
+use rondo_compat::posthog::{self, Bundles, FieldError, LoopBody, MOST_LOOPS, NamedRepository, POOL, unless_deleted};
 use rondo_core::{
     catalog::Directory,
-    identity::{
-        User,
-        access::{Action, Caller, Denied},
-    },
-    loops::{Loop, LoopStatus},
+    identity::access::{Action, Caller},
+    loops::Loop,
     text,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Answer, Body, Error, Measured, Member, Window};
-use crate::extract::id;
+use super::{
+    error::{Error, Result},
+    extract::{Body, Paging, ProjectRequest, SizedBody},
+};
+use crate::{extract::id, status::Created};
 
 const LARGEST_UPLOAD: usize = 20 << 20;
 
-pub(super) async fn list(State(app): State<App>, Member(caller, _): Member, window: Window) -> Answer {
-    let (loops, count) = loops::list_from(&app, &caller, window.offset, window.limit).await?;
+pub(super) async fn list(
+    State(app): State<App>,
+    ProjectRequest { caller, .. }: ProjectRequest,
+    Paging(page): Paging,
+) -> Result<Json<Value>> {
+    let (found, count) = loops::list_from(&app, &caller, page.offset, page.limit).await?;
     let directory = environments::directory(&app, &caller).await?;
     let mut results = Vec::new();
-    for one in &loops {
-        results.push(view(&app, one, &directory).await?);
+    for loop_ in &found {
+        results.push(view(&app, loop_, &directory).await?);
     }
-    let mut page = window.page(results, count);
-    page["max_loops_per_team"] = MOST_LOOPS.into();
-    page["total_loop_count"] = loops::pool_size(&app, &caller, POOL).await?.into();
-    Ok(Json(page))
+    let mut list = page.describe(results, count);
+    list["max_loops_per_team"] = MOST_LOOPS.into();
+    list["total_loop_count"] = loops::pool_size(&app, &caller, POOL).await?.into();
+    Ok(Json(list))
 }
 
 pub(super) async fn create(
     State(app): State<App>,
-    Member(caller, _): Member,
+    ProjectRequest { caller, .. }: ProjectRequest,
     Body(body): Body,
-) -> Result<(StatusCode, Json<Value>), Error> {
+) -> Result<Created<Value>> {
     let directory = environments::directory(&app, &caller).await?;
-    let edit = read(&app, &caller, &body, false, &directory).await?.create(&caller.name)?;
-    Ok((StatusCode::CREATED, Json(view(&app, &loops::create(&app, &caller, edit).await?, &directory).await?)))
+    let body = read_body(&app, &caller, &body, false, &directory).await?;
+    let created = loops::create(&app, &caller, body.create(&caller.name)?).await?;
+    Ok(Created(view(&app, &created, &directory).await?))
 }
 
-pub(super) async fn show(State(app): State<App>, Member(caller, of): Member) -> Answer {
-    let found = find(&app, &caller, &of, Action::Use).await?;
-    Ok(Json(view(&app, &found, &environments::directory(&app, &caller).await?).await?))
+pub(super) async fn show(State(app): State<App>, request: ProjectRequest) -> Result<Json<Value>> {
+    let loop_ = find(&app, &request, Action::Use).await?;
+    let directory = environments::directory(&app, &request.caller).await?;
+    Ok(Json(view(&app, &loop_, &directory).await?))
 }
 
-pub(super) async fn update(State(app): State<App>, Member(caller, of): Member, Body(body): Body) -> Answer {
-    let directory = environments::directory(&app, &caller).await?;
-    let body = read(&app, &caller, &body, true, &directory).await?;
-    let found = find(&app, &caller, &of, Action::Signal).await?;
-    let owner = owner(&app, &found).await?.map(|user| user.name).unwrap_or_default();
-    let edited = loops::edit(&app, &caller, found.id, |of| body.update(undeleted(of)?, &caller, &owner)).await?;
-    answer(&app, &caller, &edited, &directory).await
+pub(super) async fn update(State(app): State<App>, request: ProjectRequest, Body(body): Body) -> Result<Json<Value>> {
+    let caller = &request.caller;
+    let directory = environments::directory(&app, caller).await?;
+    let body = read_body(&app, caller, &body, true, &directory).await?;
+    let found = find(&app, &request, Action::Signal).await?;
+    let owner = users::behind(&app, found.state.ownership.owner).await?.map(|user| user.name).unwrap_or_default();
+    let edited =
+        loops::edit(&app, caller, found.id, |loop_| body.update(unless_deleted(loop_)?, caller, &owner)).await?;
+    Ok(Json(view_after_edit(&app, caller, &edited, &directory).await?))
 }
 
-pub(super) async fn delete(State(app): State<App>, Member(caller, of): Member) -> Result<StatusCode, Error> {
-    loops::retire(&app, &caller, id(&of, "loop")?).await?;
+pub(super) async fn delete(State(app): State<App>, request: ProjectRequest) -> Result<StatusCode> {
+    loops::retire(&app, &request.caller, id(&request.id, "loop")?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn replace_bundles(
     State(app): State<App>,
-    Member(caller, of): Member,
-    Measured(body): Measured<LARGEST_UPLOAD>,
-) -> Answer {
+    request: ProjectRequest,
+    SizedBody(body): SizedBody<LARGEST_UPLOAD>,
+) -> Result<Json<Value>> {
+    let caller = &request.caller;
     let (bundles, zips) = Bundles::read(&body, app.now()).map_err(Error::Field)?;
+    let id = id(&request.id, "loop")?;
     let edited =
-        skills::edit_with_bundles(&app, &caller, id(&of, "loop")?, zips, |of| Ok(bundles.edit(undeleted(of)?))).await?;
-    answer(&app, &caller, &edited, &environments::directory(&app, &caller).await?).await
+        skills::edit_with_bundles(&app, caller, id, zips, |loop_| Ok(bundles.edit(unless_deleted(loop_)?))).await?;
+    let directory = environments::directory(&app, caller).await?;
+    Ok(Json(view_after_edit(&app, caller, &edited, &directory).await?))
 }
 
-pub(super) async fn find(app: &App, caller: &Caller, of: &str, action: Action) -> Result<Loop, Error> {
-    let found = loops::find_for(&app, caller, id(of, "loop")?, action).await?;
-    undeleted(&found)?;
-    Ok(found)
+/// Finds the loop that the path names, if it is not deleted and the caller may do this to it.
+pub(super) async fn find(app: &App, request: &ProjectRequest, action: Action) -> Result<Loop> {
+    let loop_ = loops::find_for(app, &request.caller, id(&request.id, "loop")?, action).await?;
+    unless_deleted(&loop_)?;
+    Ok(loop_)
 }
 
-fn undeleted(of: &Loop) -> Result<&Loop, Denied> {
-    Some(of).filter(|of| !of.state.is_archived()).ok_or(Denied::NotFound("loop"))
-}
-
-async fn read<'a>(
+/// Validates a body, and asks the forge about each repository that it names.
+async fn read_body<'a>(
     app: &App,
     caller: &Caller,
     body: &Value,
     is_partial: bool,
     directory: &'a Directory,
-) -> Result<LoopBody<'a>, Error> {
+) -> Result<LoopBody<'a>> {
     let body = LoopBody::read(body, is_partial, directory, app.now()).map_err(Error::Field)?;
     body.check_model(&app.prices).map_err(Error::Field)?;
-    for (index, (field, repo)) in body.repositories.iter().enumerate() {
-        if body.repositories[..index].iter().all(|(_, earlier)| earlier != repo)
-            && let Err(error) = repository::default_branch(&app, caller.project, repo).await
-        {
+    for (index, NamedRepository { field, url }) in body.repositories.iter().enumerate() {
+        let is_first_mention = body.repositories[..index].iter().all(|earlier| earlier.url != *url);
+        if is_first_mention && let Err(error) = repository::default_branch(app, caller.project, url).await {
             let cause = text::one_line(&format!("{error:#}"), 300);
-            return Err(Error::Field(Refusal::invalid(field, format!("The connection does not reach it: {cause}"))));
+            return Err(Error::Field(FieldError::invalid(field, format!("The connection does not reach it: {cause}"))));
         }
     }
     Ok(body)
 }
 
-async fn answer(app: &App, caller: &Caller, changed: &Loop, directory: &Directory) -> Answer {
-    Ok(Json(match caller.may_read(&changed.state.ownership) {
-        true => view(app, changed, directory).await?,
-        false => json!({"id": changed.id, "enabled": changed.state.status == LoopStatus::Active}),
-    }))
+/// Shows a loop that the caller has changed, but may not be allowed to read.
+async fn view_after_edit(app: &App, caller: &Caller, loop_: &Loop, directory: &Directory) -> Result<Value> {
+    match caller.may_read(&loop_.state.ownership) {
+        true => view(app, loop_, directory).await,
+        false => Ok(posthog::describe_status(loop_)),
+    }
 }
 
-async fn view(app: &App, of: &Loop, directory: &Directory) -> Result<Value, Error> {
-    Ok(describe(of, owner(app, of).await?.map(|user| user.number), directory))
-}
-
-async fn owner(app: &App, of: &Loop) -> Result<Option<User>, Error> {
-    Ok(users::behind(&app, of.state.ownership.owner).await?)
+async fn view(app: &App, loop_: &Loop, directory: &Directory) -> Result<Value> {
+    let owner = users::behind(app, loop_.state.ownership.owner).await?;
+    Ok(posthog::describe(loop_, owner.map(|user| user.number), directory))
 }

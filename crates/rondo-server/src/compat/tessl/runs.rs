@@ -1,6 +1,7 @@
-//! Run now, and launch runs. Every run of the project is one.
+//! Starts, reads and cancels launch runs, and fires loops by hand. Every run of the project is shown as a launch run.
 
 use axum::{
+    Json,
     extract::State,
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
@@ -8,107 +9,104 @@ use axum::{
 use rondo_app::{
     App,
     catalog::environments,
-    fires::{self, Call, Via},
+    fires::{self, FireCall, Via},
     identity::users,
-    loops::{self, LoopFilter},
+    loops,
     runs::{self, RunFilter, artifacts},
 };
-use rondo_compat::tessl::{self, Launch, RESULT_FILE};
+use rondo_compat::tessl::{self, Launch, RESULT_FILE, RunFacts};
 use rondo_core::{
     identity::access::{Action, Caller, Denied, KeyScope},
     ids::RunId,
-    page::Page,
     run::Run,
     text,
 };
 use serde_json::{Value, json};
 
 use super::{
-    conventions::{Answer, Asked, Body, Error, WithStatus, resource},
-    loops::home,
+    error::Result,
+    extract::{Body, ProjectRequest},
 };
-use crate::extract::{id, idempotency_key};
+use crate::{
+    extract::{id, idempotency_key},
+    status::{Accepted, Created},
+};
 
-pub(super) async fn trigger(State(app): State<App>, asked: Asked, headers: HeaderMap, Body(body): Body) -> WithStatus {
-    asked.caller.needs(KeyScope::Fire)?;
+/// Fires the loop that the path names, by its id or as an action by its name.
+pub(super) async fn trigger(
+    State(app): State<App>,
+    request: ProjectRequest,
+    headers: HeaderMap,
+    Body(body): Body,
+) -> Result<Accepted<Value>> {
+    request.caller.needs(KeyScope::Fire)?;
     let (inputs, with) = tessl::read_call(&body)?;
-    let request =
-        body["requestId"].as_str().map(|id| text::one_line(id, 255)).or(idempotency_key(&headers, "Idempotency-Key")?);
-    let of = match asked.is_by_name {
-        true => {
-            loops::list(&app, &reading(&asked), LoopFilter::Named(&asked.id), &Page::first(1))
-                .await?
-                .items
-                .pop()
-                .ok_or(Denied::NotFound("action"))?
-                .id
-        }
-        false => id(&asked.id, "loop")?,
+    let request_id = body["requestId"].as_str().map(|id| text::one_line(id, 255));
+    let idempotency_key = request_id.or(idempotency_key(&headers, "Idempotency-Key")?);
+    let loop_id = match &request.name {
+        Some(name) => loops::id_to_fire(&app, &request.caller, name).await?.ok_or(Denied::NotFound("action"))?,
+        None => id(&request.id, "loop")?,
     };
-    let call = Call { idempotency_key: request, via: Via::NoTrigger, inputs, with, ..Call::default() };
-    let fire = fires::fire(&app, &asked.caller, of, &call).await?;
-    let attributes = json!({
-        "loopId": of, "verdict": fire.admission.verdict, "code": fire.admission.reason, "message": fire.admission.detail,
-        "launchRunId": fire.run_id, "createdAt": fire.created_at,
-    });
-    let mut answer = asked.one(resource("loop", of, Value::Null));
-    answer["data"] = resource("trigger-request", fire.id, attributes);
-    Ok((StatusCode::ACCEPTED, answer))
+    let call = FireCall { idempotency_key, via: Via::NoTrigger, inputs, with, ..FireCall::default() };
+    let fire = fires::fire(&app, &request.caller, loop_id, &call).await?;
+    // A trigger request has no route of its own, so the envelope links to its loop.
+    let mut answer = request.url.wrap(tessl::resource("loop", loop_id, Value::Null));
+    answer["data"] = tessl::resource("trigger-request", fire.id, tessl::describe_fire(loop_id, &fire));
+    Ok(Accepted(answer))
 }
 
-pub(super) async fn list(State(app): State<App>, asked: Asked) -> Answer {
-    let page = asked.page(&["status", "loopId"])?;
-    let wanted = tessl::statuses_of(asked.filter("status"))?;
-    let of = asked.filter("loopId").map(|of| id(of, "loop")).transpose()?;
-    let found =
-        runs::list(&app, &asked.caller, RunFilter { loop_id: of, statuses: wanted.0, outcomes: wanted.1 }, &page)
-            .await?;
+pub(super) async fn list(
+    State(app): State<App>,
+    ProjectRequest { caller, url, .. }: ProjectRequest,
+) -> Result<Json<Value>> {
+    let page = url.page(&["status", "loopId"])?;
+    let (statuses, outcomes) = tessl::statuses_of(url.filter("status"))?;
+    let loop_id = url.filter("loopId").map(|given| id(given, "loop")).transpose()?;
+    let found = runs::list(&app, &caller, RunFilter { loop_id, statuses, outcomes }, &page).await?;
     let mut data = Vec::new();
     for run in &found.items {
-        data.push(resource("launch-run", run.id, attributes(&app, &asked, run).await?));
+        data.push(tessl::resource("launch-run", run.id, attributes(&app, &caller, run).await?));
     }
-    Ok(asked.many(data, found.has_more))
+    Ok(Json(url.wrap_list(data, found.has_more)))
 }
 
-pub(super) async fn launch(State(app): State<App>, asked: Asked, Body(body): Body) -> WithStatus {
-    asked.caller.needs(KeyScope::Write)?;
-    asked.check_workspace(body["workspaceName"].as_str())?;
-    let directory = environments::directory(&app, &asked.caller).await?;
-    let environment = directory.environments.iter().find(|entry| json!(entry.id) == body["environmentId"]);
-    if environment.is_none() && !body["environmentId"].is_null() {
-        return Err(Denied::invalid("environmentId", "there is no such environment", "give one that is listed").into());
-    }
-    // `owner/name` is on the first forge that serves it.
-    let repo = body["repo"].as_str().unwrap_or_default().trim();
-    let places =
-        directory.forges.iter().map(|(_, forge)| format!("{}{repo}", forge.url)).chain([format!("https://{repo}")]);
-    let repo = { places }.find(|place| directory.serving(place).is_some()).unwrap_or(repo.to_owned());
-    let launch = Launch::read(&body, environment.map(|entry| entry.name.as_str()), &home(Some(&repo), &directory))?;
-    start(&app, &asked, launch, None).await
+pub(super) async fn launch(
+    State(app): State<App>,
+    request: ProjectRequest,
+    Body(body): Body,
+) -> Result<Created<Value>> {
+    request.caller.needs(KeyScope::Write)?;
+    tessl::check_workspace(&request.caller, body["workspaceName"].as_str())?;
+    let directory = environments::directory(&app, &request.caller).await?;
+    start(&app, &request, Launch::read(&body, &directory)?).await
 }
 
-pub(super) async fn resume(State(app): State<App>, asked: Asked, Body(body): Body) -> WithStatus {
-    asked.caller.needs(KeyScope::Write)?;
-    let run = runs::find(&app, &asked.caller, id(&asked.id, "run")?).await?;
-    let of = loops::find(&app, &asked.caller, run.loop_id).await?;
+pub(super) async fn resume(
+    State(app): State<App>,
+    request: ProjectRequest,
+    Body(body): Body,
+) -> Result<Created<Value>> {
+    request.caller.needs(KeyScope::Write)?;
+    let run = runs::find(&app, &request.caller, id(&request.id, "run")?).await?;
+    let loop_ = loops::find(&app, &request.caller, run.loop_id).await?;
     let stored = runs::load(&app, run.id).await?;
-    let (launch, payload) = tessl::resume(&run, &stored.definition, &of, &body)?;
-    start(&app, &asked, launch, Some(payload.to_string())).await
+    start(&app, &request, tessl::resume(&run, &stored.definition, &loop_, &body)?).await
 }
 
-pub(super) async fn show(State(app): State<App>, asked: Asked) -> Answer {
-    detail(&app, &asked, &runs::find(&app, &asked.caller, id(&asked.id, "run")?).await?).await
+pub(super) async fn show(State(app): State<App>, request: ProjectRequest) -> Result<Json<Value>> {
+    let run = runs::find(&app, &request.caller, id(&request.id, "run")?).await?;
+    Ok(Json(answer(&app, &request, &run).await?))
 }
 
-pub(super) async fn cancel(State(app): State<App>, asked: Asked) -> WithStatus {
-    let run: RunId = id(&asked.id, "run")?;
-    runs::cancel(&app, &asked.caller, run).await?;
-    Ok((StatusCode::ACCEPTED, asked.one(resource("launch-run", run, json!({})))))
+pub(super) async fn cancel(State(app): State<App>, request: ProjectRequest) -> Result<Accepted<Value>> {
+    let run: RunId = id(&request.id, "run")?;
+    runs::cancel(&app, &request.caller, run).await?;
+    Ok(Accepted(request.url.wrap(tessl::resource("launch-run", run, json!({})))))
 }
 
-/// One line of JSON for each line of the transcript.
-pub(super) async fn logs(State(app): State<App>, asked: Asked) -> Result<Response, Error> {
-    let run = runs::find(&app, &asked.caller, id(&asked.id, "run")?).await?.id;
+/// Answers with one line of JSON for each line of the run's transcript.
+pub(super) async fn logs(State(app): State<App>, request: ProjectRequest) -> Result<Response> {
+    let run = runs::find(&app, &request.caller, id(&request.id, "run")?).await?.id;
     let mut log = Vec::new();
     loop {
         match artifacts::transcript(&app, run, log.len() as u64, u64::MAX).await? {
@@ -124,37 +122,34 @@ pub(super) async fn logs(State(app): State<App>, asked: Asked) -> Result<Respons
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], lines).into_response())
 }
 
-async fn start(app: &App, asked: &Asked, Launch { edit, inputs }: Launch, payload: Option<String>) -> WithStatus {
-    let run = fires::launch(&app, &asked.caller, edit, &Call { inputs, payload, ..Call::default() }).await?;
-    Ok((StatusCode::CREATED, detail(app, asked, &runs::view(&app, run).await?).await?))
+async fn start(app: &App, request: &ProjectRequest, launch: Launch) -> Result<Created<Value>> {
+    let call = FireCall { inputs: launch.inputs, payload: launch.payload, ..FireCall::default() };
+    let id = fires::launch(app, &request.caller, launch.edit, &call).await?;
+    let run = runs::view(app, id).await?;
+    Ok(Created(answer(app, request, &run).await?))
 }
 
-async fn detail(app: &App, asked: &Asked, run: &Run) -> Answer {
-    let mut shown = attributes(app, asked, run).await?;
-    shown["workspaceId"] = shown["workspace"]["id"].clone();
-    shown["workflowId"] = json!(run.id);
-    shown["createdBy"] = shown["createdBy"]["id"].clone();
-    if shown["hasResult"] == true {
-        let result = artifacts::open(&app, run.id, RESULT_FILE, 0).await?.read(u64::MAX).await?;
-        shown["result"] = text::decode(&result).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
-    }
-    Ok(asked.one(resource("launch-run", run.id, shown)))
+/// Answers with one run in full, which includes its result.
+async fn answer(app: &App, request: &ProjectRequest, run: &Run) -> Result<Value> {
+    let mut attributes = attributes(app, &request.caller, run).await?;
+    let result = match run.artifacts.iter().any(|artifact| artifact.name == RESULT_FILE) {
+        true => Some(artifacts::open(app, run.id, RESULT_FILE, 0).await?.read(u64::MAX).await?),
+        false => None,
+    };
+    tessl::add_run_detail(&mut attributes, run, result.as_deref());
+    Ok(request.url.wrap(tessl::resource("launch-run", run.id, attributes)))
 }
 
-async fn attributes(app: &App, asked: &Asked, run: &Run) -> Result<Value, Error> {
-    let stored = runs::load(&app, run.id).await?;
-    let of = loops::find_for(&app, &asked.caller, run.loop_id, Action::ReadRuns).await?;
-    let creator = users::behind(&app, of.state.ownership.creator).await?.map(|user| user.name);
-    Ok(tessl::describe_run(
-        run,
-        (&stored.definition, stored.subject.as_ref()),
-        &of,
-        &asked.caller.org,
-        creator.as_deref(),
-    ))
-}
-
-/// Whoever may fire an action may learn whether it exists.
-fn reading(asked: &Asked) -> Caller {
-    Caller { scopes: vec![KeyScope::Read], ..asked.caller.clone() }
+async fn attributes(app: &App, caller: &Caller, run: &Run) -> Result<Value> {
+    let stored = runs::load(app, run.id).await?;
+    let loop_ = loops::find_for(app, caller, run.loop_id, Action::ReadRuns).await?;
+    let creator = users::behind(app, loop_.state.ownership.creator).await?;
+    let facts = RunFacts {
+        loop_: &loop_,
+        definition: &stored.definition,
+        subject: stored.subject.as_ref(),
+        org: &caller.org,
+        creator: creator.as_ref().map(|user| user.name.as_str()),
+    };
+    Ok(tessl::describe_run(run, &facts))
 }

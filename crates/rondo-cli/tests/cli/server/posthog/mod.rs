@@ -1,12 +1,9 @@
-//! PostHog's API. A test named `pN_…` holds Rondo to a case that PostHog's own public tests assert.
+//! PostHog's API. Most of these tests hold Rondo to cases that PostHog's own public tests assert.
 
-mod access;
 mod bundles;
-mod equipment;
 mod firing;
 mod github;
-mod loops;
-mod triggers;
+mod resources;
 
 use std::ops::Deref;
 
@@ -33,7 +30,7 @@ impl User {
     }
 
     fn member(server: &Server, name: &str) -> Self {
-        Self(Api::new(server.url.clone(), &server.key_for(Some(name), json!(["read", "write", "fire"]))))
+        Self(server.with_key(&server.key_for(Some(name), json!(["read", "write", "fire"]))))
     }
 
     fn try_make(&self, fields: Value) -> (u16, Value) {
@@ -44,45 +41,45 @@ impl User {
 
     #[track_caller]
     pub fn make(&self, fields: Value) -> Value {
-        let (status, made) = self.try_make(fields);
-        assert_eq!(status, 201, "{made}");
-        made
+        let (status, loop_) = self.try_make(fields);
+        assert_eq!(status, 201, "{loop_}");
+        loop_
     }
 
     /// Makes a loop whose agent is a shell line, and gives it these of Rondo's keys too.
     fn make_with(&self, fields: Value, keys: Value) -> Value {
-        let made = self.make(fields);
-        self.ok(&format!("PATCH {}", native(&made)), keys);
-        made
+        let loop_ = self.make(fields);
+        self.ok(&format!("PATCH {}", native_path(&loop_)), keys);
+        loop_
     }
 
-    /// Takes a line such as `POST run/`, which goes on from the loop's route.
-    fn on(&self, of: &Value, line: &str, body: Value) -> (u16, Value) {
+    /// Sends a request about a loop. The path in `line`, such as `POST run/`, goes on from the loop's route.
+    fn on(&self, loop_: &Value, line: &str, body: Value) -> (u16, Value) {
         let (method, rest) = line.split_once(' ').unwrap_or((line, ""));
-        self.call(&self.key, &format!("{method} {LOOPS}{}/{rest}", of["id"].as_str().unwrap()), body)
+        self.call(&self.key, &format!("{method} {LOOPS}{}/{rest}", loop_["id"].as_str().unwrap()), body)
     }
 
     #[track_caller]
-    pub fn must(&self, of: &Value, line: &str, body: Value) -> Value {
-        let (status, answer) = self.on(of, line, body);
+    pub fn ok_on(&self, loop_: &Value, line: &str, body: Value) -> Value {
+        let (status, answer) = self.on(loop_, line, body);
         assert_eq!(status, 200, "{answer}");
         answer
     }
 
-    pub fn read(&self, of: &Value) -> Value {
-        self.must(of, "GET", json!({}))
+    pub fn read(&self, loop_: &Value) -> Value {
+        self.ok_on(loop_, "GET", json!({}))
     }
 
-    fn start(&self, of: &Value) -> Value {
-        self.must(of, "POST run/", json!({}))
+    fn start(&self, loop_: &Value) -> Value {
+        self.ok_on(loop_, "POST run/", json!({}))
     }
 
-    /// Gives the run as Rondo's own API has it.
-    fn finish(&self, of: &Value) -> Value {
-        self.until_status(&run_of(&self.start(of)), "finished")
+    /// Starts a run, and gives it once it has finished, as Rondo's own API shows it.
+    fn finish(&self, loop_: &Value) -> Value {
+        self.until_status(&run_path(&self.start(loop_)), "finished")
     }
 
-    /// The code and the field of the 400 that a new loop gets.
+    /// Gives the code and the field of the 400 that a new loop gets.
     #[track_caller]
     fn refusal(&self, fields: Value) -> String {
         let (status, error) = self.try_make(fields);
@@ -91,18 +88,16 @@ impl User {
     }
 }
 
-pub fn native(of: &Value) -> String {
-    format!("/v1/loops/{}", of["id"].as_str().unwrap())
+/// Gives a loop's path in Rondo's own API.
+pub fn native_path(loop_: &Value) -> String {
+    format!("/v1/loops/{}", loop_["id"].as_str().unwrap())
 }
 
-fn run_of(fired: &Value) -> String {
+/// Gives the path, in Rondo's own API, of the run that a fire has started.
+fn run_path(fired: &Value) -> String {
     format!("/v1/runs/{}", fired["task_run_id"].as_str().unwrap_or_else(|| panic!("{fired}")))
 }
 
 fn shell(line: &str) -> Value {
     json!({"agent": null, "command": line})
-}
-
-fn cron(expression: &str) -> Value {
-    json!({"type": "schedule", "config": {"cron_expression": expression}})
 }

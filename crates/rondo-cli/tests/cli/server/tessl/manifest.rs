@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{LOOPS, attributes, ended, register_agent};
-use crate::support::{Project, pick, server::Server, until};
+use crate::support::{Project, patience, pick, server::Server};
 
 const SKILL: &str = "---\nname: fix\ndescription: Fixes it.\n---\nFix.\n";
 
@@ -104,8 +104,8 @@ fn events_join_a_waiting_run_and_manual_runs_do_not() {
     );
     register_agent(&server, "sleep 600");
     (0..3).for_each(|_| drop(server.ok("POST /v1/events", json!({"name": "custom:filed"}))));
-    let made = format!("/v1/loops/{}", id_of(&server, "fix").as_str().unwrap());
-    assert_eq!(server.until_fires(&made, 3), ["started admitted", "queued busy", "joined waiting"]);
+    let loop_path = format!("/v1/loops/{}", id_of(&server, "fix").as_str().unwrap());
+    assert_eq!(server.until_fires(&loop_path, 3), ["started admitted", "queued busy", "joined waiting"]);
     let [one, again, other] =
         ["a", "a", "b"].map(|id| trigger(&server, "fix", json!({"requestId": id}))["launchRunId"].take());
     assert!(one == again && one != other && other.is_string());
@@ -151,7 +151,11 @@ fn what_is_missing_is_a_recorded_refusal_that_says_how_to_supply_it() {
         pick(&attributes(&server, &id), "action.resolvedSkill triggers.0.when"),
         json!([resolved, {"event.by": "{{ linear.tesslApp.userId }}"}])
     );
-    until("the warnings to go", || (server.rondo(&["sync"])["warnings"] == json!([])).then_some(()));
+    server.patience.wait_until(
+        "no warning is left",
+        || server.rondo(&["sync"])["warnings"].take(),
+        |warnings| *warnings == json!([]),
+    );
 }
 
 #[test]
@@ -159,7 +163,8 @@ fn a_schedule_fires_and_says_when_it_last_did() {
     let server = serve(
         json!({"schedules": {"often": {"cron": "* * * * *", "skill": "file:skills/fix", "agent": "tessl"}}}),
         &[],
-    );
+    )
+    .with_patience(patience::TIMER);
     register_agent(&server, r#"echo '{"status": "no_action", "reason": "All is well."}' > launch-result.json"#);
     let id = id_of(&server, "often");
     let run = &server.until_runs(&format!("/v1/loops/{}", id.as_str().unwrap()), 1)[0];

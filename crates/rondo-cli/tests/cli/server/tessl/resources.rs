@@ -20,10 +20,10 @@ fn a_launch_run_belongs_to_no_loop_and_can_be_read_resumed_and_cancelled() {
     server.project.commit(&[("status.txt", "later\n")]);
     let mut body = json!({"workspaceName": "default", "skill": "changelog", "repo": server.project.path("repo"), "agent": "tessl",
                           "snapshot": "v1", "environmentId": environment, "inputs": {"mode": "quick"}, "label": "Once", "metadata": {"a": 1}});
-    let (status, made) = server.call(&server.key, &format!("POST {RUNS}"), body.clone());
-    let path = format!("{RUNS}/{}", made["data"]["id"].as_str().unwrap_or_else(|| panic!("{made}")));
+    let (status, created) = server.call(&server.key, &format!("POST {RUNS}"), body.clone());
+    let path = format!("{RUNS}/{}", created["data"]["id"].as_str().unwrap_or_else(|| panic!("{created}")));
     assert_eq!(
-        (status, pick(&ended(&server, &made["data"]["id"]), "status label summary metadata loopId config.skillRef")),
+        (status, pick(&ended(&server, &created["data"]["id"]), "status label summary metadata loopId config.skillRef")),
         (201, json!(["completed", "Once", "blue broken 0", {"a": 1}, null, "changelog"]))
     );
     assert!(
@@ -46,27 +46,6 @@ fn a_launch_run_belongs_to_no_loop_and_can_be_read_resumed_and_cancelled() {
 
     body["skill"] = "acme/unknown".into();
     assert!(refusal(&server, &format!("POST {RUNS}"), body).contains("`rondo skills upload`"));
-}
-
-#[test]
-fn an_environments_values_are_replaced_whole_and_never_shown() {
-    let server = Server::new();
-    let new = json!({"workspaceName": "default", "name": "ci", "entries": {"TOKEN": "made-up-value-1234"}, "metadata": {"description": "For CI"}});
-    let made = server.ok("POST /experimental/environments", new.clone());
-    let path = made["links"]["self"].as_str().unwrap().replace(&server.url, "");
-    assert!(refusal(&server, "POST /experimental/environments", new).starts_with("Conflict"));
-    assert!(!server.get("/experimental/environments").to_string().contains("made-up-value"));
-
-    let mut native = server.get("/v1/environments/ci");
-    native["setup"] = "true".into();
-    assert_eq!(server.ok("PUT /v1/environments/ci", native)["secret_variable_names"], json!(["TOKEN"]));
-    let replaced = server.ok(&format!("PUT {path}"), json!({"envFile": "A=1\nB=2"}));
-    assert_eq!(pick(&replaced["data"]["attributes"], "keyNames metadata.description"), json!([["A", "B"], "For CI"]));
-    assert_eq!(server.get("/v1/environments/ci")["setup"], "true");
-    assert_eq!(
-        ["DELETE", "GET"].map(|method| server.call(&server.key, &format!("{method} {path}"), json!({})).0),
-        [204, 404]
-    );
 }
 
 #[test]

@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 
 use crate::support::packages::{self, succeed};
 
-/// Takes the description, and a file with one exchange on each line. Prints what breaks it.
+/// A script that prints what breaks the description. It takes the description, and a file with one exchange on each
+/// line.
 const JUDGE: &str = r##"
 import json, re, sys, urllib.parse
 from openapi_schema_validator import OAS30Validator
@@ -34,12 +35,12 @@ static FILE: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| serde_json::from_slice(&fs::read(&*FILE).unwrap()).unwrap());
 
-/// Reading it takes seconds, which no request should wait for.
+/// Reads the description ahead of time. That takes seconds, which no request should wait for.
 pub fn load() {
     LazyLock::force(&DOCUMENT);
 }
 
-/// The path of the description that a request matches, with the fewest placeholders.
+/// Gives the path of the description that a request matches, with the fewest placeholders.
 pub fn template(method: &str, path: &str) -> Option<String> {
     let fits = |(template, methods): &(&String, &Value)| {
         let is_same = |(theirs, ours): (&str, &str)| theirs == ours || theirs.starts_with('{');
@@ -51,13 +52,15 @@ pub fn template(method: &str, path: &str) -> Option<String> {
     fitting.map(|(template, _)| template.clone()).min_by_key(|template| template.matches('{').count())
 }
 
-/// The answer with every further field that the description requires. One that it does not know is the double's fault.
+/// Adds to an answer every field that the description requires. A field that the description lacks is the double's
+/// fault.
 pub fn complete(template: &str, method: &str, status: u16, answer: &Value) -> Value {
-    let response = whole(&DOCUMENT["paths"][template][method.to_lowercase()]["responses"][status.to_string()]);
+    let response = resolve(&DOCUMENT["paths"][template][method.to_lowercase()]["responses"][status.to_string()]);
     fill(&response["content"]["application/json"]["schema"], Some(answer))
         .unwrap_or_else(|| panic!("{template}: {answer}"))
 }
 
+/// Gives a line for each way in which the exchanges break the description.
 pub fn faults(exchanges: &[Value]) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, exchanges.iter().map(|exchange| format!("{exchange}\n")).collect::<String>()).unwrap();
@@ -66,26 +69,27 @@ pub fn faults(exchanges: &[Value]) -> String {
     )
 }
 
-/// The published examples of one kind of webhook.
+/// Gives the published examples of one kind of webhook.
 pub fn examples(name: &str) -> Vec<Value> {
     let folder = packages::npm("@octokit/webhooks-examples@7.6.1").join("node_modules/@octokit/webhooks-examples");
     let all: Vec<Value> = serde_json::from_slice(&fs::read(folder.join("api.github.com/index.json")).unwrap()).unwrap();
     all.iter().find(|kind| kind["name"] == name).unwrap()["examples"].as_array().unwrap().clone()
 }
 
-fn whole(part: &Value) -> &Value {
-    part["$ref"].as_str().map_or(part, |reference| whole(DOCUMENT.pointer(&reference[1..]).unwrap()))
+fn resolve(part: &Value) -> &Value {
+    part["$ref"].as_str().map_or(part, |reference| resolve(DOCUMENT.pointer(&reference[1..]).unwrap()))
 }
 
 fn fill(schema: &Value, given: Option<&Value>) -> Option<Value> {
-    let schema = whole(schema);
+    let schema = resolve(schema);
     if let Some(all) = schema["allOf"].as_array().filter(|_| given.is_none()) {
         return Some(all.iter().filter_map(|one| fill(one, None)?.as_object().cloned()).flatten().collect());
     }
     if let Some(choices) = ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].as_array()) {
         return choices.iter().find_map(|choice| fill(choice, given));
     }
-    let (nothing, properties) = (Map::new(), &schema["properties"]);
+    let nothing = Map::new();
+    let properties = &schema["properties"];
     match (given, schema["type"].as_str().unwrap_or("object")) {
         (None, _) if schema["nullable"] == true => Some(Value::Null),
         (None, _) if schema["enum"].is_array() => Some(schema["enum"][0].clone()),

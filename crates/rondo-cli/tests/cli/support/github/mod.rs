@@ -30,7 +30,7 @@ use super::{Project, server::Server, sign};
 
 pub const TOKEN: &str = "made-up-github-token";
 const SECRET: &str = "made-up-webhook-secret";
-/// Smaller than is asked for, so that every list has pages.
+/// The size of a page. It is smaller than Rondo asks for, so that every list has pages.
 const PAGE: usize = 2;
 
 pub struct GitHub {
@@ -38,17 +38,17 @@ pub struct GitHub {
     pub repo: String,
     /// The repository itself.
     pub project: Project,
-    world: Arc<Mutex<World>>,
+    state: Arc<Mutex<GitHubState>>,
     _runtime: Runtime,
 }
 
 #[derive(Default)]
-pub struct World {
+pub struct GitHubState {
     url: String,
     git: PathBuf,
-    /// What each route lists, by its path after the repository's.
+    /// The items that each route lists, by its path after the repository's.
     pub lists: HashMap<String, Vec<Value>>,
-    /// Each lasts until it is removed. By a line such as `POST /pulls`, or `*` for all.
+    /// The faults of requests, by a line such as `POST /pulls`, or `*` for all. A fault lasts until it is removed.
     pub faults: HashMap<&'static str, Fault>,
     pub exchanges: Vec<Value>,
     pub token_life: SignedDuration,
@@ -73,26 +73,29 @@ impl GitHub {
     pub fn start() -> Self {
         description::load();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
-        let (listener, project) = (runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), Project::new());
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let project = Project::new();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let world = World {
+        let state = GitHubState {
             url: url.clone(),
             git: project.path("repo/.git"),
             token_life: SignedDuration::from_hours(1),
-            ..World::default()
+            ..GitHubState::default()
         };
-        let world = Arc::new(Mutex::new(world));
-        runtime.spawn(axum::serve(listener, Router::new().fallback(handle).with_state(world.clone())).into_future());
-        Self { repo: format!("{url}/acme/app"), url, project, world, _runtime: runtime }
+        let state = Arc::new(Mutex::new(state));
+        runtime.spawn(axum::serve(listener, Router::new().fallback(handle).with_state(state.clone())).into_future());
+        Self { repo: format!("{url}/acme/app"), url, project, state, _runtime: runtime }
     }
 
-    pub fn world(&self) -> MutexGuard<'_, World> {
-        self.world.lock().unwrap()
+    pub fn state(&self) -> MutexGuard<'_, GitHubState> {
+        self.state.lock().unwrap()
     }
 
-    /// A server whose connection, `github`, takes webhooks, and has a token unless `keys` name an App.
+    /// Starts a server whose connection, `github`, takes webhooks, and has a token unless `keys` name an App.
     pub fn serve(&self, project: Project, mut keys: Value) -> Server {
-        (keys["type"], keys["url"], keys["secret"]) = ("github".into(), self.url.clone().into(), SECRET.into());
+        keys["type"] = "github".into();
+        keys["url"] = self.url.clone().into();
+        keys["secret"] = SECRET.into();
         if keys["app_id"].is_null() {
             keys["token"] = TOKEN.into();
         }
@@ -102,7 +105,7 @@ impl GitHub {
         server
     }
 
-    /// Sends a webhook, as if it were of this repository.
+    /// Sends a webhook as if it came from this repository.
     pub fn deliver(&self, server: &Server, kind: &str, id: &str, payload: &Value) -> Value {
         let mut payload = payload.clone();
         payload["repository"]["full_name"] = "Acme/App".into();
@@ -118,45 +121,46 @@ impl GitHub {
     }
 
     pub fn add(&self, route: &str, item: Value) {
-        self.world().lists.entry(route.to_owned()).or_default().push(item);
+        self.state().lists.entry(route.to_owned()).or_default().push(item);
     }
 
     pub fn list(&self, route: &str) -> Vec<Value> {
-        self.world().lists.get(route).cloned().unwrap_or_default()
+        self.state().lists.get(route).cloned().unwrap_or_default()
     }
 
-    /// The statuses that a line such as `GET /issues` has been answered with.
+    /// Gives the statuses with which a line such as `GET /issues` has been answered.
     pub fn statuses(&self, line: &str) -> Vec<u64> {
-        let world = self.world();
-        world.exchanges.iter().filter(|it| it["line"] == line).map(|it| it["status"].as_u64().unwrap()).collect()
+        let state = self.state();
+        state.exchanges.iter().filter(|it| it["line"] == line).map(|it| it["status"].as_u64().unwrap()).collect()
     }
 }
 
 impl Drop for GitHub {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            let exchanges = self.world().exchanges.clone();
+            let exchanges = self.state().exchanges.clone();
             assert_eq!(description::faults(&exchanges), "");
         }
     }
 }
 
 async fn handle(
-    State(world): State<Arc<Mutex<World>>>,
+    State(state): State<Arc<Mutex<GitHubState>>>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let mut world = world.lock().unwrap();
+    let mut state = state.lock().unwrap();
     let header = |name: &str| headers.get(name).map_or("", |value| value.to_str().unwrap());
-    let (method, query) = (method.as_str(), uri.query().unwrap_or_default());
+    let method = method.as_str();
+    let query = uri.query().unwrap_or_default();
     if let Some(path) = uri.path().strip_prefix("/acme/app.git") {
         let login = BASE64_STANDARD.decode(header("authorization").trim_start_matches("Basic ")).unwrap_or_default();
-        return match world.faults.get("*") {
+        return match state.faults.get("*") {
             Some(Fault::Status(status)) => StatusCode::from_u16(*status).unwrap().into_response(),
-            _ if world.takes(String::from_utf8(login).unwrap().trim_start_matches("x-access-token:")) => {
-                world.serve_git([method, path, query, header("content-type"), header("content-encoding")], &body)
+            _ if state.accepts_token(String::from_utf8(login).unwrap().trim_start_matches("x-access-token:")) => {
+                state.serve_git([method, path, query, header("content-type"), header("content-encoding")], &body)
             }
             _ => StatusCode::UNAUTHORIZED.into_response(),
         };
@@ -167,25 +171,23 @@ async fn handle(
     }
 
     if uri.path() == "/api/graphql" {
-        assert!(world.takes(header("authorization").trim_start_matches("Bearer ")));
-        return Json(world.convert_to_draft(&serde_json::from_slice(&body).unwrap())).into_response();
+        assert!(state.accepts_token(header("authorization").trim_start_matches("Bearer ")));
+        return Json(state.convert_to_draft(&serde_json::from_slice(&body).unwrap())).into_response();
     }
 
     let path = uri.path().strip_prefix("/api/v3").unwrap();
     let template = description::template(method, path).unwrap_or_else(|| panic!("GitHub has no {method} {path}"));
-    let (line, body) = (
-        format!("{method} {}", path.trim_start_matches("/repos/acme/app")),
-        serde_json::from_slice(&body).unwrap_or_default(),
-    );
+    let line = format!("{method} {}", path.trim_start_matches("/repos/acme/app"));
+    let body = serde_json::from_slice(&body).unwrap_or_default();
     assert!(header("user-agent").starts_with("rondo/") && header("x-github-api-version") == "2022-11-28");
-    let fault = world.faults.get(line.as_str()).or(world.faults.get("*")).copied();
+    let fault = state.faults.get(line.as_str()).or(state.faults.get("*")).copied();
     let (status, answer) = match fault {
         Some(Fault::Status(status)) => {
             (status, json!({"message": "Validation Failed", "errors": [{"message": "made-up fault"}]}))
         }
         Some(Fault::RateLimited(_)) => (403, json!({"message": "API rate limit exceeded"})),
         Some(Fault::AnswerLost) | None => {
-            world.answer(&line, query, &body, header("authorization").trim_start_matches("Bearer "))
+            state.answer(&line, query, &body, header("authorization").trim_start_matches("Bearer "))
         }
     };
     let (answer, next) = page(answer, query);
@@ -196,14 +198,14 @@ async fn handle(
     let tag = format!("W/\"{}\"", hasher.finish());
     let status = if status == 200 && header("if-none-match") == tag { 304 } else { status };
     let judged = Some(&answer).filter(|_| status < 300);
-    world.exchanges.push(
+    state.exchanges.push(
         json!({"line": line, "template": template, "query": query, "body": body, "status": status, "answer": judged}),
     );
 
     let mut response = Response::builder().status(status).header("etag", tag);
     match (fault, next) {
         (Some(Fault::AnswerLost), _) => {
-            world.faults.remove(line.as_str());
+            state.faults.remove(line.as_str());
             return Body::from_stream(futures_util::stream::iter([Err::<Bytes, _>(io::Error::other("lost"))]))
                 .into_response();
         }
@@ -214,15 +216,15 @@ async fn handle(
         }
         (_, Some(next)) => {
             response =
-                response.header("link", format!("<{}/api/v3/repositories/1/list?{next}>; rel=\"next\"", world.url))
+                response.header("link", format!("<{}/api/v3/repositories/1/list?{next}>; rel=\"next\"", state.url))
         }
-        _ if status == 302 => response = response.header("location", format!("{}/logs/job", world.url)),
+        _ if status == 302 => response = response.header("location", format!("{}/logs/job", state.url)),
         _ => {}
     }
     response.body(if status == 304 { Body::empty() } else { Json(answer).into_response().into_body() }).unwrap()
 }
 
-/// One page of a list, and the query for the next.
+/// Gives one page of a list, and the query for the next.
 fn page(answer: Value, query: &str) -> (Value, Option<String>) {
     let (Value::Array(items), true) = (&answer, query.contains("per_page")) else { return (answer, None) };
     let (rest, number) =
@@ -231,8 +233,8 @@ fn page(answer: Value, query: &str) -> (Value, Option<String>) {
     (items.iter().skip((number - 1) * PAGE).take(PAGE).cloned().collect(), next)
 }
 
-impl World {
-    fn takes(&self, token: &str) -> bool {
+impl GitHubState {
+    fn accepts_token(&self, token: &str) -> bool {
         token == TOKEN || self.minted.iter().any(|(minted, expires_at)| minted == token && now() < *expires_at)
     }
 

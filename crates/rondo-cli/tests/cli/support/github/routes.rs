@@ -3,13 +3,13 @@
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::{Value, json};
 
-use super::{World, now};
+use super::{GitHubState, now};
 
-impl World {
+impl GitHubState {
     pub(super) fn answer(&mut self, line: &str, query: &str, body: &Value, token: &str) -> (u16, Value) {
         let (method, route) = line.split_once(' ').unwrap();
         let is_for_the_app = route == "/installation" || route.starts_with("/app");
-        if !(if is_for_the_app { self.is_the_apps(token) } else { self.takes(token) }) {
+        if !(if is_for_the_app { self.is_app_token(token) } else { self.accepts_token(token) }) {
             return (401, json!({"message": "Bad credentials"}));
         }
         let listed = self.lists.get(route).cloned().unwrap_or_default();
@@ -19,7 +19,8 @@ impl World {
         let found = match (method, &route.split('/').skip(1).collect::<Vec<_>>()[..]) {
             ("POST", ["app", "installations", "7", "access_tokens"]) => {
                 assert_eq!(body, &json!({"repositories": ["app"]}));
-                let (token, expires_at) = (format!("ghs_made_up_{}", self.minted.len()), now() + self.token_life);
+                let token = format!("ghs_made_up_{}", self.minted.len());
+                let expires_at = now() + self.token_life;
                 self.minted.push((token.clone(), expires_at));
                 return (201, json!({"token": token, "expires_at": expires_at}));
             }
@@ -48,7 +49,7 @@ impl World {
         found.map_or((404, json!({"message": "Not Found"})), |found| (200, found))
     }
 
-    /// The one GraphQL mutation that Rondo sends. A refusal has the status 200 too.
+    /// Answers the one GraphQL mutation that Rondo sends. A refusal has the status 200 too.
     pub(super) fn convert_to_draft(&mut self, request: &Value) -> Value {
         assert!(request["query"].as_str().unwrap().contains("convertPullRequestToDraft(input: {pullRequestId: $id})"));
         if self.faults.contains_key("POST /graphql") {
@@ -61,20 +62,24 @@ impl World {
 
     fn write(&mut self, route: &str, body: &Value) -> (u16, Value) {
         let number = 100 + self.lists.values().map(Vec::len).sum::<usize>();
-        let mut made = json!({"body": body["body"], "html_url": format!("{}/acme/app{route}/{number}", self.url)});
+        let mut created = json!({"body": body["body"], "html_url": format!("{}/acme/app{route}/{number}", self.url)});
         if route == "/pulls" {
             let side = |name: &Value| json!({"ref": name, "repo": {"id": 1}});
-            (made["head"], made["base"], made["draft"]) =
-                (side(&body["head"]), side(&body["base"]), body["draft"].clone());
-            (made["created_at"], made["node_id"]) = (json!(now()), format!("PR_{number}").into());
+            created["head"] = side(&body["head"]);
+            created["base"] = side(&body["base"]);
+            created["draft"] = body["draft"].clone();
+            created["created_at"] = json!(now());
+            created["node_id"] = format!("PR_{number}").into();
         }
         if route.ends_with("/labels") {
             return (200, body["labels"].as_array().unwrap().iter().map(|name| json!({"name": name})).collect());
         } else if !route.ends_with("/comments") {
-            (made["number"], made["title"], made["state"]) = (number.into(), body["title"].clone(), "open".into());
+            created["number"] = number.into();
+            created["title"] = body["title"].clone();
+            created["state"] = "open".into();
         }
-        self.lists.entry(route.to_owned()).or_default().push(made.clone());
-        (201, made)
+        self.lists.entry(route.to_owned()).or_default().push(created.clone());
+        (201, created)
     }
 
     fn with_head(&self, mut pull: Value) -> Value {
@@ -87,7 +92,7 @@ impl World {
         String::from_utf8(printed).unwrap().trim().to_owned()
     }
 
-    fn is_the_apps(&self, token: &str) -> bool {
+    fn is_app_token(&self, token: &str) -> bool {
         let mut rules = Validation::new(Algorithm::RS256);
         rules.set_issuer(&["1234"]);
         let claims = jsonwebtoken::decode::<Value>(token, &DecodingKey::from_rsa_pem(&self.app_key).unwrap(), &rules);

@@ -1,0 +1,17 @@
+//! The use cases, in-process and on a clock that each test moves. `on_both!` runs a test on SQLite and on PostgreSQL.
+#![cfg(test)]
+
+mod access;
+mod admission;
+mod budget;
+mod catalog;
+mod commands;
+mod events;
+mod memory;
+mod notices;
+mod queue;
+mod rehearsal;
+mod runs;
+mod schedules;
+mod sessions;
+mod support;

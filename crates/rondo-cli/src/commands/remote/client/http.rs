@@ -1,0 +1,150 @@
+//! Sends requests to a server. On the server's own machine, its address and the admin's key come from the data folder.
+
+use std::{env, fs, path::Path};
+
+use anyhow::{Context, Result, bail};
+use reqwest::{Method, RequestBuilder, Response};
+use rondo_api::{ErrorBody, PageQuery};
+use rondo_app::SERVER_LOCK;
+use rondo_core::{definition::Remote, problem::Problem};
+use rondo_gateway::mcp::Connection;
+use rondo_sandbox::lock;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::answer::Answer;
+use crate::commands::serve::{KEY_FILE, URL_FILE};
+
+/// The query for the largest page that the server gives.
+pub(crate) const FULL_PAGE: PageQuery = PageQuery { limit: Some(100), starting_after: None };
+
+/// A server, and the key to call it with. Every `path` that a method takes is below `/v1`.
+pub(crate) struct Client {
+    http: reqwest::Client,
+    url: String,
+    key: String,
+    pub(crate) is_on_this_machine: bool,
+}
+
+/// The server's own account of why it did not do something.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+struct Refusal(ErrorBody);
+
+impl Client {
+    pub(crate) fn new(data: &Path) -> Result<Self> {
+        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let key = env::var("RONDO_KEY");
+        let Ok(url) = env::var("RONDO_URL") else {
+            let url = local_url(data)?;
+            let key =
+                key.or_else(|_| fs::read_to_string(data.join(KEY_FILE))).context("cannot read the admin's key")?;
+            return Ok(Self::with(http.no_proxy().tls_certs_only([]).build()?, &url, &key, true));
+        };
+        // The admin's key is never sent to an address that came from elsewhere.
+        let key = key.map_err(|_| Problem::new("RONDO_URL is set, and RONDO_KEY is not", "set both"))?;
+        Ok(Self::with(http.build()?, &url, &key, false))
+    }
+
+    fn with(http: reqwest::Client, url: &str, key: &str, is_on_this_machine: bool) -> Self {
+        Self { http, url: url.trim().trim_end_matches('/').to_owned(), key: key.trim().to_owned(), is_on_this_machine }
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/v1{path}", self.url)).bearer_auth(&self.key)
+    }
+
+    /// Starts a request to a URL that the server has signed, which needs no key.
+    pub(crate) fn signed(&self, method: Method, url: &str) -> RequestBuilder {
+        self.http.request(method, url)
+    }
+
+    pub(crate) async fn mcp(&self) -> Result<Connection> {
+        let headers = vec![("x-api-key".into(), self.key.clone())];
+        let remote = Remote { url: format!("{}/mcp", self.url).parse()?, headers, tools: vec!["*".into()] };
+        Connection::through(self.http.clone(), remote).await.context("cannot reach the server, or it refuses the key")
+    }
+
+    pub(crate) async fn get<T>(&self, path: &str) -> Result<Answer<T>> {
+        fetch(self.request(Method::GET, path)).await
+    }
+
+    pub(crate) async fn get_with<T>(&self, path: &str, query: &impl Serialize) -> Result<Answer<T>> {
+        fetch(self.request(Method::GET, path).query(query)).await
+    }
+
+    /// Sends a request with a JSON body.
+    pub(crate) async fn call<T>(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Answer<T>> {
+        fetch(self.request(method, path).json(body)).await
+    }
+
+    /// Sends a request whose method and path say everything.
+    pub(crate) async fn call_bare<T>(&self, method: Method, path: &str) -> Result<Answer<T>> {
+        self.call(method, path, &Map::new()).await
+    }
+
+    pub(crate) async fn post_bytes<T>(&self, path: &str, bytes: Vec<u8>) -> Result<Answer<T>> {
+        fetch(self.request(Method::POST, path).body(bytes)).await
+    }
+
+    /// Gives the items of every page of the list at `/{plural}`.
+    pub(crate) async fn all<Item>(&self, plural: &str) -> Result<Vec<Answer<Item>>> {
+        self.all_where(plural, &Map::new()).await
+    }
+
+    /// Gives the items of every page of the list at `/{plural}` that pass a filter.
+    pub(crate) async fn all_where<Item>(&self, plural: &str, filter: &impl Serialize) -> Result<Vec<Answer<Item>>> {
+        let mut items: Vec<Answer<Item>> = Vec::new();
+        loop {
+            let mut request = self.request(Method::GET, &format!("/{plural}")).query(&FULL_PAGE).query(filter);
+            if let Some(last) = items.last() {
+                // `PageQuery` takes only UUIDs, and the ids of agents, objects and secrets have a prefix.
+                request = request.query(&[("starting_after", last.id()?)]);
+            }
+            let page = fetch::<Value>(request).await?;
+            items.extend(page.items(plural)?);
+            if !page.has_more()? {
+                return Ok(items);
+            }
+        }
+    }
+}
+
+/// Gives the address of the server that is using the data folder.
+fn local_url(data: &Path) -> Result<String, Problem> {
+    // The file outlives a crash, after which the address may be another program's.
+    let is_serving = lock::try_acquire(&data.join(SERVER_LOCK)).is_ok_and(|lock| lock.is_none());
+    fs::read_to_string(data.join(URL_FILE)).ok().filter(|_| is_serving).ok_or_else(|| {
+        let message = format!("no server is using {}", data.display());
+        Problem::new(message, "start `rondo serve`, or set RONDO_URL and RONDO_KEY")
+    })
+}
+
+async fn fetch<T>(request: RequestBuilder) -> Result<Answer<T>> {
+    let response = send(request).await?;
+    let route = response.url().path().to_owned();
+    Ok(Answer::new(&route, response.json().await?))
+}
+
+/// Sends a request, and turns every status but a success into an error.
+pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.context("cannot reach the server")?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let fallback = format!("{} answered {}", response.url(), response.status());
+    match response.json().await {
+        Ok(body) => bail!(Refusal(body)),
+        Err(_) => bail!(fallback),
+    }
+}
+
+/// Gives the problems that the server found with the keys that it was sent.
+pub(crate) fn problems_of<T>(result: &Result<T>) -> Vec<Problem> {
+    let refusal = result.as_ref().err().and_then(anyhow::Error::downcast_ref);
+    refusal.map(|Refusal(body)| body.problems.clone()).unwrap_or_default()
+}
+
+pub(crate) fn is_not_found(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|Refusal(body)| body.code == "not_found")
+}

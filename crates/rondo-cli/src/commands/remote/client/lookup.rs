@@ -1,0 +1,49 @@
+//! Finds the loop or the run that an argument names.
+
+use anyhow::{Result, bail};
+use rondo_api::{LoopList, LoopQuery, LoopView, RunList, RunQuery};
+use rondo_core::{
+    ids::{LoopId, RunId},
+    problem::Problem,
+    run::{Run, RunStatus},
+};
+
+use super::{answer::Answer, http::Client};
+
+impl Client {
+    pub(crate) async fn loop_named(&self, name: &str) -> Result<Option<Answer<LoopView>>> {
+        let page = self.get_with::<LoopList>("/loops", &LoopQuery { name: Some(name.to_owned()) }).await?;
+        Ok(page.items("loops")?.into_iter().next())
+    }
+
+    /// Gives the id of the loop that has this name or id.
+    pub(crate) async fn loop_id(&self, name: &str) -> Result<String> {
+        if let Ok(id) = name.parse::<LoopId>() {
+            return Ok(id.to_string());
+        }
+        let found = self.loop_named(name).await?;
+        found.ok_or_else(|| Problem::new(format!("there is no loop `{name}`"), "`rondo ls` lists them"))?.id()
+    }
+
+    /// Gives the path of the loop that has this name or id.
+    pub(crate) async fn loop_path(&self, name: &str) -> Result<String> {
+        Ok(format!("/loops/{}", self.loop_id(name).await?))
+    }
+
+    /// Finds a run by its id. Given a loop's name or id, it finds that loop's live run, or else its latest.
+    pub(crate) async fn find_run(&self, name: &str) -> Result<Answer<Run>> {
+        if let Ok(id) = name.parse::<RunId>()
+            && let Ok(run) = self.get(&format!("/runs/{id}")).await
+        {
+            return Ok(run);
+        }
+        let loop_id = self.loop_id(name).await?;
+        for status in [Some(RunStatus::Running), None] {
+            let query = RunQuery { loop_id: Some(loop_id.clone()), status };
+            if let Some(run) = self.get_with::<RunList>("/runs?limit=1", &query).await?.items("runs")?.pop() {
+                return Ok(run);
+            }
+        }
+        bail!(Problem::new(format!("`{name}` has no run yet"), "`rondo fire` starts one"))
+    }
+}

@@ -1,0 +1,10 @@
+//! The client of a server's API, with which every remote command makes its requests.
+
+mod answer;
+mod http;
+mod lookup;
+
+pub(super) use self::{
+    answer::Answer,
+    http::{Client, FULL_PAGE, is_not_found, problems_of, send},
+};

@@ -1,0 +1,92 @@
+//! `rondo fire`, and the commands that change a loop's status: `pause`, `resume`, `drain`, `stop` and `archive`.
+
+use anyhow::Result;
+use reqwest::Method;
+use rondo_api::{ChangedLoop, CommandBody, FireBody, LoopView, StopReceipt};
+use rondo_core::{
+    fire::Fire,
+    loops::{LoopCommand, LoopStatus},
+};
+use serde_json::Value;
+
+use crate::commands::remote::{
+    client::Client,
+    print::{Printer, columns},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct LoopArg {
+    /// The loop's name or id
+    #[arg(value_name = "LOOP")]
+    pub(crate) name: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct CommandArgs {
+    #[command(flatten)]
+    loop_: LoopArg,
+    /// Why, for whoever looks at the loop later
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct FireArgs {
+    #[command(flatten)]
+    loop_: LoopArg,
+    /// JSON for the agent's prompt
+    #[arg(long, value_parser = |text: &str| serde_json::from_str::<Value>(text))]
+    payload: Option<Value>,
+    /// Set one of the loop's inputs for this run
+    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    inputs: Vec<(String, String)>,
+}
+
+/// Asks for a run, and tells whether one came of it.
+pub(crate) async fn fire(client: &Client, print: &Printer, args: FireArgs) -> Result<bool> {
+    let path = format!("{}/fires", client.loop_path(&args.loop_.name).await?);
+    let body = FireBody { payload: args.payload, inputs: Some(args.inputs.into_iter().collect()), with: None };
+    let fire = client.call::<Fire>(Method::POST, &path, &body).await?;
+    print.fields(&fire);
+    Ok(fire.read()?.run_id.is_some())
+}
+
+/// Sends a command to a loop. Gives false for a stop that is not confirmed.
+pub(crate) async fn send_command(
+    client: &Client,
+    print: &Printer,
+    command: LoopCommand,
+    args: CommandArgs,
+) -> Result<bool> {
+    let path = format!("{}/{command}", client.loop_path(&args.loop_.name).await?);
+    let body = CommandBody { reason: args.reason };
+    if command == LoopCommand::Stop {
+        let answer = client.call(Method::POST, &path, &body).await?;
+        print.fields(&answer);
+        let StopReceipt(receipt) = answer.read()?;
+        return Ok(receipt.is_none_or(|receipt| receipt.confirmed));
+    }
+    let columns =
+        columns!(loop_: ChangedLoop => name = visible(loop_).map(|view| view.keys.get("name")), status = status(loop_));
+    print.row(&client.call(Method::POST, &path, &body).await?, columns)?;
+    Ok(true)
+}
+
+/// Gives the changed loop, unless the caller may not read it.
+pub(super) fn visible(changed: &ChangedLoop) -> Option<&LoopView> {
+    match changed {
+        ChangedLoop::Visible(view) => Some(view),
+        ChangedLoop::Hidden { .. } => None,
+    }
+}
+
+pub(super) fn status(changed: &ChangedLoop) -> LoopStatus {
+    match changed {
+        ChangedLoop::Visible(view) => view.status,
+        ChangedLoop::Hidden { status, .. } => *status,
+    }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
+}

@@ -1,0 +1,61 @@
+//! `rondo ls`, `show`, `why` and `pulls`: the commands that only read loops.
+
+use anyhow::Result;
+use rondo_api::{FireList, LoopView, PullRequestList};
+use rondo_core::{delivery::pulls::Pull, fire::Fire};
+
+use crate::{
+    commands::remote::{
+        client::{Client, FULL_PAGE},
+        print::{self, Column, Printer, columns},
+    },
+    show,
+};
+
+const LOOP_COLUMNS: &[Column<LoopView>] = columns!(loop_: LoopView =>
+    name = loop_.keys.get("name"), status, finished_runs, next_slot, status_reason, awaits = loop_.backoff,
+);
+
+const FIRE_COLUMNS: &[Column<Fire>] = columns!(fire: Fire =>
+    created_at,
+    source,
+    fired_by,
+    verdict = fire.admission.verdict,
+    reason = fire.admission.reason,
+    count,
+    detail = fire.admission.detail,
+    run_id,
+);
+
+pub(crate) async fn list(client: &Client, print: &Printer) -> Result<()> {
+    print.table(&client.all("loops").await?, LOOP_COLUMNS)
+}
+
+pub(crate) async fn show(client: &Client, print: &Printer, name: &str) -> Result<()> {
+    print.fields(&client.get::<LoopView>(&client.loop_path(name).await?).await?);
+    Ok(())
+}
+
+pub(crate) async fn fires(client: &Client, print: &Printer, name: &str) -> Result<()> {
+    let page = client.get::<FireList>(&format!("{}/fires", client.loop_path(name).await?)).await?;
+    print.table(&page.items("fires")?, FIRE_COLUMNS)
+}
+
+pub(crate) async fn pulls(client: &Client, print: &Printer, name: &str) -> Result<()> {
+    let page = client.get_with(&format!("{}/pull_requests", client.loop_path(name).await?), &FULL_PAGE).await?;
+    if print.json {
+        show::json(&page);
+        return Ok(());
+    }
+    let PullRequestList { pull_requests, totals, .. } = page.read()?;
+    print::table(&pull_requests, columns!(pull: Pull => state, rounds, url, title));
+    let spent = print::cost(totals.usd);
+    show::out(format_args!(
+        "\n{} open, {} merged, {} closed. Spent: {spent}",
+        totals.open, totals.merged, totals.closed
+    ));
+    if totals.merged != 0 {
+        show::out(format_args!("Cost per merged change: {}", print::cost(totals.usd_per_merged)));
+    }
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! `rondo secrets`: the org's secrets, which can be written but never read.
+
+use std::{
+    io::{self, IsTerminal},
+    path::Path,
+};
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use reqwest::Method;
+use rondo_compat::runloop::secrets::{New as NewSecret, UncheckedValue, Update, View as Secret};
+use rondo_core::{
+    definition::variable_name,
+    problem::Problem,
+    text::{self, in_url},
+};
+
+use crate::commands::remote::{
+    client::{Answer, Client, is_not_found},
+    input::read_input,
+    print::{Column, Printer, columns},
+};
+
+const COLUMNS: &[Column<Secret>] = columns!(secret: Secret => name, id);
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// List the secrets' names
+    Ls,
+    /// Make or change a secret, whose value is read from stdin
+    Set {
+        #[arg(value_parser = variable_name)]
+        name: String,
+    },
+    /// Delete a secret
+    Rm { name: String },
+}
+
+pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {
+    let secret = match command {
+        Command::Ls => return print.table(&client.all("secrets").await?, COLUMNS),
+        Command::Set { name } => update_or_create(client, &name, &read_secret(&name)?).await?,
+        Command::Rm { name } => client.call_bare(Method::POST, &format!("/secrets/{}/delete", in_url(&name))).await?,
+    };
+    print.row(&secret, COLUMNS)
+}
+
+async fn update_or_create(client: &Client, name: &str, value: &str) -> Result<Answer<Secret>> {
+    let value = || UncheckedValue(value.into());
+    match client.call(Method::POST, &format!("/secrets/{name}"), &Update { value: value() }).await {
+        Err(error) if is_not_found(&error) => {
+            client.call(Method::POST, "/secrets", &NewSecret { name: name.to_owned(), value: value() }).await
+        }
+        updated => updated,
+    }
+}
+
+/// Reads the value from the terminal or from stdin. An argument would show in `ps` and in the shell's history.
+fn read_secret(name: &str) -> Result<String> {
+    let value = if io::stdin().is_terminal() {
+        let terminal = console::Term::stderr();
+        terminal.write_str(&format!("The value of {name}: "))?;
+        terminal.read_secure_line()?
+    } else {
+        text::decode(&read_input(Path::new("-"))?)?
+    };
+    match value.trim_end_matches('\n') {
+        "" => bail!(Problem::new(
+            "the value is empty",
+            format!("give it on stdin, as in `rondo secrets set {name} < FILE`")
+        )),
+        value => Ok(value.to_owned()),
+    }
+}

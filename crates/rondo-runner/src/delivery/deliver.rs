@@ -1,0 +1,103 @@
+//! Takes the delivery step, and decides whether a failure ends the run or makes it wait.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rondo_app::is_cut_off;
+use rondo_core::{
+    delivery::{DeliveryKind, pulls::PullState},
+    outcome::{Ending, Outcome, Reason},
+    problem::Problem,
+    run::{
+        backoff::Backoff,
+        progress::{Progress, StepReport},
+    },
+    text,
+};
+use rondo_forge::Unavailable;
+use rondo_store as store;
+use rondo_store::runs::StoredRun;
+
+use super::deliverer::Deliverer;
+use crate::{Control, Runner, step_outcome::StepOutcome};
+
+/// The number of waits that a foreground run takes. It has no queue to wait in, so it only takes the first, short ones.
+const WAITS_IN_THE_FOREGROUND: u64 = 3;
+
+/// Delivers the result, and adds what has been confirmed to `progress`.
+pub(crate) async fn deliver(
+    runner: &Runner,
+    run: &StoredRun,
+    progress: &mut Progress,
+    patch: &Path,
+    control: &Control,
+) -> Result<StepOutcome> {
+    let delivered = Deliverer { runner, run, control, progress }.hand_over(patch).await;
+    // The store refuses a write as soon as the run is halted, which may be before this process hears of that.
+    let halt = match control.ending() {
+        None if delivered.is_err() => store::runs::halt_of(&mut runner.app.read(), run.id).await?,
+        heard => heard,
+    };
+    Ok(match (delivered, halt) {
+        (Ok(ending), _) => StepOutcome::Done(StepReport::Delivered(ending)),
+        (Err(error), _) if is_cut_off(&error) => return Err(error),
+        (Err(_), Some(halt)) => StepOutcome::Done(StepReport::Halted(halt)),
+        (Err(error), None) => {
+            if let Some(backoff) = forge_backoff(runner, run, progress, &error) {
+                return Ok(StepOutcome::Wait(backoff));
+            }
+            // A problem has its own remedy, and another try would meet it again.
+            let remedy =
+                if run.home.is_served() && !error.is::<Problem>() { "; `rondo redeliver` tries again" } else { "" };
+            let cause = text::one_line(&format!("{error:#}"), 1000);
+            StepOutcome::Done(StepReport::Halted(
+                Reason::Undelivered.because(format!("the work is kept, but {cause}{remedy}")),
+            ))
+        }
+    })
+}
+
+impl Deliverer<'_> {
+    /// Makes every write, and gives the run's ending, which says where the result went.
+    async fn hand_over(&mut self, patch: &Path) -> Result<Ending> {
+        let accepted = self.progress.accepted.clone().context("the run has no result")?;
+        let has_patch = matches!(accepted.reason.outcome(), Outcome::Verified | Outcome::Unverified)
+            && self.progress.work.changes.files_changed > 0
+            && self.run.definition.deliver.pushes();
+        let repeats = if has_patch { self.push_all(patch).await? } else { Vec::new() };
+        self.make_requested_writes().await?;
+        let accepted = self.progress.accepted.clone().unwrap_or(accepted);
+
+        let pushed = self.progress.deliveries.iter().filter(|delivery| delivery.commit.is_some());
+        let mut parts: Vec<String> = pushed.map(|delivery| format!("delivered to {}", delivery.url)).collect();
+        let reason = if parts.is_empty() && !repeats.is_empty() { Reason::AlreadyOffered } else { accepted.reason };
+        parts.extend(repeats.iter().map(|pull| {
+            let fate = if pull.state == PullState::Closed { "was rejected" } else { "is already open" };
+            format!("the same change {fate} in {}", pull.url.as_deref().unwrap_or_default())
+        }));
+        Ok(reason.because([vec![accepted.detail], parts].concat().join("; ")))
+    }
+}
+
+/// Gives the backoff that an error calls for and counts it in `progress`, if the forge may recover and the run can
+/// still wait.
+pub(crate) fn forge_backoff(
+    runner: &Runner,
+    run: &StoredRun,
+    progress: &mut Progress,
+    error: &anyhow::Error,
+) -> Option<Backoff> {
+    let may_wait = run.home.is_served() || progress.waits < WAITS_IN_THE_FOREGROUND;
+    let not_before = error.downcast_ref::<Unavailable>().filter(|_| may_wait)?.not_before;
+    progress.waits += 1;
+    let cause = text::one_line(&format!("{error:#}"), 1000);
+    let now = runner.app.now();
+    Backoff::for_forge(cause, not_before, progress.waits - 1, now)
+        .filter(|backoff| run.home.is_served() || backoff.is_brief(now))
+}
+
+/// Gives the text of the artifact that links to a run's pull requests.
+pub(crate) fn links(progress: &Progress) -> Option<String> {
+    let pulls = progress.deliveries.iter().filter(|delivery| delivery.kind == DeliveryKind::PullRequest);
+    Some(pulls.map(|pull| format!("{}\n", pull.url)).collect::<String>()).filter(|links| !links.is_empty())
+}

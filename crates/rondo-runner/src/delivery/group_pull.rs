@@ -1,0 +1,34 @@
+//! Finds the open pull request that a run builds on and adds to.
+
+use anyhow::Result;
+use rondo_app::pulls;
+use rondo_core::delivery::pulls::{Pull, PullState};
+use rondo_forge::{PullInfo, Repository};
+use rondo_store as store;
+use rondo_store::runs::StoredRun;
+
+use crate::Runner;
+
+/// A pull request that the forge has open.
+pub(crate) struct OpenPull {
+    pub(crate) pull: Pull,
+    /// The branch that the pull request is to be merged into.
+    pub(crate) target: String,
+}
+
+/// Finds the latest pull request of the run's group, if the forge has it open, still or again.
+pub(crate) async fn open_group_pull(
+    runner: &Runner,
+    run: &StoredRun,
+    repo: &str,
+    api: &Repository,
+) -> Result<Option<OpenPull>> {
+    let Some(pull) = store::delivery::pulls::unmerged_in_group(&mut runner.app.read(), run, repo).await? else {
+        return Ok(None);
+    };
+    let PullInfo { state, target, .. } = api.pull(pull.number.unwrap_or_default()).await?;
+    if state != pull.state {
+        pulls::record_state(&runner.app, run.home, pull.id, state).await?;
+    }
+    Ok((state == PullState::Open).then_some(OpenPull { pull, target }))
+}

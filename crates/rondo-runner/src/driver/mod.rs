@@ -1,0 +1,15 @@
+//! Takes runs from their stored progress to their end, in the foreground or for a server.
+
+mod dispatcher;
+mod drive;
+mod foreground;
+mod redeliver;
+mod served;
+mod timer;
+mod whole_run;
+
+pub use self::{dispatcher::Dispatcher, foreground::Fired};
+pub(crate) use self::{
+    served::{TryOutcome, try_served_run},
+    whole_run::sweep,
+};

@@ -1,0 +1,45 @@
+//! Delivers the result of a finished run again, for `rondo redeliver`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use rondo_app::runs;
+use rondo_core::run::{Artifact, ArtifactKind, PATCH, PULL_REQUEST, RunStatus};
+use rondo_store as store;
+use rondo_store::runs::StoredRun;
+
+use crate::{Control, Runner, delivery, step_outcome::StepOutcome};
+
+/// Takes a run that had finished from its delivery to its end again. Everything that this needs is among the run's
+/// artifacts.
+pub(super) async fn redeliver(runner: &Runner, run: StoredRun, control: Control) -> Result<RunStatus> {
+    let mut progress = run.progress.clone();
+    let store = &runner.app.store;
+    let patch = match store::runs::artifacts::blob_key(&mut store.read(), run.id, PATCH).await? {
+        Some(key) => runner.app.blobs.local_copy(&key).await?,
+        None => None,
+    };
+    let patch = patch.as_ref().map_or(Path::new(PATCH), |copy| &copy.path);
+    match delivery::deliver(runner, &run, &mut progress, patch, &control).await? {
+        StepOutcome::Done(report) => progress.advance(report, &run.definition),
+        StepOutcome::Wait(backoff) => {
+            return Ok(runs::queue::back_off(&runner.app, &run, &progress, &backoff)
+                .await
+                .map(|()| RunStatus::Queued)?);
+        }
+    }
+    let mut artifacts = Vec::new();
+    if let Some(links) = delivery::links(&progress) {
+        let key = format!("{}/{PULL_REQUEST}", store::runs::artifacts::folder(store, run.id));
+        let bytes = runner.app.blobs.put(&key, links.as_bytes())?;
+        artifacts.push(Artifact {
+            name: PULL_REQUEST.into(),
+            kind: ArtifactKind::PullRequest,
+            bytes,
+            made_by: "rondo".into(),
+        });
+        runner.app.blobs.publish(&key).await?;
+    }
+    runs::finish(&runner.app, &run, &progress, &artifacts).await?;
+    Ok(RunStatus::Finished)
+}

@@ -1,0 +1,86 @@
+//! Takes a locked run to its end and removes its folder. Foreground runs and served runs both pass through here.
+
+use std::pin::Pin;
+
+use anyhow::{Context, Result};
+use rondo_app::{is_cut_off, resources::resolve, runs};
+use rondo_core::{
+    outcome::Reason,
+    run::{RunStatus, progress::Step},
+    text,
+};
+use rondo_sandbox::remove_tree;
+use rondo_store::runs::StoredRun;
+
+use super::{drive::drive, redeliver::redeliver};
+use crate::{
+    Control, Runner,
+    workspace::{Workspace, kept_work},
+};
+
+/// Drives the run, and tells whether this call finished it. The future is boxed, so that all of a run's steps are
+/// compiled once.
+pub(super) fn drive_to_end(
+    runner: &Runner,
+    run: StoredRun,
+    control: Control,
+) -> Pin<Box<dyn Future<Output = Result<bool>> + Send + '_>> {
+    Box::pin(drive_and_remove(runner, run, control))
+}
+
+async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control) -> Result<bool> {
+    let id = run.id;
+    let is_beginning = run.status == RunStatus::Running && run.progress.step == Step::Prepare;
+    if kept_work::is_in_mirror(&run)
+        && is_beginning
+        && let Err(error) = kept_work::start_from(runner, &mut run).await
+    {
+        control.halt(Reason::SetupFailed.because(ending_detail(error)?));
+    }
+    let workspace = Workspace::for_run(runner, &run);
+    let folder = workspace.root.clone();
+    let keep_mark = workspace.keep_mark();
+    if run.status == RunStatus::Queued {
+        return Ok(false);
+    }
+    let is_unfinished = run.status == RunStatus::Running;
+    if is_unfinished {
+        let status = if run.progress.is_redelivery {
+            redeliver(runner, run, control).await
+        } else {
+            let (resources, problem) = resolve::for_run(&runner.app, &run).await?;
+            problem.into_iter().for_each(|problem| control.halt(Reason::SetupFailed.because(problem.to_string())));
+            drive(runner, run, resources, workspace, control).await
+        };
+        let describe = || format!("the run {id} could not be finished; its work is in {}", folder.display());
+        if status.with_context(describe)? != RunStatus::Finished {
+            return Ok(false);
+        }
+    }
+    if !keep_mark.exists() {
+        // The result is safe by now. What cannot be removed is tried again by the next recovery.
+        let _ = remove_tree(&folder).await;
+    }
+    Ok(is_unfinished)
+}
+
+/// Removes the folders that served runs left behind when a crash came just after their end.
+pub(crate) async fn sweep(runner: &Runner) -> Result<()> {
+    // After an internal error, the folder may be the only copy of the work.
+    let is_over = |run: &StoredRun| {
+        let is_safe = run.progress.ending.as_ref().is_some_and(|end| end.reason != Reason::InternalError);
+        run.home.is_served() && run.status == RunStatus::Finished && is_safe
+    };
+    for id in runner.run_locks.runs_with_folders()? {
+        if let Some(run) = runs::load(&runner.app, id).await.ok().filter(is_over) {
+            drive_to_end(runner, run, Control::default()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Describes an error in one line, for a run's ending. An unreachable store ends no run, so that error is returned as
+/// it is.
+pub(super) fn ending_detail(error: anyhow::Error) -> Result<String> {
+    if is_cut_off(&error) { Err(error) } else { Ok(text::one_line(&format!("{error:#}"), 1000)) }
+}

@@ -1,0 +1,86 @@
+//! Holds what a machine needs in order to run sandboxes.
+
+use std::{fs::File, sync::Arc};
+
+use anyhow::{Context, Result, bail};
+use rondo_agents::{Installer, Objects};
+use rondo_app::App;
+use rondo_core::{problem::Problem, run::Enforcement};
+use rondo_gateway::Gateway;
+use rondo_sandbox::{Resources, Sandboxes, Spec};
+use tokio_util::task::TaskTracker;
+
+use super::{assigned_run::AssignedRun, run_locks::RunLocks, setup_cache::SetupCache};
+
+/// The application, and this machine's sandboxes, gateway and caches. Its clones share all of them.
+#[derive(Clone)]
+pub struct Runner {
+    pub app: App,
+    pub(crate) sandboxes: Arc<Sandboxes>,
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) installer: Installer,
+    pub(crate) run_locks: RunLocks,
+    pub(crate) setup_cache: SetupCache,
+    /// The tasks that outlast the run that began them.
+    pub(crate) background_jobs: TaskTracker,
+    /// The run that this runner serves. Only a worker sets it: it makes a runner for each of its runs, with a fenced
+    /// `app`.
+    pub(crate) assigned: Option<Arc<AssignedRun>>,
+}
+
+impl Runner {
+    /// Makes a runner. The running program must be `rondo`, because every sandbox starts with it.
+    pub fn new(app: App) -> Result<Self> {
+        let data = &app.data;
+        let sandboxes = Arc::new(Sandboxes::new(&data.0)?);
+        let gateway = Arc::new(Gateway::new(app.prices.clone(), app.allowed.hosts.clone(), sandboxes.clone()));
+        Ok(Self {
+            installer: Installer::new(
+                data.0.join("agents"),
+                object_opener(app.clone()),
+                sandboxes.clone(),
+                gateway.clone(),
+            ),
+            run_locks: RunLocks::new(data.make_folder("runs")?),
+            setup_cache: SetupCache::new(data.make_folder("setups")?, sandboxes.clone()),
+            background_jobs: TaskTracker::new(),
+            assigned: None,
+            sandboxes,
+            gateway,
+            app,
+        })
+    }
+
+    /// Waits for the background jobs, and then closes the store.
+    pub async fn close(&self) {
+        self.background_jobs.close();
+        self.background_jobs.wait().await;
+        self.app.store.close().await;
+    }
+
+    /// Says how this machine enforces a run's resource limits.
+    pub fn enforcement(&self) -> Enforcement {
+        self.sandboxes.enforcement()
+    }
+
+    /// Checks that a sandbox can start and has the tools that every run needs.
+    pub async fn probe(&self) -> Result<()> {
+        let probe = self.sandboxes.start(Spec::bash("type -P git", Resources::housekeeping())).await?;
+        if probe.wait(|_, _| {}, std::future::pending::<()>()).await?.code != 0 {
+            bail!(Problem::new("a sandbox has no bash or no git", "install both on the host"));
+        }
+        Ok(())
+    }
+}
+
+/// Gives the installer a way to open uploaded objects.
+fn object_opener(app: App) -> Objects {
+    Arc::new(move |file| {
+        let app = app.clone();
+        Box::pin(async move {
+            let copy =
+                app.blobs.local_copy(&format!("objects/{file}")).await?.context("the object has been deleted")?;
+            Ok(File::open(&copy.path)?)
+        })
+    })
+}

@@ -1,0 +1,11 @@
+//! Runs the agent and the reviewer, with their prompts, tools and budgets.
+
+mod attempt;
+mod ledger;
+mod prompt;
+mod review;
+mod role;
+mod servers;
+mod turn;
+
+pub(crate) use self::{attempt::attempt, review::review};

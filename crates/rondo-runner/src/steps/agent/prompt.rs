@@ -1,0 +1,54 @@
+//! Gathers what an agent or a reviewer is told, and mounts its prompt.
+
+use std::path::Path;
+
+use rondo_core::{
+    definition::Form,
+    events::Subject,
+    run::prompt::{Briefing, SKILLS},
+};
+use rondo_sandbox::Spec;
+use rondo_store as store;
+
+use crate::{
+    steps::{context::RunContext, error::StepError},
+    tools,
+    workspace::{OUT, PROMPT},
+};
+
+/// Gathers what the prompt says about the run: its payloads, its inputs, earlier pull requests and shared
+/// documents.
+pub(super) async fn gather_briefing(context: &RunContext<'_>) -> Result<Briefing, StepError> {
+    let app = &context.runner.app;
+    let mut briefing = Briefing {
+        payloads: store::runs::fires::payloads(&mut app.read(), context.run.id).await?,
+        inputs: context.run.inputs.clone(),
+        ..Briefing::default()
+    };
+    if context.run.definition.deliver.form == Form::PullRequest {
+        briefing.pulls = store::delivery::pulls::unmerged(&mut app.read(), context.run.loop_id).await?;
+        briefing.continues = context.run.base.iter().flat_map(|base| &base.parts).find_map(|part| part.continues);
+    }
+    if let Some(Subject::FollowUp { repo, number }) = &context.run.subject {
+        briefing.is_follow_up = true;
+        // The first run's payloads tell the agent which issue the work was for.
+        if let Some(pull) = briefing.pulls.iter().find(|pull| pull.repo == *repo && pull.number == Some(*number)) {
+            briefing.payloads.splice(..0, store::runs::fires::payloads(&mut app.read(), pull.run_ids[0]).await?);
+        }
+    }
+    if let Some(shared) = &context.run.definition.equipment.context {
+        briefing.context = Some(tools::document(app, &context.run, &shared.name).await?);
+        if let Some(canvas) = &shared.canvas {
+            briefing.canvas = Some(tools::document(app, &context.run, canvas).await?);
+        }
+    }
+    Ok(briefing)
+}
+
+/// Adds the prompt, the skills and the folder for outputs to a sandbox.
+pub(super) fn with_prompt(context: &RunContext<'_>, spec: Spec, out: &Path) -> Spec {
+    let skills = context.installed().skills.iter();
+    let spec = skills.fold(spec, |spec, (name, folder)| spec.read_only(folder, &format!("{SKILLS}/{name}")));
+    let spec = spec.read_only(context.workspace.prompt(), PROMPT).writable(out, OUT);
+    Spec { stdin: Some(PROMPT.into()), ..spec }.env("RONDO_PROMPT", PROMPT).env("RONDO_OUT", OUT)
+}

@@ -1,0 +1,28 @@
+//! Runs the owner's checks as CI would: on a commit of the exact result, in a workspace that the agent has never
+//! touched.
+
+use rondo_core::run::progress::{Progress, StepReport};
+use tokio::time::Instant;
+
+use super::{
+    evidence::compare_with_base,
+    trees::{Tree, build_tree, run_checks},
+};
+use crate::steps::{context::RunContext, error::StepError};
+
+/// Runs the checks on the result, and compares a failure with the base. `deadline` is when the run's time is up.
+pub(crate) async fn check(
+    context: &RunContext<'_>,
+    progress: &Progress,
+    deadline: Instant,
+) -> Result<StepReport, StepError> {
+    let began = Instant::now();
+    if let Some(failure) = build_tree(context, Tree::Result, progress).await? {
+        return Ok(StepReport::Checked(vec![failure]));
+    }
+    let mut results = run_checks(context, Tree::Result, &context.run.definition.checks, progress).await?;
+    if context.run.definition.evidence && !progress.base_is_unknown && results.iter().any(|check| !check.passed) {
+        compare_with_base(context, &mut results, progress, began.elapsed(), deadline).await?;
+    }
+    Ok(StepReport::Checked(results))
+}

@@ -1,0 +1,41 @@
+//! Reads the loop's metric, in a workspace that the agent has never touched.
+
+use rondo_core::{
+    definition::Metric,
+    run::progress::{Progress, StepReport},
+    text,
+};
+
+use super::trees::{Tree, build_tree};
+use crate::{
+    steps::{
+        commands::{run_strict_shell, sandbox_for},
+        context::RunContext,
+        error::StepError,
+    },
+    workspace::Space,
+};
+
+pub(crate) async fn measure(
+    context: &RunContext<'_>,
+    metric: &Metric,
+    progress: &Progress,
+) -> Result<StepReport, StepError> {
+    let measured = match build_tree(context, Tree::Result, progress).await? {
+        Some(failure) => Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)),
+        None => read_metric(context, metric).await?,
+    };
+    Ok(StepReport::Measured(measured))
+}
+
+/// Runs the metric's command, and gives its number or the reason why there is none.
+pub(crate) async fn read_metric(context: &RunContext<'_>, metric: &Metric) -> Result<Result<f64, String>, StepError> {
+    let finished = run_strict_shell(context, sandbox_for(context, Space::Check), "Metric", &metric.command).await?;
+    Ok(match finished.code {
+        0 => Metric::number(&finished.stdout).map_err(|problem| format!("the metric's last line {problem}")),
+        code => Err(format!(
+            "the metric exited with {code}: {}",
+            text::one_line(finished.output.lines().last().unwrap_or_default(), 300)
+        )),
+    })
+}

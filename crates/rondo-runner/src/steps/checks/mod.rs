@@ -1,0 +1,13 @@
+//! Runs the owner's checks and metric, in workspaces that the agent has never touched.
+
+mod check;
+mod evidence;
+mod measure;
+mod trees;
+
+pub(crate) use self::{
+    check::check,
+    evidence::gather_evidence,
+    measure::{measure, read_metric},
+    trees::{Tree, build_check_space},
+};

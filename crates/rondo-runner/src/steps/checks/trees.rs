@@ -1,0 +1,173 @@
+//! Builds a clean workspace of a git tree, and runs checks in it.
+
+use rondo_core::{
+    run::{event::Event, evidence::CheckResult, progress::Progress, wording},
+    text,
+};
+use rondo_sandbox::{Spec, remove_tree};
+
+use crate::{
+    steps::{
+        commands::{CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_for, script_answer},
+        context::RunContext,
+        error::StepError,
+    },
+    workspace::{OUT, Space, specs},
+};
+
+/// A git tree that the checks run on. The names are those of the vault's files.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Tree {
+    Result,
+    Base,
+    /// The result's code with the tests of the base.
+    OldTests,
+    /// The result's code with the tests of the base and the test files that the result adds.
+    OldAndAddedTests,
+    /// The base's code with the tests of the result.
+    NewTests,
+}
+
+impl Tree {
+    fn has_new_code(self) -> bool {
+        matches!(self, Self::Result | Self::OldTests | Self::OldAndAddedTests)
+    }
+
+    fn purpose(self) -> &'static str {
+        match self {
+            Self::Result => "Check",
+            Self::Base => "Evidence, on the base",
+            Self::OldTests => "Evidence, old tests on the new code",
+            Self::OldAndAddedTests => "Evidence, old and added tests on the new code",
+            Self::NewTests => "Evidence, new tests on the old code",
+        }
+    }
+}
+
+/// Runs checks in the workspace that was built of `tree`. On the new code, they end at the first failure. On the old
+/// code, they are all run, since a failure there is no surprise.
+pub(super) async fn run_checks(
+    context: &RunContext<'_>,
+    tree: Tree,
+    lines: &[String],
+    progress: &Progress,
+) -> Result<Vec<CheckResult>, StepError> {
+    let workspace = &context.workspace;
+    // With no repository, the patch's files count as the tracked ones.
+    let remember = match &context.run.base {
+        Some(_) => Some(specs::for_script_between_checks(workspace, "remember_tracked")),
+        None if tree != Tree::Base && progress.work.changes.files_changed > 0 => {
+            Some(specs::with_pristine(workspace, script_on(context, tree, "remember_patched", progress)))
+        }
+        None => None,
+    };
+    let has_tracked_files = remember.is_some();
+    if let Some(remember) = remember {
+        context.runner.sandboxes.make_folder(&workspace.pristine())?;
+        run_build_script(context, remember).await?;
+    }
+    let mut results = Vec::new();
+    for line in lines {
+        let result = result_of(
+            context,
+            line,
+            run_strict_shell(context, sandbox_on(context, tree)?, tree.purpose(), line).await?,
+        );
+        let is_last = !result.passed && tree.has_new_code();
+        results.push(result);
+        if has_tracked_files {
+            let rewritten = script_answer(context, specs::for_script_between_checks(workspace, "put_back")).await?;
+            if !rewritten.is_empty() && tree == Tree::Result {
+                context.journal.note(format!(
+                    "the check `{}` changed tracked files, which were put back as the patch has them: {}",
+                    text::one_line(line, 100),
+                    rewritten.replace('\n', ", ")
+                ));
+            }
+        }
+        if is_last {
+            break;
+        }
+    }
+    Ok(results)
+}
+
+/// Makes a fresh workspace of a tree, and gives the line of `setup` that fails on it, if one does.
+pub(super) async fn build_tree(
+    context: &RunContext<'_>,
+    tree: Tree,
+    progress: &Progress,
+) -> Result<Option<CheckResult>, StepError> {
+    let shared = &context.resources.setup.lines;
+    let own = &context.own_setup();
+    if !(tree.has_new_code() && progress.work.touches_manifests) || shared.len() + own.len() == 0 {
+        return build_check_space(context, tree, progress).await.map(|()| None);
+    }
+    // The setup starts from nothing, or a dependency that the patch has removed would still be installed.
+    clear_check_space(context).await?;
+    run_build_script(context, script_on(context, tree, "check_out_result", progress)).await?;
+    for (lines, undo) in
+        [(shared, "restore_tracked"), (own, "restore_patch")].into_iter().filter(|(lines, _)| !lines.is_empty())
+    {
+        for line in lines {
+            let finished =
+                run_shell(context, sandbox_on(context, tree)?, "Setup, for the changed dependencies", line).await?;
+            if finished.code != 0 {
+                return Ok(Some(result_of(context, line, finished)));
+            }
+        }
+        run_build_script(context, script_on(context, tree, undo, progress)).await?;
+    }
+    Ok(None)
+}
+
+/// Makes a fresh workspace of a tree around what `setup` made on the base.
+pub(crate) async fn build_check_space(
+    context: &RunContext<'_>,
+    tree: Tree,
+    progress: &Progress,
+) -> Result<(), StepError> {
+    clear_check_space(context).await?;
+    let clean =
+        Some(context.workspace.space(Space::Clean)).filter(|clean| clean.exists()).or_else(|| context.cached_setup());
+    let build = script_on(context, tree, "prepare_check", progress);
+    run_build_script(context, clean.into_iter().fold(build, |spec, clean| spec.read_only(clean, "/rondo/from"))).await
+}
+
+async fn clear_check_space(context: &RunContext<'_>) -> Result<(), StepError> {
+    remove_tree(&context.workspace.space(Space::Check)).await?;
+    Ok(context.workspace.make(Space::Check, &context.runner.sandboxes)?)
+}
+
+/// Describes a sandbox that calls a script function on a tree. The changes are committed with the title that they
+/// would be pushed with, on the branch that they would be pushed to.
+fn script_on(context: &RunContext<'_>, tree: Tree, function: &str, progress: &Progress) -> Spec {
+    let definition = &context.run.definition;
+    let subject = context.run.subject.as_ref();
+    let mut parts = context.run.base.iter().flat_map(|base| &base.parts);
+    let branch = match definition.deliver.pushes() && parts.any(|part| part.continues.is_none()) {
+        true => wording::branch(definition, subject, context.run.id),
+        false => context.workspace.branch().to_owned(),
+    };
+    let spec = specs::for_script(&context.workspace, function, Space::Check).env("TREE", tree.to_string());
+    spec.env("RESULT_BRANCH", branch).env("MESSAGE", wording::title(definition, subject, &progress.summary))
+}
+
+/// Describes the sandbox of a check. On the base, the agent has made nothing yet, so `$RONDO_OUT` is empty.
+fn sandbox_on(context: &RunContext<'_>, tree: Tree) -> Result<Spec, StepError> {
+    let mut out = context.workspace.out();
+    if tree == Tree::Base {
+        out = context.workspace.space(Space::Check).join("out");
+        context.runner.sandboxes.make_folder(&out)?;
+    }
+    Ok(sandbox_for(context, Space::Check).read_only(out, OUT).env("RONDO_OUT", OUT))
+}
+
+fn result_of(context: &RunContext<'_>, line: &str, CommandOutput { code, output, .. }: CommandOutput) -> CheckResult {
+    if code != 0 {
+        let last_line = output.lines().last().unwrap_or("no output");
+        context.journal.record(Event::notice(&format!("failed with {code}: {last_line}")));
+    }
+    CheckResult { command: line.to_owned(), passed: code == 0, exit_code: code, output, on_base: None }
+}

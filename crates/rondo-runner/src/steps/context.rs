@@ -1,0 +1,128 @@
+//! Holds what the steps of one run share, and lets them wait for work in a way that a halt cuts short.
+
+use std::{
+    fs::File,
+    path::PathBuf,
+    sync::{Arc, LazyLock, OnceLock},
+};
+
+use anyhow::Context;
+use rondo_app::is_cut_off;
+use rondo_core::{
+    adapters::LayoutRun,
+    catalog::resources::ResolvedResources,
+    outcome::{Ending, Reason},
+    run::{backoff::Backoff, event::Event, progress::InstalledResources},
+    units::show_duration,
+};
+use rondo_gateway::Grants;
+use rondo_sandbox::{KillTimedOut, Spec};
+use rondo_store::runs::StoredRun;
+
+use super::error::StepError;
+use crate::{Control, Runner, logs::Journal, workspace::Workspace};
+
+/// The folder in which a sandbox sees the files of the loop's `layout`.
+const LAUNCH: &str = "/rondo/launch";
+
+/// Everything that the steps of one run share.
+pub(crate) struct RunContext<'a> {
+    pub(crate) runner: &'a Runner,
+    pub(crate) run: Arc<StoredRun>,
+    pub(crate) resources: ResolvedResources,
+    /// The agents, tools and skills on this machine. They are set while the run is prepared.
+    pub(crate) installed: OnceLock<InstalledResources>,
+    /// The shared lock that protects the run's cached setup from removal.
+    pub(crate) setup_in_use: OnceLock<File>,
+    pub(crate) workspace: Workspace,
+    pub(crate) control: Control,
+    pub(crate) journal: Arc<Journal>,
+}
+
+impl RunContext<'_> {
+    pub(crate) fn unless_halted(&self) -> Result<(), StepError> {
+        self.control.ending().map_or(Ok(()), |ending| Err(StepError::Ended(ending)))
+    }
+
+    /// Gives the ending that a step's error causes, with secrets masked. An unreachable store stays an error.
+    pub(crate) fn ending_of(&self, error: StepError) -> anyhow::Result<Ending> {
+        match error {
+            StepError::Ended(ending) => Ok(ending.reason.because(self.journal.mask.text(&ending.detail))),
+            StepError::StoreUnreachable(error) => Err(error),
+        }
+    }
+
+    /// Waits until a provider or a forge may be asked again, or the run is halted.
+    pub(crate) async fn wait_out(&self, backoff: &Backoff) {
+        let wait = backoff.until.duration_since(self.runner.app.now()).try_into().unwrap_or_default();
+        self.journal.record(Event::notice(&format!(
+            "trying again in {}: {}",
+            show_duration(wait),
+            backoff.ending().detail
+        )));
+        self.control.token().run_until_cancelled(tokio::time::sleep(wait)).await;
+    }
+
+    pub(super) async fn until_halted<T>(&self, work: impl Future<Output = T>) -> Result<T, StepError> {
+        let done = tokio::select! {
+            done = work => Some(done),
+            () = self.control.halted() => None,
+        };
+        self.unless_halted()?;
+        Ok(done.context("a halted run has no ending")?)
+    }
+
+    /// Waits for work without which the run cannot begin. If the work fails, the run's setup has failed.
+    pub(super) async fn require<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> Result<T, StepError> {
+        self.require_result(self.until_halted(work).await?)
+    }
+
+    /// Judges a result as `require` does. It is for work that has watched for a halt itself, because it had to see its
+    /// sandboxes end.
+    pub(super) fn require_result<T>(&self, result: anyhow::Result<T>) -> Result<T, StepError> {
+        match result {
+            Err(error) if error.is::<KillTimedOut>() || is_cut_off(&error) => Err(error.into()),
+            result => self
+                .unless_halted()
+                .and(result.map_err(|error| StepError::Ended(Reason::SetupFailed.because(format!("{error:#}"))))),
+        }
+    }
+
+    pub(crate) fn installed(&self) -> &InstalledResources {
+        static NOTHING: LazyLock<InstalledResources> = LazyLock::new(InstalledResources::default);
+        self.installed.get().unwrap_or(&NOTHING)
+    }
+
+    pub(super) fn cached_setup(&self) -> Option<PathBuf> {
+        self.runner.setup_cache.made(self.installed().setup.as_ref()?)
+    }
+
+    /// Gives the network access that every sandbox of the run has, without models or tools.
+    pub(super) fn grants(&self) -> Grants {
+        let journal = self.journal.clone();
+        let resources = &self.resources;
+        Grants::new(
+            resources.network.clone(),
+            resources.network_is_operators,
+            Arc::new(move |event| journal.handle_gateway_event(event)),
+        )
+    }
+
+    /// Adds the files and the variables of the loop's `layout` to a sandbox.
+    pub(super) fn with_layout(&self, spec: Spec) -> Spec {
+        let Some(layout) = self.workspace.layout else { return spec };
+        let variables = (layout.variables)(&self.layout_run()).into_iter();
+        variables
+            .fold(spec.read_only(self.workspace.launch_files(), LAUNCH), |spec, (name, value)| spec.env(name, value))
+    }
+
+    /// Gives the lines of the loop's own `setup`, after its layout's hook.
+    pub(super) fn own_setup(&self) -> Vec<String> {
+        let hook = self.workspace.layout.map(|layout| layout.setup_hook.to_owned());
+        hook.into_iter().chain(self.run.definition.setup.iter().cloned()).collect()
+    }
+
+    pub(super) fn layout_run(&self) -> LayoutRun<'_> {
+        LayoutRun { run: self.run.id, definition: &self.run.definition, inputs: &self.run.inputs, folder: LAUNCH }
+    }
+}

@@ -1,0 +1,141 @@
+//! Gets everything ready for the first attempt: the agents, tools and skills, the workspace, `setup` and `only_if`.
+
+use rondo_core::{
+    definition::Builtin,
+    outcome::Reason,
+    run::progress::{InstalledResources, Prepared, Progress, StepReport},
+    text::error_lines::ErrorLines,
+};
+use rondo_sandbox::remove_tree;
+
+use super::setup::{describe_failure, restore_or_run_setup, run_setup_lines, setup_key};
+use crate::{
+    steps::{
+        checks::{Tree, build_check_space, read_metric},
+        commands::{run_build_script, run_shell, sandbox_for},
+        context::RunContext,
+        error::StepError,
+        install::{agent_name, install_resources},
+        layout::{copy_layout_in, write_launch_files},
+    },
+    workspace::{Space, specs},
+};
+
+pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
+    let definition = &context.run.definition;
+    let installed = set_up_workspace(context).await?;
+    for line in &definition.only_if {
+        let finished = run_shell(context, sandbox_for(context, Space::Agent), "Only if", line).await?;
+        match finished.code {
+            0 => {}
+            // A command that is mistyped or crashes would otherwise make the loop skip its work for ever, in silence.
+            126.. => {
+                return Err(StepError::Ended(Reason::SetupFailed.because(describe_failure(
+                    line,
+                    &finished,
+                    &ErrorLines::default(),
+                ))));
+            }
+            _ => {
+                return Err(StepError::Ended(Reason::OnlyIf.because(describe_failure(
+                    line,
+                    &finished,
+                    &ErrorLines::default(),
+                ))));
+            }
+        }
+    }
+    remember_setup(context).await?;
+    note_ignored_settings(context).await?;
+    let mut before = None;
+    if let Some(metric) = &definition.metric {
+        build_check_space(context, Tree::Base, &Progress::default()).await?;
+        before = Some(
+            read_metric(context, metric)
+                .await?
+                .map_err(|cause| StepError::Ended(Reason::SetupFailed.because(cause)))?,
+        );
+    }
+    let agent = agent_name(installed.agent.as_ref());
+    let enforcement = context.runner.sandboxes.enforcement();
+    Ok(StepReport::Prepared(Box::new(Prepared { agent, enforcement, installed: installed.clone() }), before))
+}
+
+/// Installs the run's resources, checks out its base and runs `setup`.
+pub(super) async fn set_up_workspace<'a>(context: &'a RunContext<'_>) -> Result<&'a InstalledResources, StepError> {
+    if let Some(base) = &context.run.base {
+        context.journal.step(&format!("Checking out {:.10}", base.commit));
+        context.require(context.runner.app.mirrors.fetch(base)).await?;
+        if context.runner.app.mirrors.lacks_target(base).await {
+            let cause = "the partial clone could not get the files of its default branch from its remote";
+            context.journal.note(format!("{cause}, so the workspace lacks that branch"));
+        }
+        if !base.workdir.is_empty() && !context.runner.app.mirrors.has_folder(base, &base.workdir).await {
+            return Err(StepError::Ended(
+                Reason::SetupFailed.because(format!("the commit has no folder {}", base.workdir)),
+            ));
+        }
+    }
+    let installed = install_resources(context).await?;
+    let installed = InstalledResources { setup: setup_key(context, &installed).await?, ..installed };
+    let installed = context.installed.get_or_init(|| installed);
+    write_launch_files(context).await?;
+    make_workspace(context).await?;
+    copy_layout_in(context).await?;
+
+    run_setup_lines(context, "Setup", &context.own_setup()).await?;
+    Ok(installed)
+}
+
+/// Notes the repository's agent settings that are ignored. The built-in agents get only the MCP servers that the
+/// loop names, which a repository's owner may not expect.
+async fn note_ignored_settings(context: &RunContext<'_>) -> Result<(), StepError> {
+    let (Some(base), Some(agent)) = (&context.run.base, context.run.definition.agent.builtin()) else { return Ok(()) };
+    let (file, remedy) = match agent {
+        Builtin::Claude => (".mcp.json", "the loop's `connectors` give the agent MCP servers"),
+        Builtin::Codex => (".codex/config.toml", "the loop's `model`, `effort` and `connectors` set up the agent"),
+    };
+    let in_workdir = format!("{}/{file}", base.workdir);
+    for path in context.runner.app.mirrors.paths(base, &[file, in_workdir.trim_start_matches('/')]).await? {
+        context.journal.note(format!("the repository's {path} is not used; {remedy}"));
+    }
+    Ok(())
+}
+
+async fn make_workspace(context: &RunContext<'_>) -> Result<(), StepError> {
+    let workspace = &context.workspace;
+    let sandboxes = &context.runner.sandboxes;
+    let setup = &context.installed().setup;
+    for leftover in [workspace.space(Space::Agent), workspace.space(Space::Clean), workspace.vault()] {
+        remove_tree(&leftover).await?;
+    }
+    match setup {
+        Some(key) => restore_or_run_setup(context, key).await?,
+        None => workspace.make(Space::Agent, sandboxes)?,
+    }
+    [workspace.out(), workspace.vault()].iter().try_for_each(|folder| sandboxes.make_folder(folder))?;
+    match (setup, &context.run.base) {
+        (Some(_), _) => run_build_script(context, specs::for_script(workspace, "prepare_on_setup", Space::Agent)).await,
+        (None, Some(_)) => run_build_script(context, specs::for_script(workspace, "prepare", Space::Agent)).await,
+        (None, None) => Ok(()),
+    }
+}
+
+/// Records what `setup` and `only_if` made, so that it stays out of the patch, and keeps a clean copy for the
+/// checks.
+pub(super) async fn remember_setup(context: &RunContext<'_>) -> Result<(), StepError> {
+    let workspace = &context.workspace;
+    let definition = &context.run.definition;
+    let is_uncached = context.installed().setup.is_some() && context.cached_setup().is_none();
+    if context.own_setup().is_empty() && definition.only_if.is_empty() && !is_uncached {
+        return Ok(());
+    }
+    run_build_script(context, context.with_layout(specs::for_script(workspace, "record_baseline", Space::Agent)))
+        .await?;
+    if !definition.checks.is_empty() || definition.metric.is_some() || definition.reviewer.is_some() {
+        workspace.make(Space::Clean, &context.runner.sandboxes)?;
+        let copy = specs::for_script(workspace, "copy_space", Space::Clean);
+        run_build_script(context, copy.read_only(workspace.space(Space::Agent), "/rondo/from")).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! Runs an environment's `setup` once for the same inputs, and gives later runs what it made.
+
+use std::{fs::File, io, path::Path};
+
+use rondo_core::{
+    outcome::Reason,
+    paths::Globs,
+    run::progress::InstalledResources,
+    text::{self, error_lines::ErrorLines, mask::Mask},
+};
+use rondo_sandbox::remove_tree;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
+use walkdir::WalkDir;
+
+use crate::{
+    steps::{
+        commands::{CommandOutput, run_build_script, run_shell, sandbox_for},
+        context::RunContext,
+        error::StepError,
+    },
+    workspace::{Space, specs},
+};
+
+/// Gives the key under which the environment's setup is cached, if it has a setup. No two loops share a key, so
+/// that nothing which one loop's repository did reaches another's runs.
+pub(super) async fn setup_key(
+    context: &RunContext<'_>,
+    installed: &InstalledResources,
+) -> Result<Option<String>, StepError> {
+    let resources = &context.resources;
+    if resources.setup.lines.is_empty() {
+        return Ok(None);
+    }
+    let mut files = Vec::new();
+    if let Some(base) = &context.run.base {
+        let inputs = Globs::new(&resources.setup.inputs);
+        files = context
+            .runner
+            .app
+            .mirrors
+            .files(base, |path| base.within(path).is_some_and(|path| inputs.matches(path)))
+            .await?;
+    }
+    let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
+    let repo = context.run.base.as_ref().map(|base| base.repo.to_string_lossy());
+    let inputs =
+        json!([resources.setup.lines, resources.variables, secrets, resources.network, installed.tools, repo, files]);
+    Ok(Some(format!("{}.{}", context.run.loop_id, hex::encode(&Sha256::digest(inputs.to_string())[..16]))))
+}
+
+/// Leaves the agent's space with what the setup makes, and with no checkout.
+pub(super) async fn restore_or_run_setup(context: &RunContext<'_>, key: &str) -> Result<(), StepError> {
+    let setup_cache = &context.runner.setup_cache;
+    let space = context.workspace.space(Space::Agent);
+    let _ = context.setup_in_use.set(context.until_halted(setup_cache.hold(key)).await??);
+    let lock = context.until_halted(setup_cache.lock(key)).await??;
+    if setup_cache.made(key).is_some() {
+        drop(lock);
+        context.journal.step("Setup of the environment: cached");
+        context.require_result(setup_cache.restore(key, &space, context.control.token()).await)?;
+    } else {
+        run_environment_setup(context).await?;
+        let mask = context.journal.mask.clone();
+        let made = space.clone();
+        let halted = context.control.token().clone();
+        let found = tokio::task::spawn_blocking(move || find_secret(&mask, &made, &halted)).await?;
+        match context.require_result(found.map_err(Into::into))? {
+            Some(found) => {
+                context.journal.note(format!("the environment's setup is not cached, because it left {found}"))
+            }
+            None => context.require_result(setup_cache.store(key, &space, context.control.token()).await)?,
+        }
+    }
+    let setup_cache = setup_cache.clone();
+    let key = key.to_owned();
+    let halted = context.control.token().clone();
+    context.runner.background_jobs.spawn(async move {
+        if let Err(error) = setup_cache.make_spare(&key, &halted).await {
+            tracing::warn!("the next run must copy its setup itself: {error:#}");
+        }
+    });
+    Ok(())
+}
+
+async fn run_environment_setup(context: &RunContext<'_>) -> Result<(), StepError> {
+    let workspace = &context.workspace;
+    let sandboxes = &context.runner.sandboxes;
+    workspace.make(Space::Agent, sandboxes)?;
+    sandboxes.make_folder(&workspace.vault())?;
+    run_build_script(context, specs::for_script(workspace, "prepare", Space::Agent)).await?;
+    run_setup_lines(context, "Setup of the environment", &context.resources.setup.lines).await?;
+    run_build_script(context, specs::for_script(workspace, "remove_checkout", Space::Agent)).await?;
+    Ok(remove_tree(&workspace.vault()).await?)
+}
+
+/// A reader that fails once the run is halted. A sparse file can be vast, and costs whoever made it nothing.
+struct UntilHalted<'a> {
+    file: File,
+    halted: &'a CancellationToken,
+}
+
+impl io::Read for UntilHalted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.halted.is_cancelled() { Err(io::Error::other("the run was halted")) } else { self.file.read(buffer) }
+    }
+}
+
+/// Says which secret lies where. No sandbox runs in the folder, and no link is followed.
+fn find_secret(mask: &Mask, folder: &Path, halted: &CancellationToken) -> io::Result<Option<String>> {
+    for entry in WalkDir::new(folder).into_iter().take_while(|_| !mask.is_empty()) {
+        let entry = entry?;
+        if entry.file_type().is_file()
+            && let Some(label) = mask.find(UntilHalted { file: File::open(entry.path())?, halted })?
+        {
+            return Ok(Some(format!("{label} in {}", entry.path().strip_prefix(folder).unwrap_or(folder).display())));
+        }
+    }
+    Ok(None)
+}
+
+/// Runs the lines of a `setup` in the agent's workspace. The first line that fails ends the run.
+pub(super) async fn run_setup_lines(
+    context: &RunContext<'_>,
+    purpose: &str,
+    lines: &[String],
+) -> Result<(), StepError> {
+    let mut earlier = ErrorLines::default();
+    for line in lines {
+        let finished = run_shell(context, sandbox_for(context, Space::Agent), purpose, line).await?;
+        if finished.code != 0 {
+            return Err(StepError::Ended(Reason::SetupFailed.because(describe_failure(line, &finished, &earlier))));
+        }
+        earlier.append(finished.error_lines);
+    }
+    Ok(())
+}
+
+/// Describes the failure of a line. `earlier` holds the error lines that the lines before it printed.
+pub(super) fn describe_failure(line: &str, finished: &CommandOutput, earlier: &ErrorLines) -> String {
+    let said = finished.error_lines.explain(earlier, &finished.output);
+    format!(
+        "`{}` exited with {}{}{said}",
+        text::one_line(line, 200),
+        finished.code,
+        if said.is_empty() { "" } else { ":\n" }
+    )
+}

@@ -1,0 +1,203 @@
+//! Checks which repositories a served loop may work on, and chooses the commit of each that a run starts from.
+
+use anyhow::{Context, Result, ensure};
+use rondo_app::resources::{
+    forges::{self, ForgeClient, mirror_of},
+    host,
+};
+use rondo_core::{
+    definition::{Form, RepoRef, repo_key, workdir},
+    delivery::{WorkspaceRepo, pulls::PullState},
+    events::Subject,
+    problem::Problem,
+    run::{Base, Branch, wording},
+};
+use rondo_store as store;
+use rondo_store::runs::StoredRun;
+
+use super::kept_work;
+use crate::{
+    Runner,
+    delivery::{self, OpenPull},
+};
+
+/// One place where a run could start.
+#[derive(Default)]
+struct Start {
+    reference: String,
+    target: Option<String>,
+    /// The number of the loop's own pull request that the run would add to.
+    continues: Option<u64>,
+    /// The branch that this one is meant for: a pull request's target, or for a pushed branch the loop's base.
+    merges_into: Option<String>,
+}
+
+/// Chooses and fetches the run's base. Access is checked again at each run, because the operator's settings, the
+/// folder and the address can all have changed. The follow-up of a pull request that has been closed meanwhile has
+/// no base.
+pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Option<Base>> {
+    let repos = &run.definition.repos;
+    let workdir = workdir(&run.definition.repos);
+    if let [only] = &repos[..]
+        && !only.repo.contains("://")
+    {
+        let checkout = host::checkout(&runner.app, &only.repo).await?;
+        let base = match &only.base {
+            Some(name) => checkout.at(name).await?,
+            None => checkout.head().await?,
+        };
+        return Ok(Some(Base { workdir, ..base }));
+    }
+    let mirror = mirror_of(run.home.project(), repos.iter().map(|wanted| wanted.repo.as_str()));
+    let mut base = Base { parts: vec![WorkspaceRepo::default(); repos.len()], workdir, ..mirror };
+    for (index, wanted) in repos.iter().enumerate() {
+        base.parts[index] = fetch_part(runner, run, wanted, &mut base).await?;
+    }
+    if matches!(run.subject, Some(Subject::FollowUp { .. })) && base.parts.iter().all(|part| part.continues.is_none()) {
+        return Ok(None);
+    }
+    if let [only] = &base.parts[..] {
+        base.commit = only.commit.clone();
+    } else {
+        let (commit, target) = runner.app.mirrors.join(&base).await?;
+        let target = base.target.take().zip(target).map(|(branch, commit)| Branch { commit, ..branch });
+        base.commit = commit;
+        base.target = target;
+    }
+    Ok(Some(base))
+}
+
+/// Brings the commit that a run began from on another machine into this one's mirror.
+pub(crate) async fn fetch_again(runner: &Runner, run: &StoredRun, base: &Base) -> Result<()> {
+    let head = Base { commit: base.origin.as_ref().unwrap_or(&base.commit).clone(), origin: None, ..base.clone() };
+    if base.parts.is_empty() {
+        host::repo(&runner.app, &base.repo.to_string_lossy())?;
+        runner.app.mirrors.fetch(&head).await?;
+    }
+    for (part, wanted) in base.parts.iter().zip(&run.definition.repos) {
+        let remote = forges::remote(
+            &runner.app,
+            ForgeClient::find(&runner.app, run.home.project(), &wanted.repo).await?.as_ref(),
+            &wanted.repo,
+        )
+        .await?;
+        // The target of several repositories is made by joining them.
+        let target = base.target.iter().filter(|_| base.parts.len() == 1).map(|target| &target.commit);
+        for commit in [&part.commit].into_iter().chain(target) {
+            runner.app.mirrors.fetch_from(base, &remote, commit).await?;
+        }
+    }
+    if base.parts.len() > 1 {
+        runner.app.mirrors.join(&head).await?;
+    }
+    if let Some(kept) =
+        store::loops::load(&mut runner.app.read(), run.loop_id).await?.state.kept.filter(|_| base.origin.is_some())
+    {
+        kept_work::merge_with(runner, run, &kept, &head).await?;
+    }
+    ensure!(runner.app.mirrors.has(base), "the commit {:.10}, which the run began from, is gone", base.commit);
+    Ok(())
+}
+
+/// Fetches the commit that one repository starts from. It also gives `into` the names of its branches, if this is
+/// the only repository or the one with a target.
+async fn fetch_part(runner: &Runner, run: &StoredRun, wanted: &RepoRef, into: &mut Base) -> Result<WorkspaceRepo> {
+    let repo = repo_key(&wanted.repo);
+    let forge = ForgeClient::find(&runner.app, run.home.project(), &wanted.repo).await?;
+    let mut starts = match &forge {
+        Some(forge) => starts_on_forge(runner, run, wanted, forge).await?,
+        None => Vec::new(),
+    };
+    // The last resort may also be a tag, into which nothing can be merged.
+    let last = wanted.base.as_deref().unwrap_or("HEAD");
+    let form = run.definition.deliver.form;
+    if form != Form::PullRequest || run.definition.repos.len() > 1 {
+        let target = (form == Form::Branch).then(|| last.to_owned());
+        starts.push(Start { reference: last.to_owned(), target, ..Start::default() });
+    }
+    for Start { reference, target, continues, merges_into } in starts {
+        let remote = forges::remote(&runner.app, forge.as_ref(), &wanted.repo).await?;
+        let is_alone = into.parts.len() == 1;
+        let merges_into = merges_into.filter(|name| reference != format!("refs/heads/{name}"));
+        if (is_alone || merges_into.is_some())
+            && let Some(tip) = runner.app.mirrors.look_up(&remote, &reference).await?
+        {
+            // The length of the commit's id says which kind of mirror the repository needs.
+            into.commit = tip.object;
+            let fork_branch =
+                reference.strip_prefix("refs/pull/").map(|rest| format!("pull/{}", rest.replace("/head", "")));
+            into.branch = tip.branch.or(fork_branch);
+        }
+        if let Some(commit) = runner.app.mirrors.fetch_from(into, &remote, &reference).await? {
+            let mut fork_point = None;
+            if let Some(name) = merges_into
+                && let Some(tip) = runner.app.mirrors.fetch_from(into, &remote, &format!("refs/heads/{name}")).await?
+            {
+                if !is_alone {
+                    fork_point = runner.app.mirrors.fork_point(into, &commit, &tip).await;
+                }
+                into.target = Some(Branch { name, commit: tip });
+            }
+            return Ok(WorkspaceRepo { repo, folder: wanted.folder.clone(), commit, target, continues, fork_point });
+        }
+        let is_optional = continues.is_none() && !reference.starts_with("refs/pull/");
+        is_optional.then_some(()).with_context(|| format!("{repo} has no {reference}"))?;
+    }
+    Err(Problem::new(format!("{repo} has no branch `{last}`"), "correct its `base`, or push a first commit").into())
+}
+
+/// Lists where the run could start, best first: the loop's own earlier work in the same pull request group, what
+/// the event is about, and the loop's base.
+async fn starts_on_forge(
+    runner: &Runner,
+    run: &StoredRun,
+    wanted: &RepoRef,
+    ForgeClient { api, .. }: &ForgeClient,
+) -> Result<Vec<Start>> {
+    let repo = repo_key(&wanted.repo);
+    let deliver = &run.definition.deliver;
+    let on = |branch: &str| Start {
+        reference: format!("refs/heads/{branch}"),
+        target: Some(branch.into()),
+        ..Start::default()
+    };
+    if let Some(OpenPull { pull, target }) =
+        delivery::open_group_pull(runner, run, &repo, api).await?.filter(|_| deliver.form == Form::PullRequest)
+    {
+        return Ok(vec![Start { continues: pull.number, merges_into: Some(target), ..on(&pull.branch) }]);
+    }
+    let mut starts = Vec::new();
+    if deliver.form == Form::Branch && (run.definition.carry || run.subject.is_some()) {
+        starts.push(on(&wording::branch(&run.definition, run.subject.as_ref(), run.id)));
+    }
+    match &run.subject {
+        Some(Subject::Pull { repo: own, number }) if *own == repo => {
+            let pull = api.pull(*number).await?;
+            let merges_into = Some(pull.target.clone());
+            starts.push(match pull.branch {
+                _ if pull.state != PullState::Open => on(&pull.target),
+                Some(branch) => Start { merges_into, ..on(&branch) },
+                None => Start { reference: format!("refs/pull/{number}/head"), merges_into, ..Start::default() },
+            });
+        }
+        Some(Subject::Branch { repo: own, name }) if *own == repo && wanted.base.is_none() => {
+            starts.push(Start { merges_into: Some(api.default_branch().await?), ..on(name) });
+        }
+        Some(Subject::Commit { repo: own, commit }) if *own == repo => {
+            if let Some(branch) = api.branch_at(commit).await? {
+                let merges_into = match &wanted.base {
+                    Some(base) => base.clone(),
+                    None => api.default_branch().await?,
+                };
+                starts.push(Start { merges_into: Some(merges_into), ..on(&branch) });
+            }
+        }
+        _ => {}
+    }
+    match &wanted.base {
+        Some(base) => starts.push(on(base)),
+        None if deliver.pushes() => starts.push(on(&api.default_branch().await?)),
+        None => {}
+    }
+    Ok(starts)
+}

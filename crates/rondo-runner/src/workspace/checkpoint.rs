@@ -1,0 +1,102 @@
+//! Saves and restores checkpoints. A checkpoint is what a run needs to go on elsewhere: its patch, its outputs and its
+//! agent's conversation.
+//!
+//! A checkpoint is a tar archive that only Rondo's own script packs and unpacks, in a sandbox. It leaves out what
+//! `setup` made.
+
+use std::{
+    fs::{self, File},
+    future,
+    pin::Pin,
+};
+
+use anyhow::{Result, ensure};
+use rondo_core::text::Tail;
+use rondo_sandbox::{Spec, remove_tree};
+use rondo_store as store;
+use rondo_store::runs::StoredRun;
+
+use super::{
+    folders::{Space, Workspace},
+    specs::{self, OUT},
+};
+use crate::Runner;
+
+const FOLDER: &str = "/rondo/checkpoint";
+const ARCHIVE: &str = "archive.tar";
+
+/// Where a checkpoint takes the agent's work from.
+#[derive(Clone, Copy)]
+pub(crate) enum CheckpointSource {
+    /// The work is read from the vault, just after it was collected.
+    Vault,
+    /// The work is read from the agent's files, without changing them or the vault.
+    AgentFiles,
+}
+
+/// Packs and stores a checkpoint. If `stop` completes first, the earlier checkpoint stays.
+pub(crate) async fn save(
+    runner: &Runner,
+    run: &StoredRun,
+    source: CheckpointSource,
+    mut stop: Pin<&mut impl Future>,
+) -> Result<()> {
+    let workspace = Workspace::for_run(runner, run);
+    let folder = workspace.checkpoint();
+    remove_tree(&folder).await?;
+    [folder.clone(), folder.join("vault")].iter().try_for_each(|folder| runner.sandboxes.make_folder(folder))?;
+    for (name, file) in workspace.checkpoint_files() {
+        if let Ok(text) = fs::read_to_string(file) {
+            runner.sandboxes.write_file(&folder.join(name), &text)?;
+        }
+    }
+    let spec = match source {
+        CheckpointSource::Vault => specs::for_script(&workspace, "pack", Space::Agent),
+        CheckpointSource::AgentFiles => specs::for_script_aside(&workspace, "collect_aside", &folder.join("vault")),
+    };
+    let spec = spec.env("HAS_SECRETS", "1");
+    let spec = spec.read_only(workspace.out(), OUT).writable(&folder, FOLDER);
+    let mut is_stopped = false;
+    let packed = run_archive_script(runner, spec, async {
+        stop.as_mut().await;
+        is_stopped = true;
+    })
+    .await;
+    if is_stopped {
+        return Ok(());
+    }
+    packed?;
+    let archive = File::open(folder.join(ARCHIVE))?;
+    tokio::select! {
+        saved = store::cluster::checkpoints::save(&runner.app.store, &runner.app.blobs, run.id, archive) => Ok(saved?),
+        _ = stop => Ok(()),
+    }
+}
+
+/// Fetches the run's last checkpoint, and tells whether it has one.
+pub(crate) async fn load(runner: &Runner, run: &StoredRun) -> Result<bool> {
+    let folder = Workspace::for_run(runner, run).checkpoint();
+    runner.sandboxes.make_folder(&folder)?;
+    runner.sandboxes.write_file(&folder.join(ARCHIVE), "")?;
+    Ok(store::cluster::checkpoints::load(&runner.app.store, &runner.app.blobs, run.id, &folder.join(ARCHIVE)).await?)
+}
+
+pub(crate) async fn unpack(runner: &Runner, run: &StoredRun) -> Result<()> {
+    let workspace = Workspace::for_run(runner, run);
+    let spec = specs::for_script(&workspace, "unpack", Space::Agent).writable(workspace.out(), OUT);
+    run_archive_script(runner, spec.writable(workspace.checkpoint(), FOLDER), future::pending::<()>()).await?;
+    for (name, file) in workspace.checkpoint_files() {
+        if let Ok(text) = fs::read_to_string(workspace.checkpoint().join(name)) {
+            fs::write(file, text)?;
+        }
+    }
+    Ok(())
+}
+
+async fn run_archive_script(runner: &Runner, spec: Spec, stop: impl Future) -> Result<()> {
+    let mut printed = Tail::new(500);
+    let output = |_, bytes: &[u8]| printed.push(&String::from_utf8_lossy(bytes));
+    let exit = runner.sandboxes.start(spec).await?.wait(output, stop).await?;
+    ensure!(exit.code == 0, "the checkpoint's script exited with {}: {}", exit.code, printed.into_text());
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Names a run's folders and files on the host.
+//!
+//! ```text
+//! agent/{work,home,tmp,out}   the agent's
+//! clean/{work,home,tmp}       as `setup` left them, never shown to the agent
+//! check/{work,home,tmp}       made anew for each attempt's checks
+//! check/pristine/             the tracked files as the first check found them, seen only by Rondo's own script
+//! vault/                      snapshots and the patch, seen only by Rondo's own script
+//! checkpoint/                 on a worker, the archive from which the run can go on elsewhere
+//! ```
+//!
+//! A sandbox can write inside these folders but cannot replace one, because each is a mount point.
+
+use std::{fs, io, path::PathBuf};
+
+use rondo_core::{
+    adapters::WorkspaceLayout,
+    paths::TESTS,
+    run::{Base, LEFT_IN_GIT, TRANSCRIPT},
+};
+use rondo_forge::Mirrors;
+use rondo_sandbox::{Sandboxes, remove_tree};
+use rondo_store::runs::StoredRun;
+
+use super::outputs::ArtifactFile;
+use crate::{Runner, machine::LOCK};
+
+/// The name of the branch of a run that starts from no branch.
+const NAMELESS_BRANCH: &str = "main";
+/// The file that records the epoch in which the folder was built. Existing folders have it under this name.
+const EPOCH_MARK: &str = "stint";
+
+/// One of the sets of `work`, `home` and `tmp` folders that a sandbox can be given.
+#[derive(Clone, Copy)]
+pub(crate) enum Space {
+    Agent,
+    Clean,
+    Check,
+}
+
+/// The folder of one run, and the commit that the run starts from.
+#[derive(Clone)]
+pub(crate) struct Workspace {
+    pub(crate) root: PathBuf,
+    pub(super) base: Option<Base>,
+    pub(crate) layout: Option<&'static WorkspaceLayout>,
+    pub(super) mirror: Option<PathBuf>,
+}
+
+impl Workspace {
+    pub(crate) fn new(
+        root: PathBuf,
+        base: Option<Base>,
+        layout: Option<&'static WorkspaceLayout>,
+        mirrors: &Mirrors,
+    ) -> Self {
+        Self { root, mirror: base.as_ref().map(|base| mirrors.path(base)), base, layout }
+    }
+
+    pub(crate) fn for_run(runner: &Runner, run: &StoredRun) -> Self {
+        let layout = runner.app.adapters.layout_of(&run.definition);
+        Self::new(runner.run_locks.folder(run.id), run.base.clone(), layout, &runner.app.mirrors)
+    }
+
+    pub(crate) fn space(&self, space: Space) -> PathBuf {
+        self.root.join(match space {
+            Space::Agent => "agent",
+            Space::Clean => "clean",
+            Space::Check => "check",
+        })
+    }
+
+    pub(crate) fn out(&self) -> PathBuf {
+        self.space(Space::Agent).join("out")
+    }
+
+    /// Gives the folder with the snapshots and the patch, which no agent, setup or check can write to.
+    pub(crate) fn vault(&self) -> PathBuf {
+        self.root.join("vault")
+    }
+
+    /// Gives the path of the patch with its binary files spelt out. It is only written for a run that has secrets.
+    pub(crate) fn readable_patch(&self) -> PathBuf {
+        self.vault().join("readable")
+    }
+
+    /// Tells whether the patch changes tests that stand in the same files as the code, as Rust's do.
+    pub(crate) fn has_inline_tests(&self) -> bool {
+        let paths = fs::read(self.vault().join("inline-tests")).unwrap_or_default();
+        String::from_utf8_lossy(&paths).split_terminator('\0').any(|path| !TESTS.matches(path))
+    }
+
+    /// Lists the patches of the work that the agent left in git, but not in its files.
+    pub(crate) fn leftovers(&self) -> Vec<ArtifactFile> {
+        let entries = fs::read_dir(self.vault().join("leftovers")).into_iter().flatten().flatten();
+        let named = |entry: fs::DirEntry| ArtifactFile {
+            name: format!("{LEFT_IN_GIT}/{}", entry.file_name().display()),
+            path: entry.path(),
+        };
+        let mut leftovers: Vec<_> = entries.map(named).collect();
+        leftovers.sort();
+        leftovers
+    }
+
+    /// Gives the file in which the gateway remembers the run's model requests.
+    pub(crate) fn usage_history(&self) -> PathBuf {
+        self.root.join("recall.json")
+    }
+
+    /// Gives the name of the branch that is checked out.
+    pub(crate) fn branch(&self) -> &str {
+        match &self.base {
+            Some(Base { branch: Some(branch), .. }) => branch,
+            Some(Base { target: Some(_), .. }) => "detached",
+            _ => NAMELESS_BRANCH,
+        }
+    }
+
+    pub(crate) fn prompt(&self) -> PathBuf {
+        self.root.join("prompt.md")
+    }
+
+    /// Gives the file that holds the id of the agent's conversation from the moment it is known, so that an interrupted
+    /// attempt can resume.
+    pub(crate) fn conversation(&self) -> PathBuf {
+        self.root.join("conversation")
+    }
+
+    /// Gives the file that holds what the agent reported through its tool.
+    pub(crate) fn report(&self) -> PathBuf {
+        self.root.join("report.json")
+    }
+
+    /// Gives the file that holds what the reviewer reported through its tool.
+    pub(crate) fn verdict(&self) -> PathBuf {
+        self.root.join("verdict.json")
+    }
+
+    pub(crate) fn skills(&self) -> PathBuf {
+        self.root.join("skills")
+    }
+
+    pub(crate) fn launch_files(&self) -> PathBuf {
+        self.root.join("launch")
+    }
+
+    pub(crate) fn transcript(&self) -> PathBuf {
+        self.root.join(TRANSCRIPT)
+    }
+
+    /// Gives the file whose presence means that some work could not be collected, so that the folder is its only copy.
+    pub(crate) fn keep_mark(&self) -> PathBuf {
+        self.root.join("keep")
+    }
+
+    pub(crate) fn checkpoint(&self) -> PathBuf {
+        self.root.join("checkpoint")
+    }
+
+    /// Lists the files that Rondo itself has written about the agent's work, each with its name in a checkpoint.
+    pub(crate) fn checkpoint_files(&self) -> [(&'static str, PathBuf); 3] {
+        [("conversation", self.conversation()), ("report", self.report()), ("recall", self.usage_history())]
+    }
+
+    /// Tells whether the folder was built in the given epoch of the run's assignment. A worker may still have the
+    /// folder of a run that has gone on elsewhere since.
+    pub(crate) fn is_built_in_epoch(&self, epoch: Option<u64>) -> bool {
+        fs::read_to_string(self.root.join(EPOCH_MARK)).ok().and_then(|marked| marked.parse().ok()) == epoch
+    }
+
+    pub(crate) fn mark_as_built_in_epoch(&self, epoch: u64) -> io::Result<()> {
+        fs::write(self.root.join(EPOCH_MARK), epoch.to_string())
+    }
+
+    /// Removes everything in the run's folder but its lock.
+    pub(crate) async fn clear(&self) -> anyhow::Result<()> {
+        for entry in fs::read_dir(&self.root)?.flatten().filter(|entry| entry.file_name() != LOCK) {
+            remove_tree(&entry.path()).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn make(&self, space: Space, sandboxes: &Sandboxes) -> io::Result<()> {
+        ["", "work", "home", "tmp"].iter().try_for_each(|part| sandboxes.make_folder(&self.space(space).join(part)))
+    }
+
+    /// Gives the folder with the tracked files as the first check found them.
+    pub(crate) fn pristine(&self) -> PathBuf {
+        self.space(Space::Check).join("pristine")
+    }
+}

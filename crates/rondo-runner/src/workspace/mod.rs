@@ -1,0 +1,15 @@
+//! Looks after a run's files: its folders, the commit that it starts from, its outputs and its checkpoints.
+
+pub(crate) mod base_commit;
+pub(crate) mod checkpoint;
+mod folders;
+pub(crate) mod kept_work;
+mod outputs;
+pub(crate) mod specs;
+
+pub(crate) use self::{
+    checkpoint::CheckpointSource,
+    folders::{Space, Workspace},
+    outputs::{ArtifactFile, Outputs, RESULT},
+    specs::{LARGEST_CHANGE, LARGEST_FILE, LARGEST_PATCH, OUT, PROMPT},
+};

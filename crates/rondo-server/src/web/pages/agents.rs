@@ -1,0 +1,96 @@
+//! The page that lists, registers and deletes agents.
+
+use axum::extract::Path;
+use maud::{Markup, html};
+use rondo_app::catalog::agents;
+use rondo_core::{
+    catalog::registry::{AgentFilter, AgentSource, RegisteredAgent},
+    definition::Builtin,
+    identity::access::KeyScope,
+    ids::AgentId,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    extract::{id, read},
+    web::shared::{
+        components::{badge, heading, table},
+        form_data::FormData,
+        forms::{action_button, form_card, input},
+        response::{PageResult, redirect},
+        visitor::Visitor,
+    },
+};
+
+const SOURCES: [(&str, &str); 3] = [("npm", "An npm package"), ("pip", "A pip package"), ("git", "A git repository")];
+
+pub(crate) async fn list(visitor: Visitor) -> PageResult {
+    let agents = agents::list(&visitor.app, &visitor.caller, &AgentFilter::default(), &visitor.paging_by::<AgentId>())
+        .await?
+        .page;
+    let built_in = Builtin::ALL.map(|builtin| {
+        let package = builtin.package();
+        [
+            html! { span.title { (builtin) } },
+            html! { (package.version.unwrap_or_default()) },
+            html! { code { "npm " (package.name) } },
+            badge("built in"),
+        ]
+    });
+    let registered = |RegisteredAgent { id, name, version, source, .. }: &RegisteredAgent| {
+        let delete = action_button(
+            &format!("/agents/{id}/delete"),
+            "Delete",
+            "small danger",
+            &[],
+            Some("Delete this version of the agent?"),
+        );
+        let source = source.as_ref().map(source_cell).unwrap_or_default();
+        [
+            html! { span.title { (name) } },
+            html! { (version.as_deref().unwrap_or_default()) },
+            source,
+            html! { @if visitor.can(KeyScope::Write) { (delete) } },
+        ]
+    };
+    let inputs = html! {
+        .pair { (input("name", "Name").required().hint("A loop names it as its `agent`.")) (input("version", "Version").hint("It pins a package.")) }
+        .pair { (input("kind", "Comes from").options(SOURCES)) (input("source", "Package or URL").required()) }
+        (input("setup", "Setup").lines(2).code().hint("Shell lines that run once, after it is installed."))
+    };
+    let body = html! {
+        (heading("Agents", "Two are built in. Register any other, and it is installed when a run first needs it.", html! {}))
+        (table(["Agent", "Version", "Source", "Actions"], built_in.into_iter().chain(agents.items.iter().map(registered))))
+        (visitor.pager(&agents, &[], |last| last.id.to_string()))
+        @if visitor.can(KeyScope::Write) { (form_card("Register an agent", "/agents", "Register", inputs)) }
+    };
+    visitor.page("Agents", body).await
+}
+
+pub(crate) async fn register(visitor: Visitor, form: FormData) -> PageResult {
+    let kind = form.get("kind");
+    let setup = form.get("setup").lines().filter(|line| !line.trim().is_empty()).collect::<Value>();
+    let location_key = if kind == "git" { "repository" } else { "package_name" };
+    let source = read(json!({"type": kind, kind: {location_key: form.get("source"), "agent_setup": setup}}))?;
+    agents::register(
+        &visitor.app,
+        &visitor.write_context(),
+        form.get("name").into(),
+        form.non_empty("version"),
+        Some(source),
+    )
+    .await?;
+    redirect("/agents")
+}
+
+pub(crate) async fn delete(visitor: Visitor, Path(agent): Path<String>) -> PageResult {
+    agents::delete(&visitor.app, &visitor.write_context(), id(&agent, "agent")?).await?;
+    redirect("/agents")
+}
+
+fn source_cell(AgentSource { kind, npm, pip, git, object }: &AgentSource) -> Markup {
+    let packages = npm.iter().chain(pip).map(|package| &package.package_name);
+    let locations =
+        packages.chain(git.iter().map(|git| &git.repository)).chain(object.iter().map(|object| &object.object_id));
+    html! { @for location in locations { code { (kind) " " (location) } } }
+}

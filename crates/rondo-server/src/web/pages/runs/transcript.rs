@@ -1,0 +1,179 @@
+//! Shows a piece of a transcript as blocks, with its tool calls folded.
+//!
+//! Only the last block can still grow. The script therefore asks for the piece that begins with that block, and
+//! replaces the block with it.
+
+use anyhow::Result;
+use maud::{Markup, html};
+use rondo_app::runs::{self, artifacts};
+use rondo_core::{
+    run::{Run, RunStatus, TRANSCRIPT},
+    text,
+};
+
+use crate::web::shared::{components::sentence, visitor::Visitor};
+
+/// The most bytes of a transcript that one request shows.
+const PIECE_BYTES: u64 = 256 * 1024;
+/// The size at which a block is cut. It is far below a piece's size, so that each piece gets further than the last.
+const BLOCK_BYTES: usize = 16 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Step,
+    Tool,
+    Notice,
+    Text,
+}
+
+/// Consecutive lines that are shown as one element.
+#[derive(Debug, PartialEq)]
+struct Block<'a> {
+    kind: Kind,
+    /// The position in the piece at which the block starts.
+    offset: usize,
+    bytes: &'a [u8],
+}
+
+/// Renders the piece that starts at the query's `from`. By default that is the last piece of a finished transcript, or
+/// the first of one that is still being written.
+pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
+    let total_bytes =
+        run.artifacts.iter().find(|artifact| artifact.name == TRANSCRIPT).map_or(0, |artifact| artifact.bytes);
+    let from = visitor.query.get("from").parse::<u32>().map_or(total_bytes.saturating_sub(PIECE_BYTES), u64::from);
+    let mut piece = artifacts::transcript(&visitor.app, run.id, from, PIECE_BYTES).await?;
+    if piece.len() as u64 == PIECE_BYTES || run.status != RunStatus::Finished {
+        text::drop_partial_character(&mut piece);
+    }
+    let end = from + piece.len() as u64;
+    let is_finished = run.status == RunStatus::Finished;
+    let own_path = format!("/runs/{}/transcript", run.id);
+    let more = (!is_finished || (end < total_bytes && visitor.path == own_path)).then_some(own_path);
+    Ok(html! {
+        @if from > 0 { p.quiet { a href={ "?from=" (from.saturating_sub(PIECE_BYTES)) "#transcript" } { "Show what came before" } } }
+        div #transcript .card.transcript data-more=[more] tabindex="0" role="log" aria-live="off" aria-label="Transcript"
+            data-empty=(match run.status {
+                RunStatus::Queued => "The run is waiting for its turn.",
+                RunStatus::Running => "The run is starting.",
+                RunStatus::Finished => "The run never began, or its transcript has expired.",
+            }) {
+            @for block in blocks(&piece) { (block.render(from)) }
+        }
+        @if is_finished && end < total_bytes { p.quiet { a href={ "?from=" (end) "#transcript" } { "Show what came after" } } }
+    })
+}
+
+/// Whether the rest of the transcript is being held back. Past half of its size limit, the end of a transcript is kept
+/// in memory until the run finishes.
+pub(super) async fn is_buffered(visitor: &Visitor, run: &Run) -> Result<bool> {
+    if run.status != RunStatus::Running {
+        return Ok(false);
+    }
+    let half = runs::load(&visitor.app, run.id).await?.definition.limits.run.log / 2;
+    Ok(!artifacts::transcript(&visitor.app, run.id, half.saturating_sub(100), 1).await?.is_empty())
+}
+
+fn blocks(piece: &[u8]) -> Vec<Block<'_>> {
+    let mut blocks = Vec::<Block<'_>>::new();
+    let mut offset = 0;
+    for line in piece.split_inclusive(|byte| *byte == b'\n').flat_map(split_long_line) {
+        let last = blocks.last_mut();
+        let is_line_start = offset == 0 || piece[offset - 1] == b'\n';
+        let follows_a_gap = offset == 0 || piece[..offset].ends_with(b"\n\n") || piece[..offset] == *b"\n";
+        let kind = match line {
+            [b'=', b'=', b' ', ..] if follows_a_gap => Kind::Step,
+            [b'>', b' ', ..] if follows_a_gap => Kind::Tool,
+            [b'!', b' ', ..] if is_line_start => Kind::Notice,
+            _ => Kind::Text,
+        };
+        let continues = |last: &&mut Block<'_>| match last.kind {
+            _ if last.bytes.len() >= BLOCK_BYTES => false,
+            // A notice can come between a call and its result.
+            Kind::Tool => kind == Kind::Notice || line.starts_with(b"    "),
+            Kind::Text => kind == Kind::Text,
+            Kind::Step | Kind::Notice => false,
+        };
+        match last.filter(continues) {
+            Some(last) => last.bytes = &piece[last.offset..offset + line.len()],
+            None => blocks.push(Block { kind, offset, bytes: line }),
+        }
+        offset += line.len();
+    }
+    blocks
+}
+
+/// Cuts a very long line between its characters.
+fn split_long_line(mut line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let end = (BLOCK_BYTES..line.len())
+            .take(4)
+            .find(|index| line[*index] & 0xc0 != 0x80)
+            .unwrap_or(line.len().min(BLOCK_BYTES + 4));
+        line.split_off(..end).filter(|part| !part.is_empty())
+    })
+}
+
+impl Block<'_> {
+    fn render(&self, from: u64) -> Markup {
+        let words = text::plain(&String::from_utf8_lossy(self.bytes));
+        let offset = from + self.offset as u64;
+        let after_mark = words.split_once(' ').unwrap_or_default().1.trim_end();
+        let words = words.trim_matches('\n');
+        html! {
+            @match self.kind {
+                Kind::Step => h3 data-from=(offset) { (after_mark) },
+                Kind::Notice => p.notice data-from=(offset) { (sentence(after_mark)) },
+                Kind::Text => pre data-from=(offset) { (words) },
+                Kind::Tool => div data-from=(offset) { (tool_call(after_mark, offset)) },
+            }
+        }
+    }
+}
+
+fn tool_call(words: &str, offset: u64) -> Markup {
+    let (tool, rest) = words.split_once(": ").unwrap_or(("", words));
+    let (notices, lines): (Vec<_>, Vec<_>) =
+        rest.lines().enumerate().partition(|(index, line)| *index > 0 && line.starts_with("! "));
+    html! {
+        details id={ "tool-" (offset) } {
+            summary {
+                b { (tool) } @if rest.contains("\n    (failed) ") { span.removed { "failed" } }
+                span { (text::one_line(rest.lines().next().unwrap_or_default(), 200)) }
+            }
+            pre { @for (_, line) in lines { (line.strip_prefix("    ").unwrap_or(line)) "\n" } }
+        }
+        @for (_, notice) in notices { p.notice { (sentence(&notice[2..])) } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rondo_core::run::event::Event;
+
+    use super::*;
+
+    #[test]
+    fn resuming_from_the_last_block_gives_the_blocks_of_the_whole() {
+        let events = [
+            Event::step("Attempt 1"),
+            Event::notice("slow"),
+            Event::message("Looking.\n\n> not a tool\n! nor a notice"),
+            Event::tool_call("Bash", "ls\n-l"),
+            Event::notice("refused"),
+            Event::tool_result("a\n\n== b", true),
+            Event::Output(format!("{}\n", "é".repeat(BLOCK_BYTES))),
+        ];
+        let whole: String = events.iter().map(Event::transcript).collect();
+        let all = blocks(whole.as_bytes());
+        let kinds: Vec<Kind> =
+            all.iter().filter(|block| !block.bytes.trim_ascii().is_empty()).map(|block| block.kind).collect();
+        assert_eq!(kinds, [Kind::Step, Kind::Notice, Kind::Text, Kind::Tool, Kind::Text, Kind::Text]);
+        for block in &all {
+            let again = &blocks(&whole.as_bytes()[block.offset..])[0];
+            assert_eq!(
+                (again.kind, str::from_utf8(again.bytes).unwrap()),
+                (block.kind, str::from_utf8(block.bytes).unwrap())
+            );
+        }
+    }
+}

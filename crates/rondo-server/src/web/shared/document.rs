@@ -1,0 +1,29 @@
+//! The HTML document around every page.
+
+use maud::{DOCTYPE, Markup, html};
+
+/// Renders a whole page that has no menu.
+pub(crate) fn bare_page(title: &str, body: Markup) -> Markup {
+    document(title, "bare", html! { main #main { (brand()) .card { (body) } } })
+}
+
+pub(super) fn document(title: &str, body_class: &str, body: Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · Rondo" }
+                link rel="icon" href="/assets/icon.svg";
+                link rel="stylesheet" href="/assets/app.css";
+                script type="module" src="/assets/app.js" {}
+            }
+            body class=(body_class) { (body) }
+        }
+    }
+}
+
+pub(super) fn brand() -> Markup {
+    html! { a.brand href="/" { img src="/assets/icon.svg" alt="" width="24" height="24"; "Rondo" } }
+}

@@ -1,0 +1,5 @@
+//! Migrations, from rows as the earlier schema held them. Every test runs on SQLite and on PostgreSQL.
+#![cfg(test)]
+
+mod old_database;
+mod plain_columns;
