@@ -88,20 +88,6 @@ impl<'a> Wait<'a> {
         loop {
             let state = look();
             if is_reached(&state) {
-                // BEGIN TEMPORARY: WAIT_LOG, for calibrating the patiences. Delete down to END TEMPORARY.
-                if let Some(path) = std::env::var_os("WAIT_LOG")
-                    && let Ok(mut log) = std::fs::File::options().create(true).append(true).open(path)
-                {
-                    let line = format!(
-                        "{:.2} {} {} {}\n",
-                        self.began.elapsed().as_secs_f64(),
-                        self.patience.as_secs(),
-                        std::panic::Location::caller(),
-                        std::thread::current().name().unwrap_or("-"),
-                    );
-                    let _ = std::io::Write::write_all(&mut log, line.as_bytes());
-                }
-                // END TEMPORARY
                 return state;
             }
             self.fail_if_over(&state);

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::{
     Project,
-    model::{Model, ask, message},
+    model::{Model, ask, endless_silence, message},
     patience,
 };
 
@@ -116,6 +116,14 @@ fn a_reservation_survives_kill_9_and_nobody_waits_for_it() {
 
     waiting.wait().ended("failed", "over_budget");
     assert_eq!(model.calls().len(), 1);
+}
+
+#[test]
+fn a_counting_route_that_stalls_is_given_up() {
+    let model = Model::new(|_| endless_silence());
+    let project = Project::new().model(&model).with_patience(patience::TIMER);
+    project.run(json!({"command": ask("m", 9, 900), "limits": {"run": {"tokens": 5}}})).ended("failed", "over_budget");
+    assert_eq!((model.count(|request| request.is_token_count()), model.calls().len()), (1, 0));
 }
 
 #[test]

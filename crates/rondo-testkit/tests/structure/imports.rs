@@ -109,8 +109,14 @@ impl Visit<'_> for Paths {
     }
 
     fn visit_item_mod(&mut self, item: &ItemMod) {
-        if item.ident != "tests" {
-            syn::visit::visit_item_mod(self, item);
+        if item.ident == "tests" {
+            return;
+        }
+        let first = self.used.len();
+        syn::visit::visit_item_mod(self, item);
+        // An inline module counts as part of its file, so its `super` is the file itself.
+        for path in self.used[first..].iter_mut().filter(|path| path[0] == "super") {
+            path[0] = "self".to_owned();
         }
     }
 }

@@ -52,7 +52,7 @@ fn a_circle_is_found_through_a_folder_and_its_re_exports() {
         ("loops.rs", "use crate::{Run, text};"),
         ("runs/mod.rs", "mod record; pub use self::record::Run;"),
         ("runs/record.rs", "fn find() { super::super::loops::find() }"),
-        ("text.rs", "#[cfg(test)] mod tests { use crate::loops; }"),
+        ("text.rs", "mod inline { use super::loops; } #[cfg(test)] mod tests { use crate::loops; }"),
     ];
     for (name, text) in files {
         fs::write(source.path().join(name), text).unwrap();

@@ -59,9 +59,12 @@ impl Model {
         })
     }
 
-    /// Begins each reply, and never sends any of it.
+    /// Begins each reply, and never sends any of it. It has no counting route.
     pub fn silent() -> Self {
-        Self::new(|_| Body::from_stream(stream::pending::<io::Result<String>>()).into_response())
+        Self::new(|request| match request.is_token_count() {
+            true => StatusCode::NOT_FOUND.into_response(),
+            false => endless_silence(),
+        })
     }
 
     pub fn port(&self) -> &str {
@@ -122,4 +125,9 @@ pub fn ask(model: &str, size: usize, output: u64) -> String {
     let messages = json!([{"role": "user", "content": "PADDING"}]);
     let line = post("/v1/messages", &json!({"model": model, "max_tokens": output, "messages": messages}));
     line.replace("PADDING", &format!(r#"'"$(printf %{size}s)"'"#))
+}
+
+/// Gives a reply that begins, and whose body never comes.
+pub fn endless_silence() -> Response {
+    Body::from_stream(stream::pending::<io::Result<String>>()).into_response()
 }

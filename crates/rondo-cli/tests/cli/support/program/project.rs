@@ -19,6 +19,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{ran::Ran, running::Running};
+use crate::support::patience::SERVICE_START;
 use crate::support::{KEY, model::Model, patience};
 
 const ORDINARY_USER: u32 = 42_420;
@@ -173,7 +174,8 @@ impl Project {
             assert!(!process.has_exited(), "{}", process.stderr());
             process.stderr()
         };
-        self.patience.wait_for_words(ready, stderr_while_alive);
+        // It may have to wait for a service that has only just started.
+        self.patience.max(SERVICE_START).wait_for_words(ready, stderr_while_alive);
         process
     }
 
