@@ -30,6 +30,7 @@ pub struct Worker {
 pub struct Assignment {
     pub run: RunId,
     /// The number of assignments that the run has had. Only the worker with the latest may act for it.
+    // Temporal's histories hold it under this name.
     #[serde(rename = "stint")]
     pub epoch: u64,
 }

@@ -169,7 +169,8 @@ fn invalid_field(error: serde_path_to_error::Error<serde_json::Error>) -> Denied
     let message = error.inner().to_string();
     // A missing field is reported at the object that lacks it.
     let missing = message.strip_prefix("missing field `").map(|name| format!("{path}.{}", name.trim_end_matches('`')));
-    Denied::invalid(missing.unwrap_or(path).trim_start_matches('.'), text::one_line(&message, 300), "correct it")
+    let remedy = if missing.is_some() { "add it" } else { "correct it" };
+    Denied::invalid(missing.unwrap_or(path).trim_start_matches('.'), text::one_line(&message, 300), remedy)
 }
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
 use rondo_app::cluster::placement::Handover;
 use rondo_core::{
     cluster::{Assignment, Placement},
@@ -53,15 +54,7 @@ impl Temporal {
         namespace: &str,
         installation: impl Future<Output = Result<String>>,
     ) -> Result<Self> {
-        let connect = async {
-            let mut options = settings(address).map_err(|error| anyhow!("{error}"))?;
-            // The reconcilers try again, and know when to.
-            options.retry_options = RetryOptions::no_retries();
-            let client = Client::new(Connection::connect(options).await?, ClientOptions::new(namespace).build())?;
-            let temporal = Self { client, namespace: namespace.to_owned(), installation: String::new() };
-            temporal.describe_namespace().await.map(|()| temporal)
-        };
-        let connected = with_timeout(connect).await.map_err(|error| {
+        let connected = with_timeout(Self::connect_to_namespace(address, namespace)).await.map_err(|error| {
             let message = format!("cannot use Temporal at {address}: {}", text::one_line(&causes(&error), 600));
             let remedy = "check --temporal HOST:PORT and --namespace, and for a secured cluster TEMPORAL_API_KEY or TEMPORAL_TLS";
             Problem::new(message, remedy)
@@ -69,12 +62,30 @@ impl Temporal {
         Ok(Self { installation: installation.await?, ..connected })
     }
 
+    /// The future is boxed so that Temporal's large client is compiled in this crate, and not in the caller's.
+    #[inline(never)]
+    fn connect_to_namespace<'a>(address: &'a str, namespace: &'a str) -> LocalBoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let mut options = settings(address).map_err(|error| anyhow!("{error}"))?;
+            // The reconcilers try again, and know when to.
+            options.retry_options = RetryOptions::no_retries();
+            let client = Client::new(Connection::connect(options).await?, ClientOptions::new(namespace).build())?;
+            let temporal = Self { client, namespace: namespace.to_owned(), installation: String::new() };
+            temporal.describe_namespace().await.map(|()| temporal)
+        })
+    }
+
     pub fn into_handover(self) -> Arc<dyn Handover> {
         Arc::new(self)
     }
 
-    /// Takes the steps of a worker's runs, until it has drained.
-    pub async fn drive(&self, worker: &Arc<Worker>) -> Result<()> {
+    /// Takes the steps of a worker's runs, until it has drained. The future is boxed so that it is compiled in this crate.
+    #[inline(never)]
+    pub fn drive<'a>(&'a self, worker: &'a Arc<Worker>) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(self.take_tasks(worker))
+    }
+
+    async fn take_tasks(&self, worker: &Arc<Worker>) -> Result<()> {
         let slots = || FixedSizeSlotSupplier::new(SLOTS);
         let tuner = TunerHolder::builder()
             .workflow_task_slot_supplier(slots())

@@ -143,7 +143,7 @@ fn by_overlap(
 
 fn no_capacity(definition: &Definition) -> String {
     let place = definition.runs_on.as_ref().map(|label| format!(" on a worker labelled `{label}`"));
-    format!("it waits for a free place{}, or for a parked run", place.unwrap_or_default())
+    format!("it waits for a free place{}, or for a run that is backing off", place.unwrap_or_default())
 }
 
 fn too_many_open(definition: &Definition) -> String {

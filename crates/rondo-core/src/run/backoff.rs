@@ -11,6 +11,7 @@ use crate::{
 
 /// A wait for a model provider that is busy or has refused the key, or for a forge that is down.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+// Clients that were generated from the OpenAPI document know it by this name.
 #[schemars(rename = "Park")]
 pub struct Backoff {
     /// The model provider that is waited for. It is null for a forge.

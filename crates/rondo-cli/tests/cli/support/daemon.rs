@@ -10,6 +10,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
+use rondo_testkit::Patience;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
@@ -97,7 +98,7 @@ impl Daemon {
     pub fn stop(&mut self) {
         if self.process.try_wait().unwrap().is_none() {
             kill_process(Pid::from_child(&self.process), Signal::QUIT).unwrap();
-            self.process.wait().unwrap();
+            Patience::USUAL.wait_for("an exit of the service", || self.process.try_wait().unwrap());
         }
     }
 

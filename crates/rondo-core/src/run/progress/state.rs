@@ -77,8 +77,8 @@ pub struct Prepared {
     /// The agent, with its exact version.
     pub agent: String,
     pub enforcement: Enforcement,
-    #[serde(default)]
-    #[serde(rename = "outfit")]
+    // Stored runs hold it under this name.
+    #[serde(default, rename = "outfit")]
     pub installed: InstalledResources,
 }
 
