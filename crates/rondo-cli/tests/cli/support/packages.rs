@@ -3,8 +3,13 @@
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Output},
+    time::Duration,
 };
+
+/// The seconds to wait before each try of an install. A registry can be out of reach for a moment, and that says
+/// nothing about Rondo.
+const PAUSES_BEFORE_TRIES: [u64; 5] = [0, 1, 5, 15, 45];
 
 /// Gives a folder whose `node_modules` has the package.
 pub fn npm(package: &str) -> PathBuf {
@@ -24,7 +29,7 @@ pub fn conda(name: &str, package: &str) -> PathBuf {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/conda-install");
         // The script keeps its installer beside the folder, so the packages share one installer by sharing a parent.
         let folder = install_once(&format!("conda/{}", package.replace('=', "-")), |folder| {
-            succeed(Command::new(script).arg(folder).arg(package));
+            Command::new(&script).arg(folder).arg(package).output().unwrap()
         });
         folder.join("bin").join(name)
     })
@@ -33,20 +38,33 @@ pub fn conda(name: &str, package: &str) -> PathBuf {
 /// Runs a shell line in the package's folder, with the package as `$1`.
 fn install_by_shell(package: &str, line: &str) -> PathBuf {
     install_once(&package.replace('/', "+"), |folder| {
-        succeed(Command::new("sh").args(["-c", line, "sh", package]).current_dir(folder));
+        Command::new("sh").args(["-c", line, "sh", package]).current_dir(folder).output().unwrap()
     })
 }
 
-fn install_once(folder_name: &str, install: impl FnOnce(&Path)) -> PathBuf {
+fn install_once(folder_name: &str, install: impl Fn(&Path) -> Output) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packages").join(folder_name);
     fs::create_dir_all(&folder).unwrap();
     let lock = File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
     if !folder.join("installed").exists() {
-        install(&folder);
+        try_until_installed(&PAUSES_BEFORE_TRIES, || install(&folder));
         fs::write(folder.join("installed"), "").unwrap();
     }
     folder
+}
+
+fn try_until_installed(pauses: &[u64], install: impl Fn() -> Output) {
+    let mut failures = String::new();
+    for seconds in pauses {
+        std::thread::sleep(Duration::from_secs(*seconds));
+        let output = install();
+        if output.status.success() {
+            return;
+        }
+        failures += &format!("\n{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+    }
+    panic!("a package could not be installed in {} tries:{failures}", pauses.len());
 }
 
 /// Runs a command that must succeed, and gives its standard output.
@@ -56,4 +74,22 @@ pub fn succeed(command: &mut Command) -> String {
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(output.status.success(), "{stdout}\n{stderr}");
     stdout
+}
+
+#[test]
+fn an_install_that_fails_is_tried_again_until_it_works() {
+    let folder = tempfile::tempdir().unwrap();
+    let fails_twice = "echo try >> tries; [ $(wc -l < tries) -gt 2 ]";
+    try_until_installed(&[0; 5], || {
+        Command::new("sh").args(["-c", fails_twice]).current_dir(&folder).output().unwrap()
+    });
+    assert_eq!(fs::read_to_string(folder.path().join("tries")).unwrap(), "try\ntry\ntry\n");
+}
+
+#[test]
+#[should_panic(expected = "in 2 tries:\nexit status: 1: no such package")]
+fn an_install_that_never_works_shows_why() {
+    try_until_installed(&[0; 2], || {
+        Command::new("sh").args(["-c", "echo no such package >&2; exit 1"]).output().unwrap()
+    });
 }
