@@ -5,6 +5,7 @@
 //! refusal, call the use case itself.
 
 mod app;
+mod archives;
 mod callers;
 mod clock;
 mod installation;
@@ -15,6 +16,7 @@ mod wait;
 
 pub use self::{
     app::TestApp,
+    archives::zip,
     callers::{ALL_SCOPES, MEMBER_SCOPES, TestKey},
     clock::{TestClock, at},
     installation::{Database, Installation},

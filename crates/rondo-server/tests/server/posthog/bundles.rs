@@ -1,26 +1,14 @@
 //! Skill bundles that are refused.
 
-use std::io::{Cursor, Write};
-
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rondo_testkit::{TestApp, on_both};
+use rondo_testkit::{TestApp, on_both, zip};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::requests::{line_for, make, must, on, read};
 use crate::client::{Client, merged, server, text};
 
 on_both!(one_bad_bundle_stores_none, an_upload_to_a_loop_that_is_taken_over_or_deleted_is_discarded);
-
-fn zip<Name: ToString>(files: impl IntoIterator<Item = (Name, Vec<u8>)>) -> Vec<u8> {
-    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, contents) in files {
-        zip.start_file(name.to_string(), SimpleFileOptions::default().compression_level(Some(1))).unwrap();
-        zip.write_all(&contents).unwrap();
-    }
-    zip.finish().unwrap().into_inner()
-}
 
 fn bundle(zip: &[u8]) -> Value {
     json!({

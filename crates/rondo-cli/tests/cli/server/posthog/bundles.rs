@@ -1,23 +1,12 @@
 //! Skill bundles.
 
-use std::io::{Cursor, Write};
-
 use base64::{Engine, prelude::BASE64_STANDARD};
+use rondo_testkit::zip;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::{User, shell};
 use crate::support::{pick, server::Server};
-
-fn zip<Name: ToString>(files: impl IntoIterator<Item = (Name, Vec<u8>)>) -> Vec<u8> {
-    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, contents) in files {
-        zip.start_file(name.to_string(), SimpleFileOptions::default().compression_level(Some(1))).unwrap();
-        zip.write_all(&contents).unwrap();
-    }
-    zip.finish().unwrap().into_inner()
-}
 
 fn bundle(zip: &[u8]) -> Value {
     json!({"file_name": "a.zip", "skill_name": "House Style", "skill_source": "user", "bundle_format": "zip",
