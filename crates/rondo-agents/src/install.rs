@@ -18,7 +18,7 @@ use flate2::read::MultiGzDecoder;
 use rondo_core::{
     catalog::{
         registry::ObjectFormat,
-        resources::{InstallSource, InstallSpec},
+        resources::{InstallSource, InstallSpec, RegistryAccess},
     },
     definition::{HostRule, Network, Package, Source},
     paths::file_name,
@@ -76,6 +76,7 @@ type OnEvent<'a> = &'a (dyn Fn(Event) + Sync);
 struct Draft<'a> {
     folder: PathBuf,
     purpose: Purpose,
+    registries: &'a RegistryAccess,
     /// The lock on all versions of this recipe. It is shared with work that cannot be cancelled, so that the next
     /// install waits for that too.
     lock: Arc<File>,
@@ -94,17 +95,19 @@ impl Installer {
         &self,
         recipe: &InstallSpec,
         purpose: Purpose,
+        registries: &RegistryAccess,
         on_event: OnEvent<'_>,
         halted: &CancellationToken,
     ) -> Result<Installed> {
-        if let Some(installed) = self.find(recipe, purpose) {
+        if let Some(installed) = self.find(recipe, purpose, registries) {
             return Ok(installed);
         }
         fs::create_dir_all(self.root.join("logs"))?;
         let family = folder_name(&with_version(recipe, None), purpose);
         let lock = self.root.join(format!(".{family}.lock"));
         let lock = Arc::new(halted.run_until_cancelled(lock::acquire(&lock)).await.context(HALTED)??);
-        let draft = Draft { folder: self.root.join(format!(".{family}.draft")), purpose, lock, on_event, halted };
+        let draft =
+            Draft { folder: self.root.join(format!(".{family}.draft")), purpose, registries, lock, on_event, halted };
         remove_tree(&draft.folder).await?;
         ["agent", "home", "tmp"].iter().try_for_each(|part| self.sandboxes.make_folder(&draft.folder.join(part)))?;
         let installed = self.install(recipe.clone(), &draft).await;
@@ -112,9 +115,19 @@ impl Installer {
         installed
     }
 
-    fn find(&self, recipe: &InstallSpec, purpose: Purpose) -> Option<Installed> {
-        let folder = self.root.join(folder_name(recipe, purpose));
+    fn find(&self, recipe: &InstallSpec, purpose: Purpose, registries: &RegistryAccess) -> Option<Installed> {
+        let folder = self.root.join(folder_name(recipe, purpose) + &self.login_suffix(registries));
         (is_exact(&recipe.origin) && folder.exists()).then(|| Installed { recipe: recipe.clone(), folder })
+    }
+
+    /// Gives the end of a folder's name that stands for the logins. What they could fetch may be private, so it is only
+    /// shared with runs that have the same ones.
+    fn login_suffix(&self, registries: &RegistryAccess) -> String {
+        let logins: Vec<_> = registries.all_logins(&self.sandboxes.host().registries.logins).collect();
+        match logins.is_empty() {
+            true => String::new(),
+            false => format!("-{}", hex::encode(&Sha256::digest(serde_json::json!(logins).to_string())[..8])),
+        }
     }
 
     async fn install(&self, mut recipe: InstallSpec, draft: &Draft<'_>) -> Result<Installed> {
@@ -128,11 +141,11 @@ impl Installer {
             recipe = exact;
         }
         // Another run may have installed the recipe while this one waited for the lock.
-        if let Some(installed) = self.find(&recipe, draft.purpose) {
+        if let Some(installed) = self.find(&recipe, draft.purpose, draft.registries) {
             return Ok(installed);
         }
         (draft.on_event)(Event::step(&format!("Installing {}", recipe.origin)));
-        let name = folder_name(&recipe, draft.purpose);
+        let name = folder_name(&recipe, draft.purpose) + &self.login_suffix(draft.registries);
         let mut log = File::create(self.root.join(format!("logs/{name}.log")))?;
         writeln!(log, "Installing {}", recipe.origin)?;
         let installed = async {
@@ -186,7 +199,7 @@ impl Installer {
             }
         };
         let network = Network { hosts: Vec::from_iter(source_host(&recipe.origin)), ..Network::registries() };
-        let grants = Grants::new(network, recipe.is_operators, Arc::new(on_gateway_event));
+        let grants = Grants::new(network, recipe.is_operators, draft.registries.clone(), Arc::new(on_gateway_event));
 
         let mut printed = MaskedOutput::default();
         let mut stdout = Tail::new(200);

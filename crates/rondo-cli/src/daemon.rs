@@ -78,7 +78,5 @@ impl Daemon {
 
 /// Gives the number of runs that may go on at once: one for each GiB of memory beyond the first.
 pub(crate) fn default_capacity() -> u64 {
-    let system = rustix::system::sysinfo();
-    let memory = (system.totalram as u64).saturating_mul(system.mem_unit.into());
-    (memory / GIB).saturating_sub(1).max(1)
+    (rondo_sandbox::usable_memory() / GIB).saturating_sub(1).max(1)
 }

@@ -1,7 +1,4 @@
-//! Implements the HTTP proxy that enforces `network`.
-//!
-//! A host is checked by name first, so that a refused name is not even looked up. It is then resolved once, and only
-//! the addresses that were checked are dialled. Where the machine has an outbound proxy, that proxy resolves and dials.
+//! Implements the HTTP proxy through which a sandbox reaches the hosts that `network` allows.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -14,24 +11,22 @@ use hyper::{
     header::{HOST, HeaderValue, PROXY_AUTHORIZATION},
 };
 use hyper_util::rt::TokioIo;
-use rondo_core::text;
 use tokio::{
     io::{AsyncRead, AsyncWrite, copy_bidirectional},
-    net::{TcpStream, lookup_host},
+    net::TcpStream,
     sync::OwnedSemaphorePermit,
     time::timeout,
 };
 use tokio_util::either::Either;
 
 use crate::{
-    GatewayEvent, address,
+    destination::{self, Destination},
     proxy::{self, Proxy},
     reply::{Refusal, Reply, forwardable, full_body, reply},
     session::Session,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const IS_PRIVATE: &str = "is a private address, which only the operator can allow, by naming it";
 
 /// Answers `CONNECT`, which is how clients ask for HTTPS.
 pub(crate) async fn tunnel(
@@ -40,16 +35,22 @@ pub(crate) async fn tunnel(
     permit: Arc<OwnedSemaphorePermit>,
 ) -> Result<Reply, Refusal> {
     let (host, port) = target_of(request.uri(), 443)?;
-    let remote = match proxy::for_url(&format!("https://{host}:{port}")) {
-        Some(proxy) => {
-            let target = check_for_proxy(&session, host, port).await?;
-            Either::Left(await_connection(&session, &target, proxy.tunnel(&target)).await?)
+    let proxy = proxy::for_url(&format!("https://{host}:{port}"));
+    let target = format!("{host}:{port}");
+    let remote = match (destination::check(&session, host, port, proxy.is_some()).await?, proxy) {
+        (Destination::Registry(registry), _) => Either::Left(registry),
+        (Destination::Open(_), Some(proxy)) => {
+            Either::Right(Either::Left(await_connection(&session, &target, proxy.tunnel(&target)).await?))
         }
-        None => Either::Right(dial(&session, host, port).await?),
+        (Destination::Open(addresses), None) => {
+            Either::Right(Either::Right(dial(&session, &target, &addresses).await?))
+        }
     };
     session.clone().spawn(async move {
-        if let Ok(local) = hyper::upgrade::on(request).await {
-            splice(&session, TokioIo::new(local), remote).await;
+        match (hyper::upgrade::on(request).await.map(TokioIo::new), remote) {
+            (Ok(local), Either::Right(remote)) => splice(&session, local, remote).await,
+            (Ok(local), Either::Left(registry)) => registry.serve(local).await,
+            (Err(_), _) => {}
         }
         drop(permit);
     });
@@ -64,11 +65,11 @@ pub(crate) async fn forward(session: Arc<Session>, mut request: Request<Incoming
     }
     let (host, port) = target_of(&uri, 80)?;
     let proxy = proxy::for_url(&format!("http://{host}:{port}"));
-    let remote = match &proxy {
-        Some(proxy) => {
-            await_connection(&session, &check_for_proxy(&session, host, port).await?, proxy.connect()).await?
-        }
-        None => dial(&session, host, port).await?,
+    let target = format!("{host}:{port}");
+    let remote = match (destination::check(&session, host, port, proxy.is_some()).await?, &proxy) {
+        (Destination::Registry(registry), _) => return registry.answer("http", request).await,
+        (Destination::Open(_), Some(proxy)) => await_connection(&session, &target, proxy.connect()).await?,
+        (Destination::Open(addresses), None) => dial(&session, &target, &addresses).await?,
     };
     *request.headers_mut() = forwardable(request.headers(), &[]);
     // The header must name the host that was checked, or a shared server would serve another.
@@ -94,8 +95,14 @@ pub(crate) async fn forward_port(
     port: u16,
     _permit: OwnedSemaphorePermit,
 ) {
-    if let Ok(remote) = dial(&session, &host, port).await {
-        splice(&session, local, remote).await;
+    match destination::check(&session, &host, port, false).await {
+        Ok(Destination::Registry(registry)) => registry.serve(local).await,
+        Ok(Destination::Open(addresses)) => {
+            if let Ok(remote) = dial(&session, &format!("{host}:{port}"), &addresses).await {
+                splice(&session, local, remote).await;
+            }
+        }
+        Err(_) => {}
     }
 }
 
@@ -112,60 +119,10 @@ fn target_of(uri: &Uri, default_port: u16) -> Result<(&str, u16), Refusal> {
     Ok((host, uri.port_u16().unwrap_or(default_port)))
 }
 
-async fn dial(session: &Session, host: &str, port: u16) -> Result<TcpStream, Refusal> {
-    let target = check_name(session, host, port).await?;
-    let mut addresses: Vec<SocketAddr> =
-        lookup_host(&target).await.with_context(|| format!("cannot resolve {host}"))?.collect();
-    if has_forbidden_address(session, host, port, &addresses).await {
-        addresses.retain(|found| address::is_public(found.ip()));
-    }
-    if addresses.is_empty() {
-        return Err(refuse(session, &target, IS_PRIVATE));
-    }
-    let remote = await_connection(session, &target, async { Ok(TcpStream::connect(&addresses[..]).await?) }).await?;
+async fn dial(session: &Session, target: &str, addresses: &[SocketAddr]) -> Result<TcpStream, Refusal> {
+    let remote = await_connection(session, target, async { Ok(TcpStream::connect(addresses).await?) }).await?;
     let _ = remote.set_nodelay(true);
     Ok(remote)
-}
-
-/// Gives `host:port`, if the outbound proxy may be asked for it. The proxy may dial any of a name's addresses, so a
-/// single private one is enough to refuse it.
-async fn check_for_proxy(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
-    let target = check_name(session, host, port).await?;
-    if has_forbidden_address(session, host, port, &proxy::known_addresses(&target).await).await {
-        return Err(refuse(session, &target, IS_PRIVATE));
-    }
-    Ok(target)
-}
-
-/// Gives `host:port`, if `network` allows it.
-async fn check_name(session: &Session, host: &str, port: u16) -> Result<String, Refusal> {
-    let network = &session.grants.network;
-    let target = format!("{host}:{port}");
-    let is_open = network.full || network.hosts.iter().any(|rule| rule.covers(host, port));
-    if !is_open && !is_registry(session, host, port).await {
-        return Err(refuse(session, &target, "is not allowed by the loop's `network`"));
-    }
-    Ok(target)
-}
-
-/// Whether one of the addresses is private although the host may not be. A host may be private only if the operator
-/// named it, or if it is one of the machine's registries.
-async fn has_forbidden_address(session: &Session, host: &str, port: u16, addresses: &[SocketAddr]) -> bool {
-    let is_listed = session.grants.network.hosts.iter().any(|rule| rule.covers(host, port) && !rule.is_wildcard());
-    let is_named = (session.grants.is_operators && is_listed) || session.gateway.allows_private(host, port);
-    let has_private = addresses.iter().any(|found| !address::is_public(found.ip()));
-    has_private && !is_named && !is_registry(session, host, port).await
-}
-
-async fn is_registry(session: &Session, host: &str, port: u16) -> bool {
-    session.grants.network.registries && session.gateway.registries.covers(host, port).await
-}
-
-fn refuse(session: &Session, target: &str, reason: &str) -> Refusal {
-    let host = text::one_line(target, 260);
-    tracing::debug!(host, reason, "a host was refused");
-    session.report(GatewayEvent::RefusedHost(host));
-    Refusal::new(StatusCode::FORBIDDEN, format!("{target} {reason}"))
 }
 
 /// Waits for a connection, unless that takes too long or the run is stopped.

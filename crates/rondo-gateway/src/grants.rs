@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use rondo_core::{
     budget::{BudgetRequest, Decision, charge::Charge},
+    catalog::resources::RegistryAccess,
     definition::Network,
     ids::CallId,
     models::usage::Amount,
@@ -22,6 +23,7 @@ pub struct Grants {
     pub network: Network,
     /// Whether the operator wrote `network`. Nobody else can open a private address.
     pub is_operators: bool,
+    pub registries: RegistryAccess,
     /// The sandbox's access to models. If it is `None`, the sandbox can call no model.
     pub models: Option<ModelAccess>,
     /// The MCP servers, by name.
@@ -43,8 +45,13 @@ pub struct ModelAccess {
 
 impl Grants {
     /// Makes grants that allow no model and no tools.
-    pub fn new(network: Network, is_operators: bool, on_event: Arc<dyn Fn(GatewayEvent) + Send + Sync>) -> Self {
-        Self { network, is_operators, models: None, tools: BTreeMap::new(), on_event }
+    pub fn new(
+        network: Network,
+        is_operators: bool,
+        registries: RegistryAccess,
+        on_event: Arc<dyn Fn(GatewayEvent) + Send + Sync>,
+    ) -> Self {
+        Self { network, is_operators, registries, models: None, tools: BTreeMap::new(), on_event }
     }
 }
 

@@ -6,14 +6,15 @@
 
 mod address;
 mod client;
+mod destination;
 mod egress;
 mod gateway;
 mod grants;
-mod location;
 pub mod mcp;
 mod models;
 pub mod proxy;
 mod registries;
+mod registry_proxy;
 mod reply;
 mod serve;
 mod session;
@@ -25,7 +26,6 @@ pub use self::{
     client::for_url as client_for,
     gateway::Gateway,
     grants::{GatewayEvent, Grants, Ledger, ModelAccess},
-    location::GATEWAY_URL,
     models::test_upstream,
     upstream::{OrgVariables, Upstreams},
     usage_history::UsageHistory,

@@ -10,7 +10,7 @@ use anyhow::Result;
 use http_body_util::BodyExt;
 use hyper::{Method, Request, StatusCode, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use rondo_sandbox::{Exit, Spec, Stream};
+use rondo_sandbox::{Exit, GATEWAY_PORT, Spec, Stream, gateway_url};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -19,9 +19,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use uuid::Uuid;
 
 use crate::{
-    GATEWAY_URL, Gateway, GatewayEvent, Grants, egress,
-    location::PORT,
-    mcp, models,
+    Gateway, GatewayEvent, Grants, egress, mcp, models,
     reply::{Refusal, Reply},
     session::Session,
 };
@@ -51,7 +49,7 @@ impl Gateway {
             closed,
         });
         let loopback = session.loopback_ports();
-        spec.ports = [PORT].into_iter().chain(loopback.iter().map(|(_, port)| *port)).collect();
+        spec.ports = [GATEWAY_PORT].into_iter().chain(loopback.iter().map(|(_, port)| *port)).collect();
         spec.env.extend(session.environment());
 
         let mut sandbox = self.sandboxes.start(spec).await?;
@@ -115,7 +113,7 @@ impl Session {
         permit: Arc<OwnedSemaphorePermit>,
     ) -> Result<Reply, Refusal> {
         let is_for_gateway =
-            request.uri().authority().is_none_or(|authority| GATEWAY_URL.ends_with(&format!("//{authority}")));
+            request.uri().authority().is_none_or(|authority| gateway_url().ends_with(&format!("//{authority}")));
         match request.method() {
             _ if self.revoked.is_cancelled() => Err(Refusal::revoked()),
             &Method::CONNECT => egress::tunnel(self, request, permit).await,

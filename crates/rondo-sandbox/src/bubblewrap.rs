@@ -28,8 +28,9 @@ use tokio::{
 use crate::{
     Mount, Sandbox, Spec,
     cgroup::{Cgroup, Cgroups},
-    host::{Host, Symlink},
+    host::{self, Entry, Host},
     init, process,
+    program::Program,
     protocol::{self, InitConfig},
     spec::{HOME, PROGRAM},
 };
@@ -44,7 +45,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// The launcher of sandboxes, with what it has found out about the host.
 pub struct Sandboxes {
     bubblewrap: PathBuf,
-    program: PathBuf,
+    program: Program,
     host: Host,
     become_user: Option<u32>,
     cgroups: Option<Cgroups>,
@@ -65,7 +66,7 @@ impl Sandboxes {
         let host = Host::discover(data, ids)?;
         Ok(Self {
             bubblewrap,
-            program: std::env::current_exe()?,
+            program: Program::running(data.join(host::FOLDER))?,
             host,
             become_user,
             cgroups: Cgroups::discover(),
@@ -111,12 +112,21 @@ impl Sandboxes {
             variables.sum::<usize>() <= LARGEST_ENVIRONMENT,
             Problem::new("the variables, secrets and inputs are over 1.5 MiB together", "pass long text as a file")
         );
+        let program = self.program.path().await?;
+        match self.start_from(&program, spec.clone()).await {
+            // An upgrade replaced the file at the very moment when bubblewrap mounted it.
+            Err(_) if self.program.path().await? != program => self.start_from(&self.program.path().await?, spec).await,
+            started => started,
+        }
+    }
+
+    async fn start_from(&self, program: &Path, spec: Spec) -> Result<Sandbox> {
         let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.create(&spec.resources)).transpose()?;
         let (mut socket, sandbox_end) = UnixStream::pair()?;
         let sandbox_end = sandbox_end.into_std()?;
         sandbox_end.set_nonblocking(false)?;
         let child = process::command(&self.bubblewrap)
-            .args(self.arguments(&spec))
+            .args(self.arguments(program, &spec))
             .stdin(OwnedFd::from(sandbox_end))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -161,7 +171,8 @@ impl Sandboxes {
     }
 
     fn init_config(&self, spec: Spec) -> InitConfig {
-        let Spec { argv, env, path, cwd, stdin, ports, resources, ends_its_children, .. } = spec;
+        let Spec { argv, env, path, cwd, stdin, ports, resources, ends_its_children, allows_user_namespaces, .. } =
+            spec;
         let path = [path, self.host.path.clone()].concat().join(":");
         let fixed = [
             ("PATH", path.as_str()),
@@ -179,6 +190,7 @@ impl Sandboxes {
             stdin,
             ports,
             ends_its_children,
+            allows_user_namespaces,
             become_user: self.become_user,
             deadline: *self.deadline.borrow(),
             largest_file: resources.disk.map(|(_, bytes)| bytes),
@@ -186,7 +198,7 @@ impl Sandboxes {
         }
     }
 
-    fn arguments(&self, spec: &Spec) -> Vec<OsString> {
+    fn arguments(&self, program: &Path, spec: &Spec) -> Vec<OsString> {
         let privileges = match self.become_user {
             Some(_) => "--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID",
             None => "--unshare-user",
@@ -196,25 +208,34 @@ impl Sandboxes {
         let words = |text: &'static str| text.split(' ').map(OsString::from);
         let mut arguments: Vec<OsString> =
             [privileges, isolation, "--proc /proc --dev /dev"].into_iter().flat_map(words).collect();
-        for Symlink { target, path } in &self.host.links {
-            arguments.extend(["--symlink".into(), target.into(), path.into()]);
-        }
-
-        let init = Mount { source: self.program.clone(), target: PROGRAM.into(), writable: false };
-        let mut mounts = [self.host.mounts(spec), spec.mounts.clone(), vec![init]].concat();
+        let init = Mount { source: program.to_owned(), target: PROGRAM.into(), writable: false };
+        let mut entries = self.host.view(spec);
+        entries.extend(spec.mounts.iter().cloned().chain([init]).map(Entry::Mount));
         // Outer folders are mounted first, so that none hides another.
-        mounts.sort_by_key(|mount| mount.target.components().count());
+        entries.sort_by_key(|entry| entry.path().components().count());
         let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
-        for Mount { source, target, writable } in &mounts {
+        for entry in &entries {
             // Left to bubblewrap, a missing parent would be closed to the unprivileged user.
-            let missing: Vec<&Path> = target.ancestors().skip(1).filter(|parent| !present.contains(parent)).collect();
+            let parents = entry.path().ancestors().skip(1);
+            let missing: Vec<&Path> = parents.filter(|parent| !present.contains(parent)).collect();
             for parent in missing.into_iter().rev() {
                 arguments.extend(words("--perms 0755 --dir").chain([parent.into()]));
             }
-            present.extend(target.ancestors());
-            arguments.extend([if *writable { "--bind" } else { "--ro-bind" }.into(), source.into(), target.into()]);
+            present.extend(entry.path().ancestors());
+            match entry {
+                Entry::Mount(Mount { source, writable: true, .. }) => {
+                    arguments.extend(["--bind".into(), source.into()])
+                }
+                Entry::Mount(Mount { source, .. }) => arguments.extend(["--ro-bind".into(), source.into()]),
+                Entry::Symlink { target, .. } => arguments.extend(["--symlink".into(), target.into()]),
+                Entry::EmptyFolder(_) => arguments.push("--tmpfs".into()),
+            }
+            arguments.push(entry.path().into());
         }
-        // Both `/dev` and `/` are kept in memory, so writing to them would be a way around the limits.
+        for entry in entries.iter().filter(|entry| matches!(entry, Entry::EmptyFolder(_))) {
+            arguments.extend(["--remount-ro".into(), entry.path().into()]);
+        }
+        // Those folders, `/dev` and `/` are kept in memory, so writing to them would be a way around the limits.
         arguments.extend(words("--remount-ro /dev --remount-ro / --").chain([PROGRAM.into(), init::ARGUMENT.into()]));
         arguments
     }

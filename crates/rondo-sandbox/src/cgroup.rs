@@ -1,4 +1,4 @@
-//! Limits the memory and the processes of a whole sandbox, where this process is allowed to make cgroups.
+//! Limits the memory, the processes and the processor share of a whole sandbox, where this process is allowed to make cgroups.
 
 use std::{
     fs::{self, File},
@@ -14,14 +14,17 @@ use crate::Resources;
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "rondo-";
+/// The file that sets a sandbox's share of the processors, and a quarter of that file's default, in each version.
+const V1_CPU_SHARE: (&str, &str) = ("cpu.shares", "256");
+const V2_CPU_SHARE: (&str, &str) = ("cpu.weight", "25");
 
 /// The parents under which sandboxes get their cgroups.
 pub(crate) enum Cgroups {
-    V1 { memory: PathBuf, pids: PathBuf },
+    V1 { memory: PathBuf, pids: PathBuf, cpu: Option<PathBuf> },
     V2(PathBuf),
 }
 
-/// One sandbox's cgroup. In version 1 that is two folders, of which the first limits memory.
+/// One sandbox's cgroup. In version 1 that is a folder each for memory, processes and perhaps the processors.
 pub(crate) struct Cgroup {
     folders: Vec<PathBuf>,
     is_v1: bool,
@@ -30,18 +33,16 @@ pub(crate) struct Cgroup {
 impl Cgroups {
     /// Finds a place where making a cgroup really works.
     pub(crate) fn discover() -> Option<Self> {
-        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let own = |controller: &str| {
-            memberships.lines().find_map(|line| {
-                let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
-                (controllers == controller).then(|| Path::new(ROOT).join(controller).join(path))
-            })
+        let works = |cgroups: &Self| {
+            cgroups.create(&Resources::housekeeping()).is_ok_and(|cgroup| cgroup.cgroup_procs_files().is_ok())
         };
-        let cgroups = match (own("memory"), own("pids")) {
-            (Some(memory), Some(pids)) => Self::V1 { memory, pids },
-            _ => Self::V2(delegated_parent(&own("")?)?),
+        let cgroups = match own_folder("memory").zip(own_folder("pids")) {
+            Some((memory, pids)) => [own_folder("cpu"), None]
+                .into_iter()
+                .map(|cpu| Self::V1 { memory: memory.clone(), pids: pids.clone(), cpu })
+                .find(works)?,
+            None => Some(Self::V2(delegated_parent(&own_folder("")?)?)).filter(works)?,
         };
-        cgroups.create(&Resources::housekeeping()).ok()?.cgroup_procs_files().ok()?;
         cgroups.remove_orphans();
         Some(cgroups)
     }
@@ -52,7 +53,7 @@ impl Cgroups {
 
     fn parents(&self) -> Vec<&Path> {
         match self {
-            Self::V1 { memory, pids } => vec![memory, pids],
+            Self::V1 { memory, pids, cpu } => [memory, pids].into_iter().chain(cpu).map(PathBuf::as_path).collect(),
             Self::V2(parent) => vec![parent],
         }
     }
@@ -71,7 +72,8 @@ impl Cgroup {
     fn limit(&self, resources: &Resources) -> io::Result<()> {
         self.folders.iter().try_for_each(fs::create_dir_all)?;
         let memory = &self.folders[0];
-        let pids = &self.folders[self.folders.len() - 1];
+        let pids = self.folders.get(1).unwrap_or(memory);
+        let cpu = &self.folders[self.folders.len() - 1];
         let (limit, swap_limit, swap) = match self.is_v1 {
             true => ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes", resources.memory),
             false => ("memory.max", "memory.swap.max", 0),
@@ -79,6 +81,9 @@ impl Cgroup {
         fs::write(memory.join(limit), resources.memory.to_string())?;
         // The file is absent where the kernel does not account for swap.
         let _ = fs::write(memory.join(swap_limit), swap.to_string());
+        let (share_file, share) = if self.is_v1 { V1_CPU_SHARE } else { V2_CPU_SHARE };
+        // The file is absent where Rondo has not been given the processors to share out. Niceness still applies there.
+        let _ = fs::write(cpu.join(share_file), share);
         fs::write(pids.join("pids.max"), resources.processes.to_string())
     }
 
@@ -105,6 +110,14 @@ impl Drop for Cgroup {
     }
 }
 
+/// Gives the folder of this process's cgroup for a controller of version 1, or with no name that of version 2.
+pub(crate) fn own_folder(controller: &str) -> Option<PathBuf> {
+    fs::read_to_string("/proc/self/cgroup").ok()?.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+        controllers.split(',').any(|name| name == controller).then(|| Path::new(ROOT).join(controllers).join(path))
+    })
+}
+
 /// Finds a version 2 cgroup whose children can have both limits. Such a cgroup may hold no process of its own.
 fn delegated_parent(own: &Path) -> Option<PathBuf> {
     let lists_both = |file: PathBuf| {
@@ -117,7 +130,9 @@ fn delegated_parent(own: &Path) -> Option<PathBuf> {
     if is_alone && lists_both(own.join("cgroup.controllers")) {
         let _ = fs::create_dir_all(own.join("supervisor"))
             .and_then(|()| fs::write(own.join("supervisor/cgroup.procs"), "0"))
-            .and_then(|()| fs::write(own.join("cgroup.subtree_control"), "+memory +pids"));
+            .and_then(|()| fs::write(own.join("cgroup.subtree_control"), "+memory +pids"))
+            // This is asked for by itself, so that its absence does not cost the other two.
+            .and_then(|()| fs::write(own.join("cgroup.subtree_control"), "+cpu"));
     }
     // Otherwise the sandboxes become siblings of this cgroup, which systemd allows within a user's own slice.
     let is_usable = |folder: &&Path| {

@@ -5,7 +5,7 @@
 //! its first instruction, which bubblewrap's `--die-with-parent` does not.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
     net::{Ipv4Addr, TcpListener},
     os::{fd::AsFd, unix::net::UnixStream},
@@ -23,7 +23,7 @@ use rustix::{
 
 use crate::{
     protocol::{self, ControlMessage, InitConfig},
-    uptime,
+    seccomp, uptime,
 };
 
 /// The first argument with which the `rondo` binary must call [`main`], before it starts any thread.
@@ -31,6 +31,11 @@ pub const ARGUMENT: &str = "__sandbox-init";
 
 /// The code with which a shell exits when it cannot start a program.
 const CANNOT_START: i32 = 127;
+/// How much nicer than Rondo a sandbox is. At 10, it gets about a tenth of the share of a processor that Rondo gets.
+const ADDED_NICENESS: i32 = 10;
+/// How much more the out-of-memory killer holds against a sandbox. At 500, that is half of the machine's memory.
+const ADDED_OOM_SCORE: i32 = 500;
+const HIGHEST_OOM_SCORE: i32 = 1000;
 const DEADLINE_CHECKED_EVERY: Duration = Duration::from_millis(200);
 
 pub fn main() -> ! {
@@ -53,6 +58,7 @@ fn supervise() -> Result<i32> {
     socket.read_line(&mut line)?;
     let config: InitConfig = serde_json::from_str(&line)?;
     ensure!(config.deadline.is_none_or(|deadline| uptime() < deadline), "the worker's lease has lapsed");
+    yield_to_the_host()?;
     confine(&config)?;
 
     let listen = |port: &u16| {
@@ -75,7 +81,17 @@ fn supervise() -> Result<i32> {
     reap_until(program)
 }
 
-/// Drops this process's privileges, and sets the resource limits that the program inherits.
+/// Puts the sandbox behind Rondo for the processor, and ahead of it for the kernel's out-of-memory killer.
+fn yield_to_the_host() -> Result<()> {
+    const OOM_SCORE: &str = "/proc/self/oom_score_adj";
+    let niceness = rustix::process::nice(ADDED_NICENESS)?;
+    // Some kernels share the processor among sessions first, and this file, which the others lack, sets that share.
+    let _ = fs::write("/proc/self/autogroup", niceness.to_string());
+    let score: i32 = fs::read_to_string(OOM_SCORE)?.trim().parse()?;
+    Ok(fs::write(OOM_SCORE, (score + ADDED_OOM_SCORE).min(HIGHEST_OOM_SCORE).to_string())?)
+}
+
+/// Drops this process's privileges, and sets the resource limits and the filter that the program inherits.
 fn confine(config: &InitConfig) -> Result<()> {
     if let Some(id) = config.become_user {
         let user = Uid::from_raw(id);
@@ -95,6 +111,8 @@ fn confine(config: &InitConfig) -> Result<()> {
     // they use.
     let limits = [
         (Resource::Core, Some(0)),
+        (Resource::Nice, Some(0)),
+        (Resource::Rtprio, Some(0)),
         (Resource::Fsize, config.largest_file),
         (Resource::Data, memory),
         (Resource::Nproc, processes),
@@ -105,7 +123,7 @@ fn confine(config: &InitConfig) -> Result<()> {
             rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
         }
     }
-    Ok(())
+    seccomp::apply(config.allows_user_namespaces).context("cannot filter system calls")
 }
 
 /// Applies the host's control messages, and exits when the socket closes or the deadline passes. `stop_target` gives

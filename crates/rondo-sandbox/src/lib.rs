@@ -12,9 +12,12 @@ pub mod host;
 pub mod init;
 mod lines;
 pub mod lock;
+mod memory;
 pub mod process;
+mod program;
 mod protocol;
 mod sandbox;
+mod seccomp;
 mod spec;
 
 pub use self::{
@@ -22,7 +25,8 @@ pub use self::{
     deadline::uptime,
     disk::free_bytes,
     lines::{MaskedOutput, Stream, WholeLines},
+    memory::usable_memory,
     process::remove_tree,
     sandbox::{Exit, KillTimedOut, Limit, Sandbox},
-    spec::{HOME, Mount, PROGRAM, Resources, Spec},
+    spec::{GATEWAY_PORT, HOME, Mount, PROGRAM, Resources, Spec, gateway_url},
 };

@@ -28,6 +28,7 @@ pub(crate) struct InitConfig {
     pub(crate) stdin: Option<String>,
     pub(crate) ports: Vec<u16>,
     pub(crate) ends_its_children: bool,
+    pub(crate) allows_user_namespaces: bool,
     pub(crate) become_user: Option<u32>,
     pub(crate) largest_file: Option<u64>,
     /// The limits on memory and on processes, where no cgroup enforces them.

@@ -7,6 +7,13 @@ use rondo_core::definition::RunLimits;
 /// The path at which a sandbox sees the `rondo` program.
 pub const PROGRAM: &str = "/rondo/init";
 pub const HOME: &str = "/home/rondo";
+/// The port on which a sandbox finds the gateway. It lies below the ephemeral range, and a project's own tests are
+/// unlikely to want it.
+pub const GATEWAY_PORT: u16 = 24_680;
+
+pub fn gateway_url() -> String {
+    format!("http://127.0.0.1:{GATEWAY_PORT}")
+}
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -29,6 +36,8 @@ pub struct Spec {
     pub needs_toolchains: bool,
     /// Whether a stop's SIGTERM goes to the program alone, and not to every process.
     pub ends_its_children: bool,
+    /// Whether the system call filter lets the program make user namespaces, and mount within them.
+    pub allows_user_namespaces: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +70,7 @@ impl Spec {
             resources,
             needs_toolchains: true,
             ends_its_children: false,
+            allows_user_namespaces: false,
         }
     }
 

@@ -4,7 +4,7 @@ use rondo_core::{
     definition::{AgentConfig, Builtin},
     run::event::Event,
 };
-use rondo_gateway::GATEWAY_URL;
+use rondo_sandbox::GATEWAY_PORT;
 use rondo_sandbox::Spec;
 use serde_json::{Value, json};
 
@@ -70,7 +70,7 @@ features.apps = false
 
 [model_providers.rondo]
 name = "rondo"
-base_url = "{GATEWAY_URL}/v1"
+base_url = "http://127.0.0.1:{GATEWAY_PORT}/v1"
 env_key = "OPENAI_API_KEY"
 wire_api = "responses"
 {servers}"#

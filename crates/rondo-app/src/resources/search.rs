@@ -5,11 +5,15 @@ use rondo_core::{
     catalog::{
         CatalogKind,
         registry::{Object, ObjectState, SourceLocation},
-        resources::{InstallSource, InstallSpec, ResolvedConnector, ResolvedResources, Secret, Skill, Tool},
+        resources::{
+            InstallSource, InstallSpec, RegistryAccess, ResolvedConnector, ResolvedResources, Secret, Skill, Tool,
+        },
         skills,
     },
-    definition::{Agent, Connection, Connector, Definition, Environment, EnvironmentRef, Network, SkillRef, ToolRef},
-    identity::access::Denied,
+    definition::{
+        Agent, Connection, Connector, Definition, Environment, EnvironmentRef, Network, Registry, SkillRef, ToolRef,
+    },
+    identity::access::{Denied, OPERATORS_ORG},
     ids::Home,
     problem::Problem,
     text::mask::{self, looks_secret},
@@ -77,6 +81,8 @@ impl Search<'_> {
             network: environment.network.or(definition.network.clone()).unwrap_or_else(Network::registries),
             variables: environment.variables,
             setup: environment.setup,
+            user_namespaces: environment.user_namespaces,
+            registries: self.registries(environment.registries, is_operators, variables).await?,
             ..ResolvedResources::default()
         };
         for (name, value) in environment.secret_variables {
@@ -119,6 +125,28 @@ impl Search<'_> {
             self.problems.push(Problem::new("together they are over 256 KiB", "give the loop fewer").at_key("secrets"));
         }
         Ok(resources)
+    }
+
+    async fn registries(
+        &mut self,
+        added: Vec<Registry>,
+        is_operators: bool,
+        variables: Variables<'_>,
+    ) -> Result<RegistryAccess> {
+        let is_foreground = !self.home.is_served();
+        let mut access = RegistryAccess {
+            added_by_operator: is_foreground || is_operators,
+            has_machine_logins: is_foreground || self.org().await? == OPERATORS_ORG,
+            ..RegistryAccess::default()
+        };
+        for registry in added {
+            if let Some(name) = registry.secret.clone() {
+                let secret = self.secret("environment", name, variables).await?;
+                access.logins.extend(secret.map(|secret| registry.login(&secret.value)));
+            }
+            access.added.push(registry.url);
+        }
+        Ok(access)
     }
 
     async fn connected(&mut self, definition: &Definition) -> Result<Vec<String>> {
@@ -254,7 +282,6 @@ impl Search<'_> {
         })
     }
 
-    /// The org is looked up only when it is needed, so that a loop that names nothing costs no query.
     async fn org(&mut self) -> Result<String> {
         if self.org.is_none() {
             self.org = store::identity::projects::org(self.db, self.home.project()).await?;

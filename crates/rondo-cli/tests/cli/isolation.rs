@@ -1,6 +1,6 @@
 //! What a sandbox can see and use, for root and for an ordinary user.
 
-use std::env;
+use std::{env, fs, os::unix::fs::symlink};
 
 use serde_json::json;
 
@@ -43,8 +43,8 @@ fn without_a_working_bubblewrap_nothing_runs_and_the_fix_is_given() {
 #[test]
 fn toolchains_on_the_path_work_without_the_credentials_beside_them() {
     for project in both_users() {
-        project.write_program("home/.tool/bin/greet", r#"cat "$(dirname "$0")/../lib/greeting""#);
-        project.write("home/.tool/lib/greeting", "hello\n");
+        project.write_program("home/.tool/bin/greet", r#"cat "$(dirname "$0")/../lib/node_modules/greeting""#);
+        project.write("home/.tool/lib/node_modules/greeting", "hello\n");
         for secret in [".tool/credentials.toml", ".tool/etc/npmrc", ".ssh/id", ".netrc"] {
             project.write(&format!("home/{secret}"), "SECRET");
         }
@@ -68,6 +68,7 @@ fn toolchains_on_the_path_work_without_the_credentials_beside_them() {
 fn a_checkout_inside_a_shown_folder_stays_hidden() {
     let project = Project::new();
     project.write_program("tool/bin/x", "");
+    project.write("tool/pyvenv.cfg", "");
     project.git(&["clone", "-q", ".", "../tool/lib/app"]);
     project.write("tool/lib/app/.env", "SECRET");
     let lib = project.path("tool/lib").display().to_string();
@@ -103,5 +104,49 @@ fn an_agent_cannot_end_or_read_the_process_that_supervises_it() {
             project.run(json!({"command": command})).ended("unverified", "no_checks").text("summary"),
             "denied\n0 1 2 3\n2"
         );
+    }
+}
+
+#[test]
+fn of_a_folder_on_the_path_that_is_no_toolchain_only_the_programs_are_shown() {
+    let project = Project::new();
+    project.write_program("app/bin/greet", "echo hello");
+    project.write_program("elsewhere/real", "echo linked");
+    for secret in ["app/bin/.env", "app/bin/deep/id_rsa", "app/lib/settings", "app/share/data", "elsewhere/key"] {
+        project.write(secret, "SECRET");
+    }
+    symlink("../../elsewhere/real", project.path("app/bin/link")).unwrap();
+    symlink("../../elsewhere/key", project.path("app/bin/key")).unwrap();
+    let root = project.path("").display().to_string();
+    let project = project.env("PATH", format!("{root}app/bin:{}", env::var("PATH").unwrap()));
+    let ran = project.run(json!({"command": format!("greet; link; cd '{root}' && find . ! -type d | sort")}));
+    assert_eq!(ran.text("summary"), "hello\nlinked\n./app/bin/greet\n./app/bin/link\n./elsewhere/real");
+}
+
+#[test]
+fn rare_system_calls_are_refused_and_user_namespaces_need_their_key() {
+    let script = r#"import ctypes, errno, socket
+libc = ctypes.CDLL(None, use_errno=True)
+def error_of(result): return errno.errorcode[ctypes.get_errno()] if result < 0 else "none"
+print(error_of(libc.syscall(425, 1, None)), error_of(libc.socket(socket.AF_ALG, socket.SOCK_SEQPACKET, 0)))
+print(error_of(libc.klogctl(10, None, 0)), error_of(libc.ioctl(0, 0x5412, b"x")), error_of(libc.unshare(0x10000000)))
+"#;
+    for project in both_users() {
+        project.commit(&[("calls.py", script)]);
+        for (is_allowed, unshare) in [(false, "EPERM"), (true, "none")] {
+            let ran = project
+                .run(json!({"command": "/usr/bin/python3 calls.py", "environment": {"user_namespaces": is_allowed}}));
+            assert_eq!(ran.text("summary"), format!("ENOSYS EAFNOSUPPORT\nEPERM EPERM {unshare}"));
+        }
+    }
+}
+
+#[test]
+fn an_agent_yields_the_processor_and_goes_first_when_memory_runs_out() {
+    let own_score: i32 = fs::read_to_string("/proc/self/oom_score_adj").unwrap().trim().parse().unwrap();
+    let own_niceness = rustix::process::nice(0).unwrap();
+    for project in both_users() {
+        let ran = project.run(json!({"command": "renice -n 0 $$ &>/dev/null; nice; cat /proc/self/oom_score_adj"}));
+        assert_eq!(ran.text("summary"), format!("{}\n{}", (own_niceness + 10).min(19), (own_score + 500).min(1000)));
     }
 }

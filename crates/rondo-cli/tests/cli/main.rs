@@ -24,6 +24,7 @@ mod outcomes;
 mod patterns;
 mod projects;
 mod proxies;
+mod registries;
 mod releases;
 mod repository_settings;
 mod reviews;

@@ -1,6 +1,7 @@
 //! What a loop can refer to by name: saved settings, agents, objects, secrets, skills and templates.
 
 mod entry;
+mod logins;
 mod object_format;
 pub mod registry;
 pub mod resources;

@@ -5,6 +5,7 @@ use std::{fmt, path::PathBuf};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use super::logins::{RegistryAccess, RegistryLogin};
 use crate::{
     catalog::object_format::ObjectFormat,
     definition::{Connector, Network, Package, Setup},
@@ -22,6 +23,8 @@ pub struct ResolvedResources {
     pub network: Network,
     /// Whether the operator wrote `network`. Nobody else can open a private address.
     pub network_is_operators: bool,
+    pub registries: RegistryAccess,
+    pub user_namespaces: bool,
     pub variables: Vec<(String, String)>,
     pub secrets: Vec<Secret>,
     pub setup: Setup,

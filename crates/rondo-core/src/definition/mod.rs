@@ -27,8 +27,8 @@ pub use self::{
     agent::{Agent, AgentConfig, Builtin, Package, Reviewer, Source},
     connections::{Connection, Destination, Forge, Linear, Listener, Login, Smtp, source_key, stored_source_key},
     equipment::{
-        Connector, ContextRef, Environment, EnvironmentRef, Equipment, HostRule, Network, Remote, Setup, SkillRef,
-        ToolRef,
+        Connector, ContextRef, Environment, EnvironmentRef, Equipment, HostRule, Network, Registry, Remote, Setup,
+        SkillRef, ToolRef,
     },
     file::{KeysFile, LoopFile, write_file, write_keys},
     loop_::{Definition, FireParameters, Place, Plan, check_role},

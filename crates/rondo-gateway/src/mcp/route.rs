@@ -4,13 +4,13 @@ use anyhow::Result;
 use rondo_core::definition::Remote;
 
 use super::{Connection, Server};
-use crate::GATEWAY_URL;
+use rondo_sandbox::gateway_url;
 
 pub(crate) const ROUTE: &str = "/mcp/";
 
 /// Gives the URL at which a sandbox finds the server of this name.
 pub fn url(name: &str) -> String {
-    format!("{GATEWAY_URL}{ROUTE}{name}")
+    format!("{}{ROUTE}{name}", gateway_url())
 }
 
 /// Offers one of the gateway's servers on stdio, for an agent that speaks MCP in no other way. This runs inside a

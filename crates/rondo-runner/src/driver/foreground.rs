@@ -45,8 +45,10 @@ impl Runner {
         let reviewer = definition.reviewer.as_ref().map(|reviewer| (&reviewer.agent, &resources.reviewer));
         for (config, agent) in [(&definition.agent, &resources.agent)].into_iter().chain(reviewer) {
             let Some(agent) = agent else { continue };
-            let installed =
-                self.installer.ensure(agent, Purpose::Agent, &|event| control.publish(event), control.token()).await?;
+            let installed = self
+                .installer
+                .ensure(agent, Purpose::Agent, &resources.registries, &|event| control.publish(event), control.token())
+                .await?;
             if config.command.is_none() {
                 installed.check_default_program()?;
             }

@@ -28,6 +28,7 @@ pub(super) struct CommandOutput {
 /// Describes a sandbox with the run's inputs, variables, secrets and tools, and no program yet.
 pub(super) fn sandbox_for(context: &RunContext<'_>, space: Space) -> Spec {
     let mut spec = context.with_layout(specs::for_user(&context.workspace, space, &context.run.definition.limits.run));
+    spec.allows_user_namespaces = context.resources.user_namespaces;
     let variable = |name: &str| format!("RONDO_INPUT_{}", name.replace('-', "_"));
     spec.env.extend(context.run.inputs.iter().map(|(name, value)| (variable(name), value.clone())));
     spec.env.extend(context.resources.variables.iter().cloned());

@@ -72,7 +72,13 @@ async fn install(context: &RunContext<'_>, recipe: &InstallSpec, purpose: Purpos
         context
             .runner
             .installer
-            .ensure(recipe, purpose, &|event| context.journal.record(event), context.control.token())
+            .ensure(
+                recipe,
+                purpose,
+                &context.resources.registries,
+                &|event| context.journal.record(event),
+                context.control.token(),
+            )
             .await,
     )
 }

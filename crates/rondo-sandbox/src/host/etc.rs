@@ -2,21 +2,26 @@
 //! credentials.
 
 use std::{
-    fs, io,
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::spec::HOME;
 
 #[rustfmt::skip]
-const FROM_HOST: [&str; 14] = [
+const FROM_HOST: [&str; 16] = [
     "alternatives", "ld.so.cache", "os-release", "protocols", "services", "mime.types", "fonts", "ssl/certs",
     "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates/extracted", "crypto-policies",
+    "maven/m2.conf", "maven/logging",
 ];
+
+/// The path at which a sandbox sees a file, and its text.
+pub(super) type File = (&'static str, String);
 
 pub(super) const EMPTY_FILE: &str = "cover/empty";
 pub(super) const MASK_FOLDER: &str = "cover";
@@ -29,29 +34,35 @@ pub(super) fn host_paths() -> impl Iterator<Item = PathBuf> {
     FROM_HOST.iter().map(|name| Path::new("/etc").join(name)).chain(java)
 }
 
-pub(super) fn identity(uid: u32, gid: u32) -> [(&'static str, String); 5] {
+pub(super) fn identity(uid: u32, gid: u32) -> [File; 5] {
     [
-        ("etc/passwd", format!("root:x:0:0::/:/bin/false\nrondo:x:{uid}:{gid}::{HOME}:/bin/bash\n")),
-        ("etc/group", format!("root:x:0:\nrondo:x:{gid}:\n")),
-        ("etc/hosts", "127.0.0.1 localhost rondo\n::1 localhost\n".into()),
-        ("etc/gitconfig", "[user]\nname = Rondo\nemail = rondo@localhost\n[gc]\nauto = 0\n".into()),
+        ("/etc/passwd", format!("root:x:0:0::/:/bin/false\nrondo:x:{uid}:{gid}::{HOME}:/bin/bash\n")),
+        ("/etc/group", format!("root:x:0:\nrondo:x:{gid}:\n")),
+        ("/etc/hosts", "127.0.0.1 localhost rondo\n::1 localhost\n".into()),
+        ("/etc/gitconfig", "[user]\nname = Rondo\nemail = rondo@localhost\n[gc]\nauto = 0\n".into()),
         (EMPTY_FILE, String::new()),
     ]
 }
 
 /// Makes a folder below `parent` with the written files, a copy of each file in `from_host`, and a mount point for each
-/// of its folders. The folder is named by what it holds, so that a running sandbox never sees it change.
-pub(super) fn generate(parent: &Path, written: &[(&str, String)], from_host: &[PathBuf]) -> io::Result<PathBuf> {
+/// of its folders. The folder is named by what it holds, so that a running sandbox never sees it change. `finish` may
+/// add files that follow from those. It is given a function that says where a path of the sandbox lies.
+pub(super) fn generate(
+    parent: &Path,
+    written: &[File],
+    from_host: &[PathBuf],
+    finish: impl FnOnce(&dyn Fn(&str) -> io::Result<PathBuf>) -> io::Result<()>,
+) -> io::Result<PathBuf> {
     let copies = from_host
         .iter()
         .filter(|path| path.is_file())
         .map(|path| path.metadata().and_then(|file| file.modified()).ok());
-    let contents = format!("{written:?} {from_host:?} {:?}", copies.collect::<Vec<_>>());
-    let folder = parent.join(hex::encode(&Sha256::digest(contents)[..8]));
+    let mut hasher = DefaultHasher::new();
+    (written, from_host, copies.collect::<Vec<_>>()).hash(&mut hasher);
+    let folder = parent.join(format!("{:016x}", hasher.finish()));
     if folder.exists() {
         return Ok(folder);
     }
-    fs::create_dir_all(parent)?;
     let draft = tempfile::tempdir_in(parent)?;
     let place = |path: &Path| {
         let path = draft.path().join(path.strip_prefix("/").unwrap_or(path));
@@ -65,6 +76,7 @@ pub(super) fn generate(parent: &Path, written: &[(&str, String)], from_host: &[P
         }
     }
     written.iter().try_for_each(|(name, contents)| fs::write(place(Path::new(name))?, contents))?;
+    finish(&|path| place(Path::new(path)))?;
     for entry in WalkDir::new(draft.path()).min_depth(1) {
         let entry = entry?;
         fs::set_permissions(

@@ -1,11 +1,14 @@
-//! Discovers what every sandbox gets from the host, all of it read-only: the system, the toolchains and the registry
-//! settings.
+//! Discovers what every sandbox gets from the host, all of it read-only: the system, the toolchains, the registry
+//! settings and the trusted certificates.
 
+mod authority;
 mod env;
 mod etc;
 mod mounts;
+mod programs;
 mod registries;
 mod toolchains;
+mod trust;
 
-pub(crate) use self::mounts::Symlink;
-pub use self::{mounts::Host, registries::RegistrySettings};
+pub(crate) use self::mounts::{Entry, FOLDER};
+pub use self::{authority::Identity, mounts::Host, registries::RegistrySettings};

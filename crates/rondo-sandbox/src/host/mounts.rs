@@ -2,36 +2,67 @@
 
 use std::{
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
 
-use super::{RegistrySettings, env::Env, etc, toolchains::Toolchains};
+use super::{
+    authority::Authority,
+    env::Env,
+    etc, programs,
+    registries::{self, RegistrySettings},
+    toolchains::Toolchains,
+    trust::{self, Trust},
+};
 use crate::{Mount, Spec};
 
+/// The folder of the data folder that holds what is generated for sandboxes.
+pub(crate) const FOLDER: &str = "sandbox";
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
 pub struct Host {
     pub registries: RegistrySettings,
-    /// The variables by which the host's tools find their toolchains and certificates, on the host as in a sandbox.
-    pub env: Vec<(String, String)>,
+    pub authority: Authority,
+    /// The certificates that the host's tools are set to trust, as PEM.
+    pub certificates: String,
+    /// The variables by which the host's tools find their toolchains and certificates on the host.
+    pub tool_env: Vec<(String, String)>,
+    /// The variables by which they find those and their registries in a sandbox.
+    pub(crate) env: Vec<(String, String)>,
+    /// The folders on `PATH` that belong to no known toolchain. A sandbox sees only their programs.
+    pub program_folders: Vec<PathBuf>,
     pub(crate) path: Vec<String>,
     /// The symbolic links to make in a sandbox's root.
-    pub(crate) links: Vec<Symlink>,
+    links: Vec<Entry>,
     mounts: Vec<Mount>,
-    /// The number of mounts, from the first on, that are enough for a shell and git.
-    basic_mounts: usize,
+    /// The number of mounts, from the first on, that are enough for a shell and git, if the system has both.
+    basic_mounts: Option<usize>,
     data: PathBuf,
     /// A folder that holds only an empty file. It is mounted over the folders that must be hidden.
     mask_folder: PathBuf,
 }
 
-pub(crate) struct Symlink {
-    pub(crate) target: PathBuf,
-    /// The path of the link itself.
-    pub(crate) path: PathBuf,
+/// One part of a sandbox's file system.
+#[derive(Clone)]
+pub(crate) enum Entry {
+    Mount(Mount),
+    Symlink {
+        target: PathBuf,
+        path: PathBuf,
+    },
+    /// A read-only folder that holds only the entries that lie inside it.
+    EmptyFolder(PathBuf),
+}
+
+impl Entry {
+    /// Gives the entry's path in the sandbox.
+    pub(crate) fn path(&self) -> &Path {
+        match self {
+            Self::Mount(Mount { target: path, .. }) | Self::Symlink { path, .. } | Self::EmptyFolder(path) => path,
+        }
+    }
 }
 
 impl Host {
@@ -39,28 +70,37 @@ impl Host {
         let as_text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
         let env: Env = std::env::vars_os().filter_map(as_text).collect();
         let toolchains = Toolchains::discover(&env, data);
-        let registries = RegistrySettings::discover(&env, &toolchains.prefixes());
+        let registries = registries::discover(&env, &toolchains.prefixes());
+        let trust = Trust::discover(&env, &registries.certificate_files);
+        let folder = data.join(FOLDER);
+        fs::create_dir_all(&folder)?;
+        let authority = Authority::open(&folder.join("authority.pem"))?;
 
-        let named = etc::host_paths().chain(registries.files_named.clone()).filter(|path| File::open(path).is_ok());
+        let named = etc::host_paths().chain(trust.folder.clone()).filter(|path| File::open(path).is_ok());
         let (in_etc, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) = named.partition(|path| path.starts_with("/etc"));
-        let written = [&registries.files()[..], &etc::identity(uid, gid)].concat();
-        let generated =
-            etc::generate(&data.join("sandbox"), &written, &in_etc).context("cannot write the sandbox's /etc")?;
+        let written = [&registries.files[..], &trust.files(&authority.certificate), &etc::identity(uid, gid)].concat();
+        let generated = etc::generate(&folder, &written, &in_etc, |place| {
+            fs::write(place(trust::JAVA_BUNDLE)?, trust::java_store(&fs::read(place(trust::BUNDLE)?)?))
+        });
+        let generated = generated.context("cannot write the sandbox's /etc")?;
 
-        let env = [toolchains.env, registries.env()].concat();
         let mut host = Self {
+            tool_env: [&toolchains.env[..], &trust::host_variables(&env), &registries.env].concat(),
+            env: [&toolchains.env[..], &trust.env(), &registries.env].concat(),
             registries,
-            env,
+            authority,
+            certificates: trust.named,
+            program_folders: Vec::new(),
             path: toolchains.path,
             links: Vec::new(),
             mounts: Vec::new(),
-            basic_mounts: 0,
+            basic_mounts: None,
             data: data.to_owned(),
             mask_folder: generated.join(etc::MASK_FOLDER),
         };
         for folder in SYSTEM.map(PathBuf::from) {
             match folder.read_link() {
-                Ok(target) => host.links.push(Symlink { target, path: folder }),
+                Ok(target) => host.links.push(Entry::Symlink { target, path: folder }),
                 Err(_) => host.share(folder),
             }
         }
@@ -71,17 +111,40 @@ impl Host {
         };
         let basic_mounts = ["bash", "git"].into_iter().all(is_in_system).then_some(host.mounts.len());
 
-        host.links.push(Symlink { target: "etc/cargo".into(), path: "/.cargo".into() });
+        // Cargo and Yarn look for their settings in every folder above the workspace.
+        for name in ["cargo", "yarnrc.yml"] {
+            host.links.push(Entry::Symlink { target: format!("etc/{name}").into(), path: format!("/.{name}").into() });
+        }
         in_etc.into_iter().filter(|path| path.is_dir()).for_each(|path| host.mount(path.clone(), path));
         toolchains.shared.into_iter().chain(elsewhere).for_each(|path| host.share(path));
         toolchains.credentials.into_iter().for_each(|file| host.mount(generated.join(etc::EMPTY_FILE), file));
-        host.basic_mounts = basic_mounts.unwrap_or(host.mounts.len());
+        host.program_folders = toolchains.program_folders.into_iter().filter(|folder| !host.shows(folder)).collect();
+        host.basic_mounts = basic_mounts;
         Ok(host)
     }
 
-    /// Gives the host's mounts for one sandbox, with Rondo's data and the spec's hidden folders masked.
-    pub(crate) fn mounts(&self, spec: &Spec) -> Vec<Mount> {
-        let mounted = if spec.needs_toolchains { &self.mounts } else { &self.mounts[..self.basic_mounts] };
+    /// Gives the mounts and the links through which one sandbox sees the host.
+    pub(crate) fn view(&self, spec: &Spec) -> Vec<Entry> {
+        let basic = self.basic_mounts.filter(|_| !spec.needs_toolchains);
+        let mounts = self.masked(&self.mounts[..basic.unwrap_or(self.mounts.len())], spec);
+        // A toolchain may have been removed since the server started.
+        let mounts = mounts.into_iter().filter(|mount| mount.source.exists()).map(Entry::Mount);
+        let mut entries: Vec<Entry> = mounts.chain(self.links.clone()).collect();
+        for folder in self.program_folders.iter().filter(|_| basic.is_none()) {
+            entries.push(Entry::EmptyFolder(folder.clone()));
+            // The programs are listed anew, because they come and go while a server runs.
+            entries.extend(programs::in_folder(folder).filter(|path| !self.shows(path)).map(|path| {
+                match path.read_link() {
+                    Ok(target) => Entry::Symlink { target, path },
+                    Err(_) => Entry::Mount(Mount { source: path.clone(), target: path, writable: false }),
+                }
+            }));
+        }
+        entries
+    }
+
+    /// Gives the mounts with Rondo's data and the spec's hidden folders masked.
+    fn masked(&self, mounted: &[Mount], spec: &Spec) -> Vec<Mount> {
         let is_inside = |folder: &&PathBuf| {
             mounted.iter().any(|mount| folder.starts_with(&mount.target) && **folder != mount.target)
         };
@@ -105,9 +168,14 @@ impl Host {
 
     /// Mounts a path under its own name, unless it is missing or inside what is mounted already.
     fn share(&mut self, path: PathBuf) {
-        let mut mounted = self.mounts.iter().map(|mount| &mount.target).chain(self.links.iter().map(|link| &link.path));
-        if !mounted.any(|mounted| path.starts_with(mounted)) && path.exists() {
+        if !self.shows(&path) && path.exists() {
             self.mount(path.clone(), path);
         }
+    }
+
+    fn shows(&self, path: &Path) -> bool {
+        let mut shown =
+            self.mounts.iter().map(|mount| mount.target.as_path()).chain(self.links.iter().map(Entry::path));
+        shown.any(|shown| path.starts_with(shown))
     }
 }

@@ -6,20 +6,31 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::env::Env;
+use super::{env::Env, programs};
 
 /// The siblings of a `bin` folder that belong to its toolchain. Settings, such as `etc` and `.condarc`, are left out on
 /// purpose.
 const PARTS: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 
-/// The further parts that a toolchain needs, each list after a file by which that toolchain is recognised.
-const EXTRA_PARTS: [(&str, &[&str]); 5] = [
+/// The toolchains that Rondo knows. Each is a file or folder by which it is recognised beside its `bin` folder, and the
+/// parts that it needs beyond the usual ones.
+#[rustfmt::skip]
+const KNOWN: [(&str, &[&str]); 23] = [
     ("go.env", &["go.env", "VERSION", "api", "pkg", "src"]),
-    ("bin/javac", &["conf", "jmods", "release"]),
+    ("pkg/tool", &["VERSION", "api", "pkg", "src"]),
+    ("bin/java", &["conf", "jmods", "jre", "release"]),
+    ("bin/m2.conf", &["boot", "conf/logging"]),
     ("bin/volta-shim", &["tools", "layout.v4"]),
     ("conda-meta", &["ssl", "x86_64-conda-linux-gnu", "aarch64-conda-linux-gnu"]),
     ("Cellar", &["Cellar", "opt"]),
+    ("pyvenv.cfg", &[]), ("bin/python3", &[]), ("bin/pypy3", &[]), ("lib/node_modules", &[]), ("lib/ruby", &[]),
+    ("lib/rustlib", &[]), ("lib/gcc", &[]), ("lib/clang", &[]), ("lib/perl5", &[]), ("lib/php", &[]),
+    ("lib/erlang", &[]), ("lib/elixir", &[]), ("bin/gradle", &[]), ("bin/kotlinc", &[]), ("bin/ghc", &[]),
+    ("bin/cmake", &[]),
 ];
+
+/// The toolchains whose own top folder is put on `PATH`, each as its program and a folder that lies beside that.
+const KNOWN_WITHOUT_BIN: [(&str, &str); 2] = [("dotnet", "host/fxr"), ("zig", "lib/std")];
 
 /// The files that may hold credentials. They are hidden where they lie inside a folder that is shared whole, such as
 /// `/usr/local`.
@@ -38,6 +49,8 @@ pub(super) struct Toolchains {
     pub(super) path: Vec<String>,
     /// The paths to mount. They are sorted, so that a folder comes before those inside it.
     pub(super) shared: BTreeSet<PathBuf>,
+    /// The folders of which only the programs are shown, because they belong to no known toolchain.
+    pub(super) program_folders: BTreeSet<PathBuf>,
     pub(super) credentials: BTreeSet<PathBuf>,
     pub(super) env: Vec<(String, String)>,
     /// The private paths. No folder that holds one of them is shared.
@@ -86,19 +99,27 @@ impl Toolchains {
 
     fn visit(&mut self, folder: &Path, env: &Env) {
         let Some(prefix) = folder.parent().filter(|_| self.visited.insert(folder.to_owned())) else { return };
-        self.share(folder.to_owned());
-        if folder.ends_with("shims") {
+        if folder.ends_with("shims") && ["versions", "installs"].iter().any(|name| prefix.join(name).is_dir()) {
             // pyenv, rbenv, asdf and mise keep every version beside their shims.
             return self.share(prefix.to_owned());
         }
         if folder.join("rustup").exists() {
             self.share_rustup(prefix, env);
         }
-        if folder.ends_with("bin") && self.may_share(prefix) {
-            let extra = EXTRA_PARTS.iter().filter(|(sign, _)| prefix.join(sign).exists()).flat_map(|(_, parts)| *parts);
-            PARTS.iter().chain(extra).for_each(|part| self.share(prefix.join(part)));
-        } else if folder.ends_with(".local/bin") {
-            self.share(prefix.join("lib"));
+        let known: Vec<_> = KNOWN.iter().filter(|(sign, _)| prefix.join(sign).exists()).collect();
+        let is_whole = |(program, beside): &(&str, &str)| folder.join(program).exists() && folder.join(beside).exists();
+        if folder.ends_with("bin") && self.may_share(prefix) && !known.is_empty() {
+            let extra = known.iter().flat_map(|(_, parts)| *parts);
+            ["bin"].iter().chain(&PARTS).chain(extra).for_each(|part| self.share(prefix.join(part)));
+        } else if KNOWN_WITHOUT_BIN.iter().any(is_whole) {
+            self.share(folder.to_owned());
+        } else {
+            self.program_folders.insert(folder.to_owned());
+        }
+        if folder.ends_with(".local/bin") {
+            // `pip install --user` puts the code of its programs here.
+            let libraries = children(prefix.join("lib"));
+            libraries.filter(|library| library.join("site-packages").is_dir()).for_each(|library| self.share(library));
         }
         // The system's own links stay within the system, and there are thousands.
         if prefix != Path::new("/usr") && prefix != Path::new("/") {
@@ -119,27 +140,25 @@ impl Toolchains {
     /// Visits the toolchains into which a folder's links lead. Programs installed by pipx or uv, and a virtual
     /// environment's Python, are such links.
     fn follow_links(&mut self, folder: &Path, env: &Env) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let Ok(target) = fs::read_link(entry.path()).map(|target| normalize(&folder.join(target))) else {
-                continue;
-            };
+        for link in programs::in_folder(folder) {
+            let Ok(target) = fs::read_link(link).map(|target| normalize(&folder.join(target))) else { continue };
             if self.shared.iter().any(|shared| target.starts_with(shared))
                 || target.starts_with("/usr")
                 || target.starts_with("/etc")
             {
                 continue;
             }
-            match target.parent().filter(|parent| parent.ends_with("bin")) {
-                Some(bin) => self.visit(bin, env),
-                None if target.is_file() => self.share(target),
-                None => {}
+            let packages = target.ancestors().filter(|outer| outer.ends_with("node_modules")).last();
+            match (packages, target.parent().filter(|parent| parent.ends_with("bin"))) {
+                (Some(packages), _) => self.share(packages.to_owned()),
+                (None, Some(bin)) => self.visit(bin, env),
+                (None, None) => self.share(target),
             }
         }
     }
 
     fn find_credentials(&mut self) {
         let prefixes = self.visited.iter().filter_map(|folder| folder.parent());
-        let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let managers =
             self.visited.iter().filter(|folder| folder.ends_with("shims")).filter_map(|shims| shims.parent());
         let versions = managers
@@ -151,6 +170,10 @@ impl Toolchains {
         let is_file = |file: &PathBuf| file.symlink_metadata().is_ok_and(|file| file.is_file());
         self.credentials = files.filter(is_visible).filter(is_file).collect();
     }
+}
+
+fn children(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Gives the path without `..`, and with its links left as they are.
@@ -174,14 +197,16 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let home = &home.path().canonicalize().unwrap();
         let files = ".cargo/bin/rustup .cargo/credentials.toml .rustup/toolchains/stable .pyenv/shims/python .pyenv/versions/3/pip.conf \
-                     .nvm/v22/bin/node .nvm/v22/lib/x .nvm/v22/etc/npmrc bin/tool lib/private .local/bin/x .local/lib/x \
-                     .local/share/keyrings/x .local/share/pipx/ruff/bin/ruff .local/share/pipx/ruff/lib/x";
+                     .nvm/v22/bin/node .nvm/v22/lib/node_modules/x .nvm/v22/etc/npmrc bin/tool lib/private .local/bin/x .local/lib/x .local/lib/python3/site-packages/x \
+                     .local/share/keyrings/x .local/share/pipx/ruff/bin/ruff .local/share/pipx/ruff/lib/x \
+                     .local/share/pipx/ruff/pyvenv.cfg src/app/bin/run src/app/lib/private";
         for file in files.split_whitespace().map(|file| home.join(file)) {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(file, "").unwrap();
+            fs::write(&file, "#!/bin/sh").unwrap();
+            fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
         }
         std::os::unix::fs::symlink("../share/pipx/ruff/bin/ruff", home.join(".local/bin/ruff")).unwrap();
-        let path = [".cargo/bin", ".pyenv/shims", ".nvm/v22/bin", "bin", ".local/bin", "", "missing"];
+        let path = [".cargo/bin", ".pyenv/shims", ".nvm/v22/bin", "bin", ".local/bin", "src/app/bin", "", "missing"];
         let path = path.map(|folder| home.join(folder).display().to_string()).join(":") + ":.";
         let env = Env::from([("HOME".into(), home.display().to_string()), ("PATH".into(), path)]);
 
@@ -189,8 +214,9 @@ mod tests {
         let below_home = |paths: &BTreeSet<PathBuf>| {
             paths.iter().filter_map(|path| path.strip_prefix(home).ok()?.to_str()).collect::<Vec<_>>().join(" ")
         };
-        let shared = ".cargo/bin .local/bin .local/lib .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib .nvm/v22/bin \
-                     .nvm/v22/lib .pyenv .pyenv/shims .rustup bin";
+        let shared = ".local/lib/python3 .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib \
+                      .local/share/pipx/ruff/pyvenv.cfg .nvm/v22/bin .nvm/v22/lib .pyenv .rustup";
+        assert_eq!(below_home(&found.program_folders), ".cargo/bin .local/bin bin src/app/bin");
         assert_eq!(below_home(&found.shared), shared);
         assert_eq!(below_home(&found.credentials), ".pyenv/versions/3/pip.conf");
         assert_eq!(found.env, [("RUSTUP_HOME".into(), home.join(".rustup").display().to_string())]);

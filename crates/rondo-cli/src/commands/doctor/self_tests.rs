@@ -67,6 +67,7 @@ impl Doctor {
             r#"[ "$(id -u)" != 0 ] || echo it is root
                grep -q '^CapEff:\s0*$' /proc/self/status || echo it has capabilities
                grep -q '^NoNewPrivs:\s1' /proc/self/status || echo it can gain privileges
+               grep -q '^Seccomp:\s2' /proc/self/status || echo its system calls are not filtered
                grep -q ' /usr ro[, ]' /proc/self/mountinfo || echo /usr is writable
                [ ! -e {} ] || echo it sees the files of the host
                [ "$(cat /proc/1/comm)" = init ] && [ $$ -lt 10 ] || echo it sees the processes of the host

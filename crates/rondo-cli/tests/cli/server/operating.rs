@@ -120,3 +120,15 @@ fn old_transcripts_and_workspaces_go_and_patches_stay() {
         server.get("/metrics").as_str().unwrap().contains("rondo_runs_finished_total{outcome=\"unverified\"} 50\n")
     );
 }
+
+#[test]
+fn a_server_outlives_the_replacement_and_the_removal_of_its_program() {
+    let server = Server::start(Project::new().with_own_program(), &[]);
+    let keys = json!({"command": "echo x > a.txt", "checks": ["true"]});
+    server.project.write_program("next-release", "exit 1");
+    std::fs::rename(server.project.path("next-release"), server.project.path("rondo")).unwrap();
+    assert_eq!(server.run(keys.clone())["outcome"], "verified");
+
+    std::fs::remove_file(server.project.path("rondo")).unwrap();
+    assert_eq!(server.run(keys)["outcome"], "verified");
+}

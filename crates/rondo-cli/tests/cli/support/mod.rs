@@ -14,6 +14,7 @@ pub mod packages;
 pub mod patience;
 mod program;
 pub mod proxy;
+pub mod registry;
 pub mod rough;
 pub mod script;
 pub mod server;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::network::Network;
+use super::{network::Network, registry::Registry};
 use crate::{
     definition::{
         agent::Agent,
@@ -28,6 +28,9 @@ pub struct Environment {
     /// The only repositories that the environment may be used with, named like `owner/name`. An empty list allows any.
     repos: Vec<String>,
     pub network: Option<Network>,
+    pub registries: Vec<Registry>,
+    /// Whether the sandboxes may make user namespaces, and mount within them.
+    pub user_namespaces: bool,
     pub tools: Vec<ToolRef>,
     pub setup: Setup,
 }
@@ -86,6 +89,8 @@ impl Environment {
             secret_variables: table.entries("secret_variables", read_secret_variable),
             repos: table.list("repos", Field::text),
             network: Network::read(&table),
+            registries: table.list("registries", Registry::read),
+            user_namespaces: table.flag("user_namespaces") == Some(true),
             tools: table.list("tools", read_tool),
             setup: Setup { lines: table.list("setup", Field::text), inputs },
         }

@@ -4,6 +4,7 @@ mod connector;
 mod context;
 mod environment;
 mod network;
+mod registry;
 mod skill;
 
 pub use self::{
@@ -11,6 +12,7 @@ pub use self::{
     context::ContextRef,
     environment::{Environment, Setup, ToolRef},
     network::{HostRule, Network},
+    registry::Registry,
     skill::SkillRef,
 };
 use crate::definition::{

@@ -79,6 +79,10 @@ impl HostRule {
         is_named && self.port.is_none_or(|only| only == port)
     }
 
+    pub fn covers_url(&self, url: &Url) -> bool {
+        self.covers(url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+    }
+
     pub fn is_wildcard(&self) -> bool {
         self.subdomains
     }

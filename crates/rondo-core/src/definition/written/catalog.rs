@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 
 use super::{
     choices::{Effort, Protocol, Security},
-    forms::{Count, Either, List, Named, Text, Word, table},
+    forms::{Count, Either, Flag, List, Named, Text, Word, table},
     settings::RepoKeys,
 };
 
@@ -50,6 +50,13 @@ table! {
         /// `*.example.com` or `example.com:8443`, which may include `registries` or `full`. A loop cannot set it as
         /// well.
         network: Option<List<Text>>,
+        /// Package registries that may be read as well as the machine's own, if `network` has `registries`. Each is an
+        /// address, or a table that also names a login.
+        registries: Option<List<Either<Text, RegistryKeys>>>,
+        /// Whether the sandboxes may make user namespaces, as Chromium's own sandbox and bubblewrap do. This opens more
+        /// of the host's kernel to the agent.
+        #[schemars(extend("default" = false))]
+        user_namespaces: Option<Flag>,
         /// The only repositories that the environment may be used with, named like `acme/shop`. The default is any.
         repos: Option<List<Text>>,
         /// Packages, registered agents, or folders of the host that `--allow-mount` covers. Each is read-only at
@@ -60,6 +67,18 @@ table! {
         /// Patterns for the files that the result of `setup` depends on. The default is lists of dependencies and lock
         /// files.
         setup_inputs: Option<List<Text>>,
+    }
+}
+
+table! {
+    /// A package registry, and the login that the gateway adds to requests for it. No sandbox sees the login.
+    pub struct RegistryKeys as "LoopRegistryKeys" {
+        /// The registry's address, as its package manager has it. Begin a cargo index with `sparse+`.
+        url: Text,
+        /// The name of the secret that holds the token, or the password of `user`.
+        secret: Option<Text>,
+        /// The name to log in with, for a registry that wants a password.
+        user: Option<Text>,
     }
 }
 

@@ -18,7 +18,7 @@ pub use self::{
     root::{WrittenKeys, schema},
 };
 pub(super) use self::{
-    catalog::{EmailKeys, GiteaKeys, GithubKeys, LinearKeys, NtfyKeys, SlackKeys, WebhookKeys},
+    catalog::{EmailKeys, GiteaKeys, GithubKeys, LinearKeys, NtfyKeys, RegistryKeys, SlackKeys, WebhookKeys},
     choices::{Better, Need},
     limits::{DayLimitKeys, LimitKeys, PoolKeys, RunLimitKeys, TotalLimitKeys},
     settings::{

@@ -45,8 +45,16 @@ pub(super) async fn setup_key(
     }
     let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
     let repo = context.run.base.as_ref().map(|base| base.repo.to_string_lossy());
-    let inputs =
-        json!([resources.setup.lines, resources.variables, secrets, resources.network, installed.tools, repo, files]);
+    let inputs = json!([
+        resources.setup.lines,
+        resources.variables,
+        secrets,
+        resources.network,
+        resources.registries.added,
+        installed.tools,
+        repo,
+        files
+    ]);
     Ok(Some(format!("{}.{}", context.run.loop_id, hex::encode(&Sha256::digest(inputs.to_string())[..16]))))
 }
 

@@ -93,10 +93,16 @@ impl Project {
     /// Runs Rondo without privileges. Unless the suite runs as root, that is what it does anyway.
     pub fn unprivileged(mut self) -> Self {
         if geteuid().is_root() {
-            fs::copy(&self.program, self.path("rondo")).unwrap();
-            self.program = self.path("rondo");
+            self = self.with_own_program();
             self.user = Some(ORDINARY_USER);
         }
+        self
+    }
+
+    /// Runs a copy of Rondo, at the project's path `rondo`, which a test may replace.
+    pub fn with_own_program(mut self) -> Self {
+        fs::copy(&self.program, self.path("rondo")).unwrap();
+        self.program = self.path("rondo");
         self
     }
 

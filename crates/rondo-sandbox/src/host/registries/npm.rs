@@ -1,0 +1,79 @@
+//! Reads npm's settings. pnpm follows them by itself, and Yarn is told the same.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use rondo_core::catalog::resources::RegistryLogin;
+use url::Url;
+
+use super::settings::RegistrySettings;
+use crate::{
+    host::env::{Env, expand, path_in, read_text, with_prefix},
+    spec::gateway_url,
+};
+
+type Values = BTreeMap<String, String>;
+
+pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySettings) {
+    let values = values(env, prefixes);
+    let mut npmrc = "update-notifier=false\naudit=false\nfund=false\n".to_owned();
+    for (key, value) in &values {
+        let is_registry = key == "registry" || (key.starts_with('@') && key.ends_with(":registry"));
+        if is_registry && let Some(url) = settings.add_url(value) {
+            npmrc += &format!("{key}={url}\n");
+            settings.npm_registry = settings.npm_registry.take().or((key == "registry").then_some(url));
+        }
+    }
+    npmrc.extend(values.get("nodedir").map(|folder| format!("nodedir={folder}\n")));
+    settings.certificate_files.extend(values.get("cafile").map(PathBuf::from));
+    let logins: Vec<_> = values.keys().filter_map(|key| login(key, &values, &settings.urls)).collect();
+    settings.logins.extend(logins);
+
+    // Yarn 2 and later ignore the usual variables for a proxy.
+    let mut yarnrc = format!(
+        "httpsProxy: \"{}\"
+",
+        gateway_url()
+    );
+    if let Some(registry) = settings.npm_registry.clone() {
+        yarnrc += &format!(
+            "npmRegistryServer: \"{registry}\"
+"
+        );
+        // Yarn 1 reads no file outside the project and the home folder.
+        settings.set_variable("YARN_REGISTRY", registry);
+    }
+    settings.files.extend([("/etc/npmrc", npmrc), ("/etc/yarnrc.yml", yarnrc)]);
+    settings.set_variable("NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc");
+}
+
+fn values(env: &Env, prefixes: &[PathBuf]) -> Values {
+    let variables = with_prefix(env, "npm_config_");
+    let global = prefixes.iter().find(|prefix| prefix.join("bin/node").exists()).map(|prefix| prefix.join("etc/npmrc"));
+    let files = [
+        variables.get("globalconfig").map(PathBuf::from).or(global),
+        variables.get("userconfig").map(PathBuf::from).or(path_in(env, "HOME", ".npmrc")),
+    ];
+    // A scope's key holds a colon, which an INI reader takes for the end of the key.
+    let text: String = files.iter().flatten().map(|file| read_text(file) + "\n").collect();
+    let written = text
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .map(|(key, value)| (key.trim().to_owned(), expand(env, value.trim().trim_matches(['"', '\'']), "${")));
+    written.chain(variables).collect()
+}
+
+/// Reads the login of a key such as `//host/path/:_authToken`. The key has no scheme, so the login is only for HTTPS,
+/// unless the settings name that registry with plain HTTP.
+fn login(key: &str, values: &Values, registries: &[Url]) -> Option<RegistryLogin> {
+    let (place, field) = key.strip_prefix("//")?.rsplit_once(':')?;
+    let plain = Url::parse(&format!("http://{place}")).ok()?;
+    let is_plain = registries.iter().any(|registry| registry.origin() == plain.origin());
+    let url = if is_plain { plain } else { Url::parse(&format!("https://{place}")).ok()? };
+    let value = &values[key];
+    match field {
+        "_authToken" => Some(RegistryLogin::new(&url, format!("Bearer {value}"))),
+        "_auth" => Some(RegistryLogin::new(&url, format!("Basic {value}"))),
+        "_password" => RegistryLogin::with_encoded_password(&url, values.get(&format!("//{place}:username"))?, value),
+        _ => None,
+    }
+}
