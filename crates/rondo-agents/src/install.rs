@@ -32,7 +32,10 @@ use rondo_sandbox::{HOME, MaskedOutput, Resources, Sandboxes, Spec, Stream, lock
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use crate::archive::{self, Limits};
+use crate::{
+    archive::{self, Limits},
+    expiry,
+};
 
 pub(crate) const AGENT: &str = "/opt/agent";
 pub const TOOLS: &str = "/opt/tools";
@@ -115,9 +118,17 @@ impl Installer {
         installed
     }
 
+    /// Removes the installs that have gone unused for `age`.
+    pub async fn remove_unused(&self, age: Duration) -> Result<()> {
+        expiry::remove_unused(&self.root, age).await
+    }
+
     fn find(&self, recipe: &InstallSpec, purpose: Purpose, registries: &RegistryAccess) -> Option<Installed> {
         let folder = self.root.join(folder_name(recipe, purpose) + &self.login_suffix(registries));
-        (is_exact(&recipe.origin) && folder.exists()).then(|| Installed { recipe: recipe.clone(), folder })
+        let is_installed = is_exact(&recipe.origin) && folder.exists();
+        is_installed
+            .then(|| Installed { recipe: recipe.clone(), folder })
+            .inspect(|found| expiry::record_use(&found.folder))
     }
 
     /// Gives the end of a folder's name that stands for the logins. What they could fetch may be private, so it is only
@@ -161,6 +172,7 @@ impl Installer {
 
         let folder = self.root.join(name);
         process::rename_synced(&draft.folder.join("agent"), &folder).await?;
+        expiry::record_use(&folder);
         Ok(Installed { recipe, folder })
     }
 

@@ -4,6 +4,7 @@
 
 pub mod archive;
 mod drivers;
+mod expiry;
 mod install;
 
 pub use self::{

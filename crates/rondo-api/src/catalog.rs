@@ -1,6 +1,6 @@
 //! What a project saves by name: environments, connectors, connections, sources, roles and skills.
 
-use rondo_core::catalog::skills::UploadedSkill;
+use rondo_core::{catalog::skills::UploadedSkill, ids::ProjectId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -78,4 +78,11 @@ whole_list! {
 whole_list! {
     /// All of a project's roles.
     RoleList { roles: Role }
+}
+
+/// The other projects of the org whose loops may use a secret.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SecretSharing {
+    pub shared_with: Vec<ProjectId>,
 }

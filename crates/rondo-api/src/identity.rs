@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use rondo_core::{
-    budget::ProjectLimits,
+    budget::{Allowance, ProjectLimits},
     identity::{
-        ApiKey, AuditEntry, Project, User,
+        ApiKey, AuditEntry, OrgUsage, Project, User,
         access::{KeyScope, UserRole, UserStatus},
     },
     ids::{ActorId, ProjectId},
@@ -22,6 +22,15 @@ use crate::lists::{paged_list, whole_list};
 #[serde(deny_unknown_fields)]
 pub struct NewOrg {
     pub name: String,
+}
+
+/// A change to an org. What is left out stays as it is.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OrgEdit {
+    pub allowance: Option<Allowance>,
+    /// A suspended org's keys open nothing, its runs are ended, and its fires are refused.
+    pub is_suspended: Option<bool>,
 }
 
 /// A new org.
@@ -104,6 +113,11 @@ pub struct SignInLink {
     pub url: String,
     #[schemars(with = "String")]
     pub expires_at: Timestamp,
+}
+
+whole_list! {
+    /// All orgs of a server.
+    OrgList { orgs: OrgUsage }
 }
 
 whole_list! {

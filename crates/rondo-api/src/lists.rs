@@ -50,4 +50,5 @@ macro_rules! whole_list {
     };
 }
 
-pub(crate) use {paged_list, whole_list};
+pub(crate) use paged_list;
+pub(crate) use whole_list;

@@ -169,6 +169,9 @@ pub struct NewRehearsal {
 #[schemars(rename = "Choice")]
 pub struct RepositoryChoice {
     pub repo: String,
+    /// Whether to go on although the loops of the project's present repository are removed.
+    #[serde(default)]
+    pub replace: bool,
 }
 
 /// A page of a loop's pull requests, newest first.

@@ -1,6 +1,10 @@
 //! The free slots in which runs can go on: the server's own, or else its workers'.
 
-use rondo_core::{cluster::WorkerStatus, ids::RunId, run::RunStatus};
+use rondo_core::{
+    cluster::WorkerStatus,
+    ids::{ProjectId, RunId},
+    run::RunStatus,
+};
 use rondo_store as store;
 use rondo_store::{Conn, Tx};
 
@@ -38,6 +42,17 @@ impl FreeSlots {
     /// Whether a machine with this label, or any machine, has a free slot.
     pub(crate) fn has_one(&self, label: Option<&str>) -> bool {
         self.0.iter().any(|machine| machine.suits(label))
+    }
+
+    /// Whether a project may take a slot. While another project has active loops, it leaves that one the last slot,
+    /// unless it holds none itself.
+    pub(crate) async fn has_one_for(&self, db: &mut Conn, project: ProjectId, label: Option<&str>) -> Result<bool> {
+        let suitable = self.0.iter().filter(|machine| machine.suits(label));
+        Ok(match suitable.fold(0, |free: u64, machine| free.saturating_add(machine.free)) {
+            0 => false,
+            1 => !store::runs::queue::runs_beside_another(db, project).await?,
+            _ => true,
+        })
     }
 
     /// Takes a slot on the worker that last had the run if it can, since that has its workspace, and else on the worker

@@ -31,5 +31,6 @@ pub use self::base::{
     data_folder::{DataFolder, SERVER_LOCK, Storage, read_prices},
     error::{Error, Result, is_cut_off},
     metrics::Metrics,
+    retention::Retention,
     wakeups::Wakeup,
 };

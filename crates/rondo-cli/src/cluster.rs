@@ -9,10 +9,9 @@ use rondo_app::{
 };
 use rondo_core::problem::Problem;
 use rondo_runner::Runner;
-use url::Url;
-
 #[cfg(feature = "temporal")]
 use rondo_temporal::Temporal;
+use url::Url;
 
 #[cfg(not(feature = "temporal"))]
 use self::stubs::{Temporal, connect_bucket};

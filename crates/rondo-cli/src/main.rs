@@ -1,5 +1,6 @@
 //! The `rondo` program. It offers no Rust API.
 
+mod ceilings;
 mod cluster;
 mod commands;
 mod daemon;
@@ -8,6 +9,7 @@ mod invalid_file;
 mod logging;
 mod loop_source;
 mod open;
+mod retention;
 mod show;
 mod signals;
 
@@ -20,7 +22,7 @@ use rondo_agents::acp;
 use rondo_core::{definition, problem::Problem};
 use rondo_gateway::mcp;
 
-use crate::commands::{backup, check, doctor, import, init, migrate, remote, run, serve, worker};
+use crate::commands::{backup, carried, check, doctor, gc, import, init, migrate, remote, run, serve, worker};
 
 /// The exit code for bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
@@ -63,6 +65,10 @@ enum Command {
     Backup(backup::BackupArgs),
     /// Fill an empty data folder from a backup
     Restore(backup::RestoreArgs),
+    /// Show what takes space in the data folder, and free what has expired
+    Gc(gc::Args),
+    /// Print the carried.patch of an earlier run of `rondo run`
+    Carried(carried::Args),
     /// Prove on this host that isolation, killing and limits work
     Doctor(doctor::Args),
     #[command(flatten)]
@@ -105,6 +111,8 @@ async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
         Command::Migrate(args) => migrate::run(args, &data?, json).await,
         Command::Backup(args) => backup::write(args, &data?, json).await,
         Command::Restore(args) => backup::restore(args, &data?, json).await,
+        Command::Gc(args) => gc::run(args, &data?, json).await,
+        Command::Carried(args) => carried::run(args, &data?).await,
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder).map(|()| ExitCode::SUCCESS)?),
         Command::Doctor(args) => doctor::run(&args, &data?, json).await,
         Command::Remote(command) => remote::run(command, &data?, json).await,

@@ -13,8 +13,7 @@ mod fuzz {
     use rondo_core::{
         catalog::templates,
         definition::{Accounts, Definition, FireParameters, LoopFile, Overrides, write_file},
-        events::EventFacts,
-        events::ForgeKind,
+        events::{EventFacts, ForgeKind},
         schedule::Schedule,
         text::template::{Inputs, Template},
     };

@@ -21,7 +21,7 @@ string_enum! {
     pub enum FireReason {
         Admitted, Busy, Waiting, Debounce, NoCapacity, TooLate, Filtered, Untrusted, OwnWrite, TooManyOpen,
         Paused, Ended, Archived, OwnerInactive, NoTrigger, InvalidRole, InvalidOverride, MissingEquipment, MissingInput,
-        QueueFull, LowDisk,
+        QueueFull, LowDisk, OrgSuspended, ShuttingDown, Unreadable,
         DayRuns, IssueRuns, DayBudget, TotalRuns, TotalBudget, TotalTime, ProjectRuns, ProjectBudget, PoolRuns,
     }
 }

@@ -82,7 +82,7 @@ macro_rules! prefixed_ids {
 
 prefixed_ids!(AgentId "agt_", ObjectId "obj_", SecretId "sec_");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ProjectId(pub u32);
 
 /// Where a loop lives: in a project of a server, or apart from all projects because `rondo run` ran it.

@@ -9,6 +9,7 @@ pub mod catalog;
 pub mod cluster;
 pub mod definition;
 pub mod delivery;
+pub mod delta;
 pub mod events;
 pub mod fire;
 pub mod identity;

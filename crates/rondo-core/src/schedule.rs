@@ -15,16 +15,28 @@ pub enum Schedule {
     At(Timestamp),
 }
 
+/// Tells whether any date matches. The calendar repeats after 28 years, and the library would search for thousands.
+fn has_a_day(cron: &croner::Cron) -> bool {
+    let by_day_alone = cron.as_str().split_whitespace().skip(2).collect::<Vec<_>>().join(" ");
+    let Ok(daily) = parser().parse(&format!("0 0 {by_day_alone}")) else { return true };
+    let mut days = jiff::civil::datetime(2000, 1, 1, 0, 0, 0, 0).series(jiff::ToSpan::day(1)).take(28 * 366);
+    days.any(|day| daily.is_time_matching(&day).unwrap_or(true))
+}
+
+/// Gives the parser of Rondo's cron lines, which applies no rule of Rondo's own.
+pub(crate) fn parser() -> CronParser {
+    CronParser::builder()
+        .seconds(Seconds::Disallowed)
+        .year(Year::Disallowed)
+        .sloppy_ranges(true)
+        // Otherwise a list of fixed times fires twice when the clocks go back.
+        .fixed_time_rule(FixedTimeRule::NoWildcard)
+        .build()
+}
+
 impl Schedule {
     pub fn cron(expression: &str, zone: TimeZone) -> Result<Self, Problem> {
-        let parser = CronParser::builder()
-            .seconds(Seconds::Disallowed)
-            .year(Year::Disallowed)
-            .sloppy_ranges(true)
-            // Otherwise a list of fixed times fires twice when the clocks go back.
-            .fixed_time_rule(FixedTimeRule::NoWildcard)
-            .build();
-        let cron = parser.parse(expression).map_err(|error| {
+        let cron = parser().parse(expression).map_err(|error| {
             Problem::new(
                 format!("`{expression}` is not a cron schedule ({})", error.to_string().trim_end_matches('.')),
                 "write minute, hour, day, month and weekday in quotes, like \"0 6 * * 1-5\"",
@@ -38,11 +50,27 @@ impl Schedule {
                 return Err(Problem::new(format!("cron cannot count `{field}` past {most}"), remedy));
             }
         }
-        let schedule = Self::Cron(Box::new(cron), zone);
-        match schedule.next(Timestamp::UNIX_EPOCH, Timestamp::UNIX_EPOCH) {
-            Some(_) => Ok(schedule),
-            None => Err(Problem::new(format!("`{expression}` can never fire"), "check its day against its month")),
+        match has_a_day(&cron) {
+            true => Ok(Self::Cron(Box::new(cron), zone)),
+            false => Err(Problem::new(format!("`{expression}` can never fire"), "check its day against its month")),
         }
+    }
+
+    /// Warns of a cron line that fires far more often than it seems to.
+    pub fn warning(&self) -> Option<String> {
+        let Self::Cron(cron, _) = self else { return None };
+        let line = cron.as_str();
+        let [minute, hour, day, _, weekday] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+        let has_long_step = |(field, most): &(&str, u32)| {
+            field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u32>().ok()).any(|step| step > *most)
+        };
+        if let Some((field, most)) = [(minute, 60), (hour, 24)].into_iter().find(has_long_step) {
+            return Some(format!("in `{line}`, cron cannot count `{field}` past {most} and starts again; use `every`"));
+        }
+        let is_narrowed = |field: &str| !["*", "?"].contains(&field) && !field.starts_with('+');
+        (is_narrowed(day) && is_narrowed(weekday)).then(|| {
+            format!("`{line}` fires on each of those days and on each of those weekdays; the first Monday is `* * 1#1`")
+        })
     }
 
     /// Gives a text that is equal for two spellings of one period or moment.

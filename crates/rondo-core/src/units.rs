@@ -71,7 +71,11 @@ fn scaled(text: &str, units: &[(&str, u64)]) -> Option<f64> {
 
 /// Writes a duration to the second, or to the millisecond when it is short.
 pub fn show_duration(duration: Duration) -> String {
+    const DAY: i64 = 86_400_000;
     let millis = i64::try_from(duration.as_millis()).unwrap_or(i64::MAX);
+    if millis > DAY && millis % DAY == 0 {
+        return format!("{}d", millis / DAY);
+    }
     let rounded = if millis < 1000 { millis } else { millis / 1000 * 1000 };
     format!("{:#}", SignedDuration::from_millis(rounded))
 }

@@ -11,9 +11,12 @@ mod linear;
 mod reply;
 
 pub use self::{
-    api::{Cursor, Forges, NewPull, PolledEvent, PullInfo, ReadRequest, Repository, Review, ReviewComment, WriteGuard},
+    api::{
+        CommitOrigin, Cursor, Forges, NewPull, PolledEvent, PullInfo, ReadRequest, Repository, Review, ReviewComment,
+        WriteGuard,
+    },
     error::{Refused, Unavailable, status_of},
-    git::{Change, Checkout, Mirrors, Remote, Tip},
+    git::{Change, Checkout, HISTORY_CACHE, MAINTENANCE_LOCK, Mirror, Mirrors, Remote, Tip},
     http::ClientFactory,
     linear::LinearClient,
 };

@@ -23,7 +23,8 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn new(request: &str, raw: Value) -> Self {
+    pub(crate) fn new(request: &str, mut raw: Value) -> Self {
+        rondo_core::events::remove_tokens(&mut raw);
         Self { raw, request: request.into(), path: String::new() }
     }
 

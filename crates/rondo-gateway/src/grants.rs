@@ -10,7 +10,7 @@ use rondo_core::{
     catalog::resources::RegistryAccess,
     definition::Network,
     ids::CallId,
-    models::usage::Amount,
+    models::{provider::Provider, usage::Amount},
     outcome::Ending,
     run::rejection::Rejection,
 };
@@ -63,8 +63,9 @@ pub trait Ledger: Send + Sync {
     /// Reserves the worst case of a request under the caps. A grant holds the call's id and its output limit.
     async fn reserve(&self, budget_request: &BudgetRequest) -> Result<Decision<(CallId, u64)>>;
 
-    /// Fails once the run has been told to end. A request that is free, and so reserves nothing, is checked with this.
-    async fn check_live(&self) -> Result<()>;
+    /// Fails once the run has been told to end, or if it may not use the provider's key. A request that is free, and so
+    /// reserves nothing, is checked with this.
+    async fn check_live(&self, provider: Provider) -> Result<()>;
 
     /// Stores what an open call is to be booked as if this process dies.
     async fn update(&self, call: CallId, if_lost: Amount) -> Result<()>;

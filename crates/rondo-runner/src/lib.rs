@@ -12,6 +12,7 @@
 //! | `worker` | Holds a worker's lease, and starts a driver for each run that is assigned to it. |
 //! | `migration` | Moves an embedded installation to PostgreSQL and a bucket. |
 //! | `driver` | Takes one run from step to step, and commits its progress in between. |
+//! | `sweeper` | Frees the workspaces, caches and mirrors that have expired. |
 //! | `steps` | Does the work of each step, in sandboxes. |
 //! | `workspace` | Looks after a run's folders, base commit, outputs and checkpoints. |
 //! | `delivery` | Pushes commits, opens pull requests, and makes the writes that the agent asked for. |
@@ -43,6 +44,7 @@ mod machine;
 mod migration;
 mod step_outcome;
 mod steps;
+mod sweeper;
 mod tools;
 mod worker;
 mod workspace;
@@ -52,5 +54,6 @@ pub use self::{
     driver::{Dispatcher, Fired},
     machine::Runner,
     migration::{Migrated, migrate},
+    sweeper::{remove_undelivered, start_sweeper, sweep},
     worker::{Worker, WorkerSettings},
 };

@@ -85,6 +85,7 @@ async fn save_unfinished(runner: &Runner, run: &StoredRun) -> Result<()> {
         } else {
             CheckpointSource::Vault
         };
+        workspace.ensure_history(runner).await?;
         checkpoint::save(runner, run, source, pin!(future::pending::<()>())).await?;
     }
     Ok(store::cluster::assignments::disown_workspace(store, run.id).await?)

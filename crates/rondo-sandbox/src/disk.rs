@@ -109,3 +109,8 @@ fn measure(folder: &Path, limit: u64) -> Measurement {
 pub fn free_bytes(folder: &Path) -> u64 {
     rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
+
+/// Gives the time since a file was last written, unless there is no such file.
+pub fn time_since_change(path: &Path) -> Option<Duration> {
+    Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+}

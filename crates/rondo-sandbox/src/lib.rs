@@ -23,7 +23,7 @@ mod spec;
 pub use self::{
     bubblewrap::Sandboxes,
     deadline::uptime,
-    disk::free_bytes,
+    disk::{free_bytes, time_since_change},
     lines::{MaskedOutput, Stream, WholeLines},
     memory::usable_memory,
     process::remove_tree,

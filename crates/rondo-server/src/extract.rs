@@ -33,6 +33,7 @@ use url::Url;
 
 use crate::error::{ApiError, ApiResult};
 
+pub(crate) const LARGEST_BODY: usize = 2 << 20;
 /// The deepest nesting of a JSON body. Answers wrap what was sent, and many parsers stop at 128 levels.
 const DEEPEST_BODY: usize = 100;
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
@@ -136,7 +137,8 @@ pub(crate) fn parse_json(bytes: &[u8]) -> ApiResult<Value> {
     if text.trim().is_empty() {
         return Ok(json!({}));
     }
-    let body = serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?;
+    let body =
+        serde_json::from_str(&text::without_lone_surrogates(&text)).map_err(|error| malformed(error.to_string()))?;
     match JsonSize::of(&body).depth {
         ..=DEEPEST_BODY => Ok(body),
         depth => Err(malformed(format!("it has {depth} levels, and {DEEPEST_BODY} are allowed"))),

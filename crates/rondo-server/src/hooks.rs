@@ -1,13 +1,23 @@
 //! Receives webhooks. A webhook carries no key: the secret of its source or connection authenticates it, before its
 //! body is parsed. An unknown name is refused in the same way as a wrong signature.
+//!
+//! What the headers can settle is settled before the body is read. A signature takes the whole body, which waits on
+//! disk.
 
+use std::{
+    io::{Read, Seek, Write},
+    time::Duration,
+};
+
+use anyhow::ensure;
 use axum::{
     Json,
-    body::Bytes,
-    extract::{Path, State, rejection::BytesRejection},
+    body::Body,
+    extract::{Path, State},
     http::{HeaderMap, StatusCode},
     routing::post,
 };
+use futures_util::StreamExt;
 use jiff::Timestamp;
 use rondo_app::{
     App,
@@ -17,17 +27,23 @@ use rondo_app::{
 use rondo_core::{
     definition::{Connection, Forge, repo_key},
     events::{EventFacts, ForgeKind, StoredEvent},
+    identity::access::Denied,
     ids::ProjectId,
-    signing::{Signed, SigningKey, TOLERANCE_SECONDS},
+    signing::{Signed, TOLERANCE_SECONDS},
 };
 use serde::Deserialize;
 use serde_json::Value;
+use tempfile::SpooledTempFile;
+use tokio::time::timeout;
 
 use crate::{
     error::{ApiError, ApiResult},
-    extract::{bearer, idempotency_key, parse_json, whole},
+    extract::{LARGEST_BODY, bearer, idempotency_key, parse_json},
     routes::{Endpoint, Routes},
 };
+
+const BODY_IN_MEMORY: usize = 64 * 1024;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Received = ApiResult<(StatusCode, Json<StoredEvent>)>;
 
@@ -45,28 +61,24 @@ pub(crate) fn add_to(routes: &mut Routes) {
     routes.add_unlisted("/hooks/{project}/connections/{name}", post(Endpoint::new(from_connection)));
 }
 
-async fn from_source(
-    State(app): State<App>,
-    Path(path): Path<HookPath>,
-    headers: HeaderMap,
-    body: Result<Bytes, BytesRejection>,
-) -> Received {
-    let body = whole(body)?;
+async fn from_source(State(app): State<App>, Path(path): Path<HookPath>, headers: HeaderMap, body: Body) -> Received {
     let project = path.project()?;
+    let key = events::source_key(&app, project, &path.name).await?.ok_or_else(bad_signature)?;
+    let has_secret = key.is(bearer(&headers).unwrap_or(header(&headers, "x-tessl-source-secret")));
+    let signature = header(&headers, "webhook-signature");
+    let body = read_body(body, has_secret || !signature.is_empty()).await?;
     let signed =
         Signed { id: header(&headers, "webhook-id"), seconds: header(&headers, "webhook-timestamp"), body: &body };
-    let is_authentic = |key: &SigningKey| {
-        key.verifies(&signed, header(&headers, "webhook-signature"), app.now())
-            || key.is(bearer(&headers).unwrap_or(header(&headers, "x-tessl-source-secret")))
-    };
-    events::source_key(&app, project, &path.name).await?.filter(is_authentic).ok_or_else(bad_signature)?;
+    if !has_secret && !key.verifies(&signed, signature, app.now()) {
+        return Err(bad_signature());
+    }
 
     let sender = format!("source:{}", path.name);
     let event = NewEvent {
         name: format!("{sender}.{}", path.event.as_deref().unwrap_or("webhook")),
         payload: parse_json(&body)?,
         delivery: idempotency_key(&headers, "Webhook-Id")?.or(idempotency_key(&headers, "Idempotency-Key")?),
-        facts: EventFacts::default(),
+        ..NewEvent::default()
     };
     Ok((StatusCode::ACCEPTED, Json(events::receive_hook(&app, project, &sender, event).await?)))
 }
@@ -76,9 +88,8 @@ async fn from_connection(
     State(app): State<App>,
     Path(path): Path<HookPath>,
     headers: HeaderMap,
-    body: Result<Bytes, BytesRejection>,
+    body: Body,
 ) -> Received {
-    let body = whole(body)?;
     let project = path.project()?;
     let connection = connections::named(&app, project, &path.name).await?.ok_or_else(bad_signature)?.connection;
     // Gitea and Forgejo send GitHub's headers too.
@@ -86,6 +97,7 @@ async fn from_connection(
         &headers,
         if matches!(connection, Connection::Forge(_)) { "x-hub-signature-256" } else { "linear-signature" },
     );
+    let body = read_body(body, connection.hook_key().is_some() && !signature.is_empty()).await?;
     connection.hook_key().filter(|key| key.verifies_body(&body, signature)).ok_or_else(bad_signature)?;
 
     let event = match &connection {
@@ -93,6 +105,25 @@ async fn from_connection(
         _ => linear_event(&path.name, &headers, &body, app.now())?,
     };
     Ok((StatusCode::OK, Json(events::receive_hook(&app, project, &format!("connection:{}", path.name), event).await?)))
+}
+
+/// Reads a body that is not yet known to be authentic, unless the headers show that it cannot be.
+async fn read_body(body: Body, may_be_authentic: bool) -> ApiResult<Vec<u8>> {
+    may_be_authentic.then_some(()).ok_or_else(bad_signature)?;
+    let unreadable = || Denied::TooLarge("the body is over 2 MiB, was cut short or came too slowly".into());
+    let mut spooled = SpooledTempFile::new(BODY_IN_MEMORY);
+    let receive = async {
+        let mut chunks = body.into_data_stream();
+        while let Some(chunk) = chunks.next().await {
+            spooled.write_all(&chunk.map_err(|_| unreadable())?)?;
+            ensure!(spooled.stream_position()? <= LARGEST_BODY as u64, unreadable());
+        }
+        Ok(())
+    };
+    timeout(BODY_TIMEOUT, receive).await.map_err(|_| unreadable())?.map_err(rondo_app::Error::from)?;
+    let mut bytes = Vec::new();
+    spooled.rewind().and_then(|()| spooled.read_to_end(&mut bytes)).map_err(rondo_app::Error::from)?;
+    Ok(bytes)
 }
 
 fn forge_event(forge: &Forge, headers: &HeaderMap, body: &[u8]) -> ApiResult<NewEvent> {
@@ -120,6 +151,7 @@ fn forge_event(forge: &Forge, headers: &HeaderMap, body: &[u8]) -> ApiResult<New
         delivery: idempotency_key(headers, "X-GitHub-Delivery")?,
         facts,
         payload,
+        private_to: None,
     })
 }
 
@@ -133,6 +165,7 @@ fn linear_event(connection: &str, headers: &HeaderMap, body: &[u8], now: Timesta
         delivery: idempotency_key(headers, "Linear-Delivery")?,
         facts: EventFacts::of_linear(&payload, connection),
         payload,
+        private_to: None,
     })
 }
 

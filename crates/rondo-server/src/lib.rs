@@ -5,6 +5,7 @@
 
 mod api;
 mod compat;
+mod connections;
 mod download;
 mod error;
 mod extract;
@@ -13,32 +14,33 @@ mod mcp;
 mod metrics;
 mod routes;
 mod status;
+mod strangers;
 mod web;
 
 use std::{num::NonZeroU32, sync::Arc};
 
 use axum::{
     Extension, Json, Router,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode, Uri},
     middleware::from_fn_with_state,
     response::{IntoResponse, Response},
     routing::{any, get},
 };
 use governor::Quota;
-use rondo_app::App;
-use serde_json::json;
+use rondo_app::{
+    App,
+    operator::health::{self, Status},
+};
 use url::Url;
 
+pub use crate::{connections::serve, web::sign_in_url};
 use crate::{
     error::ApiError,
     extract::{Limiter, PublicUrl},
     routes::{Endpoint, Routes},
+    strangers::Strangers,
 };
-
-pub use crate::web::sign_in_url;
-
-const LARGEST_BODY: usize = 2 << 20;
 
 /// Builds the whole server. `rate` is how many requests a second each caller may make, unless it is an admin.
 pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
@@ -52,16 +54,26 @@ pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
     compat::runloop::add_to(&mut routes);
     compat::tessl::add_to(&mut routes);
     metrics::add_to(&mut routes);
-    routes.add_unlisted("/healthz", get(Endpoint::new(Json(json!({"status": "ok"})))));
+    routes.add_unlisted("/healthz", get(Endpoint::new(health)));
     routes
         .into_router()
         .fallback(Endpoint::new(no_such_route))
         .method_not_allowed_fallback(Endpoint::new(wrong_method))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .layer(DefaultBodyLimit::max(extract::LARGEST_BODY))
         .layer(Extension(Arc::new(Limiter::keyed(Quota::per_second(rate)))))
         .layer(Extension(PublicUrl(public_url)))
+        .layer(from_fn_with_state(Strangers::new(rate), strangers::limit))
         .layer(from_fn_with_state(app.clone(), metrics::measure))
         .with_state(app)
+}
+
+async fn health(State(app): State<App>) -> Response {
+    let health = health::check(&app).await;
+    let status = match health.status {
+        Status::Ok | Status::Degraded => StatusCode::OK,
+        Status::Draining | Status::Failing => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    (status, Json(health)).into_response()
 }
 
 async fn no_such_route(uri: Uri, headers: HeaderMap) -> Response {

@@ -23,5 +23,7 @@ pub mod runs;
 pub use self::db::{
     cipher::Cipher,
     error::{Result, StoreError},
+    ids,
+    sql::DUE_PER_PROJECT,
     store::{Conn, Scope, Store, Tx},
 };

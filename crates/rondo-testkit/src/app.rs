@@ -63,6 +63,11 @@ impl TestApp {
         Self { app: self.installation.open(options).await, ..self.clone() }
     }
 
+    /// Does what [`Installation::execute`] does, for a test that needs a row which no use case would write.
+    pub async fn execute(&self, sql: &str) -> u64 {
+        self.installation.execute(sql).await
+    }
+
     /// Moves the clock to a time that [`at`] reads.
     pub fn move_to(&self, time: &str) {
         self.clock.set(at(time));

@@ -2,7 +2,8 @@
 
 use std::{path::Path, time::Duration};
 
-use rondo_app::{App, Options, Settings, Storage};
+use rondo_app::{App, DataFolder, Options, Settings, Storage};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, sqlite::SqliteConnectOptions};
 use tempfile::TempDir;
 
 use crate::{clock::TestClock, postgres::Postgres};
@@ -51,6 +52,23 @@ impl Installation {
         };
         let settings = Settings { capacity: 2, queue: 5, least_free_disk: 0, ..Settings::default() };
         Options { storage, settings, clock: self.clock.clone().into(), ..Options::default() }
+    }
+
+    /// Runs SQL behind the application's back, and gives the number of rows that it has changed.
+    pub async fn execute(&self, sql: &str) -> u64 {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql.to_owned()));
+        let changed = match &self.postgres {
+            Some(postgres) => {
+                let mut connection = PgConnection::connect(postgres.url.as_str()).await.expect("it should connect");
+                sql.execute(&mut connection).await.map(|done| done.rows_affected())
+            }
+            None => {
+                let file = SqliteConnectOptions::new().filename(DataFolder(self.folder().to_owned()).database());
+                let mut connection = SqliteConnection::connect_with(&file).await.expect("it should open");
+                sql.execute(&mut connection).await.map(|done| done.rows_affected())
+            }
+        };
+        changed.expect("the SQL should run")
     }
 
     pub async fn open(&self, options: Options) -> App {

@@ -4,8 +4,7 @@ use rondo_core::{
     definition::{AgentConfig, Builtin},
     run::event::Event,
 };
-use rondo_sandbox::GATEWAY_PORT;
-use rondo_sandbox::Spec;
+use rondo_sandbox::{GATEWAY_PORT, Spec};
 use serde_json::{Value, json};
 
 use super::{

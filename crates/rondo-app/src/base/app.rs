@@ -11,7 +11,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use rondo_core::{adapters::Adapters, cluster::Assignment, prices::Prices, units::GIB};
+use rondo_core::{adapters::Adapters, cluster::Assignment, definition::Ceilings, prices::Prices, units::GIB};
 use rondo_forge::{Forges, Mirrors};
 use rondo_gateway::Upstreams;
 use rondo_store::{Conn, Scope, Store, Tx, blobs::Blobs, cluster::signals::NamedLock};
@@ -21,7 +21,9 @@ use super::{
     clock::Clock,
     data_folder::{DataFolder, Storage, read_prices},
     error::Result,
+    last_successes::LastSuccesses,
     metrics::Metrics,
+    retention::Retention,
     wakeups::{Wakeup, Wakeups},
 };
 
@@ -52,7 +54,9 @@ pub struct Parts {
     pub(crate) wakeups: Wakeups,
     /// Rehearsals take turns by this lock, so that they cannot take the processors from the loops.
     pub(crate) rehearsing: tokio::sync::Mutex<()>,
+    pub(crate) last_successes: LastSuccesses,
     starts_runs: AtomicBool,
+    is_draining: AtomicBool,
 }
 
 pub struct Options {
@@ -64,7 +68,7 @@ pub struct Options {
     pub clock: Clock,
 }
 
-/// The operator's limits on a server. The default has none, as a run in the foreground needs.
+/// The operator's limits on a server. The default limits no run, as the foreground needs.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// How many runs may go on at once in the server itself.
@@ -73,15 +77,22 @@ pub struct Settings {
     pub has_workers: bool,
     /// How many runs may wait.
     pub queue: u64,
-    /// How many of a loop's latest runs keep their transcript.
-    pub keep_runs: u32,
+    pub retention: Retention,
+    pub ceilings: Ceilings,
     /// With fewer free bytes than this in the data folder, no run starts and no upload is taken.
     pub least_free_disk: u64,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { capacity: u64::MAX, has_workers: false, queue: u64::MAX, keep_runs: u32::MAX, least_free_disk: GIB }
+        Self {
+            capacity: u64::MAX,
+            has_workers: false,
+            queue: u64::MAX,
+            retention: Retention::default(),
+            ceilings: Ceilings::NONE,
+            least_free_disk: GIB,
+        }
     }
 }
 
@@ -117,7 +128,9 @@ impl App {
             forges: Forges::new(Arc::new(move || forge_clock.now())),
             wakeups: Wakeups::default(),
             rehearsing: tokio::sync::Mutex::default(),
+            last_successes: LastSuccesses::default(),
             starts_runs: true.into(),
+            is_draining: false.into(),
             data,
             blobs,
             clock,
@@ -145,18 +158,31 @@ impl App {
         self.wakeups.sender(wakeup).send_replace(());
     }
 
+    pub fn subscribe(&self, wakeup: Wakeup) -> tokio::sync::watch::Receiver<()> {
+        self.wakeups.sender(wakeup).subscribe()
+    }
+
     pub fn disk_is_low(&self) -> bool {
         rondo_sandbox::free_bytes(&self.data.0) < self.settings.least_free_disk
     }
 
-    /// While this is off, fires are queued. A server turns it off as it shuts down, and while Temporal is out of reach.
+    /// While this is off, fires are queued. A server turns it off while Temporal is out of reach.
     /// Gives what it was before.
     pub fn set_starts_runs(&self, starts_runs: bool) -> bool {
         self.starts_runs.swap(starts_runs, Relaxed)
     }
 
     pub(crate) fn starts_runs(&self) -> bool {
-        self.starts_runs.load(Relaxed)
+        self.starts_runs.load(Relaxed) && !self.is_draining()
+    }
+
+    /// Records that this server is shutting down. From now on it queues fires, and starts no run.
+    pub fn begin_draining(&self) {
+        self.is_draining.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_draining.load(Relaxed)
     }
 
     pub(crate) async fn write(&self, scope: impl Into<Scope>) -> Result<Tx> {
@@ -165,7 +191,11 @@ impl App {
         let tx = self.store.write(scope).await;
         let label = if scope == Scope::Installation { "installation" } else { "project" };
         self.metrics.lock_wait_seconds.with_label_values(&[label]).observe(began.elapsed().as_secs_f64());
-        Ok(tx?)
+        let mut tx = tx?;
+        if scope == Scope::Installation {
+            rondo_store::ids::catch_up(&mut tx).await?;
+        }
+        Ok(tx)
     }
 
     /// Commits a change to loops or runs, and wakes the reconcilers that act on those.

@@ -7,7 +7,6 @@ use rondo_core::identity::{
 };
 use rondo_store as store;
 use rondo_store::Tx;
-use uuid::Uuid;
 
 use super::error::Result;
 
@@ -19,7 +18,7 @@ pub(crate) async fn record(
     now: Timestamp,
 ) -> Result<()> {
     let entry = AuditEntry {
-        id: Uuid::now_v7().into(),
+        id: store::ids::next(),
         actor: caller.name.clone(),
         action: action.to_owned(),
         subject: subject.to_string(),

@@ -24,6 +24,8 @@ const LONGEST_TRANSFER: Duration = Duration::from_hours(24);
 /// How long a server waits to share the lock, which a command may be holding for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
+const LARGEST_PRICES: u64 = 4 << 20;
+
 pub enum Storage {
     /// SQLite and files, in the data folder.
     Embedded,
@@ -124,6 +126,9 @@ impl DataFolder {
 /// Reads the built-in prices, and those of `prices.toml` in the data folder.
 pub fn read_prices(data: &Path) -> Result<Prices> {
     let path = data.join("prices.toml");
+    let is_too_large = path.metadata().is_ok_and(|file| file.len() > LARGEST_PRICES);
+    let remedy = "list only the models whose prices you add or change";
+    ensure!(!is_too_large, Problem::new(format!("{} is over 4 MiB", path.display()), remedy));
     let file = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         read => read.with_context(|| format!("cannot read {}", path.display()))?,

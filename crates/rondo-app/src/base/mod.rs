@@ -6,5 +6,7 @@ pub(crate) mod audit;
 pub(crate) mod clock;
 pub(crate) mod data_folder;
 pub(crate) mod error;
+pub(crate) mod last_successes;
 pub(crate) mod metrics;
+pub(crate) mod retention;
 pub(crate) mod wakeups;

@@ -17,12 +17,15 @@ pub enum Wakeup {
     /// An event has come, or a request to a forge or a channel has ended. It is apart from `Runs`, so that a busy
     /// server does not keep waking the reconcilers that talk to the world outside.
     Outside,
+    /// A loop has been archived, or has finished a run since, so its caches may be free to go.
+    Archived,
 }
 
 #[derive(Default)]
 pub(crate) struct Wakeups {
     runs: watch::Sender<()>,
     outside: watch::Sender<()>,
+    archived: watch::Sender<()>,
     /// The loops that have had a fire or finished a run since the reaper's last look. One that a crash makes Rondo
     /// forget is seen again at its next fire.
     retention_queue: Mutex<BTreeSet<LoopId>>,
@@ -33,6 +36,7 @@ impl Wakeups {
         match wakeup {
             Wakeup::Runs => &self.runs,
             Wakeup::Outside => &self.outside,
+            Wakeup::Archived => &self.archived,
         }
     }
 

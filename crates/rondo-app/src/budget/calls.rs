@@ -5,15 +5,17 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context;
 use backon::{ExponentialBuilder, Retryable};
 use rondo_core::{
     budget::{
-        self, BudgetRequest, Decision,
+        self, Account, BudgetRequest, Decision,
         charge::{Charge, PartialReply},
     },
     definition::Caps,
+    identity::access::OPERATORS_ORG,
     ids::{CallId, Home, RunId},
-    models::usage::Amount,
+    models::{provider::Provider, usage::Amount},
 };
 use rondo_store as store;
 use rondo_store::{
@@ -24,7 +26,7 @@ use rondo_store::{
     },
     runs::StoredRun,
 };
-use uuid::Uuid;
+use tokio::sync::OnceCell;
 
 use crate::{App, Error, Result};
 
@@ -36,19 +38,37 @@ pub struct RunBudget {
     run: Arc<StoredRun>,
     /// The loop's caps as of one of its revisions. This spares reading its definition under the lock at every call.
     loop_caps: Mutex<Option<(u64, Caps)>>,
+    /// The providers for which the run's org has a key of its own.
+    own_keys: Vec<Provider>,
+    is_operators: OnceCell<bool>,
 }
 
 impl RunBudget {
     pub fn new(app: App, run: Arc<StoredRun>) -> Self {
-        Self { app, run, loop_caps: Mutex::default() }
+        Self { app, run, loop_caps: Mutex::default(), own_keys: Vec::new(), is_operators: OnceCell::new() }
+    }
+
+    /// Names the providers whose calls the org pays for itself, and which therefore need no allowance.
+    pub fn with_own_keys(self, own_keys: Vec<Provider>) -> Self {
+        Self { own_keys, ..self }
+    }
+
+    /// Says why the run may not use the key for a provider at all, if it may not.
+    pub async fn refusal_of_key(&self, provider: Provider) -> Result<Option<String>> {
+        match self.needs_allowance(provider).await? {
+            true => Ok(self.allowance(&mut self.app.read()).await?.err()),
+            false => Ok(None),
+        }
     }
 
     /// Decides on a request against every cap of the run. A grant holds the call and its output limit.
     pub async fn reserve(&self, request: &BudgetRequest) -> Result<Decision<(CallId, u64)>> {
         let Self { app, run, .. } = self;
         let now = app.now();
-        let periods = Periods::new(run.home, run.loop_id, run.definition.zone(), Some(run.id), now);
-        let mut tx = app.write(run.home).await?;
+        let mut periods = Periods::new(run.home, run.loop_id, run.definition.zone(), Some(run.id), now);
+        let needs_allowance = self.needs_allowance(request.provider).await?;
+        // An allowance is shared by all of the org's projects.
+        let mut tx = app.write(if needs_allowance { Scope::Installation } else { run.home.into() }).await?;
         let conditions = calls::conditions(&mut tx, run.id).await?;
         // The request waits until the run's driver hears of the halt, and ends the call.
         if conditions.is_halted {
@@ -57,12 +77,22 @@ impl RunBudget {
         // The loop's caps can be changed while a run goes on, but the run's own cap cannot.
         let loop_caps = self.loop_caps(&mut tx, conditions.loop_revision).await?;
         let used = tallies::read(&mut tx, &periods).await?;
-        let accounts = [
+        let mut accounts = vec![
             used.run.against(run.definition.limits.caps.run),
             used.day.against(loop_caps.day),
             used.total.against(loop_caps.total),
             used.project.against(conditions.project_limits.unwrap_or_default().cap()),
         ];
+        periods.others.extend(conditions.private_to.map(|owner| tallies::personal_share(&periods.project, owner)));
+        if needs_allowance {
+            match self.allowance(&mut tx).await? {
+                Ok((period, account)) => {
+                    periods.others.push(period);
+                    accounts.push(account);
+                }
+                Err(refusal) => return Ok(Decision::OverBudget(refusal)),
+            }
+        }
         let output = match budget::decide(request, &accounts) {
             Decision::Grant(output) => output,
             Decision::Tighten => return Ok(Decision::Tighten),
@@ -73,7 +103,7 @@ impl RunBudget {
         };
 
         let call = NewCall {
-            id: Uuid::now_v7().into(),
+            id: store::ids::next(),
             run: run.id,
             loop_id: run.loop_id,
             periods: &periods,
@@ -108,6 +138,24 @@ impl RunBudget {
         tokio::spawn(
             async move { (|| try_to_settle(&app, home, call, charge)).retry(pauses).when(is_still_ours).await },
         );
+    }
+
+    async fn needs_allowance(&self, provider: Provider) -> Result<bool> {
+        let Home::Served(project) = self.run.home else { return Ok(false) };
+        let look_up = async || {
+            let org = store::identity::projects::org(&mut self.app.read(), project).await?;
+            Ok::<_, Error>(org.is_some_and(|org| org == OPERATORS_ORG))
+        };
+        Ok(!self.own_keys.contains(&provider) && !*self.is_operators.get_or_try_init(look_up).await?)
+    }
+
+    /// Gives the name and the account of the org's allowance for today, or says why it has none.
+    async fn allowance(&self, db: &mut Conn) -> Result<Result<(String, Account), String>> {
+        let org =
+            store::identity::orgs::of_project(db, self.run.home.project()).await?.context("the project has no org")?;
+        let period = tallies::allowance_day(&org.name, self.app.now());
+        let used = tallies::read_one(db, &period).await?;
+        Ok(org.allowance.cap(&org.name).map(|cap| (period, used.against(cap))))
     }
 
     async fn loop_caps(&self, db: &mut Conn, revision: u64) -> Result<Caps> {

@@ -13,8 +13,7 @@ use rondo_core::{
     },
 };
 use rondo_store as store;
-use rondo_store::catalog::agents;
-use uuid::Uuid;
+use rondo_store::{Conn, catalog::agents};
 
 use super::idempotency::{WriteContext, begin_or_replay};
 use crate::{App, Result};
@@ -28,18 +27,20 @@ pub async fn register(
 ) -> Result<RegisteredAgent> {
     let mut write = begin_or_replay!(app, context, "agent.create", &name);
     let is_operators = context.caller.is_operator();
-    let agent =
-        RegisteredAgent { id: Uuid::now_v7().into(), name, version, source, is_operators, created_at: write.now };
+    let agent = RegisteredAgent { id: store::ids::next(), name, version, source, is_operators, created_at: write.now };
     agent.check().map_err(Denied::from)?;
-    agents::insert(&mut write.tx, &context.caller.org, &agent).await?;
+    check_right_to_name(&mut write.tx, &context.caller, &agent.name).await?;
+    agents::insert(&mut write.tx, &context.caller.org, &agent, context.caller.actor).await?;
     write.commit(agent.id, agent).await
 }
 
 pub async fn delete(app: &App, context: &WriteContext, id: AgentId) -> Result<()> {
     let mut write = begin_or_replay!(app, context, "agent.delete", &id.to_string());
-    if !agents::delete(&mut write.tx, &context.caller.org, id).await? {
-        return Err(Denied::NotFound("agent").into());
-    }
+    let caller = &context.caller;
+    let agent =
+        agents::newest(&mut write.tx, &caller.org, &id.to_string(), None).await?.ok_or(Denied::NotFound("agent"))?;
+    check_right_to_name(&mut write.tx, caller, &agent.name).await?;
+    agents::delete(&mut write.tx, &caller.org, id).await?;
     write.commit(id, ()).await
 }
 
@@ -68,4 +69,10 @@ pub async fn count_at_work(app: &App, caller: &Caller) -> Result<BTreeMap<String
         }
     }
     Ok(counts)
+}
+
+/// Loops name an agent, so whoever can register or delete a record of that name decides what they run.
+async fn check_right_to_name(db: &mut Conn, caller: &Caller, name: &str) -> Result<()> {
+    let is_anothers = agents::is_name_anothers(db, &caller.org, name, caller.actor).await?;
+    Ok(caller.needs_to_own(!is_anothers, &format!("the agent `{name}`"))?)
 }

@@ -4,25 +4,24 @@
 
 use jiff::Timestamp;
 use rondo_core::{
-    catalog::{CatalogKind, Entry},
+    catalog::{CatalogKind, Entry, credentials},
     definition::{Connection, Connector, Environment, plain_name, source_key},
     identity::access::{Caller, Denied, KeyScope},
     ids::ProjectId,
     problem::Problem,
+    text::{self, mask},
 };
 use rondo_store::{Tx, catalog::entries};
 use serde_json::{Map, Value, json};
-use uuid::Uuid;
 
 use super::connections;
-use crate::{App, Result, base::audit};
+use crate::{App, Result, base::audit, loops::needs};
 
 /// The name under which every run gets Rondo's own tools.
 const OWN_CONNECTOR: &str = "rondo";
-const SECRET_VARIABLES: &str = "secret_variables";
 
-/// Gives the entry as it is shown.
-pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, mut keys: Value) -> Result<Value> {
+/// Replaces an entry's keys, apart from the credentials that `keys` does not mention. Gives the entry as it is shown.
+pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, keys: Value) -> Result<Value> {
     caller.needs(KeyScope::Admin)?;
     let now = app.now();
     let mut tx = app.write(caller.project).await?;
@@ -31,11 +30,13 @@ pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, mut
         Some(_) => return Err(Denied::Conflict(format!("the name `{name}` is taken")).into()),
         None => new_entry(&mut tx, caller, kind, name, now).await?,
     };
-    // Secret variables are never shown, so whoever edits the rest cannot send them back.
-    if let Some((keys, kept)) = keys.as_object_mut().zip(entry.keys.get(SECRET_VARIABLES)) {
-        keys.entry(SECRET_VARIABLES).or_insert_with(|| kept.clone());
+    for (name, value) in keys["secret_variables"].as_object().into_iter().flatten() {
+        let refusal =
+            |problem: Problem| Denied::from(problem.at_key(format!("secret_variables.{}", text::one_line(name, 100))));
+        value.as_str().map(mask::check_maskable).transpose().map_err(refusal)?;
+        entry.mark_variable_as_secret(name);
     }
-    entry.keys = keys;
+    entry.keys = credentials::after_edit(kind, &entry.keys, keys).map_err(Denied::from)?;
     check_and_save(&mut tx, caller, kind, &mut entry, now).await?;
     if kind == CatalogKind::Connection {
         connections::after_save(&mut tx, caller.project).await?;
@@ -82,7 +83,7 @@ pub(super) async fn new_entry(
     now: Timestamp,
 ) -> Result<Entry> {
     Ok(Entry {
-        id: Uuid::now_v7().into(),
+        id: rondo_store::ids::next(),
         number: entries::next_number(tx, caller.project, kind).await?,
         name: name.to_owned(),
         keys: json!({}),
@@ -104,6 +105,11 @@ pub(super) async fn check_and_save(
     check(kind, &entry.name, &entry.keys).map_err(Denied::Invalid)?;
     entry.updated_at = now;
     entries::save(tx, caller.project, kind, entry, caller.is_operator()).await?;
+    match kind {
+        // A connection that is saved again may serve fewer repositories.
+        CatalogKind::Connection => needs::review_all(tx, caller.project, now).await?,
+        _ => needs::review_lacking(tx, caller.project, now).await?,
+    }
     audit::record(tx, caller, &format!("{kind}.save"), &entry.name, now).await
 }
 
@@ -115,6 +121,7 @@ pub(super) async fn remove(
     now: Timestamp,
 ) -> Result<()> {
     entries::delete(tx, caller.project, kind, &entry.name).await?;
+    needs::review_all(tx, caller.project, now).await?;
     audit::record(tx, caller, &format!("{kind}.delete"), &entry.name, now).await
 }
 
@@ -131,27 +138,12 @@ fn check(kind: CatalogKind, name: &str, keys: &Value) -> Result<(), Vec<Problem>
     }
 }
 
-/// Gives an entry's keys without its credentials, which include the values of headers, the query of a URL and the path
-/// of a webhook. `webhook_url` lacks the server's own address.
-fn shown(project: ProjectId, kind: CatalogKind, Entry { name, number, mut keys, .. }: Entry) -> Value {
+/// Gives an entry's keys without its credentials. `webhook_url` lacks the server's own address.
+fn shown(project: ProjectId, kind: CatalogKind, Entry { name, number, keys, .. }: Entry) -> Value {
     let connection = Connection::from_stored(&keys).ok().filter(|_| kind == CatalogKind::Connection);
-    if let Some(keys) = keys.as_object_mut() {
-        keys.retain(|key, _| !["secret", "token", "password", "private_key"].contains(&key.as_str()));
-    }
-    if let Some(Connection::Webhook { url, .. }) = &connection {
-        keys["url"] = url.origin().ascii_serialization().into();
-    }
+    let mut keys = credentials::hidden(kind, &keys);
     if kind == CatalogKind::Source || connection.is_some_and(|connection| connection.hook_key().is_some()) {
         keys["webhook_url"] = format!("/hooks/{project}/{kind}s/{name}").into();
-    }
-    if let Some(Value::Object(headers)) = keys.as_object_mut().and_then(|keys| keys.shift_remove("headers")) {
-        keys["header_names"] = headers.keys().cloned().collect();
-    }
-    if let Some((url, _)) = keys["url"].as_str().and_then(|url| url.split_once('?')) {
-        keys["url"] = format!("{url}?…").into();
-    }
-    if let Some(Value::Object(hidden)) = keys.as_object_mut().and_then(|keys| keys.shift_remove(SECRET_VARIABLES)) {
-        keys["secret_variable_names"] = hidden.keys().cloned().collect();
     }
     if kind == CatalogKind::Connection {
         keys["number"] = number.into();

@@ -3,6 +3,7 @@
 
 pub mod agents;
 mod connections;
+pub mod dependents;
 pub mod entries;
 pub mod environments;
 mod idempotency;

@@ -38,7 +38,7 @@ pub async fn create(app: &App, context: &WriteContext, new: NewObject) -> Result
     let mut write = begin_or_replay!(app, context, "object.create", &name);
     let too_long = |_| Denied::invalid("ttl_ms", "it ends after the year 9999", "leave it out");
     let expires_at = lifetime.map(|lifetime| write.now.checked_add(lifetime)).transpose().map_err(too_long)?;
-    let id = Uuid::now_v7().into();
+    let id = rondo_store::ids::next();
     let object = Object {
         id,
         name,
@@ -50,13 +50,13 @@ pub async fn create(app: &App, context: &WriteContext, new: NewObject) -> Result
         expires_at,
     };
     object.check().map_err(Denied::from)?;
-    objects::insert(&mut write.tx, &context.caller.org, &object).await?;
+    objects::insert(&mut write.tx, &context.caller.org, &object, context.caller.actor).await?;
     write.commit(id, object).await
 }
 
 pub async fn complete(app: &App, context: &WriteContext, id: ObjectId) -> Result<Object> {
     let mut write = begin_or_replay!(app, context, "object.complete", &id.to_string());
-    let object = still_uploading(load(&mut write.tx, Some(&context.caller.org), id, write.now).await?)?;
+    let object = still_uploading(load_to_change(&mut write.tx, &context.caller, id, write.now).await?)?;
     if object.content.is_none() {
         return Err(Denied::Conflict("nothing has been uploaded to the object".into()).into());
     }
@@ -69,7 +69,7 @@ pub async fn complete(app: &App, context: &WriteContext, id: ObjectId) -> Result
 pub async fn delete(app: &App, context: &WriteContext, id: ObjectId) -> Result<Object> {
     let mark_as_deleted = async {
         let mut write = begin_or_replay!(app, context, "object.delete", &id.to_string());
-        let object = load(&mut write.tx, Some(&context.caller.org), id, write.now).await?;
+        let object = load_to_change(&mut write.tx, &context.caller, id, write.now).await?;
         let object = Object { state: ObjectState::Deleted, ..object };
         objects::update(&mut write.tx, &object).await?;
         write.commit(id, object).await
@@ -161,6 +161,13 @@ pub(super) fn check_room(app: &App, bytes: u64) -> Result<(), Denied> {
         return Err(Denied::TooLarge(format!("an object may hold {}", show_size(LARGEST_OBJECT))));
     }
     if app.disk_is_low() { Err(Denied::TooLarge("the server's disk is nearly full".into())) } else { Ok(()) }
+}
+
+/// Agents are installed from objects, so whoever can change one decides what other people's loops run.
+async fn load_to_change(db: &mut Conn, caller: &Caller, id: ObjectId, now: Timestamp) -> Result<Object> {
+    let object = load(db, Some(&caller.org), id, now).await?;
+    caller.needs_to_own(objects::is_owned_by(db, id, caller.actor).await?, &format!("the object `{}`", object.name))?;
+    Ok(object)
 }
 
 async fn signed(app: &App, id: ObjectId, transfer: Transfer, token: &str) -> Result<Object> {

@@ -10,7 +10,7 @@ use rondo_core::{
 use rondo_store as store;
 use serde_json::Value;
 
-use crate::{App, Result, base::audit};
+use crate::{App, Result, base::audit, loops::needs};
 
 /// Only an admin may save one, because it changes what other people's loops run.
 pub async fn save(app: &App, caller: &Caller, name: &str, keys: &Value) -> Result<()> {
@@ -19,6 +19,7 @@ pub async fn save(app: &App, caller: &Caller, name: &str, keys: &Value) -> Resul
     check_role(keys).map_err(Denied::Invalid)?;
     let mut tx = app.write(caller.project).await?;
     store::catalog::roles::save(&mut tx, caller.project, name, keys).await?;
+    needs::review_all(&mut tx, caller.project, app.now()).await?;
     audit::record(&mut tx, caller, "role.save", name, app.now()).await?;
     Ok(tx.commit().await?)
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use rondo_core::{
-    catalog::skills::{SkillFrontMatter, UploadedSkill},
+    catalog::skills::{SkillFrontMatter, UploadedSkill, built_in},
     identity::access::{Caller, Denied, KeyScope},
     ids::LoopId,
     loops::{Loop, edit::Edit},
@@ -11,7 +11,6 @@ use rondo_core::{
     problem::Problem,
 };
 use rondo_store::{Scope, blobs::DRAFT, catalog::skills};
-use uuid::Uuid;
 
 use super::objects::check_room;
 use crate::{
@@ -44,11 +43,21 @@ pub async fn upload(app: &App, caller: &Caller, tgz: Bytes) -> Result<UploadedSk
     let mut tx = app.write(Scope::Installation).await?;
     let version = match skills::find(&mut tx, &caller.org, &name, None).await? {
         Some(latest) if latest.digest == digest => return Ok(latest),
-        latest => latest.map_or(1, |latest| latest.version + 1),
+        latest => {
+            check_right_to_name(caller, &name, latest.as_ref())?;
+            latest.map_or(1, |latest| latest.version + 1)
+        }
     };
     let uploaded_by = caller.name.clone();
-    let skill =
-        UploadedSkill { id: Uuid::now_v7().into(), name, version, digest, description, uploaded_by, created_at: now };
+    let skill = UploadedSkill {
+        id: rondo_store::ids::next(),
+        name,
+        version,
+        digest,
+        description,
+        uploaded_by,
+        created_at: now,
+    };
     skills::insert(&mut tx, &caller.org, &skill).await?;
     audit::record(&mut tx, caller, "skill.upload", format!("{}@{version}", skill.name), now).await?;
     tx.commit().await?;
@@ -59,9 +68,9 @@ pub async fn upload(app: &App, caller: &Caller, tgz: Bytes) -> Result<UploadedSk
 pub async fn delete(app: &App, caller: &Caller, name: &str) -> Result<()> {
     caller.needs(KeyScope::Write)?;
     let mut tx = app.write(Scope::Installation).await?;
-    if !skills::delete(&mut tx, &caller.org, name).await? {
-        return Err(Denied::NotFound("skill").into());
-    }
+    let latest = skills::find(&mut tx, &caller.org, name, None).await?.ok_or(Denied::NotFound("skill"))?;
+    check_right_to_name(caller, name, Some(&latest))?;
+    skills::delete(&mut tx, &caller.org, name).await?;
     audit::record(&mut tx, caller, "skill.delete", name, app.now()).await?;
     Ok(tx.commit().await?)
 }
@@ -98,6 +107,12 @@ pub async fn edit_with_bundles(
     let edited = loops::edit(app, caller, id, edit).await;
     drop(lock);
     bundles::remove_unused(app, project).await.and(edited)
+}
+
+/// Loops name a skill, so whoever can replace it, or take a built-in one's name, decides what they do.
+fn check_right_to_name(caller: &Caller, name: &str, latest: Option<&UploadedSkill>) -> Result<(), Denied> {
+    let is_own = latest.map_or(built_in(name).is_none(), |latest| latest.uploaded_by == caller.name);
+    caller.needs_to_own(is_own, &format!("the skill `{name}`"))
 }
 
 /// A problem with an archive is its sender's to mend.

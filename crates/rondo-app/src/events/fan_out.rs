@@ -1,30 +1,50 @@
-//! Fires the loops that wait for a stored event.
+//! Fires the loops that wait for a stored event. Projects take turns, and a loop that cannot be fired is passed over.
 
 use std::collections::BTreeSet;
 
-use rondo_core::{events, ids::LoopId};
-use rondo_store as store;
-use rondo_store::Scope;
+use rondo_core::{
+    events,
+    fire::{Admission, Fire, FireReason, Source, Verdict},
+    ids::{EventId, LoopId},
+};
+use rondo_store::{self as store, Conn, Scope, events::PendingEvent};
 
-use crate::{App, Result, fires::reactions, loops::status};
+use crate::{App, Error, Result, fires::reactions, loops::status};
 
 /// One transaction fires this many loops, so that an event for many loops holds up no other write.
 const LOOPS_AT_ONCE: usize = 20;
 
-/// Fires the next few loops for the oldest event that has any left. Tells whether there was such an event.
+/// Fires the next few loops for each project's oldest event that has any left. Tells whether there was such an event.
 pub async fn fan_out_next(app: &App) -> Result<bool> {
-    if store::events::oldest_pending(&mut app.read()).await?.is_none() {
-        return Ok(false);
+    let oldest = store::events::oldest_pending_of_each_project(&mut app.read()).await?;
+    for event in &oldest {
+        match fire_next(app, *event, LOOPS_AT_ONCE).await {
+            Err(Error::Internal(_) | Error::Denied(_)) => fire_one_by_one(app, *event).await?,
+            fired => fired?,
+        }
     }
+    Ok(!oldest.is_empty())
+}
+
+/// Finds the loop that has made a batch fail, and passes over it.
+async fn fire_one_by_one(app: &App, event: EventId) -> Result<()> {
+    for _ in 0..LOOPS_AT_ONCE {
+        match fire_next(app, event, 1).await {
+            Err(error @ (Error::Internal(_) | Error::Denied(_))) => {
+                tracing::error!(event_id = %event, "a loop cannot be fired for the event: {error:#}");
+                return pass_over_next(app, event).await;
+            }
+            fired => fired?,
+        }
+    }
+    Ok(())
+}
+
+async fn fire_next(app: &App, event: EventId, count: usize) -> Result<()> {
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
-    let Some(event) = store::events::oldest_pending(&mut tx).await? else { return Ok(false) };
-    let mut waiting = BTreeSet::new();
-    for pattern in events::patterns_of(&event.name) {
-        waiting
-            .extend(store::events::subscriptions::next_loops(&mut tx, &event, &pattern, LOOPS_AT_ONCE as u64).await?);
-    }
-    let batch: Vec<LoopId> = waiting.into_iter().take(LOOPS_AT_ONCE).collect();
+    let Some(event) = store::events::pending(&mut tx, event).await? else { return Ok(()) };
+    let batch = next_loops(&mut tx, &event, count).await?;
     for id in &batch {
         let mut loop_ = store::loops::load(&mut tx, *id).await?;
         let before = loop_.state.clone();
@@ -33,9 +53,36 @@ pub async fn fan_out_next(app: &App) -> Result<bool> {
             status::update(&mut tx, &mut loop_, now).await?;
         }
     }
-    let goes_on_after = batch.last().copied().filter(|_| batch.len() == LOOPS_AT_ONCE);
+    let goes_on_after = batch.last().copied().filter(|_| batch.len() == count);
     store::events::record_fan_out(&mut tx, event.id, goes_on_after).await?;
     app.commit_and_wake(tx).await?;
     app.wakeups.check_retention_of(batch);
-    Ok(true)
+    Ok(())
+}
+
+/// Records a refusal for the event's next loop without reading that loop. An event that cannot be read is given up.
+async fn pass_over_next(app: &App, id: EventId) -> Result<()> {
+    let mut tx = app.write(Scope::Installation).await?;
+    let next = match store::events::pending(&mut tx, id).await.map_err(Error::from) {
+        Ok(Some(event)) => next_loops(&mut tx, &event, 1).await?.pop(),
+        Ok(None) | Err(Error::Internal(_)) => None,
+        Err(error) => return Err(error),
+    };
+    if let Some(loop_id) = next {
+        let detail = "something that is stored for the loop cannot be read; the server's log has the cause";
+        let refusal = Admission::new(Verdict::Refused, FireReason::Unreadable, detail);
+        let fire =
+            Fire { event_id: Some(id), ..Fire::new(store::ids::next(), loop_id, Source::Event, refusal, app.now()) };
+        store::runs::fires::save(&mut tx, &fire, None, None).await?;
+    }
+    store::events::record_fan_out(&mut tx, id, next).await?;
+    Ok(tx.commit().await?)
+}
+
+async fn next_loops(db: &mut Conn, event: &PendingEvent, count: usize) -> Result<Vec<LoopId>> {
+    let mut waiting = BTreeSet::new();
+    for pattern in events::patterns_of(&event.name) {
+        waiting.extend(store::events::subscriptions::next_loops(db, event, &pattern, count as u64).await?);
+    }
+    Ok(waiting.into_iter().take(count).collect())
 }

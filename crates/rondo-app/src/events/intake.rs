@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     catalog::CatalogKind,
     definition::stored_source_key,
-    events::{self, EventFacts, Occurrence, StoredEvent, Subject, Trust},
+    events::{self, EventFacts, Occurrence, StoredEvent, Subject},
     identity::access::{Caller, Denied, KeyScope},
-    ids::{EventId, ProjectId},
+    ids::{ActorId, EventId, ProjectId},
     page::{Listing, Page},
     signing::SigningKey,
 };
@@ -32,6 +32,8 @@ pub struct NewEvent {
     /// The sender's id for the event, which a repeated delivery has too.
     pub delivery: Option<String>,
     pub facts: EventFacts,
+    /// The only person who may see the event, and whose personal loops alone hear it.
+    pub private_to: Option<ActorId>,
 }
 
 /// How an event has come.
@@ -68,12 +70,15 @@ pub async fn source_key(app: &App, project: ProjectId, source: &str) -> Result<O
 
 pub async fn list(app: &App, caller: &Caller, page: &Page) -> Result<Listing<StoredEvent>> {
     caller.needs(KeyScope::Read)?;
-    Ok(store::events::list(&mut app.read(), caller.project, page).await?)
+    Ok(store::events::list(&mut app.read(), caller.into(), page).await?)
 }
 
 pub async fn find(app: &App, caller: &Caller, id: EventId) -> Result<StoredEvent> {
     caller.needs(KeyScope::Read)?;
-    Ok(store::events::find(&mut app.read(), caller.project, id).await?.ok_or(Denied::NotFound("event"))?)
+    let mut event = store::events::find(&mut app.read(), caller.into(), id).await?.ok_or(Denied::NotFound("event"))?;
+    // Release 0.1.0 stored these tokens.
+    event.payload.iter_mut().for_each(events::remove_tokens);
+    Ok(event)
 }
 
 /// Gives how many events each sender has had refused for their rate.
@@ -106,7 +111,8 @@ pub(crate) async fn save(
     event: NewEvent,
     now: Timestamp,
 ) -> Result<Result<StoredEvent, Denied>> {
-    let NewEvent { name, payload, delivery, mut facts } = event;
+    let NewEvent { name, mut payload, delivery, mut facts, private_to } = event;
+    events::remove_tokens(&mut payload);
     let is_polled = arrival == Arrival::Polled;
     let text = payload.to_string();
     if text.len() > LARGEST_PAYLOAD && !is_polled {
@@ -143,10 +149,12 @@ pub(crate) async fn save(
         payload: &text,
         facts: &facts,
         occurrence: occurrence.as_ref(),
+        private_to,
         is_polled,
         is_awaited,
-        needs_trust_check: is_awaited && facts.trust == Trust::Unasked,
+        needs_trust_check: is_awaited && facts.needs_the_forge(),
     };
+    store::ids::catch_up(tx).await?;
     Ok(Ok(store::events::insert(tx, &row, now).await?))
 }
 

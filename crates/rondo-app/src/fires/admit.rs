@@ -7,9 +7,10 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use rondo_core::{
     admission::{self, AdmissionFacts, Candidate, Origin, QueueFacts, ROLLING_DAY},
-    definition::{FireParameters, Mode, Overrides, Plan, Trigger},
+    definition::{Definition, FireParameters, Mode, Overrides, Plan, Trigger},
     events::Subject,
     fire::{Admission, Fire, FireReason, Source, Verdict},
+    identity::access::OPERATORS_ORG,
     ids::RunId,
     loops::Loop,
     outcome::REPLACED,
@@ -23,7 +24,6 @@ use rondo_store::{
     runs::{NewRun, history, queue},
 };
 use serde_json::Value;
-use uuid::Uuid;
 
 use crate::{
     App, Result,
@@ -34,7 +34,7 @@ use crate::{
 
 pub(super) struct FireRequest<'a> {
     pub(super) source: Source,
-    /// The id that a new run would have.
+    /// The id that a new run would have. It is made in the transaction, so that ids are in the order of admission.
     pub(super) run: RunId,
     pub(super) base: Option<&'a Base>,
     pub(super) payload: &'a Value,
@@ -51,7 +51,7 @@ impl FireRequest<'_> {
     pub(super) fn new(source: Source) -> Self {
         Self {
             source,
-            run: Uuid::now_v7().into(),
+            run: store::ids::next(),
             base: None,
             payload: &Value::Null,
             trigger: None,
@@ -90,7 +90,7 @@ pub(super) async fn admit(
 
 pub(super) fn new_fire(app: &App, loop_: &Loop, source: Source, admission: Admission, now: Timestamp) -> Fire {
     app.metrics.fires.with_label_values(&[admission.verdict.to_string()]).inc();
-    Fire::new(Uuid::now_v7().into(), loop_.id, source, admission, now)
+    Fire::new(store::ids::next(), loop_.id, source, admission, now)
 }
 
 /// Gives the definition and the inputs that the run would have, or why the loop cannot run at all.
@@ -104,6 +104,17 @@ async fn plan(
     let accounts = connections::accounts(db, loop_).await?;
     if let Some(refusal) = admission::by_status(&loop_.state).or_else(|| accounts.refusal(&loop_.definition, trigger)) {
         return Ok(Err(refusal));
+    }
+    if let Some(fault) = &loop_.definition.fault {
+        return Ok(Err(Admission::new(Verdict::Refused, FireReason::Unreadable, fault)));
+    }
+    let org = store::identity::orgs::of_project(db, loop_.home.project()).await?;
+    if loop_.home.is_served() && org.is_some_and(|org| org.is_suspended) {
+        return Ok(Err(Admission::new(
+            Verdict::Refused,
+            FireReason::OrgSuspended,
+            "the operator has suspended the org",
+        )));
     }
     let payload = &*accounts.added_to(request.payload);
     let is_follow_up = request.source == Source::FollowUp;
@@ -148,6 +159,7 @@ async fn decide(
     let key_holders = if candidate.keys.0.is_empty() { HashMap::new() } else { queue::key_holders(tx).await? };
     let open_pr_groups =
         if candidate.max_open.is_none() { HashSet::new() } else { queue::open_pr_groups(tx, loop_.id).await? };
+    let has_free_slot = slots.has_one_for(tx, loop_.home.project(), runs_on).await?;
     let facts = AdmissionFacts {
         state: &loop_.state,
         created_at: loop_.created_at,
@@ -167,16 +179,26 @@ async fn decide(
             key_holders: &key_holders,
             open_pr_groups: &open_pr_groups,
             is_behind_another: waiting.is_some(),
-            has_free_slot: slots.has_one(runs_on),
+            has_free_slot,
         },
         waiting,
         // However full other loops have made the queue, each loop can have one run waiting.
         queue_is_full: has_queue && queue::count(tx, RunStatus::Queued).await? >= app.settings.queue,
         disk_is_low: is_served && free_slots::lacks_disk(app),
     };
-    let admission = admission::admit(definition, source, &candidate, &facts, now);
+    let mut admission = admission::admit(definition, source, &candidate, &facts, now);
+    if admission.reason == FireReason::NoCapacity && app.is_draining() {
+        admission = Admission::new(Verdict::Queued, FireReason::ShuttingDown, "it waits for the server to start again");
+    }
     if !admission.makes_a_run() {
         let joined = waiting.filter(|_| admission.verdict == Verdict::Joined).map(|waiting| waiting.run);
+        // The waiting run takes the commit that was acted on last.
+        if let Some((run, subject @ Subject::Pull { fork_commit: Some(_), .. })) = joined.zip(subject) {
+            let earlier = store::runs::find(tx, run).await?.and_then(|run| run.subject);
+            if earlier.is_some_and(|earlier| earlier.key() == subject.key()) {
+                store::runs::set_subject(tx, run, subject).await?;
+            }
+        }
         return Ok((admission, joined));
     }
 
@@ -187,10 +209,12 @@ async fn decide(
         }
     }
     let has_started = admission.verdict == Verdict::Started;
+    let (lowered, notes) = within_ceilings(app, tx, loop_, definition).await?.unzip();
     let new = NewRun {
         id: run,
         loop_,
-        definition,
+        definition: lowered.as_ref().unwrap_or(definition),
+        notes: notes.unwrap_or_default(),
         candidate: &candidate,
         has_started,
         base: request.base,
@@ -207,6 +231,20 @@ async fn decide(
         store::loops::record_turn(tx, loop_.id).await?;
     }
     Ok((admission, Some(run)))
+}
+
+/// Lowers a run's limits to the server's ceilings, unless its loop is the operator's own.
+async fn within_ceilings(
+    app: &App,
+    db: &mut Conn,
+    loop_: &Loop,
+    definition: &Definition,
+) -> Result<Option<(Definition, Vec<String>)>> {
+    let lowered = definition.lowered_to(&app.settings.ceilings);
+    match loop_.state.ownership.owner.filter(|_| lowered.is_some() && loop_.state.declared.is_none()) {
+        Some(owner) if store::identity::orgs::has_admin(db, OPERATORS_ORG, owner).await? => Ok(None),
+        _ => Ok(lowered),
+    }
 }
 
 async fn issue_runs(db: &mut Conn, loop_: &Loop, request: &FireRequest<'_>, now: Timestamp) -> Result<u64> {

@@ -13,7 +13,6 @@ use rondo_core::{
 use rondo_store as store;
 use rondo_store::Scope;
 use serde_json::Value;
-use uuid::Uuid;
 
 use super::admit::{FireRequest, admit, new_fire};
 use crate::{
@@ -116,8 +115,7 @@ pub async fn fire_in_foreground(app: &App, definition: &Definition, base: Option
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
     let known = store::loops::named(&mut tx, Home::Foreground, &definition.name).await?;
-    let mut loop_ =
-        known.unwrap_or_else(|| Loop::new(Uuid::now_v7().into(), Home::Foreground, definition.clone(), now));
+    let mut loop_ = known.unwrap_or_else(|| Loop::new(store::ids::next(), Home::Foreground, definition.clone(), now));
     loop_.redefine(definition.clone());
     store::loops::save(&mut tx, &loop_).await?;
     let fire =

@@ -33,6 +33,10 @@ pub(crate) async fn fire_for_event(
     now: Timestamp,
 ) -> Result<()> {
     let PendingEvent { name, payload, facts, .. } = event;
+    if loop_.definition.fault.is_some() {
+        let refused = admit(app, tx, loop_, &FireRequest::new(Source::Event), now).await?;
+        return Ok(store::runs::fires::save(tx, &Fire { event_id: Some(event.id), ..refused }, None, None).await?);
+    }
     let accounts = connections::accounts(tx, loop_).await?;
     let Some((trigger, miss)) = loop_.definition.match_event(name, payload, facts, &accounts) else { return Ok(()) };
     let Provenance { is_own_write, origin_issue } = provenance(tx, loop_, facts).await?;

@@ -1,6 +1,6 @@
 //! What time brings to a loop: a slot of a schedule, the end of `total.time`, or the second look after a stop.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     fire::{Admission, Fire, FireReason, Source, Verdict},
     ids::LoopId,
@@ -12,14 +12,27 @@ use rondo_store::{Scope, Tx};
 use super::admit::{FireRequest, admit, new_fire};
 use crate::{App, Result, loops::status};
 
+/// Nobody is told of the slots of so short a gap, such as a restart, if a later slot fires in their place.
+const SHORT_GAP: SignedDuration = SignedDuration::from_mins(5);
+
 /// Does whatever has become due for some loops. A slot is claimed and admitted together, or not at all.
 pub async fn process_due(app: &App, loops: &[LoopId]) -> Result<()> {
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
     for id in loops {
         let mut loop_ = store::loops::load(&mut tx, *id).await?;
-        if loop_.state.status.is_live() {
-            for slot in loop_.state.cursors.claim(&loop_.definition, now) {
+        if loop_.state.status.is_live() && loop_.definition.fault.is_some() {
+            let refused = admit(app, &mut tx, &mut loop_, &FireRequest::new(Source::Schedule), now).await?;
+            store::runs::fires::save(&mut tx, &refused, None, None).await?;
+        } else if loop_.state.status.is_live() {
+            let slots = loop_.state.cursors.claim(&loop_.definition, now);
+            let is_any_due = slots.iter().any(|slot| matches!(slot, Slot::Due(..)));
+            for slot in slots {
+                if let Slot::Missed(first, count) = slot
+                    && (!is_any_due || now.duration_since(first) > SHORT_GAP)
+                {
+                    loop_.notify_of_missed_slots(first, count);
+                }
                 fire_slot(app, &mut tx, &mut loop_, slot, now).await?;
             }
         } else if loop_.state.status == LoopStatus::Stopped && loop_.wake_at().is_some_and(|due| due <= now) {

@@ -34,14 +34,14 @@ pub async fn authenticate(app: &App, key: &Token) -> Result<Option<Caller>> {
     Ok(store::identity::keys::holder_by_hash(&mut app.read(), &key.hash()).await?.map(caller))
 }
 
-/// A key with no user is a service's.
+/// A key with no user is a service's. A member's key does not get the scope `admin`, which would do nothing.
 pub async fn create(
     app: &App,
     caller: &Caller,
     name: &str,
     project: ProjectId,
     user: Option<ActorId>,
-    scopes: Vec<KeyScope>,
+    mut scopes: Vec<KeyScope>,
 ) -> Result<(ApiKey, Token)> {
     caller.needs(KeyScope::Admin)?;
     check_name(name, "._- ")?;
@@ -51,7 +51,12 @@ pub async fn create(
         .filter(|org| *org == caller.org)
         .ok_or(Denied::NotFound("project"))?;
     if let Some(user) = user {
-        store::identity::users::find(&mut tx, Some(&caller.org), user).await?.ok_or(Denied::NotFound("user"))?;
+        let user =
+            store::identity::users::find(&mut tx, Some(&caller.org), user).await?.ok_or(Denied::NotFound("user"))?;
+        scopes.retain(|scope| *scope != KeyScope::Admin || user.role == UserRole::Admin);
+    }
+    if scopes.is_empty() {
+        return Err(Denied::invalid("scopes", "the key could do nothing", "give it `read`, `fire` or `write`").into());
     }
     let (key, token) = insert(&mut tx, project, name, user, scopes).await?;
     audit::record(&mut tx, caller, "key.create", key.id, app.now()).await?;
@@ -87,8 +92,7 @@ pub(super) async fn insert(
     user_id: Option<ActorId>,
     scopes: Vec<KeyScope>,
 ) -> Result<(ApiKey, Token)> {
-    let key =
-        ApiKey { id: Uuid::now_v7().into(), name: name.to_owned(), project_id, user_id, scopes, revoked_at: None };
+    let key = ApiKey { id: store::ids::next(), name: name.to_owned(), project_id, user_id, scopes, revoked_at: None };
     let token = Token::new("rk");
     store::identity::keys::insert(tx, &key, &token.hash()).await?;
     Ok((key, token))

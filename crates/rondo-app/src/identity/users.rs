@@ -11,7 +11,6 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{Scope, Tx};
-use uuid::Uuid;
 
 use super::keys;
 use crate::{
@@ -70,7 +69,7 @@ pub async fn set_status(app: &App, caller: &Caller, id: ActorId, new: UserStatus
 
 pub(super) async fn insert(tx: &mut Tx, org: &str, name: &str, role: UserRole) -> Result<User> {
     let number = store::identity::counters::next(tx, &format!("user {org}")).await?;
-    let user = User { id: Uuid::now_v7().into(), number, name: name.to_owned(), role, status: UserStatus::Active };
+    let user = User { id: store::ids::next(), number, name: name.to_owned(), role, status: UserStatus::Active };
     match store::identity::users::insert(tx, org, &user).await? {
         true => Ok(user),
         false => Err(Denied::Conflict(format!("the user `{name}` exists")).into()),

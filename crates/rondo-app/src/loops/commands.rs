@@ -43,6 +43,9 @@ pub async fn command(
     }
     apply(&mut tx, caller, &mut loop_, command, why, app.now()).await?;
     app.commit_and_wake(tx).await?;
+    if loop_.state.is_archived() {
+        app.wake(Wakeup::Archived);
+    }
     Ok(loop_)
 }
 
@@ -82,6 +85,7 @@ pub async fn retire(app: &App, caller: &Caller, id: LoopId) -> Result<()> {
     apply_retirement(&mut tx, &mut loop_, &caller.name, "it has been deleted".into(), now).await?;
     audit::record(&mut tx, caller, "loop.archive", id, now).await?;
     app.commit_and_wake(tx).await?;
+    app.wake(Wakeup::Archived);
     bundles::remove_unused(app, caller.project).await
 }
 

@@ -10,9 +10,8 @@ use rondo_core::{
 use rondo_store as store;
 use rondo_store::{Conn, Tx, runs::queue};
 use serde_json::Value;
-use uuid::Uuid;
 
-use super::{commands, find::authorise, status, subscriptions, unfinished, validate::Validator};
+use super::{commands, find::authorise, needs, status, subscriptions, unfinished, validate::Validator};
 use crate::{App, Result, base::audit};
 
 pub async fn create(app: &App, caller: &Caller, edit: Edit) -> Result<Loop> {
@@ -20,7 +19,8 @@ pub async fn create(app: &App, caller: &Caller, edit: Edit) -> Result<Loop> {
     let Edit { keys, is_lenient, visibility, admits_services, is_active, annotations, .. } = edit;
     let now = app.now();
     let definition = Definition::from_json(keys.into()).map_err(Denied::Invalid)?;
-    let mut loop_ = Loop::new(Uuid::now_v7().into(), Home::Served(caller.project), definition, now);
+    store::ids::catch_up(&mut app.read()).await?;
+    let mut loop_ = Loop::new(store::ids::next(), Home::Served(caller.project), definition, now);
     let owner = Some(caller.actor);
     loop_.state.ownership =
         Ownership { visibility: visibility.unwrap_or_default(), owner, creator: owner, admits_services };
@@ -83,6 +83,9 @@ pub async fn edit(
 /// Saves a loop that has been validated, with all that follows from its definition. That never resumes it.
 pub(crate) async fn save(tx: &mut Tx, loop_: &mut Loop, by: &str, now: Timestamp) -> Result<()> {
     loop_.note_edit(now);
+    if loop_.state.lacks.is_some() {
+        loop_.state.lacks = needs::first_lack(tx, loop_, now).await?;
+    }
     queue::shorten_debounce(tx, loop_.id, now.checked_add(loop_.definition.concurrency.debounce)?).await?;
     queue::set_max_open(tx, loop_.id, loop_.definition.deliver.max_open).await?;
     unfinished::trim_queue(tx, loop_, now).await?;

@@ -33,7 +33,7 @@ pub async fn preview(app: &App, caller: &Caller, definition: Definition, replace
     let db = &mut app.read();
     let mut loop_ = match replaced {
         Some(replaced) => Loop { definition, ..replaced.clone() },
-        None => Loop::new(Uuid::now_v7().into(), Home::Served(caller.project), definition, now),
+        None => Loop::new(store::ids::next(), Home::Served(caller.project), definition, now),
     };
     loop_.state.ownership.owner.get_or_insert(caller.actor);
     let found = Validator::new(app, caller.project).await?.check(db, &mut loop_, now).await?;
@@ -56,7 +56,9 @@ pub async fn forecast(app: &App, Preview { loop_, .. }: &Preview) -> Result<Fore
         format!("its runs will fail until there is a model key; save one as the secret `{}`", provider.key_variable())
     });
     let is_priced = upstreams.unpriced_model(&app.prices, &loop_.definition).is_none();
-    Ok(Forecast { warnings: Vec::from_iter(warning), ..Forecast::of_loop(loop_, is_priced, app.now()) })
+    let mut forecast = Forecast::of_loop(loop_, is_priced, app.now());
+    forecast.warnings.extend(warning);
+    Ok(forecast)
 }
 
 pub async fn propose(app: &App, caller: &Caller, definition: &Definition) -> Result<ProposalId> {

@@ -14,6 +14,7 @@ use rondo_core::{
     run::Measurement,
 };
 use rondo_store as store;
+pub use rondo_store::runs::history::RunSummary;
 use rondo_store::{
     ledger::tallies::{self, Periods},
     runs::history,
@@ -22,9 +23,7 @@ use rondo_store::{
 use super::find::find_for;
 use crate::{App, Result};
 
-pub use rondo_store::runs::history::RunSummary;
-
-/// One day of a whole project, in UTC.
+/// One day of a project, in UTC, without other people's personal loops.
 pub struct Day {
     pub date: Date,
     pub usd: Usd,
@@ -47,9 +46,13 @@ pub async fn days(app: &App, caller: &Caller, count: u16) -> Result<Vec<Day>> {
     let db = &mut app.read();
     let first = TimeZone::UTC.to_datetime(app.now()).date() - (i32::from(count) - 1).days();
     let dates: Vec<Date> = first.series(1.day()).take(count.into()).collect();
-    let spent = tallies::project_spend(db, caller.project, &dates).await?;
-    let counts = store::ledger::daily_counts::since(db, caller.project, first).await?;
-    let counts_on = |date| counts.iter().filter(|it| it.day == date).map(|it| (it.word.clone(), it.count)).collect();
+    let spent = tallies::project_spend(db, caller.into(), &dates).await?;
+    let counts = store::ledger::daily_counts::since(db, caller.into(), first).await?;
+    let counts_on = |date| {
+        let mut sums = BTreeMap::new();
+        counts.iter().filter(|it| it.day == date).for_each(|it| *sums.entry(it.word.clone()).or_default() += it.count);
+        sums
+    };
     Ok(dates.into_iter().zip(spent).map(|(date, usd)| Day { date, usd, counts: counts_on(date) }).collect())
 }
 

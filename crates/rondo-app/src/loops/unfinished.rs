@@ -53,7 +53,7 @@ pub(super) async fn cancel_queued(
         tallies::add_runs(tx, periods, -1).await?;
     }
     if !cancelled.is_empty() {
-        store::ledger::daily_counts::add_runs(tx, loop_.home, Outcome::Stopped, cancelled.len() as i64, now).await?;
+        store::ledger::daily_counts::add_runs(tx, loop_, Outcome::Stopped, cancelled.len() as i64, now).await?;
     }
     loop_.state.finished_runs += cancelled.len() as u64;
     Ok(())

@@ -1,4 +1,4 @@
-//! A project's findings, and each time that one was observed.
+//! A project's findings, and each time that one was observed. What a personal loop records is its owner's alone.
 
 use jiff::Timestamp;
 use rondo_core::{
@@ -11,7 +11,6 @@ use rondo_core::{
 use rondo_store as store;
 use rondo_store::{Tx, memory::findings};
 use serde_json::json;
-use uuid::Uuid;
 
 use crate::{
     App, Result, Wakeup,
@@ -23,7 +22,7 @@ pub async fn record(app: &App, author: Author<'_>, new: NewFinding) -> Result<Fi
     let project = author.project(KeyScope::Write)?;
     let now = app.now();
     let observed_at = new.observed_at.unwrap_or(now);
-    let (finding, evidence) = Finding::new(Uuid::now_v7().into(), new, now).map_err(Denied::from)?;
+    let (finding, evidence) = Finding::new(store::ids::next(), new, now).map_err(Denied::from)?;
     let mut tx = app.write(project).await?;
     save(&mut tx, author, &finding, evidence, observed_at).await?;
     announce(&mut tx, author, &finding).await?;
@@ -36,7 +35,8 @@ pub async fn edit(app: &App, author: Author<'_>, id: FindingId, edit: FindingEdi
     let project = author.project(KeyScope::Write)?;
     let now = app.now();
     let mut tx = app.write(project).await?;
-    let mut finding = findings::find(&mut tx, project, id).await?.ok_or(Denied::NotFound("finding"))?;
+    let mut finding =
+        findings::find(&mut tx, project, author.viewer(), id).await?.ok_or(Denied::NotFound("finding"))?;
     let observed_at = edit.observed_at.unwrap_or(now);
     let evidence = finding.edit(edit, now).map_err(Denied::from)?;
     save(&mut tx, author, &finding, evidence, observed_at).await?;
@@ -45,7 +45,7 @@ pub async fn edit(app: &App, author: Author<'_>, id: FindingId, edit: FindingEdi
 }
 
 pub async fn find(app: &App, reader: Author<'_>, id: FindingId) -> Result<Finding> {
-    Ok(findings::find(&mut app.read(), reader.project(KeyScope::Read)?, id)
+    Ok(findings::find(&mut app.read(), reader.project(KeyScope::Read)?, reader.viewer(), id)
         .await?
         .ok_or(Denied::NotFound("finding"))?)
 }
@@ -57,12 +57,12 @@ pub async fn list(
     tag: Option<&str>,
     page: &Page,
 ) -> Result<Listing<Finding>> {
-    Ok(findings::list(&mut app.read(), reader.project(KeyScope::Read)?, state, tag, page).await?)
+    Ok(findings::list(&mut app.read(), reader.project(KeyScope::Read)?, reader.viewer(), state, tag, page).await?)
 }
 
 pub async fn observations(app: &App, reader: Author<'_>, id: FindingId, page: &Page) -> Result<Listing<Observation>> {
     find(app, reader, id).await?;
-    Ok(findings::observations(&mut app.read(), id, page).await?)
+    Ok(findings::observations(&mut app.read(), id, reader.viewer(), page).await?)
 }
 
 /// Posts the event for a new finding. A run that a finding has started posts none, or two loops could feed each other
@@ -80,6 +80,7 @@ async fn announce(tx: &mut Tx, author: Author<'_>, finding: &Finding) -> Result<
         name: FINDING_CREATED.into(),
         payload,
         delivery: None,
+        private_to: author.private_to(),
         facts: EventFacts { made_by, ..EventFacts::default() },
     };
     intake::save(tx, project, &author.name(), Arrival::Unlimited, event, finding.created_at).await??;
@@ -94,11 +95,11 @@ async fn save(
     evidence: Option<Vec<String>>,
     observed_at: Timestamp,
 ) -> Result<()> {
-    findings::save(tx, author.project(KeyScope::Write)?, finding).await?;
+    findings::save(tx, author.project(KeyScope::Write)?, finding, author.private_to()).await?;
     if let Some(evidence) = evidence {
         let (loop_id, run_id) = author.run().unzip();
-        let observation = Observation { id: Uuid::now_v7().into(), evidence, loop_id, run_id, observed_at };
-        findings::insert_observation(tx, finding.id, &observation).await?;
+        let observation = Observation { id: store::ids::next(), evidence, loop_id, run_id, observed_at };
+        findings::insert_observation(tx, finding.id, &observation, author.private_to()).await?;
     }
     audit::record_author(tx, author, "finding.write", finding.id, finding.updated_at).await
 }

@@ -9,7 +9,6 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{Tx, delivery::outbox::DueMessage};
-use uuid::Uuid;
 
 use super::channels::Unsent;
 use crate::{App, Result};
@@ -31,7 +30,7 @@ pub(crate) async fn post(tx: &mut Tx, loop_: &mut Loop, now: Timestamp) -> Resul
         if !in_inbox && destinations.is_empty() {
             continue;
         }
-        let notice = pending.into_notice(Uuid::now_v7().into(), loop_, now);
+        let notice = pending.into_notice(store::ids::next(), loop_, now);
         store::delivery::notices::insert(tx, loop_.home, &notice, in_inbox).await?;
         for to in destinations {
             store::delivery::outbox::insert(tx, notice.id, to, now).await?;

@@ -13,11 +13,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use rondo_core::{
-    loops::{LoopCommand, Unfinished},
+    loops::{LoopCommand, LoopStatus, Unfinished},
     outcome::Reason,
     problem::Problem,
     run::progress::Progress,
 };
+use rondo_forge::{HISTORY_CACHE, Mirrors};
 use rondo_sandbox::process;
 use rondo_store as store;
 use rondo_store::{Scope, Store, blobs::DRAFT};
@@ -25,11 +26,16 @@ use serde::Serialize;
 use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
-use crate::{App, DataFolder, Options, loops::status, runs};
+use crate::{
+    App, DataFolder, Options,
+    loops::{status, unfinished},
+    runs,
+};
 
 const DATABASE: &str = DataFolder::DATABASE;
 /// All else in a data folder is a cache, or the workspace of a live run.
-const KEPT: [&str; 7] = ["secrets.key", "admin.key", "prices.toml", "artifacts", "objects", "skills", "mirrors"];
+const KEPT: [&str; 8] =
+    ["secrets.key", "admin.key", "prices.toml", "retention.json", "artifacts", "objects", "skills", "mirrors"];
 
 /// What a restore did besides unpacking. The serialised names are public.
 #[derive(Serialize)]
@@ -50,6 +56,9 @@ pub async fn write(data: &Path, archive: &Path) -> Result<u64> {
     let archive = std::path::absolute(archive)?;
     let folder = archive.parent().context("the archive needs a name")?;
     let scratch = draft_in(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+    // Packing a mirror or compacting a patch meanwhile would take files away from the rows that are copied.
+    let mirrors = Mirrors::new(DataFolder(data.clone()).make_folder("mirrors")?);
+    let _lock = mirrors.lock_for_maintenance().await?;
     let snapshot = scratch.path().join("snapshot");
     Store::snapshot(&data.join(DATABASE), &snapshot).await?;
 
@@ -59,7 +68,7 @@ pub async fn write(data: &Path, archive: &Path) -> Result<u64> {
     for top in KEPT {
         // A mirror's references come before its objects, so that each has all that it points to.
         let entries = WalkDir::new(data.join(top)).sort_by_key(|entry| entry.file_name() == "objects").into_iter();
-        for entry in entries.filter_entry(|entry| !is_being_written(top, entry)) {
+        for entry in entries.filter_entry(|entry| !is_being_written(top, entry) && !is_a_cache(top, entry)) {
             let added = entry.map_err(io::Error::from).and_then(|entry| {
                 tar.append_path_with_name(entry.path(), entry.path().strip_prefix(&data).unwrap_or(entry.path()))
             });
@@ -128,14 +137,18 @@ async fn end_what_was_under_way(app: &App, pauses: bool) -> Result<Restored> {
     Ok(Restored { interrupted_runs: unfinished.len() as u64, paused_loops })
 }
 
-/// Gives how many loops were active.
+/// Pauses the active loops, and cancels what the draining ones have queued. Gives how many loops that were.
 async fn pause_all(app: &App, why: &str) -> Result<u64> {
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
-    let active = store::loops::active(&mut tx).await?;
+    let active = store::loops::active_or_draining(&mut tx).await?;
     for id in &active {
         let mut loop_ = store::loops::load(&mut tx, *id).await?;
-        loop_.apply_command(LoopCommand::Pause, "rondo", Some(why.to_owned()), Unfinished::default(), now)?;
+        if loop_.state.status == LoopStatus::Active {
+            loop_.apply_command(LoopCommand::Pause, "rondo", Some(why.to_owned()), Unfinished::default(), now)?;
+        } else {
+            unfinished::cancel(&mut tx, &mut loop_, None, why, now).await?;
+        }
         status::update(&mut tx, &mut loop_, now).await?;
     }
     tx.commit().await?;
@@ -144,6 +157,10 @@ async fn pause_all(app: &App, why: &str) -> Result<u64> {
 
 fn draft_in(folder: &Path) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix(DRAFT).permissions(Permissions::from_mode(0o700)).tempdir_in(folder)
+}
+
+fn is_a_cache(top: &str, entry: &walkdir::DirEntry) -> bool {
+    top == "mirrors" && entry.depth() == 2 && entry.file_name() == HISTORY_CACHE
 }
 
 /// Whether a file is still being written, and so could change its size while it is read.

@@ -8,7 +8,6 @@ use rondo_store::{
     delivery::pulls::{self, PullChange},
     runs::StoredRun,
 };
-use uuid::Uuid;
 
 use crate::{App, Result};
 
@@ -41,7 +40,7 @@ pub async fn claim(app: &App, run: &StoredRun, offer: &Offer<'_>) -> Result<Pull
         return Ok(PullClaim::Repeat(pull));
     }
     let pull = Pull {
-        id: Uuid::now_v7().into(),
+        id: rondo_store::ids::next(),
         loop_id: run.loop_id,
         repo: offer.repo.to_owned(),
         state: PullState::Opening,

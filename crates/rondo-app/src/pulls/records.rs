@@ -55,7 +55,8 @@ pub async fn record_state(app: &App, home: Home, id: PullId, state: PullState) -
         stored.pull.ended_at = (state != PullState::Open).then_some(now);
         match state {
             PullState::Merged => {
-                store::ledger::daily_counts::add_merge(&mut tx, home, now).await?;
+                let loop_ = store::loops::load(&mut tx, stored.pull.loop_id).await?;
+                store::ledger::daily_counts::add_merge(&mut tx, &loop_, now).await?;
                 notify(&mut tx, &stored.pull, Topic::PullRequestMerged, "", now).await?;
             }
             PullState::Closed => notify(&mut tx, &stored.pull, Topic::PullRequestClosed, "", now).await?,

@@ -19,7 +19,7 @@ use rondo_store::cluster::{
     signals::{Channel, Listener, NamedLock},
 };
 
-use super::harness::{report, spawn};
+use super::harness::{report, spawn, spawn_unhurried};
 use crate::{
     App, Wakeup,
     cluster::{
@@ -46,10 +46,10 @@ pub(super) fn start(app: &App, handover: Arc<dyn Handover>, is_leader: Arc<Atomi
     let contact = Arc::new(Mutex::new(Contact { last: Instant::now(), back_since: None }));
     let checked = handover.clone();
     spawn(app, "placer", Some(Wakeup::Runs), move |app| place(app, contact.clone()));
-    spawn(app, "outbox", Some(Wakeup::Runs), move |app| hand_over(app, handover.clone()));
-    spawn(app, "handover", None, move |app| check_handover(app, checked.clone()));
-    spawn(app, "leadership", None, move |app| lead(app, is_leader.clone()));
-    spawn(app, "signals", None, hear_changes);
+    spawn_unhurried(app, "outbox", Some(Wakeup::Runs), move |app| hand_over(app, handover.clone()));
+    spawn_unhurried(app, "handover", None, move |app| check_handover(app, checked.clone()));
+    spawn_unhurried(app, "leadership", None, move |app| lead(app, is_leader.clone()));
+    spawn_unhurried(app, "signals", None, hear_changes);
 }
 
 impl Contact {

@@ -30,7 +30,7 @@ const MOST_LOGS: usize = 4;
 
 pub(super) async fn follow_due(app: App, jobs: BackgroundJobs) -> Result<Option<Timestamp>> {
     for stored in due(&mut app.read(), app.now()).await? {
-        jobs.start(&app, format!("follow {}", stored.pull.id), follow(app.clone(), stored));
+        jobs.start(&app, stored.home.project(), format!("follow {}", stored.pull.id), follow(app.clone(), stored));
     }
     Ok(None)
 }

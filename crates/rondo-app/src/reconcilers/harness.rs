@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use tracing::Instrument;
 
@@ -9,11 +10,29 @@ use crate::{App, Wakeup};
 
 /// A reconciler looks this often even with no wake-up, in case the clock has jumped or a pass has failed.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+const LONGEST_PASS: Duration = Duration::from_mins(5);
 
 /// `pass` does what is due, and gives the time at which it next has work, if it knows one. It is run again at that time,
 /// at each `wakeup`, and at least once a second.
+/// A pass that hangs is ended and begun again, and the server's health shows a reconciler that has stopped succeeding.
 pub fn spawn<Pass>(app: &App, name: &'static str, wakeup: Option<Wakeup>, pass: impl Fn(App) -> Pass + Send + 'static)
 where
+    Pass: Future<Output = anyhow::Result<Option<Timestamp>>> + Send + 'static,
+{
+    app.last_successes.record(name);
+    spawn_unhurried(app, name, wakeup, move |app| {
+        let pass = tokio::time::timeout(LONGEST_PASS, pass(app.clone()));
+        async move { pass.await.context("the pass has hung")?.inspect(|_| app.last_successes.record(name)) }
+    });
+}
+
+/// Does what [`spawn`] does, for a pass that may take any time because it listens, or because no run waits for it.
+pub(super) fn spawn_unhurried<Pass>(
+    app: &App,
+    name: &'static str,
+    wakeup: Option<Wakeup>,
+    pass: impl Fn(App) -> Pass + Send + 'static,
+) where
     Pass: Future<Output = anyhow::Result<Option<Timestamp>>> + Send + 'static,
 {
     let app = app.clone();

@@ -12,6 +12,7 @@ mod poller;
 pub mod reaper;
 pub mod scheduler;
 mod start;
+mod trust_checker;
 
 pub use self::{
     harness::spawn,

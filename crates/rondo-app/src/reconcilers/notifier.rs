@@ -14,7 +14,7 @@ use crate::{
 pub(super) async fn send_due(app: App, jobs: BackgroundJobs) -> Result<Option<Timestamp>> {
     let now = app.now();
     for DueMessage { home, destination, .. } in due(&mut app.read(), now).await? {
-        jobs.start(&app, format!("send {} {destination}", home.project()), send_next(app.clone(), home, destination));
+        jobs.start(&app, home.project(), format!("send {destination}"), send_next(app.clone(), home, destination));
     }
     Ok(next_due(&mut app.read(), now).await?)
 }

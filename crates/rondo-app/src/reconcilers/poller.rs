@@ -1,17 +1,14 @@
-//! Polls the repositories that loops wait for, and asks their forges whether an event's sender may write there.
-
-use std::collections::HashMap;
+//! Polls the repositories that loops wait for.
 
 use anyhow::{Error, Result};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use rondo_core::{
-    events::{EventFacts, ForgeKind, Trust},
+    events::{EventFacts, ForgeKind},
     ids::ProjectId,
 };
 use rondo_forge::{Cursor, PolledEvent, Unavailable};
-use rondo_store as store;
 use rondo_store::events::{
-    UncheckedEvent, subscriptions,
+    subscriptions,
     watches::{self, Watch},
 };
 
@@ -25,22 +22,10 @@ use crate::{
     },
 };
 
-/// After this long, an event whose sender cannot be asked about is refused, and so at last leaves a record.
-const LONGEST_VETTING: SignedDuration = SignedDuration::from_hours(7 * 24);
-
 pub(super) async fn poll_due(app: App, jobs: BackgroundJobs) -> Result<Option<Timestamp>> {
     for watch in watches::due(&mut app.read(), app.now()).await? {
-        jobs.start(&app, format!("poll {} {}", watch.project_id, watch.repo), poll(app.clone(), watch));
+        jobs.start(&app, watch.project_id, format!("poll {}", watch.repo), poll(app.clone(), watch));
     }
-    Ok(None)
-}
-
-pub(super) async fn check_senders(app: App, jobs: BackgroundJobs) -> Result<Option<Timestamp>> {
-    let mut by_repo = HashMap::<String, Vec<UncheckedEvent>>::new();
-    for event in store::events::due_for_trust_check(&mut app.read(), app.now()).await? {
-        by_repo.entry(format!("check senders {} {}", event.project_id, event.facts.repo)).or_default().push(event);
-    }
-    by_repo.into_iter().for_each(|(name, events)| jobs.start(&app, name, check_trust(app.clone(), events)));
     Ok(None)
 }
 
@@ -66,49 +51,18 @@ async fn poll(app: App, mut watch: Watch) -> Result<()> {
             return report(&app, watch.project_id, &watch.repo, error).await;
         }
     };
-    let event = |PolledEvent { kind, id, payload }| NewEvent {
-        facts: EventFacts::of_forge(&kind, &payload, watch.repo.clone()),
-        name: format!("{}:{kind}", forge.kind),
-        delivery: Some(id),
-        payload,
+    let event = |PolledEvent { kind, id, payload, moment }| {
+        let mut facts = EventFacts::of_forge(&kind, &payload, watch.repo.clone());
+        moment.into_iter().for_each(|moment| facts.found_after(moment));
+        NewEvent { name: format!("{}:{kind}", forge.kind), delivery: Some(id), payload, facts, private_to: None }
     };
     let events = polled.into_iter().map(event).collect();
     watch.cursor = serde_json::to_value(cursor)?;
     Ok(polling::record(&app, &watch, &format!("connection:{}", saved.name), events).await?)
 }
 
-/// Takes events of one repository. While its forge gives no answer, they all wait.
-async fn check_trust(app: App, events: Vec<UncheckedEvent>) -> Result<()> {
-    let project = events[0].project_id;
-    let repo = &events[0].facts.repo;
-    let client = ForgeClient::find(&app, project, repo).await?;
-    let mut known = HashMap::<&str, Trust>::new();
-    let mut failure: Option<Error> = None;
-    for event in &events {
-        let sender = event.facts.sender.as_str();
-        if let Some(client) = client.as_ref().filter(|_| failure.is_none() && !known.contains_key(sender)) {
-            failure = client.api.trust(sender).await.map(|trust| known.insert(sender, trust)).err();
-        }
-        let (trust, again_at) = match (known.get(sender), &failure) {
-            (Some(trust), _) => (trust.clone(), None),
-            (None, Some(error)) if app.now().duration_since(event.created_at) < LONGEST_VETTING => {
-                let poll = client.as_ref().and_then(|client| client.api.forge().poll);
-                (Trust::Unasked, Some(forges::retry_at(&app, error, poll)))
-            }
-            (None, Some(error)) => (Trust::Unknown(format!("{error:#}")), None),
-            (None, None) => (Trust::Unknown("its connection is gone".into()), None),
-        };
-        store::events::record_trust(&app.store, event.id, &EventFacts { trust, ..event.facts.clone() }, again_at)
-            .await?;
-    }
-    match failure {
-        Some(error) => report(&app, project, repo, error).await,
-        None => Ok(()),
-    }
-}
-
 /// Tells a person of an error that will not pass by itself, and then fails with it.
-async fn report(app: &App, project: ProjectId, repo: &str, error: Error) -> Result<()> {
+pub(super) async fn report(app: &App, project: ProjectId, repo: &str, error: Error) -> Result<()> {
     if !error.is::<Unavailable>() {
         polling::report_failure(app, project, repo, &format!("{error:#}")).await?;
     }

@@ -8,7 +8,12 @@ use std::sync::{
 use jiff::Timestamp;
 use rondo_store as store;
 
-use super::{cluster, follower, harness::spawn, jobs::BackgroundJobs, notifier, poller, reaper, scheduler};
+use super::{
+    cluster, follower,
+    harness::{spawn, spawn_unhurried},
+    jobs::BackgroundJobs,
+    notifier, poller, reaper, scheduler, trust_checker,
+};
 use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, events, repository, runs::queue};
 
 /// Clears what the last server left behind. It comes before any run is resumed, so that a failure here interrupts none.
@@ -47,19 +52,18 @@ pub fn start(app: &App, handover: Option<Arc<dyn Handover>>) {
             }
         }),
     }
-    spawn(app, "fan-out", Some(Wakeup::Outside), async |app| {
-        while events::fan_out_next(&app).await? {}
-        Ok(None)
-    });
-    spawn(app, "retention", None, async |app| reaper::trim_loops(&app).await.map(|()| None));
+    spawn(app, "fan-out", Some(Wakeup::Outside), async |app| Ok(events::fan_out_next(&app).await?.then(|| app.now())));
+    spawn_unhurried(app, "retention", None, async |app| reaper::trim_loops(&app).await.map(|()| None));
 
     let outside = Some(Wakeup::Outside);
     spawn_in_leader(app, "notifier", outside, &is_leader, notifier::send_due);
     spawn_in_leader(app, "poller", outside, &is_leader, poller::poll_due);
-    spawn_in_leader(app, "trust-checker", outside, &is_leader, poller::check_senders);
+    spawn_in_leader(app, "trust-checker", outside, &is_leader, trust_checker::check_due);
     spawn_in_leader(app, "follower", outside, &is_leader, follower::follow_due);
     spawn_in_leader(app, "syncer", outside, &is_leader, sync_due);
-    spawn_in_leader(app, "reaper", None, &is_leader, async |app, _| reaper::expire_by_age(&app).await.map(|()| None));
+    spawn_in_leader(app, "reaper", None, &is_leader, async |app, _| {
+        Ok(reaper::expire_by_age(&app).await?.then(|| app.now()))
+    });
 }
 
 fn spawn_in_leader<Pass>(
@@ -89,7 +93,8 @@ async fn sync_due(app: App, jobs: BackgroundJobs) -> anyhow::Result<Option<Times
         let own = app.clone();
         jobs.start(
             &app,
-            format!("sync {project}"),
+            project,
+            "sync".into(),
             async move { Ok(repository::sync::sync(&own, project, false).await?) },
         );
     }

@@ -20,7 +20,6 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{Conn, Tx, loops::repositories};
-use uuid::Uuid;
 
 use super::files::DeclaringFile;
 use crate::{
@@ -135,7 +134,7 @@ impl Sync<'_> {
         Declaration { definition, section, annotations }: Declaration,
     ) -> Result<(Loop, Findings)> {
         let holder = &self.holders[&definition.name];
-        let new = || Loop::new(Uuid::now_v7().into(), Home::Served(self.project), definition.clone(), self.now);
+        let new = || Loop::new(store::ids::next(), Home::Served(self.project), definition.clone(), self.now);
         let mut loop_ = self.known.get(&definition.name).cloned().unwrap_or_else(new);
         loop_.redefine(definition);
         let state = &mut loop_.state;

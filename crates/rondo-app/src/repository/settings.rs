@@ -13,7 +13,7 @@ use rondo_core::{
     text,
 };
 use rondo_store as store;
-use rondo_store::loops::repositories;
+use rondo_store::{Conn, loops::repositories};
 
 use super::{files::fetch_head, sync};
 use crate::{
@@ -36,8 +36,9 @@ pub async fn address(app: &App, caller: &Caller) -> Result<Option<String>> {
 }
 
 /// Only an admin may choose one, because whoever can push there can then make loops. One that cannot be read is
-/// refused, and the project keeps what it had.
-pub async fn set(app: &App, caller: &Caller, repo: &str) -> Result<Repository> {
+/// refused, and the project keeps what it had. A project has one repository, so another is refused while that has
+/// loops, unless it `replaces` those.
+pub async fn set(app: &App, caller: &Caller, repo: &str, replaces: bool) -> Result<Repository> {
     caller.needs(KeyScope::Admin)?;
     let client = ForgeClient::find(app, caller.project, repo).await?;
     if let Err(error) = fetch_head(app, caller.project, client.as_ref(), repo).await {
@@ -48,6 +49,9 @@ pub async fn set(app: &App, caller: &Caller, repo: &str) -> Result<Repository> {
     let mut tx = app.write(caller.project).await?;
     let known =
         repositories::find(&mut tx, caller.project).await?.filter(|known| repo_key(&known.repo) == repo_key(repo));
+    if known.is_none() && !replaces {
+        check_no_loop_is_lost(&mut tx, caller.project).await?;
+    }
     repositories::save(
         &mut tx,
         caller.project,
@@ -58,6 +62,20 @@ pub async fn set(app: &App, caller: &Caller, repo: &str) -> Result<Repository> {
     tx.commit().await?;
     sync::sync(app, caller.project, true).await?;
     load(app, caller.project).await
+}
+
+async fn check_no_loop_is_lost(db: &mut Conn, project: ProjectId) -> Result<()> {
+    let mut loops = store::loops::declared(db, project).await?;
+    loops.retain(|loop_| loop_.state.declared.is_some() && !loop_.state.is_archived());
+    let Some(current) = repositories::find(db, project).await?.filter(|_| !loops.is_empty()) else { return Ok(()) };
+    let names: Vec<&str> = loops.iter().map(|loop_| loop_.definition.name.as_str()).collect();
+    Err(Denied::Conflict(format!(
+        "the project keeps its loops in {}, and another repository would remove these: {}; keep them by running \
+         `rondo sync --off` first, or remove them with `--replace`",
+        current.repo,
+        text::one_line(&names.join(", "), 1000)
+    ))
+    .into())
 }
 
 /// The repository's loops stay as they are, and become the caller's to edit.

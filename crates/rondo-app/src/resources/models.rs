@@ -5,25 +5,40 @@ use std::{collections::HashMap, sync::Arc};
 use rondo_core::{
     catalog::resources::ResolvedResources,
     definition::Definition,
+    identity::access::OPERATORS_ORG,
     ids::{Home, ProjectId},
-    models::variables,
+    models::{provider::Provider, variables},
     problem::Problem,
 };
 use rondo_gateway::{OrgVariables, Upstreams};
 use rondo_store as store;
+use rondo_store::Conn;
 
 use crate::{App, Result};
 
 /// The org's secrets are read anew each time, so that a replaced key is used at once.
 pub async fn upstreams(app: &App, home: Home) -> Result<Arc<Upstreams>> {
     let Home::Served(project) = home else { return Ok(app.upstreams.clone()) };
-    let mut db = app.read();
-    let mut secrets = store::catalog::secrets::all_sealed(&mut db, project).await?;
-    secrets.retain(|secret| variables::is_read(&secret.name));
+    upstreams_of_project(app, &mut app.read(), project).await
+}
+
+/// Lists the providers for which a project has its org's own key, or may use the operator's.
+pub(crate) async fn providers_with_a_key(app: &App, db: &mut Conn, project: ProjectId) -> Result<Vec<Provider>> {
+    let upstreams = upstreams_of_project(app, db, project).await?;
+    let org = store::identity::orgs::of_project(db, project).await?;
+    let has_allowance = org.is_some_and(|org| org.name == OPERATORS_ORG || org.allowance.cap(&org.name).is_ok());
+    let own = upstreams.of_the_org();
+    // A server cannot see the keys of its workers.
+    let is_operators = |provider: Provider| app.settings.has_workers || upstreams.check(provider).is_ok();
+    Ok(Provider::ALL.into_iter().filter(|it| own.contains(it) || (has_allowance && is_operators(*it))).collect())
+}
+
+async fn upstreams_of_project(app: &App, db: &mut Conn, project: ProjectId) -> Result<Arc<Upstreams>> {
+    let secrets = store::catalog::secrets::for_upstreams(db, project).await?;
     let Some(first) = secrets.first() else { return Ok(app.upstreams.clone()) };
     let mut values = HashMap::new();
     for secret in &secrets {
-        values.insert(secret.name.as_str(), secret.open(&db)?);
+        values.insert(secret.name.as_str(), secret.open(db)?);
     }
     let is_a_members = |name: &str| secrets.iter().any(|secret| secret.name == name && !secret.is_operators);
     Ok(Arc::new(app.upstreams.for_org(&OrgVariables {

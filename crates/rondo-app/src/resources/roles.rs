@@ -9,7 +9,7 @@ use rondo_store::Conn;
 use crate::Result;
 
 /// Gives the whole definition, or what is wrong with the loop and its roles together.
-pub(crate) async fn apply(db: &mut Conn, loop_: &Loop) -> Result<Result<Definition, Vec<Problem>>> {
+pub async fn apply(db: &mut Conn, loop_: &Loop) -> Result<Result<Definition, Vec<Problem>>> {
     let names: Vec<String> = loop_.definition.agents().filter_map(|agent| agent.role.clone()).collect();
     if names.is_empty() {
         return Ok(Ok(loop_.definition.clone()));

@@ -6,7 +6,8 @@ use rondo_core::{
         CatalogKind,
         registry::{Object, ObjectState, SourceLocation},
         resources::{
-            InstallSource, InstallSpec, RegistryAccess, ResolvedConnector, ResolvedResources, Secret, Skill, Tool,
+            InstallSource, InstallSpec, RegistryAccess, RegistryLogin, ResolvedConnector, ResolvedResources, Secret,
+            Skill, Tool,
         },
         skills,
     },
@@ -16,7 +17,7 @@ use rondo_core::{
     identity::access::{Denied, OPERATORS_ORG},
     ids::Home,
     problem::Problem,
-    text::mask::{self, looks_secret},
+    text::mask,
 };
 use rondo_store as store;
 use rondo_store::{Conn, catalog::entries};
@@ -25,7 +26,7 @@ use sha2::{Digest, Sha256};
 use super::connections;
 use crate::{Error, Result};
 
-/// Gives the value of a variable that comes before the org's secret of that name.
+/// Gives the value of a variable that comes before the project's secret of that name.
 pub(super) type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
 
 struct Search<'a> {
@@ -85,12 +86,7 @@ impl Search<'_> {
             registries: self.registries(environment.registries, is_operators, variables).await?,
             ..ResolvedResources::default()
         };
-        for (name, value) in environment.secret_variables {
-            match looks_secret(&name, &value) {
-                true => resources.secrets.push(by_value(name, value)),
-                false => resources.variables.push((name, value)),
-            }
-        }
+        resources.secrets.extend(environment.secret_variables.into_iter().map(|(name, value)| by_value(name, value)));
         if let Some(reviewer) = &definition.reviewer {
             resources.reviewer = self.recipe("reviewer.agent", reviewer.agent.program.as_ref()).await?;
         }
@@ -142,7 +138,7 @@ impl Search<'_> {
         for registry in added {
             if let Some(name) = registry.secret.clone() {
                 let secret = self.secret("environment", name, variables).await?;
-                access.logins.extend(secret.map(|secret| registry.login(&secret.value)));
+                access.logins.extend(secret.map(|secret| RegistryLogin::for_registry(&registry, &secret.value)));
             }
             access.added.push(registry.url);
         }
@@ -176,7 +172,12 @@ impl Search<'_> {
         let found = entries::find(self.db, self.home.project(), CatalogKind::Environment, name).await?;
         match self.require(found, key, format!("environment `{name}`"), "environments save") {
             Some(found) => {
-                Ok((Environment::from_stored(&found.entry.keys).map_err(Denied::Invalid)?, found.is_operators))
+                let mut environment = Environment::from_stored(&found.entry.keys).map_err(Denied::Invalid)?;
+                let plain = environment
+                    .secret_variables
+                    .extract_if(.., |(name, value)| found.entry.is_plain_variable(name, value));
+                environment.variables.extend(plain);
+                Ok((environment, found.is_operators))
             }
             None => Ok(Default::default()),
         }
@@ -196,7 +197,7 @@ impl Search<'_> {
             return Ok(Some(by_value(name, value)));
         }
         let org = self.org().await?;
-        let found = match store::catalog::secrets::sealed(self.db, &org, &name).await? {
+        let found = match store::catalog::secrets::usable(self.db, &org, self.home.project(), &name).await? {
             Some(sealed) => Some(Secret {
                 value: sealed.open(self.db)?,
                 revision: format!("{} {}", sealed.id, sealed.updated_at),

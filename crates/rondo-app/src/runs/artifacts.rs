@@ -1,9 +1,14 @@
 //! Reads what a run has made, wherever it ran. The caller has checked who may.
 
-use rondo_core::{identity::access::Denied, ids::RunId, run::TRANSCRIPT};
+use rondo_core::{
+    identity::access::Denied,
+    ids::RunId,
+    run::{CARRIED, TRANSCRIPT},
+};
 use rondo_store as store;
 use rondo_store::blobs::Blob;
 
+use super::carried;
 use crate::{App, Result};
 
 pub async fn open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Blob> {
@@ -28,7 +33,10 @@ pub async fn transcript(app: &App, run: RunId, offset: u64, limit: u64) -> Resul
 
 async fn try_open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Option<Blob>> {
     let Some(key) = store::runs::artifacts::blob_key(&mut app.read(), run, name).await? else { return Ok(None) };
-    Ok(app.blobs.open(&key, offset).await?)
+    match app.blobs.open(&key, offset).await? {
+        None if name == CARRIED => Ok(carried::rebuild(app, run).await?.map(|patch| Blob::of_bytes(patch, offset))),
+        blob => Ok(blob),
+    }
 }
 
 async fn read(blob: Option<Blob>, limit: u64) -> Result<Vec<u8>> {

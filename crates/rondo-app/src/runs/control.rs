@@ -46,7 +46,7 @@ pub async fn redeliver(app: &App, caller: &Caller, id: RunId) -> Result<()> {
     let outcome = ending.reason.outcome();
     loop_.state.failures_in_a_row = loop_.state.failures_in_a_row.saturating_sub((outcome == Outcome::Failed).into());
     loop_.state.finished_runs -= 1;
-    store::ledger::daily_counts::add_runs(&mut tx, loop_.home, outcome, -1, finished_at).await?;
+    store::ledger::daily_counts::add_runs(&mut tx, &loop_, outcome, -1, finished_at).await?;
     store::runs::reopen(&mut tx, id, &Progress { step: Step::Deliver, waits: 0, is_redelivery: true, ..progress })
         .await?;
     store::loops::save(&mut tx, &loop_).await?;

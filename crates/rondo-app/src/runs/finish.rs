@@ -16,7 +16,7 @@ use rondo_store::{
 };
 
 use crate::{
-    App, Result, budget,
+    App, Result, Wakeup, budget,
     loops::{status, unfinished},
     memory::contexts,
     pulls,
@@ -54,19 +54,21 @@ pub async fn finish(app: &App, run: &StoredRun, progress: &Progress, made: &[Art
         loop_.state.kept = Some(kept.clone());
         loop_.state.kept_by = Some(run.id);
     }
-    if let Some(context) = loop_.definition.equipment.context.as_ref().filter(|context| context.feed) {
+    let may_post = run.base.as_ref().is_none_or(|base| base.may_write_memory(&run.definition));
+    if let Some(context) = loop_.definition.equipment.context.as_ref().filter(|context| context.feed && may_post) {
         let author = Author::Run {
             project: loop_.home.project(),
             loop_id: loop_.id,
             loop_name: &loop_.definition.name,
             run: run.id,
+            private_to: loop_.state.ownership.private_to(),
         };
         let post = format!("{outcome}: {}\n\n{}", ending.detail, progress.summary);
         contexts::post_result(&mut tx, author, &context.name, &post, now).await?;
     }
     if loop_.home.is_served() {
-        store::ledger::daily_counts::add_runs(&mut tx, loop_.home, outcome, 1, now).await?;
-        loop_.notify_of_run(run.id, ending, &progress.summary, now);
+        store::ledger::daily_counts::add_runs(&mut tx, &loop_, outcome, 1, now).await?;
+        loop_.notify_of_run(run.id, ending, &progress.summary, run.subject.as_ref(), now);
         let is_follow_up = matches!(run.subject, Some(Subject::FollowUp { .. }));
         loop_.after_run(ending, progress.is_on_target(&loop_.definition), is_follow_up, now);
         status::update(&mut tx, &mut loop_, now).await?;
@@ -75,6 +77,9 @@ pub async fn finish(app: &App, run: &StoredRun, progress: &Progress, made: &[Art
     }
     app.commit_and_wake(tx).await?;
     app.wakeups.check_retention_of([run.loop_id]);
+    if loop_.state.is_archived() {
+        app.wake(Wakeup::Archived);
+    }
     Ok(())
 }
 

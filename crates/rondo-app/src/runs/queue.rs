@@ -27,8 +27,10 @@ use crate::{
 
 /// The queue is read this far at first, and to its end only if none of these runs may start.
 const HEADS_AT_ONCE: u64 = 64;
-/// Runs that back off come back this far apart, so that they do not all meet the provider at once.
+/// A project's runs that back off for one reason come back this far apart, so that they do not all meet the provider at
+/// once. They are spread over so many places, and then double up.
 const STAGGER: SignedDuration = SignedDuration::from_secs(2);
+const STAGGERED_PLACES: u64 = 30;
 
 /// Starts queued runs while there are free slots. Loops take turns, and the one whose last turn is longest ago goes
 /// first.
@@ -62,9 +64,10 @@ pub async fn start_queued(app: &App) -> Result<()> {
 pub async fn back_off(app: &App, run: &StoredRun, progress: &Progress, backoff: &Backoff) -> Result<()> {
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
-    let others = queue::count_backing_off(&mut tx).await?;
-    let ready_at = backoff.until.checked_add(STAGGER * others as i32)?;
-    if queue::back_off(&mut tx, run.id, progress, backoff, ready_at).await? {
+    let others = queue::count_backing_off(&mut tx, run.home, backoff.reason).await?;
+    let until = backoff.until.checked_add(STAGGER * (others % STAGGERED_PLACES) as i32)?;
+    let backoff = &Backoff { until, ..backoff.clone() };
+    if queue::back_off(&mut tx, run.id, progress, backoff).await? {
         let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
         loop_.state.backoff = Some(backoff.clone());
         loop_.notify_of_backoff(run.id, backoff);
@@ -115,7 +118,7 @@ async fn start_one_of_each_loop(
             open_pr_groups: open_pr_groups.get(&run.loop_id).unwrap_or(&no_groups),
             // Older runs come first in `heads`, so they have had their chance.
             is_behind_another: false,
-            has_free_slot: slots.has_one(run.runs_on.as_deref()),
+            has_free_slot: slots.has_one_for(tx, run.project_id, run.runs_on.as_deref()).await?,
         };
         if let Err(reason) = may_start(&candidate, &facts, now) {
             tracing::trace!(run_id = %run.id, ?reason, "the run goes on waiting");

@@ -31,7 +31,7 @@ on_both!(
     a_member_may_use_a_teams_loop_but_must_take_it_over_to_change_what_it_does,
     a_service_may_call_a_personal_loop_only_if_the_loop_admits_services,
     nothing_of_a_project_is_found_from_another_project_or_org,
-    secrets_are_shared_within_an_org_and_no_further,
+    another_org_can_neither_find_nor_use_a_secret,
     an_orgs_admin_cannot_reach_into_another_org,
     an_org_keeps_its_last_admin,
     a_deactivated_user_loses_their_keys_and_their_loops_halt,
@@ -211,15 +211,11 @@ async fn nothing_of_a_project_is_found_from_another_project_or_org(app: TestApp)
     }
 }
 
-async fn secrets_are_shared_within_an_org_and_no_further(app: TestApp) {
+async fn another_org_can_neither_find_nor_use_a_secret(app: TestApp) {
     let context = WriteContext { caller: app.admin.clone(), request_id: None };
-    secrets::create(&app, &context, "TOKEN", "made-up").await.unwrap();
+    secrets::create(&app, &context, "TOKEN", "made-up-value").await.unwrap();
     let name = SecretKey::Name("TOKEN".into());
     let uses_it = || loop_edit(json!({"environment": {"secrets": ["TOKEN"]}}));
-
-    let neighbour = app.other_project().await.caller;
-    secrets::find(&app, &neighbour, &name).await.unwrap();
-    app.create_loop_as(&neighbour, uses_it()).await;
 
     let stranger = app.other_org("acme").await.caller;
     assert_eq!(denied(secrets::find(&app, &stranger, &name).await.map(drop)), Denied::NotFound("secret"));

@@ -91,8 +91,8 @@ async fn a_loops_names_are_resolved_to_what_was_last_saved(app: TestApp) {
     let secret = SecretKey::Name("MADE_UP_TOKEN".into());
     let source = from_value(json!({"type": "git", "git": {"repository": "https://forge.example/a"}})).unwrap();
     agents::register(&app, &context, "own".into(), None, source).await.unwrap();
-    secrets::create(&app, &context, "MADE_UP_TOKEN", "first").await.unwrap();
-    secrets::update(&app, &context, &secret, "second").await.unwrap();
+    secrets::create(&app, &context, "MADE_UP_TOKEN", "first-value").await.unwrap();
+    secrets::update(&app, &context, &secret, "second-value").await.unwrap();
     entries::save(&app, admin, CatalogKind::Environment, "ci", json!({"secrets": "MADE_UP_TOKEN"})).await.unwrap();
     entries::save(&app, admin, CatalogKind::Connector, "local", json!({"command": "serve"})).await.unwrap();
     let older = upload_skill(&app, "older").await;
@@ -107,13 +107,13 @@ async fn a_loops_names_are_resolved_to_what_was_last_saved(app: TestApp) {
     let digests = [0, 1, 2].map(|index| &found["skills"][index]["Uploaded"]["digest"]);
     assert_eq!(
         json!([found["secrets"][0]["value"], digests, found["connectors"][0]["name"]]),
-        json!(["second", [newer, older, older], "local"])
+        json!(["second-value", [newer, older, older], "local"])
     );
 
     secrets::delete(&app, &context, &secret).await.unwrap();
     entries::delete(&app, admin, CatalogKind::Connector, "local").await.unwrap();
     skills::delete(&app, admin, "review").await.unwrap();
     assert_eq!(resolve::for_foreground(&other, &definition).await.unwrap().err().unwrap().len(), 5);
-    assert!(store::catalog::secrets::all_sealed(&mut app.read(), admin.project).await.unwrap().is_empty());
+    assert_eq!(secrets::list(&app, admin, &Page::first(1)).await.unwrap().total, 0);
     assert!(agents::count_at_work(&app, admin).await.unwrap().is_empty());
 }

@@ -32,7 +32,7 @@ on_both!(
 fn labeled(delivery: &str, issue: u64, time: &str) -> NewEvent {
     let payload = json!({"issue": {"number": issue, "updated_at": at(time)}, "label": {"name": "fix"}});
     let facts = EventFacts::of_forge("issues.labeled", &payload, REPO.into());
-    NewEvent { name: "gitea:issues.labeled".into(), delivery: Some(delivery.into()), payload, facts }
+    NewEvent { name: "gitea:issues.labeled".into(), delivery: Some(delivery.into()), payload, facts, private_to: None }
 }
 
 async fn a_label_that_comes_both_ways_fires_once_and_one_that_is_added_again_fires_again(app: TestApp) {

@@ -22,9 +22,13 @@ pub(crate) struct BackupArgs {
 pub(crate) struct RestoreArgs {
     /// An archive from `rondo backup`
     file: PathBuf,
-    /// Pause every active loop, because a backup knows nothing of later stops and spend
+    /// Pause every active loop, because a backup knows nothing of later stops and spend. This is the default
     #[arg(long)]
     paused: bool,
+
+    /// Leave active the loops that were active at the backup, even if they have been stopped since
+    #[arg(long, conflicts_with = "paused")]
+    active: bool,
 }
 
 pub(crate) async fn write(BackupArgs { file }: BackupArgs, data: &Path, json: bool) -> Result<ExitCode> {
@@ -41,8 +45,12 @@ pub(crate) async fn write(BackupArgs { file }: BackupArgs, data: &Path, json: bo
     Ok(ExitCode::SUCCESS)
 }
 
-pub(crate) async fn restore(RestoreArgs { file, paused }: RestoreArgs, data: &Path, json: bool) -> Result<ExitCode> {
-    let restored = backup::restore(&file, data, paused).await?;
+pub(crate) async fn restore(
+    RestoreArgs { file, active, .. }: RestoreArgs,
+    data: &Path,
+    json: bool,
+) -> Result<ExitCode> {
+    let restored = backup::restore(&file, data, !active).await?;
     if json {
         show::json(&restored);
     } else {
@@ -53,10 +61,8 @@ pub(crate) async fn restore(RestoreArgs { file, paused }: RestoreArgs, data: &Pa
             show::quoted(data)
         ));
     }
-    if !paused {
-        show::note(
-            "a loop that was active at the backup runs again with the server, even if it has been stopped since",
-        );
+    if restored.paused_loops > 0 {
+        show::note("resume each loop that should run again, with `rondo resume NAME`");
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use rondo_app::{Options, read_prices, resources::resolve};
+use rondo_app::{Options, Retention, Settings, read_prices, resources::resolve};
 use rondo_core::{
     catalog::resources::ResolvedResources,
     definition::{Definition, Place},
@@ -51,9 +51,10 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     let source = LoopSource::read_priced(&args.file, &read_prices(data)?, &upstreams)?;
     let definition = source.definition();
     source.fail_on(definition.unavailable(Place::Foreground))?;
+    let settings = Settings { retention: Retention::recorded_in(data)?, ..Settings::default() };
+    let options = Options { upstreams, settings, ..Options::default() };
     // The runner is opened first, because a delegated cgroup can only be taken over before any child process is in it.
-    let (runner, base) =
-        tokio::join!(biased; open_runner(data, Options { upstreams, ..Options::default() }), base_of(&args.file));
+    let (runner, base) = tokio::join!(biased; open_runner(data, options), base_of(&args.file));
     let mut base = base?;
     let runner = runner?;
     let resources = resolve::for_foreground(&runner.app, definition).await?;

@@ -3,10 +3,9 @@
 use std::{fs, io::Write, net::SocketAddr, num::NonZeroU32, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Result;
-use axum::serve::ListenerExt;
 use futures_util::future::OptionFuture;
 use rondo_app::{
-    App, Settings, Storage,
+    App, Retention, Settings, Storage,
     identity::{
         keys::{self, Token},
         orgs, sessions,
@@ -20,8 +19,10 @@ use tokio::net::TcpListener;
 use url::Url;
 
 use crate::{
+    ceilings::CeilingArgs,
     cluster::ClusterArgs,
     daemon::{AllowArgs, Daemon, default_capacity},
+    retention::RetentionArgs,
     show,
 };
 
@@ -55,15 +56,17 @@ pub(crate) struct Args {
     #[arg(long, value_name = "RUNS", default_value_t = 10_000)]
     queue: u64,
 
-    /// How many of each loop's latest runs keep their transcript. Ten times as many fires are kept
-    #[arg(long, value_name = "RUNS", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
-    keep_runs: u32,
-
-    /// How many requests a second each caller may make, unless it is an admin
+    /// How many requests a second each caller may make, unless it is an admin, and each address that has no key
     #[arg(long, value_name = "REQUESTS", default_value = "100")]
     rate: NonZeroU32,
     #[command(flatten)]
     cluster: ClusterArgs,
+
+    #[command(flatten)]
+    ceilings: CeilingArgs,
+
+    #[command(flatten)]
+    retention: RetentionArgs,
 }
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
@@ -75,7 +78,8 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
         capacity,
         has_workers: !is_embedded,
         queue: args.queue,
-        keep_runs: args.keep_runs,
+        retention: args.retention.over(Retention::default()),
+        ceilings: args.ceilings.resolve(data),
         ..Settings::default()
     };
     let runner = args.allow.open(data, storage, settings).await?;
@@ -86,7 +90,9 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
         Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
     })?;
     let _lock = if is_embedded { app.data.lock_alone()? } else { app.data.lock_shared().await? };
+    app.settings.retention.record_in(data)?;
     reconcilers::prepare(&app).await?;
+    rondo_runner::start_sweeper(runner.clone());
     let dispatcher = if is_embedded { Some(Dispatcher::start(runner).await?) } else { None };
     reconcilers::start(&app, handover);
     orgs::bootstrap(&app, |key| write_private(&data.join(KEY_FILE), &key.0)).await?;
@@ -101,13 +107,14 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
         tracing::info!(url, admin_key, "listening; runs go to workers");
     }
 
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    // Given the router itself, axum builds every route again for each connection, which takes milliseconds.
-    let routes = rondo_server::router(app.clone(), args.rate, args.public_url).into_make_service();
+    let drain = async {
+        app.begin_draining();
+        OptionFuture::from(dispatcher.as_deref().map(Dispatcher::drain)).await;
+    };
     tokio::select! {
-        served = axum::serve(listener, routes).into_future() => served?,
+        _ = rondo_server::serve(listener, rondo_server::router(app.clone(), args.rate, args.public_url)) => {}
         // The API goes on answering meanwhile, so that a long run can still be stopped.
-        () = daemon.run_until_drained(OptionFuture::from(dispatcher.as_deref().map(Dispatcher::drain))) => {}
+        () = daemon.run_until_drained(drain) => {}
     }
     // The address may soon be another program's, which must not be sent the admin's key.
     if fs::read_to_string(data.join(URL_FILE)).is_ok_and(|written| written.trim() == url) {
@@ -123,8 +130,15 @@ async fn print_sign_in_link(app: &App, data: &Path, origin: &str) -> Result<()> 
     if let Some(admin) = keys::authenticate(app, &key).await?.filter(|admin| admin.needs(KeyScope::Read).is_ok()) {
         let link = rondo_server::sign_in_url(origin, &sessions::create_link(app, &admin).await?);
         show::out(format_args!("Sign in within 10 minutes, or get a new link from `rondo open`:\n{link}"));
+    } else if !key.0.is_empty() {
+        tracing::warn!("no sign-in link is shown: {}", stale_key(&data.join(KEY_FILE)));
     }
     Ok(())
+}
+
+/// Describes an `admin.key` whose key has been revoked, or whose user is no longer active.
+pub(crate) fn stale_key(file: &Path) -> Problem {
+    Problem::new(format!("the key in {} no longer works", file.display()), "replace it with another admin's key")
 }
 
 /// Writes a file atomically, and makes it readable only by its owner.

@@ -3,7 +3,7 @@
 use std::{future, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
-use rondo_app::Settings;
+use rondo_app::{Retention, Settings};
 use rondo_core::{
     definition::worker_label,
     problem::Problem,
@@ -14,6 +14,7 @@ use rondo_runner::{Worker, WorkerSettings};
 use crate::{
     cluster::ClusterArgs,
     daemon::{AllowArgs, Daemon, default_capacity},
+    retention::MachineRetentionArgs,
 };
 
 /// How long a database that is down is waited for. With the default lease, the runs end before that.
@@ -43,11 +44,15 @@ pub(crate) struct Args {
     allow: AllowArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
+
+    #[command(flatten)]
+    retention: MachineRetentionArgs,
 }
 
 pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
-    let runner = args.allow.open(data, args.cluster.storage(DATABASE_WAIT).await?, Settings::default()).await?;
+    let settings = Settings { retention: args.retention.over(Retention::recorded_in(data)?), ..Settings::default() };
+    let runner = args.allow.open(data, args.cluster.storage(DATABASE_WAIT).await?, settings).await?;
     let temporal = args.cluster.connect(&runner).await?.context("a worker needs --temporal")?;
     let capacity = args.capacity.unwrap_or_else(default_capacity);
     let enforcement = runner.enforcement();
@@ -56,7 +61,7 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let worker = Worker::start(runner, settings).await?;
     tracing::info!(name = worker.name(), capacity, limits = %enforcement, "ready for runs");
     let drain = async {
-        worker.drain();
+        worker.drain().await;
         future::pending::<()>().await;
     };
     tokio::select! {

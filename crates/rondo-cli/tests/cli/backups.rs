@@ -34,7 +34,7 @@ fn a_backup_of_a_busy_server_comes_back_whole() {
     for unfit in ["../cut.tar.gz", "status.txt"] {
         server.project.rondo(&["restore", unfit]).refused(&["cannot be restored"]);
     }
-    assert_eq!(server.rondo(&["restore", archive, "--paused"]), json!({"interrupted_runs": 1, "paused_loops": 2}));
+    assert_eq!(server.rondo(&["restore", archive]), json!({"interrupted_runs": 1, "paused_loops": 2}));
     server.restart();
     assert_eq!((server.get(&first), server.get(&format!("{first}/artifacts/changes.patch"))), before);
     assert_eq!(

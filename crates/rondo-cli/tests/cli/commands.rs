@@ -54,6 +54,16 @@ fn check_gives_the_next_slots_and_the_worst_case() {
 }
 
 #[test]
+fn check_warns_of_a_cron_line_that_fires_more_often_than_it_seems_to() {
+    let project = Project::new();
+    for (cron, warning) in [("0 8 1-7 * 1", "1#1"), ("0/90 * * * *", "use `every`"), ("0 8 * * 1#1", "")] {
+        project.write_loop(json!({"command": "true", "triggers": [{"cron": cron}]}));
+        let warnings = project.rondo(&["check", ".rondo/task.md", "--json"]).run["loops"][0]["warnings"].to_string();
+        assert!(warnings.contains(warning) && (warnings == "[]") == warning.is_empty(), "{cron}: {warnings}");
+    }
+}
+
+#[test]
 fn check_lists_every_problem() {
     let project = Project::new();
     project.write("repo/bad.md", "---\nagent: gem:aider\nchecks: [true]\nlimit: {}\n---\nGo.");
@@ -85,6 +95,8 @@ fn bad_input_is_refused_before_anything_is_installed_or_recorded() {
     project.rondo(&["run", ".rondo/task.md", "--data", "status.txt"]).refused(&["status.txt"]);
     project.write("data/prices.toml", "[models]\nm = 3");
     project.start_again().wait().refused(&["prices.toml:2:", "input = 1.25"]);
+    fs::File::create(project.path("data/prices.toml")).unwrap().set_len(8 << 30).unwrap();
+    project.start_again().wait().refused(&["prices.toml is over 4 MiB"]);
     fs::remove_file(project.path("data/prices.toml")).unwrap();
 
     fs::remove_dir_all(project.path("repo/.git")).unwrap();

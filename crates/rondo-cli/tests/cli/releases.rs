@@ -29,7 +29,7 @@ fn read(release: &Path, name: &str) -> Value {
 
 fn restored(release: &Path) -> Project {
     let project = Project::new();
-    assert_eq!(project.rondo(&["restore", release.join("data.tar.gz").to_str().unwrap()]).exit, 0);
+    assert_eq!(project.rondo(&["restore", "--active", release.join("data.tar.gz").to_str().unwrap()]).exit, 0);
     project
 }
 

@@ -100,6 +100,9 @@ impl EnvironmentBody {
         {
             fields.get(field).into_iter().for_each(|value| entry.keys[key] = null_if_empty(value.clone()));
         }
+        if fields.get("environment_variables").is_some() {
+            entry.mark_variables_as_mixed();
+        }
         for name in object(&fields["environment_variables"]).keys() {
             json_patch::merge(&mut entry.keys, &json!({"variables": {name: null}}));
             let others = as_list(&entry.keys["secrets"]).into_iter().filter(|secret| secret != name);

@@ -65,6 +65,7 @@ impl EnvironmentBody {
             .for_each(|label| entry.keys["label"] = label.as_str().into());
         self.description.iter().for_each(|text| entry.keys["description"] = null_if_empty(text.clone()));
         entry.keys["secret_variables"] = null_if_empty(self.values.clone());
+        entry.mark_variables_as_mixed();
         entry.keys = without_nulls(entry.keys.take());
         Ok(())
     }

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::{models::usage::Amount, money::Usd, string_enum, units::show_count};
 
 string_enum! {
-    /// What a cap covers: one run, a loop's day, a loop's whole life, or a project's day.
-    pub enum Scope { Run, Day, Total, Project }
+    /// What a cap covers: one run, a loop's day, a loop's whole life, a project's day, or an org's day on the
+    /// operator's keys.
+    pub enum Scope { Run, Day, Total, Project, Allowance }
 }
 
 /// A limit on tokens and dollars.
@@ -51,7 +52,11 @@ pub struct Account {
 impl Scope {
     /// Names the key under which the scope's limits are set, for messages.
     pub fn key(self) -> String {
-        if self == Self::Project { "the project's limits.day".into() } else { format!("limits.{self}") }
+        match self {
+            Self::Project => "the project's limits.day".into(),
+            Self::Allowance => "the org's allowance".into(),
+            Self::Run | Self::Day | Self::Total => format!("limits.{self}"),
+        }
     }
 }
 

@@ -8,7 +8,11 @@ use crate::{
     identity::access::{Caller, Denied, KeyScope},
     ids::{ActorId, EntryId},
     string_enum,
+    text::mask::looks_secret,
 };
+
+/// The annotation that lists the secret variables which are judged by their name and length.
+const MIXED_VARIABLES: &str = "mixed_variables";
 
 string_enum! {
     pub enum CatalogKind { Environment, Connector, Connection, Source }
@@ -54,6 +58,27 @@ impl CatalogKind {
 }
 
 impl Entry {
+    /// Records that the secret variables have all come through an API with only one kind of variable, so that plain
+    /// settings may be among them.
+    pub fn mark_variables_as_mixed(&mut self) {
+        let names =
+            self.keys["secret_variables"].as_object().into_iter().flat_map(|variables| variables.keys().cloned());
+        self.annotations.insert(MIXED_VARIABLES.into(), names.collect());
+    }
+
+    /// Records that a variable has been saved as a secret on purpose.
+    pub fn mark_variable_as_secret(&mut self, name: &str) {
+        if let Some(Value::Array(mixed)) = self.annotations.get_mut(MIXED_VARIABLES) {
+            mixed.retain(|other| other != name);
+        }
+    }
+
+    /// Tells whether one of the secret variables is only a setting, which masking would spoil a patch for.
+    pub fn is_plain_variable(&self, name: &str, value: &str) -> bool {
+        let mixed = self.annotations.get(MIXED_VARIABLES).and_then(Value::as_array);
+        mixed.is_some_and(|mixed| mixed.iter().any(|other| other == name)) && !looks_secret(name, value)
+    }
+
     pub fn label(&self) -> &str {
         self.keys["label"].as_str().unwrap_or(&self.name)
     }

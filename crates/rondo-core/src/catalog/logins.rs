@@ -4,6 +4,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::definition::Registry;
+
 /// The last parts of an index's path. A registry keeps its files beside such a folder, and not below it.
 const INDEX_FOLDERS: [&str; 3] = ["simple", "+simple", "index"];
 
@@ -40,6 +42,16 @@ impl RegistryAccess {
 }
 
 impl RegistryLogin {
+    /// Makes the login of an environment's registry from the value of its secret.
+    pub fn for_registry(registry: &Registry, secret: &str) -> Self {
+        let secret = secret.trim();
+        match &registry.user {
+            Some(user) => Self::basic(&registry.url, user, secret),
+            None if registry.is_for_cargo => Self::new(&registry.url, secret.to_owned()),
+            None => Self::new(&registry.url, format!("Bearer {secret}")),
+        }
+    }
+
     pub fn new(registry: &Url, authorization: String) -> Self {
         let path = registry.path().trim_end_matches('/');
         let parent_of_index = path.rsplit_once('/').filter(|(_, last)| INDEX_FOLDERS.contains(last));

@@ -1,5 +1,6 @@
 //! What a loop can refer to by name: saved settings, agents, objects, secrets, skills and templates.
 
+pub mod credentials;
 mod entry;
 mod logins;
 mod object_format;

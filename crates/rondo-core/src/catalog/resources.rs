@@ -8,7 +8,7 @@ use url::Url;
 pub use super::logins::{RegistryAccess, RegistryLogin};
 use crate::{
     catalog::object_format::ObjectFormat,
-    definition::{Connector, Network, Package, Setup},
+    definition::{Connector, ForkAccess, Network, Package, Setup},
     paths::file_name,
     text::mask::Mask,
 };
@@ -24,6 +24,9 @@ pub struct ResolvedResources {
     /// Whether the operator wrote `network`. Nobody else can open a private address.
     pub network_is_operators: bool,
     pub registries: RegistryAccess,
+    /// Whether the run's own sandboxes go without the registries' logins. Its agents and tools are still installed with
+    /// them.
+    pub withholds_logins: bool,
     pub user_namespaces: bool,
     pub variables: Vec<(String, String)>,
     pub secrets: Vec<Secret>,
@@ -103,6 +106,27 @@ pub struct ResolvedConnector {
 }
 
 impl ResolvedResources {
+    /// Takes away what a run on a fork's commit may not have, and names the secrets and connectors among that.
+    pub fn withhold_from_fork(&mut self, allowed: &ForkAccess) -> Vec<String> {
+        let connectors = self.connectors.extract_if(.., |offered| !allowed.connectors.contains(&offered.name));
+        let mut withheld: Vec<String> = connectors.map(|offered| format!("the connector `{}`", offered.name)).collect();
+        let is_a_connectors = |name: &String| {
+            self.connectors
+                .iter()
+                .any(|offered| matches!(&offered.connector, Connector::Stdio { secrets, .. } if secrets.contains(name)))
+        };
+        let secrets =
+            self.secrets.extract_if(.., |it| !allowed.secrets.contains(&it.name) && !is_a_connectors(&it.name));
+        withheld.extend(secrets.map(|secret| format!("the secret {}", secret.name)));
+        self.withholds_logins = !allowed.registry_logins;
+        withheld
+    }
+
+    /// Gives the registries as the run's own sandboxes have them.
+    pub fn registries_in_sandboxes(&self) -> RegistryAccess {
+        if self.withholds_logins { self.registries.without_logins() } else { self.registries.clone() }
+    }
+
     /// Builds the mask for the run's secrets. A remote connector's credentials are left out, since they never enter a
     /// sandbox.
     pub fn mask(&self) -> Mask {

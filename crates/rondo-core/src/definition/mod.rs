@@ -27,12 +27,14 @@ pub use self::{
     agent::{Agent, AgentConfig, Builtin, Package, Reviewer, Source},
     connections::{Connection, Destination, Forge, Linear, Listener, Login, Smtp, source_key, stored_source_key},
     equipment::{
-        Connector, ContextRef, Environment, EnvironmentRef, Equipment, HostRule, Network, Registry, Remote, Setup,
-        SkillRef, ToolRef,
+        Connector, ContextRef, Environment, EnvironmentRef, Equipment, ForkAccess, HostRule, Network, Registry, Remote,
+        Setup, SkillRef, ToolRef,
     },
     file::{KeysFile, LoopFile, write_file, write_keys},
-    loop_::{Definition, FireParameters, Place, Plan, check_role},
-    names::{branch_name, plain_name, repo_key, role_name, slug, variable_name, web_address, worker_label},
+    loop_::{Ceilings, Definition, FireParameters, Place, Plan, check_role},
+    names::{
+        branch_name, plain_name, repo_key, role_name, sandbox_variable, slug, variable_name, web_address, worker_label,
+    },
     report::render_problems,
     settings::{Caps, Concurrency, Deliver, FailurePolicy, Limits, Metric, Pool, RepoRef, RunLimits, workdir},
     size::LARGEST_FILE,

@@ -64,7 +64,7 @@ pub fn variable_name(text: &str) -> Result<String, Problem> {
 }
 
 /// Checks the name of a variable that a user wants set in a sandbox.
-pub(super) fn sandbox_variable(name: &str) -> Result<String, Problem> {
+pub fn sandbox_variable(name: &str) -> Result<String, Problem> {
     if is_gateway_variable(name) {
         return Err(Problem::new("a model key never enters a sandbox", "remove it: the gateway adds the key"));
     }

@@ -68,13 +68,22 @@ pub(super) fn read_from<T>(
     value: &Value,
     reading: impl FnOnce(&Field<'_>) -> T,
 ) -> Result<Understood<T>, Vec<Problem>> {
+    match read_all(origin, value, reading) {
+        (understood, errors) if errors.is_empty() => Ok(understood),
+        (_, errors) => Err(errors),
+    }
+}
+
+/// Gives as much as could be understood, and an error for each value that could not.
+pub(super) fn read_all<T>(
+    origin: Origin,
+    value: &Value,
+    reading: impl FnOnce(&Field<'_>) -> T,
+) -> (Understood<T>, Vec<Problem>) {
     let shared =
         Shared { origin, errors: RefCell::default(), broken_rules: RefCell::default(), compiled_bytes: Cell::new(0) };
     let value = reading(&Field { value, path: String::new(), shared: &shared });
-    match shared.errors.into_inner() {
-        errors if errors.is_empty() => Ok(Understood { value, broken_rules: shared.broken_rules.into_inner() }),
-        errors => Err(errors),
-    }
+    (Understood { value, broken_rules: shared.broken_rules.into_inner() }, shared.errors.into_inner())
 }
 
 impl<'a> Field<'a> {

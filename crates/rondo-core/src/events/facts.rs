@@ -1,5 +1,6 @@
 //! What an event's payload says of its subject and its sender. Every forge's payload arrives here in GitHub's shape.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,6 +20,9 @@ const NEED_WRITE_ACCESS: [&str; 13] = [
     "repository_dispatch", "code_scanning_alert", "dependabot_alert", "secret_scanning_alert",
 ];
 
+/// The kinds of event that CI sends, for a fork's commits as for the repository's own.
+const FROM_CI: [&str; 5] = ["status", "check_run", "check_suite", "workflow_run", "workflow_job"];
+
 /// What Rondo needs to know of an event in order to route it, read once from its payload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +34,18 @@ pub struct EventFacts {
     pub trust: Trust,
     /// The run whose write the event reports.
     pub made_by: Option<RunId>,
+    /// When the sender acted on a pull request, if the forge must be asked which commit that had then.
+    pub acted: Option<Moment>,
+    /// Whether the event is from CI, and the forge must be asked whose commit it is about.
+    pub may_be_of_a_fork: bool,
+}
+
+/// A place in a pull request's timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub at: Timestamp,
+    /// The id of the timeline's entry, if it is known.
+    pub entry: Option<u64>,
 }
 
 /// Whether the sender of an event may set a loop to work.
@@ -54,9 +70,14 @@ impl EventFacts {
         let about = issue_or_pull(payload);
         let number = about["number"].as_u64();
         let title = text::one_line(text_of(&about["title"]), 200);
+        let is_own_branch =
+            pull["head"]["repo"]["id"].is_number() && pull["head"]["repo"]["id"] == pull["base"]["repo"]["id"];
+        let seen_commit =
+            payload["review"]["commit_id"].as_str().filter(|id| !id.is_empty()).or(pull["head"]["sha"].as_str());
+        let fork_commit = seen_commit.filter(|_| !is_own_branch).map(|commit| text::one_line(commit, 64));
         let subject = match number {
             Some(number) if pull.is_object() || about["pull_request"].is_object() => {
-                Some(Subject::Pull { repo: repo.clone(), number })
+                Some(Subject::Pull { repo: repo.clone(), number, fork_commit })
             }
             Some(number) => Some(Subject::Issue { repo: repo.clone(), number, title }),
             None => text_of(&payload["ref"])
@@ -74,16 +95,51 @@ impl EventFacts {
             "created" => &payload["comment"]["body"],
             _ => &Value::Null,
         };
-        let is_own_branch =
-            pull["head"]["repo"]["id"].is_number() && pull["head"]["repo"]["id"] == pull["base"]["repo"]["id"];
         let needs_access = NEED_WRITE_ACCESS.contains(&family) || (action == "synchronize" && is_own_branch);
-        Self {
+        // A comment's payload says nothing of its pull request's commits.
+        let comment = Some(&payload["comment"]).filter(|_| !pull.is_object() && about["pull_request"].is_object());
+        let acted = comment.and_then(|comment| match action {
+            "created" => {
+                Some(Moment { at: text_of(&comment["created_at"]).parse().ok()?, entry: comment["id"].as_u64() })
+            }
+            _ => Some(Moment { at: text_of(&comment["updated_at"]).parse().ok()?, entry: None }),
+        });
+        let head_repository = &payload[family]["head_repository"];
+        let mut facts = Self {
             repo,
             subject,
             sender: text::one_line(text_of(&payload["sender"]["login"]), 100),
             trust: if needs_access { Trust::Writer } else { Trust::Unasked },
             made_by: markdown::signer(text_of(written)),
+            acted,
+            may_be_of_a_fork: FROM_CI.contains(&family) && !head_repository.is_object(),
+        };
+        let head_name = text_of(&head_repository["full_name"]);
+        if head_repository.is_object() && !head_name.eq_ignore_ascii_case(text_of(&payload["repository"]["full_name"]))
+        {
+            facts.count_as_sent_by(head_name.split('/').next().unwrap_or_default());
         }
+        facts
+    }
+
+    /// Makes a fork's owner the sender of an event that their code has caused.
+    pub fn count_as_sent_by(&mut self, owner: &str) {
+        self.sender = text::one_line(owner, 100);
+        self.trust = Trust::Unasked;
+    }
+
+    /// Records that a poll found the event. Its payload then shows a pull request as it was at the poll, and not as it
+    /// was at `moment`.
+    pub fn found_after(&mut self, moment: Moment) {
+        if let Some(Subject::Pull { fork_commit: commit @ Some(_), .. }) = &mut self.subject {
+            *commit = None;
+            self.acted = Some(moment);
+        }
+    }
+
+    /// Tells whether the forge must be asked something before a loop may act on the event.
+    pub fn needs_the_forge(&self) -> bool {
+        self.trust == Trust::Unasked || self.may_be_of_a_fork
     }
 
     pub fn of_linear(payload: &Value, connection: &str) -> Self {

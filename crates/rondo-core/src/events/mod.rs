@@ -9,13 +9,13 @@ mod stored;
 mod subject;
 
 pub use self::{
-    facts::{EventFacts, Trust},
+    facts::{EventFacts, Moment, Trust},
     names::{
         FINDING_CREATED, ForgeKind, concerns_pull_requests, forge_of, is_only_a_hint, is_polled, name, pattern,
         patterns_of, source_of,
     },
     occurrence::Occurrence,
-    payload::slim,
+    payload::{remove_tokens, slim},
     stored::StoredEvent,
     subject::Subject,
 };

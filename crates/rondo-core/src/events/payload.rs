@@ -10,6 +10,18 @@ pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Removes the tokens that GitHub puts into its description of a private repository, wherever that stands.
+pub fn remove_tokens(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_tokens),
+        Value::Object(fields) => {
+            fields.shift_remove("temp_clone_token");
+            fields.values_mut().for_each(remove_tokens);
+        }
+        _ => {}
+    }
+}
+
 /// Strips from a forge's JSON the addresses and repeated accounts that make up most of it, for an agent to read. Commit
 /// messages go too, since a trusted push can carry anyone's.
 pub fn slim(value: &Value) -> Value {

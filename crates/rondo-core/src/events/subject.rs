@@ -14,6 +14,9 @@ pub enum Subject {
     Pull {
         repo: String,
         number: u64,
+        /// The commit that the sender acted on, if the pull request is from a fork and that is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fork_commit: Option<String>,
     },
     /// One of the loop's own pull requests, which CI or a reviewer has found fault with.
     FollowUp {
@@ -41,7 +44,7 @@ impl Subject {
     /// Gives the repository and number of the issue or pull request.
     pub fn numbered(&self) -> Option<(&str, u64)> {
         match self {
-            Self::Issue { repo, number, .. } | Self::Pull { repo, number } | Self::FollowUp { repo, number } => {
+            Self::Issue { repo, number, .. } | Self::Pull { repo, number, .. } | Self::FollowUp { repo, number } => {
                 Some((repo, *number))
             }
             Self::Branch { .. } | Self::Commit { .. } | Self::Linear { .. } => None,

@@ -49,7 +49,14 @@ pub struct Caller {
 #[derive(Clone, Copy, Debug)]
 pub enum Author<'a> {
     Person(&'a Caller),
-    Run { project: ProjectId, loop_id: LoopId, loop_name: &'a str, run: RunId },
+    /// `private_to` is the owner of the run's loop, if that is personal.
+    Run {
+        project: ProjectId,
+        loop_id: LoopId,
+        loop_name: &'a str,
+        run: RunId,
+        private_to: Option<ActorId>,
+    },
 }
 
 /// Who owns a loop, and who else may use it.
@@ -113,6 +120,13 @@ impl From<Problem> for Denied {
     }
 }
 
+impl Ownership {
+    /// Gives the only person who may see the loop, if it is personal.
+    pub fn private_to(&self) -> Option<ActorId> {
+        self.owner.filter(|_| self.visibility == Visibility::Personal)
+    }
+}
+
 impl Author<'_> {
     /// Gives the project that is open to the author. A person's key must have the scope.
     pub fn project(self, scope: KeyScope) -> Result<ProjectId, Denied> {
@@ -127,6 +141,19 @@ impl Author<'_> {
             Self::Person(caller) => caller.name.clone(),
             Self::Run { loop_name, .. } => format!("loop:{loop_name}"),
         }
+    }
+
+    /// Gives the person whose personal contexts and findings the author sees, besides the project's.
+    pub fn viewer(self) -> Option<ActorId> {
+        match self {
+            Self::Person(caller) => Some(caller.actor),
+            Self::Run { private_to, .. } => private_to,
+        }
+    }
+
+    /// Gives the only person who may see what the author makes, if it is the run of a personal loop.
+    pub fn private_to(self) -> Option<ActorId> {
+        self.run().and(self.viewer())
     }
 
     /// Gives the loop and the run, if the author is a run.
@@ -156,6 +183,12 @@ impl Caller {
             true => Err(Denied::Forbidden("only an admin may do this".into())),
             false => Err(Denied::Forbidden(format!("the key lacks the scope `{scope}`"))),
         }
+    }
+
+    /// Checks that the caller may change something that other people's loops can name. `what` describes it.
+    pub fn needs_to_own(&self, is_own: bool, what: &str) -> Result<(), Denied> {
+        let refusal = || Denied::Forbidden(format!("only an admin, or whoever saved it, may change {what}"));
+        if is_own || self.is_admin { Ok(()) } else { Err(refusal()) }
     }
 
     /// Whether the caller may read a loop. Some callers may change a loop that they may not read, and must not be shown

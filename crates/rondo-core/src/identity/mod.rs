@@ -7,10 +7,29 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    budget::ProjectLimits,
+    budget::{Allowance, ProjectLimits},
     identity::access::{KeyScope, UserRole, UserStatus},
     ids::{ActorId, AuditId, ProjectId},
+    money::Usd,
 };
+
+/// A tenant of a server, with its own people, keys and projects.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Org {
+    pub name: String,
+    /// What the org may use of the operator's model keys. It does not bind the operator's own org.
+    pub allowance: Allowance,
+    pub is_suspended: bool,
+}
+
+/// An org, and what it has used of its allowance today.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct OrgUsage {
+    #[serde(flatten)]
+    pub org: Org,
+    pub usd_today: Usd,
+    pub tokens_today: u64,
+}
 
 /// A group of loops that share limits, connections and contexts.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -26,6 +26,10 @@ pub struct NoticeHistory {
     pub(super) key_rejected: bool,
     /// Whether the owner knows that fires are refused for a fault in the loop or the server.
     pub(super) cannot_run: bool,
+    /// Whether the owner knows that slots have been missed since the last run finished.
+    pub(super) missed_slots: bool,
+    /// Digests of the latest questions that the owner has been asked, oldest first.
+    pub(super) questions: Vec<String>,
     /// The time of the loop's last good run or of its last resumption, from which `limits.overdue` counts.
     pub(super) quiet_since: Option<Timestamp>,
     /// Whether the owner knows that the loop is overdue.

@@ -1,15 +1,19 @@
 //! When a loop has something to tell its owner, and when it stays silent so as not to repeat itself.
 
 use jiff::{SignedDuration, Timestamp};
+use sha2::{Digest, Sha256};
 
 use super::{notices::PendingNotice, state::Loop, status::LoopStatus};
 use crate::{
+    events::Subject,
     fire::{Admission, FireReason},
     ids::{NoticeId, RunId},
+    models::provider::Provider,
     notices::{Notice, Topic},
     outcome::{Ending, Outcome, Reason},
     run::backoff::Backoff,
     text,
+    text::counted,
     units::show_duration,
 };
 
@@ -17,6 +21,8 @@ use crate::{
 const COOLDOWN: SignedDuration = SignedDuration::from_mins(5);
 /// The longest text of a notice, in bytes. It fits one message of every channel.
 const LONGEST_TEXT: usize = 2500;
+
+const QUESTIONS_REMEMBERED: usize = 20;
 
 impl PendingNotice {
     pub fn into_notice(self, id: NoticeId, loop_: &Loop, now: Timestamp) -> Notice {
@@ -35,22 +41,39 @@ impl Loop {
     }
 
     /// Adds the notice of a finished run. When failures follow each other closely, only the first goes further than the
-    /// inbox.
-    pub fn notify_of_run(&mut self, run: RunId, Ending { reason, detail }: &Ending, summary: &str, now: Timestamp) {
+    /// inbox. A question about the same subject is not asked again until a run has ended well.
+    pub fn notify_of_run(
+        &mut self,
+        run: RunId,
+        Ending { reason, detail }: &Ending,
+        summary: &str,
+        subject: Option<&Subject>,
+        now: Timestamp,
+    ) {
         let sent = &mut self.state.notices_sent;
         let text = format!("{detail}\n\n{summary}");
         sent.over_budget = false;
         sent.key_rejected = false;
         sent.cannot_run = false;
+        sent.missed_slots = false;
         if reason.outcome().is_good() {
             sent.quiet_since = Some(now);
             sent.overdue = false;
+            sent.questions.clear();
         }
         let topic = match reason.outcome() {
             Outcome::Verified => Topic::Verified,
             Outcome::Unverified => Topic::Unverified,
             Outcome::NothingToDo => Topic::NothingToDo,
-            Outcome::NeedsInput => Topic::NeedsInput,
+            Outcome::NeedsInput => {
+                let question = digest_of_question(summary, subject);
+                if sent.questions.contains(&question) {
+                    return;
+                }
+                sent.questions.drain(..sent.questions.len().saturating_sub(QUESTIONS_REMEMBERED - 1));
+                sent.questions.push(question);
+                Topic::NeedsInput
+            }
             Outcome::Stopped => Topic::Stopped,
             Outcome::Failed if sent.last_failure.is_some_and(|last| now.duration_since(last).abs() < COOLDOWN) => {
                 return self.pending_notices.push(PendingNotice {
@@ -71,7 +94,8 @@ impl Loop {
     /// Adds a notice of a refused fire, unless one of its kind has been sent since the last run finished.
     pub(super) fn notify_of_refusal(&mut self, Admission { reason, detail, .. }: &Admission) {
         use FireReason::*;
-        if [InvalidRole, InvalidOverride, MissingEquipment, MissingInput, QueueFull, LowDisk].contains(reason)
+        if [InvalidRole, InvalidOverride, MissingEquipment, MissingInput, QueueFull, LowDisk, Unreadable]
+            .contains(reason)
             && !std::mem::replace(&mut self.state.notices_sent.cannot_run, true)
         {
             self.notify(
@@ -89,6 +113,36 @@ impl Loop {
                 format!("Its fires are refused until the day ends: {}", detail.as_deref().unwrap_or_default()),
             );
         }
+    }
+
+    /// Adds a notice of slots that have gone by with no run, unless one has been sent since the last run finished.
+    pub fn notify_of_missed_slots(&mut self, first: Timestamp, count: u64) {
+        let is_active = self.state.status == LoopStatus::Active;
+        if is_active && !std::mem::replace(&mut self.state.notices_sent.missed_slots, true) {
+            let first = first.to_zoned_datetime(self.definition.zone()).strftime("%F %R %Z").to_string();
+            let text =
+                format!("It missed {}, from {first} on, while no server was scheduling it.", counted(count, "slot"));
+            self.notify(Topic::Attention, None, text);
+        }
+    }
+
+    pub fn has_missed_slots(&self) -> bool {
+        self.state.notices_sent.missed_slots
+    }
+
+    pub fn notify_of_lost_key(&mut self, provider: Provider) {
+        let name = provider.key_variable();
+        self.notify(Topic::Attention, None, format!("It has lost its model key; save one as the secret `{name}`."));
+    }
+
+    /// Records what the loop lacks now. Its owner is told when it comes to lack something.
+    pub fn set_lack(&mut self, lack: Option<String>) {
+        if let Some(lack) = lack.as_ref().filter(|_| self.state.lacks.is_none()) {
+            // The refusals that follow have the same cause.
+            self.state.notices_sent.cannot_run = true;
+            self.notify(Topic::Attention, None, format!("It has lost something that it needs: {lack}"));
+        }
+        self.state.lacks = lack;
     }
 
     /// Adds a notice if a run backs off because its key was rejected. Other waits need no person.
@@ -117,4 +171,10 @@ impl Loop {
             self.notify(Topic::Overdue, None, format!("It has had no good run for {}.", show_duration(allowed)));
         }
     }
+}
+
+/// Gives a digest that is equal for one question about one subject, whatever its letter case and punctuation.
+fn digest_of_question(question: &str, subject: Option<&Subject>) -> String {
+    let letters: String = question.to_lowercase().chars().filter(|c| c.is_alphanumeric()).collect();
+    hex::encode(&Sha256::digest(format!("{:?} {letters}", subject.and_then(Subject::key)))[..8])
 }

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     definition::Definition,
-    identity::access::Ownership,
-    ids::{Home, LoopId, RunId},
+    identity::access::{Ownership, Visibility},
+    ids::{ActorId, Home, LoopId, RunId},
     outcome::Outcome,
     run::{Base, backoff::Backoff},
 };
@@ -57,6 +57,8 @@ pub struct State {
     pub left_repository: Option<String>,
     pub pending_move: Option<Move>,
     pub owner_is_inactive: bool,
+    /// What the loop needs and its project has lost, such as a connection or a secret.
+    pub lacks: Option<String>,
     pub last_run: Option<LastRun>,
     /// The detail of the latest failure. A run that ends well clears it.
     pub last_error: Option<String>,
@@ -90,6 +92,20 @@ pub struct State {
 }
 
 impl State {
+    /// Stands in for a stored state that cannot be read, and keeps its text. The loop is paused, because it may have
+    /// been stopped.
+    pub fn in_place_of(text: String, owner: Option<ActorId>, private_to: Option<ActorId>, is_archived: bool) -> Self {
+        let visibility = if private_to.is_some() { Visibility::Personal } else { Visibility::Team };
+        Self {
+            status: LoopStatus::Paused,
+            status_reason: Some("its stored state could not be read".into()),
+            archived_at: is_archived.then_some(Timestamp::UNIX_EPOCH),
+            ownership: Ownership { visibility, owner, ..Ownership::default() },
+            annotations: Map::from_iter([("unreadable_state".to_owned(), text.into())]),
+            ..Self::default()
+        }
+    }
+
     pub fn is_archived(&self) -> bool {
         self.archived_at.is_some()
     }
@@ -128,8 +144,13 @@ impl Loop {
                 Some(format!("It paused itself: {}", state.status_reason.as_ref()?))
             }
             (status, _) if status != LoopStatus::Active => None,
+            _ if self.definition.fault.is_some() => Some(format!("It cannot run: {}", self.definition.fault.as_ref()?)),
+            _ if state.lacks.is_some() => {
+                Some(format!("It has lost something that it needs: {}", state.lacks.as_ref()?))
+            }
             _ if state.backoff.is_some() => Some(format!("It is waiting: {}", state.backoff.as_ref()?.ending().detail)),
             _ if state.notices_sent.overdue => Some("It is overdue for a good run.".into()),
+            _ if self.has_missed_slots() => Some("It has missed its slots, and has not run since.".into()),
             (_, Some(Outcome::NeedsInput)) => Some("Its last run needs an answer.".into()),
             (_, Some(Outcome::Failed)) => Some(format!("Its last run failed: {}", state.last_error.as_ref()?)),
             _ => Some(format!("A fire was refused: {}", refusal?.detail)),
@@ -141,6 +162,7 @@ impl Loop {
         let state = &self.state;
         let deadline = self.definition.limits.deadline(self.created_at).filter(|_| !state.out_of_time);
         match state.status {
+            _ if self.definition.fault.is_some() && state.status.is_live() => None,
             LoopStatus::Paused if state.is_archived() => None,
             LoopStatus::Active | LoopStatus::Paused => {
                 state.cursors.next().into_iter().chain(deadline).chain(self.overdue_at()).min()

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::WorkspaceRepo;
+use crate::{definition::Definition, delivery::WorkspaceRepo};
 
 /// The commit that a run starts from. For several repositories it is one of Rondo's own, with a folder for each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,18 @@ pub struct Base {
     pub branch: Option<String>,
     /// The other branch that the work is meant for, such as a pull request's target.
     pub target: Option<Branch>,
+    pub source: BaseSource,
+}
+
+/// Whose code a run starts from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum BaseSource {
+    /// It is the loop's own `base`, or in the foreground the checkout's HEAD.
+    #[default]
+    OwnBase,
+    /// It is another branch or commit of the repository.
+    OtherBranch,
+    Fork,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +45,20 @@ pub struct Branch {
 }
 
 impl Base {
+    pub fn is_from_a_fork(&self) -> bool {
+        self.source == BaseSource::Fork
+    }
+
+    /// Tells whether a run from this base may write what later runs read.
+    pub fn may_write_memory(&self, definition: &Definition) -> bool {
+        definition.equipment.forks.memory || !self.is_from_a_fork()
+    }
+
+    /// Tells whether this is the loop's own base as the repository has it, with no carried work.
+    pub fn is_own(&self) -> bool {
+        self.source == BaseSource::OwnBase && self.origin.is_none()
+    }
+
     /// Turns a path of the workspace into a path of its own repository. It gives `None` for a path that lies in no
     /// repository.
     pub fn within<'a>(&self, path: &'a str) -> Option<&'a str> {

@@ -18,7 +18,7 @@ pub use self::{
         Artifact, ArtifactKind, CARRIED, LEFT_IN_GIT, OWN_NAMES, PATCH, PULL_REQUEST, RECORD, REVIEW, SUMMARY,
         TRANSCRIPT,
     },
-    base::{Base, Branch},
+    base::{Base, BaseSource, Branch},
     record::{Enforcement, RefusedHost, ResourceKind, Run, RunStatus, UsedResource},
     results::{ChangedFile, Changes, Measurement, Review, ReviewVerdict},
     spend::Spend,

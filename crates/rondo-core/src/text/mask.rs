@@ -14,7 +14,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use serde_json::Value;
 
-use crate::text;
+use crate::{problem::Problem, text};
 
 /// The length of the shortest secret that is masked. Anything shorter would be found all over ordinary text.
 pub const SHORTEST: usize = 6;
@@ -187,6 +187,15 @@ fn spellings(value: &str) -> impl Iterator<Item = String> {
         encoded[(shift * 8).div_ceil(6)..(shift + whole.len()) * 8 / 6].to_owned()
     }));
     all.into_iter().filter(move |spelling| whole.len() >= SHORTEST && spelling.len() >= SHORTEST)
+}
+
+/// Checks that a new secret can be masked, which takes a line that is long enough.
+pub fn check_maskable(value: &str) -> Result<(), Problem> {
+    if value.lines().any(|line| line.trim().len() >= SHORTEST) {
+        return Ok(());
+    }
+    let remedy = format!("give at least {SHORTEST} bytes; put what is not secret in an environment's `variables`");
+    Err(Problem::new("it is too short to be masked", remedy))
 }
 
 /// Guesses whether a value is a secret, where secrets come mixed with settings. Masking a word such as `production`

@@ -12,7 +12,7 @@ mod validate;
 
 pub use self::{
     format::{counted, in_url},
-    sanitize::{decode, plain, visible},
+    sanitize::{decode, plain, visible, without_lone_surrogates},
     truncate::{Tail, drop_partial_character, head, one_line},
     validate::{filled, is_word},
 };

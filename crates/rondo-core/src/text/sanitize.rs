@@ -1,5 +1,9 @@
 //! Makes text from files and agents safe to store and show.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
 use crate::problem::Problem;
 
 /// Decodes a file's text, with LF line ends and no byte-order mark.
@@ -46,9 +50,28 @@ fn is_shown(c: &char) -> bool {
     }
 }
 
+/// Replaces each escape of half a character in JSON text, as a sender leaves who cuts a string within an emoji. JSON's
+/// grammar allows those, but no Rust string can hold one.
+pub fn without_lone_surrogates(json: &str) -> std::borrow::Cow<'_, str> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        let [high, low] = ["89abAB", "c-fC-F"].map(|digits| format!(r"\\u[dD][{digits}][0-9a-fA-F]{{2}}"));
+        Regex::new(&format!(r"\\\\|{high}{low}|({high}|{low})")).expect("the pattern is well formed")
+    });
+    ESCAPES.replace_all(
+        json,
+        |found: &Captures<'_>| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() },
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_half_an_emoji_is_replaced() {
+        let json = without_lone_surrogates(r#""\ud83d \ud83d\ude00 \uDE00\ud83d\ud83d\ude00 \\ud83d""#);
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), "\u{fffd} 😀 \u{fffd}\u{fffd}😀 \\ud83d");
+    }
 
     #[test]
     fn plain_text_cannot_drive_a_terminal() {

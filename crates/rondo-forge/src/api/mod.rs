@@ -7,6 +7,7 @@
 mod account;
 mod auth;
 mod checks;
+mod forks;
 mod issues;
 mod paging;
 mod poll;
@@ -20,6 +21,7 @@ mod trust;
 mod types;
 
 pub use self::{
+    forks::CommitOrigin,
     poll::{Cursor, PolledEvent},
     pulls::{NewPull, PullInfo},
     reads::ReadRequest,

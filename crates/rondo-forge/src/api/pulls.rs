@@ -81,9 +81,12 @@ struct Target {
     repo: RepositoryId,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Deserialize)]
 struct RepositoryId {
     id: u64,
+    owner: Option<User>,
+    /// The time of the last push to any branch, which only GitHub gives.
+    pushed_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]
@@ -110,8 +113,24 @@ struct MutationError {
     message: String,
 }
 
+impl Pull {
+    /// Gives the login of the fork's owner, or of the author if the fork has been deleted. It gives `None` for a pull
+    /// request from the repository itself.
+    pub(super) fn fork_owner(&self) -> Option<String> {
+        let fork = self.head.repo.as_ref();
+        let owner = fork.and_then(|fork| fork.owner.as_ref()).or(self.user.as_ref());
+        let is_a_fork = fork.is_none_or(|fork| fork.id != self.base.repo.id);
+        is_a_fork.then(|| owner.map(|owner| owner.login.clone()).unwrap_or_default())
+    }
+
+    pub(super) fn fork_pushed_at(&self) -> Option<Timestamp> {
+        self.head.repo.as_ref()?.pushed_at
+    }
+}
+
 impl From<Pull> for PullInfo {
     fn from(pull: Pull) -> Self {
+        let is_own = pull.fork_owner().is_none();
         Self {
             number: pull.number,
             url: text::one_line(&pull.html_url, 500),
@@ -121,7 +140,7 @@ impl From<Pull> for PullInfo {
                 _ => PullState::Closed,
             },
             head: pull.head.sha,
-            branch: (pull.head.repo == Some(pull.base.repo)).then_some(pull.head.branch),
+            branch: is_own.then_some(pull.head.branch),
             target: pull.base.branch,
         }
     }

@@ -108,6 +108,7 @@ impl Mirrors {
         let reference = format!("refs/rondo/{commit}");
         if !mirror.join(&reference).exists() {
             git(&mirror, &["--git-dir=.", "update-ref", &reference, commit]).await?;
+            self.note_change(base);
         }
         Ok(())
     }

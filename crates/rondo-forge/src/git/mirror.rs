@@ -1,11 +1,13 @@
-//! This module keeps mirrors, which are cached bare copies of repositories from which sandboxes read.
+//! This module keeps mirrors, which are cached bare copies of repositories that no sandbox sees.
 //!
 //! A mirror holds only the history of commits that runs have started from. The owner's stashes, other branches, hooks
 //! and remotes (whose URLs may hold tokens) never reach it.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result};
@@ -18,12 +20,14 @@ use super::command::{fetch_options, git, git_with_env};
 /// The folder that holds all mirrors. A [`Base`] says which mirror a method works in.
 #[derive(Clone)]
 pub struct Mirrors {
-    root: PathBuf,
+    pub(super) root: PathBuf,
+    /// The mirrors that this process has added to since they were last considered for packing.
+    pub(super) changed: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 impl Mirrors {
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self { root, changed: Arc::default() }
     }
 
     pub fn path(&self, base: &Base) -> PathBuf {
@@ -39,15 +43,14 @@ impl Mirrors {
     pub(super) async fn open(&self, base: &Base) -> Result<File> {
         let mirror = self.path(base);
         let format = format!("--object-format={}", Self::object_format(base));
-        fs::create_dir_all(&mirror)?;
         let lock = lock::acquire(&mirror.with_extension("lock")).await?;
-        // `--shared` lets the sandbox's user read the mirror whatever the umask is. The data folder keeps others out.
-        git(
-            &mirror,
-            &["-c", "init.defaultRefFormat=files", "init", "-q", "--bare", "--template=", "--shared=0644", &format],
-        )
-        .await?;
+        fs::create_dir_all(&mirror)?;
+        git(&mirror, &["-c", "init.defaultRefFormat=files", "init", "-q", "--bare", "--template=", &format]).await?;
         Ok(lock)
+    }
+
+    pub(super) fn note_change(&self, base: &Base) {
+        self.changed.lock().unwrap_or_else(PoisonError::into_inner).insert(self.path(base));
     }
 
     /// Gives the `git ls-tree` entry, with the mode, digest and path, of each of the commit's files that is wanted.
@@ -108,6 +111,6 @@ impl Mirrors {
         git_with_env(&self.path(base), &[("GIT_NO_LAZY_FETCH", "0")], &fetch)
             .await
             .with_context(|| format!("cannot read the commit from {repo}"))
-            .map(drop)
+            .map(|_| self.note_change(base))
     }
 }

@@ -4,14 +4,18 @@ mod checkout;
 mod command;
 mod commits;
 mod files;
+mod history;
 mod join;
 mod kept_work;
 mod mirror;
 mod remote;
+mod upkeep;
 
 pub use self::{
     checkout::Checkout,
     commits::Change,
+    history::CACHE as HISTORY_CACHE,
     mirror::Mirrors,
     remote::{Remote, Tip},
+    upkeep::{MAINTENANCE_LOCK, Mirror},
 };

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use rondo_core::definition::Remote;
+use rondo_sandbox::gateway_url;
 
 use super::{Connection, Server};
-use rondo_sandbox::gateway_url;
 
 pub(crate) const ROUTE: &str = "/mcp/";
 

@@ -49,6 +49,12 @@ impl Upstreams {
         org.map_or(provider.to_string(), |org| format!("{provider} {org}"))
     }
 
+    /// Lists the providers whose upstream is an org's own, and not the operator's.
+    pub fn of_the_org(&self) -> Vec<Provider> {
+        let is_own = |provider: &Provider| self.get(*provider).is_ok_and(|upstream| upstream.org.is_some());
+        Provider::ALL.into_iter().filter(is_own).collect()
+    }
+
     pub fn check(&self, provider: Provider) -> Result<(), Problem> {
         self.get(provider).map(drop)
     }

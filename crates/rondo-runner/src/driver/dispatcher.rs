@@ -14,7 +14,7 @@ use rondo_core::ids::RunId;
 use rondo_store as store;
 use tokio_util::task::TaskTracker;
 
-use super::{served::try_served_run, whole_run::sweep};
+use super::{served::try_served_run, whole_run::remove_leftover_folders};
 use crate::{Control, Runner};
 
 /// Cgroups that a killed process left behind are removed this long after the start, when their sandboxes have ended.
@@ -36,7 +36,7 @@ impl Dispatcher {
         for (run, _) in store::runs::running(&mut app.read()).await? {
             runs::interrupt(&app, run).await?;
         }
-        sweep(&runner).await?;
+        remove_leftover_folders(&runner).await?;
         let sandboxes = runner.sandboxes.clone();
         tokio::spawn(async move {
             tokio::time::sleep(TIDY_AFTER).await;
@@ -49,9 +49,11 @@ impl Dispatcher {
         Ok(dispatcher)
     }
 
-    /// Starts no further run, and waits for the live ones. What is queued stays for the next start.
+    /// Waits for the live runs of a server that is draining. If it is ended sooner, they go on at the next start.
     pub async fn drain(&self) {
-        self.runner.app.set_starts_runs(false);
+        if let Err(error) = store::runs::expect_restart(&self.runner.app.store, None).await {
+            tracing::warn!("the live runs may count the restart as a crash: {error:#}");
+        }
         self.drivers.close();
         self.drivers.wait().await;
     }

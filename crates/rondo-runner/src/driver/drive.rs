@@ -79,6 +79,9 @@ pub(super) async fn drive(
         let _timer = start_timer(runner, &context.run, &progress, &context.control);
         restore_on_worker(context, &mut progress, assigned.assignment.epoch).await?;
     }
+    if progress.step != Step::Prepare {
+        context.workspace.ensure_history(runner).await?;
+    }
     while progress.step != Step::Finish {
         let taken = progress.step;
         let report = match observed(runner, taken, take_next_step(context, &mut progress)).await? {

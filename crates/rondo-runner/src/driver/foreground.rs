@@ -11,7 +11,7 @@ use rondo_core::{
     definition::{AgentConfig, Definition, repo_key},
     delivery::WorkspaceRepo,
     fire::Fire,
-    ids::{Home, RunId},
+    ids::{Home, LoopId, RunId},
     outcome::Reason,
     problem::Problem,
     run::{Base, Run},
@@ -20,10 +20,9 @@ use rondo_forge::Checkout;
 use rondo_sandbox::remove_tree;
 use rondo_store as store;
 use tracing::Instrument;
-use uuid::Uuid;
 
 use super::whole_run::drive_to_end;
-use crate::{Control, Runner};
+use crate::{Control, Runner, sweeper};
 
 /// What came of firing a loop in the foreground.
 pub enum Fired {
@@ -74,7 +73,7 @@ impl Runner {
 
     /// Fires the loop and, if that is admitted, takes the run to its end.
     pub async fn run(&self, definition: &Definition, base: Option<&Base>, control: Control) -> Result<Fired> {
-        let id = RunId::from(Uuid::now_v7());
+        let id = store::ids::next::<RunId>();
         // The lock is held from before the run exists, so that no other process takes the run for abandoned.
         let _lock = self.run_locks.try_lock(id)?.context("the new run is already claimed")?;
         let fire = fires::fire_in_foreground(&self.app, definition, base, id).await?;
@@ -85,7 +84,17 @@ impl Runner {
         drive_to_end(self, runs::load(&self.app, id).await?, control)
             .instrument(tracing::info_span!("run", run_id = %id))
             .await?;
+        if let Err(error) = self.tidy_after(fire.loop_id).await {
+            tracing::warn!("what has expired could not be removed: {error:#}");
+        }
         Ok(Fired::Ran(Box::new(runs::view(&self.app, id).await?)))
+    }
+
+    /// Does what a server does in the background, since the data folder may have none.
+    async fn tidy_after(&self, loop_id: LoopId) -> Result<()> {
+        runs::carried::compact(&self.app, loop_id).await?;
+        self.app.mirrors.pack_changed().await?;
+        sweeper::sweep(self).await
     }
 
     /// Ends the runs whose process died, keeping their work, and removes the folders that finished runs left behind.

@@ -11,5 +11,5 @@ mod whole_run;
 pub use self::{dispatcher::Dispatcher, foreground::Fired};
 pub(crate) use self::{
     served::{TryOutcome, try_served_run},
-    whole_run::sweep,
+    whole_run::remove_leftover_folders,
 };

@@ -82,16 +82,14 @@ async fn try_once(runner: &Runner, id: RunId, control: Control) -> Result<TryOut
     Ok(TryOutcome::Finished)
 }
 
-/// Chooses the commit that the run starts from, or fetches it again on a worker that lacks it.
+/// Chooses the commit that the run starts from, or fetches it again if this machine lacks it.
 async fn fetch_base(runner: &Runner, run: &mut StoredRun, control: &Control) -> Result<()> {
     match &run.base {
-        Some(base) if runner.assigned.is_some() && !runner.app.mirrors.has(base) => {
-            base_commit::fetch_again(runner, run, base).await?
-        }
+        Some(base) if !runner.app.mirrors.has(base) => base_commit::fetch_again(runner, run, base).await?,
         None if !run.definition.repos.is_empty() && !run.progress.is_redelivery => {
             match base_commit::choose(runner, run).await? {
-                Some(base) => store::runs::set_base(&runner.app.store, run.id, run.base.insert(base)).await?,
-                None => control.halt(Reason::NoChange.because("the pull request is no longer open")),
+                Ok(base) => store::runs::set_base(&runner.app.store, run.id, run.base.insert(base)).await?,
+                Err(ending) => control.halt(ending),
             }
         }
         Some(_) | None => {}
@@ -114,7 +112,7 @@ async fn accept_assignment(assigned: &AssignedRun, runner: &Runner, control: &Co
     taken.halt.into_iter().for_each(|ending| control.halt(ending));
     let lock = runner.run_locks.lock(run).await?;
     if taken.workspace_epoch.is_none() {
-        Workspace::new(runner.run_locks.folder(run), None, None, &runner.app.mirrors).mark_as_built_in_epoch(epoch)?;
+        Workspace::new(runner.run_locks.folder(run), None, None).mark_as_built_in_epoch(epoch)?;
     }
     Ok(lock)
 }

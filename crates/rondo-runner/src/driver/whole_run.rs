@@ -5,8 +5,9 @@ use std::pin::Pin;
 use anyhow::{Context, Result};
 use rondo_app::{is_cut_off, resources::resolve, runs};
 use rondo_core::{
+    catalog::resources::ResolvedResources,
     outcome::Reason,
-    run::{RunStatus, progress::Step},
+    run::{Base, RunStatus, progress::Step},
     text,
 };
 use rondo_sandbox::remove_tree;
@@ -15,7 +16,7 @@ use rondo_store::runs::StoredRun;
 use super::{drive::drive, redeliver::redeliver};
 use crate::{
     Control, Runner,
-    workspace::{Workspace, kept_work},
+    workspace::{Space, Workspace, kept_work, specs},
 };
 
 /// Drives the run, and tells whether this call finished it. The future is boxed, so that all of a run's steps are
@@ -30,6 +31,7 @@ pub(super) fn drive_to_end(
 
 async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control) -> Result<bool> {
     let id = run.id;
+    run.definition.fault.iter().for_each(|fault| control.halt(Reason::InternalError.because(fault)));
     let is_beginning = run.status == RunStatus::Running && run.progress.step == Step::Prepare;
     if kept_work::is_in_mirror(&run)
         && is_beginning
@@ -39,7 +41,6 @@ async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control)
     }
     let workspace = Workspace::for_run(runner, &run);
     let folder = workspace.root.clone();
-    let keep_mark = workspace.keep_mark();
     if run.status == RunStatus::Queued {
         return Ok(false);
     }
@@ -48,24 +49,49 @@ async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control)
         let status = if run.progress.is_redelivery {
             redeliver(runner, run, control).await
         } else {
-            let (resources, problem) = resolve::for_run(&runner.app, &run).await?;
+            let (mut resources, problem) = resolve::for_run(&runner.app, &run).await?;
             problem.into_iter().for_each(|problem| control.halt(Reason::SetupFailed.because(problem.to_string())));
-            drive(runner, run, resources, workspace, control).await
+            if run.base.as_ref().is_some_and(Base::is_from_a_fork) {
+                withhold_from_fork(&mut run, &mut resources);
+            }
+            drive(runner, run, resources, workspace.clone(), control).await
         };
         let describe = || format!("the run {id} could not be finished; its work is in {}", folder.display());
         if status.with_context(describe)? != RunStatus::Finished {
             return Ok(false);
         }
     }
-    if !keep_mark.exists() {
+    if !workspace.keep_mark().exists() {
         // The result is safe by now. What cannot be removed is tried again by the next recovery.
         let _ = remove_tree(&folder).await;
+    } else if is_unfinished
+        && workspace.is_kept_for_left_out_files()
+        && let Err(error) = keep_only_left_out(runner, &workspace).await
+    {
+        tracing::warn!(run_id = %id, "the whole workspace is kept: {error:#}");
     }
     Ok(is_unfinished)
 }
 
+fn withhold_from_fork(run: &mut StoredRun, resources: &mut ResolvedResources) {
+    let withheld = resources.withhold_from_fork(&run.definition.equipment.forks);
+    let note =
+        format!("the commit is a fork's, so the run goes without {}; `forks` can allow that", withheld.join(", "));
+    if !withheld.is_empty() && !run.progress.notes.contains(&note) {
+        run.progress.notes.push(note);
+    }
+}
+
+/// Removes from a kept workspace all that the run's patch holds, and all that was only there to work with.
+async fn keep_only_left_out(runner: &Runner, workspace: &Workspace) -> Result<()> {
+    let sandbox = runner.sandboxes.start(specs::for_script(workspace, "keep_only_left_out", Space::Agent)).await?;
+    let exit = sandbox.wait(|_, _| {}, std::future::pending::<()>()).await?;
+    anyhow::ensure!(exit.code == 0, "the files that the patch left out cannot be set apart");
+    workspace.clear_around_work().await
+}
+
 /// Removes the folders that served runs left behind when a crash came just after their end.
-pub(crate) async fn sweep(runner: &Runner) -> Result<()> {
+pub(crate) async fn remove_leftover_folders(runner: &Runner) -> Result<()> {
     // After an internal error, the folder may be the only copy of the work.
     let is_over = |run: &StoredRun| {
         let is_safe = run.progress.ending.as_ref().is_some_and(|end| end.reason != Reason::InternalError);

@@ -58,6 +58,11 @@ impl Runner {
         self.app.store.close().await;
     }
 
+    /// Gives the folders on `PATH` of which a sandbox sees only the programs.
+    pub fn program_folders(&self) -> &[std::path::PathBuf] {
+        &self.sandboxes.host().program_folders
+    }
+
     /// Says how this machine enforces a run's resource limits.
     pub fn enforcement(&self) -> Enforcement {
         self.sandboxes.enforcement()

@@ -16,10 +16,10 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use rondo_sandbox::{Resources, Sandboxes, Spec, lock, process, remove_tree};
+use rondo_core::ids::LoopId;
+use rondo_sandbox::{Resources, Sandboxes, Spec, lock, process, remove_tree, time_since_change};
 use tokio_util::sync::CancellationToken;
 
-const KEPT_UNUSED_FOR: Duration = Duration::from_hours(14 * 24);
 /// The number of setups that are kept for one loop, beside the one that is being made.
 const KEPT_FOR_A_LOOP: usize = 2;
 
@@ -27,6 +27,18 @@ const KEPT_FOR_A_LOOP: usize = 2;
 pub(crate) struct SetupCache {
     root: PathBuf,
     sandboxes: Arc<Sandboxes>,
+}
+
+pub(crate) struct CachedSetup {
+    pub(crate) unused_for: Duration,
+    /// The id of its loop, a dot, and the digest of its inputs.
+    key: String,
+}
+
+impl CachedSetup {
+    pub(crate) fn loop_id(&self) -> Option<LoopId> {
+        self.key.split_once('.')?.0.parse().ok()
+    }
 }
 
 impl SetupCache {
@@ -62,7 +74,7 @@ impl SetupCache {
 
     /// Stores `space` as the cached setup. The caller must hold the setup's lock.
     pub(crate) async fn store(&self, key: &str, space: &Path, halted: &CancellationToken) -> Result<()> {
-        self.remove_old(key).await?;
+        self.remove_oldest_of_loop(key).await?;
         self.copy_whole(space, &self.root.join(key).join("made"), halted).await
     }
 
@@ -95,31 +107,39 @@ impl SetupCache {
         Ok(())
     }
 
-    /// Removes the setups that have long been unused, and the oldest ones of the loop that `new` belongs to. A key
-    /// begins with its loop's id and a dot.
-    async fn remove_old(&self, new: &str) -> Result<()> {
-        let unused_for = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let marks = fs::read_dir(&self.root)?.flatten().map(|entry| entry.path());
-        let mut marks: Vec<_> = marks
-            .filter(|path| path.extension() == Some("used".as_ref()))
-            .filter_map(|mark| Some((unused_for(&mark)?, mark)))
-            .collect();
-        marks.sort();
-        let loop_prefix = self.root.join(new).with_extension("");
-        let mut in_same_loop = 0;
-        for (unused_for, mark) in marks {
-            let folder = mark.with_extension("");
-            let is_same_loop = folder.with_extension("") == loop_prefix;
-            in_same_loop += usize::from(is_same_loop);
-            let is_old = unused_for > KEPT_UNUSED_FOR || (is_same_loop && in_same_loop > KEPT_FOR_A_LOOP + 1);
-            if is_old && let Some(_unused) = lock::try_acquire(&mark)? {
-                // The folders are renamed first, so that a crash leaves nothing that looks complete.
-                for part in ["made", "spare"] {
-                    let _ = fs::rename(folder.join(part), folder.join(part).with_extension("old"));
-                }
-                remove_tree(&folder).await?;
-                fs::remove_file(mark)?;
-            }
+    /// Lists the setups, beginning with the one that was used last.
+    pub(crate) fn list(&self) -> Vec<CachedSetup> {
+        let setup = |mark: fs::DirEntry| {
+            let key = mark.file_name().to_str()?.strip_suffix(".used")?.to_owned();
+            Some(CachedSetup { unused_for: time_since_change(&mark.path())?, key })
+        };
+        let mut all: Vec<CachedSetup> =
+            fs::read_dir(&self.root).into_iter().flatten().flatten().filter_map(setup).collect();
+        all.sort_by_key(|setup| setup.unused_for);
+        all
+    }
+
+    /// Removes a setup unless a run is using it.
+    pub(crate) async fn remove(&self, CachedSetup { key, .. }: &CachedSetup) -> Result<()> {
+        let mark = self.root.join(format!("{key}.used"));
+        let Some(_unused) = lock::try_acquire(&mark)? else { return Ok(()) };
+        let folder = self.root.join(key);
+        // The folders are renamed first, so that a crash leaves nothing that looks complete.
+        for part in ["made", "spare"] {
+            let _ = fs::rename(folder.join(part), folder.join(part).with_extension("old"));
+        }
+        remove_tree(&folder).await?;
+        Ok(fs::remove_file(mark)?)
+    }
+
+    /// Removes the setups beyond the latest few of the loop that the key `new` belongs to.
+    async fn remove_oldest_of_loop(&self, new: &str) -> Result<()> {
+        let loop_of = |key: &str| key.split_once('.').map(|(loop_id, _)| loop_id.to_owned());
+        let mut others = self.list();
+        others
+            .retain(|other| loop_of(&other.key) == loop_of(new) && other.key != new && self.made(&other.key).is_some());
+        for old in others.iter().skip(KEPT_FOR_A_LOOP) {
+            self.remove(old).await?;
         }
         Ok(())
     }

@@ -141,6 +141,19 @@ put_away() {
         git checkout-index -f -z --stdin
 }
 
+# Leaves in the workspace only what the patch could not hold, and the history of its submodules. If one of those paths
+# cannot be named, nothing is removed.
+keep_only_left_out() {
+    cd /work
+    local kept
+    kept=$(mktemp -d .kept.XXXXXX)
+    { cat $vault/left-out && if [ -d .git/modules ]; then printf '.git/modules\0'; fi; } |
+        xargs -0 cp -al --parents -t "$kept" -- || { rm -rf "$kept" && exit 1; }
+    find . -mindepth 1 -maxdepth 1 ! -name "$kept" -exec rm -rf -- {} +
+    find "$kept" -mindepth 1 -maxdepth 1 -exec mv -t . -- {} +
+    rmdir "$kept"
+}
+
 copy_space() {
     cp -a --reflink=auto /rondo/from/work/. /work/
     cp -a --reflink=auto /rondo/from/home/. /home/rondo/

@@ -10,14 +10,15 @@ use std::{
 
 use rondo_app::runs;
 use rondo_core::{
+    definition::Setup,
     outcome::Reason,
-    paths::{Globs, MANIFESTS, TESTS},
+    paths::{MANIFESTS, TESTS},
     run::{
         ChangedFile,
         progress::{AgentStatus, Progress, StepReport, Work},
     },
     text::{self, mask::Mask},
-    units::show_size,
+    units::{show_duration, show_size},
 };
 use rondo_store::runs::StoredRun;
 
@@ -64,10 +65,9 @@ pub(crate) async fn collect(context: &RunContext<'_>, progress: &Progress) -> Re
     let workspace = workspace.clone();
     let run = context.run.clone();
     let mask = context.journal.mask.clone();
-    let setup_inputs =
-        Some(context.resources.setup.inputs.clone()).filter(|_| !context.resources.setup.lines.is_empty());
+    let setup = Some(context.resources.setup.clone()).filter(|setup| !setup.lines.is_empty());
     let edited_files = progress.edited_files.clone();
-    let describe = move || describe(&workspace, &run, setup_inputs.as_deref(), &edited_files, &mask);
+    let describe = move || describe(&workspace, &run, setup.as_ref(), &edited_files, &mask);
     let mut described = tokio::task::spawn_blocking(describe).await??;
     if !context.run.definition.deliver.allow.is_empty() {
         described.files_made += runs::load(&context.runner.app, context.run.id).await?.requests.len() as u64;
@@ -87,11 +87,13 @@ fn keep_what_was_left_out(context: &RunContext<'_>, work: &Path) -> io::Result<O
         let _ = fs::remove_file(context.workspace.keep_mark());
         return Ok(None);
     }
-    File::create(context.workspace.keep_mark())?;
+    context.workspace.keep_for_left_out_files()?;
     Ok(Some(format!(
-        "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only in {}: {}",
+        "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only in {}, \
+         for {}: {}",
         show_size(LARGEST_FILE),
         work.display(),
+        show_duration(context.runner.app.settings.retention.workspaces),
         paths.join(", ")
     )))
 }
@@ -105,7 +107,7 @@ pub(super) fn work_fingerprint(workspace: &Workspace, outputs: &Outputs<AgentSta
 fn describe(
     workspace: &Workspace,
     run: &StoredRun,
-    setup_inputs: Option<&[String]>,
+    setup: Option<&Setup>,
     edited_files: &BTreeSet<String>,
     mask: &Mask,
 ) -> io::Result<Work> {
@@ -125,7 +127,7 @@ fn describe(
     if let Ok(added) = File::open(vault.join("added")) {
         work.secret = mask.find(added)?.map(str::to_owned);
     }
-    let setup_inputs = setup_inputs.map(Globs::new);
+    let setup_depends_on = setup.map(Setup::depends_on);
     let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
     let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;
     let mut by_hooks = Vec::new();
@@ -150,7 +152,7 @@ fn describe(
         }
         let path = within.unwrap_or(path);
         work.touches_manifests |=
-            MANIFESTS.matches(path) || setup_inputs.as_ref().is_some_and(|inputs| inputs.matches(path));
+            MANIFESTS.matches(path) || setup_depends_on.as_ref().is_some_and(|depends_on| depends_on(path));
         let changes = &mut work.changes;
         changes.touches_tests |= TESTS.matches(path);
         changes.files_changed += 1;

@@ -104,7 +104,7 @@ impl RunContext<'_> {
         Grants::new(
             resources.network.clone(),
             resources.network_is_operators,
-            resources.registries.clone(),
+            resources.registries_in_sandboxes(),
             Arc::new(move |event| journal.handle_gateway_event(event)),
         )
     }

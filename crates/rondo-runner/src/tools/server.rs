@@ -93,7 +93,9 @@ impl Tools for OwnTools {
                 tool::<Search>(Name::ListFindings, "List the problems that this project already tracks."),
             ],
         };
-        if *rondo_tools == ToolAccess::Full && !self.is_reviewer {
+        let may_write =
+            !self.is_reviewer && self.run.base.as_ref().is_none_or(|base| base.may_write_memory(&self.run.definition));
+        if *rondo_tools == ToolAccess::Full && may_write {
             tools.push(tool::<NewFinding>(
                 Name::RecordFinding,
                 "Record a problem that you leave unfixed, unless it is listed.",
@@ -106,7 +108,7 @@ impl Tools for OwnTools {
         tools.extend(
             context.iter().map(|_| tool::<Nothing>(Name::ReadContext, "Read the notes and the feed that runs share.")),
         );
-        let context = context.as_ref().filter(|_| !self.is_reviewer);
+        let context = context.as_ref().filter(|_| may_write);
         if context.is_some_and(|context| context.canvas.is_some()) {
             tools.push(tool::<Update>(Name::UpdateCanvas, "Replace the page that this loop keeps current for people."));
         }
@@ -210,5 +212,11 @@ pub(crate) async fn document(app: &App, run: &StoredRun, name: &str) -> Result<(
 }
 
 fn author(run: &StoredRun) -> Author<'_> {
-    Author::Run { project: run.home.project(), loop_id: run.loop_id, loop_name: &run.definition.name, run: run.id }
+    Author::Run {
+        project: run.home.project(),
+        loop_id: run.loop_id,
+        loop_name: &run.definition.name,
+        run: run.id,
+        private_to: run.private_to,
+    }
 }

@@ -110,7 +110,7 @@ impl Worker {
         if !is_draining {
             return Ok(None);
         }
-        self.drain();
+        self.drain().await;
         let is_idle = self.live().is_empty();
         Ok((is_idle && workers::deregister(&self.runner.app, &self.name).await?).then_some(Loss::Drained))
     }

@@ -21,13 +21,13 @@ use tokio_util::sync::CancellationToken;
 use super::{identity, lease::Lease};
 use crate::{
     Control, Runner,
-    driver::{TryOutcome, sweep, try_served_run},
+    driver::{TryOutcome, remove_leftover_folders, try_served_run},
     machine::{AssignedRun, Gate, GateState},
+    sweeper,
 };
 
 /// The interval at which halts are looked up, in case a signal has been lost.
 const HALTS_LOOKED_AT_EVERY: Duration = Duration::from_secs(1);
-const SWEPT_EVERY: Duration = Duration::from_mins(1);
 
 /// What the operator has chosen for a worker.
 #[derive(Clone, Debug)]
@@ -97,9 +97,13 @@ impl Worker {
         }
     }
 
-    /// Asks that the worker be given no further run.
-    pub fn drain(&self) {
+    /// Asks that the worker be given no further run. If it is ended before its runs are, that does not count against
+    /// them.
+    pub async fn drain(&self) {
         self.draining.cancel();
+        if let Err(error) = store::runs::expect_restart(&self.runner.app.store, Some(&self.name)).await {
+            tracing::warn!("the live runs may count the restart as a crash: {error:#}");
+        }
     }
 
     /// Records whether Temporal answers. While it does not, a run that this worker was given would only wait.
@@ -165,14 +169,11 @@ impl Worker {
         }
     }
 
-    /// Removes drafts and old folders at intervals, including the folders of runs that have finished elsewhere.
+    /// Frees what has expired, and also removes drafts and the folders of runs that have finished elsewhere.
     async fn sweep_continuously(&self) -> Result<()> {
-        loop {
-            if let Err(error) = sweep(&self.runner).await.and(self.runner.app.data.remove_drafts(true).await) {
-                tracing::error!(reconciler = "sweeper", "{error:#}");
-            }
-            tokio::time::sleep(SWEPT_EVERY).await;
-        }
+        let runner = &self.runner;
+        let leftovers = async || remove_leftover_folders(runner).await.and(runner.app.data.remove_drafts(true).await);
+        sweeper::sweep_continuously(runner, leftovers).await
     }
 
     pub(super) fn live(&self) -> MutexGuard<'_, HashMap<Assignment, LiveRun>> {

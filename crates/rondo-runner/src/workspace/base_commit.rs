@@ -3,14 +3,15 @@
 use anyhow::{Context, Result, ensure};
 use rondo_app::resources::{
     forges::{self, ForgeClient, mirror_of},
-    host,
+    host, roles,
 };
 use rondo_core::{
     definition::{Form, RepoRef, repo_key, workdir},
     delivery::{WorkspaceRepo, pulls::PullState},
     events::Subject,
+    outcome::{Ending, Reason},
     problem::Problem,
-    run::{Base, Branch, wording},
+    run::{Base, BaseSource, Branch, wording},
 };
 use rondo_store as store;
 use rondo_store::runs::StoredRun;
@@ -30,14 +31,17 @@ struct Start {
     continues: Option<u64>,
     /// The branch that this one is meant for: a pull request's target, or for a pushed branch the loop's base.
     merges_into: Option<String>,
+    source: BaseSource,
+    /// The commit to take, where the reference may have moved on from it.
+    pinned: Option<String>,
 }
 
 /// Chooses and fetches the run's base. Access is checked again at each run, because the operator's settings, the
-/// folder and the address can all have changed. The follow-up of a pull request that has been closed meanwhile has
-/// no base.
-pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Option<Base>> {
+/// folder and the address can all have changed. A run whose base is no longer there gets its ending instead.
+pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Result<Base, Ending>> {
     let repos = &run.definition.repos;
     let workdir = workdir(&run.definition.repos);
+    let source = if names_own_base(runner, run).await? { BaseSource::OwnBase } else { BaseSource::OtherBranch };
     if let [only] = &repos[..]
         && !only.repo.contains("://")
     {
@@ -46,15 +50,19 @@ pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Option<Ba
             Some(name) => checkout.at(name).await?,
             None => checkout.head().await?,
         };
-        return Ok(Some(Base { workdir, ..base }));
+        return Ok(Ok(Base { workdir, source, ..base }));
     }
     let mirror = mirror_of(run.home.project(), repos.iter().map(|wanted| wanted.repo.as_str()));
-    let mut base = Base { parts: vec![WorkspaceRepo::default(); repos.len()], workdir, ..mirror };
+    let mut base = Base { parts: vec![WorkspaceRepo::default(); repos.len()], workdir, source, ..mirror };
     for (index, wanted) in repos.iter().enumerate() {
-        base.parts[index] = fetch_part(runner, run, wanted, &mut base).await?;
+        let Some(part) = fetch_part(runner, run, wanted, &mut base).await? else {
+            let detail = "the fork has been pushed to since the event; read what is new, and then act on it again";
+            return Ok(Err(Reason::Cancelled.because(detail)));
+        };
+        base.parts[index] = part;
     }
     if matches!(run.subject, Some(Subject::FollowUp { .. })) && base.parts.iter().all(|part| part.continues.is_none()) {
-        return Ok(None);
+        return Ok(Err(Reason::NoChange.because("the pull request is no longer open")));
     }
     if let [only] = &base.parts[..] {
         base.commit = only.commit.clone();
@@ -64,7 +72,15 @@ pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Option<Ba
         base.commit = commit;
         base.target = target;
     }
-    Ok(Some(base))
+    Ok(Ok(base))
+}
+
+/// Tells whether the run has the loop's own repositories and bases, and not those of a fire, a trigger or an overlay.
+async fn names_own_base(runner: &Runner, run: &StoredRun) -> Result<bool> {
+    let db = &mut runner.app.read();
+    let loop_ = store::loops::load(db, run.loop_id).await?;
+    let places = |repos: &[RepoRef]| repos.iter().map(|it| (it.repo.clone(), it.base.clone())).collect::<Vec<_>>();
+    Ok(roles::apply(db, &loop_).await?.is_ok_and(|own| places(&own.repos) == places(&run.definition.repos)))
 }
 
 /// Brings the commit that a run began from on another machine into this one's mirror.
@@ -100,8 +116,14 @@ pub(crate) async fn fetch_again(runner: &Runner, run: &StoredRun, base: &Base) -
 }
 
 /// Fetches the commit that one repository starts from. It also gives `into` the names of its branches, if this is
-/// the only repository or the one with a target.
-async fn fetch_part(runner: &Runner, run: &StoredRun, wanted: &RepoRef, into: &mut Base) -> Result<WorkspaceRepo> {
+/// the only repository or the one with a target. It gives `None` for a fork's pull request if the commit that was
+/// acted on is not known.
+async fn fetch_part(
+    runner: &Runner,
+    run: &StoredRun,
+    wanted: &RepoRef,
+    into: &mut Base,
+) -> Result<Option<WorkspaceRepo>> {
     let repo = repo_key(&wanted.repo);
     let forge = ForgeClient::find(&runner.app, run.home.project(), &wanted.repo).await?;
     let mut starts = match &forge {
@@ -115,7 +137,10 @@ async fn fetch_part(runner: &Runner, run: &StoredRun, wanted: &RepoRef, into: &m
         let target = (form == Form::Branch).then(|| last.to_owned());
         starts.push(Start { reference: last.to_owned(), target, ..Start::default() });
     }
-    for Start { reference, target, continues, merges_into } in starts {
+    for Start { reference, target, continues, merges_into, source, pinned } in starts {
+        if source == BaseSource::Fork && pinned.is_none() {
+            return Ok(None);
+        }
         let remote = forges::remote(&runner.app, forge.as_ref(), &wanted.repo).await?;
         let is_alone = into.parts.len() == 1;
         let merges_into = merges_into.filter(|name| reference != format!("refs/heads/{name}"));
@@ -128,7 +153,10 @@ async fn fetch_part(runner: &Runner, run: &StoredRun, wanted: &RepoRef, into: &m
                 reference.strip_prefix("refs/pull/").map(|rest| format!("pull/{}", rest.replace("/head", "")));
             into.branch = tip.branch.or(fork_branch);
         }
-        if let Some(commit) = runner.app.mirrors.fetch_from(into, &remote, &reference).await? {
+        if let Some(commit) =
+            runner.app.mirrors.fetch_from(into, &remote, pinned.as_ref().unwrap_or(&reference)).await?
+        {
+            into.source = into.source.max(source);
             let mut fork_point = None;
             if let Some(name) = merges_into
                 && let Some(tip) = runner.app.mirrors.fetch_from(into, &remote, &format!("refs/heads/{name}")).await?
@@ -138,7 +166,14 @@ async fn fetch_part(runner: &Runner, run: &StoredRun, wanted: &RepoRef, into: &m
                 }
                 into.target = Some(Branch { name, commit: tip });
             }
-            return Ok(WorkspaceRepo { repo, folder: wanted.folder.clone(), commit, target, continues, fork_point });
+            return Ok(Some(WorkspaceRepo {
+                repo,
+                folder: wanted.folder.clone(),
+                commit,
+                target,
+                continues,
+                fork_point,
+            }));
         }
         let is_optional = continues.is_none() && !reference.starts_with("refs/pull/");
         is_optional.then_some(()).with_context(|| format!("{repo} has no {reference}"))?;
@@ -156,11 +191,12 @@ async fn starts_on_forge(
 ) -> Result<Vec<Start>> {
     let repo = repo_key(&wanted.repo);
     let deliver = &run.definition.deliver;
-    let on = |branch: &str| Start {
+    let on_own_base = |branch: &str| Start {
         reference: format!("refs/heads/{branch}"),
         target: Some(branch.into()),
         ..Start::default()
     };
+    let on = |branch: &str| Start { source: BaseSource::OtherBranch, ..on_own_base(branch) };
     if let Some(OpenPull { pull, target }) =
         delivery::open_group_pull(runner, run, &repo, api).await?.filter(|_| deliver.form == Form::PullRequest)
     {
@@ -171,17 +207,28 @@ async fn starts_on_forge(
         starts.push(on(&wording::branch(&run.definition, run.subject.as_ref(), run.id)));
     }
     match &run.subject {
-        Some(Subject::Pull { repo: own, number }) if *own == repo => {
+        Some(Subject::Pull { repo: own, number, fork_commit }) if *own == repo => {
             let pull = api.pull(*number).await?;
             let merges_into = Some(pull.target.clone());
             starts.push(match pull.branch {
                 _ if pull.state != PullState::Open => on(&pull.target),
                 Some(branch) => Start { merges_into, ..on(&branch) },
-                None => Start { reference: format!("refs/pull/{number}/head"), merges_into, ..Start::default() },
+                None => Start {
+                    reference: format!("refs/pull/{number}/head"),
+                    merges_into,
+                    source: BaseSource::Fork,
+                    pinned: fork_commit.clone().filter(|commit| hex::decode(commit).is_ok()),
+                    ..Start::default()
+                },
             });
         }
         Some(Subject::Branch { repo: own, name }) if *own == repo && wanted.base.is_none() => {
-            starts.push(Start { merges_into: Some(api.default_branch().await?), ..on(name) });
+            let default = api.default_branch().await?;
+            starts.push(if *name == default {
+                on_own_base(name)
+            } else {
+                Start { merges_into: Some(default), ..on(name) }
+            });
         }
         Some(Subject::Commit { repo: own, commit }) if *own == repo => {
             if let Some(branch) = api.branch_at(commit).await? {
@@ -195,8 +242,8 @@ async fn starts_on_forge(
         _ => {}
     }
     match &wanted.base {
-        Some(base) => starts.push(on(base)),
-        None if deliver.pushes() => starts.push(on(&api.default_branch().await?)),
+        Some(base) => starts.push(on_own_base(base)),
+        None if deliver.pushes() => starts.push(on_own_base(&api.default_branch().await?)),
         None => {}
     }
     Ok(starts)

@@ -5,6 +5,7 @@
 //! clean/{work,home,tmp}       as `setup` left them, never shown to the agent
 //! check/{work,home,tmp}       made anew for each attempt's checks
 //! check/pristine/             the tracked files as the first check found them, seen only by Rondo's own script
+//! history/                    the commits that the run may see, read-only in its sandboxes
 //! vault/                      snapshots and the patch, seen only by Rondo's own script
 //! checkpoint/                 on a worker, the archive from which the run can go on elsewhere
 //! ```
@@ -18,7 +19,6 @@ use rondo_core::{
     paths::TESTS,
     run::{Base, LEFT_IN_GIT, TRANSCRIPT},
 };
-use rondo_forge::Mirrors;
 use rondo_sandbox::{Sandboxes, remove_tree};
 use rondo_store::runs::StoredRun;
 
@@ -29,6 +29,8 @@ use crate::{Runner, machine::LOCK};
 const NAMELESS_BRANCH: &str = "main";
 /// The file that records the epoch in which the folder was built. Existing folders have it under this name.
 const EPOCH_MARK: &str = "stint";
+
+const LEFT_OUT: &str = "left out";
 
 /// One of the sets of `work`, `home` and `tmp` folders that a sandbox can be given.
 #[derive(Clone, Copy)]
@@ -44,22 +46,16 @@ pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
     pub(super) base: Option<Base>,
     pub(crate) layout: Option<&'static WorkspaceLayout>,
-    pub(super) mirror: Option<PathBuf>,
 }
 
 impl Workspace {
-    pub(crate) fn new(
-        root: PathBuf,
-        base: Option<Base>,
-        layout: Option<&'static WorkspaceLayout>,
-        mirrors: &Mirrors,
-    ) -> Self {
-        Self { root, mirror: base.as_ref().map(|base| mirrors.path(base)), base, layout }
+    pub(crate) fn new(root: PathBuf, base: Option<Base>, layout: Option<&'static WorkspaceLayout>) -> Self {
+        Self { root, base, layout }
     }
 
     pub(crate) fn for_run(runner: &Runner, run: &StoredRun) -> Self {
         let layout = runner.app.adapters.layout_of(&run.definition);
-        Self::new(runner.run_locks.folder(run.id), run.base.clone(), layout, &runner.app.mirrors)
+        Self::new(runner.run_locks.folder(run.id), run.base.clone(), layout)
     }
 
     pub(crate) fn space(&self, space: Space) -> PathBuf {
@@ -68,6 +64,18 @@ impl Workspace {
             Space::Clean => "clean",
             Space::Check => "check",
         })
+    }
+
+    pub(crate) fn history(&self) -> PathBuf {
+        self.root.join("history")
+    }
+
+    /// Writes the history that the run's sandboxes see, unless it is there or this machine lacks the base.
+    pub(crate) async fn ensure_history(&self, runner: &Runner) -> anyhow::Result<()> {
+        match self.base.as_ref().filter(|base| !self.history().exists() && runner.app.mirrors.has(base)) {
+            Some(base) => runner.app.mirrors.export_history(base, &self.history()).await,
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn out(&self) -> PathBuf {
@@ -151,6 +159,27 @@ impl Workspace {
     /// Gives the file whose presence means that some work could not be collected, so that the folder is its only copy.
     pub(crate) fn keep_mark(&self) -> PathBuf {
         self.root.join("keep")
+    }
+
+    /// Marks the folder as one to keep for the files that the patch left out. All its other work has been collected.
+    pub(crate) fn keep_for_left_out_files(&self) -> io::Result<()> {
+        fs::write(self.keep_mark(), LEFT_OUT)
+    }
+
+    pub(crate) fn is_kept_for_left_out_files(&self) -> bool {
+        fs::read_to_string(self.keep_mark()).is_ok_and(|reason| reason == LEFT_OUT)
+    }
+
+    /// Removes everything in the run's folder but its marks and the agent's `work`.
+    pub(crate) async fn clear_around_work(&self) -> anyhow::Result<()> {
+        let agent = self.space(Space::Agent);
+        let kept = [self.root.join(LOCK), self.keep_mark(), agent.join("work"), agent.clone()];
+        for entry in fs::read_dir(&self.root)?.chain(fs::read_dir(&agent)?).flatten() {
+            if !kept.contains(&entry.path()) {
+                remove_tree(&entry.path()).await?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn checkpoint(&self) -> PathBuf {

@@ -13,9 +13,10 @@ use rondo_store::runs::StoredRun;
 use crate::Runner;
 
 /// Tells whether the run's result is kept in a mirror. A result that is pushed is kept on its branch instead.
+/// A run on a fork's commit carries nothing, since the loop's next run would execute that commit with its secrets.
 pub(crate) fn is_in_mirror(run: &StoredRun) -> bool {
     let is_pushed = run.definition.deliver.pushes() && run.base.as_ref().is_some_and(|base| !base.parts.is_empty());
-    run.definition.carry && !is_pushed
+    run.definition.carry && !is_pushed && !run.base.as_ref().is_some_and(Base::is_from_a_fork)
 }
 
 /// Adds the loop's kept work to the run's base, or notes that the two cannot be merged.

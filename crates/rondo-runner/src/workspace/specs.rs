@@ -86,13 +86,9 @@ fn mount(workspace: &Workspace, spec: Spec, space: Space) -> Spec {
     with_mirror(workspace, spec)
 }
 
-/// Mounts the mirror if it exists. A worker that only saves the work of a stopped run may never have fetched it.
+/// Mounts the run's history if it exists. A worker that only saves the work of a stopped run may never have fetched it.
 fn with_mirror(workspace: &Workspace, spec: Spec) -> Spec {
-    workspace
-        .mirror
-        .iter()
-        .filter(|mirror| mirror.exists())
-        .fold(spec, |spec, mirror| spec.read_only(mirror, "/rondo/mirror"))
+    if workspace.history().exists() { spec.read_only(workspace.history(), "/rondo/mirror") } else { spec }
 }
 
 fn folders_on_host(base: &Base) -> impl Iterator<Item = PathBuf> {

@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -16,10 +17,11 @@ use super::{
     toolchains::Toolchains,
     trust::{self, Trust},
 };
-use crate::{Mount, Spec};
+use crate::{Mount, Spec, disk::time_since_change, process::remove_tree};
 
 /// The folder of the data folder that holds what is generated for sandboxes.
 pub(crate) const FOLDER: &str = "sandbox";
+const AUTHORITY: &str = "authority.pem";
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
 pub struct Host {
@@ -42,6 +44,8 @@ pub struct Host {
     data: PathBuf,
     /// A folder that holds only an empty file. It is mounted over the folders that must be hidden.
     mask_folder: PathBuf,
+    /// The shared lock that keeps other processes from removing the generated files.
+    _in_use: File,
 }
 
 /// One part of a sandbox's file system.
@@ -74,7 +78,7 @@ impl Host {
         let trust = Trust::discover(&env, &registries.certificate_files);
         let folder = data.join(FOLDER);
         fs::create_dir_all(&folder)?;
-        let authority = Authority::open(&folder.join("authority.pem"))?;
+        let authority = Authority::open(&folder.join(AUTHORITY))?;
 
         let named = etc::host_paths().chain(trust.folder.clone()).filter(|path| File::open(path).is_ok());
         let (in_etc, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) = named.partition(|path| path.starts_with("/etc"));
@@ -84,7 +88,11 @@ impl Host {
         });
         let generated = generated.context("cannot write the sandbox's /etc")?;
 
+        let in_use = File::open(&generated)?;
+        in_use.lock_shared()?;
+
         let mut host = Self {
+            _in_use: in_use,
             tool_env: [&toolchains.env[..], &trust::host_variables(&env), &registries.env].concat(),
             env: [&toolchains.env[..], &trust.env(), &registries.env].concat(),
             registries,
@@ -121,6 +129,18 @@ impl Host {
         host.program_folders = toolchains.program_folders.into_iter().filter(|folder| !host.shows(folder)).collect();
         host.basic_mounts = basic_mounts;
         Ok(host)
+    }
+
+    /// Removes the files that were generated for other settings or releases, and that no process has used for `age`.
+    pub async fn remove_unused_files(&self, age: Duration) -> Result<()> {
+        for entry in fs::read_dir(self.data.join(FOLDER))?.flatten().filter(|entry| entry.file_name() != AUTHORITY) {
+            // A younger one may be a draft that another process is writing.
+            let is_old = time_since_change(&entry.path()).is_some_and(|own| own > age.max(Duration::from_hours(1)));
+            if is_old && File::open(entry.path())?.try_lock().is_ok() {
+                remove_tree(&entry.path()).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives the mounts and the links through which one sandbox sees the host.

@@ -1,12 +1,11 @@
-//! The routes for projects, users, keys, sign-in links, orgs and the audit log.
+//! The routes for projects, users, keys, sign-in links and the audit log.
 
 use axum::{
     Json,
     extract::{Path, State},
 };
 use rondo_api::{
-    AuditList, CreatedKey, CreatedOrg, KeyList, NewKey, NewOrg, NewUser, ProjectKeys, ProjectList, SignInLink,
-    UserEdit, UserList,
+    AuditList, CreatedKey, KeyList, NewKey, NewUser, ProjectKeys, ProjectList, SignInLink, UserEdit, UserList,
 };
 use rondo_app::{
     App,
@@ -48,7 +47,6 @@ pub(super) fn add_to(routes: &mut Routes) {
     routes.operation("DELETE /v1/keys/{id}", "revoke_key", Admin, "Revoke a key", revoke_key);
     routes.operation("POST /v1/sign_in_links", "create_sign_in_link", Read,
         "Make a one-time link to the web app", create_sign_in_link);
-    routes.operation("POST /v1/orgs", "create_org", Admin, "Make an org", create_org);
     routes.operation("GET /v1/audit", "list_audit_entries", Admin, "Read the audit log", list_audit_entries);
 }
 
@@ -122,15 +120,6 @@ async fn create_sign_in_link(
     let expires_at = app.now() + LINK_LIFE;
     let url = sign_in_url(&origin, &sessions::create_link(&app, &caller).await?);
     Ok(Created(SignInLink { url, expires_at }))
-}
-
-async fn create_org(
-    State(app): State<App>,
-    Auth(caller): Auth,
-    Body(org): Body<NewOrg>,
-) -> ApiResult<Created<CreatedOrg>> {
-    let secret = orgs::create(&app, &caller, &org.name).await?;
-    Ok(Created(CreatedOrg { name: org.name, admin_key: secret.0 }))
 }
 
 async fn list_audit_entries(

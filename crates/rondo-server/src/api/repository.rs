@@ -35,7 +35,7 @@ async fn set(
     Auth(caller): Auth,
     Body(choice): Body<RepositoryChoice>,
 ) -> ApiResult<Json<Repository>> {
-    Ok(Json(repository::set(&app, &caller, choice.repo.trim()).await?))
+    Ok(Json(repository::set(&app, &caller, choice.repo.trim(), choice.replace).await?))
 }
 
 async fn unset(State(app): State<App>, Auth(caller): Auth) -> ApiResult<Json<Deleted>> {

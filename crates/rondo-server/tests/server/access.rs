@@ -59,7 +59,7 @@ impl Things {
         let posted = [
             ("agents", json!({"name": "SECRET"})),
             ("objects", json!({"name": "SECRET", "content_type": "text"})),
-            ("secrets", json!({"name": "SECRET", "value": "v"})),
+            ("secrets", json!({"name": "SECRET", "value": "made-up-value"})),
             ("findings", finding("SECRET")),
             ("events", json!({"name": "custom:SECRET"})),
         ];
@@ -85,13 +85,14 @@ impl Things {
 fn well_formed_body(template: &str) -> Value {
     match template.rsplit('/').next().unwrap() {
         "signal" => json!({"signal_type": "stop"}),
-        "keys" => json!({"name": "n", "scopes": []}),
+        "keys" => json!({"name": "n", "scopes": ["read"]}),
         "findings" => finding("t"),
-        "update" => json!({"value": "v"}),
+        "update" => json!({"value": "made-up-value"}),
         "repository" => json!({"repo": "/nowhere"}),
         "links" => json!({"type": "ticket", "url": "https://example.com/1"}),
         _ if template.contains("/users/") => json!({"status": "active"}),
         _ if template.contains("/contexts/") => json!({"text": "t"}),
+        _ if template.contains("/secret_shares/") => json!({"shared_with": []}),
         "events" => json!({"name": "custom:n"}),
         "users" | "orgs" => json!({"name": "n"}),
         "loops" if template.contains("{org}") => agent_ceo::new_loop(1),
@@ -174,7 +175,7 @@ async fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs(app: TestA
 
             let reply = stranger.call(&line, body.clone()).await;
             assert!(!reply.body.to_string().contains("SECRET"), "{line}");
-            let is_the_operators = ["/metrics", "/v1/orgs"].contains(&path.as_str());
+            let is_the_operators = ["/metrics", "/v1/orgs", "/v1/orgs/known"].contains(&path.as_str());
             if is_the_operators || template.contains("{org}") || template.contains("{project}") {
                 assert_eq!(reply.status, 403, "{line}");
             } else if template.contains("{id}") {
@@ -183,7 +184,7 @@ async fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs(app: TestA
             routes += 1;
         }
     }
-    assert_eq!(routes, 152);
+    assert_eq!(routes, 156);
     assert_eq!(admin.get(&things.loop_path).await["status"], "active");
 }
 

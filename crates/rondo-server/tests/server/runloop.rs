@@ -42,13 +42,13 @@ async fn a_registered_agent_can_be_fired_until_it_is_deleted(app: TestApp) {
 
 async fn a_refusal_has_their_shape(app: TestApp) {
     let admin = server(app).await;
-    admin.ok("POST /v1/secrets", json!({"name": "TOKEN", "value": "v"})).await;
+    admin.ok("POST /v1/secrets", json!({"name": "TOKEN", "value": "made-up-value"})).await;
     let empty = admin.ok("POST /v1/objects", json!({"name": "a", "content_type": "text"})).await;
     let cases = [
         ("GET /v1/agents/agt_unknown", json!({}), 404, "not_found"),
         (&format!("POST /v1/objects/{}/complete", text(&empty["id"])), json!({}), 409, "conflict"),
         ("POST /v1/devboxes", json!({}), 501, "not_supported"),
-        ("POST /v1/secrets", json!({"name": "TOKEN", "value": "x"}), 400, "invalid"),
+        ("POST /v1/secrets", json!({"name": "TOKEN", "value": "made-up-value"}), 400, "invalid"),
         ("POST /v1/agents", json!({"name": "a", "source": {"type": "git"}}), 400, "invalid"),
     ];
     for (line, body, status, code) in cases {
@@ -63,7 +63,7 @@ async fn a_retried_request_has_its_effect_once(app: TestApp) {
     let requests = [
         ("POST /v1/agents", json!({"name": "a"})),
         ("POST /v1/objects", json!({"name": "a", "content_type": "text"})),
-        ("POST /v1/secrets", json!({"name": "A", "value": "v"})),
+        ("POST /v1/secrets", json!({"name": "A", "value": "made-up-value"})),
         ("POST /v1/secrets/A/delete", json!({})),
     ];
     for (line, body) in requests {

@@ -9,6 +9,8 @@ on_both!(
     a_session_has_its_keys_rights_and_ends_with_it,
     another_site_can_neither_send_a_form_nor_be_sent_to,
     an_edit_that_has_been_overtaken_is_refused,
+    a_key_made_with_the_forms_defaults_is_its_users_and_has_their_rights,
+    a_git_agents_version_is_the_ref_that_runs,
 );
 
 /// Gives a browser that shows one of the server's own pages, and has no session.
@@ -115,4 +117,27 @@ async fn an_edit_that_has_been_overtaken_is_refused(app: TestApp) {
         assert_eq!(browser.send(&format!("POST {}/edit", page_of(&path)), &form).await.status, status, "{command}");
     }
     assert_eq!(admin.get(&path).await["command"], "first");
+}
+
+async fn a_key_made_with_the_forms_defaults_is_its_users_and_has_their_rights(app: TestApp) {
+    let admin = server(app).await;
+    let browser = signed_in(&admin).await;
+    let send = async |fields: &str| browser.send("POST /keys", &format!("user=&{fields}")).await;
+    for (name, role, status) in [("ann", "member", 403), ("bo", "admin", 200)] {
+        let user = admin.ok("POST /v1/users", json!({"name": name, "role": role})).await;
+        let page = send(&format!("name={name}&read=on&fire=on&write=on&admin=on")).await.body;
+        let holder = admin.with_key(&text(&page)[text(&page).find("rk_").unwrap()..][..67]);
+        assert_eq!(holder.status("GET /v1/keys").await, status);
+        assert_eq!(admin.get("/v1/keys").await["keys"][0]["scopes"].to_string().contains("admin"), role == "admin");
+        admin.ok(&format!("PATCH /v1/users/{}", text(&user["id"])), json!({"status": "deactivated"})).await;
+        assert_eq!(holder.status("GET /v1/loops").await, 401);
+    }
+    assert_eq!([send("name=ann").await.status, send("name=nobody&read=on").await.status], [422; 2]);
+}
+
+async fn a_git_agents_version_is_the_ref_that_runs(app: TestApp) {
+    let admin = server(app).await;
+    let form = "name=fixer&version=v1&kind=git&source=https://forge.example.com/acme/fixer";
+    assert_eq!(signed_in(&admin).await.send("POST /agents", form).await.status, 303);
+    assert_eq!(admin.get("/v1/agents").await["agents"][0]["source"]["git"]["ref"], "v1");
 }

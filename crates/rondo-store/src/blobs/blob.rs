@@ -27,6 +27,13 @@ impl Blob {
         Ok(Some(Self { bytes: file.metadata().await?.len().saturating_sub(offset), reader: Box::pin(file) }))
     }
 
+    pub fn of_bytes(bytes: Vec<u8>, offset: u64) -> Self {
+        let length = bytes.len() as u64;
+        let mut reader = std::io::Cursor::new(bytes);
+        reader.set_position(offset);
+        Self { bytes: length.saturating_sub(offset), reader: Box::pin(reader) }
+    }
+
     pub(super) async fn digest(mut self) -> Result<Vec<u8>> {
         let mut digest = Sha256::new();
         let mut chunk = vec![0; 1 << 18];

@@ -2,7 +2,7 @@
 
 use rondo_core::{
     catalog::registry::{AgentFilter, RegisteredAgent},
-    ids::AgentId,
+    ids::{ActorId, AgentId},
     page::{Counted, Page},
 };
 
@@ -11,22 +11,29 @@ use crate::{
     db::sql::{containing, sql},
 };
 
-pub async fn insert(tx: &mut Tx, org: &str, agent: &RegisteredAgent) -> Result<()> {
+pub async fn insert(tx: &mut Tx, org: &str, agent: &RegisteredAgent, owner: ActorId) -> Result<()> {
     sql!(
-        "INSERT INTO agents (id, org, name, version, record) VALUES ($1, $2, $3, $4, $5)",
+        "INSERT INTO agents (id, org, name, version, record, owner) VALUES ($1, $2, $3, $4, $5, $6)",
         agent.id,
         org,
         agent.name,
         agent.version.as_deref().unwrap_or_default(),
-        agent
+        agent,
+        owner
     )
     .run(tx)
     .await
 }
 
-/// Tells whether there was one.
-pub async fn delete(tx: &mut Tx, org: &str, id: AgentId) -> Result<bool> {
-    sql!("DELETE FROM agents WHERE id = $1 AND org = $2 RETURNING id", id, org).exists(tx).await
+/// Tells whether someone other than `actor` has registered an agent of this name.
+pub async fn is_name_anothers(db: &mut Conn, org: &str, name: &str, actor: ActorId) -> Result<bool> {
+    sql!("SELECT 1 FROM agents WHERE org = $1 AND name = $2 AND COALESCE(owner, '') <> $3 LIMIT 1", org, name, actor)
+        .exists(db)
+        .await
+}
+
+pub async fn delete(tx: &mut Tx, org: &str, id: AgentId) -> Result<()> {
+    sql!("DELETE FROM agents WHERE id = $1 AND org = $2", id, org).run(tx).await
 }
 
 /// Finds the agent with this id, or else the newest with this name. The version `latest` matches any.

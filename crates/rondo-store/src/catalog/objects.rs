@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     catalog::registry::{Object, ObjectFilter, ObjectState},
-    ids::ObjectId,
+    ids::{ActorId, ObjectId},
     page::{Counted, Page},
 };
 
@@ -12,19 +12,25 @@ use crate::{
     db::sql::{containing, sql},
 };
 
-pub async fn insert(tx: &mut Tx, org: &str, object: &Object) -> Result<()> {
+pub async fn insert(tx: &mut Tx, org: &str, object: &Object, owner: ActorId) -> Result<()> {
     sql!(
-        "INSERT INTO objects (id, org, name, packing, state, expires_at, record) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        "INSERT INTO objects (id, org, name, packing, state, expires_at, record, owner)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
         object.id,
         org,
         object.name,
         object.packing,
         object.state,
         object.expires_at,
-        object
+        object,
+        owner
     )
     .run(tx)
     .await
+}
+
+pub async fn is_owned_by(db: &mut Conn, id: ObjectId, actor: ActorId) -> Result<bool> {
+    sql!("SELECT 1 FROM objects WHERE id = $1 AND owner = $2", id, actor).exists(db).await
 }
 
 pub async fn update(tx: &mut Tx, object: &Object) -> Result<()> {

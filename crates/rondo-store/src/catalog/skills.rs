@@ -21,9 +21,9 @@ pub async fn insert(tx: &mut Tx, org: &str, skill: &UploadedSkill) -> Result<()>
     .await
 }
 
-/// Deletes every version, and tells whether there was one.
-pub async fn delete(tx: &mut Tx, org: &str, name: &str) -> Result<bool> {
-    Ok(sql!("DELETE FROM skills WHERE org = $1 AND name = $2", org, name).changed_rows(tx).await? > 0)
+/// Deletes every version.
+pub async fn delete(tx: &mut Tx, org: &str, name: &str) -> Result<()> {
+    sql!("DELETE FROM skills WHERE org = $1 AND name = $2", org, name).run(tx).await
 }
 
 /// `version` is a number or the start of a digest. With none, it finds the latest.

@@ -4,7 +4,7 @@
 use anyhow::Context;
 use jiff::{Timestamp, civil::Date};
 use rondo_core::{
-    budget::ProjectLimits,
+    budget::{Allowance, ProjectLimits},
     catalog::{
         CatalogKind,
         registry::{Object, ObjectFormat, ObjectState, RegisteredAgent},
@@ -195,9 +195,9 @@ texts! {
 // Records are stored as JSON, so a field that is added to one needs a default.
 texts! {
     serde_json::to_string, serde_json::from_str::<Self>;
-    Backoff, Base, Definition, Ending, EventFacts, Finding, Fire, FollowUpState, Inputs, Map<String, Value>, Notice, Object,
-    Observation, Progress, ProjectLimits, Pull, RegisteredAgent, Repository, State, Subject, UploadedSkill, Value,
-    Vec<i32>, Vec<KeyScope>, Vec<WriteRequest>,
+    Allowance, Backoff, Base, Definition, Ending, EventFacts, Finding, Fire, FollowUpState, Inputs, Map<String, Value>,
+    Notice, Object, Observation, Progress, ProjectLimits, Pull, RegisteredAgent, Repository, State, Subject,
+    UploadedSkill, Value, Vec<i32>, Vec<KeyScope>, Vec<WriteRequest>,
 }
 
 pub(crate) fn capped(number: u64) -> i64 {

@@ -3,7 +3,9 @@
 pub(crate) mod cipher;
 pub(crate) mod columns;
 pub(crate) mod error;
+pub mod ids;
 mod open;
 pub(crate) mod postgres;
+mod secret_shares;
 pub(crate) mod sql;
 pub(crate) mod store;

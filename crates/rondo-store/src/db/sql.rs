@@ -23,6 +23,9 @@ use super::{
 /// This text sorts after every id, in any collation.
 const ABOVE_ALL_IDS: &str = "z";
 
+/// A list of what is due has at most this many rows of one project, so that no project crowds out another.
+pub const DUE_PER_PROJECT: u64 = 64;
+
 /// Makes a statement of its text and its parameters, which the text calls `$1`, `$2` and so on.
 macro_rules! sql {
     ($text:expr $(, $value:expr)* $(,)?) => {
@@ -60,6 +63,14 @@ impl Sql {
 
     pub(crate) async fn all<T: FromRow>(self, db: &mut Conn) -> Result<Vec<T>> {
         self.rows(db).await?.iter().map(T::from_row).collect()
+    }
+
+    /// Reads the rows that can be read, and logs the others. It is for work that one bad row must not hold up.
+    pub(crate) async fn all_readable<T: FromRow>(self, db: &mut Conn) -> Result<Vec<T>> {
+        let read = |row: &AnyRow| {
+            T::from_row(row).inspect_err(|error| tracing::error!("a row is passed over: {error:#}")).ok()
+        };
+        Ok(self.rows(db).await?.iter().filter_map(read).collect())
     }
 
     pub(crate) async fn optional<T: FromRow>(self, db: &mut Conn) -> Result<Option<T>> {
@@ -157,4 +168,13 @@ impl Sql {
 /// Makes a pattern for `LIKE … ESCAPE '\'` that matches whatever holds the text. With no text, it matches everything.
 pub(crate) fn containing(text: Option<&str>) -> String {
     format!("%{}%", text.unwrap_or_default().replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"))
+}
+
+/// Wraps a query, which must give `project_id`, so that it gives each project's first rows by `order`.
+pub(crate) fn first_of_each_project(query: &str, order: &str) -> String {
+    format!(
+        "SELECT * FROM (
+             SELECT due.*, ROW_NUMBER() OVER (PARTITION BY project_id ORDER BY {order}) AS place FROM ({query}) AS due
+         ) AS placed WHERE place <= {DUE_PER_PROJECT} ORDER BY place"
+    )
 }

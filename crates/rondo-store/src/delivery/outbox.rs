@@ -6,11 +6,13 @@ use rondo_core::{
     ids::{Home, MessageId, NoticeId},
     notices::{MessageState, MessageStatus, Notice},
 };
-use uuid::Uuid;
 
 use crate::{
     Conn, Result, Tx,
-    db::{columns::from_row, sql::sql},
+    db::{
+        columns::from_row,
+        sql::{first_of_each_project, sql},
+    },
 };
 
 from_row!(MessageStatus { to, state, tries, error });
@@ -29,7 +31,7 @@ from_row! {
 pub async fn insert(tx: &mut Tx, notice: NoticeId, to: &Destination, now: Timestamp) -> Result<()> {
     sql!(
         "INSERT INTO outbox (id, notice_id, destination, state, tries, next_at) VALUES ($1, $2, $3, 'pending', 0, $4)",
-        MessageId::from(Uuid::now_v7()),
+        crate::ids::next::<MessageId>(),
         notice,
         to,
         now
@@ -46,16 +48,11 @@ pub async fn of_notice(db: &mut Conn, notice: NoticeId) -> Result<Vec<MessageSta
 
 /// Lists the next message for each destination, so that a slow one holds up no other.
 pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<DueMessage>> {
-    sql!(
-        "SELECT outbox.*, project_id AS home, record AS notice FROM outbox JOIN notices ON notices.id = notice_id
-          WHERE outbox.id IN (
-              SELECT MIN(outbox.id) FROM outbox JOIN notices ON notices.id = notice_id
-              WHERE next_at IS NOT NULL AND next_at <= $1 GROUP BY project_id, destination)
-          ORDER BY next_at LIMIT 100",
-        now
-    )
-    .all(db)
-    .await
+    let due = "SELECT outbox.*, project_id, project_id AS home, record AS notice
+               FROM outbox JOIN notices ON notices.id = notice_id WHERE outbox.id IN (
+                   SELECT MIN(outbox.id) FROM outbox JOIN notices ON notices.id = notice_id
+                   WHERE next_at IS NOT NULL AND next_at <= $1 GROUP BY project_id, destination)";
+    sql!(first_of_each_project(due, "tries, next_at"), now).all_readable(db).await
 }
 
 pub async fn next_due(db: &mut Conn, now: Timestamp) -> Result<Option<Timestamp>> {

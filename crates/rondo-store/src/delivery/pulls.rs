@@ -9,7 +9,10 @@ use rondo_core::{
 
 use crate::{
     Conn, Result, Store, Tx,
-    db::{columns::from_row, sql::sql},
+    db::{
+        columns::from_row,
+        sql::{first_of_each_project, sql},
+    },
     runs::StoredRun,
 };
 
@@ -179,7 +182,9 @@ pub async fn count_by_state(db: &mut Conn, loop_id: LoopId) -> Result<Vec<(PullS
 }
 
 pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<StoredPull>> {
-    sql!(format!("{STORED} WHERE look_at IS NOT NULL AND look_at <= $1 ORDER BY look_at LIMIT 100"), now).all(db).await
+    let due =
+        "SELECT pulls.*, record AS pull, project_id AS home FROM pulls WHERE look_at IS NOT NULL AND look_at <= $1";
+    sql!(first_of_each_project(due, "look_at"), now).all_readable(db).await
 }
 
 pub async fn schedule(store: &Store, id: PullId, next: Option<Timestamp>) -> Result<()> {

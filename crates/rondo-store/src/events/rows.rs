@@ -8,20 +8,21 @@ use futures_util::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     events::{EventFacts, Occurrence, StoredEvent},
-    ids::{EventId, LoopId, ProjectId},
+    ids::{ActorId, EventId, LoopId, ProjectId},
     page::{Listing, Page},
 };
 use serde_json::Value;
-use uuid::Uuid;
 
 use crate::{
     Conn, Result, Store, Tx,
     db::{
         columns::{FromRow, from_row},
-        sql::sql,
+        sql::{first_of_each_project, sql},
     },
+    loops::Viewer,
 };
 
+const VISIBLE: &str = "project_id = $1 AND COALESCE(private_to, $2) = $2";
 const SUMMARY: &str = "id, name, sent_by, created_at, CAST(NULL AS TEXT) AS payload";
 
 from_row!(StoredEvent { id, name, sent_by, created_at, payload });
@@ -36,6 +37,8 @@ pub struct NewEventRow<'a> {
     pub payload: &'a str,
     pub facts: &'a EventFacts,
     pub occurrence: Option<&'a OccurrenceKey>,
+    /// The only person who may see the event, and whose personal loops alone hear it.
+    pub private_to: Option<ActorId>,
     pub is_polled: bool,
     pub is_awaited: bool,
     pub needs_trust_check: bool,
@@ -66,6 +69,7 @@ from_row! {
         pub sent_by: String,
         pub payload: Value,
         pub facts: EventFacts,
+        pub private_to: Option<ActorId>,
         /// The id of the last loop that has been fired, which is empty before the first.
         pub fanned_to: String,
     }
@@ -91,12 +95,12 @@ impl OccurrenceKey {
 pub async fn insert(tx: &mut Tx, event: &NewEventRow<'_>, now: Timestamp) -> Result<StoredEvent> {
     let text = format!(
         "INSERT INTO events (id, project_id, name, delivery, sent_by, payload, facts, occurrence, occurred_at,
-                             is_polled, fanned_to, vet_at, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING {SUMMARY}"
+                             is_polled, fanned_to, vet_at, created_at, private_to)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING {SUMMARY}"
     );
     sql!(
         text,
-        EventId::from(Uuid::now_v7()),
+        crate::ids::next::<EventId>(),
         event.project,
         event.name,
         event.delivery,
@@ -108,7 +112,8 @@ pub async fn insert(tx: &mut Tx, event: &NewEventRow<'_>, now: Timestamp) -> Res
         event.is_polled,
         event.is_awaited.then_some(""),
         event.needs_trust_check.then_some(Timestamp::UNIX_EPOCH),
-        now
+        now,
+        event.private_to
     )
     .one(tx)
     .await
@@ -142,23 +147,22 @@ pub async fn pair(
     sql!(text, project, key, at, within.as_secs() * 1000, is_polled, delivery).optional(tx).await
 }
 
-pub async fn find(db: &mut Conn, project: ProjectId, id: EventId) -> Result<Option<StoredEvent>> {
-    sql!("SELECT * FROM events WHERE id = $1 AND project_id = $2", id, project).optional(db).await
+pub async fn find(db: &mut Conn, viewer: Viewer, id: EventId) -> Result<Option<StoredEvent>> {
+    sql!(format!("SELECT * FROM events WHERE {VISIBLE} AND id = $3"), viewer.project, viewer.actor, id)
+        .optional(db)
+        .await
 }
 
 /// The events come without their payloads.
-pub async fn list(db: &mut Conn, project: ProjectId, page: &Page) -> Result<Listing<StoredEvent>> {
-    sql!(format!("SELECT {SUMMARY} FROM events WHERE project_id = $1"), project).page(db, "id", page).await
+pub async fn list(db: &mut Conn, viewer: Viewer, page: &Page) -> Result<Listing<StoredEvent>> {
+    sql!(format!("SELECT {SUMMARY} FROM events WHERE {VISIBLE}"), viewer.project, viewer.actor)
+        .page(db, "id", page)
+        .await
 }
 
 pub async fn due_for_trust_check(db: &mut Conn, now: Timestamp) -> Result<Vec<UncheckedEvent>> {
-    sql!(
-        "SELECT id, project_id, facts, created_at FROM events WHERE vet_at IS NOT NULL AND vet_at <= $1
-          ORDER BY vet_at, id LIMIT 100",
-        now
-    )
-    .all(db)
-    .await
+    let due = "SELECT id, project_id, facts, created_at, vet_at FROM events WHERE vet_at IS NOT NULL AND vet_at <= $1";
+    sql!(first_of_each_project(due, "vet_at, id"), now).all_readable(db).await
 }
 
 /// Stores what the forge has said of an event's sender, or when to ask again.
@@ -171,10 +175,16 @@ pub async fn retry_trust_checks(tx: &mut Tx, project: ProjectId) -> Result<()> {
     sql!("UPDATE events SET vet_at = 0 WHERE vet_at IS NOT NULL AND project_id + 0 = $1", project).run(tx).await
 }
 
-pub async fn oldest_pending(db: &mut Conn) -> Result<Option<PendingEvent>> {
-    sql!("SELECT * FROM events WHERE id = (SELECT MIN(id) FROM events WHERE fanned_to IS NOT NULL AND vet_at IS NULL)")
-        .optional(db)
-        .await
+pub async fn oldest_pending_of_each_project(db: &mut Conn) -> Result<Vec<EventId>> {
+    let query = sql!(
+        "SELECT (SELECT MIN(id) FROM events WHERE project_id = projects.id AND fanned_to IS NOT NULL AND vet_at IS NULL)
+          FROM projects"
+    );
+    Ok(query.all::<Option<EventId>>(db).await?.into_iter().flatten().collect())
+}
+
+pub async fn pending(db: &mut Conn, id: EventId) -> Result<Option<PendingEvent>> {
+    sql!("SELECT * FROM events WHERE id = $1 AND fanned_to IS NOT NULL", id).optional(db).await
 }
 
 /// Stores the last loop that has been fired for an event. With none, the event is done.
@@ -202,7 +212,8 @@ pub async fn scan(
     mut visit: impl FnMut(RawEvent) -> bool,
 ) -> Result<()> {
     let query = sql!(
-        "SELECT id, name, payload, facts, created_at FROM events WHERE project_id = $1 AND id > $2 ORDER BY id LIMIT $3",
+        "SELECT id, name, payload, facts, created_at FROM events
+          WHERE project_id = $1 AND id > $2 AND private_to IS NULL ORDER BY id LIMIT $3",
         project,
         after,
         limit

@@ -37,12 +37,24 @@ pub async fn patterns(db: &mut Conn, project: ProjectId, repo: &str) -> Result<V
     sql!("SELECT DISTINCT pattern FROM subscriptions WHERE project_id = $1 AND repo = $2", project, repo).all(db).await
 }
 
-/// Lists the next loops that wait for an event by this pattern. Ids sort by time, so a loop that was made after the event
-/// is left out.
+/// Lists the next loops that wait for an event by this pattern. Ids are in sequence, so a loop that was made after the
+/// event is left out.
 pub async fn next_loops(db: &mut Conn, event: &PendingEvent, pattern: &str, limit: u64) -> Result<Vec<LoopId>> {
-    sql!("SELECT loop_id FROM subscriptions
-          WHERE project_id = $1 AND repo = $2 AND pattern = $3 AND loop_id > $4 AND loop_id < $5 ORDER BY loop_id LIMIT $6",
-        event.project_id, event.facts.repo, pattern, event.fanned_to, event.id, limit).all(db).await
+    sql!(
+        "SELECT loop_id FROM subscriptions
+          WHERE project_id = $1 AND repo = $2 AND pattern = $3 AND loop_id > $4 AND loop_id < $5
+          AND (CAST($7 AS TEXT) IS NULL OR $7 = (SELECT private_to FROM loops WHERE id = loop_id))
+          ORDER BY loop_id LIMIT $6",
+        event.project_id,
+        event.facts.repo,
+        pattern,
+        event.fanned_to,
+        event.id,
+        limit,
+        event.private_to
+    )
+    .all(db)
+    .await
 }
 
 pub async fn active_loops(db: &mut Conn, project: ProjectId, repo: &str, limit: u64) -> Result<Vec<LoopId>> {

@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use crate::{
     Conn, Result, Store, Tx,
-    db::{columns::from_row, sql::sql},
+    db::{
+        columns::from_row,
+        sql::{first_of_each_project, sql},
+    },
 };
 
 from_row! {
@@ -43,7 +46,8 @@ pub async fn delete_if_unused(tx: &mut Tx, project: ProjectId, repo: &str) -> Re
 }
 
 pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<Watch>> {
-    sql!("SELECT * FROM watches WHERE look_at <= $1 ORDER BY look_at LIMIT 100", now).all(db).await
+    let due = "SELECT * FROM watches WHERE look_at <= $1";
+    sql!(first_of_each_project(due, "look_at"), now).all_readable(db).await
 }
 
 /// With no time, the repository is not polled again until it is woken.

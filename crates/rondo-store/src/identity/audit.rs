@@ -1,5 +1,6 @@
 //! Who changed or fired what.
 
+use jiff::Timestamp;
 use rondo_core::{
     identity::AuditEntry,
     ids::LoopId,
@@ -45,4 +46,11 @@ pub async fn commands(db: &mut Conn, loop_id: LoopId) -> Result<Vec<AuditEntry>>
     )
     .all(db)
     .await
+}
+
+/// Deletes the next entries from before `time`, and gives their number.
+pub async fn delete_before(tx: &mut Tx, time: Timestamp) -> Result<u64> {
+    sql!("DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE created_at < $1 LIMIT 1000)", time)
+        .changed_rows(tx)
+        .await
 }

@@ -15,12 +15,13 @@ use crate::{
     db::{columns::from_row, sql::sql},
 };
 
-/// A key opens something while it is not revoked and its user, if it has one, is active.
+/// A key opens something while it is not revoked, its org is not suspended, and its user, if it has one, is active.
 const USABLE_KEYS: &str = "
     SELECT api_keys.id AS key_id, api_keys.name AS key_name, project_id, projects.org, scopes, user_id,
            users.name AS user_name, role
     FROM api_keys JOIN projects ON projects.id = project_id LEFT JOIN users ON users.id = user_id
-    WHERE revoked_at IS NULL AND COALESCE(users.status, 'active') = 'active'";
+    WHERE revoked_at IS NULL AND COALESCE(users.status, 'active') = 'active'
+      AND NOT EXISTS (SELECT 1 FROM orgs WHERE orgs.name = projects.org AND is_suspended = 1)";
 
 from_row!(ApiKey { id, name, project_id, user_id, scopes, revoked_at });
 

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod counters;
 pub mod keys;
+pub mod orgs;
 pub mod projects;
 pub mod sessions;
 pub mod users;

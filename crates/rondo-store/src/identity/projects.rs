@@ -1,4 +1,4 @@
-//! Projects. An org has no row of its own, and exists as long as it has a project.
+//! An org's projects.
 
 use rondo_core::{
     budget::ProjectLimits,

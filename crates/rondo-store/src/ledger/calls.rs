@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     budget::{ProjectLimits, charge::Charge},
-    ids::{CallId, LoopId, RunId},
+    ids::{ActorId, CallId, LoopId, RunId},
     models::usage::Amount,
     money::Usd,
     run::Spend,
@@ -48,6 +48,7 @@ from_row! {
     pub struct CallConditions {
         pub is_halted: bool,
         pub loop_revision: u64,
+        pub private_to: Option<ActorId>,
         pub project_limits: Option<ProjectLimits>,
     }
 }
@@ -79,7 +80,7 @@ impl OpenCall {
 
 pub async fn conditions(db: &mut Conn, run: RunId) -> Result<CallConditions> {
     sql!(
-        "SELECT CASE WHEN halt IS NULL THEN 0 ELSE 1 END AS is_halted, loops.revision AS loop_revision,
+        "SELECT CASE WHEN halt IS NULL THEN 0 ELSE 1 END AS is_halted, loops.revision AS loop_revision, private_to,
                  projects.limits AS project_limits
           FROM runs JOIN loops ON loops.id = loop_id LEFT JOIN projects ON projects.id = runs.project_id
           WHERE runs.id = $1",
@@ -178,9 +179,9 @@ pub async fn has_unpriced(db: &mut Conn, loop_id: LoopId) -> Result<bool> {
 /// Adds up what a run's ended calls have cost.
 pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
     let query = sql!(
-        "SELECT COUNT(*) AS calls,
+        "SELECT CAST(COALESCE(SUM(calls), 0) AS BIGINT) AS calls,
                 COUNT(CASE WHEN usd IS NULL AND tokens > 0 THEN 1 END) AS unpriced,
-                COUNT(CASE WHEN state = 'estimated' THEN 1 END) AS estimated,
+                CAST(COALESCE(SUM(CASE WHEN state = 'estimated' THEN calls END), 0) AS BIGINT) AS estimated,
                 CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd,
                 CAST(COALESCE(SUM(estimated_usd), 0) AS BIGINT) AS estimated_usd,
                 CAST(COALESCE(SUM(tokens), 0) AS BIGINT) AS tokens,
@@ -203,4 +204,39 @@ pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
         calls: sums.calls,
         estimated: sums.estimated,
     })
+}
+
+/// Lists the next finished runs that have calls from before `time` which have not been folded.
+pub async fn runs_to_fold(db: &mut Conn, time: Timestamp) -> Result<Vec<RunId>> {
+    sql!(
+        "SELECT DISTINCT run_id FROM (
+              SELECT run_id FROM model_calls WHERE is_folded = 0 AND created_at < $1 AND state <> 'open'
+              AND EXISTS (SELECT 1 FROM runs WHERE runs.id = run_id AND finished_at < $1) ORDER BY created_at LIMIT 1000
+          ) AS old",
+        time
+    )
+    .all(db)
+    .await
+}
+
+/// Replaces a run's ended calls with one row for each state, with and without a price. What it has spent stays the
+/// same.
+pub async fn fold(tx: &mut Tx, run: RunId) -> Result<()> {
+    #[rustfmt::skip]
+    const SUMMED: [&str; 8] = [
+        "calls", "tokens", "usd", "estimated_usd", "input_tokens", "cache_read_tokens", "cache_write_tokens",
+        "output_tokens",
+    ];
+    const ENDED: &str = "run_id = $1 AND state <> 'open'";
+    let columns = SUMMED.join(", ");
+    let sums = SUMMED.map(|column| format!("CAST(SUM(same.{column}) AS BIGINT)")).join(", ");
+    let latest = format!("SELECT MAX(id) FROM model_calls WHERE {ENDED} GROUP BY state, usd IS NULL");
+    let update = format!(
+        "UPDATE model_calls SET is_folded = 1, ({columns}) = (
+             SELECT {sums} FROM model_calls AS same
+             WHERE same.run_id = $1 AND same.state = model_calls.state AND (same.usd IS NULL) = (model_calls.usd IS NULL))
+         WHERE id IN ({latest})"
+    );
+    sql!(update, run).run(tx).await?;
+    sql!(format!("DELETE FROM model_calls WHERE {ENDED} AND id NOT IN ({latest})"), run).run(tx).await
 }

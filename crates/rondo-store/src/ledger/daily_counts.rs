@@ -1,14 +1,14 @@
 //! How many of a project's runs had each outcome on a day in UTC, and how many of its pull requests were merged.
+//!
+//! For a personal loop, the word is followed by a space and the owner's id.
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
-use rondo_core::{
-    ids::{Home, ProjectId},
-    outcome::Outcome,
-};
+use rondo_core::{loops::Loop, outcome::Outcome};
 
 use crate::{
     Conn, Result, Tx,
     db::{columns::from_row, sql::sql},
+    loops::Viewer,
 };
 
 from_row! {
@@ -20,30 +20,47 @@ from_row! {
     }
 }
 
-pub async fn add_runs(tx: &mut Tx, home: Home, outcome: Outcome, runs: i64, at: Timestamp) -> Result<()> {
-    add(tx, home, &outcome.to_string(), runs, at).await
+pub async fn add_runs(tx: &mut Tx, loop_: &Loop, outcome: Outcome, runs: i64, at: Timestamp) -> Result<()> {
+    add(tx, loop_, &outcome.to_string(), runs, at).await
 }
 
-pub async fn add_merge(tx: &mut Tx, home: Home, at: Timestamp) -> Result<()> {
-    add(tx, home, "merged", 1, at).await
+pub async fn add_merge(tx: &mut Tx, loop_: &Loop, at: Timestamp) -> Result<()> {
+    add(tx, loop_, "merged", 1, at).await
 }
 
-pub async fn since(db: &mut Conn, project: ProjectId, first: Date) -> Result<Vec<DailyCount>> {
-    sql!("SELECT * FROM daily_counts WHERE project_id = $1 AND day >= $2 AND count > 0", project, first).all(db).await
+/// Lists the counts of the shared loops, and those of the viewer's personal loops under the same words.
+pub async fn since(db: &mut Conn, viewer: Viewer, first: Date) -> Result<Vec<DailyCount>> {
+    sql!(
+        "SELECT day, REPLACE(word, $3, '') AS word, count FROM daily_counts
+          WHERE project_id = $1 AND day >= $2 AND count > 0 AND REPLACE(word, $3, '') NOT LIKE '% %'",
+        viewer.project,
+        first,
+        format!(" {}", viewer.actor)
+    )
+    .all(db)
+    .await
 }
 
 /// Counts the finished runs of all projects.
 pub async fn runs_by_outcome(db: &mut Conn) -> Result<Vec<(Outcome, u64)>> {
-    sql!("SELECT word, CAST(SUM(count) AS BIGINT) FROM daily_counts WHERE word <> 'merged' GROUP BY word").all(db).await
+    // An owner's id and the space before it are 37 characters.
+    sql!(
+        "SELECT outcome, CAST(SUM(count) AS BIGINT) FROM (
+              SELECT CASE WHEN word LIKE '% %' THEN SUBSTR(word, 1, LENGTH(word) - 37) ELSE word END AS outcome, count
+              FROM daily_counts
+          ) AS counted WHERE outcome <> 'merged' GROUP BY outcome"
+    )
+    .all(db)
+    .await
 }
 
-async fn add(tx: &mut Tx, home: Home, word: &str, change: i64, at: Timestamp) -> Result<()> {
+async fn add(tx: &mut Tx, loop_: &Loop, word: &str, change: i64, at: Timestamp) -> Result<()> {
     sql!(
         "INSERT INTO daily_counts (project_id, day, word, count) VALUES ($1, $2, $3, $4)
           ON CONFLICT (project_id, day, word) DO UPDATE SET count = daily_counts.count + $4",
-        home,
+        loop_.home,
         TimeZone::UTC.to_datetime(at).date(),
-        word,
+        loop_.state.ownership.private_to().map_or(word.to_owned(), |owner| format!("{word} {owner}")),
         change
     )
     .run(tx)

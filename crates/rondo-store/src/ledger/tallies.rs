@@ -1,11 +1,9 @@
 //! What has been used in a run, in a loop's day, in its whole life, and in its project's day.
 
-use std::collections::HashMap;
-
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use rondo_core::{
     budget::{Account, Cap},
-    ids::{Home, LoopId, ProjectId, RunId},
+    ids::{ActorId, Home, LoopId, RunId},
     loops::Loop,
     models::usage::Amount,
     money::Usd,
@@ -17,15 +15,18 @@ use crate::{
         columns::{Cell, FromCell, FromRow, ToCell, from_row, get, home_number},
         sql::{Sql, sql},
     },
+    loops::Viewer,
 };
 
-/// The names of the four tallies that a run or a model call counts toward.
+/// The names of the tallies that a run or a model call counts toward.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Periods {
     pub run: String,
     pub day: String,
     pub total: String,
     pub project: String,
+    /// Those that only some calls count toward: a person's share of the project's day, and an org's allowance.
+    pub others: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,6 +66,7 @@ impl Periods {
             day: format!("loop {loop_id} {}", zone.to_datetime(time).date()),
             total: format!("loop {loop_id}"),
             project: project_day(home, TimeZone::UTC.to_datetime(time).date()),
+            others: Vec::new(),
         }
     }
 
@@ -72,8 +74,8 @@ impl Periods {
         Self::new(loop_.home, loop_.id, loop_.definition.zone(), None, time)
     }
 
-    fn bound(&self, text: &'static str) -> Sql {
-        sql!(text, self.run, self.day, self.total, self.project)
+    fn names(&self) -> Vec<&str> {
+        [&self.run, &self.day, &self.total, &self.project].into_iter().chain(&self.others).map(String::as_str).collect()
     }
 }
 
@@ -84,7 +86,15 @@ impl Tally {
 }
 
 pub async fn read(db: &mut Conn, periods: &Periods) -> Result<Tallies> {
-    let rows: Vec<NamedTally> = periods.bound("SELECT * FROM tallies WHERE period IN ($1, $2, $3, $4)").all(db).await?;
+    let rows: Vec<NamedTally> = sql!(
+        "SELECT * FROM tallies WHERE period IN ($1, $2, $3, $4)",
+        periods.run,
+        periods.day,
+        periods.total,
+        periods.project
+    )
+    .all(db)
+    .await?;
     let find = |period: &str| rows.iter().find(|row| row.period == period).map(|row| row.tally).unwrap_or_default();
     Ok(Tallies {
         run: find(&periods.run),
@@ -94,18 +104,40 @@ pub async fn read(db: &mut Conn, periods: &Periods) -> Result<Tallies> {
     })
 }
 
+pub async fn read_one(db: &mut Conn, period: &str) -> Result<Tally> {
+    let row: Option<NamedTally> = sql!("SELECT * FROM tallies WHERE period = $1", period).optional(db).await?;
+    Ok(row.map(|row| row.tally).unwrap_or_default())
+}
+
+/// Names the tally of what an org has used of the operator's keys on the day of `time`.
+pub fn allowance_day(org: &str, time: Timestamp) -> String {
+    format!("allowance {org} {}", TimeZone::UTC.to_datetime(time).date())
+}
+
+/// Names the tally of what a person's personal loops have used of their project's day.
+pub fn personal_share(project_day: &str, owner: ActorId) -> String {
+    format!("{project_day} {owner}")
+}
+
 pub async fn add_runs(tx: &mut Tx, periods: &Periods, runs: i64) -> Result<()> {
     add(tx, periods, Change { runs, ..Change::default() }).await
 }
 
-/// Gives what a project spent on each of these days.
-pub async fn project_spend(db: &mut Conn, project: ProjectId, days: &[Date]) -> Result<Vec<Usd>> {
-    let periods: Vec<String> = days.iter().map(|day| project_day(Home::Served(project), *day)).collect();
-    let places: Vec<String> = (1..=days.len()).map(|place| format!("${place}")).collect();
-    let query = sql!(format!("SELECT period, usd FROM tallies WHERE period IN ({})", places.join(", ")));
-    let spent: HashMap<_, _> =
-        periods.iter().fold(query, Sql::bind).all::<(String, Usd)>(db).await?.into_iter().collect();
-    Ok(periods.iter().map(|period| spent.get(period).copied().unwrap_or_default()).collect())
+/// Gives what a project spent on each of these days, less what other people's personal loops did.
+pub async fn project_spend(db: &mut Conn, viewer: Viewer, days: &[Date]) -> Result<Vec<Usd>> {
+    let periods: Vec<String> = days.iter().map(|day| project_day(Home::Served(viewer.project), *day)).collect();
+    let Some((first, last)) = periods.first().zip(periods.last()) else { return Ok(Vec::new()) };
+    let query = sql!("SELECT period, usd FROM tallies WHERE period >= $1 AND period < $2", first, format!("{last} z"));
+    let rows: Vec<(String, Usd)> = query.all(db).await?;
+    let seen_on = |day: &String| {
+        let sum = |is_counted: &dyn Fn(&str) -> bool| {
+            rows.iter().filter(|(name, _)| is_counted(name)).map(|(_, usd)| usd.0).sum::<u64>()
+        };
+        let own = personal_share(day, viewer.actor);
+        let hidden = sum(&|name| name.starts_with(day.as_str()) && name != day && name != own);
+        Usd(sum(&|name| name == day).saturating_sub(hidden))
+    };
+    Ok(periods.iter().map(seen_on).collect())
 }
 
 /// Gives what all served loops have spent.
@@ -120,17 +152,19 @@ pub async fn total_spend(db: &mut Conn) -> Result<Amount> {
 }
 
 pub(crate) async fn add(tx: &mut Tx, periods: &Periods, change: Change) -> Result<()> {
-    let upsert = periods.bound(
-        "INSERT INTO tallies (period, runs, tokens, usd, open_calls, reserved_tokens, reserved_usd)
-         VALUES ($1, $5, $6, $7, $8, $9, $10), ($2, $5, $6, $7, $8, $9, $10),
-                ($3, $5, $6, $7, $8, $9, $10), ($4, $5, $6, $7, $8, $9, $10)
+    let names = periods.names();
+    let rows: Vec<String> = (0..names.len()).map(|index| format!("(${}, $1, $2, $3, $4, $5, $6)", index + 7)).collect();
+    let upsert = sql!(format!(
+        "INSERT INTO tallies (period, runs, tokens, usd, open_calls, reserved_tokens, reserved_usd) VALUES {}
          ON CONFLICT (period) DO UPDATE SET
-             runs = tallies.runs + $5, tokens = tallies.tokens + $6, usd = tallies.usd + $7,
-             open_calls = tallies.open_calls + $8,
-             reserved_tokens = tallies.reserved_tokens + $9, reserved_usd = tallies.reserved_usd + $10",
-    );
+             runs = tallies.runs + $1, tokens = tallies.tokens + $2, usd = tallies.usd + $3,
+             open_calls = tallies.open_calls + $4,
+             reserved_tokens = tallies.reserved_tokens + $5, reserved_usd = tallies.reserved_usd + $6",
+        rows.join(", ")
+    ));
     let Change { runs, tokens, usd, reserved_tokens, reserved_usd, open_calls } = change;
-    [runs, tokens, usd, open_calls, reserved_tokens, reserved_usd].iter().fold(upsert, Sql::bind).run(tx).await
+    let upsert = [runs, tokens, usd, open_calls, reserved_tokens, reserved_usd].iter().fold(upsert, Sql::bind);
+    names.into_iter().fold(upsert, Sql::bind).run(tx).await
 }
 
 fn project_day(home: Home, day: Date) -> String {
@@ -157,15 +191,16 @@ impl FromRow for NamedTally {
 
 impl ToCell for Periods {
     fn to_cell(&self) -> Result<Cell> {
-        format!("{}\n{}\n{}\n{}", self.run, self.day, self.total, self.project).to_cell()
+        self.names().join("\n").to_cell()
     }
 }
 
 impl FromCell for Periods {
     fn from_cell(value: sqlx::any::AnyValueRef<'_>) -> anyhow::Result<Self> {
         let names: Vec<String> = String::from_cell(value)?.lines().map(str::to_owned).collect();
-        let [run, day, total, project] =
-            names.try_into().map_err(|_| anyhow::anyhow!("it does not name four tallies"))?;
-        Ok(Self { run, day, total, project })
+        let (first, others) =
+            names.split_first_chunk().ok_or_else(|| anyhow::anyhow!("it does not name four tallies"))?;
+        let [run, day, total, project] = first.clone();
+        Ok(Self { run, day, total, project, others: others.to_vec() })
     }
 }

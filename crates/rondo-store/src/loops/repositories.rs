@@ -27,7 +27,7 @@ pub async fn delete(tx: &mut Tx, project: ProjectId) -> Result<Option<String>> {
 }
 
 pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<ProjectId>> {
-    sql!("SELECT project_id FROM repositories WHERE look_at <= $1 ORDER BY look_at LIMIT 100", now).all(db).await
+    sql!("SELECT project_id FROM repositories WHERE look_at <= $1 ORDER BY look_at", now).all(db).await
 }
 
 pub async fn schedule(store: &Store, project: ProjectId, next: Timestamp) -> Result<()> {
@@ -39,4 +39,8 @@ pub async fn wake(tx: &mut Tx, project: ProjectId, repo: Option<&str>) -> Result
     sql!("UPDATE repositories SET look_at = 0 WHERE project_id = $1 AND repo = COALESCE($2, repo)", project, repo)
         .run(tx)
         .await
+}
+
+pub async fn all(db: &mut Conn) -> Result<Vec<(ProjectId, Repository)>> {
+    sql!("SELECT project_id, record FROM repositories").all(db).await
 }

@@ -6,7 +6,6 @@ use rondo_core::{
     loops::{Loop, history::Revision},
     page::{Listing, Page},
 };
-use uuid::Uuid;
 
 use crate::{
     Conn, Result, Tx,
@@ -20,7 +19,7 @@ pub async fn insert(tx: &mut Tx, loop_: &Loop, made_by: &str, now: Timestamp) ->
     sql!(
         "INSERT INTO revisions (id, loop_id, revision, definition, made_by, created_at)
           VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-        RevisionId::from(Uuid::now_v7()),
+        crate::ids::next::<RevisionId>(),
         loop_.id,
         loop_.revision,
         loop_.definition,

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     definition::{Definition, SkillRef},
-    identity::access::{Caller, Visibility},
+    identity::access::Caller,
     ids::{ActorId, Home, LoopId, ProjectId},
     loops::{Loop, LoopStatus, State},
     page::{Listing, Page},
@@ -54,9 +54,24 @@ impl From<&Caller> for Viewer {
 }
 
 impl FromRow for Loop {
+    /// A damaged definition or state does not fail the read, so that the loop can still be listed and archived.
     fn from_row(row: &sqlx::any::AnyRow) -> Result<Self> {
-        let new = Self::new(get(row, "id")?, get(row, "project_id")?, get(row, "definition")?, get(row, "created_at")?);
-        Ok(Self { revision: get(row, "revision")?, state: get::<State>(row, "state")?, ..new })
+        let keys: String = get(row, "definition")?;
+        let mut definition = Definition::salvage(serde_json::from_str(&keys).unwrap_or_else(|_| keys.into()));
+        if let Some(name) = get::<Option<String>>(row, "name")?.filter(|_| definition.fault.is_some()) {
+            definition.name = name;
+        }
+        let state = match get::<State>(row, "state") {
+            Ok(state) => state,
+            Err(_) => State::in_place_of(
+                get(row, "state")?,
+                get(row, "owner")?,
+                get(row, "private_to")?,
+                get::<Option<String>>(row, "name")?.is_none(),
+            ),
+        };
+        let new = Self::new(get(row, "id")?, get(row, "project_id")?, definition, get(row, "created_at")?);
+        Ok(Self { revision: get(row, "revision")?, state, ..new })
     }
 }
 
@@ -64,7 +79,7 @@ pub async fn save(tx: &mut Tx, loop_: &Loop) -> Result<()> {
     let Loop { state, definition, .. } = loop_;
     let name = Some(&definition.name).filter(|_| !state.is_archived());
     let pool = definition.limits.pool.as_ref().map(|pool| &pool.name).filter(|_| !state.is_archived());
-    let private_to = state.ownership.owner.filter(|_| state.ownership.visibility == Visibility::Personal);
+    let private_to = state.ownership.private_to();
     let declared_as = Some(&definition.name).filter(|_| state.declared.is_some() || state.pending_move.is_some());
     let wake_at = loop_.wake_at().filter(|_| loop_.home.is_served());
     sql!(
@@ -150,9 +165,41 @@ pub async fn owned_by(db: &mut Conn, owner: ActorId) -> Result<Vec<Loop>> {
     sql!("SELECT * FROM loops WHERE owner = $1", owner).all(db).await
 }
 
-/// Lists the active loops of every project.
-pub async fn active(db: &mut Conn) -> Result<Vec<LoopId>> {
-    sql!("SELECT id FROM loops WHERE status = 'active' AND project_id <> $1", Home::Foreground).all(db).await
+/// Lists the loops of every project that may start a run.
+pub async fn active_or_draining(db: &mut Conn) -> Result<Vec<LoopId>> {
+    sql!("SELECT id FROM loops WHERE status IN ('active', 'draining') AND project_id <> $1", Home::Foreground)
+        .all(db)
+        .await
+}
+
+/// Lists a project's loops that are active or paused, or only those of them that are troubled.
+pub async fn live(db: &mut Conn, project: ProjectId, only_troubled: bool) -> Result<Vec<Loop>> {
+    let troubled = if only_troubled { "AND (is_troubled = 1 OR status = 'paused')" } else { "" };
+    let live = "status IN ('active', 'paused') AND name IS NOT NULL";
+    sql!(format!("SELECT * FROM loops WHERE project_id = $1 AND {live} {troubled} ORDER BY id"), project).all(db).await
+}
+
+pub async fn is_archived(db: &mut Conn, id: LoopId) -> Result<bool> {
+    sql!("SELECT 1 FROM loops WHERE id = $1 AND name IS NULL", id).exists(db).await
+}
+
+pub async fn all_ids(db: &mut Conn) -> Result<Vec<LoopId>> {
+    sql!("SELECT id FROM loops").all(db).await
+}
+
+/// Lists the states of the loops that have carried work and may run again, those of the foreground included.
+pub async fn states_with_kept_work(db: &mut Conn) -> Result<Vec<State>> {
+    sql!("SELECT state FROM loops WHERE has_kept_work = 1 AND name IS NOT NULL").all_readable(db).await
+}
+
+pub async fn with_unfinished_runs(db: &mut Conn, org: &str) -> Result<Vec<Loop>> {
+    sql!(
+        "SELECT * FROM loops WHERE id IN (SELECT loop_id FROM runs WHERE status IN ('queued', 'running'))
+          AND project_id IN (SELECT id FROM projects WHERE org = $1)",
+        org
+    )
+    .all(db)
+    .await
 }
 
 pub async fn that_pause_without_connection(db: &mut Conn, project: ProjectId) -> Result<Vec<Loop>> {
@@ -198,9 +245,9 @@ pub async fn next_due(db: &mut Conn, now: Timestamp) -> Result<Option<Timestamp>
     sql!("SELECT MIN(wake_at) FROM loops WHERE wake_at > $1", now).one(db).await
 }
 
-/// Sends the loop to the back of the line for free slots. Ids sort by time, and no two are equal.
+/// Sends the loop to the back of the line for free slots. Ids are in sequence, and no two are equal.
 pub async fn record_turn(tx: &mut Tx, id: LoopId) -> Result<()> {
-    sql!("UPDATE loops SET last_turn = $2 WHERE id = $1", id, Uuid::now_v7().to_string()).run(tx).await
+    sql!("UPDATE loops SET last_turn = $2 WHERE id = $1", id, crate::ids::next::<Uuid>().to_string()).run(tx).await
 }
 
 pub async fn record_outside_write(tx: &mut Tx, id: LoopId, now: Timestamp) -> Result<()> {

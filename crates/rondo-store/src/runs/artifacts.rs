@@ -12,6 +12,22 @@ use crate::{
 
 from_row!(Artifact { name, kind, bytes, made_by });
 
+from_row! {
+    /// Where a run's `carried.patch` is stored.
+    #[derive(PartialEq)]
+    pub struct CarriedPatch {
+        pub run_id: RunId,
+        /// The key of its blob while it is whole.
+        pub key: String,
+        pub bytes: u64,
+        /// The later run from whose patch it is stored as a delta, unless it is whole.
+        pub based_on: Option<RunId>,
+    }
+}
+
+const CARRIED_PATCHES: &str =
+    "SELECT run_id, folder || '/' || name AS key, bytes, based_on FROM artifacts WHERE name = 'carried.patch'";
+
 /// Gives the key of the folder for the artifacts that this store is about to record. Each assignment has its own, so
 /// that a superseded worker cannot write over its successor's.
 pub fn folder(store: &Store, run: RunId) -> String {
@@ -75,4 +91,22 @@ pub async fn delete_old_transcripts(tx: &mut Tx, loop_id: LoopId, keep: u64) -> 
     )
     .all(tx)
     .await
+}
+
+pub async fn carried_patch(db: &mut Conn, run: RunId) -> Result<Option<CarriedPatch>> {
+    sql!(format!("{CARRIED_PATCHES} AND run_id = $1"), run).optional(db).await
+}
+
+/// Lists those of a loop's carried patches that are stored whole, oldest first.
+pub async fn whole_carried_patches(db: &mut Conn, loop_id: LoopId) -> Result<Vec<CarriedPatch>> {
+    let runs = "SELECT id FROM runs WHERE loop_id = (SELECT id FROM loops WHERE id = $1 AND has_kept_work = 1)";
+    sql!(format!("{CARRIED_PATCHES} AND based_on IS NULL AND run_id IN ({runs}) ORDER BY run_id"), loop_id)
+        .all(db)
+        .await
+}
+
+pub async fn set_based_on(store: &Store, run: RunId, newer: RunId) -> Result<()> {
+    sql!("UPDATE artifacts SET based_on = $2 WHERE run_id = $1 AND name = 'carried.patch'", run, newer)
+        .run_alone(store)
+        .await
 }

@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 use rondo_core::{
+    definition::Definition,
     ids::{Home, LoopId, RunId},
     outcome::Outcome,
     page::{Listing, Page},
-    run::{RunStatus, progress::Progress},
+    run::{Base, RunStatus, progress::Progress},
 };
 
 use crate::{
@@ -108,6 +109,20 @@ pub async fn running_in_org(db: &mut Conn, org: &str) -> Result<Vec<Progress>> {
     )
     .all(db)
     .await
+}
+
+/// Lists the base and the definition of every run that has begun and not finished.
+pub async fn bases_under_way(db: &mut Conn) -> Result<Vec<(Option<Base>, Definition)>> {
+    sql!(
+        "SELECT base, definition FROM runs WHERE status = 'running'
+          UNION ALL SELECT base, definition FROM runs WHERE backoff IS NOT NULL"
+    )
+    .all_readable(db)
+    .await
+}
+
+pub async fn oldest_unfinished_start(db: &mut Conn) -> Result<Option<Timestamp>> {
+    sql!("SELECT MIN(started_at) FROM runs WHERE status IN ('queued', 'running')").one(db).await
 }
 
 pub async fn maker(db: &mut Conn, home: Home, run: RunId) -> Result<Option<Maker>> {

@@ -3,6 +3,7 @@
 pub mod artifacts;
 pub mod backoffs;
 pub mod base_checks;
+pub mod expiry;
 pub mod fires;
 pub mod history;
 pub mod queue;

@@ -26,6 +26,7 @@ from_row! {
     pub struct QueuedRun {
         pub id: RunId,
         pub loop_id: LoopId,
+        pub project_id: ProjectId,
         pub mode: Mode,
         pub ready_at: Timestamp,
         pub has_keys: bool,
@@ -61,7 +62,8 @@ pub async fn next_ready(db: &mut Conn, now: Timestamp) -> Result<Option<Timestam
 /// may start under the same conditions, it lists only the oldest.
 pub async fn heads(db: &mut Conn, now: Timestamp, limit: u64) -> Result<Vec<QueuedRun>> {
     sql!(
-        "SELECT runs.id, loop_id, mode, ready_at, LENGTH(concurrency_keys) AS has_keys, pr_group, max_open,
+        "SELECT runs.id, loop_id, runs.project_id, mode, ready_at, LENGTH(concurrency_keys) AS has_keys,
+                pr_group, max_open,
                  CASE WHEN backoff IS NULL THEN 0 ELSE 1 END AS is_backing_off, NULLIF(runs_on, '') AS runs_on,
                  last_worker, loops.status AS loop_status,
                  (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = loops.id) AS loop_running,
@@ -75,7 +77,7 @@ pub async fn heads(db: &mut Conn, now: Timestamp, limit: u64) -> Result<Vec<Queu
         now,
         limit
     )
-    .all(db)
+    .all_readable(db)
     .await
 }
 
@@ -182,13 +184,7 @@ pub async fn start(tx: &mut Tx, id: RunId, now: Timestamp) -> Result<()> {
 }
 
 /// Puts a running run back in the queue, unless it has been told to end. Tells whether it did.
-pub async fn back_off(
-    tx: &mut Tx,
-    id: RunId,
-    progress: &Progress,
-    backoff: &Backoff,
-    ready_at: Timestamp,
-) -> Result<bool> {
+pub async fn back_off(tx: &mut Tx, id: RunId, progress: &Progress, backoff: &Backoff) -> Result<bool> {
     sql!(
         "UPDATE runs SET status = 'queued', progress = $2, backoff = $3, backoff_reason = $4, ready_at = $5,
                           worker = NULL, hand_over_at = NULL
@@ -197,14 +193,31 @@ pub async fn back_off(
         progress,
         backoff,
         backoff.reason,
-        ready_at
+        backoff.until
     )
     .exists(tx)
     .await
 }
 
-pub async fn count_backing_off(db: &mut Conn) -> Result<u64> {
-    sql!("SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL").one(db).await
+pub async fn count_backing_off(db: &mut Conn, home: Home, reason: Reason) -> Result<u64> {
+    // Adding 0 keeps the planner on the index of runs that back off, which are few.
+    sql!(
+        "SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND project_id + 0 = $1 AND backoff_reason = $2",
+        home,
+        reason
+    )
+    .one(db)
+    .await
+}
+
+/// Tells whether a project has a running run while another project has an active loop.
+pub async fn runs_beside_another(db: &mut Conn, project: ProjectId) -> Result<bool> {
+    const ACTIVE: &str = "SELECT 1 FROM loops WHERE status = 'active' AND name IS NOT NULL";
+    let text = format!(
+        "SELECT 1 WHERE EXISTS (SELECT 1 FROM runs WHERE status = 'running' AND project_id + 0 = $1)
+          AND (EXISTS ({ACTIVE} AND project_id > $1) OR EXISTS ({ACTIVE} AND project_id > $2 AND project_id < $1))"
+    );
+    sql!(text, project, Home::Foreground).exists(db).await
 }
 
 /// Ends the wait of the runs that back off for this reason, in one project or in all.

@@ -7,7 +7,7 @@ use rondo_core::{
     definition::Definition,
     delivery::WriteRequest,
     events::Subject,
-    ids::{Home, LoopId, RunId},
+    ids::{ActorId, Home, LoopId, RunId},
     loops::Loop,
     outcome::{Ending, Outcome},
     run::{Base, RunStatus, backoff::Backoff, progress::Progress},
@@ -29,6 +29,8 @@ from_row! {
         pub loop_id: LoopId,
         pub home: Home,
         pub loop_created_at: Timestamp,
+        /// The owner of the run's loop, if that is personal.
+        pub private_to: Option<ActorId>,
         /// The definition as it was frozen when the run was admitted.
         pub definition: Definition,
         pub base: Option<Base>,
@@ -66,6 +68,7 @@ pub struct NewRun<'a> {
     /// The label that its worker must have.
     pub runs_on: Option<&'a str>,
     pub periods: &'a Periods,
+    pub notes: Vec<String>,
 }
 
 pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()> {
@@ -82,7 +85,7 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
         definition,
         run.base,
         status,
-        Progress::default(),
+        Progress { notes: run.notes.clone(), ..Progress::default() },
         candidate.mode,
         candidate.ready_at,
         now,
@@ -108,7 +111,7 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
 
 pub async fn find(db: &mut Conn, id: RunId) -> Result<Option<StoredRun>> {
     sql!(
-        "SELECT runs.*, runs.project_id AS home, loops.created_at AS loop_created_at
+        "SELECT runs.*, runs.project_id AS home, loops.created_at AS loop_created_at, private_to
           FROM runs JOIN loops ON loops.id = runs.loop_id WHERE runs.id = $1",
         id
     )
@@ -138,6 +141,13 @@ pub async fn running_in_foreground(db: &mut Conn) -> Result<Vec<RunId>> {
 pub async fn under_way(db: &mut Conn) -> Result<Vec<RunId>> {
     sql!("SELECT id FROM runs WHERE project_id <> $1 AND (status = 'running' OR backoff IS NOT NULL)", Home::Foreground)
         .all(db)
+        .await
+}
+
+/// Gives a queued run that has not begun a later subject.
+pub async fn set_subject(tx: &mut Tx, id: RunId, subject: &Subject) -> Result<()> {
+    sql!("UPDATE runs SET subject = $2 WHERE id = $1 AND status = 'queued' AND backoff IS NULL", id, subject)
+        .run(tx)
         .await
 }
 
@@ -185,10 +195,22 @@ pub async fn halt(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>, ending: &En
     .await
 }
 
-/// Counts one more interruption of a running run. Gives its loop, and how many it has had.
+/// Marks the running runs of a worker, or of the server itself, so that their next interruption does not count.
+pub async fn expect_restart(store: &Store, worker: Option<&str>) -> Result<()> {
+    sql!(
+        "UPDATE runs SET expects_restart = 1 WHERE status = 'running' AND COALESCE(worker, '') = $1",
+        worker.unwrap_or_default()
+    )
+    .run_alone(store)
+    .await
+}
+
+/// Counts one more interruption of a running run, unless it was expected.
+/// Gives its loop, and how many it has had.
 pub async fn count_interruption(tx: &mut Tx, id: RunId) -> Result<Option<(LoopId, u64)>> {
     sql!(
-        "UPDATE runs SET interruptions = interruptions + 1 WHERE id = $1 AND status = 'running'
+        "UPDATE runs SET interruptions = interruptions + 1 - expects_restart, expects_restart = 0
+          WHERE id = $1 AND status = 'running'
           RETURNING loop_id, interruptions",
         id
     )

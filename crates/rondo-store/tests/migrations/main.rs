@@ -3,3 +3,4 @@
 
 mod old_database;
 mod plain_columns;
+mod tenants;

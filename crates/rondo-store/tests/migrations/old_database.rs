@@ -18,6 +18,25 @@ const MIGRATIONS: [(&str, &str); 3] = [
     ("base checks", include_str!("../../migrations/0003_base_checks.sql")),
 ];
 
+/// Makes a test on each database of each named function, which is given the schema as it was before the migration.
+macro_rules! on_both {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$test(super::before(super::Database::Sqlite).await).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$test(super::before(super::Database::Postgres).await).await;
+            }
+        }
+    )*};
+}
+
+pub(crate) use on_both;
+
 pub(crate) struct OldDatabase {
     url: String,
     connection: AnyConnection,
@@ -59,9 +78,17 @@ impl OldDatabase {
         sqlx::query(AssertSqlSafe(sql)).execute(&mut self.connection).await.unwrap();
     }
 
+    pub(crate) fn seal(&self, label: &str, value: &Value) -> String {
+        self.cipher().seal(label, value).unwrap()
+    }
+
+    fn cipher(&self) -> Cipher {
+        Cipher::from_file(&self.folder.path().join("secrets.key")).unwrap()
+    }
+
     /// Opens the database as Rondo does, which applies the remaining migrations.
     pub(crate) async fn migrate(&mut self) {
-        let cipher = Cipher::from_file(&self.folder.path().join("secrets.key")).unwrap();
+        let cipher = self.cipher();
         let store = match &self.postgres {
             Some(postgres) => Store::postgres(&postgres.url, cipher, Duration::from_secs(20)).await,
             None => Store::sqlite(&self.folder.path().join("rondo.db"), cipher).await,

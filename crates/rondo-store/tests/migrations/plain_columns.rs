@@ -3,24 +3,7 @@
 use rondo_testkit::Database;
 use serde_json::{Value, json};
 
-use crate::old_database::OldDatabase;
-
-/// Makes a test on each database of each named function, which is given the schema as it was before the migration.
-macro_rules! on_both {
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            #[tokio::test]
-            async fn sqlite() {
-                super::$test(super::before(super::Database::Sqlite).await).await;
-            }
-
-            #[tokio::test]
-            async fn postgres() {
-                super::$test(super::before(super::Database::Postgres).await).await;
-            }
-        }
-    )*};
-}
+use crate::old_database::{OldDatabase, on_both};
 
 on_both!(
     renamed_columns_and_tables_keep_their_values,

@@ -91,7 +91,9 @@ async fn opened_pulls(db: &mut Conn, loop_id: LoopId) -> Result<HashMap<RunId, O
         let opened =
             by_run.entry(pull.run_ids[0]).or_insert(OpenedPulls { subjects: Vec::new(), until: Timestamp::MIN });
         opened.until = opened.until.max(pull.ended_at.unwrap_or(Timestamp::MAX));
-        opened.subjects.extend(pull.number.and_then(|number| Subject::Pull { repo: pull.repo, number }.key()));
+        opened
+            .subjects
+            .extend(pull.number.and_then(|number| Subject::Pull { repo: pull.repo, number, fork_commit: None }.key()));
     }
     Ok(by_run)
 }

@@ -52,6 +52,14 @@ impl Doctor {
         self.runner.close().await;
     }
 
+    pub(super) fn program_folders(&self) -> String {
+        let folders: Vec<String> = self.runner.program_folders().iter().map(|it| it.display().to_string()).collect();
+        match folders.is_empty() {
+            true => "every folder on PATH is the system's, or a known toolchain's".into(),
+            false => format!("sandboxes see the programs, and nothing else, of {}", folders.join(", ")),
+        }
+    }
+
     pub(super) fn enforcement(&self) -> String {
         let limits = match self.runner.enforcement() {
             Enforcement::Cgroups => "cgroups limit the memory and processes of a whole sandbox",

@@ -13,6 +13,7 @@ use rondo_core::{
         contexts::{ContextEntry, ContextSummary},
         findings::{Finding, FindingEdit, FindingState, Link, LinkKind, Observation},
     },
+    problem::Problem,
     text,
 };
 use serde::Serialize;
@@ -56,8 +57,13 @@ pub(crate) enum Contexts {
 
 #[derive(clap::Args)]
 pub(crate) struct ContextArg {
-    #[arg(value_parser = plain_name)]
+    /// Where you have a personal context of the same name, the project's is `team:NAME`
+    #[arg(value_parser = context_name)]
     name: String,
+}
+
+fn context_name(text: &str) -> Result<String, Problem> {
+    plain_name(text.strip_prefix("team:").unwrap_or(text)).map(|_| text.to_owned())
 }
 
 #[derive(Subcommand)]

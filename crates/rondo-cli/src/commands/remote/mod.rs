@@ -9,6 +9,7 @@ mod loops;
 mod mcp;
 mod memory;
 mod open;
+mod orgs;
 mod print;
 mod registry;
 mod runs;
@@ -30,6 +31,7 @@ use self::{
     },
     print::Printer,
 };
+use super::serve::{KEY_FILE, stale_key};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -89,6 +91,11 @@ pub(crate) enum Command {
     Memory(memory::Command),
     #[command(flatten)]
     Admin(admin::Command),
+    /// List, make, cap and suspend the orgs that share the server
+    Orgs {
+        #[command(subcommand)]
+        command: Option<orgs::Command>,
+    },
     /// List, drain or remove the machines that run sandboxes
     Workers {
         #[command(subcommand)]
@@ -97,8 +104,14 @@ pub(crate) enum Command {
 }
 
 pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<ExitCode> {
-    let client = &Client::new(data)?;
-    let print = &Printer { json };
+    let uses_key_file = std::env::var_os("RONDO_KEY").is_none();
+    match dispatch(command, &Client::new(data)?, &Printer { json }).await {
+        Err(error) if uses_key_file && client::is_unauthorized(&error) => Err(stale_key(&data.join(KEY_FILE)).into()),
+        done => done,
+    }
+}
+
+async fn dispatch(command: Command, client: &Client, print: &Printer) -> Result<ExitCode> {
     let send_command = async |command, args| control::send_command(client, print, command, args).await;
     let mut succeeded = true;
     match command {
@@ -127,6 +140,7 @@ pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<Exi
         Command::Catalog(command) => catalog::run(client, print, command).await?,
         Command::Memory(command) => memory::run(client, print, command).await?,
         Command::Workers { command } => workers::run(client, print, command.unwrap_or(workers::Command::Ls)).await?,
+        Command::Orgs { command } => orgs::run(client, print, command.unwrap_or(orgs::Command::Ls)).await?,
         Command::Admin(command) => admin::run(client, print, command).await?,
     }
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })

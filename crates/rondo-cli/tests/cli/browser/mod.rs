@@ -76,7 +76,7 @@ fn every_page_is_usable_when_empty_and_harmless_when_full_of_hostile_text() {
     let others = [
         ("PUT /v1/contexts/notes", json!({"text": text})),
         ("POST /v1/contexts/notes/feed", json!({"text": text})),
-        ("POST /v1/agents", json!({"name": HOSTILE, "version": HOSTILE})),
+        ("POST /v1/agents", json!({"name": "hostile", "version": HOSTILE})),
         ("POST /v1/secrets", json!({"name": "TOKEN", "value": "made-up-value"})),
         ("PUT /v1/roles/helper", json!({"agent": "claude", "instructions": text})),
         ("PUT /v1/environments/node", json!({"setup": text})),

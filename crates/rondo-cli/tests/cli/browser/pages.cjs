@@ -49,7 +49,7 @@ inBrowser(async (page, inspect) => {
     ["/connections", {}, "Test", "phone (works|does not work)"],
     ["/contexts/notes", { Document: "Newer" }, "Save a new version", "Version 2"],
     ["/users", { Name: "second" }, "Add user", "Deactivate"],
-    ["/keys", { Name: "robot" }, "Make key", "rk_[0-9a-f]{64}"],
+    ["/keys", { Name: "second" }, "Make key", "rk_[0-9a-f]{64}"],
     ["/inbox", {}, "Mark all as read", "Nothing to read"],
   ]) {
     await send(path, typed, button);

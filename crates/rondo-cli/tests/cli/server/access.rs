@@ -37,3 +37,14 @@ fn a_caller_over_the_rate_is_refused_and_an_admin_is_not() {
     let statuses = |key: &str| [(); 10].map(|()| server.call(key, "GET /v1/loops", json!({})).0);
     assert!(statuses(&member).contains(&429) && statuses(&server.key) == [200; 10]);
 }
+
+#[test]
+fn a_revoked_key_in_the_data_folder_is_named_as_the_cause() {
+    let mut server = Server::new();
+    let first = server.get("/v1/keys")["keys"][0]["id"].take();
+    let second = server.with_key(&server.key_for(None, json!(["read", "write", "admin"])));
+    second.ok(&format!("DELETE /v1/keys/{}", first.as_str().unwrap()), json!({}));
+    server.project.rondo(&["open"]).refused(&["admin.key no longer works", "replace it"]);
+    server.restart();
+    server.process.until_it_says("admin.key no longer works");
+}

@@ -6,10 +6,17 @@ use crate::support::{Project, model::Model, server::Server};
 
 #[test]
 fn setup_runs_again_only_when_an_input_changes_and_no_run_can_spoil_it() {
-    let server =
-        Server::start(Project::with_files(&[("package.json", "1"), ("code", "a"), (".gitignore", "deps")]), &[]);
+    let server = Server::start(
+        Project::with_files(&[
+            ("package.json", "1"),
+            ("code", "a"),
+            ("edit.sh", "echo x >> code"),
+            (".gitignore", "deps"),
+        ]),
+        &[],
+    );
     let setup =
-        "mkdir deps; echo $RANDOM$RANDOM > deps/stamp; cp deps/stamp ~/stamp; cp package.json deps/; echo x >> code";
+        "mkdir deps; echo $RANDOM$RANDOM > deps/stamp; cp deps/stamp ~/stamp; cp package.json deps/; sh edit.sh";
     server.ok("PUT /v1/environments/node", json!({"setup": setup}));
     let loop_path = server.create(json!({
         "environment": "node",
@@ -167,4 +174,24 @@ fn an_environment_is_saved_from_a_file_and_its_mistakes_are_shown_at_their_lines
     assert_eq!(server.until_status(&server.fire(&loop_path), "finished")["summary"], "fast");
     server.rondo(&["environments", "rm", "ci"]);
     assert_eq!(server.ok(&format!("POST {loop_path}/fires"), json!({}))["reason"], "missing_equipment");
+}
+
+#[test]
+fn a_script_that_setup_names_is_an_input_and_only_the_loops_own_base_fills_the_cache() {
+    let project = Project::with_files(&[("install.sh", "cp tool ~/tool"), ("tool", "main's")]);
+    project.git(&["checkout", "-qb", "topic"]);
+    project.commit(&[("tool", "the branch's")]);
+    project.git(&["checkout", "-q", "main"]);
+    let server = Server::start(project, &[]);
+    let repo = server.project.path("repo");
+    let on_topic = json!({"name": "topic", "on": "custom:topic", "with": {"base": "topic"}});
+    let loop_path = server.create(json!({
+        "command": "cat ~/tool", "environment": {"setup": "sh install.sh"}, "repos": repo, "triggers": on_topic,
+    }));
+    server.ok("POST /v1/events", json!({"name": "custom:topic"}));
+    assert_eq!(server.until_runs(&loop_path, 1)[0]["summary"], "the branch's");
+    let on_main = || server.until_status(&server.fire(&loop_path), "finished")["summary"].take();
+    assert_eq!(on_main(), "main's");
+    server.project.commit(&[("install.sh", "echo newer > ~/tool")]);
+    assert_eq!(on_main(), "newer");
 }

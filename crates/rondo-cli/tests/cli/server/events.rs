@@ -151,3 +151,12 @@ fn a_label_in_linear_starts_a_run_whose_comment_does_not_start_another() {
     }
     assert_eq!(server.until_fires(&loop_path, 3), ["started admitted", "skipped own_write", "refused untrusted"]);
 }
+
+#[test]
+fn half_an_emoji_does_not_lose_a_webhook() {
+    let server = Server::new();
+    server.ok("PUT /v1/sources/alerts", json!({"secret": SECRET}));
+    let (status, event) = server.send(SECRET, "POST /hooks/1/sources/alerts", r#"{"text": "cut \ud83d"}"#.into());
+    assert_eq!(status, 202, "{event}");
+    assert_eq!(server.get(&format!("/v1/events/{}", event["id"].as_str().unwrap()))["payload"]["text"], "cut \u{fffd}");
+}

@@ -342,6 +342,7 @@ fn a_run_can_read_a_forks_pull_request_but_never_pushes_its_commits() {
     let github = GitHub::start();
     let server = github.serve(Project::new(), json!({"poll": "off"}));
     github.project.commit(&[("theirs.txt", "from a fork")]);
+    let theirs = github.project.git(&["rev-parse", "HEAD"]);
     github.project.git(&["update-ref", "refs/pull/2/head", "HEAD"]);
     github.project.git(&["reset", "-q", "--hard", "HEAD^"]);
     let side = |id: u64| json!({"ref": "main", "repo": {"id": id}});
@@ -352,9 +353,66 @@ fn a_run_can_read_a_forks_pull_request_but_never_pushes_its_commits() {
     let loop_path = server.create(keys);
     let mut labeled = example("pull_request", "labeled", "maintainer");
     labeled["pull_request"]["number"] = 2.into();
+    labeled["pull_request"]["head"]["sha"] = theirs.trim().into();
+    labeled["pull_request"]["head"]["repo"]["id"] = 2.into();
     github.deliver(&server, "pull_request", "one", &labeled);
 
     let run = server.until_runs(&loop_path, 1).remove(0);
     assert_eq!([&run["summary"], &run["reason"]], ["from a fork", "undelivered"]);
     assert_eq!(github.project.git(&["branch"]), "* main\n");
+}
+
+#[test]
+fn a_forks_ci_counts_as_its_owner_and_no_clone_token_is_stored() {
+    let github = GitHub::start();
+    let server = github.serve(Project::new(), json!({"poll": "off"}));
+    let triggers = json!({"on": ["github:workflow_run.completed", "github:check_run.completed"]});
+    let loop_path = server.create(json!({"command": "true", "repos": github.repo, "triggers": triggers}));
+    let own = github.project.git(&["rev-parse", "HEAD"]);
+    github.project.git(&["checkout", "-q", "--detach"]);
+    github.project.commit(&[("theirs.txt", "from a fork")]);
+    github.project.git(&["tag", "theirs"]);
+    let theirs = github.project.git(&["rev-parse", "HEAD"]);
+    github.project.git(&["checkout", "-q", "main"]);
+    let fork = json!({"ref": "theirs", "repo": {"id": 2, "owner": {"login": "stranger"}}});
+    github
+        .add("/pulls", json!({"number": 2, "state": "open", "head": fork, "base": {"ref": "main", "repo": {"id": 1}}}));
+
+    let cases = [("workflow_run", &theirs), ("check_run", &theirs), ("workflow_run", &own), ("check_run", &own)];
+    for (index, (kind, commit)) in cases.into_iter().enumerate() {
+        let mut payload = example(kind, "completed", "maintainer");
+        payload["repository"]["temp_clone_token"] = "made-up-clone-token".into();
+        payload[kind]["head_sha"] = commit.trim().into();
+        payload[kind]["pull_requests"] = json!([]);
+        if kind == "workflow_run" {
+            payload[kind]["head_repository"]["full_name"] =
+                if *commit == own { "acme/app" } else { "stranger/app" }.into();
+        }
+        let event = github.deliver(&server, kind, &index.to_string(), &payload);
+        assert!(
+            !server.get(&format!("/v1/events/{}", event["id"].as_str().unwrap())).to_string().contains("clone-token")
+        );
+        let fire = server.until_fires(&loop_path, index + 1).remove(index);
+        assert_eq!(fire == "refused untrusted", *commit == theirs, "{kind}: {fire}");
+    }
+}
+
+#[test]
+fn a_comment_does_not_cover_what_a_fork_has_pushed_since() {
+    let github = GitHub::start();
+    let server = github.serve(Project::new(), json!({"poll": "off"}));
+    let triggers = json!({"on": "github:issue_comment.created"});
+    let loop_path = server.create(json!({"command": "cat status.txt", "repos": github.repo, "triggers": triggers}));
+    let fork = json!({"ref": "main", "repo": {"id": 2, "pushed_at": now()}});
+    github
+        .add("/pulls", json!({"number": 2, "state": "open", "head": fork, "base": {"ref": "main", "repo": {"id": 1}}}));
+    for (index, (minutes, ending)) in [(-1, "cancelled"), (1, "no_checks")].into_iter().enumerate() {
+        let mut comment = example("issue_comment", "created", "maintainer");
+        comment["issue"]["number"] = 2.into();
+        comment["issue"]["pull_request"] = json!({});
+        comment["comment"]["id"] = index.into();
+        comment["comment"]["created_at"] = json!(now() + SignedDuration::from_mins(minutes));
+        github.deliver(&server, "issue_comment", &index.to_string(), &comment);
+        assert_eq!(server.until_runs(&loop_path, index + 1)[index]["reason"], ending);
+    }
 }

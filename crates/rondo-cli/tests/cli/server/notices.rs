@@ -1,6 +1,7 @@
 //! Notices, through each channel.
 
 use std::{
+    net::TcpListener,
     process::Command,
     sync::{
         Arc,
@@ -113,4 +114,24 @@ fn a_message_outlives_an_outage_and_a_kill_and_one_that_is_refused_reaches_the_i
     ids.dedup();
     assert_eq!((ids.len(), server.rondo(&["inbox", "--read"]).as_array().unwrap().len()), (1, 1));
     assert_eq!(server.rondo(&["inbox"]), json!([]));
+}
+
+#[test]
+fn destinations_that_hang_hold_up_no_other() {
+    let server = Server::new();
+    // A listener that never accepts leaves each request unanswered.
+    let hung = TcpListener::bind("127.0.0.1:0").unwrap();
+    let healthy = Model::new(|_| StatusCode::OK.into_response());
+    let urls = vec![format!("http://{}", hung.local_addr().unwrap()); 19].into_iter().chain([healthy.url.clone()]);
+    let mut notify = Vec::new();
+    for (index, url) in urls.enumerate() {
+        server
+            .ok(&format!("PUT /v1/connections/hook-{index}"), json!({"type": "webhook", "url": url, "secret": SECRET}));
+        notify.push(format!("webhook:hook-{index}"));
+    }
+    server.run(json!({"command": "echo Done.", "notify": notify}));
+    let messages = || server.get("/v1/notices")["notices"][0]["messages"].take();
+    let messages =
+        server.patience.wait_until("one message is sent", messages, |all| all.to_string().contains("\"sent\""));
+    assert!(messages.as_array().unwrap().iter().all(|message| message["error"].is_null()), "{messages}");
 }

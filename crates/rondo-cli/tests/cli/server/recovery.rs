@@ -123,3 +123,27 @@ fn embedded_a_second_server_on_the_same_data_is_refused_and_a_foreground_run_is_
     server.project.run(json!({"name": "loop-0", "command": "true"})).ended("unverified", "no_checks");
     assert!(sleeper.is_alive() && server.get("/v1/runs")["runs"].as_array().unwrap().len() == 1);
 }
+
+#[test]
+fn embedded_deliberate_restarts_never_fail_a_run() {
+    let mut server = Server::new();
+    let sleeper = Sleeper::new();
+    let run =
+        server.fire(&server.create(json!({"command": format!("[ -e go ] || {{ {}; wait; }}", sleeper.detach())})));
+    for restart in 1..=5 {
+        sleeper.wait_until_alive();
+        if restart == 5 {
+            fs::write(server.project.live_run().unwrap().join("agent/work/go"), "").unwrap();
+        }
+        server.terminate();
+        let health = || server.answer(server.request("GET /healthz"));
+        server
+            .patience
+            .wait_until("it drains", health, |(status, body)| *status == 503 && body["status"] == "draining");
+        server.process.signal(rustix::process::Signal::TERM);
+        server.until_exited();
+        sleeper.wait_until_gone();
+        server.restart();
+    }
+    assert_eq!(server.until_status(&run, "finished")["outcome"], "unverified");
+}

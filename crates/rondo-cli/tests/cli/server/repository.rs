@@ -129,3 +129,18 @@ fn a_repository_that_is_not_allowed_or_cannot_be_read_is_refused() {
     }
     server.project.rondo(&["sync"]).refused(&["rondo sync REPO"]);
 }
+
+#[test]
+fn a_second_repository_is_refused_while_it_would_remove_the_loops_of_the_first() {
+    let [shop, billing] = ["shop", "billing"].map(|name| {
+        let repo = Repo::new();
+        repo.commit("main", &[(&format!(".rondo/{name}-nightly.md"), &file("true"))]);
+        repo
+    });
+    let server = shop.serve(json!({"poll": "off", "secret": SECRET}));
+    server.rondo(&["sync", &shop.url]);
+    server.project.rondo(&["sync", &billing.url]).refused(&["shop-nightly", "--replace"]);
+    assert_eq!(named(&server, "shop-nightly")["status"], "active");
+    server.rondo(&["sync", &billing.url, "--replace"]);
+    assert_eq!(pick(&server.get("/v1/loops"), "loops.0.name loops.1"), json!(["billing-nightly", null]));
+}

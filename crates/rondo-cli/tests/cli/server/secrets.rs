@@ -174,6 +174,7 @@ fn an_orgs_model_key_goes_to_the_orgs_address_and_the_operators_never_does() {
     );
 
     let other = server.as_new_org("other");
+    server.ok("PATCH /v1/orgs/other", json!({"allowance": {"tokens": 1000}}));
     other.run(keys.clone());
     assert_eq!(operators.calls()[0].key(), KEY);
     set(&other.key, "ANTHROPIC_API_KEY", "others-key");

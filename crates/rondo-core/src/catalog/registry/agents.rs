@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::limits::{LARGEST_RECORD, check_label};
 use crate::{
     catalog::resources::InstallSource,
-    definition::{Builtin, Package, Source, web_address},
+    definition::{Agent, Builtin, Package, Source, web_address},
     ids::AgentId,
     problem::Problem,
     string_enum,
@@ -100,6 +100,12 @@ impl RegisteredAgent {
         if Builtin::named(&self.name).is_some() {
             let message = format!("in a loop, `{}` always means the built-in agent", self.name);
             return Err(Problem::new(message, "choose another name").at_key("name"));
+        }
+        let as_in_a_loop = Agent::Registered { name: self.name.clone(), version: None };
+        if self.name.parse() != Ok(as_in_a_loop) || self.name.parse::<AgentId>().is_ok() {
+            let remedy =
+                "use letters, digits and . _ - /, in a name that is no id and not a slip of `claude` or `codex`";
+            return Err(Problem::new(format!("no loop could name the agent `{}`", self.name), remedy).at_key("name"));
         }
         let Some(source) = &self.source else { return Ok(()) };
         let setup = source.setup();

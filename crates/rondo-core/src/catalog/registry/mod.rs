@@ -10,6 +10,6 @@ pub use self::{
         AgentFilter, AgentSource, GitSource, ObjectSource, PackageSource, RegisteredAgent, SourceKind, SourceLocation,
     },
     objects::{Content, NewObject, Object, ObjectFilter, ObjectState},
-    secrets::{SecretKey, SecretRecord},
+    secrets::{SecretKey, SecretRecord, SecretShares},
 };
 pub use super::object_format::ObjectFormat;

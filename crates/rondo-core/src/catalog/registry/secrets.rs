@@ -1,9 +1,10 @@
-//! The records of an org's secrets.
+//! The records of a project's secrets.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::SecretId;
+use crate::ids::{ProjectId, SecretId};
 
 /// What is shown of a secret, which never includes its value.
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,4 +20,13 @@ pub struct SecretRecord {
 pub enum SecretKey {
     Name(String),
     Id(SecretId),
+}
+
+/// The projects whose loops may use a secret.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SecretShares {
+    pub name: String,
+    /// The project where the secret was saved.
+    pub project_id: ProjectId,
+    pub shared_with: Vec<ProjectId>,
 }

@@ -8,6 +8,12 @@ mod source;
 use serde_json::Value;
 use url::Url;
 
+pub use self::{
+    forge::{Forge, Linear, Login},
+    notify::{Destination, Listener},
+    smtp::Smtp,
+    source::{source_key, stored_source_key},
+};
 use crate::{
     definition::{
         names::{http_url, read_web_address, token, web_address},
@@ -18,13 +24,6 @@ use crate::{
     problem::Problem,
     signing::SigningKey,
     string_enum,
-};
-
-pub use self::{
-    forge::{Forge, Linear, Login},
-    notify::{Destination, Listener},
-    smtp::Smtp,
-    source::{source_key, stored_source_key},
 };
 
 const GITHUB: &str = "https://github.com/";

@@ -14,6 +14,10 @@ use crate::{
     text::{is_word, mask::looks_secret},
 };
 
+const PLAIN_HEADERS: [&str; 3] = ["accept", "content-type", "user-agent"];
+/// A shorter part of a path is taken for a word, such as the name of a product.
+const SHORTEST_TOKEN_IN_A_PATH: usize = 12;
+
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Connector {
     /// A server that the gateway reaches, so its credentials stay outside the sandbox.
@@ -69,11 +73,18 @@ impl Connector {
 }
 
 impl Remote {
-    /// Gives the values in headers and in the query that look like credentials, without a scheme such as `Bearer`.
+    /// Gives the parts of the headers and of the address that may be credentials, without a scheme such as `Bearer`.
     pub fn credentials(&self) -> Vec<String> {
-        let named = self.headers.iter().cloned().chain(self.url.query_pairs().into_owned());
-        let last_words = named.filter_map(|(name, value)| Some((name, value.split_whitespace().last()?.to_owned())));
-        last_words.filter(|(name, value)| looks_secret(name, value)).map(|(_, value)| value).collect()
+        let headers = self.headers.iter().filter(|(name, _)| !PLAIN_HEADERS.contains(&name.to_lowercase().as_str()));
+        let named = headers.cloned().chain(self.url.query_pairs().into_owned());
+        let last_words = named.filter_map(|(name, value)| {
+            let last = value.split_whitespace().last()?;
+            // Masking a setting such as `team=support` would spoil every answer that has the word.
+            let is_a_setting = last.chars().all(char::is_alphabetic) && !looks_secret(&name, last);
+            (!is_a_setting).then(|| last.to_owned())
+        });
+        let in_path = self.url.path().split('/').filter(|part| part.len() >= SHORTEST_TOKEN_IN_A_PATH);
+        last_words.chain(in_path.map(str::to_owned)).collect()
     }
 
     pub fn allows(&self, tool: &str) -> bool {

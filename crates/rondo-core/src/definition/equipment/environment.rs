@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{network::Network, registry::Registry};
+use super::{network::Network, registry::Registry, setup::Setup};
 use crate::{
     definition::{
         agent::Agent,
@@ -40,13 +39,6 @@ pub enum ToolRef {
     Installed(Agent),
     /// A folder of the host, which is mounted into the sandbox.
     Folder(PathBuf),
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Setup {
-    pub lines: Vec<String>,
-    /// Patterns for the files of the repository on which the result of `lines` depends.
-    pub inputs: Vec<String>,
 }
 
 impl Environment {

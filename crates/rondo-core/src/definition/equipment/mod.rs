@@ -3,16 +3,20 @@
 mod connector;
 mod context;
 mod environment;
+mod forks;
 mod network;
 mod registry;
+mod setup;
 mod skill;
 
 pub use self::{
     connector::{Connector, Remote},
     context::ContextRef,
-    environment::{Environment, Setup, ToolRef},
+    environment::{Environment, ToolRef},
+    forks::ForkAccess,
     network::{HostRule, Network},
     registry::Registry,
+    setup::Setup,
     skill::SkillRef,
 };
 use crate::definition::{
@@ -32,6 +36,7 @@ pub struct Equipment {
     pub skills: Vec<SkillRef>,
     pub connectors: Vec<String>,
     pub context: Option<ContextRef>,
+    pub forks: ForkAccess,
     pub rondo_tools: ToolAccess,
     pub layout: Option<Layout>,
 }
@@ -59,6 +64,7 @@ impl Equipment {
             secrets: root.list("secrets", |secret| secret.checked_text(sandbox_variable)),
             skills: task.into_iter().chain(root.list("skills", SkillRef::read)).collect(),
             connectors: root.list("connectors", |connector| connector.checked_text(plain_name)),
+            forks: ForkAccess::read(root),
             context: ContextRef::read(root),
         }
     }

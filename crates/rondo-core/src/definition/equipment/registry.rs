@@ -3,12 +3,13 @@
 use url::Url;
 
 use crate::{
-    catalog::resources::RegistryLogin,
     definition::{
         names::{variable_name, web_address},
         reader::Field,
         written::RegistryKeys,
     },
+    models::variables,
+    problem::Problem,
 };
 
 #[derive(Clone, Debug)]
@@ -16,15 +17,15 @@ pub struct Registry {
     pub url: Url,
     /// The name of the secret that holds the token or the password.
     pub secret: Option<String>,
-    user: Option<String>,
-    is_for_cargo: bool,
+    pub(crate) user: Option<String>,
+    pub(crate) is_for_cargo: bool,
 }
 
 impl Registry {
     pub(super) fn read(field: &Field<'_>) -> Option<Self> {
         let table = field.value.is_object().then(|| field.table(RegistryKeys::NAMES));
         let Some(table) = table else { return Self::at(field) };
-        let secret = table.checked_text("secret", variable_name);
+        let secret = table.checked_text("secret", secret_name);
         let user = table.text("user");
         if user.is_some() && table.get("secret").is_none() {
             table.reject_input("user", "it has no password", "name the `secret` that holds it");
@@ -43,14 +44,13 @@ impl Registry {
             })
         })
     }
+}
 
-    /// Makes the login from the value of the registry's secret.
-    pub fn login(&self, secret: &str) -> RegistryLogin {
-        let secret = secret.trim();
-        match &self.user {
-            Some(user) => RegistryLogin::basic(&self.url, user, secret),
-            None if self.is_for_cargo => RegistryLogin::new(&self.url, secret.to_owned()),
-            None => RegistryLogin::new(&self.url, format!("Bearer {secret}")),
-        }
+/// The secret is sent to whichever address the loop names, so it must not be one that pays for models.
+fn secret_name(name: &str) -> Result<String, Problem> {
+    if variables::is_read(name) {
+        let remedy = "save the registry's own token under another name";
+        return Err(Problem::new(format!("`{name}` is for reaching models, and is sent to no registry"), remedy));
     }
+    variable_name(name)
 }

@@ -1,5 +1,6 @@
 //! The definition of a whole loop, and what a fire or a role makes of it.
 
+mod ceilings;
 mod matching;
 mod place;
 mod plan;
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 pub(crate) use self::plan::Variation;
 pub use self::{
+    ceilings::Ceilings,
     place::Place,
     plan::{FireParameters, Plan},
     roles::check_role,
@@ -34,6 +36,9 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Definition {
     keys: Value,
+    /// Why the stored keys cannot be understood, if they cannot. The other fields then hold what could be read, and
+    /// nothing may run by them.
+    pub fault: Option<String>,
     pub name: String,
     /// Free text that people see in place of the name.
     pub label: Option<String>,

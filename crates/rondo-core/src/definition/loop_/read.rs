@@ -1,7 +1,7 @@
 //! Turns a loop's keys into a [`Definition`], whether they are a user's input, are stored, or are stored keys to which
 //! something has been added.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::Definition;
@@ -37,6 +37,15 @@ impl Definition {
     pub fn from_stored(keys: Value) -> Result<Self, Vec<Problem>> {
         let read = Self::load(Origin::Stored, &keys)?;
         Ok(Self { keys, ..read.value })
+    }
+
+    /// Loads stored keys whatever they hold, so that a loop with a [`fault`](Self::fault) can still be listed, stopped,
+    /// mended and archived.
+    pub fn salvage(keys: Value) -> Self {
+        let (read, errors) =
+            reader::read_all(Origin::Stored, &keys, |root| Self::read(&root.table(WrittenKeys::NAMES)));
+        let fault = errors.first().map(|problem| format!("its stored definition cannot be read: {problem}"));
+        Self { keys, fault, ..read.value }
     }
 
     /// Reads `keys`, which are this definition's own with something added. What was added is input, so a broken rule
@@ -79,6 +88,7 @@ impl Definition {
         let with_placeholders = ["inputs", "overlays"].iter().filter_map(|key| root.get(key));
         let definition = Self {
             keys: Value::Null,
+            fault: None,
             label,
             description,
             tags,
@@ -163,6 +173,6 @@ impl Serialize for Definition {
 /// Loads a stored definition. A user's input must go through [`Definition::from_json`] instead.
 impl<'de> Deserialize<'de> for Definition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_stored(Value::deserialize(deserializer)?).map_err(|problems| D::Error::custom(&problems[0]))
+        Ok(Self::salvage(Value::deserialize(deserializer)?))
     }
 }

@@ -93,7 +93,7 @@ fn a_stored_value_that_breaks_a_rule_is_kept_and_does_not_become_the_default() {
 }
 
 #[test]
-fn a_stored_value_that_cannot_be_understood_is_an_error() {
+fn a_stored_value_that_cannot_be_understood_is_the_definitions_fault() {
     let cases = [
         json!({"name": null}),
         json!({"limits": {"run": {"usd": "plenty"}}}),
@@ -108,7 +108,7 @@ fn a_stored_value_that_cannot_be_understood_is_an_error() {
         json!({"triggers": {"on": "custom:a", "when": {"event.a": {"retired": 1}}}}),
     ];
     for keys in cases {
-        assert!(serde_json::from_value::<Definition>(loop_with(&keys)).is_err(), "{keys}");
+        assert!(serde_json::from_value::<Definition>(loop_with(&keys)).unwrap().fault.is_some(), "{keys}");
     }
 }
 

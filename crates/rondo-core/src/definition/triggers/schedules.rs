@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 
-use crate::{definition::reader::Field, problem::Problem, schedule::Schedule, units};
+use crate::{definition::reader::Field, problem::Problem, schedule, schedule::Schedule, units};
 
 pub(super) fn read_cron(field: &Field<'_>, zone: &TimeZone) -> Option<Schedule> {
     field.parse_or_keep(|text| Schedule::cron(text, zone.clone()), |text| unchecked_cron(text, zone))
@@ -13,13 +12,7 @@ pub(super) fn read_cron(field: &Field<'_>, zone: &TimeZone) -> Option<Schedule> 
 
 /// Parses as [`Schedule::cron`] does, but also takes a schedule that never fires or has too long a step.
 fn unchecked_cron(expression: &str, zone: &TimeZone) -> Option<Schedule> {
-    let parser = CronParser::builder()
-        .seconds(Seconds::Disallowed)
-        .year(Year::Disallowed)
-        .sloppy_ranges(true)
-        .fixed_time_rule(FixedTimeRule::NoWildcard)
-        .build();
-    Some(Schedule::Cron(Box::new(parser.parse(expression).ok()?), zone.clone()))
+    Some(Schedule::Cron(Box::new(schedule::parser().parse(expression).ok()?), zone.clone()))
 }
 
 pub(super) fn read_period(field: &Field<'_>) -> Option<Schedule> {

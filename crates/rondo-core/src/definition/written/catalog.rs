@@ -40,7 +40,7 @@ table! {
         label: Option<Text>,
         /// Free text that says what this is for.
         description: Option<Text>,
-        /// Names of the org's secrets, each of which becomes a variable.
+        /// Names of the project's secrets, each of which becomes a variable.
         secrets: Option<List<Text>>,
         /// Variables with plain text as their values. Put numbers in quotes.
         variables: Option<Named<String>>,
@@ -96,7 +96,7 @@ table! {
         tools: Option<List<Text>>,
         /// A shell line that starts a stdio server inside the sandbox.
         command: Option<Text>,
-        /// Names of the org's secrets that a stdio server gets. The agent can see them too.
+        /// Names of the project's secrets that a stdio server gets. The agent can see them too.
         secrets: Option<List<Text>>,
     }
 }

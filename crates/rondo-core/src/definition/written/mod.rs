@@ -22,7 +22,7 @@ pub(super) use self::{
     choices::{Better, Need},
     limits::{DayLimitKeys, LimitKeys, PoolKeys, RunLimitKeys, TotalLimitKeys},
     settings::{
-        ConcurrencyTableKeys, ContextKeys, DeliverKeys, LimitedKeyKeys, ListenerKeys, MetricKeys, RepoKeys,
+        ConcurrencyTableKeys, ContextKeys, DeliverKeys, ForkKeys, LimitedKeyKeys, ListenerKeys, MetricKeys, RepoKeys,
         ReviewerKeys,
     },
     triggers::{OperatorKeys, OverlayKeys, OverrideKeys, ParamKeys, TriggerKeys},

@@ -7,7 +7,9 @@ use super::{
     choices::{Effort, Form, Layout, Need, Protocol, ToolAccess},
     forms::{ApiWord, Either, Flag, List, Named, Text, Word, table},
     limits::LimitKeys,
-    settings::{ConcurrencyTableKeys, ContextKeys, DeliverKeys, ListenerKeys, MetricKeys, RepoKeys, ReviewerKeys},
+    settings::{
+        ConcurrencyTableKeys, ContextKeys, DeliverKeys, ForkKeys, ListenerKeys, MetricKeys, RepoKeys, ReviewerKeys,
+    },
     triggers::{OverlayKeys, ParamKeys, TriggerKeys},
 };
 use crate::outcome::Outcome;
@@ -109,7 +111,7 @@ table! {
         /// The name of a saved environment that is the base of the run: only its `tools` and its cached `setup` are
         /// used.
         snapshot: Option<Text>,
-        /// Names of the org's secrets. Each becomes a variable in `setup`, the agent, the checks and the reviewer.
+        /// Names of the project's secrets. Each becomes a variable in `setup`, the agent, the checks and the reviewer.
         secrets: Option<List<Text>>,
         /// The skills that the agent is given: `NAME`, `NAME@VERSION`, `registry:OWNER/PLUGIN#NAME`, or a folder of the
         /// repository, like `./skills/review`.
@@ -119,6 +121,9 @@ table! {
         /// The document in which the project's loops remember things between runs. Give its name, or a table that says
         /// more.
         context: Option<Either<Text, ContextKeys>>,
+        /// What a run on a fork's commit is given. By default it has no secret, connector or registry login, and cannot
+        /// write to the context.
+        forks: Option<ForkKeys>,
         /// How much of Rondo's own tools a run gets. With `read_only`, it cannot record or add to a finding.
         #[schemars(extend("default" = "full"))]
         rondo_tools: Option<Word<ToolAccess>>,

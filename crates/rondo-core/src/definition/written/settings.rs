@@ -136,3 +136,19 @@ table! {
         canvas: Option<Text>,
     }
 }
+
+table! {
+    /// What a run on a fork's commit is given. Whoever owns the fork can read or misuse all of it.
+    pub struct ForkKeys as "LoopForkKeys" {
+        /// Those of the loop's secrets and secret variables that the run gets.
+        secrets: Option<List<Text>>,
+        /// Those of the loop's connectors that the run gets.
+        connectors: Option<List<Text>>,
+        /// Whether the gateway adds the saved logins to the run's requests to registries.
+        #[schemars(extend("default" = false))]
+        registry_logins: Option<Flag>,
+        /// Whether the run may write to the loop's context and record findings.
+        #[schemars(extend("default" = false))]
+        memory: Option<Flag>,
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use rondo_core::events::patterns_of;
+use rondo_core::events::{Moment, patterns_of};
 use serde_json::Value;
 
 use crate::{api::repository::Repository, reply::Reply};
@@ -16,6 +16,8 @@ pub struct PolledEvent {
     pub id: String,
     /// The body that the forge's webhook would have had.
     pub payload: Value,
+    /// When it happened, for what a person has done to a pull request that may have moved on since.
+    pub moment: Option<Moment>,
 }
 
 /// The state of one poll. The other files of this folder add a method for each source of events.
@@ -62,7 +64,13 @@ impl<'a> Collector<'a> {
         }
         payload["repository"] = self.description.raw.clone();
         payload["sender"] = sender;
-        self.events.push((at, PolledEvent { kind: kind.to_owned(), id: format!("{kind} {key}"), payload }));
+        let moment = match kind {
+            // The payloads of these name the right commit, or come from the fork's own side.
+            "pull_request.opened" | "pull_request.synchronize" | "pull_request_review.submitted" => None,
+            // A comment on a line is no entry of the timeline.
+            _ => Some(Moment { at, entry: key.as_u64().filter(|_| kind.starts_with("pull_request.")) }),
+        };
+        self.events.push((at, PolledEvent { kind: kind.to_owned(), id: format!("{kind} {key}"), payload, moment }));
     }
 
     /// Gives the events, oldest first.

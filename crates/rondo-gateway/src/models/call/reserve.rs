@@ -39,7 +39,7 @@ impl Call {
     ) -> Result<(CallId, u64), Refusal> {
         // Rondo's own figure for a document is only an allowance, so the provider's count replaces it even if higher.
         if request.has_document && !budget_request.input_is_tight {
-            self.models.ledger.check_live().await?;
+            self.models.ledger.check_live(self.api.provider()).await?;
             let counted = self.unless_abandoned(responder, self.count(upstream, request)).await?;
             budget_request.input = counted.unwrap_or(budget_request.input);
             budget_request.input_is_tight = true;

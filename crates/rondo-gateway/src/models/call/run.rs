@@ -75,7 +75,7 @@ impl Call {
         responder: &mut Option<Responder>,
     ) -> Result<(), Refusal> {
         if is_token_count {
-            self.models.ledger.check_live().await?;
+            self.models.ledger.check_live(self.api.provider()).await?;
             let (response, redactor) = self.unless_abandoned(responder, self.send_count(upstream, &request)).await??;
             let meter = SharedMeter(Meter::new(self.api).into());
             return relay::receive(&self.session, response, &redactor, responder, &meter).await.finish(responder);

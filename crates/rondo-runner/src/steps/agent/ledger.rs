@@ -78,9 +78,9 @@ impl Ledger for RunLedger {
         Ok(decision)
     }
 
-    async fn check_live(&self) -> Result<()> {
+    async fn check_live(&self, provider: Provider) -> Result<()> {
         ensure!(store::runs::halt_of(&mut self.app.read(), self.run.id).await?.is_none(), "the run has been stopped");
-        Ok(())
+        self.budget.refusal_of_key(provider).await?.map_or(Ok(()), |refusal| Err(anyhow::anyhow!(refusal)))
     }
 
     async fn update(&self, call: CallId, if_lost: Amount) -> Result<()> {

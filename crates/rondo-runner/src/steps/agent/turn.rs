@@ -62,7 +62,7 @@ pub(super) async fn run_turn(
     required_provider.iter().try_for_each(|provider| upstreams.check(*provider))?;
     let ledger = Arc::new(RunLedger {
         app: runner.app.clone(),
-        budget: RunBudget::new(runner.app.clone(), context.run.clone()),
+        budget: RunBudget::new(runner.app.clone(), context.run.clone()).with_own_keys(upstreams.of_the_org()),
         run_locks: runner.run_locks.clone(),
         run: context.run.clone(),
         journal: journal.clone(),

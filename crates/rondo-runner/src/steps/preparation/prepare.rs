@@ -66,6 +66,8 @@ pub(super) async fn set_up_workspace<'a>(context: &'a RunContext<'_>) -> Result<
     if let Some(base) = &context.run.base {
         context.journal.step(&format!("Checking out {:.10}", base.commit));
         context.require(context.runner.app.mirrors.fetch(base)).await?;
+        context.runner.app.mirrors.record_use(base, context.run.loop_id)?;
+        context.require(context.runner.app.mirrors.export_history(base, &context.workspace.history())).await?;
         if context.runner.app.mirrors.lacks_target(base).await {
             let cause = "the partial clone could not get the files of its default branch from its remote";
             context.journal.note(format!("{cause}, so the workspace lacks that branch"));

@@ -4,7 +4,6 @@ use std::{fs::File, io, path::Path};
 
 use rondo_core::{
     outcome::Reason,
-    paths::Globs,
     run::progress::InstalledResources,
     text::{self, error_lines::ErrorLines, mask::Mask},
 };
@@ -35,24 +34,28 @@ pub(super) async fn setup_key(
     }
     let mut files = Vec::new();
     if let Some(base) = &context.run.base {
-        let inputs = Globs::new(&resources.setup.inputs);
-        files = context
-            .runner
-            .app
-            .mirrors
-            .files(base, |path| base.within(path).is_some_and(|path| inputs.matches(path)))
-            .await?;
+        let depends_on = resources.setup.depends_on();
+        files = context.runner.app.mirrors.files(base, |path| base.within(path).is_some_and(&depends_on)).await?;
     }
     let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
     let repo = context.run.base.as_ref().map(|base| base.repo.to_string_lossy());
+    // In the foreground, the loop's base is whichever branch is checked out, and each has its own cache.
+    let own_branch = context.run.base.as_ref().filter(|base| !context.run.home.is_served() && base.target.is_some());
+    let own_branch = own_branch.map(|base| base.branch.as_ref().unwrap_or(&base.commit));
+    let registries = resources.registries_in_sandboxes();
+    // What a login could fetch is not for a run that has none. The key holds no login itself.
+    let logins = registries.all_logins(&context.runner.sandboxes.host().registries.logins).map(|login| &login.scope);
+    let registries = json!([registries.added, logins.collect::<Vec<_>>()]);
+    let lines = &resources.setup.lines;
     let inputs = json!([
-        resources.setup.lines,
+        lines,
         resources.variables,
         secrets,
         resources.network,
-        resources.registries.added,
+        registries,
         installed.tools,
         repo,
+        own_branch,
         files
     ]);
     Ok(Some(format!("{}.{}", context.run.loop_id, hex::encode(&Sha256::digest(inputs.to_string())[..16]))))
@@ -68,6 +71,10 @@ pub(super) async fn restore_or_run_setup(context: &RunContext<'_>, key: &str) ->
         drop(lock);
         context.journal.step("Setup of the environment: cached");
         context.require_result(setup_cache.restore(key, &space, context.control.token()).await)?;
+    } else if context.run.base.as_ref().is_some_and(|base| !base.is_own()) {
+        // Setup runs the commit's code, and only that of the loop's own base may decide how later runs are checked.
+        drop(lock);
+        return run_environment_setup(context).await;
     } else {
         run_environment_setup(context).await?;
         let mask = context.journal.mask.clone();

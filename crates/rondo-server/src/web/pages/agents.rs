@@ -28,6 +28,9 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
     let agents = agents::list(&visitor.app, &visitor.caller, &AgentFilter::default(), &visitor.paging_by::<AgentId>())
         .await?
         .page;
+    let latest = AgentFilter { version: Some("latest".into()), ..AgentFilter::default() };
+    let newest =
+        agents::list(&visitor.app, &visitor.caller, &latest, &visitor.paging_by::<AgentId>()).await?.page.items;
     let built_in = Builtin::ALL.map(|builtin| {
         let package = builtin.package();
         [
@@ -37,7 +40,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
             badge("built in"),
         ]
     });
-    let registered = |RegisteredAgent { id, name, version, source, .. }: &RegisteredAgent| {
+    let registered = |RegisteredAgent { id, name, version, source, created_at, .. }: &RegisteredAgent| {
         let delete = action_button(
             &format!("/agents/{id}/delete"),
             "Delete",
@@ -47,14 +50,18 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         );
         let source = source.as_ref().map(source_cell).unwrap_or_default();
         [
-            html! { span.title { (name) } },
+            html! {
+                span.title { (name) } " "
+                @if newest.iter().any(|newest| newest.id == *id) { (badge("in force")) }
+                br; code.quiet { (id) } " " (visitor.relative_time(*created_at))
+            },
             html! { (version.as_deref().unwrap_or_default()) },
             source,
             html! { @if visitor.can(KeyScope::Write) { (delete) } },
         ]
     };
     let inputs = html! {
-        .pair { (input("name", "Name").required().hint("A loop names it as its `agent`.")) (input("version", "Version").hint("It pins a package.")) }
+        .pair { (input("name", "Name").required().hint("A loop names it as its `agent`.")) (input("version", "Version").hint("A package's version, or a repository's tag, branch or commit.")) }
         .pair { (input("kind", "Comes from").options(SOURCES)) (input("source", "Package or URL").required()) }
         (input("setup", "Setup").lines(2).code().hint("Shell lines that run once, after it is installed."))
     };
@@ -71,7 +78,11 @@ pub(crate) async fn register(visitor: Visitor, form: FormData) -> PageResult {
     let kind = form.get("kind");
     let setup = form.get("setup").lines().filter(|line| !line.trim().is_empty()).collect::<Value>();
     let location_key = if kind == "git" { "repository" } else { "package_name" };
-    let source = read(json!({"type": kind, kind: {location_key: form.get("source"), "agent_setup": setup}}))?;
+    let mut source = json!({"type": kind, kind: {location_key: form.get("source"), "agent_setup": setup}});
+    if kind == "git" {
+        source[kind]["ref"] = form.non_empty("version").into();
+    }
+    let source = read(source)?;
     agents::register(
         &visitor.app,
         &visitor.write_context(),

@@ -3,8 +3,16 @@
 
 use axum::Extension;
 use maud::{Markup, html};
-use rondo_app::{catalog::entries, notices::channels};
-use rondo_core::{catalog::CatalogKind, definition::write_keys, identity::access::KeyScope, text::in_url};
+use rondo_app::{
+    catalog::{dependents, entries},
+    notices::channels,
+};
+use rondo_core::{
+    catalog::CatalogKind,
+    definition::write_keys,
+    identity::access::KeyScope,
+    text::{in_url, one_line},
+};
 use serde_json::Value;
 
 use crate::{
@@ -61,6 +69,7 @@ pub(crate) async fn test_connection(visitor: Visitor, origin: Origin, form: Form
 async fn show(visitor: &Visitor, kind: CatalogKind, origin: &Origin, result: Markup) -> PageResult {
     let PageText { title, about, when_empty, example, hint } = page_text(kind);
     let may_write = visitor.can(KeyScope::Admin);
+    let dependents = dependents::by_entry(&visitor.app, &visitor.caller, kind).await?;
     let mut rows = Vec::new();
     let mut edited_name = String::new();
     let mut edited_keys = String::new();
@@ -71,13 +80,19 @@ async fn show(visitor: &Visitor, kind: CatalogKind, origin: &Origin, result: Mar
             edited_name = name.clone();
             edited_keys = write_keys(&without(&entry, &DERIVED_KEYS))?;
         }
-        let button = |verb: &str, label, class, question| {
+        let button = |verb: &str, label: &str, class: &str, question: Option<&str>| {
             action_button(&format!("{}/{verb}", path(kind)), label, class, &[("name", &name)], question)
+        };
+        let question = match dependents.get(&name) {
+            Some(loops) => {
+                format!("These loops need it, and will not run: {}. Delete it?", one_line(&loops.join(", "), 500))
+            }
+            None => "Loops that need it will not run. Delete it?".to_owned(),
         };
         let actions = html! { @if may_write { .actions {
             @if kind == CatalogKind::Connection { (button("test", "Test", "small", None)) }
             a.button.small href={ (path(kind)) "?edit=" (in_url(&name)) "#form" } { "Edit" }
-            (button("delete", "Delete", "small danger", Some("Loops that need it will be refused. Delete it?")))
+            (button("delete", "Delete", "small danger", Some(question.as_str())))
         } } };
         rows.push([
             html! { span.title { (name) } },
@@ -86,8 +101,10 @@ async fn show(visitor: &Visitor, kind: CatalogKind, origin: &Origin, result: Mar
         ]);
     }
     let inputs = html! {
-        @if !edited_name.is_empty() && kind != CatalogKind::Environment { p.note { "Saving replaces it whole. Its credentials are never shown, so give them again, and the whole of its URL." } }
-        (input("name", "Name").required().value(&edited_name))
+        @if edited_name.is_empty() { (input("name", "Name").required()) } @else {
+            input type="hidden" name="name" value=(edited_name);
+            p.note { "You are editing " b { (edited_name) } ". " (sentence("Its credentials are not shown, and stay unless you give another value, or `null`.")) }
+        }
         (input("keys", "Keys").lines(6).code().required().placeholder(example).value(&edited_keys).hint(hint))
     };
     let body = html! {

@@ -6,8 +6,9 @@ use rondo_app::identity::{keys, users};
 use rondo_core::{
     identity::{
         ApiKey,
-        access::{KeyScope, UserStatus},
+        access::{Denied, KeyScope, UserStatus},
     },
+    ids::ActorId,
     page::Page,
 };
 
@@ -22,11 +23,15 @@ use crate::{
     },
 };
 
+const SERVICE: &str = "service";
+const ADMIN_SERVICE: &str = "admin-service";
+const HOLDERS: [(&str, &str); 3] =
+    [("", "The user of this name"), (SERVICE, "A service"), (ADMIN_SERVICE, "A service that is an admin")];
 const SCOPES: [(KeyScope, &str); 4] = [
     (KeyScope::Read, "Read, which signing in needs"),
     (KeyScope::Fire, "Fire loops and post events"),
     (KeyScope::Write, "Make, change and stop loops"),
-    (KeyScope::Admin, "Manage users, keys and equipment"),
+    (KeyScope::Admin, "Manage users, keys and equipment, if it is an admin's"),
 ];
 
 pub(crate) async fn list(visitor: Visitor) -> PageResult {
@@ -36,11 +41,25 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
 /// Creates a key. It answers with the page instead of a redirect, since the secret can be shown only this once.
 pub(crate) async fn create(visitor: Visitor, form: FormData) -> PageResult {
     let caller = &visitor.caller;
-    let user = form.non_empty("user").map(|_| form.parsed("user")).transpose()?;
-    let scopes =
-        SCOPES.iter().map(|(scope, _)| *scope).filter(|scope| form.non_empty(&scope.to_string()).is_some()).collect();
+    let (user, may_manage) = match form.get("user") {
+        "" => (Some(user_named(&visitor, form.get("name")).await?), true),
+        SERVICE => (None, false),
+        ADMIN_SERVICE => (None, true),
+        _ => (Some(form.parsed("user")?), true),
+    };
+    let is_ticked = |scope: &KeyScope| form.non_empty(&scope.to_string()).is_some();
+    let scopes = SCOPES.iter().map(|(scope, _)| *scope).filter(is_ticked);
+    let scopes: Vec<KeyScope> = scopes.filter(|scope| *scope != KeyScope::Admin || may_manage).collect();
+
     let (key, secret) = keys::create(&visitor.app, caller, form.get("name"), caller.project, user, scopes).await?;
     show(&visitor, html! { p.note { "Copy the key " b { (key.name) } " now. It is shown only this once." code.secret { (secret.0) } } }).await
+}
+
+/// A key that is meant for a person must be theirs, or it would go on working after they have left.
+async fn user_named(visitor: &Visitor, name: &str) -> rondo_app::Result<ActorId> {
+    let users = users::list(&visitor.app, &visitor.caller, &Page::first(u16::MAX)).await?.items;
+    let user = users.iter().find(|user| user.name.eq_ignore_ascii_case(name));
+    Ok(user.ok_or_else(|| Denied::invalid("user", "no user has the key's name", "choose whom the key is for"))?.id)
 }
 
 pub(crate) async fn revoke(visitor: Visitor, Path(key): Path<String>) -> PageResult {
@@ -78,11 +97,11 @@ async fn show(visitor: &Visitor, new_key: Markup) -> PageResult {
     let inputs = html! {
         .pair {
             (input("name", "Name").required())
-            (input("user", "For").options([("", "A service")].into_iter().chain(owners.iter().map(|(id, name)| (id.as_str(), *name)))))
+            (input("user", "For").options(HOLDERS.into_iter().chain(owners.iter().map(|(id, name)| (id.as_str(), *name)))))
         }
         fieldset.checks {
             legend { "It may" }
-            @for (scope, label) in SCOPES { label.check { input type="checkbox" name=(scope) checked[scope != KeyScope::Admin]; (label) } }
+            @for (scope, label) in SCOPES { label.check { input type="checkbox" name=(scope) checked; (label) } }
         }
     };
     let body = html! {

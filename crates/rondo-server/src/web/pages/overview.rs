@@ -73,10 +73,12 @@ async fn attention(visitor: &Visitor) -> anyhow::Result<Markup> {
         loops::list(&visitor.app, &visitor.caller, LoopFilter::Troubled, &Page::first(MAX_ATTENTION_ITEMS)).await?;
     let mut notices = inbox::list(&visitor.app, &visitor.caller, true, &Page::first(MAX_ATTENTION_ITEMS)).await?;
     notices.items.retain(|listed| troubled.items.iter().all(|loop_| loop_.id != listed.notice.loop_id));
+    let missed = troubled.items.iter().filter(|loop_| loop_.has_missed_slots()).count();
     Ok(html! {
         @if !troubled.items.is_empty() || !notices.items.is_empty() {
             section.card.attention {
                 h2 { "Needs attention" }
+                @if missed > 1 { p { @if troubled.has_more { "At least " } (missed) " loops missed their slots." } }
                 ul.plain {
                     @for loop_ in &troubled.items {
                         li { a href={ "/loops/" (loop_.id) } { bdi { (loop_.definition.label()) } } span.clamp { (sentence(&loop_.trouble().unwrap_or_default())) } }

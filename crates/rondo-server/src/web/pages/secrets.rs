@@ -37,7 +37,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         (input("value", "Value").lines(2).code().required().hint("It is stored encrypted, and never shown again."))
     };
     let body = html! {
-        (heading("Secrets", "Values that a loop names in `secrets`. They are masked in all that is stored or shown.", html! {}))
+        (heading("Secrets", "Values that this project's loops name in `secrets`. They are masked in all that is stored or shown.", html! {}))
         @if secrets.items.is_empty() {
             (empty_state("No secrets yet", sentence("Save one below. `ANTHROPIC_API_KEY` and `OPENAI_API_KEY` pay for your org's runs, and never enter a sandbox.")))
         } @else {

@@ -56,7 +56,7 @@ async fn a_team_loop_changes_hands_only_by_a_takeover(app: TestApp) {
 
 async fn a_key_needs_the_routes_scope(app: TestApp) {
     let admin = server(app).await;
-    let powerless = admin.new_key(Some("a"), json!([])).await;
+    let powerless = admin.new_key(Some("a"), json!(["fire"])).await;
     let reader = admin.new_key(Some("b"), json!(["read"])).await;
     let list = format!("GET {LOOPS}");
     assert_eq!((powerless.status(&list).await, reader.status(&list).await), (403, 200));

@@ -145,6 +145,10 @@ pub(crate) fn problems_of<T>(result: &Result<T>) -> Vec<Problem> {
     refusal.map(|Refusal(body)| body.problems.clone()).unwrap_or_default()
 }
 
+pub(crate) fn is_unauthorized(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|Refusal(body)| body.code == "unauthorized")
+}
+
 pub(crate) fn is_not_found(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|Refusal(body)| body.code == "not_found")
 }

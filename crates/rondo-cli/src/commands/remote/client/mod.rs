@@ -6,5 +6,5 @@ mod lookup;
 
 pub(super) use self::{
     answer::Answer,
-    http::{Client, FULL_PAGE, is_not_found, problems_of, send},
+    http::{Client, FULL_PAGE, is_not_found, is_unauthorized, problems_of, send},
 };

@@ -32,6 +32,9 @@ pub(crate) enum Command {
         /// Stop syncing. The loops stay, and can be edited again
         #[arg(long, conflicts_with = "repo")]
         off: bool,
+        /// Change to another repository although the loops of the present one are removed
+        #[arg(long, requires = "repo")]
+        replace: bool,
     },
     /// Open a pull request that puts a loop into the project's repository
     Move(LoopArg),
@@ -51,14 +54,14 @@ pub(crate) async fn run(client: &Client, print: &Printer, command: Command) -> R
         Command::Sync { off: true, .. } => {
             print.confirmation(&client.call_bare::<Deleted>(Method::DELETE, "/repository").await?)
         }
-        Command::Sync { repo, .. } => return report_sync(print, &sync(client, repo).await?),
+        Command::Sync { repo, replace, .. } => return report_sync(print, &sync(client, repo, replace).await?),
         Command::Move(loop_) => move_to_repository(client, print, &loop_.name).await?,
         Command::Export { loop_, out } => export(client, print, &loop_.name, out).await?,
     }
     Ok(true)
 }
 
-async fn sync(client: &Client, repo: Option<String>) -> Result<Answer<Repository>> {
+async fn sync(client: &Client, repo: Option<String>, replace: bool) -> Result<Answer<Repository>> {
     let Some(repo) = repo else {
         let unset = || Problem::new("the project keeps no loops in a repository", "name one: rondo sync REPO").into();
         let synced = client.call_bare(Method::POST, "/repository/sync").await;
@@ -66,7 +69,7 @@ async fn sync(client: &Client, repo: Option<String>) -> Result<Answer<Repository
     };
     let repo =
         if repo.contains("://") { repo } else { path::absolute(repo)?.components().as_path().display().to_string() };
-    client.call(Method::PUT, "/repository", &RepositoryChoice { repo }).await
+    client.call(Method::PUT, "/repository", &RepositoryChoice { repo, replace }).await
 }
 
 /// Prints the result of a sync, and tells whether all of it has taken effect.

@@ -46,10 +46,10 @@ pub(crate) struct AddArgs {
     /// Upload this program, tar or tgz as its object
     #[arg(long)]
     file: Option<PathBuf>,
-    /// The package's version. For any other source, it is only a label
+    /// A package's version, or a repository's tag. For an object, it is only a label
     #[arg(long)]
     version: Option<String>,
-    /// A branch, tag or commit [default: HEAD]
+    /// A branch, tag or commit [default: the version, or else HEAD]
     #[arg(long = "ref", value_name = "REF", conflicts_with_all = ["npm", "pip", "object", "file"])]
     reference: Option<String>,
     #[arg(long, value_name = "URL", conflicts_with_all = ["git", "object", "file"])]
@@ -86,6 +86,7 @@ async fn register(client: &Client, args: AddArgs) -> Result<Answer<Agent>> {
     } else if let Some(package_name) = pip {
         AgentSource { pip: Some(PackageSource { package_name, registry_url, agent_setup }), ..empty(SourceKind::Pip) }
     } else if let Some(repository) = git {
+        let reference = reference.or_else(|| version.clone());
         AgentSource { git: Some(GitSource { repository, reference, agent_setup }), ..empty(SourceKind::Git) }
     } else {
         let object_id = match file {

@@ -1,4 +1,4 @@
-//! `rondo secrets`: the org's secrets, which can be written but never read.
+//! `rondo secrets`: the project's secrets, which can be written but never read.
 
 use std::{
     io::{self, IsTerminal},
@@ -8,9 +8,12 @@ use std::{
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use reqwest::Method;
+use rondo_api::SecretSharing;
 use rondo_compat::runloop::secrets::{New as NewSecret, UncheckedValue, Update, View as Secret};
 use rondo_core::{
+    catalog::registry::SecretShares,
     definition::variable_name,
+    ids::ProjectId,
     problem::Problem,
     text::{self, in_url},
 };
@@ -32,6 +35,16 @@ pub(crate) enum Command {
         #[arg(value_parser = variable_name)]
         name: String,
     },
+    /// Show the other projects that may use a secret, or choose them
+    Share {
+        name: String,
+        /// The ids of all the projects to share it with
+        #[arg(value_delimiter = ',')]
+        projects: Vec<u32>,
+        /// Share it with no project
+        #[arg(long, conflicts_with = "projects")]
+        none: bool,
+    },
     /// Delete a secret
     Rm { name: String },
 }
@@ -40,6 +53,16 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
     let secret = match command {
         Command::Ls => return print.table(&client.all("secrets").await?, COLUMNS),
         Command::Set { name } => update_or_create(client, &name, &read_secret(&name)?).await?,
+        Command::Share { name, projects, none } => {
+            let path = format!("/secret_shares/{}", in_url(&name));
+            let sharing = SecretSharing { shared_with: projects.into_iter().map(ProjectId).collect() };
+            let shares = match none || !sharing.shared_with.is_empty() {
+                true => client.call::<SecretShares>(Method::PUT, &path, &sharing).await?,
+                false => client.get(&path).await?,
+            };
+            print.fields(&shares);
+            return Ok(());
+        }
         Command::Rm { name } => client.call_bare(Method::POST, &format!("/secrets/{}/delete", in_url(&name))).await?,
     };
     print.row(&secret, COLUMNS)

@@ -32,6 +32,11 @@ impl GitHubState {
                 Some(json!({"permission": if *user == "maintainer" { "write" } else { "read" }}))
             }
             (_, ["branches", name]) => Some(json!({"commit": {"sha": self.tip(name)}})),
+            (_, ["compare", range]) => {
+                let counted = self.git().args(["rev-list", "--count", &range.replace("...", "..")]).output().unwrap();
+                let count = String::from_utf8(counted.stdout).unwrap().trim().parse::<u64>().ok();
+                count.map(|count| json!({"total_commits": count}))
+            }
             (_, ["issues", number]) => numbered("/issues", number),
             (_, ["pulls", number]) => numbered("/pulls", number).map(|pull| self.with_head(pull)),
             (_, ["pulls"]) => {

@@ -19,8 +19,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{ran::Ran, running::Running};
-use crate::support::patience::SERVICE_START;
-use crate::support::{KEY, model::Model, patience};
+use crate::support::{KEY, model::Model, patience, patience::SERVICE_START};
 
 const ORDINARY_USER: u32 = 42_420;
 /// The variables that say where the host's toolchains, registries and certificates are. No model key or address is

@@ -4,7 +4,7 @@ use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::runs::artifacts;
 use rondo_core::{
-    run::{Artifact, PATCH, Run},
+    run::{Artifact, CARRIED, PATCH, Run},
     text::{self, counted, visible},
 };
 
@@ -49,7 +49,13 @@ pub(super) async fn show(visitor: &Visitor, run: &Run, patch: &Artifact) -> Resu
         h2 { "Changes" }
         p.quiet {
             (counted(count, "file")) ", " span.added { "+" (added) } " " span.removed { "−" (removed) } ". "
-            a href=(download_path(run.id, PATCH)) download { "Download the patch" }
+            @if run.artifacts.iter().any(|artifact| artifact.name == CARRIED) {
+                a href=(download_path(run.id, CARRIED)) download { "Download the patch" }
+                ", which has the earlier runs' work too and applies to your repository, or "
+                a href=(download_path(run.id, PATCH)) download { "this run's changes alone" } "."
+            } @else {
+                a href=(download_path(run.id, PATCH)) download { "Download the patch" }
+            }
         }
         @if changes.touches_tests { p.note { "The change touches tests, so read those before you trust the checks." } }
         @if !is_whole {

@@ -1,0 +1,56 @@
+//! Old rows go, and the totals that they made stay.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use rondo_app::{identity::orgs, loops, reconcilers::reaper, runs};
+use rondo_core::{outcome::Reason, page::Page};
+use rondo_testkit::{TestApp, on_both, verdict};
+use serde_json::json;
+
+on_both!(
+    old_calls_and_audit_entries_go_by_default_and_a_runs_record_stays,
+    old_runs_go_when_the_operator_says_so_and_still_count_toward_the_loops_limits,
+);
+
+async fn old_calls_and_audit_entries_go_by_default_and_a_runs_record_stays(app: TestApp) {
+    let run = app.create_loop(json!({})).await.fire_run().await;
+    for tokens in [100, 20, 3] {
+        app.spend(run, tokens).await;
+    }
+    app.finish_with_summary(run, Reason::NoChecks, "kept").await;
+    let record = json!(app.run(run).await);
+    let audited = async || orgs::audit_log(&app, &app.admin, &Page::first(9)).await.unwrap().items.len();
+
+    for (days, calls, has_audit) in [(89, 3, true), (2, 1, true), (310, 1, false)] {
+        app.clock.advance(SignedDuration::from_hours(24 * days));
+        reaper::expire_all(&app).await.unwrap();
+        assert_eq!((app.execute("UPDATE model_calls SET id = id").await, audited().await > 0), (calls, has_audit));
+        assert_eq!(json!(app.run(run).await), record);
+    }
+    assert_eq!(record["spend"]["calls"], 3);
+}
+
+async fn old_runs_go_when_the_operator_says_so_and_still_count_toward_the_loops_limits(app: TestApp) {
+    let app = app.reopen_with(|options| options.settings.retention.records = Some(Duration::from_hours(48))).await;
+    let loop_ = app.create_loop(json!({"limits": {"total": {"runs": 3}}})).await;
+    let mut made = Vec::new();
+    for time in ["01T00:00", "02T12:00"] {
+        app.move_to(time);
+        made.push(loop_.fire_run().await);
+        app.spend(made[made.len() - 1], 1000).await;
+        app.finish_with_summary(made[made.len() - 1], Reason::NoChecks, "done").await;
+    }
+    app.move_to("03T12:00");
+    let totals = async || {
+        let days = loops::trends::days(&app, &app.admin, 5).await.unwrap();
+        days.into_iter().map(|day| (day.usd, day.counts)).collect::<Vec<_>>()
+    };
+    let before = totals().await;
+    reaper::expire_all(&app).await.unwrap();
+    assert!(runs::view(&app, made[0]).await.is_err() && runs::view(&app, made[1]).await.is_ok());
+    assert_eq!(std::fs::read_dir(app.data.0.join("artifacts")).unwrap().count(), 1);
+    assert_eq!(totals().await, before);
+    app.finish(loop_.fire_run().await, Reason::NoChecks).await;
+    assert!(verdict(&loop_.fire().await).starts_with("refused"));
+}
