@@ -45,7 +45,7 @@ impl FreeSlots {
     }
 
     /// Whether a project may take a slot. While another project has active loops, it leaves that one the last slot,
-    /// unless it holds none itself.
+    /// unless it holds none itself. The same goes for orgs, since each can make as many projects as it likes.
     pub(crate) async fn has_one_for(&self, db: &mut Conn, project: ProjectId, label: Option<&str>) -> Result<bool> {
         let suitable = self.0.iter().filter(|machine| machine.suits(label));
         Ok(match suitable.fold(0, |free: u64, machine| free.saturating_add(machine.free)) {

@@ -79,3 +79,6 @@ CREATE INDEX active_loops ON loops (project_id) WHERE status = 'active' AND name
 
 -- This is set on the runs of a process that has been asked to end, whose next interruption does not count.
 ALTER TABLE runs ADD COLUMN expects_restart BIGINT NOT NULL DEFAULT 0;
+
+-- Deleting a connection looks at every loop.
+ALTER TABLE loops DROP COLUMN pauses_without_connection;

@@ -16,7 +16,7 @@ use rondo_store as store;
 use rondo_store::{Conn, catalog::agents};
 
 use super::idempotency::{WriteContext, begin_or_replay};
-use crate::{App, Result};
+use crate::{App, Result, loops::needs};
 
 pub async fn register(
     app: &App,
@@ -30,7 +30,11 @@ pub async fn register(
     let agent = RegisteredAgent { id: store::ids::next(), name, version, source, is_operators, created_at: write.now };
     agent.check().map_err(Denied::from)?;
     check_right_to_name(&mut write.tx, &context.caller, &agent.name).await?;
+    let is_awaited =
+        needs::is_awaited_by_another(&mut write.tx, &context.caller, "agent", &agent.name, write.now).await?;
+    context.caller.needs_to_own(!is_awaited, &format!("the agent `{}`, which another's loop names", agent.name))?;
     agents::insert(&mut write.tx, &context.caller.org, &agent, context.caller.actor).await?;
+    needs::review_org(&mut write.tx, &context.caller.org, true, write.now).await?;
     write.commit(agent.id, agent).await
 }
 
@@ -41,6 +45,7 @@ pub async fn delete(app: &App, context: &WriteContext, id: AgentId) -> Result<()
         agents::newest(&mut write.tx, &caller.org, &id.to_string(), None).await?.ok_or(Denied::NotFound("agent"))?;
     check_right_to_name(&mut write.tx, caller, &agent.name).await?;
     agents::delete(&mut write.tx, &caller.org, id).await?;
+    needs::review_org(&mut write.tx, &caller.org, false, write.now).await?;
     write.commit(id, ()).await
 }
 

@@ -5,7 +5,7 @@ use rondo_core::{
     catalog::Entry,
     definition::{Connection, Definition},
     ids::ProjectId,
-    loops::StatusCause,
+    loops::{LoopStatus, StatusCause},
     outcome::Reason,
 };
 use rondo_store as store;
@@ -25,23 +25,26 @@ pub(super) async fn after_save(tx: &mut Tx, project: ProjectId) -> Result<()> {
     Ok(store::runs::queue::end_backoffs(tx, Some(project), Reason::ForgeUnavailable).await?)
 }
 
-/// Pauses the loops that ask for that, if they have a repository which only the deleted connection served.
+/// Tells the owners of the loops that have a repository which only the deleted connection served, or pauses those
+/// that ask for that.
 pub(super) async fn after_delete(tx: &mut Tx, project: ProjectId, deleted: &Entry, now: Timestamp) -> Result<()> {
     let Ok(Connection::Forge(forge)) = Connection::from_stored(&deleted.keys) else { return Ok(()) };
     let left = connections::all(tx, project).await?;
-    for mut loop_ in store::loops::that_pause_without_connection(tx, project).await? {
+    for mut loop_ in store::loops::live(tx, project, false).await? {
         let Definition { repos, triggers, limits, .. } = &loop_.definition;
         let mut used = repos.iter().map(|it| &it.repo).chain(triggers.iter().flat_map(|trigger| &trigger.repo));
         let has_lost_one =
             used.any(|repo| forge.name_of(repo).is_some() && connections::forge_among(&left, repo).is_none());
-        if limits.failure_policy.pauses_without_connection && has_lost_one {
-            loop_.pause_itself(
-                StatusCause::ConnectionRemoved,
-                format!("the connection `{}` was deleted", deleted.name),
-                now,
-            );
-            status::update(tx, &mut loop_, now).await?;
+        let cause = format!("the connection `{}` was deleted", deleted.name);
+        if !has_lost_one {
+            continue;
+        } else if limits.failure_policy.pauses_without_connection && loop_.state.status == LoopStatus::Active {
+            loop_.pause_itself(StatusCause::ConnectionRemoved, cause, now);
+        } else if loop_.state.lacks.is_none() {
+            // It still has a connection for another repository, and so seems to lack nothing.
+            loop_.notify_of_loss(&cause);
         }
+        status::update(tx, &mut loop_, now).await?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Finds the loops that use a saved entry, so that a person knows what deleting it would stop.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rondo_core::{
     catalog::CatalogKind,
@@ -12,7 +12,10 @@ use rondo_store as store;
 
 use crate::{
     App, Result,
-    resources::connections::{self, Saved},
+    resources::{
+        connections::{self, Saved},
+        resolve,
+    },
 };
 
 /// Gives, for each entry of a kind, the names of the loops that use it and that the caller may see.
@@ -27,6 +30,23 @@ pub async fn by_entry(app: &App, caller: &Caller, kind: CatalogKind) -> Result<H
             used.sort();
             used.dedup();
             used.into_iter().for_each(|name| dependents.entry(name).or_default().push(loop_.definition.name.clone()));
+        }
+    }
+    Ok(dependents)
+}
+
+/// Does what [`by_entry`] does, for secrets.
+pub async fn by_secret(app: &App, caller: &Caller) -> Result<HashMap<String, Vec<String>>> {
+    caller.needs(KeyScope::Read)?;
+    let db = &mut app.read();
+    let mut dependents = HashMap::<String, Vec<String>>::new();
+    for loop_ in store::loops::live(db, caller.project, false).await? {
+        if caller.may_read(&loop_.state.ownership)
+            && let Ok(Ok(found)) = resolve::look_up(db, loop_.home, &loop_.definition, app.now()).await
+        {
+            for name in found.secrets.into_iter().map(|secret| secret.name).collect::<HashSet<_>>() {
+                dependents.entry(name).or_default().push(loop_.definition.name.clone());
+            }
         }
     }
     Ok(dependents)

@@ -25,7 +25,7 @@ pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, key
     caller.needs(KeyScope::Admin)?;
     let now = app.now();
     let mut tx = app.write(caller.project).await?;
-    let mut entry = match entries::find(&mut tx, caller.project, kind, name).await?.map(|stored| stored.entry) {
+    let mut entry = match entries::find_to_replace(&mut tx, caller.project, kind, name).await? {
         Some(known) if known.is_open_to(Some(caller.actor)) => known,
         Some(_) => return Err(Denied::Conflict(format!("the name `{name}` is taken")).into()),
         None => new_entry(&mut tx, caller, kind, name, now).await?,
@@ -49,7 +49,8 @@ pub async fn delete(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -
     caller.needs(KeyScope::Admin)?;
     let now = app.now();
     let mut tx = app.write(caller.project).await?;
-    let entry = entries::find(&mut tx, caller.project, kind, name).await?.ok_or(Denied::NotFound(kind.word()))?.entry;
+    let entry =
+        entries::find_to_replace(&mut tx, caller.project, kind, name).await?.ok_or(Denied::NotFound(kind.word()))?;
     remove(&mut tx, caller, kind, &entry, now).await?;
     if kind == CatalogKind::Connection {
         connections::after_delete(&mut tx, caller.project, &entry, now).await?;

@@ -17,6 +17,7 @@ use crate::{
     App, Error, Result,
     base::audit,
     loops,
+    loops::needs,
     resources::{
         bundles,
         skill_files::{self, SkillFolder},
@@ -45,6 +46,9 @@ pub async fn upload(app: &App, caller: &Caller, tgz: Bytes) -> Result<UploadedSk
         Some(latest) if latest.digest == digest => return Ok(latest),
         latest => {
             check_right_to_name(caller, &name, latest.as_ref())?;
+            let is_awaited =
+                latest.is_none() && needs::is_awaited_by_another(&mut tx, caller, "skill", &name, now).await?;
+            caller.needs_to_own(!is_awaited, &format!("the skill `{name}`, which another's loop names"))?;
             latest.map_or(1, |latest| latest.version + 1)
         }
     };
@@ -59,6 +63,7 @@ pub async fn upload(app: &App, caller: &Caller, tgz: Bytes) -> Result<UploadedSk
         created_at: now,
     };
     skills::insert(&mut tx, &caller.org, &skill).await?;
+    needs::review_org(&mut tx, &caller.org, true, now).await?;
     audit::record(&mut tx, caller, "skill.upload", format!("{}@{version}", skill.name), now).await?;
     tx.commit().await?;
     Ok(skill)
@@ -71,6 +76,7 @@ pub async fn delete(app: &App, caller: &Caller, name: &str) -> Result<()> {
     let latest = skills::find(&mut tx, &caller.org, name, None).await?.ok_or(Denied::NotFound("skill"))?;
     check_right_to_name(caller, name, Some(&latest))?;
     skills::delete(&mut tx, &caller.org, name).await?;
+    needs::review_org(&mut tx, &caller.org, false, app.now()).await?;
     audit::record(&mut tx, caller, "skill.delete", name, app.now()).await?;
     Ok(tx.commit().await?)
 }

@@ -5,15 +5,17 @@
 use jiff::Timestamp;
 use rondo_core::{
     definition::{AgentConfig, Builtin},
+    identity::access::Caller,
     ids::ProjectId,
     loops::Loop,
     models::provider::Provider,
+    problem::Problem,
 };
 use rondo_store::{self as store, Conn, Tx};
 
 use super::status;
 use crate::{
-    App, Result,
+    App, Error, Result,
     resources::{connections, models, resolve, roles},
 };
 
@@ -21,6 +23,40 @@ use crate::{
 pub(crate) async fn review_all(tx: &mut Tx, project: ProjectId, now: Timestamp) -> Result<()> {
     let loops = store::loops::live(tx, project, false).await?;
     review(tx, loops, now).await
+}
+
+/// Looks at the loops of all of an org's projects, after one of its agents or skills has come or gone.
+pub(crate) async fn review_org(tx: &mut Tx, org: &str, has_gained: bool, now: Timestamp) -> Result<()> {
+    for project in store::identity::projects::list(tx, org).await? {
+        match has_gained {
+            true => review_lacking(tx, project.id, now).await?,
+            false => review_all(tx, project.id, now).await?,
+        }
+    }
+    Ok(())
+}
+
+/// Tells whether a loop of someone else in the caller's org names something that is not there. `kind` is `agent` or
+/// `skill`. Whoever saved it would decide what that loop runs.
+pub(crate) async fn is_awaited_by_another(
+    db: &mut Conn,
+    caller: &Caller,
+    kind: &str,
+    name: &str,
+    now: Timestamp,
+) -> Result<bool> {
+    let is_about_it = |problem: &Problem| resolve::is_lack_of(problem, kind, name);
+    for project in store::identity::projects::list(db, &caller.org).await? {
+        for loop_ in store::loops::live(db, project.id, true).await? {
+            if loop_.state.ownership.owner != Some(caller.actor)
+                && loop_.state.lacks.is_some()
+                && all_lacks(db, &loop_, now).await?.iter().any(is_about_it)
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Looks at the loops that lack something, after their project has gained something.
@@ -67,7 +103,11 @@ impl ModelKeys {
 
 async fn review(tx: &mut Tx, loops: Vec<Loop>, now: Timestamp) -> Result<()> {
     for mut loop_ in loops {
-        let lack = first_lack(tx, &loop_, now).await?;
+        let lack = match first_lack(tx, &loop_, now).await {
+            // One loop's damaged entry must not keep the rest of the project from being changed.
+            Err(Error::Internal(_) | Error::Denied(_)) => Some("something that it names cannot be read".into()),
+            lack => lack?,
+        };
         if lack != loop_.state.lacks {
             loop_.set_lack(lack);
             status::update(tx, &mut loop_, now).await?;
@@ -77,10 +117,14 @@ async fn review(tx: &mut Tx, loops: Vec<Loop>, now: Timestamp) -> Result<()> {
 }
 
 pub(super) async fn first_lack(db: &mut Conn, loop_: &Loop, now: Timestamp) -> Result<Option<String>> {
+    Ok(all_lacks(db, loop_, now).await?.first().map(ToString::to_string))
+}
+
+async fn all_lacks(db: &mut Conn, loop_: &Loop, now: Timestamp) -> Result<Vec<Problem>> {
     let mut missing = connections::missing_for(db, loop_).await?;
     missing.extend(match roles::apply(db, loop_).await? {
         Ok(whole) => resolve::look_up(db, loop_.home, &whole, now).await?.err().unwrap_or_default(),
         Err(problems) => problems,
     });
-    Ok(missing.first().map(ToString::to_string))
+    Ok(missing)
 }

@@ -31,7 +31,9 @@ pub async fn named(app: &App, project: ProjectId, name: &str) -> Result<Option<S
 
 /// Lists a project's connections in the order of their names, which decides where several suit.
 pub(crate) async fn all(db: &mut Conn, project: ProjectId) -> Result<Vec<Saved>> {
-    entries::list(db, project, CatalogKind::Connection).await?.into_iter().map(parse).collect()
+    let stored = entries::list(db, project, CatalogKind::Connection).await?;
+    let log = |error: &_| tracing::error!(%project, "a saved connection is passed over: {error:#}");
+    Ok(stored.into_iter().filter_map(|stored| parse(stored).inspect_err(log).ok()).collect())
 }
 
 pub(crate) async fn for_destination(app: &App, project: ProjectId, to: &Destination) -> Result<Result<Saved, Problem>> {

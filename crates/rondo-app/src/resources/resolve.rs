@@ -56,6 +56,14 @@ pub(crate) async fn look_up(
     search(db, home, definition, &|_| None, now).await
 }
 
+/// Tells whether a problem from [`look_up`] says that there is no such `kind` of thing with this name, in any version.
+pub(crate) fn is_lack_of(problem: &Problem, kind: &str, name: &str) -> bool {
+    problem
+        .message
+        .strip_prefix(&format!("there is no {kind} `{name}"))
+        .is_some_and(|rest| rest.starts_with(['`', '@']))
+}
+
 /// Finds an environment that a definition names, and that is private to someone other than the loop's owner.
 pub(crate) async fn private_environment(
     db: &mut Conn,

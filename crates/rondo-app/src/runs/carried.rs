@@ -13,6 +13,7 @@ use rondo_core::{
 use rondo_forge::MAINTENANCE_LOCK;
 use rondo_store::runs::artifacts::{self, CarriedPatch};
 
+use super::binary_hunks;
 use crate::App;
 
 /// Two patches are in memory while they are compared, so a larger one stays whole.
@@ -27,11 +28,19 @@ pub async fn compact(app: &App, loop_id: LoopId) -> Result<()> {
     let _lock = app.named_lock(MAINTENANCE_LOCK).await?;
     let whole = artifacts::whole_carried_patches(&mut app.read(), loop_id).await?;
     for [older, newer] in whole.array_windows().take(whole.len().saturating_sub(keep)) {
-        if older.bytes.max(newer.bytes) <= LARGEST_COMPARED {
+        if older.bytes.max(newer.bytes) <= LARGEST_COMPARED && builds_on(app, loop_id, newer, older).await? {
             replace_with_delta(app, older, newer).await?;
         }
     }
     Ok(())
+}
+
+/// After a conflict a loop starts afresh. The patch before that stays whole, as the only copy of undelivered work.
+async fn builds_on(app: &App, loop_id: LoopId, newer: &CarriedPatch, older: &CarriedPatch) -> Result<bool> {
+    let db = &mut app.read();
+    let is_next = artifacts::next_with_carried_patch(db, loop_id, older.run_id).await? == Some(newer.run_id);
+    let base = rondo_store::runs::find(db, newer.run_id).await?.and_then(|run| run.base);
+    Ok(is_next && base.is_some_and(|base| base.origin.is_some()))
 }
 
 async fn replace_with_delta(app: &App, older: &CarriedPatch, newer: &CarriedPatch) -> Result<()> {
@@ -40,12 +49,15 @@ async fn replace_with_delta(app: &App, older: &CarriedPatch, newer: &CarriedPatc
     let blobs = app.blobs.clone();
     let key = delta_key(&older.key);
     let store = move || {
+        let Some((text, base)) = unpack(&text).zip(unpack(&base)) else { return Ok(false) };
         let delta = Delta::between(&base, &text).to_bytes();
         let made_again = Delta::from_bytes(&delta).and_then(|delta| delta.apply(&base));
         ensure!(made_again == Some(text), "the delta does not give the patch back");
-        Ok(blobs.put(&key, &delta[..])?)
+        Ok(blobs.put(&key, &delta[..]).map(|_| true)?)
     };
-    tokio::task::spawn_blocking(store).await??;
+    if !tokio::task::spawn_blocking(store).await?? {
+        return Ok(());
+    }
     app.blobs.publish(&delta_key(&older.key)).await?;
     artifacts::set_based_on(&app.store, older.run_id, newer.run_id).await?;
     Ok(app.blobs.remove(&older.key).await?)
@@ -67,11 +79,17 @@ pub async fn rebuild(app: &App, run: RunId) -> Result<Option<Vec<u8>>> {
                 });
                 newer
             }
-            None => match (read_blob(app, &patch.key).await?, &composed) {
-                (Some(whole), Some(delta)) => return Ok(Some(delta.apply(&whole).with_context(damaged)?)),
+            None => match (read_blob(app, &patch.key).await?, composed.take()) {
+                (Some(whole), Some(delta)) => {
+                    let make = move || binary_hunks::pack(&delta.apply(&unpack(&whole)?)?);
+                    return Ok(Some(tokio::task::spawn_blocking(make).await?.with_context(damaged)?));
+                }
                 (Some(whole), None) => return Ok(Some(whole)),
                 // The patch has become a delta since its row was read.
-                (None, _) => patch.run_id,
+                (None, so_far) => {
+                    composed = so_far;
+                    patch.run_id
+                }
             },
         };
         let earlier = std::mem::replace(
@@ -85,6 +103,10 @@ pub async fn rebuild(app: &App, run: RunId) -> Result<Option<Vec<u8>>> {
 async fn read_blob(app: &App, key: &str) -> Result<Option<Vec<u8>>> {
     let Some(blob) = app.blobs.open(key, 0).await? else { return Ok(None) };
     Ok(Some(blob.read(u64::MAX).await?))
+}
+
+fn unpack(patch: &[u8]) -> Option<Vec<u8>> {
+    binary_hunks::unpack(patch, LARGEST_COMPARED as usize)
 }
 
 fn delta_key(key: &str) -> String {

@@ -1,6 +1,7 @@
 //! Runs: reading them, starting those that wait, what a run may ask for as it goes on, and their end.
 
 pub mod artifacts;
+mod binary_hunks;
 pub mod carried;
 mod control;
 mod finish;

@@ -6,12 +6,14 @@ use std::sync::{
 };
 
 use rondo_app::{
+    catalog::entries,
     events::{self, NewEvent},
     loops,
     operator::health::{self, Status},
     reconcilers,
 };
 use rondo_core::{
+    catalog::CatalogKind,
     identity::access::Caller,
     loops::{LoopCommand, LoopStatus},
     outcome::Reason,
@@ -23,6 +25,7 @@ use uuid::{NoContext, Timestamp, Uuid};
 on_both!(
     a_loop_that_cannot_be_read_is_refused_and_can_be_mended_while_others_fire,
     a_loop_whose_state_cannot_be_read_is_paused_and_can_be_archived,
+    a_saved_entry_that_cannot_be_read_hides_no_other_and_can_be_replaced_or_deleted,
     a_loop_made_while_the_clock_was_ahead_hears_later_events,
     a_server_that_shuts_down_says_so,
 );
@@ -66,6 +69,24 @@ async fn a_loop_whose_state_cannot_be_read_is_paused_and_can_be_archived(app: Te
     assert_eq!([damaged.fires().await, healthy.fires().await], [["refused paused 1"], ["started admitted 1"]]);
     assert_eq!(damaged.state().await.status, LoopStatus::Paused);
     loops::retire(&app, &app.admin, damaged.id).await.unwrap();
+}
+
+async fn a_saved_entry_that_cannot_be_read_hides_no_other_and_can_be_replaced_or_deleted(app: TestApp) {
+    let admin = &app.admin;
+    for (kind, keys) in [(CatalogKind::Connection, json!({"type": "ntfy"})), (CatalogKind::Environment, json!({}))] {
+        for name in ["deleted", "healthy", "replaced"] {
+            entries::save(&app, admin, kind, name, keys.clone()).await.unwrap();
+        }
+        if kind == CatalogKind::Environment {
+            app.create_loop(json!({"environment": "replaced"})).await;
+        }
+        app.execute(&format!("UPDATE catalog SET definition = 'x' WHERE kind = '{kind}' AND name <> 'healthy'")).await;
+        app.create_loop(json!({})).await.fire_run().await;
+        assert_eq!(entries::list(&app, admin, kind).await.unwrap().len(), 1);
+        entries::delete(&app, admin, kind, "deleted").await.unwrap();
+        entries::save(&app, admin, kind, "replaced", keys).await.unwrap();
+        assert_eq!(entries::list(&app, admin, kind).await.unwrap().len(), 2);
+    }
 }
 
 async fn a_loop_made_while_the_clock_was_ahead_hears_later_events(app: TestApp) {

@@ -23,6 +23,7 @@ on_both!(
     a_suspended_org_runs_nothing_until_it_is_resumed,
     only_the_operators_own_loops_pass_the_ceilings,
     a_project_leaves_the_last_slot_to_another_that_has_active_loops,
+    an_org_gets_no_more_slots_by_making_projects,
     one_projects_backoffs_delay_no_others,
 );
 
@@ -101,6 +102,16 @@ async fn a_project_leaves_the_last_slot_to_another_that_has_active_loops(app: Te
 
     app.finish(fire.run_id.unwrap(), Reason::NoChecks).await;
     modest.command(rondo_core::loops::LoopCommand::Pause).await;
+    assert_eq!(app.tick().await.len(), 2);
+}
+
+async fn an_org_gets_no_more_slots_by_making_projects(app: TestApp) {
+    let guest = app.other_org("guest").await.caller;
+    app.create_loop_as(&guest, loop_edit(json!({}))).await;
+    app.create_loop(json!({})).await.fire_run().await;
+    let second = app.create_loop_as(&app.other_project().await.caller, loop_edit(json!({}))).await;
+    assert_eq!(verdict(&second.fire().await), "queued no_capacity");
+    orgs::update(&app, &app.admin, "guest", None, Some(true)).await.unwrap();
     assert_eq!(app.tick().await.len(), 2);
 }
 

@@ -13,6 +13,7 @@ use crate::support::{REPO, connect_forge};
 on_both!(
     a_night_of_missed_slots_raises_one_notice_and_a_restart_none,
     a_loop_that_loses_its_connection_source_or_secret_raises_one_notice,
+    a_loop_that_loses_one_of_two_connections_raises_one_notice,
     a_loop_that_loses_its_model_key_raises_one_notice,
     a_repeated_question_is_told_once,
 );
@@ -43,10 +44,11 @@ async fn a_loop_that_loses_its_connection_source_or_secret_raises_one_notice(app
     let loops = [
         app.create_loop(json!({"name": "hears", "repos": REPO, "triggers": {"on": "gitea:issues.labeled"}})).await,
         app.create_loop(json!({"triggers": {"on": "source:ci.failed"}})).await,
-        app.create_loop(json!({"secrets": "TOKEN"})).await,
+        app.create_loop(json!({"name": "deploys", "secrets": "TOKEN"})).await,
     ];
     let dependents = dependents::by_entry(&app, &app.admin, CatalogKind::Connection).await.unwrap();
     assert_eq!(dependents["forge"], ["hears"]);
+    assert_eq!(dependents::by_secret(&app, &app.admin).await.unwrap()["TOKEN"], ["deploys"]);
 
     entries::delete(&app, &app.admin, CatalogKind::Connection, "forge").await.unwrap();
     entries::delete(&app, &app.admin, CatalogKind::Source, "ci").await.unwrap();
@@ -61,6 +63,16 @@ async fn a_loop_that_loses_its_connection_source_or_secret_raises_one_notice(app
     for loop_ in &loops {
         assert_eq!(loop_.load().await.trouble(), None);
     }
+}
+
+async fn a_loop_that_loses_one_of_two_connections_raises_one_notice(app: TestApp) {
+    connect_forge(&app).await;
+    let second = json!({"type": "gitea", "url": "https://other.example.com", "token": "made-up"});
+    entries::save(&app, &app.admin, CatalogKind::Connection, "other", second).await.unwrap();
+    let repos = [REPO, "https://other.example.com/acme/lib"];
+    app.create_loop(json!({"repos": repos, "triggers": {"on": "gitea:issues.labeled"}})).await;
+    entries::delete(&app, &app.admin, CatalogKind::Connection, "other").await.unwrap();
+    assert_eq!(app.inbox().await, ["attention"]);
 }
 
 async fn a_loop_that_loses_its_model_key_raises_one_notice(app: TestApp) {

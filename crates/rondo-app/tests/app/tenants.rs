@@ -29,6 +29,7 @@ on_both!(
     a_secret_that_cannot_be_masked_or_named_is_refused,
     every_secret_variable_is_masked_and_outlives_an_edit_of_the_others,
     an_agents_name_is_its_first_owners_and_must_fit_a_loop,
+    the_name_of_a_deleted_agent_is_not_free_while_anothers_loop_names_it,
     only_an_admin_or_whoever_made_an_object_deletes_it,
     no_loop_can_send_a_models_credential_to_a_registry,
     a_personal_loops_posts_and_findings_are_its_owners,
@@ -129,6 +130,21 @@ async fn an_agents_name_is_its_first_owners_and_must_fit_a_loop(app: TestApp) {
     for name in ["coder", "code", "My Agent"] {
         assert!(matches!(denied(register(&admin, name).await), Denied::Invalid(_)), "{name}");
     }
+}
+
+async fn the_name_of_a_deleted_agent_is_not_free_while_anothers_loop_names_it(app: TestApp) {
+    let (admin, member) = (by(&app.admin), by(&app.member("member").await.caller));
+    let source = json!({"type": "git", "git": {"repository": "https://forge.example/a"}});
+    let register = async |context| {
+        agents::register(&app, context, "fixer".into(), None, from_value(source.clone()).unwrap()).await
+    };
+    let first = register(&admin).await.unwrap();
+    let loop_ = personal_loop(&app, &app.admin, json!({"agent": "fixer", "instructions": "Tidy up."})).await;
+    agents::delete(&app, &admin, first.id).await.unwrap();
+    assert_eq!(app.inbox().await, ["attention"]);
+    assert!(matches!(denied(register(&member).await), Denied::Forbidden(_)));
+    register(&admin).await.unwrap();
+    assert_eq!(loop_.load().await.trouble(), None);
 }
 
 async fn only_an_admin_or_whoever_made_an_object_deletes_it(app: TestApp) {

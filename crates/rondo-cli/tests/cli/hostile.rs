@@ -57,6 +57,10 @@ fn what_no_patch_can_hold_is_named_and_kept() {
     );
     assert_eq!(project.live_file("module/b").as_deref(), Some(""));
 
+    let setup = "echo theirs > module/b";
+    assert_eq!(project.run(json!({"setup": setup, "command": "cat module/b"})).notes(), "");
+    assert!(project.run(json!({"setup": setup, "command": "echo mine > module/b"})).notes().ends_with(": module\n"));
+
     let deep = "name=$(printf d%.0s {1..200}); for _ in {1..22}; do mkdir $name; cd $name; done; touch work";
     let ran = project.run(json!({"command": deep}));
     assert!(

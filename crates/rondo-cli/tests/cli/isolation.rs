@@ -65,6 +65,20 @@ fn toolchains_on_the_path_work_without_the_credentials_beside_them() {
 }
 
 #[test]
+fn a_toolchain_below_a_folder_of_programs_works() {
+    let project = Project::new();
+    project.write_program("home/pnpm/greet", r#"cat "$(dirname "$0")/global/greeting" "$JAVA_HOME/release""#);
+    project.write("home/pnpm/global/greeting", "hello\n");
+    project.write_program("home/pnpm/jdk/bin/java", "");
+    project.write("home/pnpm/jdk/release", "21");
+    std::os::unix::fs::symlink("pnpm/jdk", project.path("home/current")).unwrap();
+    let home = project.path("home").display().to_string();
+    let path = format!("{home}/pnpm:{home}/current/bin:{}", env::var("PATH").unwrap());
+    let project = project.env("PATH", path).env("JAVA_HOME", format!("{home}/current"));
+    assert_eq!(project.run(json!({"command": "greet"})).text("summary"), "hello\n21");
+}
+
+#[test]
 fn a_checkout_inside_a_shown_folder_stays_hidden() {
     let project = Project::new();
     project.write_program("tool/bin/x", "");

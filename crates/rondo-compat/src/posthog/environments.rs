@@ -95,13 +95,11 @@ impl EnvironmentBody {
             entry.keys["network"] = if wanted["network_access_level"] == "full" { "full".into() } else { hosts };
             entry.annotations.insert(ANNOTATION.into(), wanted);
         }
-        for (field, key) in
-            [("name", "label"), ("repositories", "repos"), ("environment_variables", "secret_variables")]
-        {
+        for (field, key) in [("name", "label"), ("repositories", "repos")] {
             fields.get(field).into_iter().for_each(|value| entry.keys[key] = null_if_empty(value.clone()));
         }
-        if fields.get("environment_variables").is_some() {
-            entry.mark_variables_as_mixed();
+        if let Some(variables) = fields.get("environment_variables") {
+            entry.replace_mixed_variables(variables.as_object().cloned().unwrap_or_default());
         }
         for name in object(&fields["environment_variables"]).keys() {
             json_patch::merge(&mut entry.keys, &json!({"variables": {name: null}}));

@@ -54,7 +54,7 @@ impl EnvironmentBody {
         self.label.as_deref().map(slug)
     }
 
-    /// Writes the body to the environment, and replaces all of its secret variables.
+    /// Writes the body to the environment, and replaces the variables that this API has saved.
     pub fn apply(&self, entry: &mut Entry) -> Result<(), Denied> {
         if self.name().is_some_and(|name| name != entry.name) && self.label.as_deref() != Some(entry.label()) {
             return Err(Denied::invalid("name", "it never changes", "leave it out"));
@@ -64,8 +64,7 @@ impl EnvironmentBody {
             .filter(|label| **label != entry.name)
             .for_each(|label| entry.keys["label"] = label.as_str().into());
         self.description.iter().for_each(|text| entry.keys["description"] = null_if_empty(text.clone()));
-        entry.keys["secret_variables"] = null_if_empty(self.values.clone());
-        entry.mark_variables_as_mixed();
+        entry.replace_mixed_variables(self.values.as_object().cloned().unwrap_or_default());
         entry.keys = without_nulls(entry.keys.take());
         Ok(())
     }

@@ -38,6 +38,12 @@ pub fn after_edit(kind: CatalogKind, saved: &Value, edit: Value) -> Result<Value
     if keys.get("url").and_then(Value::as_str).map(str::trim) == shown_url(kind, saved).as_deref() {
         keys.extend(saved.get("url").map(|url| ("url".to_owned(), url.clone())));
     }
+    // A name that the edit gives to a plain variable has been mentioned, and is a secret no more.
+    let mut saved = saved.clone();
+    if let Some(Value::Object(secrets)) = saved.get_mut(SECRET_VARIABLES) {
+        secrets.retain(|name, _| keys.get("variables").and_then(|plain| plain.get(name)).is_none());
+    }
+    let saved = &saved;
     let mut kept = Vec::new();
     for key in SINGLE.into_iter().chain(NAMED.map(|(key, _)| key)).filter(|_| is_same_type) {
         let is_given = |other: &str| keys.get(other).is_some_and(|value| !value.is_null());
@@ -134,6 +140,8 @@ mod tests {
         let edited = after_edit(Environment, &saved, json!({"secret_variables": {"B": null, "C": "4", "D": "5"}}));
         assert_eq!(edited, Ok(json!({"secret_variables": {"A": "1", "C": "4", "D": "5"}})));
 
+        let moved = after_edit(Environment, &saved, json!({"variables": {"A": "1"}}));
+        assert_eq!(moved, Ok(json!({"variables": {"A": "1"}, "secret_variables": {"B": "2", "C": "3"}})));
         let app = json!({"type": "github", "app_id": "1", "private_key": "new"});
         assert_eq!(after_edit(Connection, &json!({"type": "github", "token": "old"}), app.clone()), Ok(app));
     }

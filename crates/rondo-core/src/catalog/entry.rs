@@ -58,17 +58,21 @@ impl CatalogKind {
 }
 
 impl Entry {
-    /// Records that the secret variables have all come through an API with only one kind of variable, so that plain
-    /// settings may be among them.
-    pub fn mark_variables_as_mixed(&mut self) {
-        let names =
-            self.keys["secret_variables"].as_object().into_iter().flat_map(|variables| variables.keys().cloned());
-        self.annotations.insert(MIXED_VARIABLES.into(), names.collect());
+    /// Replaces the variables that have come through an API with only one kind of variable, among which there may be
+    /// plain settings. Such an API never shows those that were saved as secrets on purpose, so they stay.
+    pub fn replace_mixed_variables(&mut self, given: Map<String, Value>) {
+        let mut all = self.keys["secret_variables"].as_object().cloned().unwrap_or_default();
+        // An entry from release 0.1.0 does not say which way its variables came, and has them all replaced.
+        let earlier = self.annotations.get(MIXED_VARIABLES).and_then(Value::as_array);
+        all.retain(|name, _| earlier.is_some_and(|mixed| !mixed.iter().any(|other| other == name)));
+        self.annotations.insert(MIXED_VARIABLES.into(), given.keys().cloned().collect());
+        all.extend(given);
+        self.keys["secret_variables"] = if all.is_empty() { Value::Null } else { all.into() };
     }
 
     /// Records that a variable has been saved as a secret on purpose.
     pub fn mark_variable_as_secret(&mut self, name: &str) {
-        if let Some(Value::Array(mixed)) = self.annotations.get_mut(MIXED_VARIABLES) {
+        if let Value::Array(mixed) = self.annotations.entry(MIXED_VARIABLES).or_insert(Value::Array(Vec::new())) {
             mixed.retain(|other| other != name);
         }
     }
@@ -106,5 +110,33 @@ impl Directory {
 
     pub fn environment_named(&self, name: &Value) -> Option<&Entry> {
         self.environments.iter().find(|entry| name.as_str().map(str::trim) == Some(&entry.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_vendors_api_replaces_its_own_variables_and_keeps_those_saved_as_secrets() {
+        let mut entry = Entry {
+            id: uuid::Uuid::nil().into(),
+            number: 1,
+            name: "ci".into(),
+            keys: json!({"secret_variables": {"DB_PW": "hunter2"}}),
+            owner: uuid::Uuid::nil().into(),
+            is_private: false,
+            annotations: Map::new(),
+            created_at: Timestamp::UNIX_EPOCH,
+            updated_at: Timestamp::UNIX_EPOCH,
+        };
+        entry.mark_variable_as_secret("DB_PW");
+        for name in ["OLD", "NODE_ENV"] {
+            entry.replace_mixed_variables(Map::from_iter([(name.into(), "production".into())]));
+        }
+        assert_eq!(entry.keys["secret_variables"], json!({"DB_PW": "hunter2", "NODE_ENV": "production"}));
+        assert!(entry.is_plain_variable("NODE_ENV", "production") && !entry.is_plain_variable("DB_PW", "hunter2"));
     }
 }

@@ -61,6 +61,12 @@ pub enum Trust {
     Unknown(String),
 }
 
+/// Tells whether a pull request's head is no branch. On Gitea, anyone who may read a repository can push such a pull
+/// request straight to it, so it counts as a fork's.
+pub fn has_no_branch(head_ref: &str) -> bool {
+    head_ref.starts_with("refs/pull/")
+}
+
 impl EventFacts {
     /// Reads a forge's payload. `kind` is the event's name without its provider, and `repo` is the key of its
     /// repository.
@@ -70,8 +76,9 @@ impl EventFacts {
         let about = issue_or_pull(payload);
         let number = about["number"].as_u64();
         let title = text::one_line(text_of(&about["title"]), 200);
-        let is_own_branch =
-            pull["head"]["repo"]["id"].is_number() && pull["head"]["repo"]["id"] == pull["base"]["repo"]["id"];
+        let is_own_branch = pull["head"]["repo"]["id"].is_number()
+            && pull["head"]["repo"]["id"] == pull["base"]["repo"]["id"]
+            && !has_no_branch(text_of(&pull["head"]["ref"]));
         let seen_commit =
             payload["review"]["commit_id"].as_str().filter(|id| !id.is_empty()).or(pull["head"]["sha"].as_str());
         let fork_commit = seen_commit.filter(|_| !is_own_branch).map(|commit| text::one_line(commit, 64));

@@ -9,7 +9,7 @@ mod stored;
 mod subject;
 
 pub use self::{
-    facts::{EventFacts, Moment, Trust},
+    facts::{EventFacts, Moment, Trust, has_no_branch},
     names::{
         FINDING_CREATED, ForgeKind, concerns_pull_requests, forge_of, is_only_a_hint, is_polled, name, pattern,
         patterns_of, source_of,

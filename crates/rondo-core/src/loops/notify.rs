@@ -130,6 +130,10 @@ impl Loop {
         self.state.notices_sent.missed_slots
     }
 
+    pub fn notify_of_loss(&mut self, what: &str) {
+        self.notify(Topic::Attention, None, format!("It has lost something that it needs: {what}"));
+    }
+
     pub fn notify_of_lost_key(&mut self, provider: Provider) {
         let name = provider.key_variable();
         self.notify(Topic::Attention, None, format!("It has lost its model key; save one as the secret `{name}`."));
@@ -140,7 +144,7 @@ impl Loop {
         if let Some(lack) = lack.as_ref().filter(|_| self.state.lacks.is_none()) {
             // The refusals that follow have the same cause.
             self.state.notices_sent.cannot_run = true;
-            self.notify(Topic::Attention, None, format!("It has lost something that it needs: {lack}"));
+            self.notify_of_loss(lack);
         }
         self.state.lacks = lack;
     }

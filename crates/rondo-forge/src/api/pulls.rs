@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use reqwest::Method;
-use rondo_core::{delivery::pulls::PullState, text};
+use rondo_core::{delivery::pulls::PullState, events::has_no_branch, text};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -114,10 +114,10 @@ struct MutationError {
 }
 
 impl Pull {
-    /// Gives the login of the fork's owner, or of the author if the fork has been deleted. It gives `None` for a pull
+    /// Gives the login of the fork's owner, or of the author if no fork is left or ever was. It gives `None` for a pull
     /// request from the repository itself.
     pub(super) fn fork_owner(&self) -> Option<String> {
-        let fork = self.head.repo.as_ref();
+        let fork = self.head.repo.as_ref().filter(|_| !has_no_branch(&self.head.branch));
         let owner = fork.and_then(|fork| fork.owner.as_ref()).or(self.user.as_ref());
         let is_a_fork = fork.is_none_or(|fork| fork.id != self.base.repo.id);
         is_a_fork.then(|| owner.map(|owner| owner.login.clone()).unwrap_or_default())

@@ -33,10 +33,7 @@ async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control)
     let id = run.id;
     run.definition.fault.iter().for_each(|fault| control.halt(Reason::InternalError.because(fault)));
     let is_beginning = run.status == RunStatus::Running && run.progress.step == Step::Prepare;
-    if kept_work::is_in_mirror(&run)
-        && is_beginning
-        && let Err(error) = kept_work::start_from(runner, &mut run).await
-    {
+    if is_beginning && let Err(error) = kept_work::start_from(runner, &mut run).await {
         control.halt(Reason::SetupFailed.because(ending_detail(error)?));
     }
     let workspace = Workspace::for_run(runner, &run);

@@ -59,13 +59,24 @@ collect() {
     use_vault
     most_staged=$LARGEST_CHANGE snapshot /rondo/out
     [ -e $vault/unstaged-before ] || : >$vault/unstaged-before
-    if [ -s $vault/unstaged ]; then comm -z -23 $vault/unstaged $vault/unstaged-before; fi >$vault/left-out
+    if [ -s $vault/unstaged ]; then list_left_out | sort -z; fi >$vault/left-out
     # Every folder has been made readable, so only the length of its path is left as a cause.
     if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
     [ -z "$BASE" ] || keep_leftovers "$(git write-tree)"
     list_hook_files >$vault/hook-files
     # This is absent while no attempt has touched anything.
     if [ -e $vault/staging ]; then write_patch; fi
+}
+
+# Lists what no patch can hold. Of what `setup` made, such as a submodule's checkout, it lists only what has been
+# written to since.
+list_left_out() {
+    local path
+    comm -z -23 $vault/unstaged $vault/unstaged-before
+    comm -z -12 $vault/unstaged $vault/unstaged-before | while IFS= read -r -d '' path; do
+        [ -z "$(find "./$path" \( -name .git -o -name __pycache__ -o -name node_modules \) -prune \
+            -o ! -type d -newer $vault/unstaged-before -print -quit 2>/dev/null)" ] || printf '%s\0' "$path"
+    done
 }
 
 # Lists the files that, by the notes of watch-hooks.sh, only the repository's hooks have changed.

@@ -25,12 +25,15 @@ pub(super) struct CommandOutput {
     pub(super) error_lines: ErrorLines,
 }
 
+pub(super) fn input_variables(context: &RunContext<'_>) -> impl Iterator<Item = (String, String)> {
+    context.run.inputs.iter().map(|(name, value)| (format!("RONDO_INPUT_{}", name.replace('-', "_")), value.clone()))
+}
+
 /// Describes a sandbox with the run's inputs, variables, secrets and tools, and no program yet.
 pub(super) fn sandbox_for(context: &RunContext<'_>, space: Space) -> Spec {
     let mut spec = context.with_layout(specs::for_user(&context.workspace, space, &context.run.definition.limits.run));
     spec.allows_user_namespaces = context.resources.user_namespaces;
-    let variable = |name: &str| format!("RONDO_INPUT_{}", name.replace('-', "_"));
-    spec.env.extend(context.run.inputs.iter().map(|(name, value)| (variable(name), value.clone())));
+    spec.env.extend(input_variables(context));
     spec.env.extend(context.resources.variables.iter().cloned());
     spec.env.extend(context.resources.secrets.iter().map(|secret| (secret.name.clone(), secret.value.clone())));
     for (name, folder) in &context.installed().tools {

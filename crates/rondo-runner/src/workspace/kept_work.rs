@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use rondo_core::{
     ids::LoopId,
     loops::State,
-    run::{Base, CARRIED},
+    run::{Base, BaseSource, CARRIED},
 };
 use rondo_store as store;
 use rondo_store::runs::StoredRun;
@@ -13,14 +13,29 @@ use rondo_store::runs::StoredRun;
 use crate::Runner;
 
 /// Tells whether the run's result is kept in a mirror. A result that is pushed is kept on its branch instead.
-/// A run on a fork's commit carries nothing, since the loop's next run would execute that commit with its secrets.
 pub(crate) fn is_in_mirror(run: &StoredRun) -> bool {
-    let is_pushed = run.definition.deliver.pushes() && run.base.as_ref().is_some_and(|base| !base.parts.is_empty());
-    run.definition.carry && !is_pushed && !run.base.as_ref().is_some_and(Base::is_from_a_fork)
+    carries_in_mirror(run) && !is_on_another_base(run)
 }
 
-/// Adds the loop's kept work to the run's base, or notes that the two cannot be merged.
+fn carries_in_mirror(run: &StoredRun) -> bool {
+    let is_pushed = run.definition.deliver.pushes() && run.base.as_ref().is_some_and(|base| !base.parts.is_empty());
+    run.definition.carry && !is_pushed
+}
+
+/// Such a run carries nothing, or the loop's next run on its own base would have a fork's or another branch's commits.
+fn is_on_another_base(run: &StoredRun) -> bool {
+    run.base.as_ref().is_some_and(|base| base.source != BaseSource::OwnBase)
+}
+
+/// Adds the loop's kept work to the run's base, or notes why it cannot.
 pub(crate) async fn start_from(runner: &Runner, run: &mut StoredRun) -> Result<()> {
+    if !is_in_mirror(run) {
+        let note = "the run is not on the loop's own base, so it neither gets the carried work nor adds to it".into();
+        if carries_in_mirror(run) && !run.progress.notes.contains(&note) {
+            run.progress.notes.push(note);
+        }
+        return Ok(());
+    }
     let State { kept, kept_by, .. } = store::loops::load(&mut runner.app.read(), run.loop_id).await?.state;
     let is_next = |(kept, head): &(Base, &Base)| kept.repo == head.repo && head.origin.is_none();
     let Some((kept, head)) = kept.zip(run.base.as_ref()).filter(is_next) else { return Ok(()) };

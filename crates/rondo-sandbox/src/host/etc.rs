@@ -14,10 +14,10 @@ use walkdir::WalkDir;
 use crate::spec::HOME;
 
 #[rustfmt::skip]
-const FROM_HOST: [&str; 16] = [
+const FROM_HOST: [&str; 17] = [
     "alternatives", "ld.so.cache", "os-release", "protocols", "services", "mime.types", "fonts", "ssl/certs",
     "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates/extracted", "crypto-policies",
-    "maven/m2.conf", "maven/logging",
+    "maven/m2.conf", "maven/logging", "chromium.d",
 ];
 
 /// The path at which a sandbox sees a file, and its text.

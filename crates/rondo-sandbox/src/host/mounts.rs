@@ -149,9 +149,11 @@ impl Host {
         let mounts = self.masked(&self.mounts[..basic.unwrap_or(self.mounts.len())], spec);
         // A toolchain may have been removed since the server started.
         let mounts = mounts.into_iter().filter(|mount| mount.source.exists()).map(Entry::Mount);
-        let mut entries: Vec<Entry> = mounts.chain(self.links.clone()).collect();
-        for folder in self.program_folders.iter().filter(|_| basic.is_none()) {
-            entries.push(Entry::EmptyFolder(folder.clone()));
+        let program_folders = || self.program_folders.iter().filter(|_| basic.is_none());
+        // The empty folders come first, because a toolchain may lie below one.
+        let empty = program_folders().cloned().map(Entry::EmptyFolder);
+        let mut entries: Vec<Entry> = empty.chain(mounts).chain(self.links.clone()).collect();
+        for folder in program_folders() {
             // The programs are listed anew, because they come and go while a server runs.
             entries.extend(programs::in_folder(folder).filter(|path| !self.shows(path)).map(|path| {
                 match path.read_link() {

@@ -15,7 +15,7 @@ const PARTS: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv
 /// The toolchains that Rondo knows. Each is a file or folder by which it is recognised beside its `bin` folder, and the
 /// parts that it needs beyond the usual ones.
 #[rustfmt::skip]
-const KNOWN: [(&str, &[&str]); 23] = [
+const KNOWN: [(&str, &[&str]); 24] = [
     ("go.env", &["go.env", "VERSION", "api", "pkg", "src"]),
     ("pkg/tool", &["VERSION", "api", "pkg", "src"]),
     ("bin/java", &["conf", "jmods", "jre", "release"]),
@@ -26,7 +26,7 @@ const KNOWN: [(&str, &[&str]); 23] = [
     ("pyvenv.cfg", &[]), ("bin/python3", &[]), ("bin/pypy3", &[]), ("lib/node_modules", &[]), ("lib/ruby", &[]),
     ("lib/rustlib", &[]), ("lib/gcc", &[]), ("lib/clang", &[]), ("lib/perl5", &[]), ("lib/php", &[]),
     ("lib/erlang", &[]), ("lib/elixir", &[]), ("bin/gradle", &[]), ("bin/kotlinc", &[]), ("bin/ghc", &[]),
-    ("bin/cmake", &[]),
+    ("bin/cmake", &[]), ("bin/yarn.js", &["package.json"]),
 ];
 
 /// The toolchains whose own top folder is put on `PATH`, each as its program and a folder that lies beside that.
@@ -34,8 +34,11 @@ const KNOWN_WITHOUT_BIN: [(&str, &str); 2] = [("dotnet", "host/fxr"), ("zig", "l
 
 /// The files that may hold credentials. They are hidden where they lie inside a folder that is shared whole, such as
 /// `/usr/local`.
-const CREDENTIALS: [&str; 8] =
-    ["etc/npmrc", "etc/gitconfig", ".npmrc", "pip.conf", ".condarc", "credentials", "credentials.toml", "config.toml"];
+#[rustfmt::skip]
+const CREDENTIALS: [&str; 11] = [
+    "etc/npmrc", "etc/gitconfig", "etc/gemrc", "etc/pip.conf", "conf/settings.xml", ".npmrc", "pip.conf", ".condarc",
+    "credentials", "credentials.toml", "config.toml",
+];
 
 /// The variables that tell a version manager where it lives, or which version to use.
 #[rustfmt::skip]
@@ -64,7 +67,11 @@ impl Toolchains {
         let private =
             [home.join(".ssh"), home.join(".local/share/keyrings"), data.to_owned(), "/etc".into(), "/run".into()];
         let mut found = Self { private: private.into(), ..Self::default() };
-        found.env.extend(VARIABLES.iter().filter_map(|name| Some((name.to_string(), env.get(*name)?.clone()))));
+        for (name, value) in VARIABLES.iter().filter_map(|name| Some((name.to_string(), env.get(*name)?))) {
+            // A folder is mounted at its true path, and a link to it, such as SDKMAN's `current`, is not.
+            let folder = Path::new(value).canonicalize().ok().filter(|_| value.starts_with('/'));
+            found.env.push((name, folder.map_or(value.clone(), |folder| folder.display().to_string())));
+        }
 
         let listed = env.get("PATH").into_iter().flat_map(|path| path.split(':'));
         for entry in listed.chain(["/usr/local/bin", "/usr/bin", "/bin"]) {
@@ -115,6 +122,10 @@ impl Toolchains {
             self.share(folder.to_owned());
         } else {
             self.program_folders.insert(folder.to_owned());
+        }
+        // `pnpm add -g` writes scripts that start code from these folders.
+        for home in [folder, prefix].into_iter().filter(|home| home.ends_with("pnpm")) {
+            ["global", ".tools"].into_iter().for_each(|part| self.share(home.join(part)));
         }
         if folder.ends_with(".local/bin") {
             // `pip install --user` puts the code of its programs here.

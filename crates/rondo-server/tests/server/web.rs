@@ -97,6 +97,8 @@ async fn another_site_can_neither_send_a_form_nor_be_sent_to(app: TestApp) {
     }
     assert_eq!(admin.get(&path).await["status"], "active");
 
+    let padded = format!("{sign_in}&next={}", "x".repeat(20_000));
+    assert_eq!(browser(&admin).send("POST /sign-in", &padded).await.status, 413);
     for next in ["/inbox", "//example.com", "/%5Cexample.com", "/%09/example.com", "https://example.com"] {
         let reply = browser(&admin).send("POST /sign-in", &format!("{sign_in}&next={next}")).await;
         assert_eq!(reply.headers["location"], if next == "/inbox" { next } else { "/" }, "{next}");

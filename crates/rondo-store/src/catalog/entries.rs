@@ -34,16 +34,31 @@ from_row! {
     }
 }
 
-/// Lists the entries of one kind in the order of their names.
+/// Lists the entries of one kind in the order of their names. One that cannot be read must not hide the others.
 pub async fn list(db: &mut Conn, project: ProjectId, kind: CatalogKind) -> Result<Vec<StoredEntry>> {
     let rows =
         sql!("SELECT * FROM catalog WHERE project_id = $1 AND kind = $2 ORDER BY name", project, kind).all(db).await?;
-    rows.into_iter().map(|row| unseal(db, project, kind, row)).collect()
+    let log = |error: &_| tracing::error!(%project, "a saved {kind} is passed over: {error:#}");
+    Ok(rows.into_iter().filter_map(|row| unseal(db, project, kind, row).inspect_err(log).ok()).collect())
 }
 
 pub async fn find(db: &mut Conn, project: ProjectId, kind: CatalogKind, name: &str) -> Result<Option<StoredEntry>> {
     let query = sql!("SELECT * FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name);
     query.optional(db).await?.map(|row| unseal(db, project, kind, row)).transpose()
+}
+
+/// Finds an entry in order to replace or delete it. If its keys cannot be read, it comes with none.
+pub async fn find_to_replace(
+    db: &mut Conn,
+    project: ProjectId,
+    kind: CatalogKind,
+    name: &str,
+) -> Result<Option<Entry>> {
+    let query = sql!("SELECT * FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name);
+    Ok(query.optional::<Row>(db).await?.map(|row| {
+        let keys = db.cipher.open(&label(project, kind, name), &row.definition).unwrap_or_default();
+        with_keys(row, keys).entry
+    }))
 }
 
 /// Gives the owner of an entry that is private. It opens no seal.
@@ -96,11 +111,14 @@ pub async fn delete(tx: &mut Tx, project: ProjectId, kind: CatalogKind, name: &s
 }
 
 fn unseal(db: &Conn, project: ProjectId, kind: CatalogKind, row: Row) -> Result<StoredEntry> {
-    let Row { id, number, name, definition, owner, is_private, is_operators, annotations, created_at, updated_at } =
-        row;
-    let keys = db.cipher.open(&label(project, kind, &name), &definition)?;
+    let keys = db.cipher.open(&label(project, kind, &row.name), &row.definition)?;
+    Ok(with_keys(row, keys))
+}
+
+fn with_keys(row: Row, keys: Value) -> StoredEntry {
+    let Row { id, number, name, owner, is_private, is_operators, annotations, created_at, updated_at, .. } = row;
     let entry = Entry { id, number, name, keys, owner, is_private, annotations, created_at, updated_at };
-    Ok(StoredEntry { entry, is_operators })
+    StoredEntry { entry, is_operators }
 }
 
 fn label(project: ProjectId, kind: CatalogKind, name: &str) -> String {

@@ -84,13 +84,12 @@ pub async fn save(tx: &mut Tx, loop_: &Loop) -> Result<()> {
     let wake_at = loop_.wake_at().filter(|_| loop_.home.is_served());
     sql!(
         "INSERT INTO loops (id, project_id, created_at, name, definition, revision, state, status, private_to, wake_at,
-                             pool, owner, declared_as, is_troubled, is_moving, has_kept_work,
-                             pauses_without_connection, has_bundles)
-          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
+                             pool, owner, declared_as, is_troubled, is_moving, has_kept_work, has_bundles)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
           ON CONFLICT (id) DO UPDATE SET
               name = $4, definition = $5, revision = $6, state = $7, status = $8, private_to = $9, wake_at = $10,
               pool = $11, owner = $12, declared_as = $13, is_troubled = $14, is_moving = $15, has_kept_work = $16,
-              pauses_without_connection = $17, has_bundles = $18",
+              has_bundles = $17",
         loop_.id,
         loop_.home,
         loop_.created_at,
@@ -107,7 +106,6 @@ pub async fn save(tx: &mut Tx, loop_: &Loop) -> Result<()> {
         loop_.trouble().is_some(),
         state.pending_move.is_some(),
         state.kept.is_some(),
-        definition.limits.failure_policy.pauses_without_connection,
         has_bundles(definition)
     )
     .run(tx)
@@ -200,12 +198,6 @@ pub async fn with_unfinished_runs(db: &mut Conn, org: &str) -> Result<Vec<Loop>>
     )
     .all(db)
     .await
-}
-
-pub async fn that_pause_without_connection(db: &mut Conn, project: ProjectId) -> Result<Vec<Loop>> {
-    sql!("SELECT * FROM loops WHERE project_id = $1 AND status = 'active' AND pauses_without_connection = 1", project)
-        .all(db)
-        .await
 }
 
 /// Lists the loops that the project's repository has, has had, or is about to have, oldest first.

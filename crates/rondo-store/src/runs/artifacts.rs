@@ -105,6 +105,17 @@ pub async fn whole_carried_patches(db: &mut Conn, loop_id: LoopId) -> Result<Vec
         .await
 }
 
+pub async fn next_with_carried_patch(db: &mut Conn, loop_id: LoopId, after: RunId) -> Result<Option<RunId>> {
+    sql!(
+        "SELECT runs.id FROM runs JOIN artifacts ON run_id = runs.id AND name = 'carried.patch'
+         WHERE loop_id = $1 AND runs.id > $2 ORDER BY runs.id LIMIT 1",
+        loop_id,
+        after
+    )
+    .optional(db)
+    .await
+}
+
 pub async fn set_based_on(store: &Store, run: RunId, newer: RunId) -> Result<()> {
     sql!("UPDATE artifacts SET based_on = $2 WHERE run_id = $1 AND name = 'carried.patch'", run, newer)
         .run_alone(store)

@@ -210,14 +210,21 @@ pub async fn count_backing_off(db: &mut Conn, home: Home, reason: Reason) -> Res
     .await
 }
 
-/// Tells whether a project has a running run while another project has an active loop.
+/// Tells whether a project has a running run while another project has an active loop, or its org has one while
+/// another org does. The loops of a suspended org do not count.
 pub async fn runs_beside_another(db: &mut Conn, project: ProjectId) -> Result<bool> {
-    const ACTIVE: &str = "SELECT 1 FROM loops WHERE status = 'active' AND name IS NOT NULL";
-    let text = format!(
-        "SELECT 1 WHERE EXISTS (SELECT 1 FROM runs WHERE status = 'running' AND project_id + 0 = $1)
-          AND (EXISTS ({ACTIVE} AND project_id > $1) OR EXISTS ({ACTIVE} AND project_id > $2 AND project_id < $1))"
-    );
-    sql!(text, project, Home::Foreground).exists(db).await
+    sql!(
+        "SELECT 1 FROM projects AS own, projects AS other JOIN orgs ON orgs.name = other.org
+         WHERE own.id = $1 AND other.id <> $1 AND is_suspended = 0
+           AND EXISTS (SELECT 1 FROM loops WHERE project_id = other.id AND status = 'active' AND name IS NOT NULL)
+           AND EXISTS (
+               SELECT 1 FROM runs JOIN projects AS busy ON busy.id = runs.project_id + 0
+               WHERE status = 'running' AND (busy.id = $1 OR (busy.org = own.org AND other.org <> own.org)))
+         LIMIT 1",
+        project
+    )
+    .exists(db)
+    .await
 }
 
 /// Ends the wait of the runs that back off for this reason, in one project or in all.

@@ -169,7 +169,6 @@ async fn a_loops_flags_come_from_its_keys_and_not_from_its_text(mut db: OldDatab
     let text = r#"Be strict. Write {"strict":true}, {"kept":{}} and {"pending_move":{}} in the summary."#;
     let pending_move = json!({"url": "https://forge.example.com/acme/app/pulls/1"});
     let loops = [
-        ("limits", json!({"limits": {"strict": true}}), json!({})),
         ("moving", json!({}), json!({"pending_move": pending_move})),
         ("carrying", json!({"carry": true}), json!({"kept": {"repo": "/repo", "commit": "abc"}, "kept_by": "run"})),
         ("strict", json!({"instructions": text, "tags": ["strict"]}), json!({"last_error": text})),
@@ -179,9 +178,8 @@ async fn a_loops_flags_come_from_its_keys_and_not_from_its_text(mut db: OldDatab
     }
     db.migrate().await;
 
-    let none = json!({"loop": 0, "limits": 0, "moving": 0, "carrying": 0, "strict": 0});
-    for (flag, id) in [("pauses_without_connection", "limits"), ("is_moving", "moving"), ("has_kept_work", "carrying")]
-    {
+    let none = json!({"loop": 0, "moving": 0, "carrying": 0, "strict": 0});
+    for (flag, id) in [("is_moving", "moving"), ("has_kept_work", "carrying")] {
         let flags = db.pairs(&format!("SELECT id, {flag} FROM loops")).await;
         assert_eq!(flags, merged(none.clone(), json!({id: 1})), "{flag}");
     }

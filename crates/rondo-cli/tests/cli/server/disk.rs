@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
-use crate::support::{Project, server::Server};
+use crate::support::{Project, Ran, server::Server};
 
 fn bytes_in(folder: &Path) -> u64 {
     let files = WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
@@ -33,6 +33,33 @@ fn old_carried_patches_take_no_space_and_are_given_byte_for_byte() {
     server.project.write("third.patch", runs[2].0.as_str().unwrap());
     server.project.git(&["apply", "../third.patch"]);
     assert_eq!(server.project.git(&["status", "--short"]).lines().count(), 4);
+}
+
+#[test]
+fn embedded_a_binary_file_that_changes_in_place_is_carried_in_little_space() {
+    let project = Project::new();
+    let command = "[ -e data.bin ] || seq -w 100000 | shuf | tr '\\n0' '\\0\\n' > data.bin
+                   head -c 9 /dev/urandom | dd of=data.bin conv=notrunc status=none; git hash-object data.bin";
+    let runs = [(); 4].map(|()| project.run(json!({"command": command, "carry": true})));
+    let deltas = WalkDir::new(project.path("data/artifacts")).into_iter().flatten();
+    let deltas = deltas.filter(|file| file.path().extension() == Some("delta".as_ref()));
+    let sizes: Vec<u64> = deltas.map(|file| file.metadata().unwrap().len()).collect();
+    assert!(sizes.len() == 3 && sizes.iter().all(|size| *size < 2000), "{sizes:?}");
+
+    project.write("second.patch", project.rondo(&["carried", runs[1].text("id")]).stdout);
+    project.git(&["apply", "../second.patch"]);
+    assert_eq!(project.git(&["hash-object", "data.bin"]).trim(), runs[1].text("summary"));
+}
+
+#[test]
+fn embedded_carried_work_that_a_conflict_has_stranded_stays_whole() {
+    let project = Project::new();
+    let run = || project.run(json!({"command": "date +%N > status.txt", "carry": true}));
+    let [first, stranded] = [run(), run()];
+    project.commit(&[("status.txt", "changed by hand\n")]);
+    let [afresh, _, last] = [run(), run(), run()];
+    let is_whole = |ran: &Ran| project.path(&format!("data/artifacts/{}/carried.patch", ran.text("id"))).exists();
+    assert_eq!([&first, &stranded, &afresh, &last].map(is_whole), [false, true, false, true]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Environments: variables, network, tools and a cached setup.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Project, model::Model, server::Server};
 
@@ -194,4 +194,30 @@ fn a_script_that_setup_names_is_an_input_and_only_the_loops_own_base_fills_the_c
     assert_eq!(on_main(), "main's");
     server.project.commit(&[("install.sh", "echo newer > ~/tool")]);
     assert_eq!(on_main(), "newer");
+}
+
+#[test]
+fn what_one_fire_chooses_is_neither_cached_for_nor_carried_to_another() {
+    let project = Project::with_files(&[("a/tool", "a"), ("b/tool", "b")]);
+    project.git(&["checkout", "-qb", "topic"]);
+    project.commit(&[("a/unmerged", "")]);
+    project.git(&["checkout", "-q", "main"]);
+    let server = Server::start(project, &[]);
+    let setup = "echo $(cat tool) $RONDO_INPUT_named $(env | grep -c _other=) > ~/made";
+    let keys = json!({
+        "command": "cat ~/made", "environment": {"setup": setup}, "inputs": {"named": "", "other": ""},
+        "repos": {"repo": server.project.path("repo"), "workdir": "a"},
+    });
+    let cached = server.create(keys.clone());
+    let summary = |loop_path: &str, fire: Value| {
+        let run = server.ok(&format!("POST {loop_path}/fires"), fire)["run_id"].take();
+        server.until_status(&format!("/v1/runs/{}", run.as_str().unwrap()), "finished")["summary"].take()
+    };
+    let fires = [json!({"with": {"workdir": "b"}}), json!({"inputs": {"named": "x", "other": "y"}}), json!({})];
+    assert_eq!(fires.map(|fire| summary(&cached, fire)), ["b 0", "a x 0", "a 0"]);
+
+    let command = "date +%N >> work; ls | xargs";
+    let carrying = server.create(json!({"command": command, "carry": true, "repos": keys["repos"]}));
+    let fires = [json!({"with": {"base": "topic"}}), json!({})];
+    assert_eq!(fires.map(|fire| summary(&carrying, fire)), ["tool unmerged work", "tool work"]);
 }

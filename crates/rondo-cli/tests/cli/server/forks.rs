@@ -146,3 +146,24 @@ fn nothing_that_a_forks_commit_sets_up_or_carries_reaches_a_run_on_main() {
     assert_eq!(server.until_runs(&loop_path, 1)[0]["outcome"], "verified");
     assert_eq!(server.until_status(&server.fire(&loop_path), "finished")["reason"], "checks_failed");
 }
+
+#[test]
+fn a_pull_request_that_an_outsider_pushes_with_no_fork_counts_as_a_forks() {
+    for connection in [json!({"poll": "1s"}), json!({"poll": "off", "secret": SECRET})] {
+        let repo = Repo::new();
+        let server = repo.serve(connection);
+        server.ok("POST /v1/secrets", json!({"name": "DEPLOY", "value": "made-up-value"}));
+        let command = "echo $(cat gift.txt) ${DEPLOY:+deploy}";
+        let labelled = server.create(on_label(&repo, "fix", json!({"command": command, "secrets": "DEPLOY"})));
+        let triggers = json!({"on": ["gitea:pull_request.opened", "gitea:pull_request.synchronize"]});
+        let pushed = server.create(json!({"command": "true", "repos": repo.url, "triggers": triggers}));
+        let as_outsider = repo.url.replace("://", &format!("://outsider:{}@", repo.gitea.outsider.key));
+        for (index, text) in ["first", "second"].into_iter().enumerate() {
+            repo.project.commit(&[("gift.txt", text)]);
+            repo.project.git(&["push", "-q", &as_outsider, "HEAD:refs/for/main/gift"]);
+            assert_eq!(server.until_fires(&pushed, index + 1), vec!["refused untrusted"; index + 1]);
+        }
+        repo.by_owner("POST /issues/1/labels", json!({"labels": ["fix"]}));
+        assert_eq!(server.until_runs(&labelled, 1)[0]["summary"], "second");
+    }
+}

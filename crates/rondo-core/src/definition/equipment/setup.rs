@@ -12,6 +12,13 @@ pub struct Setup {
 }
 
 impl Setup {
+    pub fn names_variable(&self, name: &str) -> bool {
+        self.lines
+            .iter()
+            .flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
+            .any(|word| word == name)
+    }
+
     /// Gives a test of whether the result depends on a file, because `inputs` matches it or a line names it. A line may
     /// change its folder first, so a name counts at any depth.
     pub fn depends_on(&self) -> impl Fn(&str) -> bool + use<> {

@@ -85,7 +85,7 @@ pub(super) async fn set_up_workspace<'a>(context: &'a RunContext<'_>) -> Result<
     make_workspace(context).await?;
     copy_layout_in(context).await?;
 
-    run_setup_lines(context, "Setup", &context.own_setup()).await?;
+    run_setup_lines(context, "Setup", &context.own_setup(), &[]).await?;
     Ok(installed)
 }
 

@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 
 use crate::{
     steps::{
-        commands::{CommandOutput, run_build_script, run_shell, sandbox_for},
+        commands::{CommandOutput, input_variables, run_build_script, run_shell, sandbox_for},
         context::RunContext,
         error::StepError,
     },
@@ -47,8 +47,12 @@ pub(super) async fn setup_key(
     let logins = registries.all_logins(&context.runner.sandboxes.host().registries.logins).map(|login| &login.scope);
     let registries = json!([registries.added, logins.collect::<Vec<_>>()]);
     let lines = &resources.setup.lines;
+    let workdir = context.run.base.as_ref().map(|base| &base.workdir);
+    let given: Vec<_> = input_variables(context).filter(|(name, _)| resources.setup.names_variable(name)).collect();
     let inputs = json!([
         lines,
+        workdir,
+        given,
         resources.variables,
         secrets,
         resources.network,
@@ -105,7 +109,11 @@ async fn run_environment_setup(context: &RunContext<'_>) -> Result<(), StepError
     workspace.make(Space::Agent, sandboxes)?;
     sandboxes.make_folder(&workspace.vault())?;
     run_build_script(context, specs::for_script(workspace, "prepare", Space::Agent)).await?;
-    run_setup_lines(context, "Setup of the environment", &context.resources.setup.lines).await?;
+    let setup = &context.resources.setup;
+    // An input that is not in the cache's key must not change what is cached.
+    let withheld: Vec<String> =
+        input_variables(context).map(|(name, _)| name).filter(|name| !setup.names_variable(name)).collect();
+    run_setup_lines(context, "Setup of the environment", &setup.lines, &withheld).await?;
     run_build_script(context, specs::for_script(workspace, "remove_checkout", Space::Agent)).await?;
     Ok(remove_tree(&workspace.vault()).await?)
 }
@@ -140,10 +148,13 @@ pub(super) async fn run_setup_lines(
     context: &RunContext<'_>,
     purpose: &str,
     lines: &[String],
+    withheld_variables: &[String],
 ) -> Result<(), StepError> {
     let mut earlier = ErrorLines::default();
     for line in lines {
-        let finished = run_shell(context, sandbox_for(context, Space::Agent), purpose, line).await?;
+        let mut spec = sandbox_for(context, Space::Agent);
+        spec.env.retain(|(name, _)| !withheld_variables.contains(name));
+        let finished = run_shell(context, spec, purpose, line).await?;
         if finished.code != 0 {
             return Err(StepError::Ended(Reason::SetupFailed.because(describe_failure(line, &finished, &earlier))));
         }

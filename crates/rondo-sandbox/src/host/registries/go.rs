@@ -15,7 +15,10 @@ pub(super) fn read(env: &Env, settings: &mut RegistrySettings) {
         let Some(value) = env.get(name).map(String::as_str).or(in_file) else { continue };
         let copy_part = |part: &str| {
             let word = part.trim_end_matches(SEPARATORS);
-            settings.add_url_or_word(word) + &part[word.len()..]
+            // Go takes a proxy with no scheme for one that speaks HTTPS.
+            let lacks_scheme = name == "GOPROXY" && word.contains(['.', ':']) && !word.contains(":/");
+            let scheme = if lacks_scheme { "https://" } else { "" };
+            settings.add_url_or_word(&format!("{scheme}{word}")) + &part[word.len()..]
         };
         let copy: String = value.split_inclusive(SEPARATORS).map(copy_part).collect();
         settings.set_variable(name, copy);

@@ -29,16 +29,9 @@ pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySetti
     settings.logins.extend(logins);
 
     // Yarn 2 and later ignore the usual variables for a proxy.
-    let mut yarnrc = format!(
-        "httpsProxy: \"{}\"
-",
-        gateway_url()
-    );
+    let mut yarnrc = format!("httpProxy: \"{0}\"\nhttpsProxy: \"{0}\"\n", gateway_url());
     if let Some(registry) = settings.npm_registry.clone() {
-        yarnrc += &format!(
-            "npmRegistryServer: \"{registry}\"
-"
-        );
+        yarnrc += &format!("npmRegistryServer: \"{registry}\"\n");
         // Yarn 1 reads no file outside the project and the home folder.
         settings.set_variable("YARN_REGISTRY", registry);
     }

@@ -27,7 +27,8 @@ pub(super) fn read(env: &Env, settings: &mut RegistrySettings) {
         copied.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}\n")).collect();
     settings.files.push(("/etc/pip.conf", format!("[global]\ndisable-pip-version-check=true\n{lines}")));
     if !index.is_empty() {
-        settings.set_variable("UV_DEFAULT_INDEX", index);
+        // A variable would outrank the project's own index, and so rewrite its lock file.
+        settings.files.push(("/etc/uv/uv.toml", format!("[[index]]\nurl = \"{index}\"\ndefault = true\n")));
     }
 }
 

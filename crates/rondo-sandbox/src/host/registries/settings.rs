@@ -46,7 +46,8 @@ impl RegistrySettings {
 
     /// Records a setting that is either a registry's address or a plain word, and gives it as a sandbox may see it.
     pub(super) fn add_url_or_word(&mut self, text: &str) -> String {
-        self.add_url(text).map_or_else(|| text.to_owned(), String::from)
+        // What is no web address may still begin with a login.
+        self.add_url(text).map_or_else(|| text.rsplit('@').next().unwrap_or_default().to_owned(), String::from)
     }
 
     pub(super) fn set_variable(&mut self, name: &str, value: impl Into<String>) {

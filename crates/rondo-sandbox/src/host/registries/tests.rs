@@ -86,3 +86,15 @@ fn go_maven_rubygems_and_conda_name_their_sources() {
     assert!(settings.urls.iter().any(|url| url.as_str() == "https://extra.example/r"));
     assert!(settings.env.contains(&("GOPROXY".into(), "https://go.example/p|direct".into())));
 }
+
+#[test]
+fn a_login_is_found_in_a_go_proxy_with_no_scheme_and_in_bundlers_settings() {
+    let bundler =
+        "---\nBUNDLE_MY___GEMS__EXAMPLE: \"u:SECRET\"\nBUNDLE_BUILD__PG: \"--with=a:b\"\nBUNDLE_JOBS: \"4\"\n";
+    let settings = settings_of(&[(".bundle/config", bundler)], &[("GOPROXY", "u:SECRET@go.example:8/p,off")]);
+    for url in ["https://my-gems.example/x", "https://go.example:8/p/x"] {
+        assert_eq!(login_for(&settings, url), BASIC, "{url}");
+    }
+    assert!(settings.urls.iter().all(|url| url.host_str() != Some("build.pg")));
+    assert!(settings.env.contains(&("GOPROXY".into(), "https://go.example:8/p,off".into())));
+}

@@ -83,12 +83,7 @@ async fn show(visitor: &Visitor, kind: CatalogKind, origin: &Origin, result: Mar
         let button = |verb: &str, label: &str, class: &str, question: Option<&str>| {
             action_button(&format!("{}/{verb}", path(kind)), label, class, &[("name", &name)], question)
         };
-        let question = match dependents.get(&name) {
-            Some(loops) => {
-                format!("These loops need it, and will not run: {}. Delete it?", one_line(&loops.join(", "), 500))
-            }
-            None => "Loops that need it will not run. Delete it?".to_owned(),
-        };
+        let question = delete_question(dependents.get(&name));
         let actions = html! { @if may_write { .actions {
             @if kind == CatalogKind::Connection { (button("test", "Test", "small", None)) }
             a.button.small href={ (path(kind)) "?edit=" (in_url(&name)) "#form" } { "Edit" }
@@ -156,5 +151,15 @@ fn page_text(kind: CatalogKind) -> PageText {
             example: "secret: A-LONG-RANDOM-TEXT",
             hint: "The sender signs with the `secret`, or sends it as a bearer token.",
         },
+    }
+}
+
+/// Words the question that is asked before something is deleted which these loops use.
+pub(super) fn delete_question(loops: Option<&Vec<String>>) -> String {
+    match loops {
+        Some(loops) => {
+            format!("These loops need it, and will not run: {}. Delete it?", one_line(&loops.join(", "), 500))
+        }
+        None => "Loops that need it will not run. Delete it?".to_owned(),
     }
 }

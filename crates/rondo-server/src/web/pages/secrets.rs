@@ -1,13 +1,14 @@
 //! The page that lists, saves and deletes secrets. It never shows a value.
 
 use maud::html;
-use rondo_app::catalog::secrets;
+use rondo_app::catalog::{dependents, secrets};
 use rondo_core::{
     catalog::registry::{SecretKey, SecretRecord},
     identity::access::KeyScope,
     ids::SecretId,
 };
 
+use super::catalog::delete_question;
 use crate::web::shared::{
     components::{empty_state, heading, sentence, table},
     form_data::FormData,
@@ -18,13 +19,14 @@ use crate::web::shared::{
 
 pub(crate) async fn list(visitor: Visitor) -> PageResult {
     let secrets = secrets::list(&visitor.app, &visitor.caller, &visitor.paging_by::<SecretId>()).await?.page;
+    let dependents = dependents::by_secret(&visitor.app, &visitor.caller).await?;
     let row = |SecretRecord { name, updated_at, .. }: &SecretRecord| {
         let delete = action_button(
             "/secrets/delete",
             "Delete",
             "small danger",
             &[("name", name)],
-            Some("Loops that need it will be refused. Delete it?"),
+            Some(&delete_question(dependents.get(name))),
         );
         [
             html! { code.title { (name) } },

@@ -1,6 +1,9 @@
 //! The pages for signing in and out.
 
+use std::time::Duration;
+
 use axum::{
+    body::{Body, to_bytes},
     extract::State,
     http::{HeaderMap, header, request::Parts},
     response::{IntoResponse, Redirect},
@@ -13,7 +16,8 @@ use rondo_app::{
         sessions::{self, SESSION_LIFE},
     },
 };
-use rondo_core::identity::access::Caller;
+use rondo_core::identity::access::{Caller, Denied};
+use tokio::time::timeout;
 
 use crate::{
     extract::{Origin, check_rate},
@@ -25,6 +29,9 @@ use crate::{
         session::{session_token, set_cookie},
     },
 };
+
+const LARGEST_FORM: usize = 16 * 1024;
+const FORM_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Gives the address at which a browser signs in with this one-time link.
 pub fn sign_in_url(origin: &str, link: &Token) -> String {
@@ -60,7 +67,10 @@ pub(crate) async fn form(State(app): State<App>, origin: Origin, request: Parts)
 }
 
 /// Starts a session from an API key or a sign-in link, and redirects to `next` if that is a path on this site.
-pub(crate) async fn submit(State(app): State<App>, origin: Origin, request: Parts, form: FormData) -> PageResult {
+pub(crate) async fn submit(State(app): State<App>, origin: Origin, request: Parts, body: Body) -> PageResult {
+    // Anyone may send this form, so it can hold little of the server's memory, and only briefly.
+    let received = timeout(FORM_TIMEOUT, to_bytes(body, LARGEST_FORM)).await.ok().and_then(Result::ok);
+    let form = FormData::parse(&received.ok_or(Denied::TooLarge("the form is too large, or came too slowly".into()))?);
     let caller = match form.get("link") {
         "" => {
             keys::authenticate(&app, &Token(form.get("key").into())).await?.ok_or("that is not a key which works here")
