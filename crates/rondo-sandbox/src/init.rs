@@ -22,6 +22,7 @@ use rustix::{
 };
 
 use crate::{
+    host::{YARN_REGISTRY, names_own_registry},
     protocol::{self, ControlMessage, InitConfig},
     seccomp, uptime,
 };
@@ -159,6 +160,9 @@ fn start(config: &InitConfig) -> Result<Pid> {
     #[expect(clippy::disallowed_methods)]
     let mut command = process::Command::new(program);
     command.args(arguments).env_clear().envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(stdin);
+    if names_own_registry(config.cwd.as_ref()) {
+        command.env_remove(YARN_REGISTRY);
+    }
     Ok(Pid::from_child(&command.spawn().with_context(|| format!("cannot start {program}"))?))
 }
 

@@ -82,6 +82,16 @@ fn every_package_manager_installs_with_a_login_that_the_agent_cannot_read() {
 }
 
 #[test]
+fn a_projects_own_registry_outranks_the_machines() {
+    let yarn = packages::npm("yarn@1.22.22").join("node_modules/yarn");
+    let project = machine_for(&Registry::start());
+    project.commit(&[(".yarnrc", "registry \"https://own.example/\"\n")]);
+    let command = "node /opt/tools/yarn/bin/yarn.js config get registry; env | grep -c ^UV_.*INDEX; true";
+    let ran = project.run(json!({"command": command, "environment": {"tools": [yarn]}}));
+    assert_eq!(ran.text("summary"), "https://own.example/\n0");
+}
+
+#[test]
 fn a_registry_takes_no_write_and_its_login_goes_nowhere_else() {
     let registry = Registry::start();
     let url = &registry.url;

@@ -10,5 +10,8 @@ mod registries;
 mod toolchains;
 mod trust;
 
-pub(crate) use self::mounts::{Entry, FOLDER};
 pub use self::{authority::Identity, mounts::Host, registries::RegistrySettings};
+pub(crate) use self::{
+    mounts::{Entry, FOLDER},
+    registries::{YARN_REGISTRY, names_own_registry},
+};

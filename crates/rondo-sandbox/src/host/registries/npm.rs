@@ -1,6 +1,9 @@
 //! Reads npm's settings. pnpm follows them by itself, and Yarn is told the same.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use rondo_core::catalog::resources::RegistryLogin;
 use url::Url;
@@ -10,6 +13,10 @@ use crate::{
     host::env::{Env, expand, path_in, read_text, with_prefix},
     spec::gateway_url,
 };
+
+/// Yarn takes either case. In lower case, the host's setting can be told from a loop's own variable.
+pub(crate) const YARN_REGISTRY: &str = "yarn_registry";
+const LARGEST_SETTINGS: u64 = 1 << 20;
 
 type Values = BTreeMap<String, String>;
 
@@ -33,10 +40,19 @@ pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySetti
     if let Some(registry) = settings.npm_registry.clone() {
         yarnrc += &format!("npmRegistryServer: \"{registry}\"\n");
         // Yarn 1 reads no file outside the project and the home folder.
-        settings.set_variable("YARN_REGISTRY", registry);
+        settings.set_variable(YARN_REGISTRY, registry);
     }
     settings.files.extend([("/etc/npmrc", npmrc), ("/etc/yarnrc.yml", yarnrc)]);
     settings.set_variable("NPM_CONFIG_GLOBALCONFIG", "/etc/npmrc");
+}
+
+/// Tells whether the project in a folder names its own registry, which [`YARN_REGISTRY`] would outrank. It reads what an
+/// agent may have written, so call it only inside a sandbox.
+pub(crate) fn names_own_registry(folder: &Path) -> bool {
+    let files = folder.ancestors().flat_map(|folder| [".yarnrc", ".npmrc"].map(|name| folder.join(name)));
+    let is_plain = |file: &PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SETTINGS);
+    let is_registry = |line: &str| line.trim_start().split([' ', '=']).next() == Some("registry");
+    files.filter(is_plain).any(|file| read_text(&file).lines().any(is_registry))
 }
 
 fn values(env: &Env, prefixes: &[PathBuf]) -> Values {
