@@ -18,13 +18,16 @@ use crate::{
     },
 };
 
+/// Only the newest loops are looked at, so that a page stays quick in a project with thousands.
+const MOST_LOOPS: u64 = 300;
+
 /// Gives, for each entry of a kind, the names of the loops that use it and that the caller may see.
 pub async fn by_entry(app: &App, caller: &Caller, kind: CatalogKind) -> Result<HashMap<String, Vec<String>>> {
     caller.needs(KeyScope::Read)?;
     let db = &mut app.read();
     let connections = connections::all(db, caller.project).await?;
     let mut dependents = HashMap::<String, Vec<String>>::new();
-    for loop_ in store::loops::live(db, caller.project, false).await? {
+    for loop_ in store::loops::newest_live(db, caller.project, MOST_LOOPS).await? {
         if caller.may_read(&loop_.state.ownership) {
             let mut used = used_by(&loop_.definition, kind, &connections);
             used.sort();
@@ -40,7 +43,7 @@ pub async fn by_secret(app: &App, caller: &Caller) -> Result<HashMap<String, Vec
     caller.needs(KeyScope::Read)?;
     let db = &mut app.read();
     let mut dependents = HashMap::<String, Vec<String>>::new();
-    for loop_ in store::loops::live(db, caller.project, false).await? {
+    for loop_ in store::loops::newest_live(db, caller.project, MOST_LOOPS).await? {
         if caller.may_read(&loop_.state.ownership)
             && let Ok(Ok(found)) = resolve::look_up(db, loop_.home, &loop_.definition, app.now()).await
         {

@@ -18,6 +18,8 @@ use crate::{
     },
 };
 
+const LIVE: &str = "status IN ('active', 'paused') AND name IS NOT NULL";
+
 /// The loops of a project that are not archived, and not personal to someone else.
 const VISIBLE: &str =
     "SELECT * FROM loops WHERE project_id = $1 AND COALESCE(private_to, $2) = $2 AND name IS NOT NULL";
@@ -173,8 +175,12 @@ pub async fn active_or_draining(db: &mut Conn) -> Result<Vec<LoopId>> {
 /// Lists a project's loops that are active or paused, or only those of them that are troubled.
 pub async fn live(db: &mut Conn, project: ProjectId, only_troubled: bool) -> Result<Vec<Loop>> {
     let troubled = if only_troubled { "AND (is_troubled = 1 OR status = 'paused')" } else { "" };
-    let live = "status IN ('active', 'paused') AND name IS NOT NULL";
-    sql!(format!("SELECT * FROM loops WHERE project_id = $1 AND {live} {troubled} ORDER BY id"), project).all(db).await
+    sql!(format!("SELECT * FROM loops WHERE project_id = $1 AND {LIVE} {troubled} ORDER BY id"), project).all(db).await
+}
+
+pub async fn newest_live(db: &mut Conn, project: ProjectId, limit: u64) -> Result<Vec<Loop>> {
+    let text = format!("SELECT * FROM loops WHERE project_id = $1 AND {LIVE} ORDER BY id DESC LIMIT $2");
+    sql!(text, project, limit).all(db).await
 }
 
 pub async fn is_archived(db: &mut Conn, id: LoopId) -> Result<bool> {

@@ -158,7 +158,7 @@ fn page_text(kind: CatalogKind) -> PageText {
 pub(super) fn delete_question(loops: Option<&Vec<String>>) -> String {
     match loops {
         Some(loops) => {
-            format!("These loops need it, and will not run: {}. Delete it?", one_line(&loops.join(", "), 500))
+            format!("Loops that need it will not run, among them {}. Delete it?", one_line(&loops.join(", "), 500))
         }
         None => "Loops that need it will not run. Delete it?".to_owned(),
     }
