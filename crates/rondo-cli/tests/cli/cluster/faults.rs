@@ -112,10 +112,12 @@ fn assert_survives(installation: Installation, lease: &str, fault: impl FnOnce(&
         fault(&mut busy);
         busy.fire_on(1);
         agent.wait_until_alive();
+        // An agent that has just moved can end between two of the watcher's looks, so it is counted before it may end.
+        let after_fault = agent.count();
         may_end.store(true, SeqCst);
         let finished = api.until_status(&run, "finished");
         drop(alive);
-        (finished, watcher.join().unwrap())
+        (finished, watcher.join().unwrap().max(after_fault))
     });
     assert_eq!((pick(&finished, "outcome attempts"), most_agents), (json!(["verified", 1]), 1), "{finished}");
     assert_eq!(repo.list("/pulls").len(), 1);
