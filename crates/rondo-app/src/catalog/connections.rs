@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     catalog::Entry,
-    definition::{Connection, Definition},
+    definition::Connection,
     ids::ProjectId,
     loops::{LoopStatus, StatusCause},
     outcome::Reason,
@@ -30,15 +30,13 @@ pub(super) async fn after_save(tx: &mut Tx, project: ProjectId) -> Result<()> {
 pub(super) async fn after_delete(tx: &mut Tx, project: ProjectId, deleted: &Entry, now: Timestamp) -> Result<()> {
     let Ok(Connection::Forge(forge)) = Connection::from_stored(&deleted.keys) else { return Ok(()) };
     let left = connections::all(tx, project).await?;
-    for mut loop_ in store::loops::live(tx, project, false).await? {
-        let Definition { repos, triggers, limits, .. } = &loop_.definition;
-        let mut used = repos.iter().map(|it| &it.repo).chain(triggers.iter().flat_map(|trigger| &trigger.repo));
-        let has_lost_one =
-            used.any(|repo| forge.name_of(repo).is_some() && connections::forge_among(&left, repo).is_none());
+    let is_lost = |repo: &String| forge.name_of(repo).is_some() && connections::forge_among(&left, repo).is_none();
+    let mut affected = store::loops::live(tx, project, false).await?;
+    affected.retain(|loop_| loop_.definition.named_repos().any(is_lost));
+    for mut loop_ in affected {
         let cause = format!("the connection `{}` was deleted", deleted.name);
-        if !has_lost_one {
-            continue;
-        } else if limits.failure_policy.pauses_without_connection && loop_.state.status == LoopStatus::Active {
+        let asks_to_pause = loop_.definition.limits.failure_policy.pauses_without_connection;
+        if asks_to_pause && loop_.state.status == LoopStatus::Active {
             loop_.pause_itself(StatusCause::ConnectionRemoved, cause, now);
         } else if loop_.state.lacks.is_none() {
             // It still has a connection for another repository, and so seems to lack nothing.

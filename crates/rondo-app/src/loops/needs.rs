@@ -47,9 +47,8 @@ pub(crate) async fn is_awaited_by_another(
 ) -> Result<bool> {
     let is_about_it = |problem: &Problem| resolve::is_lack_of(problem, kind, name);
     for project in store::identity::projects::list(db, &caller.org).await? {
-        for loop_ in store::loops::live(db, project.id, true).await? {
+        for loop_ in lacking(db, project.id).await? {
             if loop_.state.ownership.owner != Some(caller.actor)
-                && loop_.state.lacks.is_some()
                 && all_lacks(db, &loop_, now).await?.iter().any(is_about_it)
             {
                 return Ok(true);
@@ -61,9 +60,14 @@ pub(crate) async fn is_awaited_by_another(
 
 /// Looks at the loops that lack something, after their project has gained something.
 pub(crate) async fn review_lacking(tx: &mut Tx, project: ProjectId, now: Timestamp) -> Result<()> {
-    let mut loops = store::loops::live(tx, project, true).await?;
-    loops.retain(|loop_| loop_.state.lacks.is_some());
+    let loops = lacking(tx, project).await?;
     review(tx, loops, now).await
+}
+
+async fn lacking(db: &mut Conn, project: ProjectId) -> Result<Vec<Loop>> {
+    let mut loops = store::loops::live(db, project, true).await?;
+    loops.retain(|loop_| loop_.state.lacks.is_some());
+    Ok(loops)
 }
 
 /// The providers for which an org had a model key before a change.

@@ -9,18 +9,17 @@ use jiff::Timestamp;
 use rondo_core::{
     definition::plain_name,
     identity::access::{Author, Caller, Denied, KeyScope},
-    memory::contexts::{ContextEntry, ContextPart, ContextSummary},
+    memory::contexts::{ContextEntry, ContextPart, ContextSummary, TEAM_PREFIX},
     page::{Listing, Page},
     text,
 };
 use rondo_store::{
     Conn, Tx,
-    memory::{contexts, contexts::ContextKey},
+    memory::contexts::{self, ContextKey},
 };
 
 use crate::{App, Result, base::audit};
 
-const TEAM: &str = "team:";
 const LONGEST_DOCUMENT: usize = 256 * 1024;
 const LONGEST_POST: usize = 16 * 1024;
 
@@ -30,7 +29,7 @@ pub async fn list(app: &App, caller: &Caller) -> Result<Vec<ContextSummary>> {
     let own = contexts::list(db, caller.project, Some(caller.actor)).await?;
     let mut all = contexts::list(db, caller.project, None).await?;
     for shared in all.iter_mut().filter(|shared| own.iter().any(|own| own.name == shared.name)) {
-        shared.name.insert_str(0, TEAM);
+        shared.name.insert_str(0, TEAM_PREFIX);
     }
     all.extend(own);
     all.sort_by(|one, other| one.name.cmp(&other.name));
@@ -116,7 +115,7 @@ async fn key_to_write<'a>(
 
 fn key<'a>(author: Author<'_>, scope: KeyScope, name: &'a str) -> Result<ContextKey<'a>, Denied> {
     let project = author.project(scope)?;
-    Ok(match name.strip_prefix(TEAM) {
+    Ok(match name.strip_prefix(TEAM_PREFIX) {
         Some(name) => ContextKey { project, private_to: None, name },
         None => ContextKey { project, private_to: author.viewer(), name },
     })

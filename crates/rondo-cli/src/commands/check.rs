@@ -123,8 +123,7 @@ fn likely_mistakes(definition: &Definition) -> Vec<String> {
         "nothing is filled into the instructions: the prompt carries payloads and `inputs` below them, as data";
     let unregistered =
         agents.map(|agent| format!("`{agent}` is not built in, so it must be registered with `rondo agents add`"));
-    let of_schedules = definition.triggers.iter().filter_map(|trigger| trigger.schedule()?.warning());
-    unregistered.chain(of_schedules).chain(has_template.then(|| unfilled.to_owned())).collect()
+    unregistered.chain(definition.schedule_warnings()).chain(has_template.then(|| unfilled.to_owned())).collect()
 }
 
 /// Warns of each model whose price is only an estimate.

@@ -47,7 +47,7 @@ impl Forecast {
             next: definition.next_slots(Timestamp::from_second(from.as_second()).unwrap_or(from), SLOTS_LISTED),
             worst_case: is_priced.then(|| WorstCase::of(&definition.limits)),
             by_schedule: WorstCase::of_schedules(definition, from).filter(|_| is_priced),
-            warnings: definition.triggers.iter().filter_map(|trigger| trigger.schedule()?.warning()).collect(),
+            warnings: definition.schedule_warnings().collect(),
         }
     }
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{EntryId, RunId};
 
+/// In front of a name, this chooses the project's context over a personal one of the same name.
+pub const TEAM_PREFIX: &str = "team:";
+
 /// A version of a context's document, or a post in its feed.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ContextEntry {

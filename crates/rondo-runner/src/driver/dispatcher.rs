@@ -51,9 +51,7 @@ impl Dispatcher {
 
     /// Waits for the live runs of a server that is draining. If it is ended sooner, they go on at the next start.
     pub async fn drain(&self) {
-        if let Err(error) = store::runs::expect_restart(&self.runner.app.store, None).await {
-            tracing::warn!("the live runs may count the restart as a crash: {error:#}");
-        }
+        self.runner.expect_restart(None).await;
         self.drivers.close();
         self.drivers.wait().await;
     }

@@ -58,6 +58,13 @@ impl Runner {
         self.app.store.close().await;
     }
 
+    /// Marks the live runs of a worker, or else of the server, so that ending this process does not count against them.
+    pub(crate) async fn expect_restart(&self, worker: Option<&str>) {
+        if let Err(error) = rondo_store::runs::expect_restart(&self.app.store, worker).await {
+            tracing::warn!("the live runs may count the restart as a crash: {error:#}");
+        }
+    }
+
     /// Gives the folders on `PATH` of which a sandbox sees only the programs.
     pub fn program_folders(&self) -> &[std::path::PathBuf] {
         &self.sandboxes.host().program_folders

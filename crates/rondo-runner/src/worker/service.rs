@@ -101,9 +101,7 @@ impl Worker {
     /// them.
     pub async fn drain(&self) {
         self.draining.cancel();
-        if let Err(error) = store::runs::expect_restart(&self.runner.app.store, Some(&self.name)).await {
-            tracing::warn!("the live runs may count the restart as a crash: {error:#}");
-        }
+        self.runner.expect_restart(Some(&self.name)).await;
     }
 
     /// Records whether Temporal answers. While it does not, a run that this worker was given would only wait.

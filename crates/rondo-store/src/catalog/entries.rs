@@ -43,8 +43,7 @@ pub async fn list(db: &mut Conn, project: ProjectId, kind: CatalogKind) -> Resul
 }
 
 pub async fn find(db: &mut Conn, project: ProjectId, kind: CatalogKind, name: &str) -> Result<Option<StoredEntry>> {
-    let query = sql!("SELECT * FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name);
-    query.optional(db).await?.map(|row| unseal(db, project, kind, row)).transpose()
+    find_row(db, project, kind, name).await?.map(|row| unseal(db, project, kind, row)).transpose()
 }
 
 /// Finds an entry in order to replace or delete it. If its keys cannot be read, it comes with none.
@@ -54,8 +53,7 @@ pub async fn find_to_replace(
     kind: CatalogKind,
     name: &str,
 ) -> Result<Option<Entry>> {
-    let query = sql!("SELECT * FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name);
-    Ok(query.optional::<Row>(db).await?.map(|row| {
+    Ok(find_row(db, project, kind, name).await?.map(|row| {
         let keys = db.cipher.open(&label(project, kind, name), &row.definition).unwrap_or_default();
         with_keys(row, keys).entry
     }))
@@ -108,6 +106,11 @@ pub async fn save(tx: &mut Tx, project: ProjectId, kind: CatalogKind, entry: &En
 
 pub async fn delete(tx: &mut Tx, project: ProjectId, kind: CatalogKind, name: &str) -> Result<()> {
     sql!("DELETE FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name).run(tx).await
+}
+
+async fn find_row(db: &mut Conn, project: ProjectId, kind: CatalogKind, name: &str) -> Result<Option<Row>> {
+    let query = sql!("SELECT * FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name);
+    query.optional(db).await
 }
 
 fn unseal(db: &Conn, project: ProjectId, kind: CatalogKind, row: Row) -> Result<StoredEntry> {

@@ -62,7 +62,7 @@ impl Periods {
     /// A loop's day is in its own time zone, and a project's is in UTC.
     pub fn new(home: Home, loop_id: LoopId, zone: TimeZone, run: Option<RunId>, time: Timestamp) -> Self {
         Self {
-            run: format!("run {}", run.map(|run| run.to_string()).unwrap_or_default()),
+            run: run_period(run),
             day: format!("loop {loop_id} {}", zone.to_datetime(time).date()),
             total: format!("loop {loop_id}"),
             project: project_day(home, TimeZone::UTC.to_datetime(time).date()),
@@ -165,6 +165,10 @@ pub(crate) async fn add(tx: &mut Tx, periods: &Periods, change: Change) -> Resul
     let Change { runs, tokens, usd, reserved_tokens, reserved_usd, open_calls } = change;
     let upsert = [runs, tokens, usd, open_calls, reserved_tokens, reserved_usd].iter().fold(upsert, Sql::bind);
     names.into_iter().fold(upsert, Sql::bind).run(tx).await
+}
+
+pub(crate) fn run_period(run: Option<RunId>) -> String {
+    format!("run {}", run.map(|run| run.to_string()).unwrap_or_default())
 }
 
 fn project_day(home: Home, day: Date) -> String {

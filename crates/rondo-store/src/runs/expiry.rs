@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::ids::RunId;
 
-use crate::{Conn, Result, Tx, db::sql::sql};
+use crate::{Conn, Result, Tx, db::sql::sql, ledger::tallies};
 
 /// Lists the next runs that finished before `time`. It spares those that something else builds on: a pull request, a
 /// loop's carried work, an older patch, or a stop that is not yet confirmed.
@@ -31,7 +31,7 @@ pub async fn delete(tx: &mut Tx, run: RunId) -> Result<Vec<String>> {
     for table in ["fires", "model_calls", "live_logs"] {
         sql!(format!("DELETE FROM {table} WHERE run_id = $1"), run).run(tx).await?;
     }
-    sql!("DELETE FROM tallies WHERE period = $1", format!("run {run}")).run(tx).await?;
+    sql!("DELETE FROM tallies WHERE period = $1", tallies::run_period(Some(run))).run(tx).await?;
     sql!("DELETE FROM runs WHERE id = $1", run).run(tx).await?;
     folders.dedup();
     Ok(folders)

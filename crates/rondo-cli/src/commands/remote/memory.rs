@@ -10,7 +10,7 @@ use rondo_core::{
     definition::plain_name,
     ids::FindingId,
     memory::{
-        contexts::{ContextEntry, ContextSummary},
+        contexts::{ContextEntry, ContextSummary, TEAM_PREFIX},
         findings::{Finding, FindingEdit, FindingState, Link, LinkKind, Observation},
     },
     problem::Problem,
@@ -63,7 +63,7 @@ pub(crate) struct ContextArg {
 }
 
 fn context_name(text: &str) -> Result<String, Problem> {
-    plain_name(text.strip_prefix("team:").unwrap_or(text)).map(|_| text.to_owned())
+    plain_name(text.strip_prefix(TEAM_PREFIX).unwrap_or(text)).map(|_| text.to_owned())
 }
 
 #[derive(Subcommand)]

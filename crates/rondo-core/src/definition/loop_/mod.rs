@@ -94,6 +94,16 @@ impl Definition {
         [&self.agent].into_iter().chain(self.reviewer.iter().map(|reviewer| &reviewer.agent))
     }
 
+    /// Gives the repositories that the loop works in, and then those that its triggers watch.
+    pub fn named_repos(&self) -> impl Iterator<Item = &String> {
+        self.repos.iter().map(|it| &it.repo).chain(self.triggers.iter().flat_map(|trigger| &trigger.repo))
+    }
+
+    /// Gives a warning for each schedule that fires far more often than it seems to.
+    pub fn schedule_warnings(&self) -> impl Iterator<Item = String> {
+        self.triggers.iter().filter_map(|trigger| trigger.schedule()?.warning())
+    }
+
     /// Tells whether a caller can start the loop without giving any input.
     pub fn runs_on_demand(&self) -> bool {
         let inputs = self.inputs.fill(&Value::Null);
