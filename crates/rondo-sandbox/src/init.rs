@@ -160,7 +160,8 @@ fn start(config: &InitConfig) -> Result<Pid> {
     #[expect(clippy::disallowed_methods)]
     let mut command = process::Command::new(program);
     command.args(arguments).env_clear().envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(stdin);
-    if names_own_registry(config.cwd.as_ref()) {
+    let has_hosts_registry = config.env.iter().any(|(name, _)| name == YARN_REGISTRY);
+    if has_hosts_registry && names_own_registry(config.cwd.as_ref()) {
         command.env_remove(YARN_REGISTRY);
     }
     Ok(Pid::from_child(&command.spawn().with_context(|| format!("cannot start {program}"))?))

@@ -108,8 +108,9 @@ async fn plan(
     if let Some(fault) = &loop_.definition.fault {
         return Ok(Err(Admission::new(Verdict::Refused, FireReason::Unreadable, fault)));
     }
-    let org = store::identity::orgs::of_project(db, loop_.home.project()).await?;
-    if loop_.home.is_served() && org.is_some_and(|org| org.is_suspended) {
+    if loop_.home.is_served()
+        && store::identity::orgs::of_project(db, loop_.home.project()).await?.is_some_and(|org| org.is_suspended)
+    {
         return Ok(Err(Admission::new(
             Verdict::Refused,
             FireReason::OrgSuspended,

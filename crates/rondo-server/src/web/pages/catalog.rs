@@ -4,7 +4,10 @@
 use axum::Extension;
 use maud::{Markup, html};
 use rondo_app::{
-    catalog::{dependents, entries},
+    catalog::{
+        dependents::{self, Dependents},
+        entries,
+    },
     notices::channels,
 };
 use rondo_core::{
@@ -69,7 +72,8 @@ pub(crate) async fn test_connection(visitor: Visitor, origin: Origin, form: Form
 async fn show(visitor: &Visitor, kind: CatalogKind, origin: &Origin, result: Markup) -> PageResult {
     let PageText { title, about, when_empty, example, hint } = page_text(kind);
     let may_write = visitor.can(KeyScope::Admin);
-    let dependents = dependents::by_entry(&visitor.app, &visitor.caller, kind).await?;
+    let dependents =
+        if may_write { dependents::by_entry(&visitor.app, &visitor.caller, kind).await? } else { Dependents::new() };
     let mut rows = Vec::new();
     let mut edited_name = String::new();
     let mut edited_keys = String::new();

@@ -1,7 +1,10 @@
 //! The page that lists, saves and deletes secrets. It never shows a value.
 
 use maud::html;
-use rondo_app::catalog::{dependents, secrets};
+use rondo_app::catalog::{
+    dependents::{self, Dependents},
+    secrets,
+};
 use rondo_core::{
     catalog::registry::{SecretKey, SecretRecord},
     identity::access::KeyScope,
@@ -19,7 +22,9 @@ use crate::web::shared::{
 
 pub(crate) async fn list(visitor: Visitor) -> PageResult {
     let secrets = secrets::list(&visitor.app, &visitor.caller, &visitor.paging_by::<SecretId>()).await?.page;
-    let dependents = dependents::by_secret(&visitor.app, &visitor.caller).await?;
+    let may_write = visitor.can(KeyScope::Write);
+    let dependents =
+        if may_write { dependents::by_secret(&visitor.app, &visitor.caller).await? } else { Dependents::new() };
     let row = |SecretRecord { name, updated_at, .. }: &SecretRecord| {
         let delete = action_button(
             "/secrets/delete",
@@ -28,11 +33,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
             &[("name", name)],
             Some(&delete_question(dependents.get(name))),
         );
-        [
-            html! { code.title { (name) } },
-            visitor.relative_time(*updated_at),
-            html! { @if visitor.can(KeyScope::Write) { (delete) } },
-        ]
+        [html! { code.title { (name) } }, visitor.relative_time(*updated_at), html! { @if may_write { (delete) } }]
     };
     let inputs = html! {
         (input("name", "Name").code().required().placeholder("NPM_TOKEN").hint("A run gets it as the variable of this name. Saving a name again replaces its value."))
@@ -46,7 +47,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
             (table(["Secret", "Updated", "Actions"], secrets.items.iter().map(row)))
             (visitor.pager(&secrets, &[], |last| last.id.to_string()))
         }
-        @if visitor.can(KeyScope::Write) { (form_card("Save a secret", "/secrets", "Save secret", inputs)) }
+        @if may_write { (form_card("Save a secret", "/secrets", "Save secret", inputs)) }
     };
     visitor.page("Secrets", body).await
 }
