@@ -109,7 +109,9 @@ async fn from_connection(
 
 /// Reads a body that is not yet known to be authentic, unless the headers show that it cannot be.
 async fn read_body(body: Body, may_be_authentic: bool) -> ApiResult<Vec<u8>> {
-    may_be_authentic.then_some(()).ok_or_else(bad_signature)?;
+    if !may_be_authentic {
+        return Err(bad_signature());
+    }
     let unreadable = || Denied::TooLarge("the body is over 2 MiB, was cut short or came too slowly".into());
     let mut spooled = SpooledTempFile::new(BODY_IN_MEMORY);
     let receive = async {

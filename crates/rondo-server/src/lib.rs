@@ -3,6 +3,7 @@
 //! A handler only translates. It holds no rule and touches no table, so a loop made through one API is the same loop
 //! in every other. The crate is internal and offers no Rust API.
 
+mod anonymous_rate;
 mod api;
 mod compat;
 mod connections;
@@ -14,7 +15,6 @@ mod mcp;
 mod metrics;
 mod routes;
 mod status;
-mod strangers;
 mod web;
 
 use std::{num::NonZeroU32, sync::Arc};
@@ -34,13 +34,13 @@ use rondo_app::{
 };
 use url::Url;
 
-pub use crate::{connections::serve, web::sign_in_url};
 use crate::{
+    anonymous_rate::AddressLimiter,
     error::ApiError,
     extract::{Limiter, PublicUrl},
     routes::{Endpoint, Routes},
-    strangers::Strangers,
 };
+pub use crate::{connections::serve, web::sign_in_url};
 
 /// Builds the whole server. `rate` is how many requests a second each caller may make, unless it is an admin.
 pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
@@ -62,7 +62,7 @@ pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
         .layer(DefaultBodyLimit::max(extract::LARGEST_BODY))
         .layer(Extension(Arc::new(Limiter::keyed(Quota::per_second(rate)))))
         .layer(Extension(PublicUrl(public_url)))
-        .layer(from_fn_with_state(Strangers::new(rate), strangers::limit))
+        .layer(from_fn_with_state(AddressLimiter::new(rate), anonymous_rate::limit))
         .layer(from_fn_with_state(app.clone(), metrics::measure))
         .with_state(app)
 }

@@ -78,6 +78,6 @@ pub async fn count_at_work(app: &App, caller: &Caller) -> Result<BTreeMap<String
 
 /// Loops name an agent, so whoever can register or delete a record of that name decides what they run.
 async fn check_right_to_name(db: &mut Conn, caller: &Caller, name: &str) -> Result<()> {
-    let is_anothers = agents::is_name_anothers(db, &caller.org, name, caller.actor).await?;
-    Ok(caller.needs_to_own(!is_anothers, &format!("the agent `{name}`"))?)
+    let is_taken = agents::is_registered_by_another(db, &caller.org, name, caller.actor).await?;
+    Ok(caller.needs_to_own(!is_taken, &format!("the agent `{name}`"))?)
 }

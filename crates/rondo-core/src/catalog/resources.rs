@@ -110,13 +110,14 @@ impl ResolvedResources {
     pub fn withhold_from_fork(&mut self, allowed: &ForkAccess) -> Vec<String> {
         let connectors = self.connectors.extract_if(.., |offered| !allowed.connectors.contains(&offered.name));
         let mut withheld: Vec<String> = connectors.map(|offered| format!("the connector `{}`", offered.name)).collect();
-        let is_a_connectors = |name: &String| {
+        let is_needed_by_a_connector = |name: &String| {
             self.connectors
                 .iter()
                 .any(|offered| matches!(&offered.connector, Connector::Stdio { secrets, .. } if secrets.contains(name)))
         };
-        let secrets =
-            self.secrets.extract_if(.., |it| !allowed.secrets.contains(&it.name) && !is_a_connectors(&it.name));
+        let secrets = self
+            .secrets
+            .extract_if(.., |it| !allowed.secrets.contains(&it.name) && !is_needed_by_a_connector(&it.name));
         withheld.extend(secrets.map(|secret| format!("the secret {}", secret.name)));
         self.withholds_logins = !allowed.registry_logins;
         withheld

@@ -56,12 +56,12 @@ impl Repository {
         Ok(match (fork, is_ahead) {
             (_, Some(false)) => CommitOrigin::Own,
             (Some(owner), _) => CommitOrigin::Fork(owner),
-            (None, _) if self.is_a_branchs_head(commit).await? => CommitOrigin::Own,
+            (None, _) if self.is_head_of_a_branch(commit).await? => CommitOrigin::Own,
             (None, _) => CommitOrigin::Unknown,
         })
     }
 
-    async fn is_a_branchs_head(&self, commit: &str) -> Result<bool> {
+    async fn is_head_of_a_branch(&self, commit: &str) -> Result<bool> {
         let branches = self.list("/branches").await?;
         Ok(branches.iter().any(|branch| ["sha", "id"].iter().any(|key| branch.raw["commit"][key] == commit)))
     }

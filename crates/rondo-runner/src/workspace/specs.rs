@@ -54,7 +54,7 @@ pub(crate) fn with_pristine(workspace: &Workspace, spec: Spec) -> Spec {
 pub(super) fn for_script_aside(workspace: &Workspace, function: &str, vault: &Path) -> Spec {
     let agent = workspace.space(Space::Agent);
     let spec = script(workspace, function).read_only(agent.join("work"), "/work").read_only(agent.join("home"), HOME);
-    with_mirror(workspace, spec.read_only(workspace.vault(), "/rondo/from").writable(vault, "/rondo/vault"))
+    with_history(workspace, spec.read_only(workspace.vault(), "/rondo/from").writable(vault, "/rondo/vault"))
 }
 
 fn script(workspace: &Workspace, function: &str) -> Spec {
@@ -83,11 +83,11 @@ fn mount(workspace: &Workspace, spec: Spec, space: Space) -> Spec {
     let folder = workspace.space(space);
     let spec =
         spec.writable(folder.join("work"), "/work").writable(folder.join("home"), HOME).scratch(&folder.join("tmp"));
-    with_mirror(workspace, spec)
+    with_history(workspace, spec)
 }
 
 /// Mounts the run's history if it exists. A worker that only saves the work of a stopped run may never have fetched it.
-fn with_mirror(workspace: &Workspace, spec: Spec) -> Spec {
+fn with_history(workspace: &Workspace, spec: Spec) -> Spec {
     if workspace.history().exists() { spec.read_only(workspace.history(), "/rondo/mirror") } else { spec }
 }
 

@@ -26,7 +26,7 @@ pub async fn insert(tx: &mut Tx, org: &str, agent: &RegisteredAgent, owner: Acto
 }
 
 /// Tells whether someone other than `actor` has registered an agent of this name.
-pub async fn is_name_anothers(db: &mut Conn, org: &str, name: &str, actor: ActorId) -> Result<bool> {
+pub async fn is_registered_by_another(db: &mut Conn, org: &str, name: &str, actor: ActorId) -> Result<bool> {
     sql!("SELECT 1 FROM agents WHERE org = $1 AND name = $2 AND COALESCE(owner, '') <> $3 LIMIT 1", org, name, actor)
         .exists(db)
         .await

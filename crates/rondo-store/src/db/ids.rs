@@ -27,15 +27,15 @@ pub fn next<Id: From<Uuid>>() -> Id {
 
 /// Makes the next ids greater than those that other servers have stored. Call it in a transaction that orders rows.
 pub async fn catch_up(db: &mut Conn) -> Result<()> {
-    if db.is_shared { pass(db, &ORDERED).await } else { Ok(()) }
+    if db.is_shared { advance_past(db, &ORDERED).await } else { Ok(()) }
 }
 
 /// Makes the next ids greater than those that an earlier process has stored.
 pub(crate) async fn resume(db: &mut Conn) -> Result<()> {
-    pass(db, &[&ORDERED[..], &LISTED].concat()).await
+    advance_past(db, &[&ORDERED[..], &LISTED].concat()).await
 }
 
-async fn pass(db: &mut Conn, tables: &[&str]) -> Result<()> {
+async fn advance_past(db: &mut Conn, tables: &[&str]) -> Result<()> {
     let queries: Vec<String> = tables.iter().map(|table| format!("SELECT MAX(id) FROM {table}")).collect();
     let greatest: Vec<Option<String>> = sql!(queries.join(" UNION ALL ")).all(db).await?;
     let stored = greatest.iter().flatten().filter_map(|id| id.parse::<Uuid>().ok());

@@ -6,6 +6,7 @@
 
 mod access;
 mod agent_ceo;
+mod anonymous;
 mod client;
 mod connectors;
 mod disk;
@@ -28,7 +29,6 @@ mod repository;
 mod runloop;
 mod secrets;
 mod sources;
-mod strangers;
 mod tenants;
 mod tessl;
 mod together;

@@ -29,9 +29,9 @@ const CREDENTIAL_HEADERS: [&str; 7] = [
 const MOST_ADDRESSES: usize = 10_000;
 
 #[derive(Clone)]
-pub(crate) struct Strangers(Arc<DefaultKeyedRateLimiter<IpAddr>>);
+pub(crate) struct AddressLimiter(Arc<DefaultKeyedRateLimiter<IpAddr>>);
 
-impl Strangers {
+impl AddressLimiter {
     pub(crate) fn new(rate: NonZeroU32) -> Self {
         Self(Arc::new(DefaultKeyedRateLimiter::keyed(Quota::per_second(rate))))
     }
@@ -44,16 +44,16 @@ impl Strangers {
     }
 }
 
-pub(crate) async fn limit(State(strangers): State<Strangers>, request: Request, next: Next) -> Response {
+pub(crate) async fn limit(State(limiter): State<AddressLimiter>, request: Request, next: Next) -> Response {
     let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
     // A flood must not make a load balancer take the server for dead.
     let Some(address) = peer.filter(|_| request.uri().path() != "/healthz") else { return next.run(request).await };
     let too_many = || ApiError::from(Denied::TooOften("too many requests with no valid key; wait a second".into()));
     if !CREDENTIAL_HEADERS.iter().any(|name| request.headers().contains_key(*name)) {
-        return if strangers.admits(address) { next.run(request).await } else { too_many().into_response() };
+        return if limiter.admits(address) { next.run(request).await } else { too_many().into_response() };
     }
     match next.run(request).await {
-        refused if refused.status() == StatusCode::UNAUTHORIZED && !strangers.admits(address) => {
+        refused if refused.status() == StatusCode::UNAUTHORIZED && !limiter.admits(address) => {
             too_many().into_response()
         }
         response => response,
