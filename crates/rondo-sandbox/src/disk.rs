@@ -58,13 +58,13 @@ impl Monitor {
 
     fn measure_now(&self) -> bool {
         let Measurement { bytes: seen, saw_all } = measure(&self.folder, self.limit);
-        let free = free_bytes(&self.folder);
-        if seen > self.limit || self.free_at_start.saturating_sub(free) <= self.limit {
-            return seen > self.limit;
+        if seen + self.ancestor.map_or(0, deleted_but_open) > self.limit {
+            return true;
         }
-        // The disk has lost more than the limit, but others use it too. This sandbox is blamed if it has made a folder
-        // unreadable, if the disk is about to fill, or if the deleted files that it holds open take it over the limit.
-        !saw_all || free < NEARLY_FULL || seen + self.ancestor.map_or(0, deleted_but_open) > self.limit
+        // The disk may have lost more than the limit, but others use it too. This sandbox is then blamed if it has made
+        // a folder unreadable, or if the disk is about to fill.
+        let free = free_bytes(&self.folder);
+        self.free_at_start.saturating_sub(free) > self.limit && (!saw_all || free < NEARLY_FULL)
     }
 }
 
@@ -79,12 +79,18 @@ fn deleted_but_open(ancestor: u32) -> u64 {
         {
             processes.extend(children.split_whitespace().map(str::to_owned));
         }
-        let files = entries(format!("/proc/{process}/fd")).filter_map(|file| file.metadata().ok());
+        let on_disk = entries(format!("/proc/{process}/fd")).filter(|file| !is_in_memory(file));
+        let files = on_disk.filter_map(|file| file.metadata().ok());
         sizes.extend(
             files.filter(|file| file.is_file() && file.nlink() == 0).map(|file| (file.ino(), file.blocks() * 512)),
         );
     }
     sizes.values().sum()
+}
+
+/// Tells whether a descriptor leads to a file from `memfd_create`, which has no name either but takes no disk.
+fn is_in_memory(descriptor: &Path) -> bool {
+    descriptor.read_link().is_ok_and(|target| target.to_string_lossy().starts_with("/memfd:"))
 }
 
 /// Counts the bytes in use, and stops once they exceed `limit`. No link is followed.
@@ -113,4 +119,29 @@ pub fn free_bytes(folder: &Path) -> u64 {
 /// Gives the time since a file was last written, unless there is no such file.
 pub fn time_since_change(path: &Path) -> Option<Duration> {
     Some(path.symlink_metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs::File, io::Write};
+
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    use super::*;
+
+    #[test]
+    fn deleted_files_count_even_while_the_disk_gains_free_space() {
+        let folder = tempfile::tempdir().unwrap();
+        let monitor = Monitor::new((folder.path().to_owned(), 8 << 20), Some(std::process::id()));
+        let monitor = Monitor { free_at_start: 0, ..monitor };
+        let bytes = vec![1; 9 << 20];
+
+        let mut in_memory = File::from(memfd_create("test", MemfdFlags::CLOEXEC).unwrap());
+        in_memory.write_all(&bytes).unwrap();
+        assert!(!monitor.measure_now());
+
+        let mut deleted = tempfile::tempfile_in(&folder).unwrap();
+        deleted.write_all(&bytes).unwrap();
+        assert!(monitor.measure_now());
+    }
 }
