@@ -1,19 +1,18 @@
 //! Installs an agent or a tool, once for each exact version.
 //!
 //! A package's install scripts are untrusted code, so they run in a sandbox that reaches only the registries and the
-//! source, and holds no secret. The result gets its final name by one rename, so a folder with that name is always
-//! whole.
+//! source, and holds no secret.
 
 use std::{
     fs::{self, File},
     io::{Read, Write},
     path::{Path, PathBuf},
     pin::Pin,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use flate2::read::MultiGzDecoder;
 use rondo_core::{
     catalog::{
@@ -23,27 +22,22 @@ use rondo_core::{
     definition::{HostRule, Network, Package, Source},
     paths::file_name,
     problem::Problem,
-    run::event::Event,
-    text::{self, Tail, is_word},
-    units::{GIB, MIB},
+    run::provisions::Provisions,
+    text::{self, is_word},
+    units::GIB,
 };
-use rondo_gateway::{Gateway, GatewayEvent, Grants};
-use rondo_sandbox::{HOME, MaskedOutput, Resources, Sandboxes, Spec, Stream, lock, process, remove_tree};
+use rondo_environments::{Draft, Installs, Observer, Reach, Toolchains, provide, short_digest};
+use rondo_sandbox::Spec;
 use sha2::{Digest, Sha256};
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     archive::{self, Limits},
-    expiry,
+    runtime,
 };
 
 pub(crate) const AGENT: &str = "/opt/agent";
 pub const TOOLS: &str = "/opt/tools";
-const HALTED: &str = "the install was stopped";
 const SOURCE: &str = "/rondo/source";
-const LONGEST_INSTALL: Duration = Duration::from_mins(15);
-const LARGEST_INSTALL: u64 = 20 * GIB;
-const LARGEST_LOG: u64 = 8 * MIB;
 const OBJECT_LIMITS: Limits = Limits { bytes: 4 * GIB, entries: 200_000 };
 
 /// A function that opens the file of an uploaded object, by its name.
@@ -51,10 +45,9 @@ pub type Objects = Arc<dyn Fn(String) -> Pin<Box<dyn Future<Output = Result<File
 
 #[derive(Clone)]
 pub struct Installer {
-    root: PathBuf,
+    installs: Installs,
     objects: Objects,
-    sandboxes: Arc<Sandboxes>,
-    gateway: Arc<Gateway>,
+    toolchains: Toolchains,
 }
 
 /// The role of an install, which decides where a sandbox sees it. The path is the same while installing, because
@@ -65,120 +58,111 @@ pub enum Purpose {
     Tool,
 }
 
+/// What an install is for, and what it may use.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub purpose: Purpose,
+    /// Whether it will run in an image, which has none of the host's Node or Python.
+    pub is_for_image: bool,
+    pub registries: &'a RegistryAccess,
+    pub observer: Observer<'a>,
+}
+
 /// A finished install, and its folder on the host.
 #[derive(Clone, Debug)]
 pub struct Installed {
     /// The recipe that was installed, with its exact version or commit.
     pub recipe: InstallSpec,
     pub folder: PathBuf,
+    /// The Node or Python that it runs on, where that is not the host's.
+    pub runtime: Provisions,
 }
 
-type OnEvent<'a> = &'a (dyn Fn(Event) + Sync);
-
 /// An install in progress.
-struct Draft<'a> {
-    folder: PathBuf,
-    purpose: Purpose,
-    registries: &'a RegistryAccess,
-    /// The lock on all versions of this recipe. It is shared with work that cannot be cancelled, so that the next
-    /// install waits for that too.
-    lock: Arc<File>,
-    on_event: OnEvent<'a>,
-    halted: &'a CancellationToken,
+struct Job<'a> {
+    draft: &'a Draft<'a>,
+    request: Request<'a>,
+    runtime: &'a Provisions,
 }
 
 impl Installer {
-    pub fn new(root: PathBuf, objects: Objects, sandboxes: Arc<Sandboxes>, gateway: Arc<Gateway>) -> Self {
-        Self { root, objects, sandboxes, gateway }
+    pub fn new(installs: Installs, objects: Objects, toolchains: Toolchains) -> Self {
+        Self { installs, objects, toolchains }
     }
 
-    /// Installs a recipe unless it is installed already. A branch, a tag or a missing version is looked up first. Once
-    /// `halted` is cancelled, the call fails as soon as its sandbox has ended.
-    pub async fn ensure(
-        &self,
-        recipe: &InstallSpec,
-        purpose: Purpose,
-        registries: &RegistryAccess,
-        on_event: OnEvent<'_>,
-        halted: &CancellationToken,
-    ) -> Result<Installed> {
-        if let Some(installed) = self.find(recipe, purpose, registries) {
-            return Ok(installed);
+    /// Installs a recipe unless it is installed already. A branch, a tag or a missing version is looked up first.
+    pub async fn ensure(&self, recipe: &InstallSpec, request: Request<'_>) -> Result<Installed> {
+        // The built-in agents are native programs, and need Node only while they are installed.
+        let is_native = matches!(&recipe.origin, InstallSource::Package { package, .. } if package.builtin.is_some());
+        let find_runtime = |is_for_image| {
+            runtime::for_recipe(
+                &self.toolchains,
+                recipe,
+                is_for_image,
+                request.purpose == Purpose::Agent,
+                request.observer,
+            )
+        };
+        let runtime = if is_native { Provisions::default() } else { find_runtime(request.is_for_image).await? };
+        let suffix = self.login_suffix(request.registries) + &runtime::suffix(&runtime);
+        let name = |recipe: &InstallSpec| folder_name(recipe, request.purpose) + &suffix;
+        if is_exact(&recipe.origin)
+            && let Some(folder) = self.installs.find(&name(recipe))
+        {
+            return Ok(Installed { recipe: recipe.clone(), folder, runtime });
         }
-        fs::create_dir_all(self.root.join("logs"))?;
-        let family = folder_name(&with_version(recipe, None), purpose);
-        let lock = self.root.join(format!(".{family}.lock"));
-        let lock = Arc::new(halted.run_until_cancelled(lock::acquire(&lock)).await.context(HALTED)??);
-        let draft =
-            Draft { folder: self.root.join(format!(".{family}.draft")), purpose, registries, lock, on_event, halted };
-        remove_tree(&draft.folder).await?;
-        ["agent", "home", "tmp"].iter().try_for_each(|part| self.sandboxes.make_folder(&draft.folder.join(part)))?;
-        let installed = self.install(recipe.clone(), &draft).await;
-        remove_tree(&draft.folder).await?;
-        installed
+        let installed_with = if is_native { find_runtime(false).await? } else { runtime.clone() };
+        let family = folder_name(&with_version(recipe, None), request.purpose);
+        let draft = self.installs.begin(&family, request.observer).await?;
+        let job = Job { draft: &draft, request, runtime: &installed_with };
+        let installed = async {
+            let recipe = job.pin(recipe).await?;
+            // Another run may have installed the recipe while this one waited for the lock.
+            let folder = match self.installs.find(&name(&recipe)) {
+                Some(folder) => folder,
+                None => self.install(&recipe, &name(&recipe), &job).await?,
+            };
+            Ok(Installed { recipe, folder, runtime })
+        };
+        let installed = installed.await;
+        draft.discard(installed).await
     }
 
     /// Removes the installs that have gone unused for `age`.
     pub async fn remove_unused(&self, age: Duration) -> Result<()> {
-        expiry::remove_unused(&self.root, age).await
-    }
-
-    fn find(&self, recipe: &InstallSpec, purpose: Purpose, registries: &RegistryAccess) -> Option<Installed> {
-        let folder = self.root.join(folder_name(recipe, purpose) + &self.login_suffix(registries));
-        let is_installed = is_exact(&recipe.origin) && folder.exists();
-        is_installed
-            .then(|| Installed { recipe: recipe.clone(), folder })
-            .inspect(|found| expiry::record_use(&found.folder))
+        self.installs.remove_unused(age).await
     }
 
     /// Gives the end of a folder's name that stands for the logins. What they could fetch may be private, so it is only
     /// shared with runs that have the same ones.
     fn login_suffix(&self, registries: &RegistryAccess) -> String {
-        let logins: Vec<_> = registries.all_logins(&self.sandboxes.host().registries.logins).collect();
+        let logins: Vec<_> = registries.all_logins(&self.installs.sandboxes.host().registries.logins).collect();
         match logins.is_empty() {
             true => String::new(),
             false => format!("-{}", hex::encode(&Sha256::digest(serde_json::json!(logins).to_string())[..8])),
         }
     }
 
-    async fn install(&self, mut recipe: InstallSpec, draft: &Draft<'_>) -> Result<Installed> {
-        if !is_exact(&recipe.origin) {
-            (draft.on_event)(Event::step(&format!("Looking up {}", recipe.origin)));
-            let found = self.run_script("look_up", &recipe, draft, None).await?;
-            let exact = with_version(&recipe, Some(found).filter(|found| is_word(found, ".-+")));
-            if !is_exact(&exact.origin) {
-                bail!(Problem::new(format!("{} names no version", recipe.origin), "give one, like NAME@1.2.3"));
-            }
-            recipe = exact;
-        }
-        // Another run may have installed the recipe while this one waited for the lock.
-        if let Some(installed) = self.find(&recipe, draft.purpose, draft.registries) {
-            return Ok(installed);
-        }
-        (draft.on_event)(Event::step(&format!("Installing {}", recipe.origin)));
-        let name = folder_name(&recipe, draft.purpose) + &self.login_suffix(draft.registries);
-        let mut log = File::create(self.root.join(format!("logs/{name}.log")))?;
+    async fn install(&self, recipe: &InstallSpec, name: &str, job: &Job<'_>) -> Result<PathBuf> {
+        job.draft.observer.step(&format!("Installing {}", recipe.origin));
+        let mut log = File::create(self.installs.root.join(format!("logs/{name}.log")))?;
         writeln!(log, "Installing {}", recipe.origin)?;
         let installed = async {
-            self.unpack(&recipe.origin, draft).await?;
+            self.unpack(&recipe.origin, job.draft).await?;
             if matches!(recipe.origin, InstallSource::Git { .. }) {
-                self.run_script("check_out", &recipe, draft, Some(&log)).await?;
+                job.run_script("check_out", recipe, Some(&log)).await?;
             }
-            self.run_script("install", &recipe, draft, Some(&log)).await
+            job.run_script("install", recipe, Some(&log)).await
         };
         let installed = installed.await;
         writeln!(log, "{}", installed.as_ref().map_or_else(|error| format!("Failed: {error:#}"), |_| "Done".into()))?;
         installed?;
-
-        let folder = self.root.join(name);
-        process::rename_synced(&draft.folder.join("agent"), &folder).await?;
-        expiry::record_use(&folder);
-        Ok(Installed { recipe, folder })
+        job.draft.finish(name).await
     }
 
     async fn unpack(&self, origin: &InstallSource, draft: &Draft<'_>) -> Result<()> {
         let InstallSource::Object { file, name, packing, .. } = origin.clone() else { return Ok(()) };
-        let file = draft.halted.run_until_cancelled((self.objects)(file)).await.context(HALTED)??;
+        let file = draft.observer.until_halted((self.objects)(file)).await??;
         let folder = draft.folder.join("source");
         let lock = draft.lock.clone();
         let unpack = move || {
@@ -192,90 +176,70 @@ impl Installer {
             let name = file_name(name.strip_suffix(".gz").filter(|_| is_gzip).unwrap_or(&name));
             archive::write_program(bytes, &folder.join(name), OBJECT_LIMITS.bytes)
         };
-        draft.halted.run_until_cancelled(tokio::task::spawn_blocking(unpack)).await.context(HALTED)??
+        draft.observer.until_halted(tokio::task::spawn_blocking(unpack)).await??
+    }
+}
+
+impl Job<'_> {
+    /// Gives the recipe with an exact version or commit.
+    async fn pin(&self, recipe: &InstallSpec) -> Result<InstallSpec> {
+        if is_exact(&recipe.origin) {
+            return Ok(recipe.clone());
+        }
+        self.draft.observer.step(&format!("Looking up {}", recipe.origin));
+        let found = self.run_script("look_up", recipe, None).await?;
+        let exact = with_version(recipe, Some(found).filter(|found| found.len() <= 200 && is_word(found, ".-+")));
+        if !is_exact(&exact.origin) {
+            bail!(Problem::new(format!("{} names no version", recipe.origin), "give one, like NAME@1.2.3"));
+        }
+        Ok(exact)
     }
 
-    /// Runs one action of the install script, and gives the end of its stdout.
-    async fn run_script(
-        &self,
-        action: &str,
-        recipe: &InstallSpec,
-        draft: &Draft<'_>,
-        mut log: Option<&File>,
-    ) -> Result<String> {
-        let refused = Arc::new(Mutex::new(None));
-        let last_refused = refused.clone();
-        let on_gateway_event = move |event| {
-            if let GatewayEvent::RefusedHost(host) = event {
-                *last_refused.lock().unwrap_or_else(PoisonError::into_inner) = Some(host);
-            }
+    /// Runs one action of the install script, and gives its stdout.
+    async fn run_script(&self, action: &str, recipe: &InstallSpec, log: Option<&File>) -> Result<String> {
+        let reach = Reach {
+            network: Network { hosts: Vec::from_iter(source_host(&recipe.origin)), ..Network::registries() },
+            is_operators: recipe.is_operators,
+            registries: self.request.registries.clone(),
         };
-        let network = Network { hosts: Vec::from_iter(source_host(&recipe.origin)), ..Network::registries() };
-        let grants = Grants::new(network, recipe.is_operators, draft.registries.clone(), Arc::new(on_gateway_event));
-
-        let mut printed = MaskedOutput::default();
-        let mut stdout = Tail::new(200);
-        let mut all = Tail::new(1200);
-        let mut logged = 0;
-        let output = |stream, bytes: &[u8]| {
-            let Some(lines) = printed.push(stream, bytes) else { return };
-            all.push(&lines);
-            stdout.push(if stream == Stream::Stdout { &lines } else { "" });
-            logged += lines.len() as u64;
-            if let Some(log) = log.as_mut().filter(|_| logged <= LARGEST_LOG) {
-                // A full disk fails the install itself.
-                let _ = log.write_all(lines.as_bytes());
-            }
-            (draft.on_event)(Event::Output(lines));
-        };
-        let stop = tokio::time::timeout(LONGEST_INSTALL, draft.halted.cancelled());
-        let exit = self.gateway.run_sandbox(spec(action, recipe, draft), grants, output, stop).await?;
-        ensure!(!draft.halted.is_cancelled(), HALTED);
-        if exit.code != 0 || exit.limit.is_some() {
-            let output_tail = all.into_text().replace('\n', "\n    ");
-            let remedy = match refused.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        Ok(self.draft.run(self.spec(action, recipe), reach, log).await?.map_err(|failure| {
+            let remedy = match failure.refused_host {
                 Some(host) => {
                     format!("{host} was refused: an install reaches the registries and its own source, if public")
                 }
                 None => remedy(&recipe.origin).to_owned(),
             };
-            let message = format!("{} could not be installed (exit {}):\n    {output_tail}", recipe.origin, exit.code);
-            bail!(Problem::new(message, remedy));
-        }
-        Ok(stdout.into_text())
+            let message =
+                format!("{} could not be installed ({}):\n    {}", recipe.origin, failure.ending, failure.output);
+            Problem::new(message, remedy)
+        })?)
     }
-}
 
-fn spec(action: &str, recipe: &InstallSpec, draft: &Draft<'_>) -> Spec {
-    let resources = Resources { disk: Some((draft.folder.clone(), LARGEST_INSTALL)), ..Resources::housekeeping() };
-    let name = recipe.short_name();
-    let folder = &draft.folder;
-    let prefix = if draft.purpose == Purpose::Agent { AGENT.to_owned() } else { format!("{TOOLS}/{name}") };
-    let spec = Spec::bash(include_str!("scripts/install.sh"), resources)
-        .arg(action)
-        .env("NAME", name)
-        .writable(folder.join("agent"), &prefix)
-        .env("INTO", prefix)
-        .writable(folder.join("home"), HOME)
-        .scratch(&folder.join("tmp"));
-    let spec = recipe.setup.iter().fold(spec, Spec::arg);
-    match &recipe.origin {
-        InstallSource::Package { package, registry } => spec
-            .env("KIND", package.builtin.map_or(package.source.to_string(), |builtin| builtin.to_string()))
-            .env("FROM", &package.name)
-            .env("EXACT", package.version.clone().unwrap_or_default())
-            .env("REGISTRY", registry.as_ref().map_or("", |url| url.as_str())),
-        InstallSource::Git { repository, reference } => {
-            let spec = spec.env("KIND", "git").env("EXACT", reference);
-            match repository.starts_with('/') {
-                // A checkout has files that are in no commit, which `agent_setup` must not see.
-                true if action == "install" => spec.env("FROM", SOURCE),
-                true => spec.read_only(repository, SOURCE).env("FROM", SOURCE),
-                false => spec.env("FROM", repository),
+    fn spec(&self, action: &str, recipe: &InstallSpec) -> Spec {
+        let name = recipe.short_name();
+        let folder = &self.draft.folder;
+        let prefix = if self.request.purpose == Purpose::Agent { AGENT.to_owned() } else { format!("{TOOLS}/{name}") };
+        let spec = self.draft.spec(&["bash", "-c", include_str!("scripts/install.sh"), "bash", action], &prefix);
+        let spec = provide(spec, self.runtime).env("NAME", name).env("INTO", prefix);
+        let spec = recipe.setup.iter().fold(spec, Spec::arg);
+        match &recipe.origin {
+            InstallSource::Package { package, registry } => spec
+                .env("KIND", package.builtin.map_or(package.source.to_string(), |builtin| builtin.to_string()))
+                .env("FROM", &package.name)
+                .env("EXACT", package.version.clone().unwrap_or_default())
+                .env("REGISTRY", registry.as_ref().map_or("", |url| url.as_str())),
+            InstallSource::Git { repository, reference } => {
+                let spec = spec.env("KIND", "git").env("EXACT", reference);
+                match repository.starts_with('/') {
+                    // A checkout has files that are in no commit, which `agent_setup` must not see.
+                    true if action == "install" => spec.env("FROM", SOURCE),
+                    true => spec.read_only(repository, SOURCE).env("FROM", SOURCE),
+                    false => spec.env("FROM", repository),
+                }
             }
-        }
-        InstallSource::Object { .. } => {
-            spec.env("KIND", "object").read_only(folder.join("source"), SOURCE).env("FROM", SOURCE)
+            InstallSource::Object { .. } => {
+                spec.env("KIND", "object").read_only(folder.join("source"), SOURCE).env("FROM", SOURCE)
+            }
         }
     }
 }
@@ -290,12 +254,7 @@ fn source_host(origin: &InstallSource) -> Option<HostRule> {
 
 fn remedy(origin: &InstallSource) -> &'static str {
     match origin {
-        InstallSource::Package { package, .. } if package.source == Source::Npm => {
-            "check the name and version, and that this machine has Node.js and npm and reaches the registry"
-        }
-        InstallSource::Package { .. } => {
-            "check the name and version, and that this machine has Python with its venv module and reaches the registry"
-        }
+        InstallSource::Package { .. } => "check the name and version, and that this machine reaches the registry",
         InstallSource::Git { .. } => "check the repository, its ref and `agent_setup`",
         InstallSource::Object { .. } => {
             "check `agent_setup`, which starts at the top of the archive and not inside a folder that it holds"
@@ -341,7 +300,7 @@ fn folder_name(recipe: &InstallSpec, purpose: Purpose) -> String {
         git @ InstallSource::Git { .. } => git.to_string(),
     };
     let identity = serde_json::json!([origin, recipe.setup, recipe.is_operators, purpose == Purpose::Tool]);
-    format!("{name}-{}", hex::encode(&Sha256::digest(identity.to_string())[..16]))
+    format!("{name}-{}", short_digest(&identity.to_string()))
 }
 
 impl Installed {

@@ -4,8 +4,8 @@
 
 pub mod archive;
 mod drivers;
-mod expiry;
 mod install;
+mod runtime;
 
 pub use self::{
     drivers::{
@@ -14,5 +14,5 @@ pub use self::{
         claude::Permissions,
         servers::{Server, probe},
     },
-    install::{Installed, Installer, Objects, Purpose, TOOLS},
+    install::{Installed, Installer, Objects, Purpose, Request, TOOLS},
 };

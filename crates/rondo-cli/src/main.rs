@@ -5,6 +5,8 @@ mod cluster;
 mod commands;
 mod daemon;
 mod export;
+mod fire_args;
+mod foreground;
 mod invalid_file;
 mod logging;
 mod loop_source;
@@ -12,6 +14,7 @@ mod open;
 mod retention;
 mod show;
 mod signals;
+mod terminal;
 
 use std::{env, path::PathBuf, process::ExitCode};
 
@@ -20,9 +23,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use rondo_agents::acp;
 use rondo_core::{definition, problem::Problem};
+use rondo_environments::images;
 use rondo_gateway::mcp;
 
-use crate::commands::{backup, carried, check, doctor, gc, import, init, migrate, remote, run, serve, worker};
+use crate::commands::{
+    backup, carried, check, doctor, gc, import, init, migrate, remote, run, serve, shell, try_loop, worker,
+};
 
 /// The exit code for bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
@@ -53,6 +59,10 @@ enum Command {
     Schema,
     /// Write loop files from a tessl.json, or from PostHog's or Tessl's reply for a loop
     Import(import::Args),
+    /// Run a loop's setup and checks on HEAD, with no agent and no model
+    Try(try_loop::Args),
+    /// Open a shell in the sandbox that a loop would get, or on a run's result
+    Shell(shell::Args),
     /// Run a loop once, from HEAD, leaving the checkout untouched
     Run(run::Args),
     /// Run loops unattended, and answer the APIs
@@ -82,13 +92,20 @@ enum Command {
     Acp { line: String, session: Option<String> },
     #[command(name = acp::RELAY_COMMAND, hide = true)]
     Relay { server: String },
+    #[command(name = images::COMMAND, hide = true)]
+    PullImage { task: images::Task, image: String },
 }
 
 fn main() -> ExitCode {
-    if env::args_os().nth(1).is_some_and(|argument| argument == rondo_sandbox::init::ARGUMENT) {
-        rondo_sandbox::init::main();
-    }
-    start(Cli::parse()).unwrap_or_else(|error| {
+    // These two start often, and need neither the parser nor any thread.
+    let ended = match (env::args_os().nth(1), env::args_os().nth(2)) {
+        (Some(command), _) if command == rondo_sandbox::init::ARGUMENT => rondo_sandbox::init::main(),
+        (Some(command), Some(repository)) if command == rondo_sandbox::LFS_FILTER => {
+            rondo_forge::serve_filter(repository.as_ref()).map(|()| ExitCode::SUCCESS)
+        }
+        _ => start(Cli::parse()),
+    };
+    ended.unwrap_or_else(|error| {
         show::error(&error);
         ExitCode::from(CANNOT_START)
     })
@@ -106,6 +123,9 @@ async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
         }
         Command::Import(args) => import::run(&args, json).await,
         Command::Run(args) => run::run(&args, &data?, json).await,
+        Command::Try(args) => try_loop::run(&args, &data?, json).await,
+        Command::Shell(args) => shell::run(args, &data?).await,
+        Command::PullImage { task, image } => images::perform(task, &image).await.map(|()| ExitCode::SUCCESS),
         Command::Serve(args) => serve::run(args, &data?).await,
         Command::Worker(args) => worker::run(args, &data?).await,
         Command::Migrate(args) => migrate::run(args, &data?, json).await,

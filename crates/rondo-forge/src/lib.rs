@@ -7,6 +7,7 @@ mod api;
 mod error;
 mod git;
 mod http;
+mod lfs;
 mod linear;
 mod reply;
 
@@ -16,7 +17,8 @@ pub use self::{
         WriteGuard,
     },
     error::{Refused, Unavailable, status_of},
-    git::{Change, Checkout, HISTORY_CACHE, MAINTENANCE_LOCK, Mirror, Mirrors, Remote, Tip},
+    git::{BranchStart, Change, Checkout, HISTORY_CACHE, MAINTENANCE_LOCK, Mirror, Mirrors, Remote, Tip, TreeEntry},
     http::ClientFactory,
+    lfs::{LFS_CACHE, LfsObjects, LfsServer, serve_filter},
     linear::LinearClient,
 };

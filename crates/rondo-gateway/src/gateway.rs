@@ -25,6 +25,17 @@ impl Gateway {
         Self { private_hosts, prices, registries, settled: Notify::new(), sandboxes }
     }
 
+    /// Makes `network: registries` cover those of a package manager that Rondo has installed. `answer` is what its
+    /// `program` printed when it was asked for them.
+    pub fn add_registries_of(&self, program: &str, answer: &str) {
+        self.registries.add(program, answer);
+    }
+
+    /// Gets a file of up to `largest` bytes from a registry that the machine's settings, or Rondo itself, name.
+    pub async fn download(&self, url: url::Url, largest: u64) -> anyhow::Result<Vec<u8>> {
+        self.registries.download(url, largest).await
+    }
+
     /// Whether the operator has allowed a host and port to be at a private address.
     pub(crate) fn allows_private(&self, host: &str, port: u16) -> bool {
         self.private_hosts.iter().any(|rule| rule.covers(host, port))

@@ -11,6 +11,9 @@ use url::Url;
 
 use crate::{Gateway, GatewayEvent, Grants};
 
+/// The names by which a test reaches its own server, for which clients must not ask the gateway.
+const OWN_ADDRESSES: &str = "127.0.0.1,localhost,::1,0.0.0.0,rondo,.localhost,127.0.0.0/8";
+
 pub(crate) struct Session {
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) grants: Grants,
@@ -40,9 +43,7 @@ impl Session {
     pub(crate) fn environment(&self) -> Vec<(String, String)> {
         let url = gateway_url();
         let mut env = Vec::new();
-        for (name, value) in
-            [("http_proxy", url.as_str()), ("https_proxy", &url), ("no_proxy", "127.0.0.1,localhost,::1")]
-        {
+        for (name, value) in [("http_proxy", url.as_str()), ("https_proxy", &url), ("no_proxy", OWN_ADDRESSES)] {
             env.extend([(name.to_owned(), value.to_owned()), (name.to_uppercase(), value.to_owned())]);
         }
         for (provider, suffix) in [(Provider::Anthropic, ""), (Provider::Openai, "/v1")] {

@@ -14,6 +14,7 @@
 //! | `driver` | Takes one run from step to step, and commits its progress in between. |
 //! | `sweeper` | Frees the workspaces, caches and mirrors that have expired. |
 //! | `steps` | Does the work of each step, in sandboxes. |
+//! | `contents` | Fetches the submodules and the LFS files that a commit points to. |
 //! | `workspace` | Looks after a run's folders, base commit, outputs and checkpoints. |
 //! | `delivery` | Pushes commits, opens pull requests, and makes the writes that the agent asked for. |
 //! | `tools` | Serves Rondo's own MCP tools to the agent. |
@@ -36,6 +37,7 @@
 //!    the queue, and later takes the same step again.
 //! 5. `finish` stores the artifacts and records the ending. Only then is the run's folder removed.
 
+mod contents;
 mod control;
 mod delivery;
 mod driver;
@@ -51,9 +53,10 @@ mod workspace;
 
 pub use self::{
     control::Control,
-    driver::{Dispatcher, Fired},
+    driver::{Dispatcher, Fired, Trial, Tried},
     machine::Runner,
     migration::{Migrated, migrate},
+    steps::Console,
     sweeper::{remove_undelivered, start_sweeper, sweep},
     worker::{Worker, WorkerSettings},
 };

@@ -6,7 +6,8 @@
 use std::{
     collections::BTreeSet,
     ffi::OsString,
-    fs, io,
+    fs,
+    io::{self, IsTerminal},
     os::{
         fd::{AsFd, OwnedFd},
         unix::fs::{PermissionsExt, chown, fchown},
@@ -22,17 +23,18 @@ use tokio::{
     io::{AsyncWriteExt, Interest},
     net::UnixStream,
     process::Child,
-    sync::watch,
+    sync::{OnceCell, watch},
 };
 
 use crate::{
     Mount, Sandbox, Spec,
     cgroup::{Cgroup, Cgroups},
-    host::{self, Entry, Host},
+    host::{self, Host},
+    image::{self, HostPrograms},
     init, process,
     program::Program,
     protocol::{self, InitConfig},
-    spec::{HOME, PROGRAM},
+    spec::{Entry, HOME, PROGRAM},
 };
 
 /// The uid and gid of a sandbox that root starts. It lies outside the ranges that distributions and systemd hand out,
@@ -40,6 +42,7 @@ use crate::{
 const UNPRIVILEGED_ID: u32 = 65_530;
 /// The size limit of a spec's variables. The kernel starts no program with over 2 MiB, arguments included.
 const LARGEST_ENVIRONMENT: usize = 1536 * 1024;
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The launcher of sandboxes, with what it has found out about the host.
@@ -47,6 +50,8 @@ pub struct Sandboxes {
     bubblewrap: PathBuf,
     program: Program,
     host: Host,
+    /// What images are given of the host. It is looked for when the first one is used.
+    host_programs: OnceCell<HostPrograms>,
     become_user: Option<u32>,
     cgroups: Option<Cgroups>,
     deadline: watch::Sender<Option<Duration>>,
@@ -68,6 +73,7 @@ impl Sandboxes {
             bubblewrap,
             program: Program::running(data.join(host::FOLDER))?,
             host,
+            host_programs: OnceCell::new(),
             become_user,
             cgroups: Cgroups::discover(),
             deadline: watch::Sender::default(),
@@ -106,6 +112,12 @@ impl Sandboxes {
         chown(path, self.become_user, self.become_user)
     }
 
+    /// Copies a file so that a sandbox can read it, into a folder that no running sandbox can write to.
+    pub fn copy_file(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::copy(from, to)?;
+        chown(to, self.become_user, self.become_user)
+    }
+
     pub async fn start(&self, spec: Spec) -> Result<Sandbox> {
         let variables = spec.env.iter().map(|(name, value)| name.len() + value.len());
         ensure!(
@@ -121,12 +133,13 @@ impl Sandboxes {
     }
 
     async fn start_from(&self, program: &Path, spec: Spec) -> Result<Sandbox> {
+        let entries = self.entries(program, &spec).await?;
         let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.create(&spec.resources)).transpose()?;
         let (mut socket, sandbox_end) = UnixStream::pair()?;
         let sandbox_end = sandbox_end.into_std()?;
         sandbox_end.set_nonblocking(false)?;
         let child = process::command(&self.bubblewrap)
-            .args(self.arguments(program, &spec))
+            .args(self.arguments(&entries, &spec))
             .stdin(OwnedFd::from(sandbox_end))
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -158,47 +171,76 @@ impl Sandboxes {
         cgroup: Option<&Cgroup>,
         spec: Spec,
     ) -> Result<Vec<OwnedFd>> {
-        // Only a pipe's owner can open it again as /dev/stdout.
+        // Only the owner of a pipe or a terminal can open it again as /dev/stdout.
+        let terminal = spec.console.iter().map(AsFd::as_fd).filter(IsTerminal::is_terminal);
         let pipes = child.stdout.iter().map(AsFd::as_fd).chain(child.stderr.iter().map(AsFd::as_fd));
-        for pipe in pipes {
-            fchown(pipe, self.become_user, self.become_user)?;
+        for file in pipes.chain(terminal) {
+            fchown(file, self.become_user, self.become_user)?;
         }
         let cgroup_procs_files = cgroup.map(Cgroup::cgroup_procs_files).transpose()?.unwrap_or_default();
-        let cgroup_procs_files: Vec<_> = cgroup_procs_files.iter().map(AsFd::as_fd).collect();
-        socket.async_io(Interest::WRITABLE, || protocol::send_files(&*socket, &cgroup_procs_files)).await?;
+        let files: Vec<_> =
+            cgroup_procs_files.iter().map(AsFd::as_fd).chain(spec.console.iter().map(AsFd::as_fd)).collect();
+        socket.async_io(Interest::WRITABLE, || protocol::send_files(&*socket, &files)).await?;
         socket.write_all(format!("{}\n", serde_json::to_string(&self.init_config(spec))?).as_bytes()).await?;
         Ok(socket.async_io(Interest::READABLE, || protocol::receive_files(&*socket)).await?)
     }
 
     fn init_config(&self, spec: Spec) -> InitConfig {
-        let Spec { argv, env, path, cwd, stdin, ports, resources, ends_its_children, allows_user_namespaces, .. } =
-            spec;
-        let path = [path, self.host.path.clone()].concat().join(":");
+        let (system_env, system_path) = match &spec.image {
+            Some(image) => {
+                let path = image.env.iter().filter(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+                (&image.env, path.chain([USUAL_PATH, image::STAND_INS].map(str::to_owned)).collect())
+            }
+            None => (&self.host.toolchain_env, self.host.path.clone()),
+        };
+        let path = [spec.path, system_path, spec.fallback_path].concat().join(":");
         let fixed = [
             ("PATH", path.as_str()),
             ("HOME", HOME),
             ("USER", "rondo"),
+            ("LOGNAME", "rondo"),
             ("LANG", "C.UTF-8"),
             ("TERM", "dumb"),
             ("GIT_CONFIG_SYSTEM", "/etc/gitconfig"),
         ];
         let fixed = fixed.map(|(name, value)| (name.to_owned(), value.to_owned()));
         InitConfig {
-            argv,
-            env: [&fixed[..], &self.host.env, &env].concat(),
-            cwd,
-            stdin,
-            ports,
-            ends_its_children,
-            allows_user_namespaces,
+            argv: spec.argv,
+            prelude: spec.prelude,
+            env: [&system_env[..], &fixed, &self.host.env, &spec.env].concat(),
+            cwd: spec.cwd,
+            stdin: spec.stdin,
+            has_console: spec.console.is_some(),
+            ports: spec.ports,
+            ends_its_children: spec.ends_its_children,
+            allows_user_namespaces: spec.allows_user_namespaces,
             become_user: self.become_user,
             deadline: *self.deadline.borrow(),
-            largest_file: resources.disk.map(|(_, bytes)| bytes),
-            rlimits: self.cgroups.is_none().then_some((resources.memory, resources.processes)),
+            largest_file: spec.resources.disk.map(|(_, bytes)| bytes),
+            rlimits: self.cgroups.is_none().then_some((spec.resources.memory, spec.resources.processes)),
         }
     }
 
-    fn arguments(&self, program: &Path, spec: &Spec) -> Vec<OsString> {
+    /// Gives all parts of the sandbox's file system. Outer folders come first, so that none hides another.
+    async fn entries(&self, program: &Path, spec: &Spec) -> Result<Vec<Entry>> {
+        let mounts = spec.mounts.iter().cloned().map(Entry::Mount);
+        let mut entries = match &spec.image {
+            Some(image) => {
+                let host_programs = self.host_programs.get_or_try_init(|| HostPrograms::discover(program)).await?;
+                let mut own = [self.host.view_in_image(), host_programs.entries(program, &image.root)?].concat();
+                own.extend(mounts);
+                [image::entries_around(&image.root, &own)?, own].concat()
+            }
+            None => {
+                let init = Entry::Mount(Mount { source: program.to_owned(), target: PROGRAM.into(), writable: false });
+                self.host.view(spec).into_iter().chain(mounts).chain([init]).collect()
+            }
+        };
+        entries.sort_by_key(|entry| entry.path().components().count());
+        Ok(entries)
+    }
+
+    fn arguments(&self, entries: &[Entry], spec: &Spec) -> Vec<OsString> {
         let privileges = match self.become_user {
             Some(_) => "--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID",
             None => "--unshare-user",
@@ -208,13 +250,8 @@ impl Sandboxes {
         let words = |text: &'static str| text.split(' ').map(OsString::from);
         let mut arguments: Vec<OsString> =
             [privileges, isolation, "--proc /proc --dev /dev"].into_iter().flat_map(words).collect();
-        let init = Mount { source: program.to_owned(), target: PROGRAM.into(), writable: false };
-        let mut entries = self.host.view(spec);
-        entries.extend(spec.mounts.iter().cloned().chain([init]).map(Entry::Mount));
-        // Outer folders are mounted first, so that none hides another.
-        entries.sort_by_key(|entry| entry.path().components().count());
         let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
-        for entry in &entries {
+        for entry in entries {
             // Left to bubblewrap, a missing parent would be closed to the unprivileged user.
             let parents = entry.path().ancestors().skip(1);
             let missing: Vec<&Path> = parents.filter(|parent| !present.contains(parent)).collect();
@@ -236,7 +273,12 @@ impl Sandboxes {
             arguments.extend(["--remount-ro".into(), entry.path().into()]);
         }
         // Those folders, `/dev` and `/` are kept in memory, so writing to them would be a way around the limits.
-        arguments.extend(words("--remount-ro /dev --remount-ro / --").chain([PROGRAM.into(), init::ARGUMENT.into()]));
+        arguments.extend(words("--remount-ro /dev --remount-ro / --"));
+        match spec.image {
+            Some(_) => arguments.extend(HostPrograms::rondo().map(OsString::from)),
+            None => arguments.push(PROGRAM.into()),
+        }
+        arguments.push(init::ARGUMENT.into());
         arguments
     }
 

@@ -6,9 +6,12 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, IsTerminal, Read, Write},
     net::{Ipv4Addr, TcpListener},
-    os::{fd::AsFd, unix::net::UnixStream},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     process::{self, Stdio},
     sync::mpsc,
     time::Duration,
@@ -51,13 +54,15 @@ fn supervise() -> Result<i32> {
     // Whatever Rondo's own parent left open would otherwise reach the agent.
     close_fds::set_fds_cloexec(3, &[]);
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    for cgroup in protocol::receive_files(&socket)? {
-        File::from(cgroup).write_all(b"0").context("cannot join the cgroup")?;
-    }
+    let mut files = protocol::receive_files(&socket)?;
     let mut socket = BufReader::new(socket);
     let mut line = String::new();
     socket.read_line(&mut line)?;
     let config: InitConfig = serde_json::from_str(&line)?;
+    let console = files.pop_if(|_| config.has_console);
+    for cgroup in files {
+        File::from(cgroup).write_all(b"0").context("cannot join the cgroup")?;
+    }
     ensure!(config.deadline.is_none_or(|deadline| uptime() < deadline), "the worker's lease has lapsed");
     yield_to_the_host()?;
     confine(&config)?;
@@ -73,11 +78,19 @@ fn supervise() -> Result<i32> {
     drop((own_pidfd, listeners));
 
     // The thread comes first, because the program could use up the processes that the sandbox may have.
+    let mut to_host = socket.get_ref().try_clone()?;
     let (started, program) = mpsc::sync_channel(1);
     std::thread::Builder::new()
         .stack_size(64 * 1024)
         .spawn(move || apply_control_messages(socket, config.deadline, &program))?;
-    let program = start(&config)?;
+    if !config.prelude.is_empty() {
+        let prelude = command(&config, &config.prelude)?.stderr(Stdio::inherit()).output()?;
+        if !prelude.status.success() {
+            to_host.write_all(&prelude.stdout[..prelude.stdout.len().min(protocol::LONGEST_FAILURE)])?;
+            return Ok(CANNOT_START);
+        }
+    }
+    let program = start(&config, console)?;
     started.send(config.ends_its_children.then_some(program))?;
     reap_until(program)
 }
@@ -154,17 +167,33 @@ fn apply_control_messages(
     process::exit(128 + Signal::KILL.as_raw())
 }
 
-fn start(config: &InitConfig) -> Result<Pid> {
-    let (program, arguments) = config.argv.split_first().context("there is no program to start")?;
-    let stdin = config.stdin.as_ref().map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from);
+fn start(config: &InitConfig, console: Option<OwnedFd>) -> Result<Pid> {
+    let mut command = command(config, &config.argv)?;
+    if let Some(file) = &config.stdin {
+        command.stdin(File::open(file)?);
+    }
+    if let Some(console) = console {
+        if console.is_terminal() {
+            // Init leads the sandbox's session, so the program inherits this as its controlling terminal.
+            rustix::process::ioctl_tiocsctty(&console).context("cannot take the terminal")?;
+            command.stdout(console.try_clone()?).stderr(console.try_clone()?);
+        }
+        command.stdin(console);
+    }
+    let child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    Ok(Pid::from_child(&child))
+}
+
+fn command(config: &InitConfig, argv: &[String]) -> Result<process::Command> {
+    let (program, arguments) = argv.split_first().context("there is no program to start")?;
     #[expect(clippy::disallowed_methods)]
     let mut command = process::Command::new(program);
-    command.args(arguments).env_clear().envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(stdin);
+    command.args(arguments).env_clear().envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(Stdio::null());
     let has_hosts_registry = config.env.iter().any(|(name, _)| name == YARN_REGISTRY);
     if has_hosts_registry && names_own_registry(config.cwd.as_ref()) {
         command.env_remove(YARN_REGISTRY);
     }
-    Ok(Pid::from_child(&command.spawn().with_context(|| format!("cannot start {program}"))?))
+    Ok(command)
 }
 
 /// Waits for the program, and gives its exit code. Orphans become this process's children, so it reaps them too.

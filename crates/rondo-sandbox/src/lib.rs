@@ -9,6 +9,7 @@ mod cgroup;
 mod deadline;
 mod disk;
 pub mod host;
+mod image;
 pub mod init;
 mod lines;
 pub mod lock;
@@ -24,9 +25,10 @@ pub use self::{
     bubblewrap::Sandboxes,
     deadline::uptime,
     disk::{free_bytes, time_since_change},
+    image::resolve_within,
     lines::{MaskedOutput, Stream, WholeLines},
     memory::usable_memory,
     process::remove_tree,
-    sandbox::{Exit, KillTimedOut, Limit, Sandbox},
-    spec::{GATEWAY_PORT, HOME, Mount, PROGRAM, Resources, Spec, gateway_url},
+    sandbox::{Exit, KillTimedOut, Limit, PreludeFailed, Sandbox},
+    spec::{GATEWAY_PORT, HOME, Image, LFS_FILTER, Mount, PROGRAM, Resources, Spec, gateway_url},
 };

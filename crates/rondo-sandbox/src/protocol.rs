@@ -1,8 +1,9 @@
 //! Defines the messages on the unix socket between the host and init, a sandbox's first process.
 //!
-//! 1. The host sends the [`InitConfig`], with the files through which to join the cgroups.
+//! 1. The host sends the [`InitConfig`], with the files through which to join the cgroups, and any console.
 //! 2. Init answers with a pidfd of itself, and a listener for each port. Then it starts the program.
 //! 3. The host sends [`ControlMessage`]s. The socket's closing ends everything at once.
+//! 4. If the prelude fails, init sends what it printed, and exits.
 
 use std::{
     io::{self, IoSlice, IoSliceMut},
@@ -16,6 +17,8 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
+/// The size limit of what a failed prelude printed.
+pub(crate) const LONGEST_FAILURE: usize = 16 * 1024;
 const MAX_FILES: usize = 128;
 
 /// The settings with which init starts the program. They travel on the socket, so that no secret shows in the host's
@@ -23,9 +26,12 @@ const MAX_FILES: usize = 128;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct InitConfig {
     pub(crate) argv: Vec<String>,
+    pub(crate) prelude: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) cwd: String,
     pub(crate) stdin: Option<String>,
+    /// Whether the last of the files that came with these settings is the console.
+    pub(crate) has_console: bool,
     pub(crate) ports: Vec<u16>,
     pub(crate) ends_its_children: bool,
     pub(crate) allows_user_namespaces: bool,

@@ -2,10 +2,12 @@
 
 use std::{os::fd::OwnedFd, path::PathBuf, process::ExitStatus, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::future::OptionFuture;
+use rondo_core::text;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
+    net::RecvFlags,
     process::Signal,
 };
 use tokio::{
@@ -16,7 +18,12 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Stream, cgroup::Cgroup, disk, protocol::ControlMessage};
+use crate::{
+    Stream,
+    cgroup::Cgroup,
+    disk,
+    protocol::{ControlMessage, LONGEST_FAILURE},
+};
 
 /// The time from SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -57,6 +64,11 @@ pub enum Limit {
 #[derive(Debug, thiserror::Error)]
 #[error("a process outlived SIGKILL in the sandbox")]
 pub struct KillTimedOut;
+
+/// The error for a sandbox whose prelude failed, with what that printed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PreludeFailed(pub String);
 
 impl Sandbox {
     pub(crate) fn new(
@@ -123,11 +135,13 @@ impl Sandbox {
 
     async fn end(&mut self, stop: impl Future) -> Result<Exit> {
         let monitor = self.disk.clone().map(|disk| disk::Monitor::new(disk, self.bubblewrap.id()));
+        let mut was_stopped = false;
         let mut is_full = tokio::select! {
             _ = self.bubblewrap.wait() => false,
             Some(()) = OptionFuture::from(monitor.as_ref().map(disk::Monitor::until_full)) => true,
             () = forward_deadlines(&mut self.socket, &mut self.deadline) => false,
             _ = stop => {
+                was_stopped = true;
                 // A write fails only if the sandbox has just ended by itself.
                 let _ = self.socket.write_all(&ControlMessage::Terminate.to_bytes()).await;
                 let _ = timeout(GRACE, self.bubblewrap.wait()).await;
@@ -142,7 +156,14 @@ impl Sandbox {
             is_full = code == 128 + Signal::XFSZ.as_raw() || monitor.is_full().await;
         }
         let was_killed_for_memory = code != 0 && self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);
-        Ok(Exit { code, limit: is_full.then_some(Limit::Disk).or(was_killed_for_memory.then_some(Limit::Memory)) })
+        let limit = is_full.then_some(Limit::Disk).or(was_killed_for_memory.then_some(Limit::Memory));
+        if code != 0 && limit.is_none() && !was_stopped {
+            let mut failure = vec![0; LONGEST_FAILURE];
+            if let Ok((length @ 1.., _)) = rustix::net::recv(&self.socket, &mut failure[..], RecvFlags::DONTWAIT) {
+                bail!(PreludeFailed(text::plain(String::from_utf8_lossy(&failure[..length]).trim_end())));
+            }
+        }
+        Ok(Exit { code, limit })
     }
 
     async fn until_empty(&mut self) -> Result<ExitStatus> {

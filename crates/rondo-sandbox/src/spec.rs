@@ -1,11 +1,17 @@
 //! Describes what to run in a sandbox, and what it may see and use.
 
-use std::path::{Path, PathBuf};
+use std::{
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use rondo_core::definition::RunLimits;
 
 /// The path at which a sandbox sees the `rondo` program.
 pub const PROGRAM: &str = "/rondo/init";
+/// The command of [`PROGRAM`] that git in a sandbox starts in place of git-lfs.
+pub const LFS_FILTER: &str = "__lfs-filter";
 pub const HOME: &str = "/home/rondo";
 /// The port on which a sandbox finds the gateway. It lies below the ephemeral range, and a project's own tests are
 /// unlikely to want it.
@@ -18,13 +24,21 @@ pub fn gateway_url() -> String {
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub argv: Vec<String>,
+    /// A program that must succeed before the main one starts, unless this is empty. What it leaves running stays.
+    pub prelude: Vec<String>,
+    /// The image that is the sandbox's root, in place of the host's system and toolchains.
+    pub image: Option<Image>,
     /// The variables that are set on top of the host's toolchain and registry settings.
     pub env: Vec<(String, String)>,
     /// The folders that come before the host's toolchains on `PATH`.
     pub path: Vec<String>,
+    /// The folders that come after them.
+    pub fallback_path: Vec<String>,
     pub cwd: String,
     /// The file inside the sandbox that the program gets as its stdin.
     pub stdin: Option<String>,
+    /// An open file that is the program's stdin instead. A terminal also gets its output, and becomes its own.
+    pub console: Option<Arc<OwnedFd>>,
     pub mounts: Vec<Mount>,
     /// The host folders to keep out of sight even where they lie inside `/usr` or a toolchain.
     pub hidden: Vec<PathBuf>,
@@ -47,6 +61,35 @@ pub struct Mount {
     pub writable: bool,
 }
 
+/// An unpacked OCI image.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub root: PathBuf,
+    /// The variables that the image sets, with its `PATH`.
+    pub env: Vec<(String, String)>,
+}
+
+/// One part of a sandbox's file system.
+#[derive(Clone)]
+pub(crate) enum Entry {
+    Mount(Mount),
+    Symlink {
+        target: PathBuf,
+        path: PathBuf,
+    },
+    /// A read-only folder that holds only the entries that lie inside it.
+    EmptyFolder(PathBuf),
+}
+
+impl Entry {
+    /// Gives the entry's path in the sandbox.
+    pub(crate) fn path(&self) -> &Path {
+        match self {
+            Self::Mount(Mount { target: path, .. }) | Self::Symlink { path, .. } | Self::EmptyFolder(path) => path,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Resources {
     pub memory: u64,
@@ -60,6 +103,10 @@ impl Spec {
         let argv = argv.into_iter().map(Into::into).collect();
         Self {
             argv,
+            prelude: vec![],
+            image: None,
+            fallback_path: vec![],
+            console: None,
             env: vec![],
             path: vec![],
             cwd: "/".into(),
@@ -93,6 +140,7 @@ impl Spec {
     }
 
     pub fn read_only(mut self, source: impl Into<PathBuf>, target: &str) -> Self {
+        self.mounts.retain(|mount| mount.target != Path::new(target));
         self.mounts.push(Mount { source: source.into(), target: target.into(), writable: false });
         self
     }
@@ -102,9 +150,9 @@ impl Spec {
         self
     }
 
-    /// Puts `/tmp` and `/dev/shm` on disk, where the disk limit sees them. In memory, rlimits would not.
+    /// Puts `/tmp`, `/var/tmp` and `/dev/shm` on disk, where the disk limit sees them. In memory, rlimits would not.
     pub fn scratch(self, folder: &Path) -> Self {
-        self.writable(folder, "/tmp").writable(folder, "/dev/shm")
+        self.writable(folder, "/tmp").writable(folder, "/var/tmp").writable(folder, "/dev/shm")
     }
 }
 

@@ -1,6 +1,7 @@
 //! Builds the command line that starts an agent in a sandbox.
 
 use rondo_core::{definition::AgentConfig, run::prompt::SKILLS};
+use rondo_environments::provide_runtime;
 use rondo_sandbox::Spec;
 
 use super::{
@@ -24,7 +25,9 @@ impl AgentCommand<'_> {
     pub fn fill(&self, mut spec: Spec, servers: &Servers) -> Spec {
         if let Some(installed) = self.installed {
             spec.path.insert(0, format!("{AGENT}/bin"));
-            spec = spec.read_only(&installed.folder, AGENT).env("RONDO_AGENT", format!("{AGENT}/source"));
+            spec = provide_runtime(spec, &installed.runtime)
+                .read_only(&installed.folder, AGENT)
+                .env("RONDO_AGENT", format!("{AGENT}/source"));
         }
         if has_skills(&spec) {
             spec = spec.env("RONDO_SKILLS", SKILLS).arg("bash").arg("-c").arg(LINK_SKILLS).arg("bash");

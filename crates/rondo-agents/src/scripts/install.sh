@@ -8,10 +8,6 @@ set -euo pipefail
 shopt -s nullglob
 cd
 
-need() {
-    command -v "$1" >/dev/null || { echo "$1 is not on the host's PATH" >&2; exit 127; }
-}
-
 if [ -n "${REGISTRY-}" ]; then
     export npm_config_registry=$REGISTRY PIP_INDEX_URL=$REGISTRY
     # pip passes over a plain http index in silence.
@@ -22,9 +18,8 @@ git config --global safe.directory '*'
 
 look_up() {
     case $KIND in
-        npm | claude | codex) need npm && npm view -- "$FROM@${EXACT:-latest}" version | sed -n "\$ { s/.* '//; s/'//; p }" ;;
+        npm | claude | codex) npm view -- "$FROM@${EXACT:-latest}" version | sed -n "\$ { s/.* '//; s/'//; p }" ;;
         pip)
-            need python3
             python3 -m venv venv >&2
             venv/bin/pip index versions -- "$FROM" | sed -n '1s/.*(\(.*\)).*/\1/p'
             ;;
@@ -59,7 +54,7 @@ install() {
             use_native "$modules"/@openai/codex-linux-*/vendor/*/bin/codex
             return
             ;;
-        npm) npm_install ;;
+        npm) npm_install && keep_own_node ;;
         pip) pip_install ;;
         object) cp -R -- "$FROM" "$INTO/source" ;;
     esac
@@ -71,8 +66,21 @@ install() {
 }
 
 npm_install() {
-    need npm
     npm install --global --prefix "$INTO" --loglevel http "$@" -- "$FROM@$EXACT"
+}
+
+# Makes an agent's scripts start with Rondo's Node, which may not be the one on PATH. A tool works on the project's.
+keep_own_node() {
+    local program script
+    [ "$INTO" = /opt/agent ] || return 0
+    for program in "$INTO"/bin/*; do
+        script=$(readlink -f "$program")
+        [ "$(head -c 30 "$script" | tr -d '\0\r' | head -n 1)" = '#!/usr/bin/env node' ] || continue
+        rm "$program"
+        # shellcheck disable=SC2016
+        printf '#!/bin/sh\nexec "${RONDO_NODE:-node}" %s "$@"\n' "${script@Q}" >"$program"
+        chmod +x "$program"
+    done
 }
 
 # The built-in agents are native programs. Started directly, they need no install script and no Node.
@@ -89,7 +97,6 @@ use_native() {
 }
 
 pip_install() {
-    need python3
     python3 -m venv "$INTO/venv"
     "$INTO/venv/bin/pip" install --progress-bar off -- "$FROM==$EXACT"
     # The package's own programs are offered and no others, so that its Python does not hide the project's.

@@ -111,19 +111,46 @@ pub async fn launch(app: &App, caller: &Caller, edit: Edit, call: &FireCall) -> 
 }
 
 /// Saves the definition under its name, apart from all served loops, and fires it.
-pub async fn fire_in_foreground(app: &App, definition: &Definition, base: Option<&Base>, run: RunId) -> Result<Fire> {
+pub async fn fire_in_foreground(
+    app: &App,
+    definition: &Definition,
+    base: Option<&Base>,
+    call: &FireCall,
+    run: RunId,
+) -> Result<Fire> {
+    check_inputs(&call.inputs).map_err(Denied::from)?;
+    let payload: Value = call.payload.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
     let known = store::loops::named(&mut tx, Home::Foreground, &definition.name).await?;
     let mut loop_ = known.unwrap_or_else(|| Loop::new(store::ids::next(), Home::Foreground, definition.clone(), now));
     loop_.redefine(definition.clone());
     store::loops::save(&mut tx, &loop_).await?;
-    let fire =
-        admit(app, &mut tx, &mut loop_, &FireRequest { run, base, ..FireRequest::new(Source::CommandLine) }, now)
-            .await?;
-    store::runs::fires::save(&mut tx, &fire, None, None).await?;
+    let trigger = call.payload.as_ref().and_then(|_| definition.trigger_for_sample());
+    let request = FireRequest {
+        run,
+        base,
+        trigger,
+        payload: &payload,
+        inputs: call.inputs.clone(),
+        ..FireRequest::new(Source::CommandLine)
+    };
+    let fire = admit(app, &mut tx, &mut loop_, &request, now).await?;
+    store::runs::fires::save(&mut tx, &fire, call.payload.as_deref(), None).await?;
     tx.commit().await?;
     Ok(fire)
+}
+
+/// Gives the foreground loop of a definition's name, and makes it if there is none. It fires nothing.
+pub async fn foreground_loop(app: &App, definition: &Definition) -> Result<Loop> {
+    let mut tx = app.write(Scope::Installation).await?;
+    if let Some(known) = store::loops::named(&mut tx, Home::Foreground, &definition.name).await? {
+        return Ok(known);
+    }
+    let loop_ = Loop::new(store::ids::next(), Home::Foreground, definition.clone(), app.now());
+    store::loops::save(&mut tx, &loop_).await?;
+    tx.commit().await?;
+    Ok(loop_)
 }
 
 pub async fn list(app: &App, caller: &Caller, loop_id: LoopId, page: &Page) -> Result<Listing<Fire>> {

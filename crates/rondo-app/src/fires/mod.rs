@@ -8,6 +8,6 @@ pub mod rehearsal;
 mod schedule;
 
 pub use self::{
-    calls::{FireCall, Via, fire, fire_in_foreground, launch, list},
+    calls::{FireCall, Via, fire, fire_in_foreground, foreground_loop, launch, list},
     schedule::process_due,
 };

@@ -18,7 +18,7 @@ use rondo_core::{
     problem::Problem,
     run::progress::Progress,
 };
-use rondo_forge::{HISTORY_CACHE, Mirrors};
+use rondo_forge::{HISTORY_CACHE, LFS_CACHE, Mirrors};
 use rondo_sandbox::process;
 use rondo_store as store;
 use rondo_store::{Scope, Store, blobs::DRAFT};
@@ -160,7 +160,7 @@ fn draft_in(folder: &Path) -> io::Result<TempDir> {
 }
 
 fn is_a_cache(top: &str, entry: &walkdir::DirEntry) -> bool {
-    top == "mirrors" && entry.depth() == 2 && entry.file_name() == HISTORY_CACHE
+    top == "mirrors" && entry.depth() == 2 && (entry.file_name() == HISTORY_CACHE || entry.file_name() == LFS_CACHE)
 }
 
 /// Whether a file is still being written, and so could change its size while it is read.

@@ -11,7 +11,7 @@ use rondo_core::{
     ids::ProjectId,
     run::Base,
 };
-use rondo_forge::{ClientFactory, LinearClient, Remote, Repository, Unavailable};
+use rondo_forge::{ClientFactory, LfsServer, LinearClient, Remote, Repository, Unavailable};
 use rondo_gateway::{client_for, is_public, proxy};
 use url::Url;
 
@@ -29,6 +29,7 @@ const LONGEST_RETRY: Duration = Duration::from_mins(1);
 pub struct ForgeClient {
     pub api: Repository,
     may_be_private: bool,
+    client_factory: ClientFactory,
 }
 
 impl ForgeClient {
@@ -42,8 +43,9 @@ impl ForgeClient {
     }
 
     pub(crate) fn new(app: &App, saved: &Saved<Forge>, repo: &str) -> Self {
-        let api = app.forges.repository(&saved.name, &saved.connection, repo, client_factory(app, saved.is_operators));
-        Self { api, may_be_private: saved.is_operators || app.allowed.has_url(&saved.connection.url) }
+        let client_factory = client_factory(app, saved.is_operators);
+        let api = app.forges.repository(&saved.name, &saved.connection, repo, client_factory.clone());
+        Self { api, client_factory, may_be_private: saved.is_operators || app.allowed.has_url(&saved.connection.url) }
     }
 
     pub(crate) fn pause_between_looks(&self) -> Duration {
@@ -53,9 +55,19 @@ impl ForgeClient {
     /// The remote holds a token that may soon expire, so the fetch or push should follow at once.
     pub async fn remote(&self) -> Result<Remote> {
         let authorization = Some(self.api.git_authorization().await?);
-        Ok(Remote {
-            authorization,
-            ..remote_at(&format!("{}.git", self.api.url()).parse()?, self.may_be_private).await?
+        Ok(Remote { authorization, ..self.remote_without_login().await? })
+    }
+
+    async fn remote_without_login(&self) -> Result<Remote> {
+        remote_at(&format!("{}.git", self.api.url()).parse()?, self.may_be_private).await
+    }
+
+    pub async fn lfs_server(&self, may_log_in: bool) -> Result<LfsServer> {
+        let header = if may_log_in { Some(self.api.git_authorization().await?) } else { None };
+        Ok(LfsServer {
+            repository: self.api.url().to_string(),
+            authorization: header.and_then(|header| Some(header.split_once(": ")?.1.to_owned())),
+            client_factory: self.client_factory.clone(),
         })
     }
 }
@@ -86,8 +98,41 @@ pub async fn remote(app: &App, client: Option<&ForgeClient>, repo: &str) -> Resu
         Repo::Folder(_) => {
             Ok(Remote { url: host::checkout(app, repo).await?.root.display().to_string(), ..Remote::default() })
         }
-        Repo::Url(url) => remote_at(&url, app.allowed.has_repo(&Repo::Url(url.clone()))).await,
+        Repo::Url(url) => remote_at(&url, is_allowed(app, &url)).await,
     }
+}
+
+/// Gives the remote at a web address that a repository names. It is never a folder of the host.
+pub async fn remote_of_submodule(
+    app: &App,
+    client: Option<&ForgeClient>,
+    address: &str,
+    may_log_in: bool,
+) -> Result<Remote> {
+    match client {
+        Some(client) if may_log_in => client.remote().await,
+        Some(client) => client.remote_without_login().await,
+        None => {
+            let url: Url = address.parse()?;
+            remote_at(&url, is_allowed(app, &url)).await
+        }
+    }
+}
+
+/// Gives the LFS server of a repository that no connection serves.
+pub fn public_lfs_server(app: &App, address: &str) -> Result<LfsServer> {
+    let repository: Url = address.parse()?;
+    let private_origin = is_allowed(app, &repository).then(|| repository.origin());
+    let app = app.clone();
+    let client_factory: ClientFactory = Arc::new(move |url| {
+        let may_be_private = private_origin == Some(url.origin()) || app.allowed.has_url(&url);
+        Box::pin(async move { client_for(&url, may_be_private).await })
+    });
+    Ok(LfsServer { repository: address.to_owned(), authorization: None, client_factory })
+}
+
+fn is_allowed(app: &App, repository: &Url) -> bool {
+    app.allowed.has_repo(&Repo::Url(repository.clone()))
 }
 
 /// Names the mirror of some repositories. It holds what was fetched with a project's credentials, and that project's

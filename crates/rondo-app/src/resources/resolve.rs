@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use rondo_core::{
     catalog::{CatalogKind, resources::ResolvedResources},
     definition::{Definition, EnvironmentRef},
+    identity::access::Denied,
     ids::Home,
     loops::Loop,
     problem::Problem,
@@ -44,6 +45,16 @@ pub async fn for_run(app: &App, run: &StoredRun) -> Result<(ResolvedResources, O
     let forbidden_folder = host::check_folders(app, run.home, &mut resources).into_iter().next();
     let credential = models::credential_in(app, run.home, &resources).await?;
     Ok((resources, forbidden_folder.or(credential)))
+}
+
+/// Finds what a run would be given now, for a shell on its result.
+pub async fn for_trial(app: &App, run: &StoredRun) -> Result<ResolvedResources> {
+    let variables = |name: &str| own_variable(name).filter(|_| !run.home.is_served());
+    let found = search(&mut app.read(), run.home, &run.definition, &variables, app.now()).await?;
+    let mut resources = found.map_err(Denied::Invalid)?;
+    // Whoever can open the data folder is the operator, so no flag has to allow a folder.
+    let problems = host::check_folders(app, Home::Foreground, &mut resources);
+    if problems.is_empty() { Ok(resources) } else { Err(Denied::Invalid(problems).into()) }
 }
 
 /// Finds what a served loop would be given, or what it would lack.

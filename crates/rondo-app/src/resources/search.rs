@@ -16,12 +16,14 @@ use rondo_core::{
     },
     identity::access::{Denied, OPERATORS_ORG},
     ids::Home,
-    problem::Problem,
+    problem::{Problem, nearest},
     text::mask,
+    toolchain::Language,
 };
 use rondo_store as store;
 use rondo_store::{Conn, catalog::entries};
 use sha2::{Digest, Sha256};
+use strum::VariantNames;
 
 use super::connections;
 use crate::{Error, Result};
@@ -82,6 +84,8 @@ impl Search<'_> {
             network: environment.network.or(definition.network.clone()).unwrap_or_else(Network::registries),
             variables: environment.variables,
             setup: environment.setup,
+            image: environment.image,
+            services: environment.services,
             user_namespaces: environment.user_namespaces,
             registries: self.registries(environment.registries, is_operators, variables).await?,
             ..ResolvedResources::default()
@@ -92,10 +96,11 @@ impl Search<'_> {
         }
         resources.connected = self.connected(definition).await?;
         for tool in environment.tools {
-            resources.tools.extend(match tool {
-                ToolRef::Installed(agent) => self.recipe("environment", Some(&agent)).await?.map(Tool::Installed),
-                ToolRef::Folder(folder) => Some(Tool::Folder(folder)),
-            });
+            match tool {
+                ToolRef::Installed(agent) => resources.tools.extend(self.tool(&agent).await?.map(Tool::Installed)),
+                ToolRef::Folder(folder) => resources.tools.push(Tool::Folder(folder)),
+                ToolRef::Toolchain(toolchain) => resources.toolchains.push(toolchain),
+            }
         }
         for skill in &wanted.skills {
             resources.skills.extend(self.skill(skill, definition).await?);
@@ -236,6 +241,29 @@ impl Search<'_> {
         let built_in = built_in.map(|_| Skill::BuiltIn(name.clone()));
         let shown = if version.is_some() { wanted.to_string() } else { name.clone() };
         Ok(self.require(uploaded.or(built_in), "skills", format!("skill `{shown}`"), "skills upload"))
+    }
+
+    async fn tool(&mut self, tool: &Agent) -> Result<Option<InstallSpec>> {
+        let org = self.org().await?;
+        if let Agent::Registered { name, version } = tool
+            && store::catalog::agents::newest(self.db, &org, name, version.as_deref()).await?.is_none()
+        {
+            let remedy = nearest(name, Language::VARIANTS).map_or_else(
+                || {
+                    format!(
+                        "write `conda:{tool}`, `npm:{tool}` or `pip:{tool}` for a package, or use `rondo agents add`"
+                    )
+                },
+                |language| format!("did you mean `{language}`?"),
+            );
+            let message = format!(
+                "there is no agent `{tool}` to use as a tool, and it is none of {}",
+                Language::VARIANTS.join(", ")
+            );
+            self.problems.push(Problem::new(message, remedy).at_key("environment"));
+            return Ok(None);
+        }
+        self.recipe("environment", Some(tool)).await
     }
 
     async fn recipe(&mut self, key: &str, agent: Option<&Agent>) -> Result<Option<InstallSpec>> {

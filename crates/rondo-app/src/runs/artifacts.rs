@@ -6,7 +6,7 @@ use rondo_core::{
     run::{CARRIED, TRANSCRIPT},
 };
 use rondo_store as store;
-use rondo_store::blobs::Blob;
+use rondo_store::blobs::{Blob, LocalCopy};
 
 use super::carried;
 use crate::{App, Result};
@@ -42,4 +42,23 @@ async fn try_open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Opti
 async fn read(blob: Option<Blob>, limit: u64) -> Result<Vec<u8>> {
     let Some(blob) = blob else { return Ok(Vec::new()) };
     Ok(blob.read(limit).await?)
+}
+
+/// Gives a file on this machine that holds one of a run's artifacts, unless the run has none of that name.
+pub async fn local_copy(app: &App, run: RunId, name: &str) -> Result<Option<LocalCopy>> {
+    match store::runs::artifacts::blob_key(&mut app.read(), run, name).await? {
+        Some(key) => Ok(app.blobs.local_copy(&key).await?),
+        None => Ok(None),
+    }
+}
+
+/// Gives such a file for each of the run's artifacts in one folder.
+pub async fn local_copies(app: &App, run: RunId, folder: &str) -> Result<Vec<LocalCopy>> {
+    let mut copies = Vec::new();
+    for artifact in store::runs::artifacts::list(&mut app.read(), run).await? {
+        if std::path::Path::new(&artifact.name).starts_with(folder) {
+            copies.extend(local_copy(app, run, &artifact.name).await?);
+        }
+    }
+    Ok(copies)
 }

@@ -5,6 +5,7 @@ mod binary_hunks;
 pub mod carried;
 mod control;
 mod finish;
+pub mod local;
 pub mod queue;
 mod read;
 pub mod requests;

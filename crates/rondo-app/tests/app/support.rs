@@ -28,7 +28,9 @@ pub(crate) fn minutes(count: i64) -> impl Iterator<Item = Timestamp> {
 pub(crate) async fn fire_in_foreground(app: &TestApp, limits: &Value) -> Fire {
     let definition = Definition::from_json(json!({"name": "it's", "command": "true", "limits": limits})).unwrap();
     let base = Base { repo: "/repo".into(), commit: "abc".into(), ..Base::default() };
-    fires::fire_in_foreground(app, &definition, Some(&base), Uuid::now_v7().into()).await.unwrap()
+    fires::fire_in_foreground(app, &definition, Some(&base), &fires::FireCall::default(), Uuid::now_v7().into())
+        .await
+        .unwrap()
 }
 
 pub(crate) async fn start_in_foreground(app: &TestApp, limits: &Value) -> RunId {

@@ -14,14 +14,16 @@ use crate::{cluster::ClusterArgs, open::open_runner, retention::RetentionArgs, s
 const DATABASE_WAIT: Duration = Duration::from_secs(10);
 
 /// Each kind of thing that takes space, with its folders.
-const KINDS: [(&str, &[&str]); 7] = [
+const KINDS: [(&str, &[&str]); 9] = [
     ("database", &["database"]),
     ("artifacts", &["artifacts", "carried"]),
     ("uploads", &["objects", "skills", "packed-skills"]),
     ("mirrors", &["mirrors"]),
-    ("workspaces", &["runs", "checkpoints"]),
+    ("workspaces", &["runs", "trials", "checkpoints"]),
     ("setups", &["setups"]),
     ("installs", &["agents", "sandbox"]),
+    ("toolchains", &["toolchains"]),
+    ("images", &["images"]),
 ];
 
 #[derive(clap::Args)]

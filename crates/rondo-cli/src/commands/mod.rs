@@ -11,4 +11,6 @@ pub(crate) mod migrate;
 pub(crate) mod remote;
 pub(crate) mod run;
 pub(crate) mod serve;
+pub(crate) mod shell;
+pub(crate) mod try_loop;
 pub(crate) mod worker;

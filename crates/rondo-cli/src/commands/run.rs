@@ -2,31 +2,27 @@
 
 use std::{
     env,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use anyhow::{Result, bail};
-use rondo_app::{Options, Retention, Settings, read_prices, resources::resolve};
+use rondo_app::{fires::FireCall, read_prices};
 use rondo_core::{
-    catalog::resources::ResolvedResources,
-    definition::{Definition, Place},
-    fire::Admission,
+    fire::{Admission, FireReason},
     problem::Problem,
     run::{Base, Run},
 };
-use rondo_forge::Checkout;
 use rondo_gateway::Upstreams;
 use rondo_runner::{Control, Fired, Runner};
 use serde_json::json;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     export,
+    fire_args::FireValues,
+    foreground::{Foreground, with_progress},
     loop_source::LoopSource,
-    open::open_runner,
-    show::{self, Progress},
-    signals::stop_on_signal,
+    show,
 };
 
 #[derive(clap::Args)]
@@ -44,21 +40,16 @@ pub(crate) struct Args {
     /// Do what the loop's `deliver` says, on the checkout's origin, through a connection that the data folder has
     #[arg(long)]
     deliver: bool,
+
+    #[command(flatten)]
+    values: FireValues,
 }
 
 pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode> {
-    let upstreams = Upstreams::of_host();
-    let source = LoopSource::read_priced(&args.file, &read_prices(data)?, &upstreams)?;
+    let source = LoopSource::read_priced(&args.file, &read_prices(data)?, &Upstreams::of_host())?;
     let definition = source.definition();
-    source.fail_on(definition.unavailable(Place::Foreground))?;
-    let settings = Settings { retention: Retention::recorded_in(data)?, ..Settings::default() };
-    let options = Options { upstreams, settings, ..Options::default() };
-    // The runner is opened first, because a delegated cgroup can only be taken over before any child process is in it.
-    let (runner, base) = tokio::join!(biased; open_runner(data, options), base_of(&args.file));
-    let mut base = base?;
-    let runner = runner?;
-    let resources = resolve::for_foreground(&runner.app, definition).await?;
-    let resources = resources.map_err(|problems| source.invalid(problems))?;
+    let Foreground { runner, resources, mut base, plan } =
+        Foreground::open(&args.file, &source, &args.values, data).await?;
     args.out.as_deref().map(export::prepare).transpose()?;
     match (args.deliver, definition.deliver.writes()) {
         (true, true) => base = runner.base_for_delivery(base).await?,
@@ -68,7 +59,19 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     }
 
     recover(&runner).await;
-    let fired = run_with_progress(&runner, definition, &resources, &base).await;
+    let payload = args.values.payload.as_ref().map(ToString::to_string);
+    let call = FireCall { payload, inputs: args.values.inputs.iter().cloned().collect(), ..FireCall::default() };
+    let control = Control::default();
+    let fired = with_progress(&control, async {
+        let ready =
+            runner.preflight(plan.as_ref().map_or(definition, |plan| &plan.definition), &resources, &control).await;
+        if control.ending().is_some() {
+            return Ok(None);
+        }
+        ready?;
+        runner.run(definition, Some(&base), &call, control.clone()).await.map(Some)
+    });
+    let fired = fired.await;
     runner.close().await;
     Ok(match fired? {
         Some(Fired::Ran(run)) => report(args, json, &run, runner.artifacts_of(run.id), &base),
@@ -80,17 +83,6 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     })
 }
 
-/// Gives the commit that the run starts from, which is HEAD of the repository that holds the file.
-async fn base_of(file: &Path) -> Result<Base> {
-    let path = path::absolute(file)?;
-    let checkout = Checkout::containing(path.parent().unwrap_or(&path)).await?;
-    let (base, is_dirty) = tokio::join!(checkout.head(), checkout.has_uncommitted_changes());
-    if is_dirty && base.is_ok() {
-        show::note("the run starts from HEAD, without your uncommitted changes");
-    }
-    Ok(base?)
-}
-
 /// Finishes off the runs that a crash interrupted. A failure is reported, but does not keep this run from starting.
 async fn recover(runner: &Runner) {
     match runner.recover().await {
@@ -100,29 +92,6 @@ async fn recover(runner: &Runner) {
         }),
         Err(error) => show::note(&format!("{error:#}")),
     }
-}
-
-/// Runs the loop with live progress, and stops it on a signal. Gives `None` if the signal came before the run.
-async fn run_with_progress(
-    runner: &Runner,
-    definition: &Definition,
-    resources: &ResolvedResources,
-    base: &Base,
-) -> Result<Option<Fired>> {
-    let control = Control::default();
-    let progress = Progress::start(control.subscribe());
-    let signals = AbortOnDropHandle::new(tokio::spawn(stop_on_signal(control.clone())?));
-    let ready = Some(runner.preflight(definition, resources, &control).await).filter(|_| control.ending().is_none());
-    let fired = match ready {
-        Some(Ok(())) => runner.run(definition, Some(base), control.clone()).await.map(Some),
-        Some(Err(error)) => Err(error),
-        None => Ok(None),
-    };
-    signals.abort();
-    let _ = signals.await;
-    drop(control);
-    progress.finish();
-    fired
 }
 
 /// Writes the artifacts to `--out` and prints the result. `stored` is their folder below the data folder.
@@ -157,7 +126,10 @@ fn report(args: &Args, json: bool, run: &Run, stored: PathBuf, base: &Base) -> E
 
 fn report_refusal(json: bool, Admission { reason, detail, .. }: Admission) -> ExitCode {
     let message = format!("the run was refused: {}", detail.unwrap_or_default());
-    let remedy = "raise that limit in the loop file; the limits of `day` start again at midnight";
+    let remedy = match reason {
+        FireReason::MissingInput => "here, give it with --input NAME=VALUE",
+        _ => "raise that limit in the loop file; the limits of `day` start again at midnight",
+    };
     show::error(&Problem::new(&message, remedy).into());
     if json {
         show::json(&json!({"code": reason, "message": message}));

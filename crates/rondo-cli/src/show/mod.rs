@@ -3,9 +3,11 @@
 mod output;
 mod progress;
 mod run_result;
+mod trial_result;
 
 pub(crate) use self::{
     output::{error, json, note, out, problem, quoted},
     progress::Progress,
     run_result::run_result,
+    trial_result::trial_result,
 };

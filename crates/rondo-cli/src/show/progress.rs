@@ -6,7 +6,11 @@ use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use rondo_core::{run::event::Event, text::one_line};
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
-use tokio::sync::broadcast::{Receiver, error::RecvError};
+use tokio::{
+    runtime::Handle,
+    sync::broadcast::{Receiver, error::RecvError},
+};
+use tokio_util::sync::CancellationToken;
 
 use super::output::{describe_spend, err};
 
@@ -17,6 +21,7 @@ const LINE_BYTES: usize = 200;
 pub(crate) struct Progress {
     status: ProgressBar,
     thread: thread::JoinHandle<()>,
+    finished: CancellationToken,
     /// The terminal's earlier settings, which are put back at the end.
     saved_settings: Option<Termios>,
 }
@@ -28,20 +33,32 @@ impl Progress {
             ProgressBar::new_spinner().with_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         status.enable_steady_tick(Duration::from_millis(100));
         let status_of_thread = status.clone();
+        let finished = CancellationToken::new();
+        let finished_of_thread = finished.clone();
+        let runtime = Handle::current();
         let thread = thread::spawn(move || {
             loop {
-                match events.blocking_recv() {
+                // The events come first, so that all which are waiting are drawn before the end.
+                let next = async {
+                    tokio::select! {
+                        biased;
+                        event = events.recv() => event,
+                        () = finished_of_thread.cancelled() => Err(RecvError::Closed),
+                    }
+                };
+                match runtime.block_on(next) {
                     Ok(event) => draw(&status_of_thread, event),
                     Err(RecvError::Lagged(_)) => {}
                     Err(RecvError::Closed) => return,
                 }
             }
         });
-        Self { status, thread, saved_settings: hide_control_keys() }
+        Self { status, thread, finished, saved_settings: hide_control_keys() }
     }
 
-    /// Waits for the last event, which has come once every handle on the run is gone.
+    /// Draws the events that are still waiting, and gives the terminal back.
     pub(crate) fn finish(self) {
+        self.finished.cancel();
         let _ = self.thread.join();
         self.status.finish_and_clear();
         if let Some(before) = self.saved_settings.filter(|_| is_in_foreground()) {

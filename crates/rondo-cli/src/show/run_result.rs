@@ -65,7 +65,14 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
         let patch = if is_carried { run::CARRIED } else { run::PATCH };
         // From a subfolder, `git apply` would silently skip the files outside it.
         let place = repo.map(|repo| format!(" -C {}", quoted(repo))).unwrap_or_default();
-        out(format_args!("Apply with:  {}", style(format!("git{place} apply {}", quoted(&folder.join(patch)))).bold()));
+        // `git apply` would leave pointers of Git LFS with nothing behind them.
+        if !run.artifacts.iter().any(|artifact| artifact.name.starts_with(run::LFS_OBJECTS)) {
+            out(format_args!(
+                "Apply with:  {}",
+                style(format!("git{place} apply {}", quoted(&folder.join(patch)))).bold()
+            ));
+        }
+        out(format_args!("As a branch: {}", style(format!("rondo checkout {}", run.id)).bold()));
     }
 }
 
@@ -123,7 +130,7 @@ fn diffstat(changes: &Changes) {
 }
 
 /// Gives the end of a text behind a margin, so that nothing that an agent printed can pass for Rondo's own words.
-fn last_lines(text: &str, count: usize) -> String {
+pub(super) fn last_lines(text: &str, count: usize) -> String {
     let lines: Vec<&str> = text.lines().collect();
     let start = lines.len().saturating_sub(count);
     let shown = (start > 0).then_some("…").into_iter().chain(lines[start..].iter().copied());

@@ -8,7 +8,7 @@ use url::Url;
 pub use super::logins::{RegistryAccess, RegistryLogin};
 use crate::{
     catalog::object_format::ObjectFormat,
-    definition::{Connector, ForkAccess, Network, Package, Setup},
+    definition::{Connector, ForkAccess, Network, Package, Service, Setup, ToolchainRef},
     paths::file_name,
     text::mask::Mask,
 };
@@ -20,6 +20,9 @@ pub struct ResolvedResources {
     pub agent: Option<InstallSpec>,
     pub reviewer: Option<InstallSpec>,
     pub tools: Vec<Tool>,
+    pub toolchains: Vec<ToolchainRef>,
+    pub services: Vec<Service>,
+    pub image: Option<String>,
     pub network: Network,
     /// Whether the operator wrote `network`. Nobody else can open a private address.
     pub network_is_operators: bool,

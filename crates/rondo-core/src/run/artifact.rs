@@ -16,8 +16,11 @@ pub const PULL_REQUEST: &str = "pull-request.txt";
 pub const RECORD: &str = "run.json";
 /// The folder of the patches of work that the agent left in git, but not in the workspace's files.
 pub const LEFT_IN_GIT: &str = "left-in-git";
+/// The folder of the files that the patch holds as pointers of Git LFS. Each is named after its SHA-256.
+pub const LFS_OBJECTS: &str = "lfs-objects";
 /// The names that no file of an agent may take.
-pub const OWN_NAMES: [&str; 8] = [PATCH, CARRIED, SUMMARY, TRANSCRIPT, REVIEW, PULL_REQUEST, RECORD, LEFT_IN_GIT];
+pub const OWN_NAMES: [&str; 9] =
+    [PATCH, CARRIED, SUMMARY, TRANSCRIPT, REVIEW, PULL_REQUEST, RECORD, LEFT_IN_GIT, LFS_OBJECTS];
 
 string_enum! {
     pub enum ArtifactKind { Summary, Patch, Transcript, File, Review, PullRequest }

@@ -1,5 +1,6 @@
 //! A run: its record, its steps, its prompt, and what it leaves.
 
+pub mod advice;
 mod artifact;
 pub mod backoff;
 mod base;
@@ -7,6 +8,7 @@ pub mod event;
 pub mod evidence;
 pub mod progress;
 pub mod prompt;
+pub mod provisions;
 mod record;
 pub mod rejection;
 mod results;
@@ -15,8 +17,8 @@ pub mod wording;
 
 pub use self::{
     artifact::{
-        Artifact, ArtifactKind, CARRIED, LEFT_IN_GIT, OWN_NAMES, PATCH, PULL_REQUEST, RECORD, REVIEW, SUMMARY,
-        TRANSCRIPT,
+        Artifact, ArtifactKind, CARRIED, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH, PULL_REQUEST, RECORD, REVIEW,
+        SUMMARY, TRANSCRIPT,
     },
     base::{Base, BaseSource, Branch},
     record::{Enforcement, RefusedHost, ResourceKind, Run, RunStatus, UsedResource},

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::{
     definition::{Definition, Reviewer},
     delivery::pulls::{Pull, PullState},
-    run::progress::Progress,
+    run::progress::{InstalledResources, Progress},
     text::{self, markdown::fenced, template::Inputs},
 };
 
@@ -67,6 +67,7 @@ pub fn prompt(definition: &Definition, briefing: &Briefing, progress: &Progress,
         let files = prepared.installed.skills.iter().map(|(name, _)| format!("\n- {name}: {SKILLS}/{name}/SKILL.md"));
         parts.push(format!("Use these skills where they apply:{}", files.collect::<String>()));
     }
+    parts.extend(progress.prepared.iter().flat_map(|prepared| about_the_workspace(&prepared.installed)));
     parts.extend(about_repositories(definition, briefing));
     parts.extend(about_the_context(definition, briefing));
     parts.extend(about_the_fires(briefing));
@@ -92,6 +93,25 @@ fn task(definition: &Definition, progress: &Progress) -> String {
         })
         .collect();
     format!("{opening}{}", definition.instructions).trim_end().to_owned()
+}
+
+fn about_the_workspace(installed: &InstalledResources) -> Vec<String> {
+    let mut parts = Vec::new();
+    let services: Vec<&str> = installed.provisions.services.iter().map(|service| service.name.as_str()).collect();
+    if !services.is_empty() {
+        let variables = installed.provisions.variables.iter().filter(|(name, _)| name.ends_with("_URL"));
+        let addresses: String = variables.map(|(name, _)| format!(" ${name} says where.")).collect();
+        parts.push(format!(
+            "These services are running on localhost: {}.{addresses} Their logs are in ~/.services. The checks get \
+             services of their own, without the data that you put into these.",
+            services.join(", ")
+        ));
+    }
+    if !installed.missing.is_empty() {
+        parts.push("Some of the repository could not be fetched, and is missing in the checks too:".into());
+        parts.push(fenced(&installed.missing.join("\n")));
+    }
+    parts
 }
 
 fn about_the_context(definition: &Definition, Briefing { context, canvas, .. }: &Briefing) -> Vec<String> {

@@ -50,7 +50,7 @@ pub struct Run {
     pub attempts: u64,
     pub spend: Spend,
     pub agent: Option<String>,
-    /// The agent, reviewer, tools and skills that the run was given, each with its exact version.
+    /// The agent, reviewer, tools, skills, toolchains, services and image that the run was given, each with its exact version.
     pub equipment: Vec<UsedResource>,
     pub model: Option<String>,
     /// The commit that the run started from.
@@ -86,10 +86,10 @@ pub struct Run {
 
 string_enum! {
     #[schemars(rename = "UsedKind")]
-    pub enum ResourceKind { Agent, Reviewer, Tool, Skill }
+    pub enum ResourceKind { Agent, Reviewer, Tool, Skill, Toolchain, Service, Image }
 }
 
-/// An agent, reviewer, tool or skill that a run was given.
+/// An agent, reviewer, tool, skill, toolchain, service or image that a run was given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Used")]
 pub struct UsedResource {

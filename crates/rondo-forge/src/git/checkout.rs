@@ -1,12 +1,12 @@
-//! This module reads a user's own checkout. It never changes the checkout's files or references.
+//! This module reads a user's own checkout. Only `branches` adds anything to one.
 
 use std::path::{Path, PathBuf};
 
 use rondo_core::{
     problem::Problem,
+    repository::web_address_of_remote,
     run::{Base, Branch},
 };
-use url::Url;
 
 use super::command::git;
 
@@ -61,10 +61,8 @@ impl Checkout {
     /// at their merge base. A diff against it shows what the branch has changed, and nothing that others did since.
     async fn base(&self, name: &str, commit: String) -> Base {
         let resolve = ["rev-parse", "--symbolic-full-name", name];
-        let list = [&["for-each-ref", "--format=%(refname) %(symref)"], &DEFAULT_BRANCHES[..]].concat();
-        let (full_name, candidates) = tokio::join!(git(&self.root, &resolve), git(&self.root, &list));
+        let (full_name, candidates) = tokio::join!(git(&self.root, &resolve), self.default_branch_candidates());
         let branch = full_name.ok().and_then(|full_name| Some(branch_name(&full_name)?.to_owned()));
-        let candidates = candidates.unwrap_or_default();
         let mut target = None;
         if let Some(default) = default_branch(&candidates)
             && let Some(name) = branch_name(default).filter(|name| Some(*name) != branch.as_deref())
@@ -75,17 +73,35 @@ impl Checkout {
         Base { repo: self.root.clone(), commit, branch, target, ..Base::default() }
     }
 
-    /// Gives the web address of the `origin` remote, without any login. An SSH remote is assumed to be served over
-    /// HTTPS too, at the same host and path.
+    /// Gives the web address of the `origin` remote.
     pub async fn origin(&self) -> Option<String> {
-        let remote = git(&self.root, &["remote", "get-url", "origin"]).await.ok()?;
-        let full_url = if remote.contains("://") { remote } else { format!("ssh://{}", remote.replacen(':', "/", 1)) };
-        let url = Url::parse(&full_url).ok()?;
-        match url.scheme() {
-            "http" | "https" => Some(format!("{}{}", url.origin().ascii_serialization(), url.path())),
-            "ssh" if !url.host_str()?.starts_with('.') => Some(format!("https://{}{}", url.host_str()?, url.path())),
-            _ => None,
-        }
+        web_address_of_remote(&git(&self.root, &["remote", "get-url", "origin"]).await.ok()?)
+    }
+
+    /// Gives the checkout of a submodule, if the user has made one.
+    pub async fn submodule(&self, path: &str) -> Option<Self> {
+        let root = self.root.join(path);
+        // No commit can hold a `.git`, so a folder that has one is the user's own doing.
+        let is_own = root.join(".git").exists() && root.canonicalize().is_ok_and(|real| real == root);
+        if is_own { Self::containing(&root).await.ok().filter(|found| found.root == root) } else { None }
+    }
+
+    /// Gives the default branch at its tip.
+    pub async fn default_branch(&self) -> Option<Branch> {
+        let candidates = self.default_branch_candidates().await;
+        let reference = default_branch(&candidates)?;
+        let commit = git(&self.root, &["rev-parse", "--verify", reference]).await.ok()?;
+        Some(Branch { name: branch_name(reference)?.to_owned(), commit })
+    }
+
+    async fn default_branch_candidates(&self) -> String {
+        let list = [&["for-each-ref", "--format=%(refname) %(symref)"], &DEFAULT_BRANCHES[..]].concat();
+        git(&self.root, &list).await.unwrap_or_default()
+    }
+
+    /// Gives the `.git` folder that all worktrees of the repository share.
+    pub async fn git_folder(&self) -> anyhow::Result<PathBuf> {
+        Ok(self.root.join(git(&self.root, &["rev-parse", "--git-common-dir"]).await?))
     }
 
     /// Gives the branch that is checked out, if the origin's branch of that name is known to contain HEAD.
@@ -95,10 +111,10 @@ impl Checkout {
         git(&self.root, &["merge-base", "--is-ancestor", "HEAD", &upstream]).await.ok().map(|_| branch)
     }
 
-    /// Gives the names in the top folder of HEAD, which are what a run will find.
-    pub async fn committed_names(&self) -> Vec<String> {
-        let names = git(&self.root, &["ls-tree", "--name-only", "-z", "HEAD"]).await.unwrap_or_default();
-        names.split_terminator('\0').map(str::to_owned).collect()
+    /// Gives the paths of the files and the submodules of HEAD, which are what a run will find.
+    pub async fn committed_paths(&self) -> Vec<String> {
+        let paths = git(&self.root, &["ls-tree", "-r", "--name-only", "-z", "HEAD"]).await.unwrap_or_default();
+        paths.split_terminator('\0').map(str::to_owned).collect()
     }
 
     /// Tells whether a tracked file outside `.rondo` differs from HEAD.

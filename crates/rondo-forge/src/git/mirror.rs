@@ -53,13 +53,6 @@ impl Mirrors {
         self.changed.lock().unwrap_or_else(PoisonError::into_inner).insert(self.path(base));
     }
 
-    /// Gives the `git ls-tree` entry, with the mode, digest and path, of each of the commit's files that is wanted.
-    pub async fn files(&self, base: &Base, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
-        let all = git(&self.path(base), &["--git-dir=.", "ls-tree", "-r", "-z", &base.commit]).await?;
-        let wanted = all.split('\0').filter(|entry| entry.split_once('\t').is_some_and(|(_, path)| is_wanted(path)));
-        Ok(wanted.map(str::to_owned).collect())
-    }
-
     /// Writes one folder of the commit as a tar archive.
     pub async fn archive(&self, base: &Base, folder: &Path, tar: &Path) -> Result<()> {
         let output = format!("--output={}", tar.display());

@@ -2,10 +2,16 @@
 //!
 //! Rondo knows no registry by name. On first use it asks the host's package managers where they would go. For npm,
 //! pip and cargo it also follows one well-known package, because their indexes name other hosts for the files.
+//! A package manager that Rondo has installed is asked in a sandbox, and its answer is passed in.
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fs,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use hyper::header::{ACCEPT, AUTHORIZATION};
 use rondo_core::definition::HostRule;
@@ -24,6 +30,8 @@ pub(crate) struct Registries {
     pub(crate) named: Vec<HostRule>,
     pub(crate) clients: Arc<Clients>,
     discovery: Arc<Discovery>,
+    /// A discovery for each package manager that Rondo has installed, by its program and what that has answered.
+    installed: Mutex<BTreeMap<String, (PackageManager, Arc<Discovery>)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +54,8 @@ impl PackageManager {
 struct Discovery {
     sandboxes: Arc<Sandboxes>,
     clients: Arc<Clients>,
+    /// What an installed package manager has answered. If this is set, no program of the host is asked.
+    answer: Option<String>,
     /// The hosts that have been discovered, indexed by [`PackageManager`].
     found: [OnceCell<Vec<HostRule>>; PackageManager::ALL.len()],
 }
@@ -57,23 +67,63 @@ impl Registries {
         Self {
             named,
             clients: clients.clone(),
-            discovery: Arc::new(Discovery { sandboxes, clients, found: Default::default() }),
+            discovery: Arc::new(Discovery { sandboxes, clients, answer: None, found: Default::default() }),
+            installed: Mutex::default(),
         }
+    }
+
+    /// Adds the registries of a package manager that Rondo has installed.
+    pub(crate) fn add(&self, program: &str, answer: &str) {
+        let manager = match program {
+            "npm" => PackageManager::Npm,
+            "python3" => PackageManager::Pip,
+            "cargo" => PackageManager::Cargo,
+            "go" => PackageManager::Go,
+            "mvn" => PackageManager::Maven,
+            "gem" => PackageManager::RubyGems,
+            _ => return,
+        };
+        let discovery = Discovery {
+            sandboxes: self.discovery.sandboxes.clone(),
+            clients: self.clients.clone(),
+            answer: Some(answer.trim().to_owned()),
+            found: Default::default(),
+        };
+        let mut installed = self.installed.lock().unwrap_or_else(PoisonError::into_inner);
+        installed.entry(format!("{program} {answer}")).or_insert((manager, Arc::new(discovery)));
+    }
+
+    /// Gets a file from a registry, with the machine's login for it.
+    pub(crate) async fn download(&self, url: Url, largest: u64) -> Result<Vec<u8>> {
+        let mut response = self.discovery.follow(url, "*/*").await?.1.error_for_status()?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            bytes.extend(chunk);
+            ensure!(bytes.len() as u64 <= largest, "the file is too large");
+        }
+        Ok(bytes)
     }
 
     /// Whether a host belongs to a registry. The answer comes as soon as one package manager claims the host. A look-up
     /// that fails is tried again by the next request.
     pub(crate) async fn covers(&self, host: &str, port: u16) -> bool {
         let covers = |rules: &[HostRule]| rules.iter().any(|rule| rule.covers(host, port));
-        if covers(&self.named) || self.discovery.found.iter().filter_map(OnceCell::get).any(|rules| covers(rules)) {
+        let installed: Vec<_> =
+            self.installed.lock().unwrap_or_else(PoisonError::into_inner).values().cloned().collect();
+        let discoveries = installed.iter().map(|(_, discovery)| discovery).chain([&self.discovery]);
+        let mut found = discoveries.flat_map(|discovery| &discovery.found).filter_map(OnceCell::get);
+        if covers(&self.named) || found.any(|rules| covers(rules)) {
             return true;
         }
         // The look-ups run as tasks, so that the slower ones are not abandoned half done.
-        let look_up = |manager| tokio::spawn(self.discovery.clone().hosts(manager).in_current_span());
+        let look_up = |(manager, discovery): (PackageManager, Arc<Discovery>)| {
+            tokio::spawn(discovery.hosts(manager).in_current_span())
+        };
         // The rarer tools are slow to start, and are only asked about a host that none of the usual ones claims.
-        let (usual, rarer) = PackageManager::ALL.split_at(3);
-        for managers in [usual, rarer] {
-            let lookups: FuturesUnordered<_> = managers.iter().copied().map(look_up).collect();
+        let of_host = PackageManager::ALL.map(|manager| (manager, self.discovery.clone()));
+        let (usual, rarer) = of_host.split_at(3);
+        for managers in [[usual, &installed].concat(), rarer.to_vec()] {
+            let lookups: FuturesUnordered<_> = managers.into_iter().map(look_up).collect();
             if lookups.any(|rules| std::future::ready(rules.is_ok_and(|rules| covers(&rules)))).await {
                 return true;
             }
@@ -122,7 +172,7 @@ impl Discovery {
     async fn npm(&self) -> Result<Vec<Url>> {
         let registry = match self.sandboxes.host().registries.npm_registry {
             Some(ref named) => Some(named.to_string()),
-            None => process::output(self.command("npm").args(["config", "get", "registry"])).await.ok(),
+            None => self.urls_printed_by("npm", &["config", "get", "registry"]).await.first().map(Url::to_string),
         };
         let Some(registry) = registry else { return Ok(Vec::new()) };
         let (visited, page) = self.fetch(join_url(&registry, "ms")?, "application/vnd.npm.install-v1+json").await?;
@@ -158,7 +208,7 @@ for folder in (os.path.dirname(os.__file__) + '/ensurepip/_bundled', '/usr/share
     sys.path += glob.glob(folder + '/pip-*.whl')
 from pip._internal.models.index import PyPI
 print(PyPI.simple_url)";
-        process::output(self.command("python3").args(["-c", SCRIPT])).await.ok()
+        self.urls_printed_by("python3", &["-c", SCRIPT]).await.first().map(Url::to_string)
     }
 
     /// Gives the indexes that cargo uses, and the addresses from which it downloads.
@@ -181,6 +231,9 @@ print(PyPI.simple_url)";
 
     /// Cargo will not print its default index, but it names a cache folder after that index's host.
     async fn default_cargo_index(&self) -> Result<Option<Url>> {
+        if let Some(answer) = &self.answer {
+            return Ok(urls_in(answer).pop());
+        }
         if process::output(self.command("cargo").arg("--version")).await.is_err() {
             return Ok(None);
         }
@@ -239,6 +292,9 @@ print(PyPI.simple_url)";
 
     /// Gives what a tool prints, however it ends. A tool that the host lacks prints nothing.
     async fn printed_by(&self, program: &str, arguments: &[&str]) -> String {
+        if let Some(answer) = &self.answer {
+            return answer.clone();
+        }
         let output = self.command(program).args(arguments).output().await;
         output.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default()
     }
@@ -251,6 +307,11 @@ print(PyPI.simple_url)";
 
     /// Follows redirects, and gives every URL that was visited and the text of the last page.
     async fn fetch(&self, url: Url, accept: &str) -> Result<(Vec<Url>, String)> {
+        let (visited, response) = self.follow(url, accept).await?;
+        Ok((visited, response.text().await?))
+    }
+
+    async fn follow(&self, url: Url, accept: &str) -> Result<(Vec<Url>, reqwest::Response)> {
         let mut visited = vec![url];
         loop {
             let url = &visited[visited.len() - 1];
@@ -261,7 +322,7 @@ print(PyPI.simple_url)";
             let response = request.send().await?;
             match redirect_of(&response) {
                 Some(next) if visited.len() <= MAX_REDIRECTS => visited.push(next),
-                _ => return Ok((visited, response.text().await?)),
+                _ => return Ok((visited, response)),
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Pushes what a run has changed in each repository, and opens or adds to its pull request.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use rondo_app::{
@@ -22,11 +22,19 @@ use rondo_core::{
     run::{Base, wording},
     text::markdown::signature,
 };
-use rondo_forge::{Change, NewPull, Refused, Unavailable};
+use rondo_forge::{Change, LfsObjects, NewPull, Refused, Unavailable};
 use rondo_store as store;
 use rondo_store::delivery::pulls::PullChange;
 
 use super::{deliverer::Deliverer, group_pull::open_group_pull};
+
+/// The files that hold a run's work.
+#[derive(Clone, Copy)]
+pub(crate) struct WorkFiles<'a> {
+    pub(crate) patch: &'a Path,
+    /// The contents of the files that the patch holds as pointers of Git LFS.
+    pub(crate) lfs_objects: &'a [PathBuf],
+}
 
 /// One repository's change, with what is needed to push it.
 struct RepoChange<'a> {
@@ -40,12 +48,15 @@ struct RepoChange<'a> {
 impl Deliverer<'_> {
     /// Pushes the change of each repository, and gives the earlier pull requests whose change the run has only
     /// repeated.
-    pub(super) async fn push_all(&mut self, patch: &Path) -> Result<Vec<Pull>> {
+    pub(super) async fn push_all(&mut self, work: WorkFiles<'_>) -> Result<Vec<Pull>> {
         let runner = self.runner;
         let run = self.run;
         let mut repeats = Vec::new();
         let Some(base) = run.base.as_ref().filter(|base| !base.parts.is_empty()) else { return Ok(repeats) };
-        let tree = runner.app.mirrors.patched(base, patch).await?;
+        let tree = runner.app.mirrors.patched(base, work.patch).await?;
+        for file in work.lfs_objects {
+            LfsObjects::of_mirror(runner.app.mirrors.path(base)).add_file(file.clone(), false).await?;
+        }
         let title = &wording::title(&run.definition, run.subject.as_ref(), &self.progress.summary);
         let message = format!("{title}\n\nRondo-Run: {}", run.id);
         let branch = wording::branch(&run.definition, run.subject.as_ref(), run.id);
@@ -206,10 +217,32 @@ impl Deliverer<'_> {
             None if builds_on_it => bail!(cannot_push(format!("someone has deleted {branch}"))),
             None => own.clone(),
         };
+        self.upload_lfs_objects(base, part, forge, own).await?;
         self.before_write(&part.repo, &[Occurrence::push(&reference, &commit), Occurrence::new_head(&commit)]).await?;
         let pushed = self.until_halted(mirrors.push(base, &forge.remote().await?, &commit, branch)).await;
         change.commit = commit;
         pushed.with_context(|| format!("the push through the connection `{}` has failed", forge.api.connection()))
+    }
+
+    /// Uploads the objects that a commit's new pointers name. A forge may refuse a push that comes before them.
+    async fn upload_lfs_objects(
+        &self,
+        base: &Base,
+        part: &WorkspaceRepo,
+        forge: &ForgeClient,
+        commit: &str,
+    ) -> Result<()> {
+        let mirrors = &self.runner.app.mirrors;
+        let objects = LfsObjects::of_mirror(mirrors.path(base));
+        let mut pointers = mirrors.new_lfs_pointers(base, commit, &part.commit).await?;
+        // A file that only looks like a pointer, such as a test's sample, has no object.
+        pointers.retain(|pointer| objects.has(pointer));
+        if pointers.is_empty() {
+            return Ok(());
+        }
+        self.before_write(&part.repo, &[]).await?;
+        let uploaded = self.until_halted(forge.lfs_server(true).await?.upload(&pointers, &objects)).await;
+        uploaded.context("the files of Git LFS could not be uploaded")
     }
 }
 

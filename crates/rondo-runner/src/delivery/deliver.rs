@@ -1,7 +1,5 @@
 //! Takes the delivery step, and decides whether a failure ends the run or makes it wait.
 
-use std::path::Path;
-
 use anyhow::{Context, Result};
 use rondo_app::is_cut_off;
 use rondo_core::{
@@ -18,7 +16,7 @@ use rondo_forge::Unavailable;
 use rondo_store as store;
 use rondo_store::runs::StoredRun;
 
-use super::deliverer::Deliverer;
+use super::{commits::WorkFiles, deliverer::Deliverer};
 use crate::{Control, Runner, step_outcome::StepOutcome};
 
 /// The number of waits that a foreground run takes. It has no queue to wait in, so it only takes the first, short ones.
@@ -29,10 +27,10 @@ pub(crate) async fn deliver(
     runner: &Runner,
     run: &StoredRun,
     progress: &mut Progress,
-    patch: &Path,
+    work: WorkFiles<'_>,
     control: &Control,
 ) -> Result<StepOutcome> {
-    let delivered = Deliverer { runner, run, control, progress }.hand_over(patch).await;
+    let delivered = Deliverer { runner, run, control, progress }.hand_over(work).await;
     // The store refuses a write as soon as the run is halted, which may be before this process hears of that.
     let halt = match control.ending() {
         None if delivered.is_err() => store::runs::halt_of(&mut runner.app.read(), run.id).await?,
@@ -59,12 +57,12 @@ pub(crate) async fn deliver(
 
 impl Deliverer<'_> {
     /// Makes every write, and gives the run's ending, which says where the result went.
-    async fn hand_over(&mut self, patch: &Path) -> Result<Ending> {
+    async fn hand_over(&mut self, work: WorkFiles<'_>) -> Result<Ending> {
         let accepted = self.progress.accepted.clone().context("the run has no result")?;
         let has_patch = matches!(accepted.reason.outcome(), Outcome::Verified | Outcome::Unverified)
             && self.progress.work.changes.files_changed > 0
             && self.run.definition.deliver.pushes();
-        let repeats = if has_patch { self.push_all(patch).await? } else { Vec::new() };
+        let repeats = if has_patch { self.push_all(work).await? } else { Vec::new() };
         self.make_requested_writes().await?;
         let accepted = self.progress.accepted.clone().unwrap_or(accepted);
 

@@ -10,6 +10,7 @@ mod group_pull;
 mod requests;
 
 pub(crate) use self::{
+    commits::WorkFiles,
     deliver::{deliver, forge_backoff, links},
     group_pull::{OpenPull, open_group_pull},
 };

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use rondo_app::runs;
 use rondo_core::{
     catalog::resources::ResolvedResources,
+    definition::HOST_IMAGE,
     run::{
         RunStatus,
         backoff::Backoff,
@@ -25,7 +26,8 @@ use tracing::Instrument;
 
 use super::timer::{start_timer, time_left};
 use crate::{
-    Control, Runner, delivery,
+    Control, Runner,
+    delivery::{self, WorkFiles},
     logs::{Journal, Transcript, live_log},
     step_outcome::StepOutcome,
     steps::{self, RunContext, restore_on_worker},
@@ -55,6 +57,7 @@ pub(super) async fn drive(
         if let Some(earlier) = installed.take() {
             resources.agent = earlier.agent;
             resources.reviewer = earlier.reviewer;
+            resources.image = Some(earlier.provisions.image.map_or(HOST_IMAGE.to_owned(), |image| image.pinned));
         }
     }
     let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;
@@ -122,8 +125,10 @@ async fn take_next_step(context: &RunContext<'_>, progress: &mut Progress) -> Re
     if progress.step == Step::Deliver {
         context.journal.step("Delivery");
         let patch = context.workspace.vault().join("patch");
+        let lfs_objects: Vec<_> = context.workspace.new_lfs_objects().into_iter().map(|object| object.path).collect();
+        let work = WorkFiles { patch: &patch, lfs_objects: &lfs_objects };
         loop {
-            match delivery::deliver(context.runner, &context.run, progress, &patch, &context.control).await? {
+            match delivery::deliver(context.runner, &context.run, progress, work, &context.control).await? {
                 StepOutcome::Wait(backoff) if !context.run.home.is_served() => context.wait_out(&backoff).await,
                 delivered => return Ok(delivered),
             }

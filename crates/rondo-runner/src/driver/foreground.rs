@@ -4,11 +4,15 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
-use rondo_agents::Purpose;
-use rondo_app::{fires, resources::forges::ForgeClient, runs};
+use rondo_agents::{Purpose, Request};
+use rondo_app::{
+    fires::{self, FireCall},
+    resources::forges::ForgeClient,
+    runs,
+};
 use rondo_core::{
     catalog::resources::ResolvedResources,
-    definition::{AgentConfig, Definition, repo_key},
+    definition::{AgentConfig, Definition, HOST_IMAGE, repo_key},
     delivery::WorkspaceRepo,
     fire::Fire,
     ids::{Home, LoopId, RunId},
@@ -16,6 +20,7 @@ use rondo_core::{
     problem::Problem,
     run::{Base, Run},
 };
+use rondo_environments::Observer;
 use rondo_forge::Checkout;
 use rondo_sandbox::remove_tree;
 use rondo_store as store;
@@ -44,10 +49,11 @@ impl Runner {
         let reviewer = definition.reviewer.as_ref().map(|reviewer| (&reviewer.agent, &resources.reviewer));
         for (config, agent) in [(&definition.agent, &resources.agent)].into_iter().chain(reviewer) {
             let Some(agent) = agent else { continue };
-            let installed = self
-                .installer
-                .ensure(agent, Purpose::Agent, &resources.registries, &|event| control.publish(event), control.token())
-                .await?;
+            let observer = Observer { on_event: &|event| control.publish(event), halted: control.token() };
+            let is_for_image = resources.image.as_ref().is_some_and(|image| image != HOST_IMAGE);
+            let request =
+                Request { purpose: Purpose::Agent, is_for_image, registries: &resources.registries, observer };
+            let installed = self.installer.ensure(agent, request).await?;
             if config.command.is_none() {
                 installed.check_default_program()?;
             }
@@ -72,11 +78,17 @@ impl Runner {
     }
 
     /// Fires the loop and, if that is admitted, takes the run to its end.
-    pub async fn run(&self, definition: &Definition, base: Option<&Base>, control: Control) -> Result<Fired> {
+    pub async fn run(
+        &self,
+        definition: &Definition,
+        base: Option<&Base>,
+        call: &FireCall,
+        control: Control,
+    ) -> Result<Fired> {
         let id = store::ids::next::<RunId>();
         // The lock is held from before the run exists, so that no other process takes the run for abandoned.
         let _lock = self.run_locks.try_lock(id)?.context("the new run is already claimed")?;
-        let fire = fires::fire_in_foreground(&self.app, definition, base, id).await?;
+        let fire = fires::fire_in_foreground(&self.app, definition, base, call, id).await?;
         if fire.run_id.is_none() {
             remove_tree(&self.run_locks.folder(id)).await?;
             return Ok(Fired::Refused(fire));

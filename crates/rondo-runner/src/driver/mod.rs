@@ -6,9 +6,14 @@ mod foreground;
 mod redeliver;
 mod served;
 mod timer;
+mod trial;
 mod whole_run;
 
-pub use self::{dispatcher::Dispatcher, foreground::Fired};
+pub use self::{
+    dispatcher::Dispatcher,
+    foreground::Fired,
+    trial::{Trial, Tried},
+};
 pub(crate) use self::{
     served::{TryOutcome, try_served_run},
     whole_run::remove_leftover_folders,

@@ -4,23 +4,28 @@ use std::path::Path;
 
 use anyhow::Result;
 use rondo_app::runs;
-use rondo_core::run::{Artifact, ArtifactKind, PATCH, PULL_REQUEST, RunStatus};
+use rondo_core::run::{Artifact, ArtifactKind, LFS_OBJECTS, PATCH, PULL_REQUEST, RunStatus};
 use rondo_store as store;
 use rondo_store::runs::StoredRun;
 
-use crate::{Control, Runner, delivery, step_outcome::StepOutcome};
+use crate::{
+    Control, Runner,
+    delivery::{self, WorkFiles},
+    step_outcome::StepOutcome,
+};
 
 /// Takes a run that had finished from its delivery to its end again. Everything that this needs is among the run's
 /// artifacts.
 pub(super) async fn redeliver(runner: &Runner, run: StoredRun, control: Control) -> Result<RunStatus> {
     let mut progress = run.progress.clone();
     let store = &runner.app.store;
-    let patch = match store::runs::artifacts::blob_key(&mut store.read(), run.id, PATCH).await? {
-        Some(key) => runner.app.blobs.local_copy(&key).await?,
-        None => None,
-    };
+    let patch = runs::artifacts::local_copy(&runner.app, run.id, PATCH).await?;
+    let copies = runs::artifacts::local_copies(&runner.app, run.id, LFS_OBJECTS).await?;
+    let lfs_objects: Vec<_> = copies.iter().map(|copy| copy.path.clone()).collect();
     let patch = patch.as_ref().map_or(Path::new(PATCH), |copy| &copy.path);
-    match delivery::deliver(runner, &run, &mut progress, patch, &control).await? {
+    match delivery::deliver(runner, &run, &mut progress, WorkFiles { patch, lfs_objects: &lfs_objects }, &control)
+        .await?
+    {
         StepOutcome::Done(report) => progress.advance(report, &run.definition),
         StepOutcome::Wait(backoff) => {
             return Ok(runs::queue::back_off(&runner.app, &run, &progress, &backoff)

@@ -8,7 +8,7 @@ use std::{
 
 use rondo_core::{
     outcome::Ending,
-    run::{RefusedHost, backoff::Backoff, event::Event, progress::Progress},
+    run::{RefusedHost, advice::Advice, backoff::Backoff, event::Event, progress::Progress},
     text::{self, mask::Mask},
 };
 use rondo_gateway::GatewayEvent;
@@ -148,6 +148,11 @@ impl Journal {
             drop(entries);
             self.record(Event::Notice(note));
         }
+    }
+
+    /// Notes the likely causes, if there are any, of a failure that printed `output` with no change by the agent.
+    pub(crate) fn advise(&self, output: &str) {
+        Advice::find(output, &[]).iter().for_each(|advice| self.note(advice.as_note()));
     }
 
     fn entries(&self) -> MutexGuard<'_, Entries> {

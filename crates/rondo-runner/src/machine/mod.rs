@@ -8,5 +8,5 @@ mod setup_cache;
 pub use self::runner::Runner;
 pub(crate) use self::{
     assigned_run::{AssignedRun, Gate, GateState},
-    run_locks::{LOCK, RunLocks},
+    run_locks::{LOCK, RunLocks, TRIAL_MARK},
 };

@@ -11,6 +11,8 @@ use rondo_core::ids::RunId;
 use rondo_sandbox::lock;
 
 pub(crate) const LOCK: &str = "lock";
+/// The file whose time says when a trial began, since it has no row.
+pub(crate) const TRIAL_MARK: &str = "began";
 
 /// The folder that holds each run's folder, with its lock.
 #[derive(Clone)]

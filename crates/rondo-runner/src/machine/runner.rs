@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use rondo_agents::{Installer, Objects};
 use rondo_app::App;
 use rondo_core::{problem::Problem, run::Enforcement};
+use rondo_environments::{Installs, Toolchains, images::Images};
 use rondo_gateway::Gateway;
 use rondo_sandbox::{Resources, Sandboxes, Spec};
 use tokio_util::task::TaskTracker;
@@ -19,7 +20,11 @@ pub struct Runner {
     pub(crate) sandboxes: Arc<Sandboxes>,
     pub(crate) gateway: Arc<Gateway>,
     pub(crate) installer: Installer,
+    pub(crate) toolchains: Toolchains,
+    pub(crate) images: Images,
     pub(crate) run_locks: RunLocks,
+    /// The folders of `rondo try` and `rondo shell`.
+    pub(crate) trial_locks: RunLocks,
     pub(crate) setup_cache: SetupCache,
     /// The tasks that outlast the run that began them.
     pub(crate) background_jobs: TaskTracker,
@@ -34,13 +39,17 @@ impl Runner {
         let data = &app.data;
         let sandboxes = Arc::new(Sandboxes::new(&data.0)?);
         let gateway = Arc::new(Gateway::new(app.prices.clone(), app.allowed.hosts.clone(), sandboxes.clone()));
+        let installs = |folder: &str| Installs {
+            root: data.0.join(folder),
+            sandboxes: sandboxes.clone(),
+            gateway: gateway.clone(),
+        };
+        let toolchains = Toolchains(installs("toolchains"));
         Ok(Self {
-            installer: Installer::new(
-                data.0.join("agents"),
-                object_opener(app.clone()),
-                sandboxes.clone(),
-                gateway.clone(),
-            ),
+            installer: Installer::new(installs("agents"), object_opener(app.clone()), toolchains.clone()),
+            toolchains,
+            images: Images(installs("images")),
+            trial_locks: RunLocks::new(data.make_folder("trials")?),
             run_locks: RunLocks::new(data.make_folder("runs")?),
             setup_cache: SetupCache::new(data.make_folder("setups")?, sandboxes.clone()),
             background_jobs: TaskTracker::new(),

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Does Rondo's git work on a workspace; checks.sh and leftovers.sh follow it. It runs in a sandbox, because what an
-# agent has written is hostile.
+# Does Rondo's git work on a workspace; checks.sh, leftovers.sh and submodules.sh follow it. It runs in a sandbox,
+# because what an agent has written is hostile.
 #
 # The vault is a repository that no agent, setup or check ever sees. Snapshots go through it, so nothing in the
 # workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
@@ -14,6 +14,7 @@ set -euo pipefail
 vault=/rondo/vault mirror=/rondo/mirror
 # This is the exit code by which a shell reports a program that passed its file size limit.
 too_large=153
+submodules=$mirror/submodules
 # A partial clone may not have been able to give the target.
 [ -z "$TARGET" ] || git --git-dir=$mirror cat-file -e "$TARGET_COMMIT" 2>/dev/null || TARGET='' TARGET_COMMIT=''
 
@@ -39,6 +40,7 @@ remove_checkout() {
     [ -n "$BASE" ] || return 0
     use_vault
     cd /work
+    empty_submodules
     # Each fails on a folder that has something of the setup's in it.
     git ls-files -z | xargs -0 -r rm -f -- 2>/dev/null || true
     git ls-tree -r -d -z --name-only "$BASE" | sort -zr | xargs -0 -r rmdir -- 2>/dev/null || true
@@ -101,7 +103,8 @@ collect_aside() {
 pack() {
     ulimit -f $((LARGEST_CHANGE / 1024))
     tar -c -f /rondo/checkpoint/archive.tar -C / --sparse --ignore-failed-read --warning=none \
-        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers} rondo/checkpoint/{conversation,report,recall} \
+        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,moved-submodules} \
+        rondo/checkpoint/{conversation,report,recall} \
         rondo/out home/rondo/{.claude,.claude.json,.codex} || [ $? = 1 ]
 }
 
@@ -118,8 +121,25 @@ take_over() {
     use_scratch_index
     git read-tree "$base"
     git apply --cached --whitespace=nowarn $vault/patch
-    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$(git write-tree)")"
+    local result object
+    result=$(git write-tree)
+    list_moved_submodules "$result"
+    for object in "$vault"/lfs/*; do
+        [ ! -f "$object" ] || install -D -m 644 "$object" "$(lfs_path "$(sha256sum <"$object" | cut -c 1-64)")"
+    done
+    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$result")"
     : >$vault/staging
+}
+
+# Follows take_over, once the commits to which the patch moves submodules have been fetched.
+move_submodules() {
+    local commit path
+    use_vault
+    cd /work
+    while IFS=' ' read -r -d '' _ commit path; do
+        fill_submodule "/work/$path" "$commit"
+        workspace_git update-index --add --replace --cacheinfo "160000,$commit,$path"
+    done <$vault/moved-submodules
 }
 
 # Takes the tree that the workspace has, and the one that it is to have.
@@ -128,6 +148,7 @@ change_tree() {
     git read-tree "$1"
     git update-index -q --refresh >/dev/null || true
     git read-tree --reset -u "$2"
+    fill_submodules
 }
 
 # Copies the files of a loop's `layout` from /rondo/launch. A skill may look for them at the top, or where it starts.
@@ -178,6 +199,7 @@ check_out() {
     [ ! -e $mirror/shallow ] || cp $mirror/shallow /work/.git/
     git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
     git -C /work reset -q --hard "$BASE"
+    if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && fill_submodules); fi
     # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
     if [ -n "$TARGET" ]; then
         set_reference "refs/remotes/origin/$TARGET" "$TARGET_COMMIT"
@@ -222,9 +244,9 @@ snapshot() {
     exclude_worktrees
     git ls-files -z --modified --others --exclude-standard >$vault/unstaged 2>$vault/warnings ||
         { cat $vault/warnings >&2 && exit 1; }
-    if [ -s $vault/unstaged ] || [ -e .gitmodules ]; then
+    if [ -s $vault/unstaged ] || [ -e .gitmodules ] || compgen -G '*/.gitmodules' >/dev/null; then
         stage
-        { list_unstaged && list_filled_submodules; } | sort -zu >$vault/unstaged
+        { list_unstaged && list_changed_submodules; } | sort -zu >$vault/unstaged
     fi
 }
 
@@ -238,6 +260,7 @@ stage() {
     : >$vault/staging
     git update-index -q --ignore-submodules --refresh >/dev/null || true
     git diff-files -z --name-only --ignore-submodules --diff-filter=D | git update-index -z --force-remove --stdin
+    stage_submodules
     open_nested_repositories
     # shellcheck disable=SC2016
     list_unstaged | sed -z 's|^|./|' |
@@ -270,12 +293,6 @@ list_unstaged() {
     git ls-files -z --others --exclude-standard
 }
 
-list_filled_submodules() {
-    # shellcheck disable=SC2016
-    git ls-files -z --stage | sed -zn 's|^160000 [^\t]*\t|./|p' |
-        xargs -0 -r bash -c 'find "$@" -maxdepth 0 -type d ! -empty -print0 2>/dev/null || true' find | sed -z 's|^\./||'
-}
-
 write_patch() {
     local tree
     tree=$(git write-tree)
@@ -288,16 +305,39 @@ write_patch() {
         rm $vault/index
     fi
     (ulimit -f $((LARGEST_PATCH / 1024)) && exec git diff-tree -r -p -M --binary "$base" "$result" >$vault/draft)
+    list_moved_submodules "$result"
+    set_aside_lfs_objects
     if [ -n "$HAS_SECRETS" ]; then
         git -c core.quotePath=false diff-tree -r -p -M --text "$base" "$result" >$vault/readable
         git diff-tree -r -z --name-only --no-renames --diff-filter=A "$base" "$result" >$vault/added
         git diff-tree -r -p -M --text --output-indicator-new='>' "$base" "$result" | sed -n '/^>/p' >>$vault/added
+        find $vault/lfs -type f -exec cat {} + >>$vault/added
     fi
     git diff-tree -r -z --numstat --no-renames "$base" "$result" >$vault/changes
     # Rust keeps unit tests beside the code, so a path does not tell.
     git diff-tree -r -z --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
     echo "$result" >$vault/result
     mv $vault/draft $vault/patch
+}
+
+# Takes the result's tree. For each submodule that it adds or moves, writes the old commit, the new one and the path.
+list_moved_submodules() {
+    git diff-tree -r -z --no-renames --ignore-submodules=none "$base" "$1" |
+        sed -zEn 'N; s/^:[0-9]+ 160000 (\w+) (\w+) [A-Z]\x00/\1 \2 /p' >$vault/moved-submodules
+}
+
+# Fills the vault's folder `lfs` with the files for which the draft of the patch has new pointers.
+set_aside_lfs_objects() {
+    local oid
+    rm -rf $vault/lfs && mkdir $vault/lfs
+    [ -d $vault/git/lfs/objects ] || return 0
+    while read -r oid; do
+        [ ! -f "$(lfs_path "$oid")" ] || ln -f "$(lfs_path "$oid")" $vault/lfs/
+    done < <(sed -En 's/^\+oid sha256:([0-9a-f]{64})$/\1/p' $vault/draft)
+}
+
+lfs_path() {
+    echo "$vault/git/lfs/objects/${1:0:2}/${1:2:2}/$1"
 }
 
 # Prints the first tree, with each path that differs between the second and third as the third has it. Further arguments

@@ -14,7 +14,7 @@ use rondo_core::{
     outcome::Reason,
     paths::{MANIFESTS, TESTS},
     run::{
-        ChangedFile,
+        ChangedFile, LFS_OBJECTS,
         progress::{AgentStatus, Progress, StepReport, Work},
     },
     text::{self, mask::Mask},
@@ -32,6 +32,10 @@ const MOST_PATHS_NAMED: usize = 10;
 const FILE_TOO_LARGE: i32 = 153;
 
 pub(crate) async fn collect(context: &RunContext<'_>, progress: &Progress) -> Result<StepReport, StepError> {
+    collect_work(context, progress).await.map(StepReport::Collected)
+}
+
+pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) -> Result<Work, StepError> {
     let workspace = &context.workspace;
     let work = workspace.space(Space::Agent).join("work");
     let is_empty =
@@ -73,7 +77,7 @@ pub(crate) async fn collect(context: &RunContext<'_>, progress: &Progress) -> Re
         described.files_made += runs::load(&context.runner.app, context.run.id).await?.requests.len() as u64;
     }
     described.notes.extend(keep_what_was_left_out(context, &work)?);
-    Ok(StepReport::Collected(described))
+    Ok(described)
 }
 
 /// Keeps the workspace if it holds the only copy of something, and gives a note that says so.
@@ -127,6 +131,7 @@ fn describe(
     if let Ok(added) = File::open(vault.join("added")) {
         work.secret = mask.find(added)?.map(str::to_owned);
     }
+    work.touches_manifests = setup.is_some() && !workspace.moved_submodules().is_empty();
     let setup_depends_on = setup.map(Setup::depends_on);
     let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
     let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;
@@ -165,6 +170,13 @@ fn describe(
         by_hooks.truncate(MOST_PATHS_NAMED);
         work.notes
             .push(format!("the repository's hooks, and not the agent, wrote these files: {}", by_hooks.join(", ")));
+    }
+    let lfs_objects = workspace.new_lfs_objects().len() as u64;
+    if lfs_objects > 0 {
+        work.notes.push(format!(
+            "the patch has pointers of Git LFS for {}, whose contents are among the artifacts, in {LFS_OBJECTS}",
+            text::counted(lfs_objects, "file")
+        ));
     }
     // Each `git stash pop` drops a stash, so those are kept without a note.
     let leftovers = workspace.leftovers().into_iter().filter(|file| !file.name.ends_with("-dropped-stash.patch"));

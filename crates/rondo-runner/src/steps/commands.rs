@@ -7,6 +7,7 @@ use rondo_core::{
     text::{self, Tail, error_lines::ErrorLines},
     units::show_size,
 };
+use rondo_environments::{provide, provide_runtime, services};
 use rondo_sandbox::{Exit, Limit, MaskedOutput, Spec, Stream};
 
 use super::{context::RunContext, error::StepError};
@@ -29,19 +30,26 @@ pub(super) fn input_variables(context: &RunContext<'_>) -> impl Iterator<Item = 
     context.run.inputs.iter().map(|(name, value)| (format!("RONDO_INPUT_{}", name.replace('-', "_")), value.clone()))
 }
 
-/// Describes a sandbox with the run's inputs, variables, secrets and tools, and no program yet.
+/// Describes a sandbox with the run's inputs, variables, secrets, tools and services, and no program yet.
 pub(super) fn sandbox_for(context: &RunContext<'_>, space: Space) -> Spec {
+    let installed = context.installed();
     let mut spec = context.with_layout(specs::for_user(&context.workspace, space, &context.run.definition.limits.run));
     spec.allows_user_namespaces = context.resources.user_namespaces;
-    spec.env.extend(input_variables(context));
-    spec.env.extend(context.resources.variables.iter().cloned());
-    spec.env.extend(context.resources.secrets.iter().map(|secret| (secret.name.clone(), secret.value.clone())));
-    for (name, folder) in &context.installed().tools {
+    for (name, folder) in &installed.tools {
         spec.path
             .push(format!("{TOOLS}/{name}{}", if folder.join("bin").symlink_metadata().is_ok() { "/bin" } else { "" }));
         spec = spec.read_only(folder, &format!("{TOOLS}/{name}"));
     }
-    spec
+    spec = installed.runtimes.iter().fold(provide(spec, &installed.provisions), provide_runtime);
+    spec.env.extend(input_variables(context));
+    spec.env.extend(context.resources.variables.iter().cloned());
+    spec.env.extend(context.resources.secrets.iter().map(|secret| (secret.name.clone(), secret.value.clone())));
+    services::start_in(spec, &installed.provisions.services)
+}
+
+/// Takes the services out of a sandbox. An environment's `setup` has none, because it may be what installs them.
+pub(super) fn without_services(spec: Spec) -> Spec {
+    Spec { prelude: Vec::new(), ..spec }
 }
 
 /// Runs one of the owner's shell lines. The line has the loop's network, but no model.

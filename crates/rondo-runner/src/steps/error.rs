@@ -6,7 +6,7 @@ use rondo_core::{
     problem::Problem,
     text,
 };
-use rondo_sandbox::KillTimedOut;
+use rondo_sandbox::{KillTimedOut, PreludeFailed};
 
 /// The reason why a step ended early.
 pub(crate) enum StepError {
@@ -21,6 +21,10 @@ impl<E: Into<anyhow::Error>> From<E> for StepError {
         let error = error.into();
         if is_cut_off(&error) {
             return Self::StoreUnreachable(error);
+        }
+        // A service's log is kept as it is, with its lines.
+        if let Some(PreludeFailed(log)) = error.downcast_ref() {
+            return Self::Ended(Reason::SetupFailed.because(log));
         }
         // A problem has a remedy, so it lies with the host and not with Rondo.
         let reason = if error.is::<Problem>() {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use rondo_agents::{Installed, Purpose, archive};
+use rondo_agents::{Installed, Purpose, Request, archive};
 use rondo_app::resources::{
     bundles,
     skill_files::{self, SkillFolder, locate},
@@ -16,29 +16,46 @@ use rondo_core::{
         resources::{InstallSpec, Skill, Tool},
         skills,
     },
-    definition::AgentConfig,
+    definition::{AgentConfig, Package},
     paths::file_name,
     run::{ResourceKind, UsedResource, progress::InstalledResources},
     text::mask,
 };
+use rondo_environments::Observer;
 use rondo_sandbox::remove_tree;
 
 use super::{context::RunContext, error::StepError};
 
-pub(super) async fn install_resources(context: &RunContext<'_>) -> Result<InstalledResources, StepError> {
+/// Adds the agents, the tools and the skills to `installed`. `package_manager` is the one that the repository pins.
+pub(super) async fn install_resources(
+    context: &RunContext<'_>,
+    mut installed: InstalledResources,
+    package_manager: Option<Package>,
+) -> Result<InstalledResources, StepError> {
     let definition = &context.run.definition;
     let resources = &context.resources;
-    let agent = pin_agent(context, resources.agent.as_ref(), &definition.agent).await?;
-    let mut installed = InstalledResources { agent, ..InstalledResources::default() };
+    let is_for_image = installed.provisions.image.is_some();
+    let provided = std::mem::take(&mut installed.used);
+    installed.agent = pin_agent(context, resources.agent.as_ref(), &definition.agent, is_for_image).await?;
     installed.used.extend(installed.agent.iter().map(|recipe| used(ResourceKind::Agent, recipe)));
     if let Some(reviewer) = &definition.reviewer {
-        installed.reviewer = pin_agent(context, resources.reviewer.as_ref(), &reviewer.agent).await?;
+        installed.reviewer = pin_agent(context, resources.reviewer.as_ref(), &reviewer.agent, is_for_image).await?;
         installed.used.extend(installed.reviewer.iter().map(|recipe| used(ResourceKind::Reviewer, recipe)));
     }
-    for tool in &resources.tools {
+    // The loop's own choice of a package manager wins over the repository's.
+    let is_named = |pinned: &InstallSpec| {
+        resources
+            .tools
+            .iter()
+            .any(|tool| matches!(tool, Tool::Installed(own) if own.short_name() == pinned.short_name()))
+    };
+    let package_manager = package_manager.map(InstallSpec::of).filter(|pinned| !is_named(pinned)).map(Tool::Installed);
+    for tool in resources.tools.iter().chain(&package_manager) {
         let (name, folder, used) = match tool {
             Tool::Installed(recipe) => {
-                let Installed { recipe, folder } = install(context, recipe, Purpose::Tool).await?;
+                let Installed { recipe, folder, runtime } =
+                    install(context, recipe, Purpose::Tool, is_for_image).await?;
+                installed.runtimes.extend(Some(runtime).filter(|runtime| !runtime.mounts.is_empty()));
                 (recipe.short_name(), folder, used(ResourceKind::Tool, &recipe))
             }
             Tool::Folder(folder) => {
@@ -51,6 +68,7 @@ pub(super) async fn install_resources(context: &RunContext<'_>) -> Result<Instal
         installed.used.push(used);
     }
     context.require(place_skills(context, &mut installed)).await?;
+    installed.used.extend(provided);
     for secret in resources.secrets.iter().filter(|secret| secret.value.trim().len() < mask::SHORTEST) {
         context.journal.note(format!("the secret {} is too short to be masked", secret.name));
     }
@@ -64,23 +82,18 @@ pub(super) async fn install_agent(
     recipe: Option<&InstallSpec>,
 ) -> Result<Option<Installed>, StepError> {
     let Some(recipe) = recipe else { return Ok(None) };
-    install(context, recipe, Purpose::Agent).await.map(Some)
+    install(context, recipe, Purpose::Agent, context.installed().provisions.image.is_some()).await.map(Some)
 }
 
-async fn install(context: &RunContext<'_>, recipe: &InstallSpec, purpose: Purpose) -> Result<Installed, StepError> {
-    context.require_result(
-        context
-            .runner
-            .installer
-            .ensure(
-                recipe,
-                purpose,
-                &context.resources.registries,
-                &|event| context.journal.record(event),
-                context.control.token(),
-            )
-            .await,
-    )
+async fn install(
+    context: &RunContext<'_>,
+    recipe: &InstallSpec,
+    purpose: Purpose,
+    is_for_image: bool,
+) -> Result<Installed, StepError> {
+    let observer = Observer { on_event: &|event| context.journal.record(event), halted: context.control.token() };
+    let request = Request { purpose, is_for_image, registries: &context.resources.registries, observer };
+    context.require_result(context.runner.installer.ensure(recipe, request).await)
 }
 
 /// Installs an agent, and gives its recipe with the exact version.
@@ -88,10 +101,14 @@ async fn pin_agent(
     context: &RunContext<'_>,
     recipe: Option<&InstallSpec>,
     config: &AgentConfig,
+    is_for_image: bool,
 ) -> Result<Option<InstallSpec>, StepError> {
-    let installed = install_agent(context, recipe).await?;
-    installed.iter().filter(|_| config.command.is_none()).try_for_each(Installed::check_default_program)?;
-    Ok(installed.map(|installed| installed.recipe))
+    let Some(recipe) = recipe else { return Ok(None) };
+    let installed = install(context, recipe, Purpose::Agent, is_for_image).await?;
+    if config.command.is_none() {
+        installed.check_default_program()?;
+    }
+    Ok(Some(installed.recipe))
 }
 
 async fn place_skills(context: &RunContext<'_>, installed: &mut InstalledResources) -> Result<()> {

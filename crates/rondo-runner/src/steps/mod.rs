@@ -11,7 +11,9 @@ mod finish;
 mod install;
 mod layout;
 mod preparation;
+mod trial;
 
+pub use self::trial::Console;
 pub(crate) use self::{
     agent::{attempt, review},
     checks::{check, gather_evidence, measure},
@@ -19,4 +21,5 @@ pub(crate) use self::{
     context::RunContext,
     finish::finish,
     preparation::{prepare, restore_on_worker},
+    trial::{RunResult, open_shell, prepare_shell, try_checks},
 };

@@ -1,11 +1,11 @@
 //! Decides which mirrors, and which of their commits, are still needed.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use rondo_app::{App, resources::forges::mirror_of};
 use rondo_core::run::Base;
-use rondo_forge::Mirror;
+use rondo_forge::{LfsObjects, Mirror};
 use rondo_store as store;
 
 /// What must stay however old it is: the work that loops carry, what unfinished runs began from, and synced loop files.
@@ -35,6 +35,12 @@ pub(super) async fn remove_expired(app: &App) -> Result<()> {
             app.mirrors.remove(mirror, is_unneeded).await?;
         } else if !needed.is_incomplete {
             mirror.release_commits(age, &needed.commits)?;
+            // An object that was added a moment ago may be on its way to a run or to a forge.
+            LfsObjects::of_mirror(mirror.path.clone()).remove_unused(if needed.mirrors.contains(&mirror.path) {
+                age.max(Duration::from_hours(24))
+            } else {
+                age
+            })?;
         }
     }
     Ok(())

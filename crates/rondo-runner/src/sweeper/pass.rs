@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rondo_app::Wakeup;
+use rondo_sandbox::time_since_change;
 use rondo_store as store;
 use tokio::time::Instant;
 
 use super::{mirrors, workspaces};
-use crate::machine::Runner;
+use crate::machine::{Runner, TRIAL_MARK};
 
 const SWEPT_EVERY: Duration = Duration::from_mins(1);
 /// The interval at which mirrors that have grown are packed, and an archived loop is noticed.
@@ -21,6 +22,7 @@ pub async fn sweep(runner: &Runner) -> Result<()> {
     // One part's failure must not keep the others from freeing their space.
     let results = [
         workspaces::remove_expired(runner).await,
+        workspaces::remove_abandoned_trials(runner).await,
         remove_setups(runner).await,
         remove_installs(runner).await,
         mirrors::remove_expired(app).await,
@@ -74,10 +76,15 @@ async fn remove_setups(runner: &Runner) -> Result<()> {
     Ok(())
 }
 
-/// An install that has been used since the oldest unfinished run began may be that run's, so it stays.
+/// An install that has been used since the oldest unfinished run or trial began may be that run's, so it stays.
 async fn remove_installs(runner: &Runner) -> Result<()> {
     let app = &runner.app;
     let oldest_start = store::runs::history::oldest_unfinished_start(&mut app.read()).await?;
     let in_use_for = oldest_start.map_or(Duration::ZERO, |start| app.now().duration_since(start).unsigned_abs());
-    runner.installer.remove_unused(app.settings.retention.caches.max(in_use_for)).await
+    let trials = runner.trial_locks.runs_with_folders()?.map(|id| runner.trial_locks.folder(id).join(TRIAL_MARK));
+    let trials = trials.filter_map(|mark| time_since_change(&mark));
+    let age = trials.fold(app.settings.retention.caches.max(in_use_for), Duration::max);
+    runner.installer.remove_unused(age).await?;
+    runner.toolchains.0.remove_unused(age).await?;
+    runner.images.0.remove_unused(age).await
 }

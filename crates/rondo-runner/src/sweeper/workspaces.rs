@@ -19,6 +19,18 @@ pub(super) async fn remove_expired(runner: &Runner) -> Result<()> {
     .await
 }
 
+/// Removes what a `rondo try` or a `rondo shell` has left by being killed.
+pub(super) async fn remove_abandoned_trials(runner: &Runner) -> Result<()> {
+    for id in runner.trial_locks.runs_with_folders()? {
+        // A folder that has only just been made may not be locked yet.
+        let is_new = time_since_change(&runner.trial_locks.folder(id)).is_none_or(|age| age.as_secs() < 1);
+        if !is_new && runner.trial_locks.is_abandoned(id) {
+            remove_tree(&runner.trial_locks.folder(id)).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Removes every folder of a finished run, with whatever work is only there.
 pub async fn remove_undelivered(runner: &Runner) -> Result<()> {
     remove_where(runner, |_, _| true).await

@@ -6,7 +6,7 @@ use rondo_app::resources::{
     host, roles,
 };
 use rondo_core::{
-    definition::{Form, RepoRef, repo_key, workdir},
+    definition::{Form, RepoRef, repo_key},
     delivery::{WorkspaceRepo, pulls::PullState},
     events::Subject,
     outcome::{Ending, Reason},
@@ -40,7 +40,7 @@ struct Start {
 /// folder and the address can all have changed. A run whose base is no longer there gets its ending instead.
 pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Result<Base, Ending>> {
     let repos = &run.definition.repos;
-    let workdir = workdir(&run.definition.repos);
+    let workdir = run.definition.workdir.clone();
     let source = if names_own_base(runner, run).await? { BaseSource::OwnBase } else { BaseSource::OtherBranch };
     if let [only] = &repos[..]
         && !only.repo.contains("://")

@@ -5,7 +5,7 @@
 //! clean/{work,home,tmp}       as `setup` left them, never shown to the agent
 //! check/{work,home,tmp}       made anew for each attempt's checks
 //! check/pristine/             the tracked files as the first check found them, seen only by Rondo's own script
-//! history/                    the commits that the run may see, read-only in its sandboxes
+//! history/                    the commits, submodules and LFS objects that the run may see, read-only in its sandboxes
 //! vault/                      snapshots and the patch, seen only by Rondo's own script
 //! checkpoint/                 on a worker, the archive from which the run can go on elsewhere
 //! ```
@@ -17,8 +17,9 @@ use std::{fs, io, path::PathBuf};
 use rondo_core::{
     adapters::WorkspaceLayout,
     paths::TESTS,
-    run::{Base, LEFT_IN_GIT, TRANSCRIPT},
+    run::{Base, LEFT_IN_GIT, LFS_OBJECTS, TRANSCRIPT},
 };
+use rondo_forge::TreeEntry;
 use rondo_sandbox::{Sandboxes, remove_tree};
 use rondo_store::runs::StoredRun;
 
@@ -70,6 +71,31 @@ impl Workspace {
         self.root.join("history")
     }
 
+    /// Gives the folder with the history of each submodule that could be fetched, under the id of its commit.
+    pub(crate) fn submodules(&self) -> PathBuf {
+        self.history().join("submodules")
+    }
+
+    /// Gives the folder with the LFS objects that were fetched for the run.
+    pub(crate) fn lfs_objects(&self) -> PathBuf {
+        self.history().join("lfs")
+    }
+
+    /// Lists the files that the patch holds as pointers of Git LFS, and that no server has yet.
+    pub(crate) fn new_lfs_objects(&self) -> Vec<ArtifactFile> {
+        self.artifacts_in_vault("lfs", LFS_OBJECTS)
+    }
+
+    /// Lists the submodules that the patch adds or moves, each with the commit that the base has for it.
+    pub(crate) fn moved_submodules(&self) -> Vec<(String, TreeEntry)> {
+        let records = fs::read(self.vault().join("moved-submodules")).unwrap_or_default();
+        let moved = |record: &str| {
+            let [earlier, object, path] = record.splitn(3, ' ').collect::<Vec<_>>()[..] else { return None };
+            Some((earlier.to_owned(), TreeEntry::submodule(path, object)))
+        };
+        String::from_utf8_lossy(&records).split_terminator('\0').filter_map(moved).collect()
+    }
+
     /// Writes the history that the run's sandboxes see, unless it is there or this machine lacks the base.
     pub(crate) async fn ensure_history(&self, runner: &Runner) -> anyhow::Result<()> {
         match self.base.as_ref().filter(|base| !self.history().exists() && runner.app.mirrors.has(base)) {
@@ -100,14 +126,18 @@ impl Workspace {
 
     /// Lists the patches of the work that the agent left in git, but not in its files.
     pub(crate) fn leftovers(&self) -> Vec<ArtifactFile> {
-        let entries = fs::read_dir(self.vault().join("leftovers")).into_iter().flatten().flatten();
+        self.artifacts_in_vault("leftovers", LEFT_IN_GIT)
+    }
+
+    fn artifacts_in_vault(&self, folder: &str, folder_of_artifacts: &str) -> Vec<ArtifactFile> {
+        let entries = fs::read_dir(self.vault().join(folder)).into_iter().flatten().flatten();
         let named = |entry: fs::DirEntry| ArtifactFile {
-            name: format!("{LEFT_IN_GIT}/{}", entry.file_name().display()),
+            name: format!("{folder_of_artifacts}/{}", entry.file_name().display()),
             path: entry.path(),
         };
-        let mut leftovers: Vec<_> = entries.map(named).collect();
-        leftovers.sort();
-        leftovers
+        let mut files: Vec<_> = entries.map(named).collect();
+        files.sort();
+        files
     }
 
     /// Gives the file in which the gateway remembers the run's model requests.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rondo_core::{definition::RunLimits, run::Base, units::MIB};
 use rondo_forge::Mirrors;
-use rondo_sandbox::{HOME, Resources, Spec};
+use rondo_sandbox::{HOME, Resources, Spec, host::WRAPPERS};
 
 use super::folders::{Space, Workspace};
 
@@ -19,6 +19,7 @@ const SCRIPT: &str = concat!(
     include_str!("../scripts/workspace.sh"),
     include_str!("../scripts/checks.sh"),
     include_str!("../scripts/leftovers.sh"),
+    include_str!("../scripts/submodules.sh"),
     "\"$1\"\n"
 );
 
@@ -26,11 +27,16 @@ const SCRIPT: &str = concat!(
 pub(crate) fn for_user(workspace: &Workspace, space: Space, limits: &RunLimits) -> Spec {
     let spec = Spec::new([""; 0], Resources::of(limits, &workspace.space(space)));
     // These are the folders where `setup` can install tools without touching the workspace.
-    let path = [".venv/bin", ".local/bin", ".cargo/bin", "go/bin"].map(|folder| format!("{HOME}/{folder}")).into();
+    let in_home =
+        [".venv/bin", ".local/bin", ".cargo/bin", "go/bin", ".gem/bin"].map(|folder| format!("{HOME}/{folder}"));
+    let path = in_home.into_iter().chain([WRAPPERS.to_owned()]).collect();
     let hidden = workspace.base.iter().flat_map(folders_on_host).collect();
     let workdir = workspace.base.as_ref().map_or("", |base| &base.workdir);
     Spec { cwd: format!("/work/{workdir}").trim_end_matches('/').into(), path, hidden, ..mount(workspace, spec, space) }
         .env("CI", "true")
+        // The system is read-only, so what CI would install into it goes to the home folder.
+        .env("GEM_HOME", format!("{HOME}/.gem"))
+        .env("PIP_BREAK_SYSTEM_PACKAGES", "1")
         .env("RONDO_BASE", workspace.base.as_ref().map_or("", |base| &base.commit))
 }
 

@@ -11,14 +11,22 @@ use std::{
 
 use walkdir::WalkDir;
 
-use crate::spec::HOME;
+use crate::spec::{HOME, LFS_FILTER, PROGRAM};
 
 #[rustfmt::skip]
-const FROM_HOST: [&str; 17] = [
-    "alternatives", "ld.so.cache", "os-release", "protocols", "services", "mime.types", "fonts", "ssl/certs",
-    "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates/extracted", "crypto-policies",
-    "maven/m2.conf", "maven/logging", "chromium.d",
+const FROM_HOST: [&str; 47] = [
+    "alternatives", "ld.so.cache", "ld.so.conf", "os-release", "debian_version", "lsb-release", "redhat-release",
+    "protocols", "services", "mime.types", "magic", "locale.alias", "inputrc", "shells", "papersize",
+    "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "ca-certificates/extracted",
+    "crypto-policies", "fonts", "xml", "sgml", "texmf", "ghostscript", "groff", "mono", "groovy", "ant.conf",
+    "maven/m2.conf", "maven/logging", "chromium/master_preferences", "firefox-esr", "perl/Net/libnet.cfg",
+    "R/Renviron", "R/Makeconf", "R/ldpaths", "R/repositories", "postgresql-common/user_clusters",
+    "postgresql-common/createcluster.conf", "python3/debian_config", "gdb/gdbinit", "manpath.config", "ethertypes", "rpc",
 ];
+/// The starts of the names of further folders, which end in a version.
+const VERSIONED: [&str; 2] = ["java", "ImageMagick"];
+/// The folder of scripts that adapt a program to the sandbox.
+pub const WRAPPERS: &str = "/etc/rondo/bin";
 
 /// The path at which a sandbox sees a file, and its text.
 pub(super) type File = (&'static str, String);
@@ -26,20 +34,44 @@ pub(super) type File = (&'static str, String);
 pub(super) const EMPTY_FILE: &str = "cover/empty";
 pub(super) const MASK_FOLDER: &str = "cover";
 
-/// Gives the paths of the host's `/etc` that sandboxes get. Distributions keep part of a JDK there too.
+/// Gives the paths of the host's `/etc` that sandboxes get.
 pub(super) fn host_paths() -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
-    let java =
-        entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"java")).map(|entry| entry.path());
-    FROM_HOST.iter().map(|name| Path::new("/etc").join(name)).chain(java)
+    let children = |folder: &str| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_versioned =
+        |path: &PathBuf| VERSIONED.iter().any(|start| path.to_string_lossy()["/etc/".len()..].starts_with(start));
+    // PHP loads no extension without these. Its php.ini may hold passwords.
+    let php = children("/etc/php").flat_map(|version| ["mods-available", "cli/conf.d"].map(|part| version.join(part)));
+    FROM_HOST
+        .iter()
+        .map(|name| Path::new("/etc").join(name))
+        .chain(children("/etc").filter(is_versioned))
+        .chain(php)
+        .chain(children("/etc/chromium.d"))
 }
 
-pub(super) fn identity(uid: u32, gid: u32) -> [File; 5] {
+/// Gives the files that describe the sandbox as a machine of its own.
+pub(super) fn system_files(uid: u32, gid: u32) -> [File; 11] {
+    let nobody = "nobody:x:65534:65534::/nonexistent:/bin/false";
+    let git = format!(
+        "[user]\nname = Rondo\nemail = rondo@localhost\n[gc]\nauto = 0\n[filter \"lfs\"]\nrequired = true\n\
+         process = {PROGRAM} {LFS_FILTER} \\\"$(git rev-parse --git-common-dir)\\\"\n"
+    );
     [
-        ("/etc/passwd", format!("root:x:0:0::/:/bin/false\nrondo:x:{uid}:{gid}::{HOME}:/bin/bash\n")),
-        ("/etc/group", format!("root:x:0:\nrondo:x:{gid}:\n")),
-        ("/etc/hosts", "127.0.0.1 localhost rondo\n::1 localhost\n".into()),
-        ("/etc/gitconfig", "[user]\nname = Rondo\nemail = rondo@localhost\n[gc]\nauto = 0\n".into()),
+        ("/etc/passwd", format!("root:x:0:0::/:/bin/false\nrondo:x:{uid}:{gid}::{HOME}:/bin/bash\n{nobody}\n")),
+        ("/etc/group", format!("root:x:0:\nrondo:x:{gid}:\nnogroup:x:65534:\n")),
+        ("/etc/hosts", "127.0.0.1 localhost rondo\n::1 localhost ip6-localhost\n".into()),
+        ("/etc/hostname", "rondo\n".into()),
+        // Some resolvers fail without this file, even for a name in `hosts`.
+        ("/etc/resolv.conf", "nameserver 127.0.0.1\n".into()),
+        ("/etc/timezone", "Etc/UTC\n".into()),
+        ("/etc/machine-id", format!("{:032x}\n", 1)),
+        ("/etc/gitconfig", git),
+        // Debian's Chromium reads this as it starts. Its own sandbox needs user namespaces, which a loop must ask for.
+        (
+            "/etc/chromium.d/rondo",
+            "unshare -U true 2>/dev/null || CHROMIUM_FLAGS=\"$CHROMIUM_FLAGS --no-sandbox\"\n".into(),
+        ),
+        ("/etc/rondo/bin/corepack", include_str!("../scripts/corepack.sh").into()),
         (EMPTY_FILE, String::new()),
     ]
 }
@@ -79,10 +111,8 @@ pub(super) fn generate(
     finish(&|path| place(Path::new(path)))?;
     for entry in WalkDir::new(draft.path()).min_depth(1) {
         let entry = entry?;
-        fs::set_permissions(
-            entry.path(),
-            fs::Permissions::from_mode(if entry.file_type().is_dir() { 0o755 } else { 0o644 }),
-        )?;
+        let is_executable = entry.file_type().is_dir() || entry.path().starts_with(draft.path().join("etc/rondo"));
+        fs::set_permissions(entry.path(), fs::Permissions::from_mode(if is_executable { 0o755 } else { 0o644 }))?;
     }
     match fs::rename(draft.path(), &folder) {
         Err(error) if !folder.exists() => Err(error),

@@ -10,8 +10,8 @@ mod registries;
 mod toolchains;
 mod trust;
 
-pub use self::{authority::Identity, mounts::Host, registries::RegistrySettings};
+pub use self::{authority::Identity, etc::WRAPPERS, mounts::Host, registries::RegistrySettings};
 pub(crate) use self::{
-    mounts::{Entry, FOLDER},
+    mounts::FOLDER,
     registries::{YARN_REGISTRY, names_own_registry},
 };

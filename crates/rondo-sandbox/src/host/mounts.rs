@@ -17,12 +17,22 @@ use super::{
     toolchains::Toolchains,
     trust::{self, Trust},
 };
-use crate::{Mount, Spec, disk::time_since_change, process::remove_tree};
+use crate::{Mount, Spec, disk::time_since_change, image, process::remove_tree, spec::Entry};
 
 /// The folder of the data folder that holds what is generated for sandboxes.
 pub(crate) const FOLDER: &str = "sandbox";
 const AUTHORITY: &str = "authority.pem";
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
+/// What distributions and makers of browsers keep outside `/usr`, and which holds no settings.
+#[rustfmt::skip]
+const BESIDE_SYSTEM: [&str; 7] = [
+    "/var/cache/fontconfig", "/var/lib/gems", "/var/lib/ghostscript", "/var/lib/texmf", "/var/lib/ca-certificates",
+    "/opt/google/chrome", "/opt/microsoft/msedge",
+];
+/// The part of `/sys` that describes the processors. The rest tells of the host's network and devices.
+const PROCESSORS: &str = "/sys/devices/system/cpu";
+/// The path at which a sandbox with an image sees the generated files.
+const GENERATED: &str = "/rondo/generated";
 
 pub struct Host {
     pub registries: RegistrySettings,
@@ -31,7 +41,9 @@ pub struct Host {
     pub certificates: String,
     /// The variables by which the host's tools find their toolchains and certificates on the host.
     pub tool_env: Vec<(String, String)>,
-    /// The variables by which they find those and their registries in a sandbox.
+    /// The variables by which they find their toolchains in a sandbox.
+    pub(crate) toolchain_env: Vec<(String, String)>,
+    /// The variables by which any tool in a sandbox finds its registries and certificates.
     pub(crate) env: Vec<(String, String)>,
     /// The folders on `PATH` that belong to no known toolchain. A sandbox sees only their programs.
     pub program_folders: Vec<PathBuf>,
@@ -42,31 +54,11 @@ pub struct Host {
     /// The number of mounts, from the first on, that are enough for a shell and git, if the system has both.
     basic_mounts: Option<usize>,
     data: PathBuf,
-    /// A folder that holds only an empty file. It is mounted over the folders that must be hidden.
-    mask_folder: PathBuf,
+    generated: PathBuf,
+    /// The generated files that are Rondo's own and no copies of the host's, by their paths in a sandbox.
+    own_files: Vec<&'static str>,
     /// The shared lock that keeps other processes from removing the generated files.
     _in_use: File,
-}
-
-/// One part of a sandbox's file system.
-#[derive(Clone)]
-pub(crate) enum Entry {
-    Mount(Mount),
-    Symlink {
-        target: PathBuf,
-        path: PathBuf,
-    },
-    /// A read-only folder that holds only the entries that lie inside it.
-    EmptyFolder(PathBuf),
-}
-
-impl Entry {
-    /// Gives the entry's path in the sandbox.
-    pub(crate) fn path(&self) -> &Path {
-        match self {
-            Self::Mount(Mount { target: path, .. }) | Self::Symlink { path, .. } | Self::EmptyFolder(path) => path,
-        }
-    }
 }
 
 impl Host {
@@ -82,7 +74,13 @@ impl Host {
 
         let named = etc::host_paths().chain(trust.folder.clone()).filter(|path| File::open(path).is_ok());
         let (in_etc, elsewhere): (Vec<PathBuf>, Vec<PathBuf>) = named.partition(|path| path.starts_with("/etc"));
-        let written = [&registries.files[..], &trust.files(&authority.certificate), &etc::identity(uid, gid)].concat();
+        let written = [
+            &registries.files[..],
+            &trust.files(&authority.certificate),
+            &etc::system_files(uid, gid),
+            &image::wrappers(),
+        ]
+        .concat();
         let generated = etc::generate(&folder, &written, &in_etc, |place| {
             fs::write(place(trust::JAVA_BUNDLE)?, trust::java_store(&fs::read(place(trust::BUNDLE)?)?))
         });
@@ -94,7 +92,8 @@ impl Host {
         let mut host = Self {
             _in_use: in_use,
             tool_env: [&toolchains.env[..], &trust::host_variables(&env), &registries.env].concat(),
-            env: [&toolchains.env[..], &trust.env(), &registries.env].concat(),
+            toolchain_env: toolchains.env,
+            env: [&trust.env()[..], &registries.env].concat(),
             registries,
             authority,
             certificates: trust.named,
@@ -104,7 +103,8 @@ impl Host {
             mounts: Vec::new(),
             basic_mounts: None,
             data: data.to_owned(),
-            mask_folder: generated.join(etc::MASK_FOLDER),
+            generated: generated.clone(),
+            own_files: written.iter().map(|(path, _)| *path).chain([trust::JAVA_BUNDLE]).collect(),
         };
         for folder in SYSTEM.map(PathBuf::from) {
             match folder.read_link() {
@@ -119,12 +119,14 @@ impl Host {
         };
         let basic_mounts = ["bash", "git"].into_iter().all(is_in_system).then_some(host.mounts.len());
 
-        // Cargo and Yarn look for their settings in every folder above the workspace.
-        for name in ["cargo", "yarnrc.yml"] {
-            host.links.push(Entry::Symlink { target: format!("etc/{name}").into(), path: format!("/.{name}").into() });
-        }
+        host.links.extend(links_to_settings());
         in_etc.into_iter().filter(|path| path.is_dir()).for_each(|path| host.mount(path.clone(), path));
-        toolchains.shared.into_iter().chain(elsewhere).for_each(|path| host.share(path));
+        toolchains
+            .shared
+            .into_iter()
+            .chain(elsewhere)
+            .chain(BESIDE_SYSTEM.into_iter().chain([PROCESSORS]).map(PathBuf::from))
+            .for_each(|path| host.share(path));
         toolchains.credentials.into_iter().for_each(|file| host.mount(generated.join(etc::EMPTY_FILE), file));
         host.program_folders = toolchains.program_folders.into_iter().filter(|folder| !host.shows(folder)).collect();
         host.basic_mounts = basic_mounts;
@@ -165,6 +167,29 @@ impl Host {
         entries
     }
 
+    /// Gives what a sandbox with an image gets from the host: Rondo's own files in `/etc`, and the processors.
+    pub(crate) fn view_in_image(&self) -> Vec<Entry> {
+        let mount =
+            |source: &Path, target: &str| Mount { source: source.to_owned(), target: target.into(), writable: false };
+        let mounts = [mount(&self.generated, GENERATED), mount(PROCESSORS.as_ref(), PROCESSORS)];
+        let link = |path: &&str| Entry::Symlink { target: format!("{GENERATED}{path}").into(), path: path.into() };
+        let files = self.own_files.iter().filter(|path| path.starts_with("/etc/")).map(link);
+        let mounts = mounts.into_iter().filter(|mount| mount.source.exists()).map(Entry::Mount);
+        mounts.chain(files).chain(links_to_settings()).collect()
+    }
+
+    /// Tells whether a sandbox without an image has a program on its `PATH`.
+    pub fn has_program(&self, name: &str) -> bool {
+        self.path.iter().any(|folder| programs::is_program(&Path::new(folder).join(name)))
+    }
+
+    /// Gives a text that changes when the host's program of that name is replaced, or the host's settings change.
+    pub fn fingerprint(&self, program: &str) -> String {
+        let files = self.path.iter().map(|folder| Path::new(folder).join(program));
+        let found = files.filter_map(|file| Some((file.canonicalize().ok()?, file.metadata().ok()?.modified().ok()?)));
+        format!("{:?}", (found.collect::<Vec<_>>(), &self.toolchain_env, &self.env, &self.generated))
+    }
+
     /// Gives the mounts with Rondo's data and the spec's hidden folders masked.
     fn masked(&self, mounted: &[Mount], spec: &Spec) -> Vec<Mount> {
         let is_inside = |folder: &&PathBuf| {
@@ -175,7 +200,7 @@ impl Host {
         exposed.dedup_by(|inner, outer| inner.starts_with(outer));
         let is_masked = |mount: &&Mount| exposed.iter().any(|folder| mount.target.starts_with(folder));
         let masks = exposed.iter().map(|folder| Mount {
-            source: self.mask_folder.clone(),
+            source: self.generated.join(etc::MASK_FOLDER),
             target: (*folder).clone(),
             writable: false,
         });
@@ -200,4 +225,10 @@ impl Host {
             self.mounts.iter().map(|mount| mount.target.as_path()).chain(self.links.iter().map(Entry::path));
         shown.any(|shown| path.starts_with(shown))
     }
+}
+
+/// Cargo and Yarn look for their settings in every folder above the workspace.
+fn links_to_settings() -> [Entry; 2] {
+    ["cargo", "yarnrc.yml"]
+        .map(|name| Entry::Symlink { target: format!("etc/{name}").into(), path: format!("/.{name}").into() })
 }

@@ -169,3 +169,8 @@ pub async fn has_more_than(db: &mut Conn, loop_id: LoopId, count: u64) -> Result
 fn quoted(words: &[impl std::fmt::Display]) -> String {
     format!("'{}'", words.iter().map(ToString::to_string).collect::<Vec<_>>().join("', '"))
 }
+
+/// Gives the ids of a loop's latest runs, beginning with the newest.
+pub async fn latest_ids(db: &mut Conn, loop_id: LoopId, count: u64) -> Result<Vec<RunId>> {
+    sql!("SELECT id FROM runs WHERE loop_id = $1 ORDER BY id DESC LIMIT $2", loop_id, count).all(db).await
+}

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rondo_core::{
     admission::Candidate,
     catalog::resources::ResolvedResources,
-    definition::Definition,
+    definition::{Definition, Plan},
     delivery::WriteRequest,
     events::Subject,
     ids::{ActorId, Home, LoopId, RunId},
@@ -51,6 +51,35 @@ from_row! {
         pub started_at: Option<Timestamp>,
         pub finished_at: Option<Timestamp>,
         resources: Option<String>,
+    }
+}
+
+impl StoredRun {
+    /// Describes a run that is in no table, for work that needs only a run's workspace.
+    pub fn unrecorded(loop_: &Loop, plan: Plan, base: Base, now: Timestamp) -> Self {
+        Self {
+            id: crate::ids::next(),
+            loop_id: loop_.id,
+            home: loop_.home,
+            loop_created_at: now,
+            private_to: None,
+            inputs: plan.visible_inputs(),
+            definition: plan.definition,
+            base: Some(base),
+            subject: None,
+            pr_group: String::new(),
+            requests: Vec::new(),
+            status: RunStatus::Running,
+            progress: Progress::default(),
+            backoff: None,
+            attention: String::new(),
+            last_worker: None,
+            workspace_epoch: None,
+            created_at: now,
+            started_at: Some(now),
+            finished_at: None,
+            resources: None,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{fs, net::TcpListener, path::Path};
 
 use anyhow::{Result, bail, ensure};
-use rondo_app::Options;
+use rondo_app::{Options, fires::FireCall};
 use rondo_core::{
     definition::Definition,
     outcome::Reason,
@@ -153,7 +153,7 @@ impl Doctor {
 
     /// Runs a shell script as an agent, with no network and under these `limits.run`.
     async fn run_script(&self, command: &str, limits: Value) -> Result<Run> {
-        match self.runner.run(&definition(command, limits)?, None, Control::default()).await? {
+        match self.runner.run(&definition(command, limits)?, None, &FireCall::default(), Control::default()).await? {
             Fired::Ran(run) => Ok(*run),
             Fired::Refused(fire) => bail!("the run was refused: {}", fire.admission.reason),
         }

@@ -1,8 +1,18 @@
 //! `rondo init`: writes a first loop that suits the repository.
 
+mod command;
+mod ecosystems;
+mod files;
+mod part;
 mod project;
+mod render;
+mod services;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod workflows;
 
-use std::{env, process::ExitCode};
+use std::{env, path::Path, process::ExitCode};
 
 use anyhow::Result;
 use rondo_core::{
@@ -15,9 +25,9 @@ use rondo_core::{
 };
 use rondo_forge::Checkout;
 use rondo_gateway::Upstreams;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
-use self::project::Project;
+use self::{files::Files, project::Project};
 use crate::{loop_source, show};
 
 const FIRST_TASK: &str = "\
@@ -44,7 +54,10 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let here = env::current_dir()?;
     let checkout = Checkout::containing(&here).await?;
     checkout.head().await?;
-    let project = Project::detect(&checkout.root, checkout.committed_names().await);
+    let mut paths = checkout.committed_paths().await;
+    paths.sort();
+    let folder = here.strip_prefix(&checkout.root).unwrap_or(Path::new("")).to_string_lossy();
+    let project = Project::detect(Files::new(&checkout.root, &paths), &folder);
 
     let upstreams = Upstreams::of_host();
     let has_key = |provider: Provider| upstreams.check(provider).is_ok();
@@ -56,7 +69,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         Some(template) => {
             (template.as_str(), from_template(template, &args, agent, &project, checkout.origin().await)?)
         }
-        None => ("task", render(&name, agent, &project, args.task.as_deref().unwrap_or(FIRST_TASK))),
+        None => ("task", render::first_loop(&name, agent, &project, args.task.as_deref().unwrap_or(FIRST_TASK))),
     };
     let definition = LoopFile::parse(text.as_bytes(), stem).map_err(|problems| problems[0].clone())?.definition;
 
@@ -70,13 +83,18 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         [] => show::out(format_args!("Wrote {shown}. It has no `checks`, as no tests were found: add yours.")),
         checks => show::out(format_args!("Wrote {shown}. A result must pass: {}", checks.join("; "))),
     }
+    if !definition.checks.is_empty() || project.checks.is_empty() {
+        project.left_out.iter().for_each(|sentence| show::out(format_args!("Left out: {sentence}")));
+    }
+    let try_it = format!("  rondo try {shown}    # runs the setup and the checks, with no model");
     if args.template.is_some() {
         show::out(format_args!(
-            "Next, with `rondo serve` running and a connection to your forge:\n\n  rondo apply {shown}"
+            "Next, with `rondo serve` running and a connection to your forge:\n\n{try_it}\n  rondo apply {shown}"
         ));
         return Ok(ExitCode::SUCCESS);
     }
     show::out(if args.task.is_some() { "Next:\n" } else { "Edit the task below its second `---`, then:\n" });
+    show::out(try_it);
     if !has_key(agent.provider()) {
         show::out(format_args!("  export {}=...", agent.provider().key_variable()));
     }
@@ -98,40 +116,24 @@ fn from_template(
     keys["instructions"] = json!(args.task);
     if Definition::from_json(keys.clone()).is_ok_and(|definition| definition.deliver.pushes()) {
         let hosts = project.hosts.iter().map(String::as_str);
-        keys["setup"] = json!(project.setup);
+        let services = &project.services;
+        let variables: Map<String, Value> =
+            services.variables.iter().map(|(name, value)| (name.clone(), json!(value))).collect();
+        let mut environment =
+            json!({"tools": project.tools, "services": services.names, "variables": variables, "setup": project.setup});
+        environment
+            .as_object_mut()
+            .into_iter()
+            .for_each(|keys| keys.retain(|_, value| *value != json!([]) && *value != json!({})));
+        keys["environment"] = environment;
+        if !project.workdir.is_empty() {
+            keys["workdir"] = json!(project.workdir);
+        }
+        if !services.setup.is_empty() {
+            keys["setup"] = json!(services.setup);
+        }
         keys["checks"] = json!(project.checks);
         keys["network"] = ["registries"].into_iter().chain(hosts).collect();
     }
     write_file(&keys)
-}
-
-/// Gives the text of a first loop, with a comment above each key that is likely to need editing.
-fn render(name: &str, agent: Builtin, project: &Project, task: &str) -> String {
-    let list = |key: &str, comment: &str, lines: &[String]| match lines {
-        [] => format!("\n# {comment}\n{key}: []\n"),
-        _ => format!(
-            "\n# {comment}\n{key}:\n{}",
-            lines.iter().map(|line| format!("  - {}\n", yaml_string(line))).collect::<String>()
-        ),
-    };
-    let advice = match project.is_go {
-        true => "For Go modules, add the hosts that `go env GOPROXY GOSUMDB` names.",
-        false => "`registries` is this machine's npm, pip and cargo. Add any other host that the sandbox needs.",
-    };
-    let hosts: String = project.hosts.iter().map(|host| format!(", {}", yaml_string(host))).collect();
-    [
-        format!("---\nname: {}\nagent: {agent}\nmodel: {}\n", yaml_string(name), agent.default_model()),
-        list("setup", "Prepares the workspace. What it makes stays out of the patch.", &project.setup),
-        list("checks", "A run is verified only if these pass on its patch, in a fresh sandbox.", &project.checks),
-        format!("\n# {advice}\nnetwork: [registries{hosts}]\n"),
-        "\nlimits:\n  run: { time: 30m, usd: 2, attempts: 3 }\n  day: { usd: 10 }\n".to_owned(),
-        format!("---\n{}\n", task.trim()),
-    ]
-    .concat()
-}
-
-/// Gives a YAML string, which is quoted only if YAML would read it as something else. JSON's quoting is also YAML's.
-fn yaml_string(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic()) && !text.contains([':', '#', '\n']);
-    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }

@@ -1,160 +1,203 @@
-//! Works out how a project installs its dependencies and runs its tests, from the files at its top.
-//!
-//! A `setup` line names manifests and never packages, so that it stays right when the dependencies change.
+//! Puts together what a first loop needs to know about a project, from all of its parts.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
-use rondo_core::{definition::HostRule, text};
-use toml::{Table, Value};
+use rondo_core::{
+    text::one_line,
+    toolchain::{Language, Needs, PinFolders, Requirement, Version},
+};
 
-/// The usual names for what a Python project needs only to be tested.
-const TEST_GROUPS: [&str; 4] = ["test", "tests", "testing", "dev"];
+use super::{
+    command::Purpose,
+    ecosystems::{self, MANIFESTS},
+    files::{Files, quote},
+    part::{Part, Sources, Toolbox},
+    services::Services,
+    tasks,
+    workflows::{self, Job},
+};
 
-/// What a first loop needs to know about the project.
+const MOST_PARTS: usize = 8;
+/// The folders whose projects are not the repository's own product.
+#[rustfmt::skip]
+const SIDE_FOLDERS: [&str; 20] = [
+    "example", "examples", "sample", "samples", "demo", "doc", "docs", "website", "site", "test", "tests", "testdata",
+    "e2e", "bench", "benchmarks", "fuzz", "vendor", "third_party", "scripts", "tools",
+];
+
 #[derive(Default)]
 pub(super) struct Project {
+    /// The folder in which the loop works, from the top of the repository.
+    pub(super) workdir: String,
+    pub(super) tools: BTreeSet<String>,
+    pub(super) services: Services,
+    /// The lines of the environment's cached `setup`.
     pub(super) setup: Vec<String>,
     pub(super) checks: Vec<String>,
-    /// The hosts that a lock file names, beyond the machine's registries.
+    /// The hosts that it needs beyond the machine's registries.
     pub(super) hosts: BTreeSet<String>,
-    pub(super) is_go: bool,
-}
-
-/// The files at the top of the repository.
-struct Files<'a> {
-    root: &'a Path,
-    /// The names of the committed files and folders. A run sees nothing else.
-    names: Vec<String>,
+    /// A sentence for each thing that the project has and the loop does not.
+    pub(super) left_out: Vec<String>,
 }
 
 impl Project {
-    pub(super) fn detect(root: &Path, names: Vec<String>) -> Self {
-        let files = Files { root, names };
-        let mut project = Self { is_go: files.has("go.mod"), ..Self::default() };
-        if files.has("Cargo.toml") {
-            project.add(["cargo fetch"], "cargo test");
+    /// Looks at the project that holds the folder `here`, which is named from the top.
+    pub(super) fn detect<'a>(top: Files<'a>, here: &'a str) -> Self {
+        let jobs = workflows::jobs(top);
+        let files = top.at(here).upwards().find(|it| is_project(*it) && !is_side_folder(it.folder)).unwrap_or(top);
+        let mut project =
+            Self { workdir: files.folder.to_owned(), services: Services::detect(top, &jobs), ..Self::default() };
+        let mut parts = parts_of(files, &jobs);
+        let is_tested = |parts: &[(Language, &str, Part)], language| {
+            parts.iter().any(|(own, _, part)| *own == language && part.has(Purpose::Test))
+        };
+        let tested_at_top: Vec<Language> =
+            Language::ALL.into_iter().filter(|language| is_tested(&parts, *language)).collect();
+        for folder in inner_projects(files) {
+            let inner = parts_of(top.at(folder), &jobs).into_iter();
+            parts.extend(
+                inner.filter(|(language, _, part)| !tested_at_top.contains(language) && part.has(Purpose::Test)),
+            );
         }
-        if files.has("package.json") {
-            project.add_node(&files);
+        // A manifest that has no checks of its own is mostly there for the docs, or for a git hook.
+        if parts.iter().any(|(_, _, part)| part.has(Purpose::Test)) {
+            parts.retain(|(_, _, part)| !part.checks.is_empty());
+        } else {
+            parts.push((Language::Node, files.folder, part_of_tasks(files, &jobs)));
         }
-        project.add_python(&files);
-        if project.is_go {
-            project.add(["go mod download"], "go test ./...");
+        for (_, folder, _) in parts.drain(MOST_PARTS.min(parts.len())..) {
+            project
+                .left_out
+                .push(format!("the project in {}: a first loop takes only {MOST_PARTS}", one_line(folder, 100)));
         }
-        if project.checks.is_empty() && files.read("Makefile").lines().any(|line| line.starts_with("test:")) {
-            project.checks.push("make test".into());
+        for (language, folder, part) in parts {
+            if !part.setup.is_empty() {
+                project.choose_version(language, top.at(folder), &jobs);
+            }
+            project.add(folder, part);
         }
+        project.name_the_rest(top, &jobs);
         project
     }
 
-    /// Adds setup lines, and a check unless that is empty.
-    fn add(&mut self, setup: impl IntoIterator<Item: Into<String>>, check: &str) {
-        self.setup.extend(setup.into_iter().map(Into::into));
-        self.checks.extend(Some(check.to_owned()).filter(|check| !check.is_empty()));
+    fn add(&mut self, folder: &str, mut part: Part) {
+        let inner = Path::new(folder).strip_prefix(&self.workdir).unwrap_or(Path::new("")).to_string_lossy();
+        let in_folder = |line: String| if inner.is_empty() { line } else { format!("cd {} && {line}", quote(&inner)) };
+        part.checks.sort_by_key(|(purpose, _)| *purpose);
+        for (list, lines) in
+            [(&mut self.setup, part.setup), (&mut self.checks, part.checks.into_iter().map(|(_, line)| line).collect())]
+        {
+            for line in lines {
+                // What only installs into the home folder is the same for every part.
+                let line = if line.ends_with("-m venv ~/.venv") || line.starts_with("cd /work") {
+                    line
+                } else {
+                    in_folder(line)
+                };
+                list.extend((!list.contains(&line)).then_some(line));
+            }
+        }
+        for (line, reason) in part.left_out {
+            let line = in_folder(line);
+            let sentence = format!("`{}`: {reason}", one_line(&line, 120));
+            self.left_out
+                .extend((!self.checks.contains(&line) && !self.left_out.contains(&sentence)).then_some(sentence));
+        }
+        self.tools.extend(part.tools);
+        self.hosts.extend(part.hosts);
     }
 
-    fn add_node(&mut self, files: &Files<'_>) {
-        let package: serde_json::Value = serde_json::from_str(&files.read("package.json")).unwrap_or_default();
-        let has_tests = package["scripts"]["test"].as_str().is_some_and(|script| !script.contains("no test specified"));
-        let pin = package["packageManager"].as_str().and_then(|pin| pin.split('+').next()?.split_once('@'));
-        let install_tool = |package: &str, default_version: &str| {
-            let version = pin.map_or(default_version, |(_, version)| version);
-            format!("npm install --global --prefix ~/.local {}", quote(&format!("{package}@{version}")))
+    /// Names the version that CI uses, unless the repository's own files say enough.
+    fn choose_version(&mut self, language: Language, files: Files<'_>, jobs: &[Job]) {
+        let folders = PinFolders::new(files.folder, Vec::new(), [].iter());
+        let top = files.at("");
+        let pins: BTreeMap<String, Vec<u8>> = folders
+            .files()
+            .into_iter()
+            .filter(|path| top.has(path))
+            .map(|path| (path.clone(), top.read(&path).into()))
+            .collect();
+        let wanted = match Needs::read(&folders, &pins, &[], false) {
+            Ok(mut needs) => needs
+                .languages
+                .remove(&language)
+                .unwrap_or(Requirement { language: Some(language), constraints: Vec::new() }),
+            Err(problem) => return self.left_out.push(format!("the toolchains: {problem}")),
         };
-        let yarn_lock = files.read("yarn.lock");
-        let (setup, check) = if files.has("pnpm-lock.yaml") {
-            (vec![install_tool("pnpm", "10"), "pnpm install".into()], "npm test")
-        } else if yarn_lock.contains("__metadata:") {
-            // From version 2 on, Yarn reads neither npm's settings nor the proxy variables.
-            let registry = r#"yarn config set --home npmRegistryServer "$(npm config get registry)""#;
-            let proxy = "yarn config set --home httpsProxy $https_proxy";
-            (
-                vec![install_tool("@yarnpkg/cli-dist", "4"), registry.into(), proxy.into(), "yarn install".into()],
-                "yarn test",
-            )
-        } else if files.has("yarn.lock") {
-            let hosts =
-                yarn_lock.lines().filter_map(|line| line.trim().strip_prefix("resolved \"https://")?.split('/').next());
-            self.hosts.extend(hosts.filter(|host| host.parse::<HostRule>().is_ok()).map(str::to_owned));
-            let registry = r#"yarn config set registry "$(npm config get registry)""#;
-            (vec![install_tool("yarn", "1"), registry.into(), "yarn install --frozen-lockfile".into()], "npm test")
-        } else if files.has("package-lock.json") || files.has("npm-shrinkwrap.json") {
-            (vec!["npm ci".into()], "npm test")
-        } else {
-            (vec!["npm install --no-package-lock".into()], "npm test")
+        let mut of_ci: Vec<Version> = jobs
+            .iter()
+            .flat_map(|job| &job.versions)
+            .filter(|(own, _)| *own == language)
+            .flat_map(|(_, versions)| versions.clone())
+            .collect();
+        of_ci.retain(|version| wanted.admits_line_of(version));
+        of_ci.sort();
+        of_ci.dedup();
+        let is_settled = match language {
+            Language::Go | Language::Rust => true,
+            // A library is tried on many Pythons, and its range names them all.
+            Language::Python if of_ci.len() > 1 && !wanted.constraints.is_empty() => true,
+            _ => wanted.pinned().is_some(),
         };
-        self.add(setup, if has_tests { check } else { "" });
+        let any = Requirement { constraints: Vec::new(), ..wanted };
+        if !is_settled && !self.tools.iter().any(|tool| tool.starts_with(&format!("{language}@"))) {
+            self.tools.extend(any.choose(&of_ci).map(|version| format!("{language}@{version}")));
+        }
     }
 
-    fn add_python(&mut self, files: &Files<'_>) {
-        let pyproject = Value::from(files.read("pyproject.toml").parse::<Table>().unwrap_or_default());
-        let lookup = |path: &str| path.split('.').try_fold(&pyproject, |value, key| value.get(key));
-        let groups = |path: &str| {
-            TEST_GROUPS
-                .into_iter()
-                .filter(|group| lookup(path).is_some_and(|all| all.get(group).is_some()))
-                .collect::<Vec<_>>()
-        };
-        let flags =
-            |flag: &str, names: &[&str]| names.iter().map(|name| format!(" --{flag} {name}")).collect::<String>();
-        let extras = groups("project.optional-dependencies");
-        let dependency_groups = flags("group", &groups("dependency-groups"));
-        let is_requirements =
-            |name: &&String| name.contains("requirements") && name.ends_with(".txt") && !name.contains("doc");
-        let requirements: String =
-            files.names.iter().filter(is_requirements).map(|name| format!(" -r {}", quote(name))).collect();
-        let is_package = files.has("setup.py")
-            || lookup("build-system").is_some()
-            || (lookup("project").is_some() && files.has("src"));
-
-        let selection = format!("{}{dependency_groups}", flags("extra", &extras));
-        let install = if files.has("uv.lock") {
-            vec![
-                "pip install uv pytest".into(),
-                format!("UV_PROJECT_ENVIRONMENT=~/.venv uv sync --frozen --inexact{selection}"),
-            ]
-        } else if files.has("poetry.lock") || lookup("tool.poetry").is_some() {
-            let install_poetry = "python3 -m venv ~/.poetry && ~/.poetry/bin/pip install poetry";
-            [install_poetry, "VIRTUAL_ENV=~/.venv ~/.poetry/bin/poetry install", "pip install pytest"]
-                .map(str::to_owned)
-                .into()
-        } else if is_package {
-            let target = if extras.is_empty() { ".".to_owned() } else { format!("'.[{}]'", extras.join(",")) };
-            let upgrade = if dependency_groups.is_empty() { "" } else { "pip install --upgrade pip && " };
-            vec![format!("{upgrade}pip install -e {target}{requirements}{dependency_groups} pytest")]
-        } else if lookup("project").or(lookup("dependency-groups")).is_some() {
-            // pip cannot install the dependencies of an application without the application.
-            vec![
-                "pip install uv".into(),
-                format!("uv pip install --python ~/.venv -r pyproject.toml{requirements}{selection} pytest"),
-            ]
-        } else if !requirements.is_empty() || files.has_python_tests() {
-            vec![format!("pip install{requirements} pytest")]
-        } else {
-            return;
-        };
-        // Started as a module, pytest can import the code at the top of a project that is not installed.
-        let check = if is_package { "pytest" } else { "python -m pytest" };
-        self.add(["python3 -m venv ~/.venv".to_owned()].into_iter().chain(install), check);
+    fn name_the_rest(&mut self, top: Files<'_>, jobs: &[Job]) {
+        if top.has(".pre-commit-config.yaml") {
+            self.left_out
+                .push("pre-commit: it fetches its hooks from a forge, which `network` would have to allow".into());
+        }
+        let mut lines = jobs.iter().flat_map(|job| &job.steps).map(|step| &step.line);
+        if let Some(line) = lines.find(|line| line.contains("apt") && line.contains(" install ")) {
+            self.left_out
+                .push(format!("`{}`: a sandbox has no root, so add `conda:PACKAGE` to `tools`", one_line(line, 120)));
+        }
+        for image in BTreeSet::from_iter(&self.services.unknown) {
+            self.left_out.push(format!(
+                "the service {}: describe it in `services` as {{ name, run, ready }}",
+                one_line(image, 100)
+            ));
+        }
     }
 }
 
-impl Files<'_> {
-    fn has(&self, name: &str) -> bool {
-        self.names.iter().any(|found| found == name)
-    }
-
-    fn has_python_tests(&self) -> bool {
-        ["pyproject.toml", "pytest.ini", "conftest.py"].iter().any(|name| self.has(name))
-            || self.names.iter().any(|name| name.starts_with("test") && name.ends_with(".py"))
-    }
-
-    fn read(&self, name: &str) -> String {
-        let bytes = self.has(name).then(|| fs::read(self.root.join(name)).ok()).flatten();
-        bytes.and_then(|bytes| text::decode(&bytes).ok()).unwrap_or_default()
-    }
+fn is_project(files: Files<'_>) -> bool {
+    MANIFESTS.iter().any(|name| files.has(name))
 }
 
-fn quote(word: &str) -> String {
-    shlex::try_quote(word).map(Into::into).unwrap_or_default()
+fn is_side_folder(folder: &str) -> bool {
+    folder.split('/').any(|name| name.starts_with('.') || SIDE_FOLDERS.contains(&name.to_lowercase().as_str()))
+}
+
+fn parts_of<'a>(files: Files<'a>, jobs: &[Job]) -> Vec<(Language, &'a str, Part)> {
+    let tasks = tasks::read(files);
+    let sources = Sources { files, jobs, tasks: &tasks };
+    Language::ALL
+        .into_iter()
+        .filter_map(|language| Some((language, files.folder, ecosystems::detect(language, sources)?)))
+        .collect()
+}
+
+/// Gives what a task runner offers, for a project in a language that is not known here.
+fn part_of_tasks(files: Files<'_>, jobs: &[Job]) -> Part {
+    let toolbox = Toolbox { language: Language::Node, has: &|_| false, is_stable: &|_| true, usual_test: "" };
+    Part::default().with_checks(Sources { files, jobs, tasks: &tasks::read(files) }, &toolbox)
+}
+
+/// Lists the projects that lie one or two folders down, and not within another such project.
+fn inner_projects(files: Files<'_>) -> Vec<&str> {
+    let manifests =
+        files.at("").all().filter_map(|path| path.rsplit_once('/')).filter(|(_, name)| MANIFESTS.contains(name));
+    let is_near = |folder: &&str| {
+        Path::new(folder).strip_prefix(files.folder).is_ok_and(|inner| (1..=2).contains(&inner.iter().count()))
+    };
+    let all: BTreeSet<&str> =
+        manifests.map(|(folder, _)| folder).filter(is_near).filter(|folder| !is_side_folder(folder)).collect();
+    all.iter().copied().filter(|folder| folder.rsplit_once('/').is_none_or(|(outer, _)| !all.contains(outer))).collect()
 }

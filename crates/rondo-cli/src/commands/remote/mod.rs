@@ -2,9 +2,11 @@
 
 mod admin;
 mod catalog;
+mod checkout;
 mod client;
 mod events;
 mod input;
+mod local_runs;
 mod loops;
 mod mcp;
 mod memory;
@@ -57,6 +59,8 @@ pub(crate) enum Command {
     Logs(runs::LogsArgs),
     /// List a run's artifacts, or print one
     Artifacts(runs::ArtifactsArgs),
+    /// Make a branch with a run's work in your repository
+    Checkout(checkout::Args),
     /// End one run, keeping its work
     Cancel {
         /// A run's id, or a loop's name for its live or latest run
@@ -104,11 +108,39 @@ pub(crate) enum Command {
 }
 
 pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<ExitCode> {
+    let print = &Printer { json };
+    if answer_from_data_folder(&command, data, print).await? {
+        return Ok(ExitCode::SUCCESS);
+    }
     let uses_key_file = std::env::var_os("RONDO_KEY").is_none();
-    match dispatch(command, &Client::new(data)?, &Printer { json }).await {
+    match dispatch(command, &Client::new(data)?, print).await {
         Err(error) if uses_key_file && client::is_unauthorized(&error) => Err(stale_key(&data.join(KEY_FILE)).into()),
         done => done,
     }
+}
+
+/// Answers a command about a run or a loop that no server has, and tells whether it did.
+async fn answer_from_data_folder(command: &Command, data: &Path, print: &Printer) -> Result<bool> {
+    let name = match command {
+        Command::Runs(LoopArg { name }) => name,
+        Command::Logs(args) => &args.run,
+        Command::Artifacts(args) => &args.run,
+        Command::Checkout(args) => &args.run,
+        _ => return Ok(false),
+    };
+    let is_unknown_to_server = match Client::new(data) {
+        Ok(client) => client.is_on_this_machine && client.lacks(name).await,
+        Err(_) => true,
+    };
+    let Some(app) = (if is_unknown_to_server { local_runs::open(data).await? } else { None }) else { return Ok(false) };
+    let answered = match command {
+        Command::Logs(args) => local_runs::logs(&app, print, args).await,
+        Command::Artifacts(args) => local_runs::artifacts(&app, print, args).await,
+        Command::Checkout(args) => checkout::from_data_folder(&app, print, args).await,
+        _ => local_runs::list(&app, print, name).await,
+    };
+    app.store.close().await;
+    answered
 }
 
 async fn dispatch(command: Command, client: &Client, print: &Printer) -> Result<ExitCode> {
@@ -126,6 +158,7 @@ async fn dispatch(command: Command, client: &Client, print: &Printer) -> Result<
         Command::Runs(loop_) => runs::list(client, print, &loop_.name).await?,
         Command::Logs(args) => runs::logs(client, print, &args).await?,
         Command::Artifacts(args) => runs::artifacts(client, print, &args).await?,
+        Command::Checkout(args) => checkout::from_server(client, print, &args).await?,
         Command::Cancel { run } => runs::cancel(client, print, &run).await?,
         Command::Redeliver { run } => succeeded = runs::redeliver(client, print, &run).await?,
         Command::Pulls(loop_) => inspect::pulls(client, print, &loop_.name).await?,

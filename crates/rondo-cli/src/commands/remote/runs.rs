@@ -15,7 +15,7 @@ use serde_json::json;
 use sse_stream::SseByteStream;
 
 use super::{
-    client::{Client, send},
+    client::{Answer, Client, send},
     print::{self, Printer, columns},
 };
 use crate::show;
@@ -27,24 +27,32 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub(crate) struct LogsArgs {
     /// A run's id, or a loop's name for its live or latest run
-    run: String,
+    pub(super) run: String,
     /// Go on until the run has finished
     #[arg(short, long)]
-    follow: bool,
+    pub(super) follow: bool,
 }
 
 #[derive(clap::Args)]
 pub(crate) struct ArtifactsArgs {
     /// A run's id, or a loop's name for its live or latest run
-    run: String,
+    pub(super) run: String,
     /// The artifact to print, such as changes.patch
-    name: Option<String>,
+    pub(super) name: Option<String>,
 }
 
 pub(super) async fn list(client: &Client, print: &Printer, loop_name: &str) -> Result<()> {
     let query = RunQuery { loop_id: Some(client.loop_id(loop_name).await?), status: None };
     let runs = client.get_with::<RunList>("/runs", &query).await?.items("runs")?;
-    print.table(&runs, columns!(run: Run => id, created_at, status, outcome, detail, attention, awaits = run.backoff))
+    print_runs(print, &runs)
+}
+
+pub(super) fn print_artifacts(print: &Printer, run: &Answer<Run>) -> Result<()> {
+    print.table(&run.items("artifacts")?, columns!(artifact: Artifact => name, kind, bytes, made_by))
+}
+
+pub(super) fn print_runs(print: &Printer, runs: &[Answer<Run>]) -> Result<()> {
+    print.table(runs, columns!(run: Run => id, created_at, status, outcome, detail, attention, awaits = run.backoff))
 }
 
 pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> Result<()> {
@@ -75,7 +83,7 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
 pub(super) async fn artifacts(client: &Client, print: &Printer, args: &ArtifactsArgs) -> Result<()> {
     let run = client.find_run(&args.run).await?;
     let Some(name) = &args.name else {
-        return print.table(&run.items("artifacts")?, columns!(artifact: Artifact => name, kind, bytes, made_by));
+        return print_artifacts(print, &run);
     };
     let path = format!("/runs/{}/artifacts/{}", run.id()?, in_url(name));
     print::body(send(client.request(Method::GET, &path)).await?).await

@@ -79,6 +79,11 @@ impl Forge {
         is_served.then_some(name)
     }
 
+    /// Tells whether the connection lists the repositories that it serves, and so does not serve all that it can reach.
+    pub fn names_its_repos(&self) -> bool {
+        !self.repos.is_empty()
+    }
+
     /// Gives the address at which the routes of the forge's REST API begin, with a slash at the end.
     pub fn api(&self) -> String {
         let host = self.url.host_str().unwrap_or_default();

@@ -1,21 +1,21 @@
 //! An environment: what the sandboxes of a run have, and a `setup` that is cached.
 
-use std::path::PathBuf;
-
 use serde_json::Value;
 
-use super::{network::Network, registry::Registry, setup::Setup};
+use super::{network::Network, registry::Registry, service::Service, setup::Setup, tool::ToolRef};
 use crate::{
     definition::{
-        agent::Agent,
         names::{read_glob, repo_key, sandbox_variable},
         reader::{self, Field, Origin},
         written::EnvironmentKeys,
     },
     paths::DEPENDENCY_LISTS,
     problem::Problem,
+    text::is_word,
 };
 
+/// The value of `image` that keeps the host's system, whatever the repository's dev container names.
+pub const HOST_IMAGE: &str = "host";
 const LONGEST_SECRET: usize = 64 * 1024;
 
 #[derive(Clone, Debug, Default)]
@@ -30,15 +30,10 @@ pub struct Environment {
     pub registries: Vec<Registry>,
     /// Whether the sandboxes may make user namespaces, and mount within them.
     pub user_namespaces: bool,
+    pub image: Option<String>,
     pub tools: Vec<ToolRef>,
+    pub services: Vec<Service>,
     pub setup: Setup,
-}
-
-#[derive(Clone, Debug)]
-pub enum ToolRef {
-    Installed(Agent),
-    /// A folder of the host, which is mounted into the sandbox.
-    Folder(PathBuf),
 }
 
 impl Environment {
@@ -83,7 +78,9 @@ impl Environment {
             network: Network::read(&table),
             registries: table.list("registries", Registry::read),
             user_namespaces: table.flag("user_namespaces") == Some(true),
-            tools: table.list("tools", read_tool),
+            image: table.checked_text("image", image_name),
+            tools: table.list("tools", ToolRef::read),
+            services: Service::read_all(&table),
             setup: Setup { lines: table.list("setup", Field::text), inputs },
         }
     }
@@ -110,9 +107,13 @@ fn read_secret_variable(name: &str, field: &Field<'_>) -> Option<(String, String
     Some((name.to_owned(), value.to_owned()))
 }
 
-fn read_tool(field: &Field<'_>) -> Option<ToolRef> {
-    match field.value.as_str().is_some_and(|text| text.trim_start().starts_with('/')) {
-        true => field.text().map(|path| ToolRef::Folder(path.into())),
-        false => Agent::read(field).map(ToolRef::Installed),
+/// Checks only the characters of an image's name. The client that pulls it knows its exact grammar.
+fn image_name(text: &str) -> Result<String, Problem> {
+    let name = text.strip_prefix("docker://").unwrap_or(text);
+    if name.eq_ignore_ascii_case(HOST_IMAGE) {
+        return Ok(HOST_IMAGE.to_owned());
     }
+    let invalid = || Problem::new(format!("`{text}` is not the name of an image"), "write it like node:24-bookworm");
+    let is_valid = name.len() <= 512 && !name.contains("://") && name.split('/').all(|part| is_word(part, "._-:@"));
+    is_valid.then(|| name.to_owned()).ok_or_else(invalid)
 }

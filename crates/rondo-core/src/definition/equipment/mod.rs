@@ -6,18 +6,22 @@ mod environment;
 mod forks;
 mod network;
 mod registry;
+mod service;
 mod setup;
 mod skill;
+mod tool;
 
 pub use self::{
     connector::{Connector, Remote},
     context::ContextRef,
-    environment::{Environment, ToolRef},
+    environment::{Environment, HOST_IMAGE},
     forks::ForkAccess,
     network::{HostRule, Network},
     registry::Registry,
+    service::{Database, Service},
     setup::Setup,
     skill::SkillRef,
+    tool::{ToolRef, ToolchainRef},
 };
 use crate::definition::{
     names::{plain_name, sandbox_variable},

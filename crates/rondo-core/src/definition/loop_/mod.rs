@@ -23,7 +23,7 @@ use crate::{
         connections::Listener,
         equipment::{Equipment, Network},
         settings::{Concurrency, Deliver, Limits, Metric, RepoRef},
-        triggers::Trigger,
+        triggers::{Trigger, TriggerKind},
         variants::{InputTemplates, Overlays, Param},
     },
     events,
@@ -50,6 +50,8 @@ pub struct Definition {
     pub agent: AgentConfig,
     pub reviewer: Option<Reviewer>,
     pub repos: Vec<RepoRef>,
+    /// The folder in which commands start, from the top of the workspace.
+    pub workdir: String,
     pub triggers: Vec<Trigger>,
     inputs: InputTemplates,
     params: Vec<Param>,
@@ -109,6 +111,14 @@ impl Definition {
         let inputs = self.inputs.fill(&Value::Null);
         let has_value = |name: &str| inputs.get(name).is_some_and(|value| !value.is_empty());
         self.params.iter().all(|param| param.is_optional || has_value(&param.name))
+    }
+
+    /// Gives the position of the trigger whose inputs a payload fills in the foreground: the first for calls, or else
+    /// the first for events.
+    pub fn trigger_for_sample(&self) -> Option<usize> {
+        let first = |is_wanted: fn(&Trigger) -> bool| self.triggers.iter().position(|it| it.enabled && is_wanted(it));
+        first(|trigger| matches!(trigger.kind, TriggerKind::Api))
+            .or_else(|| first(|trigger| !trigger.patterns().is_empty()))
     }
 
     pub fn needs_a_forge(&self) -> bool {

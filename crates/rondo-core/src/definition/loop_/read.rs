@@ -12,7 +12,7 @@ use crate::{
         equipment::{Equipment, Network},
         names::{loop_name, read_glob, worker_label},
         reader::{self, Field, Origin, Table, Understood},
-        settings::{Concurrency, Deliver, Limits, Metric, read_repos},
+        settings::{Concurrency, Deliver, Limits, Metric, read_repos, read_workdir},
         size::check_size,
         triggers::read_triggers,
         variants::{InputTemplates, Overlays, Param, accounts_named_in},
@@ -85,6 +85,7 @@ impl Definition {
             root.reject_input("carry", "runs that overlap would each drop the other's work", remedy);
         }
         let equipment = Equipment::read(root);
+        let repos = read_repos(root);
         let with_placeholders = ["inputs", "overlays"].iter().filter_map(|key| root.get(key));
         let definition = Self {
             keys: Value::Null,
@@ -104,7 +105,8 @@ impl Definition {
             instructions: read_instructions(root, &agent),
             agent,
             reviewer: Reviewer::read(root),
-            repos: read_repos(root),
+            workdir: read_workdir(root, &repos),
+            repos,
             triggers: read_triggers(root),
             concurrency,
             until: root.list("until", Field::word),

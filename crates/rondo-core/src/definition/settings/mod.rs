@@ -6,11 +6,11 @@ mod limits;
 mod metric;
 mod repos;
 
-pub(super) use self::repos::read_repos;
+pub(super) use self::repos::{read_repos, read_workdir};
 pub use self::{
     concurrency::Concurrency,
     deliver::Deliver,
     limits::{Caps, FailurePolicy, Limits, Pool, RunLimits},
     metric::Metric,
-    repos::{RepoRef, workdir},
+    repos::RepoRef,
 };

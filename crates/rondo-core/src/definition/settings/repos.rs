@@ -57,9 +57,11 @@ fn read_repo(field: &Field<'_>) -> Option<RepoRef> {
     Some(RepoRef { repo: table.require("repo")?.text()?, base, workdir, folder: String::new() })
 }
 
-/// Gives the folder in which a run starts, from the top of its workspace: the one `workdir`, or else the first
-/// repository.
-pub fn workdir(repos: &[RepoRef]) -> String {
-    let Some(repo) = repos.iter().find(|repo| repo.workdir.is_some()).or(repos.first()) else { return String::new() };
-    format!("{}/{}", repo.folder, repo.workdir.as_deref().unwrap_or_default()).trim_matches('/').to_owned()
+/// Gives the folder in which a run starts, from the top of its workspace: a repository's own `workdir`, or else the
+/// loop's within the first repository.
+pub(crate) fn read_workdir(root: &Table<'_>, repos: &[RepoRef]) -> String {
+    let of_loop = root.parse("workdir", inner_folder);
+    let repo = repos.iter().find(|repo| repo.workdir.is_some()).or(repos.first());
+    let within = repo.and_then(|repo| repo.workdir.clone()).or(of_loop).unwrap_or_default();
+    format!("{}/{within}", repo.map_or("", |repo| &repo.folder)).trim_matches('/').to_owned()
 }

@@ -55,6 +55,7 @@ impl Overrides {
         for (key, value) in &self.0 {
             match key.as_str() {
                 "time" => json_patch::merge(keys, &json!({"limits": {"run": {"time": value}}})),
+                "workdir" if keys["repos"].is_null() && keys.get(key).is_some() => keys[key] = value.clone(),
                 "base" | "workdir" => {
                     let mut repos = as_list(&keys["repos"]);
                     match repos.first_mut() {

@@ -59,14 +59,33 @@ table! {
         user_namespaces: Option<Flag>,
         /// The only repositories that the environment may be used with, named like `acme/shop`. The default is any.
         repos: Option<List<Text>>,
-        /// Packages, registered agents, or folders of the host that `--allow-mount` covers. Each is read-only at
-        /// `/opt/tools/NAME`, with its programs on `PATH`.
+        /// An OCI image, like `node:24-bookworm`, that becomes the root of the sandboxes. The default is the image of
+        /// the repository's `devcontainer.json`, or else the host's system, for which `host` stands.
+        image: Option<Text>,
+        /// What to put on `PATH`: `node`, `python`, `go`, `java`, `ruby`, `rust`, `conda:PACKAGE`, `npm:PACKAGE`,
+        /// `pip:PACKAGE` or a registered agent, each with an optional `@VERSION`, or a folder of the host that
+        /// `--allow-mount` covers. A language's version wins over the repository's own pins.
         tools: Option<List<Text>>,
+        /// Servers that are started inside each sandbox: `postgres` or `redis`, each with an optional `@VERSION`, or a
+        /// table for any other.
+        services: Option<List<Either<Text, ServiceKeys>>>,
         /// Shell lines whose result is cached. The loop's own `setup` runs after them, every time.
         setup: Option<List<Text>>,
         /// Patterns for the files that the result of `setup` depends on. The default is lists of dependencies and lock
         /// files.
         setup_inputs: Option<List<Text>>,
+    }
+}
+
+table! {
+    /// A server that is started inside each sandbox, and is ready before the work begins.
+    pub struct ServiceKeys as "LoopServiceKeys" {
+        /// The service's name, for messages and for its folder `~/.services/NAME`.
+        name: Text,
+        /// A shell line that starts the server.
+        run: Text,
+        /// A shell line that succeeds once the server is ready.
+        ready: Text,
     }
 }
 

@@ -18,7 +18,9 @@ pub use self::{
     root::{WrittenKeys, schema},
 };
 pub(super) use self::{
-    catalog::{EmailKeys, GiteaKeys, GithubKeys, LinearKeys, NtfyKeys, RegistryKeys, SlackKeys, WebhookKeys},
+    catalog::{
+        EmailKeys, GiteaKeys, GithubKeys, LinearKeys, NtfyKeys, RegistryKeys, ServiceKeys, SlackKeys, WebhookKeys,
+    },
     choices::{Better, Need},
     limits::{DayLimitKeys, LimitKeys, PoolKeys, RunLimitKeys, TotalLimitKeys},
     settings::{

@@ -59,6 +59,8 @@ table! {
         /// The repositories that a served loop works on, up to five. Each is a web address, a folder of the host, or a
         /// table.
         repos: Option<List<Either<Text, RepoKeys>>>,
+        /// The folder of the repository in which commands start. A `workdir` in `repos` wins over it.
+        workdir: Option<Text>,
         /// The schedules and events that start the loop. A call needs no trigger.
         triggers: Option<List<Either<ApiWord, TriggerKeys>>>,
         /// Named strings that are filled from a fire's payload, like `{{ event.job.name }}`. A run gets each in its

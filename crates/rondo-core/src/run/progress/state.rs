@@ -13,6 +13,7 @@ use crate::{
     run::{
         Base, Enforcement, Measurement, RefusedHost, Review, UsedResource,
         evidence::{CheckResult, Evidence},
+        provisions::Provisions,
     },
     string_enum,
 };
@@ -90,6 +91,12 @@ pub struct InstalledResources {
     pub reviewer: Option<InstallSpec>,
     /// The name of each tool, and its folder on the host.
     pub tools: Vec<(String, PathBuf)>,
+    /// The image, the toolchains and the services.
+    pub provisions: Provisions,
+    /// The Node and Python that the tools run on, where those are not the host's.
+    pub runtimes: Vec<Provisions>,
+    /// A sentence for each submodule, and for each group of LFS files, that could not be fetched.
+    pub missing: Vec<String>,
     /// The name of each skill, and its folder on the host.
     pub skills: Vec<(String, PathBuf)>,
     /// The name under which the result of the environment's `setup` is cached.

@@ -45,6 +45,9 @@ pub(super) async fn compare_with_base(
     let on_base = or_unknown(context, exit_codes_on_base(&limited, results.len(), progress).await)?;
     for (check, exit_code) in results.iter_mut().zip(on_base.unwrap_or_default()) {
         let on_base = *check.on_base.insert(OnBase::of(exit_code));
+        if !check.passed && exit_code != 0 {
+            context.journal.advise(&check.output);
+        }
         if let Some(note) = evidence::missing_command(check, exit_code) {
             context.journal.note(note);
         } else if !check.passed {
@@ -146,7 +149,15 @@ fn base_cache_key(context: &RunContext<'_>) -> String {
     let installed = context.installed();
     let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
     let definition = json!([context.own_setup(), run.definition.only_if, run.definition.checks]);
-    let equipment = json!([resources.variables, secrets, resources.network, installed.tools, installed.setup]);
+    let equipment = json!([
+        resources.variables,
+        secrets,
+        resources.network,
+        installed.tools,
+        installed.setup,
+        installed.provisions,
+        installed.missing
+    ]);
     let inputs = json!([run.loop_id, run.base, run.inputs, definition, equipment]);
     hex::encode(Sha256::digest(inputs.to_string()))
 }

@@ -3,11 +3,13 @@
 mod check;
 mod evidence;
 mod measure;
+mod submodules;
 mod trees;
 
 pub(crate) use self::{
     check::check,
     evidence::gather_evidence,
     measure::{measure, read_metric},
-    trees::{Tree, build_check_space},
+    submodules::fetch_moved_submodules,
+    trees::{Tree, build_check_space, run_checks},
 };

@@ -6,9 +6,12 @@ use rondo_core::{
 };
 use rondo_sandbox::{Spec, remove_tree};
 
+use super::submodules::fetch_moved_submodules;
 use crate::{
     steps::{
-        commands::{CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_for, script_answer},
+        commands::{
+            CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_for, script_answer, without_services,
+        },
         context::RunContext,
         error::StepError,
     },
@@ -21,6 +24,8 @@ use crate::{
 pub(crate) enum Tree {
     Result,
     Base,
+    /// The base, where it is what is being judged.
+    Head,
     /// The result's code with the tests of the base.
     OldTests,
     /// The result's code with the tests of the base and the test files that the result adds.
@@ -36,7 +41,7 @@ impl Tree {
 
     fn purpose(self) -> &'static str {
         match self {
-            Self::Result => "Check",
+            Self::Result | Self::Head => "Check",
             Self::Base => "Evidence, on the base",
             Self::OldTests => "Evidence, old tests on the new code",
             Self::OldAndAddedTests => "Evidence, old and added tests on the new code",
@@ -47,7 +52,7 @@ impl Tree {
 
 /// Runs checks in the workspace that was built of `tree`. On the new code, they end at the first failure. On the old
 /// code, they are all run, since a failure there is no surprise.
-pub(super) async fn run_checks(
+pub(crate) async fn run_checks(
     context: &RunContext<'_>,
     tree: Tree,
     lines: &[String],
@@ -99,6 +104,11 @@ pub(super) async fn build_tree(
     tree: Tree,
     progress: &Progress,
 ) -> Result<Option<CheckResult>, StepError> {
+    if tree != Tree::Base
+        && let Some(failure) = fetch_moved_submodules(context).await?
+    {
+        return Ok(Some(failure));
+    }
     let shared = &context.resources.setup.lines;
     let own = &context.own_setup();
     if !(tree.has_new_code() && progress.work.touches_manifests) || shared.len() + own.len() == 0 {
@@ -107,12 +117,12 @@ pub(super) async fn build_tree(
     // The setup starts from nothing, or a dependency that the patch has removed would still be installed.
     clear_check_space(context).await?;
     run_build_script(context, script_on(context, tree, "check_out_result", progress)).await?;
-    for (lines, undo) in
-        [(shared, "restore_tracked"), (own, "restore_patch")].into_iter().filter(|(lines, _)| !lines.is_empty())
-    {
+    let stages = [(shared, false, "restore_tracked"), (own, true, "restore_patch")];
+    for (lines, has_services, undo) in stages.into_iter().filter(|(lines, ..)| !lines.is_empty()) {
         for line in lines {
-            let finished =
-                run_shell(context, sandbox_on(context, tree)?, "Setup, for the changed dependencies", line).await?;
+            let spec = sandbox_on(context, tree)?;
+            let spec = if has_services { spec } else { without_services(spec) };
+            let finished = run_shell(context, spec, "Setup, for the changed dependencies", line).await?;
             if finished.code != 0 {
                 return Ok(Some(result_of(context, line, finished)));
             }

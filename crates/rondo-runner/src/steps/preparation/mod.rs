@@ -3,5 +3,11 @@
 mod prepare;
 mod restore;
 mod setup;
+mod toolchains;
 
 pub(crate) use self::{prepare::prepare, restore::restore_on_worker};
+pub(super) use self::{
+    prepare::{remember_setup, set_up_workspace},
+    restore::take_over,
+    setup::run_setup_again,
+};

@@ -8,8 +8,12 @@ use rondo_core::{
 };
 use rondo_sandbox::remove_tree;
 
-use super::setup::{describe_failure, restore_or_run_setup, run_setup_lines, setup_key};
+use super::{
+    setup::{describe_failure, restore_or_run_setup, run_setup_lines, setup_key},
+    toolchains::{Provided, provide},
+};
 use crate::{
+    contents::Fetcher,
     steps::{
         checks::{Tree, build_check_space, read_metric},
         commands::{run_build_script, run_shell, sandbox_for},
@@ -20,6 +24,8 @@ use crate::{
     },
     workspace::{Space, specs},
 };
+
+const MOST_MISSING_NAMED: usize = 10;
 
 pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
@@ -61,8 +67,12 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
     Ok(StepReport::Prepared(Box::new(Prepared { agent, enforcement, installed: installed.clone() }), before))
 }
 
-/// Installs the run's resources, checks out its base and runs `setup`.
-pub(super) async fn set_up_workspace<'a>(context: &'a RunContext<'_>) -> Result<&'a InstalledResources, StepError> {
+/// Fetches what the base points to, installs the run's resources, checks out its base and runs `setup`.
+pub(in crate::steps) async fn set_up_workspace<'a>(
+    context: &'a RunContext<'_>,
+) -> Result<&'a InstalledResources, StepError> {
+    let mut tree = Vec::new();
+    let mut missing = Vec::new();
     if let Some(base) = &context.run.base {
         context.journal.step(&format!("Checking out {:.10}", base.commit));
         context.require(context.runner.app.mirrors.fetch(base)).await?;
@@ -77,15 +87,25 @@ pub(super) async fn set_up_workspace<'a>(context: &'a RunContext<'_>) -> Result<
                 Reason::SetupFailed.because(format!("the commit has no folder {}", base.workdir)),
             ));
         }
+        tree = context.require(context.runner.app.mirrors.tree(base)).await?;
+        let fetcher = Fetcher::new(&context.runner.app, &context.run, &context.workspace, &context.journal);
+        missing = context.require(fetcher.fetch_all(base, &tree)).await?;
+        if missing.len() > MOST_MISSING_NAMED {
+            let more = missing.drain(MOST_MISSING_NAMED..).count();
+            missing.push(format!("{more} more submodules or groups of LFS files are missing"));
+        }
+        missing.iter().for_each(|sentence| context.journal.note(sentence.clone()));
     }
-    let installed = install_resources(context).await?;
-    let installed = InstalledResources { setup: setup_key(context, &installed).await?, ..installed };
+    let Provided { provisions, used, package_manager } = context.require_result(provide(context, &tree).await)?;
+    let provided = InstalledResources { provisions, used, missing, ..InstalledResources::default() };
+    let installed = install_resources(context, provided, package_manager).await?;
+    let installed = InstalledResources { setup: setup_key(context, &installed, &tree), ..installed };
     let installed = context.installed.get_or_init(|| installed);
     write_launch_files(context).await?;
     make_workspace(context).await?;
     copy_layout_in(context).await?;
 
-    run_setup_lines(context, "Setup", &context.own_setup(), &[]).await?;
+    run_setup_lines(context, "Setup", &context.own_setup(), sandbox_for(context, Space::Agent)).await?;
     Ok(installed)
 }
 
@@ -125,7 +145,7 @@ async fn make_workspace(context: &RunContext<'_>) -> Result<(), StepError> {
 
 /// Records what `setup` and `only_if` made, so that it stays out of the patch, and keeps a clean copy for the
 /// checks.
-pub(super) async fn remember_setup(context: &RunContext<'_>) -> Result<(), StepError> {
+pub(in crate::steps) async fn remember_setup(context: &RunContext<'_>) -> Result<(), StepError> {
     let workspace = &context.workspace;
     let definition = &context.run.definition;
     let is_uncached = context.installed().setup.is_some() && context.cached_setup().is_none();

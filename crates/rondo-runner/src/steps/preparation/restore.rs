@@ -7,7 +7,10 @@ use rondo_store as store;
 
 use super::prepare::{remember_setup, set_up_workspace};
 use crate::{
-    steps::{collect::work_fingerprint, commands::run_build_script, context::RunContext, error::StepError},
+    steps::{
+        checks::fetch_moved_submodules, collect::work_fingerprint, commands::run_build_script, context::RunContext,
+        error::StepError,
+    },
     workspace::{Outputs, Space, checkpoint, specs},
 };
 
@@ -67,5 +70,15 @@ async fn rebuild(context: &RunContext<'_>) -> Result<(), StepError> {
     set_up_workspace(context).await?;
     remember_setup(context).await?;
     checkpoint::unpack(context.runner, &context.run).await?;
-    run_build_script(context, specs::for_script(&context.workspace, "take_over", Space::Agent)).await
+    take_over(context).await
+}
+
+/// Applies the patch that is in the vault to the agent's workspace.
+pub(in crate::steps) async fn take_over(context: &RunContext<'_>) -> Result<(), StepError> {
+    run_build_script(context, specs::for_script(&context.workspace, "take_over", Space::Agent)).await?;
+    if !context.workspace.moved_submodules().is_empty() {
+        fetch_moved_submodules(context).await?;
+        run_build_script(context, specs::for_script(&context.workspace, "move_submodules", Space::Agent)).await?;
+    }
+    Ok(())
 }

@@ -4,18 +4,19 @@ use std::{fs::File, io, path::Path};
 
 use rondo_core::{
     outcome::Reason,
-    run::progress::InstalledResources,
+    run::{ResourceKind, UsedResource, progress::InstalledResources},
     text::{self, error_lines::ErrorLines, mask::Mask},
 };
-use rondo_sandbox::remove_tree;
+use rondo_environments::short_digest;
+use rondo_forge::TreeEntry;
+use rondo_sandbox::{Spec, remove_tree};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
 use crate::{
     steps::{
-        commands::{CommandOutput, input_variables, run_build_script, run_shell, sandbox_for},
+        commands::{CommandOutput, input_variables, run_build_script, run_shell, sandbox_for, without_services},
         context::RunContext,
         error::StepError,
     },
@@ -24,18 +25,22 @@ use crate::{
 
 /// Gives the key under which the environment's setup is cached, if it has a setup. No two loops share a key, so
 /// that nothing which one loop's repository did reaches another's runs.
-pub(super) async fn setup_key(
+pub(super) fn setup_key(
     context: &RunContext<'_>,
     installed: &InstalledResources,
-) -> Result<Option<String>, StepError> {
+    tree: &[TreeEntry],
+) -> Option<String> {
     let resources = &context.resources;
     if resources.setup.lines.is_empty() {
-        return Ok(None);
+        return None;
     }
     let mut files = Vec::new();
     if let Some(base) = &context.run.base {
         let depends_on = resources.setup.depends_on();
-        files = context.runner.app.mirrors.files(base, |path| base.within(path).is_some_and(&depends_on)).await?;
+        // A setup may well build a submodule, whatever files that has.
+        let inputs =
+            tree.iter().filter(|entry| entry.is_submodule() || base.within(&entry.path).is_some_and(&depends_on));
+        files.extend(inputs.map(|entry| [&entry.mode, &entry.object, &entry.path]));
     }
     let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
     let repo = context.run.base.as_ref().map(|base| base.repo.to_string_lossy());
@@ -49,6 +54,9 @@ pub(super) async fn setup_key(
     let lines = &resources.setup.lines;
     let workdir = context.run.base.as_ref().map(|base| &base.workdir);
     let given: Vec<_> = input_variables(context).filter(|(name, _)| resources.setup.names_variable(name)).collect();
+    let is_beneath_setup =
+        |used: &&UsedResource| matches!(used.kind, ResourceKind::Toolchain | ResourceKind::Tool | ResourceKind::Image);
+    let toolchains: Vec<_> = installed.used.iter().filter(is_beneath_setup).collect();
     let inputs = json!([
         lines,
         workdir,
@@ -58,11 +66,13 @@ pub(super) async fn setup_key(
         resources.network,
         registries,
         installed.tools,
+        toolchains,
+        installed.missing.len(),
         repo,
         own_branch,
         files
     ]);
-    Ok(Some(format!("{}.{}", context.run.loop_id, hex::encode(&Sha256::digest(inputs.to_string())[..16]))))
+    Some(format!("{}.{}", context.run.loop_id, short_digest(&inputs.to_string())))
 }
 
 /// Leaves the agent's space with what the setup makes, and with no checkout.
@@ -113,7 +123,9 @@ async fn run_environment_setup(context: &RunContext<'_>) -> Result<(), StepError
     // An input that is not in the cache's key must not change what is cached.
     let withheld: Vec<String> =
         input_variables(context).map(|(name, _)| name).filter(|name| !setup.names_variable(name)).collect();
-    run_setup_lines(context, "Setup of the environment", &setup.lines, &withheld).await?;
+    let mut spec = without_services(sandbox_for(context, Space::Agent));
+    spec.env.retain(|(name, _)| !withheld.contains(name));
+    run_setup_lines(context, "Setup of the environment", &setup.lines, spec).await?;
     run_build_script(context, specs::for_script(workspace, "remove_checkout", Space::Agent)).await?;
     Ok(remove_tree(&workspace.vault()).await?)
 }
@@ -143,20 +155,28 @@ fn find_secret(mask: &Mask, folder: &Path, halted: &CancellationToken) -> io::Re
     Ok(None)
 }
 
+/// Runs both kinds of `setup` once more in the agent's workspace, after a patch has changed its dependencies.
+pub(in crate::steps) async fn run_setup_again(context: &RunContext<'_>) -> Result<(), StepError> {
+    const PURPOSE: &str = "Setup, for the changed dependencies";
+    let sandbox = sandbox_for(context, Space::Agent);
+    run_setup_lines(context, PURPOSE, &context.resources.setup.lines, without_services(sandbox.clone())).await?;
+    run_setup_lines(context, PURPOSE, &context.own_setup(), sandbox).await
+}
+
 /// Runs the lines of a `setup` in the agent's workspace. The first line that fails ends the run.
 pub(super) async fn run_setup_lines(
     context: &RunContext<'_>,
     purpose: &str,
     lines: &[String],
-    withheld_variables: &[String],
+    sandbox: Spec,
 ) -> Result<(), StepError> {
     let mut earlier = ErrorLines::default();
     for line in lines {
-        let mut spec = sandbox_for(context, Space::Agent);
-        spec.env.retain(|(name, _)| !withheld_variables.contains(name));
-        let finished = run_shell(context, spec, purpose, line).await?;
+        let finished = run_shell(context, sandbox.clone(), purpose, line).await?;
         if finished.code != 0 {
-            return Err(StepError::Ended(Reason::SetupFailed.because(describe_failure(line, &finished, &earlier))));
+            let failure = describe_failure(line, &finished, &earlier);
+            context.journal.advise(&failure);
+            return Err(StepError::Ended(Reason::SetupFailed.because(failure)));
         }
         earlier.append(finished.error_lines);
     }

@@ -32,6 +32,10 @@ pub(super) fn read(env: &Env, settings: &mut RegistrySettings) {
     for channel in lists.chain(&mut condarc.channel_alias) {
         *channel = settings.add_url_or_word(&without_token(&expand(env, channel, "${")));
     }
+    let listed =
+        condarc.channels.iter().flatten().find(|channel| channel.trim_end_matches('/').ends_with("/conda-forge"));
+    let by_alias = condarc.channel_alias.as_ref().map(|alias| format!("{}/conda-forge", alias.trim_end_matches('/')));
+    settings.conda_forge = listed.or(by_alias.as_ref()).and_then(|channel| channel.parse().ok());
     // JSON is YAML too.
     settings.files.extend(serde_json::to_string(&condarc).ok().map(|text| (SYSTEM_FILE, text)));
 }

@@ -1,5 +1,5 @@
 //! Reads Maven's mirrors, repositories and logins. Maven ignores the usual variables for a proxy and for certificates,
-//! so it is told of both in files of its own.
+//! so it is told of both in files of its own. So is Gradle, in a variable.
 
 use std::path::PathBuf;
 
@@ -100,6 +100,9 @@ pub(super) fn read(env: &Env, settings: &mut RegistrySettings) {
         "MAVEN_OPTS=\"-Djavax.net.ssl.trustStore={JAVA_BUNDLE} -Djavax.net.ssl.trustStoreType=JKS $MAVEN_OPTS\"\n\
          set -- \"$@\" --global-settings {SETTINGS}\n"
     );
+    let proxy = |protocol: &str| format!("-D{protocol}.proxyHost=127.0.0.1 -D{protocol}.proxyPort={GATEWAY_PORT}");
+    let trust = format!("-Djavax.net.ssl.trustStore={JAVA_BUNDLE} -Djavax.net.ssl.trustStoreType=JKS");
+    settings.set_variable("GRADLE_OPTS", format!("{} {} {trust}", proxy("http"), proxy("https")));
     settings.files.extend([(SETTINGS, xml), ("/etc/mavenrc", mavenrc)]);
 }
 

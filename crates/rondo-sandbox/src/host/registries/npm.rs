@@ -11,7 +11,7 @@ use url::Url;
 use super::settings::RegistrySettings;
 use crate::{
     host::env::{Env, expand, path_in, read_text, with_prefix},
-    spec::gateway_url,
+    spec::{HOME, gateway_url},
 };
 
 /// Yarn takes either case. In lower case, the host's setting can be told from a loop's own variable.
@@ -22,7 +22,8 @@ type Values = BTreeMap<String, String>;
 
 pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySettings) {
     let values = values(env, prefixes);
-    let mut npmrc = "update-notifier=false\naudit=false\nfund=false\n".to_owned();
+    // Node's own folder is read-only, so global packages go to the home folder.
+    let mut npmrc = format!("update-notifier=false\naudit=false\nfund=false\nprefix={HOME}/.local\n");
     for (key, value) in &values {
         let is_registry = key == "registry" || (key.starts_with('@') && key.ends_with(":registry"));
         if is_registry && let Some(url) = settings.add_url(value) {
@@ -39,6 +40,7 @@ pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySetti
     let mut yarnrc = format!("httpProxy: \"{0}\"\nhttpsProxy: \"{0}\"\n", gateway_url());
     if let Some(registry) = settings.npm_registry.clone() {
         yarnrc += &format!("npmRegistryServer: \"{registry}\"\n");
+        settings.set_variable("COREPACK_NPM_REGISTRY", registry.as_str().trim_end_matches('/'));
         // Yarn 1 reads no file outside the project and the home folder.
         settings.set_variable(YARN_REGISTRY, registry);
     }

@@ -22,6 +22,8 @@ pub struct RegistrySettings {
     /// Cargo's settings, without credentials.
     pub cargo: Table,
     pub cargo_sparse_indexes: Vec<Url>,
+    /// The mirror of conda-forge, if the settings name one.
+    pub conda_forge: Option<Url>,
     /// The settings that a sandbox gets as variables, and those that it gets as files.
     pub(in crate::host) env: Vec<(String, String)>,
     pub(in crate::host) files: Vec<File>,

@@ -34,6 +34,14 @@ impl<T> Answer<T> {
         Self { json, route: route.to_owned(), place: String::new(), expected: PhantomData }
     }
 
+    /// Wraps a value that came from the data folder, so that it is printed as a server's would be.
+    pub(crate) fn of(value: &T) -> Self
+    where
+        T: serde::Serialize,
+    {
+        Self::new("", serde_json::json!(value))
+    }
+
     pub(crate) fn read(&self) -> Result<T>
     where
         T: DeserializeOwned,

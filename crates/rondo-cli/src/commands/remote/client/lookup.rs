@@ -8,7 +8,10 @@ use rondo_core::{
     run::{Run, RunStatus},
 };
 
-use super::{answer::Answer, http::Client};
+use super::{
+    answer::Answer,
+    http::{Client, is_not_found},
+};
 
 impl Client {
     pub(crate) async fn loop_named(&self, name: &str) -> Result<Option<Answer<LoopView>>> {
@@ -23,6 +26,16 @@ impl Client {
         }
         let found = self.loop_named(name).await?;
         found.ok_or_else(|| Problem::new(format!("there is no loop `{name}`"), "`rondo ls` lists them"))?.id()
+    }
+
+    /// Tells whether the server has answered that it has no loop of this name, or no run of this id.
+    pub(crate) async fn lacks(&self, name: &str) -> bool {
+        match name.parse::<RunId>() {
+            // Someone with a key of their own must not get more from the data folder than that key would give.
+            _ if std::env::var_os("RONDO_KEY").is_some() => false,
+            Ok(id) => self.get::<Run>(&format!("/runs/{id}")).await.is_err_and(|error| is_not_found(&error)),
+            Err(_) => self.loop_named(name).await.is_ok_and(|found| found.is_none()),
+        }
     }
 
     /// Gives the path of the loop that has this name or id.

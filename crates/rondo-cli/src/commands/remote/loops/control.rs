@@ -7,11 +7,13 @@ use rondo_core::{
     fire::Fire,
     loops::{LoopCommand, LoopStatus},
 };
-use serde_json::Value;
 
-use crate::commands::remote::{
-    client::Client,
-    print::{Printer, columns},
+use crate::{
+    commands::remote::{
+        client::Client,
+        print::{Printer, columns},
+    },
+    fire_args::FireValues,
 };
 
 #[derive(clap::Args)]
@@ -34,18 +36,15 @@ pub(crate) struct CommandArgs {
 pub(crate) struct FireArgs {
     #[command(flatten)]
     loop_: LoopArg,
-    /// JSON for the agent's prompt
-    #[arg(long, value_parser = |text: &str| serde_json::from_str::<Value>(text))]
-    payload: Option<Value>,
-    /// Set one of the loop's inputs for this run
-    #[arg(long = "input", value_name = "NAME=VALUE", value_parser = name_and_value)]
-    inputs: Vec<(String, String)>,
+    #[command(flatten)]
+    values: FireValues,
 }
 
 /// Asks for a run, and tells whether one came of it.
 pub(crate) async fn fire(client: &Client, print: &Printer, args: FireArgs) -> Result<bool> {
     let path = format!("{}/fires", client.loop_path(&args.loop_.name).await?);
-    let body = FireBody { payload: args.payload, inputs: Some(args.inputs.into_iter().collect()), with: None };
+    let body =
+        FireBody { payload: args.values.payload, inputs: Some(args.values.inputs.into_iter().collect()), with: None };
     let fire = client.call::<Fire>(Method::POST, &path, &body).await?;
     print.fields(&fire);
     Ok(fire.read()?.run_id.is_some())
@@ -85,8 +84,4 @@ pub(super) fn status(changed: &ChangedLoop) -> LoopStatus {
         ChangedLoop::Visible(view) => view.status,
         ChangedLoop::Hidden { status, .. } => *status,
     }
-}
-
-fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write NAME=VALUE")
 }

@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
-use rondo_sandbox::{remove_tree, time_since_change};
+use rondo_sandbox::{lock, remove_tree, time_since_change};
+
+/// The folder with what toolchains and registries have answered.
+pub(crate) const ANSWERS: &str = ".answers";
 
 pub(crate) fn record_use(install: &Path) {
     // Without the mark, the install only counts as unused for longer.
@@ -18,6 +21,12 @@ pub(crate) async fn remove_unused(root: &Path, age: Duration) -> Result<()> {
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
         let name = entry.file_name().display().to_string();
         let install = entry.path();
+        // An install that was interrupted has left its draft behind.
+        if name.ends_with(".draft")
+            && let Some(_lock) = lock::try_acquire(&install.with_extension("lock"))?
+        {
+            remove_tree(&install).await?;
+        }
         if name.starts_with('.') || name == "logs" {
             continue;
         }
@@ -33,6 +42,11 @@ pub(crate) async fn remove_unused(root: &Path, age: Duration) -> Result<()> {
                 }
             }
             Some(_) => {}
+        }
+    }
+    for answer in fs::read_dir(root.join(ANSWERS)).into_iter().flatten().flatten() {
+        if time_since_change(&answer.path()).is_some_and(|own| own >= age) {
+            remove_tree(&answer.path()).await?;
         }
     }
     Ok(())

@@ -1,0 +1,156 @@
+//! One folder of a repository in one language, and the choice of its checks.
+//!
+//! What CI runs counts first, then what a task runner offers, and then the language's usual command.
+
+use std::collections::BTreeSet;
+
+use rondo_core::toolchain::Language;
+
+use super::{
+    command::{Check, Purpose, is_fit, is_special_test, needs_more_than_a_sandbox},
+    files::Files,
+    tasks::Task,
+    workflows::Job,
+};
+
+/// The programs that a task may call only if the part's setup has installed them.
+#[rustfmt::skip]
+const MUST_BE_INSTALLED: [&str; 14] = [
+    "tox", "nox", "hatch", "poetry", "pipenv", "pdm", "uv", "uvx", "pre-commit", "gotestsum", "ginkgo", "gosec",
+    "govulncheck", "cargo-nextest",
+];
+
+/// What is known about the folder that a part lies in.
+#[derive(Clone, Copy)]
+pub(super) struct Sources<'a> {
+    pub(super) files: Files<'a>,
+    pub(super) jobs: &'a [Job],
+    pub(super) tasks: &'a [Task],
+}
+
+#[derive(Default)]
+pub(super) struct Part {
+    pub(super) setup: Vec<String>,
+    pub(super) checks: Vec<(Purpose, String)>,
+    pub(super) tools: BTreeSet<String>,
+    /// The hosts that it needs beyond the machine's registries.
+    pub(super) hosts: BTreeSet<String>,
+    /// Each command that the project has and the loop does not, with the reason.
+    pub(super) left_out: Vec<(String, &'static str)>,
+}
+
+/// What a language's setup provides.
+pub(super) struct Toolbox<'a> {
+    pub(super) language: Language,
+    /// Tells whether setup installs a program.
+    pub(super) has: &'a dyn Fn(&str) -> bool,
+    /// Tells whether a check gives the same verdict next month, which that of a linter in any version does not.
+    pub(super) is_stable: &'a dyn Fn(&Check) -> bool,
+    /// The test command to use where the project names none, or nothing.
+    pub(super) usual_test: &'a str,
+}
+
+impl<'a> Sources<'a> {
+    /// Lists the lines that CI runs in the folder.
+    pub(super) fn lines_of_ci(self) -> impl Iterator<Item = &'a str> {
+        let steps = self.jobs.iter().filter(|job| !job.is_experimental).flat_map(|job| &job.steps);
+        steps.filter(move |step| step.folder == self.files.folder).map(|step| step.line.as_str())
+    }
+
+    fn task_called_by(self, line: &str) -> Option<&'a Task> {
+        let words: Vec<&str> = line.split(' ').collect();
+        let is_called = |task: &&Task| match task.runner {
+            Some(runner) => words[0] == runner.program && words[1..].contains(&&*task.name),
+            None => words.last() == Some(&&*task.name) && (words.contains(&"poe") || words.contains(&"tox")),
+        };
+        self.tasks.iter().find(is_called)
+    }
+}
+
+impl Part {
+    pub(super) fn new(setup: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { setup: setup.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    pub(super) fn has(&self, purpose: Purpose) -> bool {
+        self.checks.iter().any(|(own, _)| *own == purpose)
+    }
+
+    pub(super) fn with_checks(mut self, sources: Sources<'_>, toolbox: &Toolbox<'_>) -> Self {
+        for line in sources.lines_of_ci() {
+            match sources.task_called_by(line) {
+                Some(task) => self.offer_task(task, toolbox),
+                None => self.offer_line(line, toolbox),
+            }
+        }
+        for task in sources.tasks {
+            if !self.has(task.purpose) {
+                self.offer_task(task, toolbox);
+            }
+        }
+        if !self.has(Purpose::Test) && !toolbox.usual_test.is_empty() {
+            self.checks.push((Purpose::Test, toolbox.usual_test.to_owned()));
+        }
+        self
+    }
+
+    /// Takes a task whole if all of it can run, and otherwise those of its lines that can.
+    pub(super) fn offer_task(&mut self, task: &Task, toolbox: &Toolbox<'_>) {
+        let checks: Vec<Check> = task.lines.iter().filter_map(|line| Check::of_line(line)).collect();
+        let lacks_program = |line: &String| {
+            line.split([' ', '/']).any(|word| MUST_BE_INSTALLED.contains(&word) && !(toolbox.has)(word))
+        };
+        let reason = match checks.iter().find_map(|check| objection(check, toolbox)) {
+            _ if checks.iter().any(|check| check.language != toolbox.language) => return,
+            _ if task.lines.iter().any(|line| needs_more_than_a_sandbox(line)) => {
+                Some("it needs more than a sandbox has, or changes files")
+            }
+            _ if task.lines.iter().any(lacks_program) => Some("setup does not install its program"),
+            objection => objection,
+        };
+        match (task.runner, reason) {
+            _ if task.lines.is_empty() || self.has(task.purpose) => {}
+            (Some(runner), None) => {
+                self.checks.push((task.purpose, format!("{} {}", runner.program, task.name)));
+                self.tools.extend((!is_on_host(runner.program)).then(|| runner.tool.to_owned()));
+            }
+            (Some(runner), Some(reason)) if checks.is_empty() => {
+                self.left_out.push((format!("{} {}", runner.program, task.name), reason))
+            }
+            _ => task.lines.iter().for_each(|line| self.offer_line(line, toolbox)),
+        }
+    }
+
+    /// Takes the first test command, and the first line for each other program and purpose.
+    fn offer_line(&mut self, line: &str, toolbox: &Toolbox<'_>) {
+        let Some(check) = Check::of_line(line).filter(|check| check.language == toolbox.language) else { return };
+        let is_like = |(purpose, line): &(Purpose, String)| {
+            *purpose == check.purpose
+                && (check.purpose == Purpose::Test || Check::of_line(line).is_none_or(|it| it.program == check.program))
+        };
+        let reason = match objection(&check, toolbox) {
+            _ if self.checks.iter().any(is_like) => return,
+            _ if !is_fit(&check.line) => "it needs more than a sandbox has, or changes files",
+            _ if check.purpose == Purpose::Test && is_special_test(&check.line) => {
+                "it does not look like the main tests"
+            }
+            Some(reason) => reason,
+            None => return self.checks.push((check.purpose, check.line)),
+        };
+        self.left_out.push((check.line, reason));
+    }
+}
+
+fn objection(check: &Check, toolbox: &Toolbox<'_>) -> Option<&'static str> {
+    if !(toolbox.has)(&check.program) {
+        Some("setup does not install its program")
+    } else if check.purpose != Purpose::Test && !(toolbox.is_stable)(check) {
+        Some("its version is not pinned, so a new release could fail every run")
+    } else {
+        None
+    }
+}
+
+fn is_on_host(program: &str) -> bool {
+    program == "make" && std::path::Path::new("/usr/bin/make").exists()
+}
