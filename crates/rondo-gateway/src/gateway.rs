@@ -37,7 +37,7 @@ impl Gateway {
     }
 
     /// Whether the operator has allowed a host and port to be at a private address.
-    pub(crate) fn allows_private(&self, host: &str, port: u16) -> bool {
+    pub fn allows_private(&self, host: &str, port: u16) -> bool {
         self.private_hosts.iter().any(|rule| rule.covers(host, port))
     }
 }

@@ -3,6 +3,8 @@
 //! Started by root, bubblewrap gets no user namespace and the first process changes its real uid: a user namespace
 //! would only relabel root. Started by anyone else, the sandbox keeps that user's uid in a new user namespace.
 
+use rustix::termios::ttyname;
+use std::os::unix::ffi::OsStringExt;
 use std::{
     collections::BTreeSet,
     ffi::OsString,
@@ -227,7 +229,7 @@ impl Sandboxes {
         let mut entries = match &spec.image {
             Some(image) => {
                 let host_programs = self.host_programs.get_or_try_init(|| HostPrograms::discover(program)).await?;
-                let mut own = [self.host.view_in_image(), host_programs.entries(program, &image.root)?].concat();
+                let mut own = [self.host.view_in_image(), host_programs.entries(program, &image.root)].concat();
                 own.extend(mounts);
                 [image::entries_around(&image.root, &own)?, own].concat()
             }
@@ -250,6 +252,10 @@ impl Sandboxes {
         let words = |text: &'static str| text.split(' ').map(OsString::from);
         let mut arguments: Vec<OsString> =
             [privileges, isolation, "--proc /proc --dev /dev"].into_iter().flat_map(words).collect();
+        // Without a name in /dev, `tty` would take the terminal for none.
+        if let Some(name) = spec.console.as_ref().and_then(|console| ttyname(console, Vec::new()).ok()) {
+            arguments.extend(["--dev-bind".into(), OsString::from_vec(name.into_bytes()), "/dev/console".into()]);
+        }
         let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
         for entry in entries {
             // Left to bubblewrap, a missing parent would be closed to the unprivileged user.

@@ -13,6 +13,7 @@ mod clouds;
 #[cfg(feature = "temporal")]
 mod cluster;
 mod commands;
+mod environments;
 mod evidence;
 mod hostile;
 mod importing;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use oci_client::Reference;
 use rondo_core::{
     catalog::resources::RegistryAccess,
-    definition::Network,
+    definition::{HostRule, Network},
     problem::Problem,
     run::{event::Event, provisions::PulledImage},
 };
@@ -61,7 +61,7 @@ impl Images {
         let root = folder.join(ROOT);
         let has_no_shell =
             || Problem::new(format!("the image {name} has no /bin/sh"), "use one with a shell, as CI would need");
-        ensure!(resolve_within(&root, "/bin/sh".as_ref())?.is_file(), has_no_shell());
+        ensure!(resolve_within(&root, "/bin/sh".as_ref()).is_ok_and(|shell| shell.is_file()), has_no_shell());
         let variables: Vec<String> = serde_json::from_slice(&fs::read(folder.join(VARIABLES))?)?;
         let variables = variables.iter().filter_map(|variable| variable.split_once('='));
         let kept = variables.filter(|(name, _)| !NOT_KEPT.contains(name));
@@ -115,10 +115,14 @@ impl Pull<'_> {
         let spec =
             draft.spec(&[PROGRAM, COMMAND, task, image], INTO).env(LOGIN, self.login.clone().unwrap_or_default());
         // A registry hands out its tokens and its layers from other hosts, which only have to be public.
-        let network = Network { full: true, registries: false, hosts: vec![self.image.resolve_registry().parse()?] };
+        let registry: HostRule = self.image.resolve_registry().parse()?;
+        // A closed port of the loopback is never asked for at the gateway, so no refusal would name it.
+        let is_closed = |(host, port)| !self.is_operators && !self.installs.gateway.allows_private(host, port);
+        let closed = registry.loopback().is_some_and(is_closed).then(|| self.image.registry().to_owned());
+        let network = Network { full: true, registries: false, hosts: vec![registry] };
         let reach = Reach { network, is_operators: self.is_operators, registries: RegistryAccess::default() };
         Ok(draft.run(spec, reach, None).await?.map_err(|failure| {
-            let remedy = match failure.refused_host {
+            let remedy = match failure.refused_host.or(closed) {
                 Some(host) => format!("{host} is a private address, which the operator can allow with --allow-host"),
                 None => {
                     "check its name and tag; if it is private, give its registry a login in `environment.registries`"

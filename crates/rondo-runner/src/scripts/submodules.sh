@@ -48,6 +48,15 @@ fill_submodule() (
     fill_submodules
 )
 
+# Takes two trees, and removes the folder of each submodule that only the first has. git would leave it filled.
+remove_former_submodules() {
+    local path
+    git diff-tree -r -z --no-renames --ignore-submodules=none --diff-filter=DT "$1" "$2" |
+        sed -zn 'N; s/^:160000 [^\x00]*\x00//p' | while IFS= read -r -d '' path; do
+        [ "$(realpath -m "$path")" != "$PWD/$path" ] || rm -rf "./$path"
+    done
+}
+
 # Removes each filled submodule's own files, and leaves what `setup` has made among them.
 empty_submodules() {
     local commit path
@@ -75,6 +84,12 @@ is_made_here() {
     [ -e "$1/.git" ] && [ -e "$(git --git-dir="$1/.git" rev-parse --absolute-git-dir 2>/dev/null)/objects/${2:0:2}/${2:2}" ]
 }
 
+# Says whether the agent has staged ordinary files in the place of a submodule.
+is_vendored() {
+    [ ! -e "$1/.git" ] && [ -f /work/.git/index ] &&
+        [ -n "$(GIT_INDEX_FILE=/work/.git/index git --literal-pathspecs ls-files -- "$1/" 2>/dev/null | head -c 1)" ]
+}
+
 # Brings the submodules of the vault's index to the commits that the agent has checked out or staged.
 stage_submodules() {
     local commit path wanted
@@ -88,7 +103,7 @@ stage_submodules() {
         [ -z "$path" ] || [ -z "${staged[$path]-}" ] || known[$path]=${known[$path]-}
     done < <([ ! -f .gitmodules ] || git config -z -f .gitmodules --get-regexp '^submodule\..*\.path$' 2>/dev/null)
     for path in "${!known[@]}"; do
-        if [ ! -d "$path" ] && [ -z "${staged[$path]-}" ]; then
+        if [ -z "${staged[$path]-}" ] && { [ ! -d "$path" ] || is_vendored "$path"; }; then
             git update-index --force-remove -- "$path"
             continue
         fi

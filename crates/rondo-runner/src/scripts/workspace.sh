@@ -147,6 +147,7 @@ change_tree() {
     use_scratch_index
     git read-tree "$1"
     git update-index -q --refresh >/dev/null || true
+    remove_former_submodules "$1" "$2"
     git read-tree --reset -u "$2"
     fill_submodules
 }

@@ -23,6 +23,9 @@ const C_LIBRARY: &str = "libc.so.6";
 const GLIBC: [&str; 7] =
     [C_LIBRARY, "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libresolv.so.2"];
 
+/// The sandbox's locale, without which PostgreSQL and Redis do not start. Older glibc uses the second name.
+const LOCALE: [&str; 2] = ["/usr/lib/locale/C.utf8", "/usr/lib/locale/C.UTF-8"];
+
 pub(crate) struct HostPrograms {
     /// The path at which programs for glibc expect their loader.
     loader: PathBuf,
@@ -73,7 +76,7 @@ impl HostPrograms {
         command_line("rondo")
     }
 
-    pub(crate) fn entries(&self, rondo: &Path, image: &Path) -> Result<Vec<Entry>> {
+    pub(crate) fn entries(&self, rondo: &Path, image: &Path) -> Vec<Entry> {
         let inside = |name: &str| Path::new(FOLDER).join(name);
         let files = self.files.iter().map(|(name, path)| (name.as_str(), path.as_path()));
         let mount =
@@ -81,12 +84,19 @@ impl HostPrograms {
         let mut entries: Vec<Entry> =
             files.chain([("rondo", rondo), ("loader", &self.loader)]).map(mount).map(Entry::Mount).collect();
         entries.push(Entry::Symlink { target: Path::new(STAND_INS).join("rondo"), path: PROGRAM.into() });
-        if !resolve_within(image, &self.loader)?.exists() {
+        let is_in_image = |path: &Path| resolve_within(image, path).is_ok_and(|path| path.exists());
+        let locales = LOCALE.map(Path::new);
+        if let Some(locale) =
+            locales.iter().find(|path| path.exists()).filter(|_| !locales.into_iter().any(is_in_image))
+        {
+            entries.push(Entry::Mount(Mount { source: locale.into(), target: locale.into(), writable: false }));
+        }
+        if !is_in_image(&self.loader) {
             // musl looks for none of these names, so the image's own programs are not affected.
             let libraries = GLIBC.into_iter().filter_map(|name| Some((name, self.files.get(name)?)));
             let links = libraries.chain([("loader", &self.loader)]);
             entries.extend(links.map(|(name, path)| Entry::Symlink { target: inside(name), path: path.clone() }));
         }
-        Ok(entries)
+        entries
     }
 }

@@ -26,7 +26,8 @@ pub(crate) fn entries_around(image: &Path, own: &[Entry]) -> Result<Vec<Entry>> 
     let mut entries = vec![Entry::Mount(Mount { source: image.to_owned(), target: WHOLE.into(), writable: false })];
     let mut folders = vec![PathBuf::from("/")];
     while let Some(folder) = folders.pop() {
-        let source = resolve_within(image, &folder)?;
+        // Links that go round in a circle lead to nothing that could be shown.
+        let Ok(source) = resolve_within(image, &folder) else { continue };
         let in_whole = Path::new(WHOLE).join(source.strip_prefix(image)?);
         for child in fs::read_dir(&source).into_iter().flatten() {
             let child = child?;

@@ -1,1 +1,111 @@
+use std::fs;
 
+use rondo_core::definition::{Builtin, LoopFile};
+
+use super::{files::Files, project::Project, render};
+
+/// Gives the keys that are written for a repository, from `environment` to `network`, and what was left out.
+fn written_in(here: &str, files: &[(&str, &str)]) -> String {
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in files {
+        fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+        fs::write(root.path().join(path), text).unwrap();
+    }
+    let mut paths: Vec<String> = files.iter().map(|(path, _)| path.to_string()).collect();
+    paths.sort();
+    let text =
+        render::first_loop("app", Builtin::Claude, &Project::detect(Files::new(root.path(), &paths), here), "Do it.");
+    LoopFile::parse(text.as_bytes(), "task").unwrap();
+    let lines =
+        text.lines().skip(4).take_while(|line| !line.starts_with("network: [registries]") && *line != "limits:");
+    lines
+        .filter(|line| line.starts_with("# Left") || !(line.is_empty() || line.trim().starts_with('#')))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+const WORKFLOW: &str = r#"
+on: [push, pull_request]
+env: { NODE: 22 }
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    strategy: { matrix: { task: [lint, "test:ci"] } }
+    services:
+      db: { image: "postgres:16-alpine", ports: ["5433:5432"], env: { POSTGRES_USER: shop, POSTGRES_DB: shop_test } }
+      cache: { image: redis }
+      search: { image: "elasticsearch:8" }
+    steps:
+      - uses: actions/setup-node@v4
+        with: { node-version: "${{ env.NODE }}" }
+      - run: npm ci && npm run ${{ matrix.task }}
+        env: { DATABASE_URL: "postgres://shop:x@db:5433/shop_test", TOKEN: "${{ secrets.TOKEN }}" }
+      - run: npm run test:e2e
+  windows:
+    runs-on: windows-latest
+    steps: [{ run: npm run test:unit }]
+"#;
+
+#[test]
+fn commands_versions_and_services_come_from_the_workflow_however_it_is_saved() {
+    let scripts = r#"{"scripts": {"test": "jest --watch", "test:ci": "jest", "test:unit": "jest", "test:e2e": "x", "lint": "eslint .", "typecheck": "tsc"}}"#;
+    let written = |workflow: &str| {
+        written_in("", &[(".github/workflows/ci.yml", workflow), ("package.json", scripts), ("package-lock.json", "")])
+    };
+    insta::assert_snapshot!(written(WORKFLOW));
+    assert_eq!(written(&format!("\u{feff}{}", WORKFLOW.replace('\n', "\r\n"))), written(WORKFLOW));
+    assert!(written("jobs: [").contains("npm run test:unit"));
+}
+
+#[test]
+fn a_makefile_is_preferred_unless_it_needs_what_a_sandbox_lacks() {
+    let written = |makefile| {
+        written_in(
+            "",
+            &[
+                ("Makefile", makefile),
+                ("requirements-dev.txt", "pytest\nruff==0.9.0\nmypy\n"),
+                ("tests/test_it.py", ""),
+            ],
+        )
+    };
+    let plain = "PY := python\ntest: unit\nunit:\n\t@$(PY) -m pytest -q\nlint:\n\truff check .\ntypes:\n\tmypy .\n";
+    insta::assert_snapshot!(written(plain) + "\n\n" + &written("test:\n\tdocker compose run tests\n"));
+}
+
+#[test]
+fn each_part_of_a_monorepo_is_found_from_the_top_and_from_within() {
+    let files = [
+        ("api/pyproject.toml", "[project]\nname = 'api'"),
+        ("api/uv.lock", ""),
+        ("api/tests/test_it.py", ""),
+        ("web/package.json", r#"{"packageManager": "pnpm@9.0.0", "scripts": {"test": "vitest"}}"#),
+        ("web/src/app.js", ""),
+        ("services/mail/go.mod", "module mail"),
+        ("examples/demo/package.json", r#"{"scripts": {"test": "x"}}"#),
+    ];
+    insta::assert_snapshot!(written_in("", &files) + "\n\n" + &written_in("web/src", &files));
+}
+
+#[test]
+fn a_package_of_a_workspace_is_installed_from_the_top() {
+    let files = [
+        ("package.json", r#"{"workspaces": ["packages/*"]}"#),
+        ("package-lock.json", ""),
+        ("packages/ui/package.json", r#"{"scripts": {"test": "jest"}}"#),
+    ];
+    insta::assert_snapshot!(written_in("", &files) + "\n\n" + &written_in("packages/ui", &files));
+}
+
+#[test]
+fn java_ruby_rust_and_gitlab_are_understood() {
+    let pipeline =
+        "test:\n  image: ruby:3.3\n  services: [redis:7]\n  script: [bundle install, bundle exec rspec --fail-fast]";
+    let all = [
+        written_in("", &[("pom.xml", "")]),
+        written_in("", &[("build.gradle.kts", ""), ("gradlew", "")]),
+        written_in("", &[("Gemfile", "gem 'rspec'"), (".gitlab-ci.yml", pipeline)]),
+        written_in("", &[("Cargo.toml", "[workspace]"), ("justfile", "lint:\n    cargo clippy -- -D warnings\n")]),
+    ];
+    insta::assert_snapshot!(all.join("\n\n"));
+}

@@ -198,7 +198,8 @@ fn variants(text: &str, matrix: &Value, variables: &[&Value]) -> Vec<String> {
         let mut values: Vec<String> = match expression.trim().split_once('.') {
             Some(("matrix", key)) => {
                 // Beside a list that is only computed later, the added cells are special cases.
-let included = items(&matrix["include"]).iter().filter(|_| !matrix[key].is_string()).map(|cell| &cell[key]);
+                let included =
+                    items(&matrix["include"]).iter().filter(|_| !matrix[key].is_string()).map(|cell| &cell[key]);
                 items(&matrix[key]).iter().chain(included).filter_map(scalar).collect()
             }
             Some(("env", name)) => variables.iter().find_map(|level| scalar(&level[name])).into_iter().collect(),

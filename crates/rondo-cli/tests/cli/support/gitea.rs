@@ -45,6 +45,7 @@ impl Gitea {
         let url = format!("http://127.0.0.1:{port}");
         let settings = format!(
             "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}/\nDISABLE_SSH = true\nOFFLINE_MODE = true\n\
+             LFS_START_SERVER = true\n\
              [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 30000\n[security]\nINSTALL_LOCK = true\n\
              [webhook]\nALLOWED_HOST_LIST = loopback\nDELIVER_TIMEOUT = 60\n[cron.update_checker]\nENABLED = false\n\
              [actions]\nENABLED = false\n[indexer]\nISSUE_INDEXER_TYPE = db\n[queue]\nTYPE = channel\n[log]\nLEVEL = warn\n"

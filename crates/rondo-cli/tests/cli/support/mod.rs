@@ -6,6 +6,7 @@ pub mod connector;
 pub mod daemon;
 pub mod gitea;
 pub mod github;
+pub mod images;
 mod json;
 mod log_file;
 pub mod mail;

@@ -81,11 +81,13 @@ impl Project {
         project.env("ANTHROPIC_API_KEY", KEY).env("OPENAI_API_KEY", KEY)
     }
 
-    /// Shares the installed agents between tests, and between runs of the suite.
+    /// Shares the installed agents and toolchains between tests, and between runs of the suite.
     pub fn with_agent_cache(self) -> Self {
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agents");
-        fs::create_dir_all(&cache).unwrap();
-        symlink(cache, self.path("data/agents")).unwrap();
+        for name in ["agents", "toolchains"] {
+            let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+            fs::create_dir_all(&cache).unwrap();
+            symlink(cache, self.path("data").join(name)).unwrap();
+        }
         self.with_patience(patience::INSTALL)
     }
 

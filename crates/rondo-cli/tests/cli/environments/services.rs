@@ -1,0 +1,58 @@
+//! Real PostgreSQL and Redis, and servers of the project's own, inside each sandbox.
+
+use serde_json::json;
+
+use super::{checked_by, source_of};
+use crate::support::{Project, Sleeper, script::scripted};
+
+#[test]
+fn the_checks_get_the_data_that_setup_made_and_none_of_the_agents() {
+    let count = "psql -At \"$DATABASE_URL\" -c 'SELECT string_agg(who, $$ $$) FROM rows'";
+    let add = |who: &str| {
+        format!("psql -c \"INSERT INTO rows VALUES ('{who}')\" && redis-cli -u $REDIS_URL rpush rows {who}")
+    };
+    let holds =
+        |who: &str| format!("[ \"$({count})\" = '{who}' ] && [ \"$(redis-cli lrange rows 0 -1 | xargs)\" = '{who}' ]");
+    let checks = [holds("setup"), add("check"), holds("setup check"), "test -e second".to_owned()];
+    let ran = Project::new().with_agent_cache().run(json!({
+        "environment": {"services": ["postgres@17", "Redis"]},
+        "setup": ["psql -c 'CREATE TABLE rows (who text)'", add("setup")],
+        "command": format!("{} && grep 'postgres, redis' $RONDO_PROMPT && if [ -e first ]; then touch second; fi; touch first", add("agent")),
+        "checks": checks,
+        "evidence": false,
+    }));
+    let ran = ran.ended("verified", "checks_passed");
+    assert_eq!((&ran.run["attempts"], ran.changed()), (&json!(2), vec!["first", "second"]));
+    assert!(source_of(&ran, "postgres").starts_with("conda:postgresql@17."));
+}
+
+#[test]
+fn a_service_of_the_project_is_ready_before_the_work_and_ends_with_it() {
+    let sleeper = Sleeper::new();
+    let fetch = "curl -sf localhost:8025/status.txt";
+    let service = json!({"name": "web", "run": format!("{}; ~/serve", sleeper.detach()), "ready": fetch});
+    let install = "echo 'sleep 0.3; exec python3 -m http.server 8025' > ~/serve && chmod +x ~/serve";
+    let mut keys = checked_by(&[fetch], json!({"setup": install, "services": service}));
+    keys["command"] = format!("{fetch} > made").into();
+    Project::new().run(keys).ended("verified", "checks_passed");
+    assert!(!sleeper.is_alive());
+}
+
+#[test]
+fn a_service_that_does_not_start_fails_the_run_with_its_log_before_any_model_call() {
+    let model = scripted(100);
+    let project = Project::new().model(&model).with_agent_cache().env("TOKEN", "made-up-secret-value");
+    let service = json!({"name": "mail", "run": "echo cannot use $TOKEN; exit 3", "ready": "false"});
+    let ran = project.run(json!({"agent": "claude", "secrets": "TOKEN", "environment": {"services": service}}));
+    let detail = ran.ended("failed", "setup_failed").text("detail").to_owned();
+    assert!(
+        detail.starts_with("the service `mail` exited with 3 before it was ready\nIts log ends:\ncannot use "),
+        "{detail}"
+    );
+    assert!(!detail.contains("made-up-secret-value") && model.calls().is_empty());
+
+    project
+        .run(checked_by(&[], json!({"services": "mysql"})))
+        .refused(&["`mysql` is not a built-in service", "ready: COMMAND"]);
+    project.run(checked_by(&[], json!({"services": ["redis", "redis@7"]}))).refused(&["names `redis` twice"]);
+}
