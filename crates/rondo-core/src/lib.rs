@@ -22,6 +22,7 @@ pub mod notices;
 pub mod outcome;
 pub mod page;
 pub mod paths;
+pub mod pins;
 pub mod prices;
 pub mod problem;
 pub mod rehearsal;

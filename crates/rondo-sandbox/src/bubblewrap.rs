@@ -3,8 +3,6 @@
 //! Started by root, bubblewrap gets no user namespace and the first process changes its real uid: a user namespace
 //! would only relabel root. Started by anyone else, the sandbox keeps that user's uid in a new user namespace.
 
-use rustix::termios::ttyname;
-use std::os::unix::ffi::OsStringExt;
 use std::{
     collections::BTreeSet,
     ffi::OsString,
@@ -12,7 +10,10 @@ use std::{
     io::{self, IsTerminal},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::fs::{PermissionsExt, chown, fchown},
+        unix::{
+            ffi::OsStringExt,
+            fs::{PermissionsExt, chown, fchown},
+        },
     },
     path::{Path, PathBuf},
     process::Stdio,
@@ -21,6 +22,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rondo_core::{problem::Problem, run::Enforcement};
+use rustix::termios::ttyname;
 use tokio::{
     io::{AsyncWriteExt, Interest},
     net::UnixStream,

@@ -25,7 +25,7 @@ use rustix::{
 };
 
 use crate::{
-    host::{YARN_REGISTRY, names_own_registry},
+    host::{YARN_REGISTRY, names_own_registry, node_headers},
     protocol::{self, ControlMessage, InitConfig},
     seccomp, uptime,
 };
@@ -188,7 +188,9 @@ fn command(config: &InitConfig, argv: &[String]) -> Result<process::Command> {
     let (program, arguments) = argv.split_first().context("there is no program to start")?;
     #[expect(clippy::disallowed_methods)]
     let mut command = process::Command::new(program);
-    command.args(arguments).env_clear().envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(Stdio::null());
+    let path = config.env.iter().rev().find(|(name, _)| name == "PATH");
+    command.env_clear().envs(path.and_then(|(_, path)| node_headers(path)));
+    command.args(arguments).envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(Stdio::null());
     let has_hosts_registry = config.env.iter().any(|(name, _)| name == YARN_REGISTRY);
     if has_hosts_registry && names_own_registry(config.cwd.as_ref()) {
         command.env_remove(YARN_REGISTRY);

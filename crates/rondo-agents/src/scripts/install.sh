@@ -54,7 +54,10 @@ install() {
             use_native "$modules"/@openai/codex-linux-*/vendor/*/bin/codex
             return
             ;;
-        npm) npm_install && keep_own_node ;;
+        npm)
+            npm_install
+            keep_own_node
+            ;;
         pip) pip_install ;;
         object) cp -R -- "$FROM" "$INTO/source" ;;
     esac

@@ -65,8 +65,10 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
         let patch = if is_carried { run::CARRIED } else { run::PATCH };
         // From a subfolder, `git apply` would silently skip the files outside it.
         let place = repo.map(|repo| format!(" -C {}", quoted(repo))).unwrap_or_default();
-        // `git apply` would leave pointers of Git LFS with nothing behind them.
-        if !run.artifacts.iter().any(|artifact| artifact.name.starts_with(run::LFS_OBJECTS)) {
+        // `git apply` would leave pointers of Git LFS with nothing behind them, and would pass over a submodule.
+        let has_lfs_files = run.artifacts.iter().any(|artifact| artifact.name.starts_with(run::LFS_OBJECTS));
+        let is_submodule = |path: &str| path == ".gitmodules" || repo.unwrap_or(Path::new(".")).join(path).is_dir();
+        if !has_lfs_files && !run.changes.files.iter().any(|file| is_submodule(&file.path)) {
             out(format_args!(
                 "Apply with:  {}",
                 style(format!("git{place} apply {}", quoted(&folder.join(patch)))).bold()

@@ -164,7 +164,7 @@ fn a_failed_or_interrupted_install_is_never_used() {
     ]);
 
     let running = project.start(json!({"agent": "pip:pyflakes@3.2.0", "command": "pyflakes --version"}));
-    project.until_exists(&project.path("data/agents/.pip:pyflakes.draft/agent/venv"));
+    project.until_exists(&project.path("data/agents/.pip:pyflakes.draft/made/venv"));
     running.signal(Signal::KILL);
     running.wait();
     let names = fs::read_dir(project.path("data/agents")).unwrap().map(|entry| entry.unwrap().file_name());

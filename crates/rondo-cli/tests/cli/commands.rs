@@ -15,8 +15,10 @@ fn a_run_ends_with_its_outcome_a_diffstat_and_the_command_that_applies_it() {
 
     let mut lines: Vec<&str> = ran.stdout.lines().collect();
     assert!(lines.remove(4).starts_with("  1 attempt · "));
+    assert!(lines.pop().unwrap().starts_with("As a branch: rondo checkout "));
     assert_snapshot!("run", lines.join("\n").replace(project.path("").to_str().unwrap(), "/"));
-    let apply = shlex::split(ran.stdout.split_once("Apply with:  git ").unwrap().1).unwrap();
+    let apply =
+        shlex::split(ran.stdout.lines().find_map(|line| line.strip_prefix("Apply with:  git ")).unwrap()).unwrap();
     project.git(&apply.iter().map(String::as_str).collect::<Vec<_>>());
     assert_eq!(fs::read_to_string(project.path("repo/status.txt")).unwrap(), "fixed\n");
 }

@@ -50,24 +50,19 @@ fn what_no_patch_can_hold_is_named_and_kept() {
     let command = "truncate -s 2G huge; mkdir 'GIT~1'; touch 'GIT~1/a' module/b small";
     let ran = project.run(json!({"setup": "truncate -s 2G data", "command": command})).ended("unverified", "no_checks");
     assert!(
-        ran.changed() == ["small"]
-            && ran.run["notes"][0].as_str().unwrap().ends_with("work, for 30d: GIT~1/a, huge, module"),
+        ran.changed() == ["small"] && ran.notes().ends_with("work, for 30d: GIT~1/a, huge, module\n"),
         "{}",
         ran.stdout
     );
     assert_eq!(project.live_file("module/b").as_deref(), Some(""));
 
     let setup = "echo theirs > module/b";
-    assert_eq!(project.run(json!({"setup": setup, "command": "cat module/b"})).notes(), "");
+    assert!(!project.run(json!({"setup": setup, "command": "cat module/b"})).notes().contains("a patch cannot hold"));
     assert!(project.run(json!({"setup": setup, "command": "echo mine > module/b"})).notes().ends_with(": module\n"));
 
     let deep = "name=$(printf d%.0s {1..200}); for _ in {1..22}; do mkdir $name; cd $name; done; touch work";
     let ran = project.run(json!({"command": deep}));
-    assert!(
-        ran.run["notes"][0].as_str().unwrap().ends_with("work, for 30d: paths of over 4,096 bytes"),
-        "{}",
-        ran.stdout
-    );
+    assert!(ran.notes().ends_with("work, for 30d: paths of over 4,096 bytes\n"), "{}", ran.stdout);
     // Such work cannot be set apart from the rest, so everything around it stays too.
     assert!(project.path(&format!("data/runs/{}/agent/home", ran.text("id"))).exists());
 

@@ -38,17 +38,17 @@ impl Constraint {
         Self::new(&version.to_string(), Rule::Pin(version), source)
     }
 
-    pub(super) fn at_least(version: Version, source: &str) -> Self {
+    pub(crate) fn at_least(version: Version, source: &str) -> Self {
         Self::new(&format!(">={version}"), Rule::AtLeast(version), source)
     }
 
     /// Reads a range as npm and Poetry write it.
-    pub(super) fn npm_range(text: &str, source: &str) -> Option<Self> {
+    pub(crate) fn npm_range(text: &str, source: &str) -> Option<Self> {
         let range = nodejs_semver::Range::parse(text.replace(',', " ")).ok()?;
         Some(Self::new(text, Rule::NpmRange(Box::new(range)), source))
     }
 
-    pub(super) fn python_range(text: &str, source: &str) -> Option<Self> {
+    pub(crate) fn python_range(text: &str, source: &str) -> Option<Self> {
         Some(Self::new(text, Rule::PythonRange(text.parse().ok()?), source))
     }
 
@@ -56,7 +56,7 @@ impl Constraint {
         Self { rule, written: text::one_line(written, 100), source: source.to_owned() }
     }
 
-    pub(super) fn pinned(&self) -> Option<&Version> {
+    pub(crate) fn pinned(&self) -> Option<&Version> {
         if let Rule::Pin(version) = &self.rule { Some(version) } else { None }
     }
 
@@ -71,7 +71,7 @@ impl Constraint {
     }
 
     /// Tells whether some release of a line, be it real or not, would meet the constraint.
-    pub(super) fn admits_line(&self, line: &Version) -> bool {
+    pub(crate) fn admits_line(&self, line: &Version) -> bool {
         if let Rule::Pin(pin) = &self.rule {
             return line.is_within(&pin.cut_to(line.0.len())) || pin.is_within(line);
         }

@@ -10,7 +10,7 @@ const MOST_PARTS: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Version(pub(super) Vec<u32>);
+pub struct Version(pub(crate) Vec<u32>);
 
 impl Version {
     /// Gives the number at a position, which is 0 past the end.

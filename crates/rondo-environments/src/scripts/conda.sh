@@ -28,10 +28,12 @@ install() {
     case $1 in
         go-nocgo) offer go ;;
         python) offer python pip ;;
-        postgresql) offer postgresql && make_database ;;
-        ruby) offer ruby && lend_compilers_to_ruby ;;
-        rust) offer rust && offer_compiler_of_rust ;;
         *) offer "$1" ;;
+    esac
+    case $1 in
+        postgresql) make_database ;;
+        ruby) lend_compilers_to_ruby ;;
+        rust) offer_compiler_of_rust ;;
     esac
 }
 

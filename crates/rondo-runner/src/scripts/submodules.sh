@@ -62,17 +62,19 @@ empty_submodules() {
     local commit path
     [ -d "$submodules" ] || return 0
     while IFS=' ' read -r -d '' commit path; do
-        [ -d "$submodules/$commit" ] && [ -d "$path" ] && [ "$(realpath "$path")" = "$PWD/$path" ] || continue
-        (
-            cd "$path"
-            export GIT_DIR=$submodules/$commit GIT_WORK_TREE=$PWD GIT_INDEX_FILE=$vault/$commit.index
-            git read-tree "$commit"
-            empty_submodules
-            git ls-files -z | xargs -0 -r rm -f -- 2>/dev/null || true
-            rm -rf .git
-        )
+        if [ -d "$submodules/$commit" ] && [ -d "$path" ] && [ "$(realpath "$path")" = "$PWD/$path" ]; then
+            GIT_DIR=$submodules/$commit GIT_WORK_TREE=$PWD/$path GIT_INDEX_FILE=$vault/$commit.index empty_submodule "$commit"
+        fi
     done < <(list_gitlinks)
 }
+
+empty_submodule() (
+    cd "$GIT_WORK_TREE"
+    git read-tree "$1"
+    empty_submodules
+    git ls-files -z | xargs -0 -r rm -f -- 2>/dev/null || true
+    rm -rf .git
+)
 
 # Prints the commit that is checked out in a submodule's folder.
 head_of() {

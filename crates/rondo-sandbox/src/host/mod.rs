@@ -13,5 +13,5 @@ mod trust;
 pub use self::{authority::Identity, etc::WRAPPERS, mounts::Host, registries::RegistrySettings};
 pub(crate) use self::{
     mounts::FOLDER,
-    registries::{YARN_REGISTRY, names_own_registry},
+    registries::{YARN_REGISTRY, names_own_registry, node_headers},
 };

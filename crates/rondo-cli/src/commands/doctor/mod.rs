@@ -67,13 +67,9 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
             doctor.close().await;
         }
     }
-    report(
-        "npm",
-        false,
-        tool_version(&["npm", "--version"], "install Node.js and npm, which claude and codex come from").await,
-    );
+    report("npm", false, Ok(tool_version(&["npm", "--version"]).await));
     let python = ["python3", "-c", "import ensurepip, platform; print(platform.python_version())"];
-    report("python", false, tool_version(&python, "install Python with its venv module, for agents from pip").await);
+    report("python", false, Ok(tool_version(&python).await));
     let upstreams = Upstreams::of_host();
     for (name, agent) in [("anthropic", Builtin::Claude), ("openai", Builtin::Codex)] {
         let is_tested = args.test_upstream == Some(agent.provider());
@@ -98,10 +94,10 @@ async fn check_upstream(upstreams: &Upstreams, provider: Provider, model: Option
     Ok(format!("{described}: {model} answered"))
 }
 
-/// Runs a tool's command that prints its version. `remedy` is the advice to give if that fails.
-async fn tool_version(argv: &[&str], remedy: &str) -> Result<String> {
+async fn tool_version(argv: &[&str]) -> String {
     let version = process::output(process::command(argv[0]).args(&argv[1..]).envs(process::inherited(&["HOME"]))).await;
-    Ok(format!("version {}", version.map_err(|error| Problem::new(format!("{error:#}"), remedy))?))
+    let missing = "none works on this host, so Rondo installs one from conda-forge when a run needs it";
+    version.map_or_else(|_| missing.to_owned(), |version| format!("version {version}"))
 }
 
 impl Finding {

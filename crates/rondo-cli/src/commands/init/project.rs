@@ -6,8 +6,9 @@ use std::{
 };
 
 use rondo_core::{
+    pins::{Needs, PinFolders},
     text::one_line,
-    toolchain::{Language, Needs, PinFolders, Requirement, Version},
+    toolchain::{Language, Requirement, Version},
 };
 
 use super::{

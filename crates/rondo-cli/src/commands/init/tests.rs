@@ -109,3 +109,18 @@ fn java_ruby_rust_and_gitlab_are_understood() {
     ];
     insta::assert_snapshot!(all.join("\n\n"));
 }
+
+#[test]
+fn a_dependency_is_held_at_the_newest_version_of_the_matrix() {
+    let workflow = "on: push\njobs:\n  test:\n    strategy: { matrix: { django: ['4.2', '5.1', '3.2'] } }\n    steps:
+      - run: pip install 'django~=${{ matrix.django }}' numpy==1.19\n      - run: pytest";
+    let files = [("requirements.txt", "django"), ("tests/test_it.py", ""), (".github/workflows/ci.yml", workflow)];
+    let written = written_in("", &files);
+    assert!(written.contains("django~=5.1") && !written.contains("numpy"), "{written}");
+}
+
+#[test]
+fn a_package_that_downloads_its_own_program_gets_that_host() {
+    let package = r#"{"devDependencies": {"prisma": "6"}, "scripts": {"test": "jest"}}"#;
+    assert!(written_in("", &[("package.json", package)]).contains("[registries, binaries.prisma.sh]"));
+}

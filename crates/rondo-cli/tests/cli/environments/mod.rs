@@ -3,6 +3,7 @@
 mod images;
 mod large_files;
 mod linux;
+mod recipes;
 mod services;
 mod submodules;
 mod toolchains;

@@ -7,7 +7,11 @@ use crate::support::{FIX, FIXED, Project, gitea::Repo};
 
 /// Adds `library` to `project` as the submodule `vendor`.
 fn add(project: &Project, library: &str) {
-    project.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "vendor"]);
+    add_at(project, library, "vendor");
+}
+
+pub(super) fn add_at(project: &Project, library: &str, path: &str) {
+    project.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", library, path]);
     project.git(&["-c", "protocol.file.allow=always", "submodule", "update", "-q", "--init", "--recursive"]);
     project.commit(&[]);
 }
@@ -63,6 +67,11 @@ fn a_moved_pointer_is_in_the_patch_and_the_checks_see_its_commit() {
         assert_eq!((ran.changed(), ran.notes()), (vec!["vendor"], String::new()));
         assert!(ran.patch().contains(&format!("+Subproject commit {newest}")));
     }
+    let shown = project.rondo(&["run", ".rondo/task.md"]).stdout;
+    assert!(shown.contains("rondo checkout") && !shown.contains("Apply with"), "{shown}");
+    assert_eq!(project.rondo(&["checkout", "task", "--branch", "bump"]).exit, 0);
+    assert_eq!(project.git(&["rev-parse", "bump:vendor"]).trim(), newest);
+
     let removed = project.run(json!({"command": "git rm -q vendor", "checks": "test ! -e vendor/version.txt"}));
     assert_eq!(removed.ended("verified", "checks_passed").changed(), [".gitmodules", "vendor"]);
     let vendor = "git rm -q --cached vendor && rm -rf vendor/{.git,.gitmodules,vendor} && git add vendor";

@@ -39,6 +39,19 @@ fn the_pinned_node_and_package_manager_serve_setup_the_agent_and_the_checks() {
 }
 
 #[test]
+fn a_native_addon_is_built_with_the_headers_of_the_pinned_node() {
+    let addon = "#include <node_api.h>\n#include <node_version.h>\nNAPI_MODULE_INIT() {
+        napi_value major; napi_create_int32(env, NODE_MAJOR_VERSION, &major); return major; }";
+    let targets = r#"{"targets": [{"target_name": "addon", "sources": ["addon.c"]}]}"#;
+    for node in ["22", "24"] {
+        let files = [(".nvmrc", node), ("package.json", "{}"), ("binding.gyp", targets), ("addon.c", addon)];
+        let check = format!("npm install && [ $(node -p 'require(\"./build/Release/addon\")') = {node} ]");
+        let project = Project::with_files(&files).with_agent_cache();
+        project.run(checked_by(&[&check], json!({}))).ended("verified", "checks_passed");
+    }
+}
+
+#[test]
 fn the_hosts_toolchain_serves_where_it_fits_and_needs_no_channel() {
     let node = host_version("node");
     let project = Project::with_files(&[("package.json", r#"{"engines": {"node": ">=12"}}"#)]);

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rondo_core::{
     definition::{HOST_IMAGE, Package, ToolchainRef},
+    pins::{Needs, PinFolders, devcontainer},
     problem::Problem,
     run::{ResourceKind, UsedResource, provisions::Provisions},
-    toolchain::{Language, Needs, PinFolders, Requirement, devcontainer},
+    toolchain::{Language, Requirement},
 };
 use rondo_environments::{Observer, Toolchain, images::ImageAccess, services};
 use rondo_forge::TreeEntry;

@@ -15,7 +15,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::npm::{YARN_REGISTRY, names_own_registry};
+pub(crate) use self::npm::{YARN_REGISTRY, names_own_registry, node_headers};
 pub use self::settings::RegistrySettings;
 use super::env::Env;
 

@@ -31,7 +31,6 @@ pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySetti
             settings.npm_registry = settings.npm_registry.take().or((key == "registry").then_some(url));
         }
     }
-    npmrc.extend(values.get("nodedir").map(|folder| format!("nodedir={folder}\n")));
     settings.certificate_files.extend(values.get("cafile").map(PathBuf::from));
     let logins: Vec<_> = values.keys().filter_map(|key| login(key, &values, &settings.urls)).collect();
     settings.logins.extend(logins);
@@ -52,9 +51,24 @@ pub(super) fn read(env: &Env, prefixes: &[PathBuf], settings: &mut RegistrySetti
 /// agent may have written, so call it only inside a sandbox.
 pub(crate) fn names_own_registry(folder: &Path) -> bool {
     let files = folder.ancestors().flat_map(|folder| [".yarnrc", ".npmrc"].map(|name| folder.join(name)));
-    let is_plain = |file: &PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SETTINGS);
     let is_registry = |line: &str| line.trim_start().split([' ', '=']).next() == Some("registry");
-    files.filter(is_plain).any(|file| read_text(&file).lines().any(is_registry))
+    files.filter(|file| is_plain(file)).any(|file| read_text(&file).lines().any(is_registry))
+}
+
+/// Gives the variable that makes node-gyp build with the headers of the first Node on `path`. It would otherwise
+/// download them, or take those of the host's Node. Call it only inside a sandbox too.
+pub(crate) fn node_headers(path: &str) -> Option<(&'static str, PathBuf)> {
+    let node = which::which_in_global("node", Some(path)).ok()?.next()?.canonicalize().ok()?;
+    let prefix = node.parent()?.parent()?;
+    let header = read_text(&Some(prefix.join("include/node/node_version.h")).filter(|file| is_plain(file))?);
+    let major = header.lines().find_map(|line| line.strip_prefix("#define NODE_MAJOR_VERSION "))?;
+    // From Node 24 on, npm warns of the older name at every command.
+    let is_recent = major.parse::<u32>().ok()? >= 24;
+    Some((if is_recent { "npm_package_config_node_gyp_nodedir" } else { "npm_config_nodedir" }, prefix.to_owned()))
+}
+
+fn is_plain(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SETTINGS)
 }
 
 fn values(env: &Env, prefixes: &[PathBuf]) -> Values {

@@ -15,6 +15,9 @@ const LOCK_FILES: [&str; 6] =
 const USUAL_SCRIPTS: [&str; 6] = ["lint", "typecheck", "type-check", "check-types", "test:unit", "test:ci"];
 /// The hosts from which Playwright downloads its browsers.
 const PLAYWRIGHT_HOSTS: [&str; 2] = ["cdn.playwright.dev", "playwright.download.prss.microsoft.com"];
+/// Packages that download a program of their own, each with the hosts that it comes from.
+const DOWNLOADS: [(&str, &[&str]); 2] =
+    [("prisma", &["binaries.prisma.sh"]), ("cypress", &["download.cypress.io", "cdn.cypress.io"])];
 
 pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
     let files = sources.files;
@@ -31,13 +34,17 @@ pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
             .iter_mut()
             .for_each(|line| *line = format!("cd {} && {line}", quote(&format!("/work/{}", top.folder))));
     }
+    let package = files.json("package.json");
     if sources.lines_of_ci().any(|line| line.contains("playwright install"))
-        && !files.json("package.json")["scripts"]["test"].is_null()
+        && !package["scripts"]["test"].is_null()
         && uses_browser(files)
     {
         part.setup.push(format!("{} playwright install chromium", if manager == "npm" { "npx" } else { manager }));
         part.hosts.extend(PLAYWRIGHT_HOSTS.map(str::to_owned));
     }
+    let is_used = |name: &str| ["dependencies", "devDependencies"].iter().any(|list| !package[list][name].is_null());
+    let hosts = DOWNLOADS.into_iter().filter(|(name, _)| is_used(name)).flat_map(|(_, hosts)| hosts);
+    part.hosts.extend(hosts.map(ToString::to_string));
     add_scripts(&mut part, manager, sources);
     if !part.has(Purpose::Test) {
         let usual_test = match manager {

@@ -1,6 +1,8 @@
 //! Python, with pip, uv, Poetry or Pipenv. Each installs into `~/.venv`, which is on a sandbox's `PATH`.
 
-use rondo_core::toolchain::Language;
+use std::collections::BTreeMap;
+
+use rondo_core::toolchain::{Language, Version};
 use serde_json::Value;
 
 use crate::commands::init::{
@@ -112,7 +114,7 @@ fn install(sources: Sources<'_>, project: &Value, is_package: bool) -> Option<In
             .upwards()
             .any(|it| it.has("uv.lock") && !it.toml("pyproject.toml")["tool"]["uv"]["workspace"].is_null());
 
-    let (lines, is_locked): (Vec<String>, bool) = if has_uv_lock {
+    let (mut lines, is_locked): (Vec<String>, bool) = if has_uv_lock {
         let all = if project["tool"]["uv"]["workspace"].is_null() { "" } else { " --all-packages" };
         (
             vec![
@@ -156,7 +158,25 @@ fn install(sources: Sources<'_>, project: &Value, is_package: bool) -> Option<In
     } else {
         return None;
     };
+    let tried = newest_tried_by_ci(sources);
+    lines.extend((!is_locked && !tried.is_empty()).then(|| format!("pip install {}", tried.join(" "))));
     Some(Install { lines, packages: packages.join("\n"), is_locked })
+}
+
+/// For each package that CI tries in several versions, gives the newest of them. A later one is not known to work. A
+/// single version is passed over, because that is often the oldest that the project allows.
+fn newest_tried_by_ci(sources: Sources<'_>) -> Vec<String> {
+    let mut tried: BTreeMap<&str, BTreeMap<Version, &str>> = BTreeMap::new();
+    let words = sources.lines_of_ci().filter(|line| line.contains("pip install")).flat_map(str::split_whitespace);
+    for pin in words.map(|word| word.trim_matches(['"', '\''])) {
+        if let Some((name, version)) = pin.split_once("==").or_else(|| pin.split_once("~="))
+            && let Ok(version) = version.trim_end_matches(".*").parse()
+        {
+            tried.entry(name).or_default().insert(version, pin);
+        }
+    }
+    let of_matrices = tried.into_values().filter(|pins| pins.len() > 1);
+    of_matrices.filter_map(|pins| pins.into_values().next_back().map(quote)).collect()
 }
 
 /// Lists the files of requirements that the project itself and its checks need.

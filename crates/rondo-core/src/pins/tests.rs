@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::definition::ToolchainRef;
+use crate::{definition::ToolchainRef, toolchain::*};
 
 fn needs_in(
     workdir: &str,

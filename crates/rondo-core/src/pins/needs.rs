@@ -2,15 +2,12 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{
-    language::Language,
-    pins::{FILES, Pins},
-    requirement::{Constraint, Requirement},
-};
+use super::files::{FILES, Pins};
 use crate::{
     definition::{Package, ToolchainRef},
     problem::Problem,
     text,
+    toolchain::{Constraint, Language, Requirement},
 };
 
 /// The folders of a workspace whose pins count, in groups. An earlier group's pins hide those of the later ones.

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{language::Language, requirement::Constraint, version::Version};
 use crate::{
     definition::{Package, Source},
     problem::Problem,
     text,
+    toolchain::{Constraint, Language, Version},
 };
 
 /// The files that are read, by their path within a folder. Of two pins in one release line, the earlier file's counts.
