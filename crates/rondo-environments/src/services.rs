@@ -64,6 +64,16 @@ pub async fn add(
     Ok(Some((wanted, server)))
 }
 
+/// Tells whether one of the services sets a variable. An environment removes such a one by giving it no value.
+pub fn sets_variable(services: &[Service], name: &str) -> bool {
+    let variables = services.iter().flat_map(|service| match service {
+        Service::Database { kind: Database::Postgres, .. } => &POSTGRES_VARIABLES[..],
+        Service::Database { kind: Database::Redis, .. } => &REDIS_VARIABLES[..],
+        Service::Custom { .. } => &[],
+    });
+    variables.map(|(own, _)| *own).any(|own| own == name)
+}
+
 /// Makes a sandbox start the services, and wait until they are ready, before its program starts.
 pub fn start_in(spec: Spec, services: &[ServiceCommands]) -> Spec {
     if services.is_empty() {

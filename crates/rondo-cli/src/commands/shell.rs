@@ -53,7 +53,8 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     } else {
         runner = open_in_foreground(data).await?;
         let message = format!("there is no file {}, and no such run in {}", args.target, data.display());
-        let missing = Problem::new(message, "a shell on a server's run opens on that server, with its --data");
+        let missing =
+            Problem::new(message, "check the name; a server's run opens only on that server, with its --data");
         let run = runs::local::find(&runner.app, &args.target).await?.ok_or(missing)?;
         runner.trial_of_run(run.id, control.clone()).await?
     };

@@ -41,9 +41,9 @@ name_registries() {
         gem) gem sources --list ;;
         mvn) mvn --batch-mode --offline probe:probe:1:probe | grep 'in offline mode' ;;
         cargo)
-            # Cargo will not print its index, but it names a cache folder after that index's host.
-            cargo init -q --name probe && echo 'cfg-if = "1"' >>Cargo.toml && CARGO_NET_RETRY=0 cargo generate-lockfile
-            for index in .cargo/registry/index/*; do index=${index##*/} && echo "https://${index%-*}"; done
+            # Cargo will not print its index, but it names that host when it cannot find it.
+            cargo new -q probe && cd probe && echo 'cfg-if = "1"' >>Cargo.toml
+            CARGO_NET_RETRY=0 cargo generate-lockfile 2>&1 | sed -n 's|.*resolve host: \([^ )]*\).*|https://\1|p' | grep .
             ;;
     esac
 }

@@ -17,6 +17,7 @@ use crate::{
 
 /// A version manager can change its default with no change to any program, so the host is asked again after this time.
 const VERSIONS_KEPT_FOR: Duration = Duration::from_mins(10);
+const SCRIPT: &str = include_str!("../scripts/ask.sh");
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 /// Gives the program that shows whether the host has a language.
@@ -73,14 +74,17 @@ async fn ask(
     kept_for: Duration,
     observer: Observer<'_>,
 ) -> Result<String> {
-    let question =
-        format!("{action} {program} {:?} {}", provisions.mounts, installs.sandboxes.host().fingerprint(program));
+    let question = format!(
+        "{SCRIPT} {action} {program} {:?} {}",
+        provisions.mounts,
+        installs.sandboxes.host().fingerprint(program)
+    );
     if let Some((answer, _)) = installs.saved_answer(&question).filter(|(_, age)| *age < kept_for) {
         return Ok(answer);
     }
     let scratch = tempfile::tempdir()?;
     installs.sandboxes.make_folder(scratch.path())?;
-    let spec = Spec::bash(include_str!("../scripts/ask.sh"), Resources::housekeeping()).arg(action).arg(program);
+    let spec = Spec::bash(SCRIPT, Resources::housekeeping()).arg(action).arg(program);
     let spec = provide(spec.writable(scratch.path(), HOME).scratch(scratch.path()), provisions);
     let mut answer = Vec::new();
     let output = |stream, bytes: &[u8]| answer.extend(if stream == Stream::Stdout { bytes } else { &[] });

@@ -308,6 +308,7 @@ write_patch() {
     (ulimit -f $((LARGEST_PATCH / 1024)) && exec git diff-tree -r -p -M --binary "$base" "$result" >$vault/draft)
     list_moved_submodules "$result"
     set_aside_lfs_objects
+    list_dangling_pointers "$result" >$vault/dangling-pointers
     if [ -n "$HAS_SECRETS" ]; then
         git -c core.quotePath=false diff-tree -r -p -M --text "$base" "$result" >$vault/readable
         git diff-tree -r -z --name-only --no-renames --diff-filter=A "$base" "$result" >$vault/added
@@ -335,6 +336,17 @@ set_aside_lfs_objects() {
     while read -r oid; do
         [ ! -f "$(lfs_path "$oid")" ] || ln -f "$(lfs_path "$oid")" $vault/lfs/
     done < <(sed -En 's/^\+oid sha256:([0-9a-f]{64})$/\1/p' $vault/draft)
+}
+
+# Takes the result's tree, and lists the LFS files that it makes point to an object which nobody is known to have.
+list_dangling_pointers() {
+    local path oid
+    grep -q '^+oid sha256:' $vault/draft || return 0
+    git diff-tree -r -z --name-only --no-renames --diff-filter=AM -G '^oid sha256:' "$base" "$1" | while IFS= read -r -d '' path; do
+        [ "$(GIT_WORK_TREE=/work git -C /work check-attr -z filter -- "$path" | tail -z -n 1 | tr -d '\0')" = lfs ] || continue
+        oid=$(git cat-file blob "$1:$path" | sed -En 's/^oid sha256:([0-9a-f]{64})$/\1/p')
+        [ -z "$oid" ] || [ -f "$vault/lfs/$oid" ] || git grep -qF "oid sha256:$oid" "$base" || printf '%s\n' "$path"
+    done
 }
 
 lfs_path() {

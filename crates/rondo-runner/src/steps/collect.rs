@@ -131,7 +131,7 @@ fn describe(
     if let Ok(added) = File::open(vault.join("added")) {
         work.secret = mask.find(added)?.map(str::to_owned);
     }
-    work.touches_manifests = setup.is_some() && !workspace.moved_submodules().is_empty();
+    work.touches_manifests = !workspace.moved_submodules().is_empty();
     let setup_depends_on = setup.map(Setup::depends_on);
     let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
     let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;

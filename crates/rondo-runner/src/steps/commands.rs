@@ -42,7 +42,13 @@ pub(super) fn sandbox_for(context: &RunContext<'_>, space: Space) -> Spec {
     }
     spec = installed.runtimes.iter().fold(provide(spec, &installed.provisions), provide_runtime);
     spec.env.extend(input_variables(context));
-    spec.env.extend(context.resources.variables.iter().cloned());
+    for (name, value) in &context.resources.variables {
+        if value.is_empty() && services::sets_variable(&context.resources.services, name) {
+            spec.env.retain(|(other, _)| other != name);
+        } else {
+            spec.env.push((name.clone(), value.clone()));
+        }
+    }
     spec.env.extend(context.resources.secrets.iter().map(|secret| (secret.name.clone(), secret.value.clone())));
     services::start_in(spec, &installed.provisions.services)
 }

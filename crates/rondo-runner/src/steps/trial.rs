@@ -15,7 +15,7 @@ use super::{
     commands::{interruption_of, run_shell, sandbox_for},
     context::RunContext,
     error::StepError,
-    preparation::{remember_setup, run_setup_again, set_up_workspace, take_over},
+    preparation::{remember_setup, run_only_if, run_setup_again, set_up_workspace, take_over},
 };
 use crate::workspace::{OUT, Space};
 
@@ -36,10 +36,16 @@ pub(crate) struct RunResult {
     pub(crate) lfs_objects: Vec<LocalCopy>,
 }
 
-/// Runs `setup`, and then every check on the base.
+/// Runs `setup` and `only_if`, and then every check on the base.
 pub(crate) async fn try_checks(context: &RunContext<'_>) -> Result<Vec<CheckResult>, StepError> {
     let checks = &context.run.definition.checks;
     set_up_workspace(context).await?;
+    match run_only_if(context).await {
+        Err(StepError::Ended(ending)) if ending.reason == Reason::OnlyIf => {
+            context.journal.note(format!("a run would have nothing to do now: {}", ending.detail));
+        }
+        ran => ran?,
+    }
     if checks.is_empty() {
         if !context.resources.services.is_empty() {
             run_shell(context, sandbox_for(context, Space::Agent), "Starting the services", "true").await?;

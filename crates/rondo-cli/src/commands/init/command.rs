@@ -100,6 +100,11 @@ pub(super) fn is_fit(line: &str) -> bool {
     !line.contains(['$', '`', '{']) && !needs_more_than_a_sandbox(line)
 }
 
+/// Tells whether a line goes on after a failure, as with `|| true`. As a check, it would pass anything.
+pub(super) fn hides_failure(line: &str) -> bool {
+    line.rsplit_once("||").is_some_and(|(_, rest)| !rest.contains("exit 1") && !rest.contains("false"))
+}
+
 pub(super) fn needs_more_than_a_sandbox(line: &str) -> bool {
     line.split(|c: char| c.is_whitespace() || ";&|()".contains(c)).any(|word| UNFIT_WORDS.contains(&word))
 }
@@ -107,7 +112,8 @@ pub(super) fn needs_more_than_a_sandbox(line: &str) -> bool {
 pub(super) fn is_special_test(line: &str) -> bool {
     // A line that leaves such tests out is an ordinary one.
     let is_excluding = ["not ", "--ignore", "--exclude", "--deselect", "--skip"].iter().any(|word| line.contains(word));
-    !is_excluding && (SPECIAL_TESTS.iter().any(|word| line.contains(word)) || line.contains("--no-run"))
+    let is_special = |word: &str| SPECIAL_TESTS.iter().any(|special| word.starts_with(special));
+    !is_excluding && (line.split(|c: char| !c.is_alphanumeric()).any(is_special) || line.contains("--no-run"))
 }
 
 fn is_assignment(word: &str) -> bool {

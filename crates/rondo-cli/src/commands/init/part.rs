@@ -7,11 +7,13 @@ use std::collections::BTreeSet;
 use rondo_core::toolchain::Language;
 
 use super::{
-    command::{Check, Purpose, is_fit, is_special_test, needs_more_than_a_sandbox},
+    command::{Check, Purpose, hides_failure, is_fit, is_special_test, needs_more_than_a_sandbox},
     files::Files,
     tasks::Task,
     workflows::Job,
 };
+
+const HIDES_FAILURE: &str = "it passes even when it fails";
 
 /// The programs that a task may call only if the part's setup has installed them.
 #[rustfmt::skip]
@@ -105,6 +107,7 @@ impl Part {
             _ if task.lines.iter().any(|line| needs_more_than_a_sandbox(line)) => {
                 Some("it needs more than a sandbox has, or changes files")
             }
+            _ if checks.iter().any(|check| hides_failure(&check.line)) => Some(HIDES_FAILURE),
             _ if task.lines.iter().any(lacks_program) => Some("setup does not install its program"),
             objection => objection,
         };
@@ -129,7 +132,12 @@ impl Part {
                 && (check.purpose == Purpose::Test || Check::of_line(line).is_none_or(|it| it.program == check.program))
         };
         let reason = match objection(&check, toolbox) {
+            _ if self.checks.iter().any(|(_, line)| *line == check.line) => return,
+            _ if self.checks.iter().any(is_like) && check.purpose == Purpose::Test => {
+                "only the first test command is taken"
+            }
             _ if self.checks.iter().any(is_like) => return,
+            _ if hides_failure(&check.line) => HIDES_FAILURE,
             _ if !is_fit(&check.line) => "it needs more than a sandbox has, or changes files",
             _ if check.purpose == Purpose::Test && is_special_test(&check.line) => {
                 "it does not look like the main tests"

@@ -33,6 +33,7 @@ impl Services {
             };
             services.variables = job.variables.iter().filter(is_setting).cloned().collect();
             job.containers.iter().for_each(|container| services.add(container));
+            services.remove_addresses_that_ci_lacks(files);
         } else if jobs.is_empty()
             && MANIFESTS.iter().any(|name| CLIENT_LIBRARIES.iter().any(|it| files.read(name).contains(it)))
         {
@@ -47,6 +48,17 @@ impl Services {
         services.variables.sort();
         services.variables.dedup_by(|one, other| one.0 == other.0);
         services
+    }
+
+    /// Tests that pass in CI without a variable such as `REDIS_URL` may act otherwise once Rondo sets it.
+    fn remove_addresses_that_ci_lacks(&mut self, files: Files<'_>) {
+        let is_of_ci = |path: &&str| path.starts_with(".git") && (path.ends_with(".yml") || path.ends_with(".yaml"));
+        let of_ci: String = files.all().filter(is_of_ci).map(|path| files.read(path)).collect();
+        for (kind, variable) in [("postgres", "DATABASE_URL"), ("redis", "REDIS_URL")] {
+            if self.names.iter().any(|name| name.starts_with(kind)) && !of_ci.contains(variable) {
+                self.variables.push((variable.to_owned(), String::new()));
+            }
+        }
     }
 
     fn add(&mut self, container: &Container) {

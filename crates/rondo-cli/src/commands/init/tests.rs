@@ -124,3 +124,12 @@ fn a_package_that_downloads_its_own_program_gets_that_host() {
     let package = r#"{"devDependencies": {"prisma": "6"}, "scripts": {"test": "jest"}}"#;
     assert!(written_in("", &[("package.json", package)]).contains("[registries, binaries.prisma.sh]"));
 }
+
+#[test]
+fn no_test_command_of_ci_is_dropped_in_silence_or_taken_where_it_cannot_fail() {
+    let workflow = "on: push\njobs:\n  test:\n    steps:
+      - { uses: actions/setup-python@v5, with: { python-version: 3.10 } }
+      - run: pytest tests/flaky || true\n      - run: pytest tests/delivery\n      - run: pytest tests/api";
+    let files = [("requirements.txt", ""), ("tests/test_it.py", ""), (".github/workflows/ci.yml", workflow)];
+    insta::assert_snapshot!(written_in("", &files));
+}

@@ -142,6 +142,12 @@ fn read_gitlab_job(pipeline: &Value, keys: &Value) -> Job {
 
 /// A version of Python is of no use without its second number, as `3.x` is.
 fn read_version(language: Language, written: &str) -> Option<Version> {
+    // YAML reads 3.10 with no quotes as the number 3.1, and nobody means so old a release.
+    let written = match (language, written) {
+        (Language::Python, "3.1") => "3.10",
+        (Language::Go, "1.2") => "1.20",
+        _ => written,
+    };
     let version = language.read_version(written).ok()??.cut_to(language.line_length());
     (version.to_string().split('.').count() == language.line_length()).then_some(version)
 }

@@ -22,7 +22,7 @@ use std::{path::Path, process::ExitCode};
 
 use anyhow::Result;
 use clap::Subcommand;
-use rondo_core::loops::LoopCommand;
+use rondo_core::{loops::LoopCommand, problem::Problem};
 
 use self::{
     client::Client,
@@ -128,7 +128,8 @@ async fn answer_from_data_folder(command: &Command, data: &Path, print: &Printer
         Command::Checkout(args) => &args.run,
         _ => return Ok(false),
     };
-    let is_unknown_to_server = match Client::new(data) {
+    let client = Client::new(data);
+    let is_unknown_to_server = match &client {
         Ok(client) => client.is_on_this_machine && client.lacks(name).await,
         Err(_) => true,
     };
@@ -140,7 +141,14 @@ async fn answer_from_data_folder(command: &Command, data: &Path, print: &Printer
         _ => local_runs::list(&app, print, name).await,
     };
     app.store.close().await;
-    answered
+    match (answered?, client.map_err(anyhow::Error::downcast::<Problem>)) {
+        (false, Err(Ok(no_server))) => Err(Problem::new(
+            format!("`rondo run` has made no run or loop `{name}`, and {}", no_server.message),
+            format!("check the name, or {}", no_server.remedy),
+        )
+        .into()),
+        (answered, _) => Ok(answered),
+    }
 }
 
 async fn dispatch(command: Command, client: &Client, print: &Printer) -> Result<ExitCode> {

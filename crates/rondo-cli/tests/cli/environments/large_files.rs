@@ -88,3 +88,17 @@ fn a_connection_downloads_and_uploads_and_its_credential_goes_nowhere_else() {
     assert_eq!(repo.by_owner(&format!("GET /media/new.bin?ref={branch}"), json!({})), "new weights\n");
     assert_eq!(elsewhere.count(|_| true), 0);
 }
+
+#[test]
+fn a_pointer_that_leads_nowhere_is_never_verified() {
+    let project = Project::new();
+    add_large_file(&project);
+    let pointer = format!("git show 'HEAD:data/old model.bin' | sed 's/:.\\{{64\\}}$/:{}/'", "1".repeat(64));
+    let mut keys = checked_by(&["true"], json!({}));
+    keys["command"] = format!("{pointer} > made-up.bin").into();
+    let ran = project.run(keys.clone()).ended("failed", "checks_failed");
+    assert!(ran.run["checks"][0]["output"].as_str().unwrap().ends_with("content: made-up.bin"), "{}", ran.run);
+
+    keys["command"] = format!("{pointer} > sample.txt && git show 'HEAD:data/old model.bin' > copy.bin").into();
+    project.run(keys).ended("verified", "checks_passed");
+}

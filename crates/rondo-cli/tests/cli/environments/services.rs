@@ -56,3 +56,10 @@ fn a_service_that_does_not_start_fails_the_run_with_its_log_before_any_model_cal
         .refused(&["`mysql` is not a built-in service", "ready: COMMAND"]);
     project.run(checked_by(&[], json!({"services": ["redis", "redis@7"]}))).refused(&["names `redis` twice"]);
 }
+
+#[test]
+fn an_empty_variable_removes_the_one_that_a_service_sets() {
+    let environment = json!({"services": "redis", "variables": {"REDIS_URL": "", "OWN": ""}});
+    let keys = checked_by(&["! printenv REDIS_URL && printenv OWN && redis-cli ping"], environment);
+    Project::new().with_agent_cache().run(keys).ended("verified", "checks_passed");
+}

@@ -63,6 +63,8 @@ fn a_moved_pointer_is_in_the_patch_and_the_checks_see_its_commit() {
             json!({}),
         );
         keys["command"] = command.into();
+        keys["setup"] = "cp vendor/version.txt ~/built".into();
+        keys["checks"].as_array_mut().unwrap().push("grep 2 ~/built".into());
         let ran = project.run(keys).ended("verified", "checks_passed");
         assert_eq!((ran.changed(), ran.notes()), (vec!["vendor"], String::new()));
         assert!(ran.patch().contains(&format!("+Subproject commit {newest}")));

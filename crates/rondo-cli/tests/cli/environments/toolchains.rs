@@ -160,3 +160,11 @@ fn a_monorepo_works_in_its_workdir_with_that_folders_pins() {
     keys["workdir"] = "./web/".into();
     assert_eq!(project.run(keys).ended("verified", "checks_passed").changed(), ["web/made"]);
 }
+
+#[test]
+fn a_host_with_no_rust_gets_one_that_reaches_its_registry() {
+    let manifest = "[package]\nname = 'a'\nedition = '2021'\n[dependencies]\ncfg-if = '1'";
+    let project = Project::with_files(&[("Cargo.toml", manifest), ("src/lib.rs", "")]).env("PATH", "/usr/bin:/bin");
+    let keys = checked_by(&["cargo test"], json!({"tools": "rust@1.96"}));
+    project.with_agent_cache().run(keys).ended("verified", "checks_passed");
+}

@@ -23,6 +23,11 @@ fn trying_needs_no_agent_or_key_and_leaves_its_setup_for_the_first_run() {
     assert!(
         project.run(keys).ended("verified", "checks_passed").file("transcript.log").contains("environment: cached")
     );
+    for (only_if, exit, said) in [("false", 0, "would have nothing to do now"), ("no-such-program", 1, "127")] {
+        project.write_loop(json!({"agent": "claude", "only_if": only_if, "checks": "true"}));
+        let tried = project.rondo(&["try", LOOP]);
+        assert!(tried.exit == exit && tried.stdout.contains(said), "{}", tried.stdout);
+    }
     project.rondo(&["try", "missing.md"]).refused(&["cannot read missing.md"]);
 }
 
@@ -147,7 +152,7 @@ fn a_foreground_run_takes_inputs_and_a_payload_and_has_a_history() {
         assert!(project.rondo(&["logs", name]).stdout.contains("saw It broke, large"));
     }
     assert_eq!(project.rondo(&["artifacts", "task", "summary.md"]).exit, 0);
-    project.rondo(&["runs", "other"]).refused(&["no server is using"]);
+    project.rondo(&["runs", "other"]).refused(&["no run or loop `other`", "no server is using"]);
 }
 
 #[test]

@@ -87,6 +87,9 @@ impl Environment {
 }
 
 fn read_variable(name: &str, field: &Field<'_>) -> Option<(String, String)> {
+    if field.value == "" {
+        return field.enforce(sandbox_variable(name)).map(|()| (name.to_owned(), String::new()));
+    }
     let value = field.checked_text(|text| match field.value.is_string() {
         true => sandbox_variable(name).map(|_| text.to_owned()),
         false => Err(Problem::new("YAML would change it, as it does 3.10 to 3.1", "put it in quotes")),

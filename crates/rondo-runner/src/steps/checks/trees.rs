@@ -1,5 +1,7 @@
 //! Builds a clean workspace of a git tree, and runs checks in it.
 
+use std::fs;
+
 use rondo_core::{
     run::{event::Event, evidence::CheckResult, progress::Progress, wording},
     text,
@@ -109,6 +111,11 @@ pub(super) async fn build_tree(
     {
         return Ok(Some(failure));
     }
+    if tree == Tree::Result
+        && let Some(failure) = dangling_pointers(context)
+    {
+        return Ok(Some(failure));
+    }
     let shared = &context.resources.setup.lines;
     let own = &context.own_setup();
     if !(tree.has_new_code() && progress.work.touches_manifests) || shared.len() + own.len() == 0 {
@@ -130,6 +137,15 @@ pub(super) async fn build_tree(
         run_build_script(context, script_on(context, tree, undo, progress)).await?;
     }
     Ok(None)
+}
+
+/// Gives a failed check if the result points to LFS objects that do not exist. Nobody could check it out.
+fn dangling_pointers(context: &RunContext<'_>) -> Option<CheckResult> {
+    let paths = fs::read(context.workspace.vault().join("dangling-pointers")).ok().filter(|paths| !paths.is_empty())?;
+    let paths = text::one_line(&context.journal.mask.text(&String::from_utf8_lossy(&paths)), 1000);
+    let output = format!("these files hold a pointer of Git LFS that leads nowhere, and need their content: {paths}");
+    context.journal.record(Event::notice(&output));
+    Some(CheckResult { command: "git lfs fsck".to_owned(), passed: false, exit_code: 1, output, on_base: None })
 }
 
 /// Makes a fresh workspace of a tree around what `setup` made on the base.

@@ -7,7 +7,7 @@ mod toolchains;
 
 pub(crate) use self::{prepare::prepare, restore::restore_on_worker};
 pub(super) use self::{
-    prepare::{remember_setup, set_up_workspace},
+    prepare::{remember_setup, run_only_if, set_up_workspace},
     restore::take_over,
     setup::run_setup_again,
 };

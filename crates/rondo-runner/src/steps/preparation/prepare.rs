@@ -30,27 +30,7 @@ const MOST_MISSING_NAMED: usize = 10;
 pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
     let installed = set_up_workspace(context).await?;
-    for line in &definition.only_if {
-        let finished = run_shell(context, sandbox_for(context, Space::Agent), "Only if", line).await?;
-        match finished.code {
-            0 => {}
-            // A command that is mistyped or crashes would otherwise make the loop skip its work for ever, in silence.
-            126.. => {
-                return Err(StepError::Ended(Reason::SetupFailed.because(describe_failure(
-                    line,
-                    &finished,
-                    &ErrorLines::default(),
-                ))));
-            }
-            _ => {
-                return Err(StepError::Ended(Reason::OnlyIf.because(describe_failure(
-                    line,
-                    &finished,
-                    &ErrorLines::default(),
-                ))));
-            }
-        }
-    }
+    run_only_if(context).await?;
     remember_setup(context).await?;
     note_ignored_settings(context).await?;
     let mut before = None;
@@ -65,6 +45,21 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
     let agent = agent_name(installed.agent.as_ref());
     let enforcement = context.runner.sandboxes.enforcement();
     Ok(StepReport::Prepared(Box::new(Prepared { agent, enforcement, installed: installed.clone() }), before))
+}
+
+/// Runs the lines of `only_if`, and ends the step at the first that fails.
+pub(in crate::steps) async fn run_only_if(context: &RunContext<'_>) -> Result<(), StepError> {
+    for line in &context.run.definition.only_if {
+        let finished = run_shell(context, sandbox_for(context, Space::Agent), "Only if", line).await?;
+        let reason = match finished.code {
+            0 => continue,
+            // A command that is mistyped or crashes would otherwise make the loop skip its work for ever, in silence.
+            126.. => Reason::SetupFailed,
+            _ => Reason::OnlyIf,
+        };
+        return Err(StepError::Ended(reason.because(describe_failure(line, &finished, &ErrorLines::default()))));
+    }
+    Ok(())
 }
 
 /// Fetches what the base points to, installs the run's resources, checks out its base and runs `setup`.
@@ -83,9 +78,10 @@ pub(in crate::steps) async fn set_up_workspace<'a>(
             context.journal.note(format!("{cause}, so the workspace lacks that branch"));
         }
         if !base.workdir.is_empty() && !context.runner.app.mirrors.has_folder(base, &base.workdir).await {
-            return Err(StepError::Ended(
-                Reason::SetupFailed.because(format!("the commit has no folder {}", base.workdir)),
-            ));
+            return Err(StepError::Ended(Reason::SetupFailed.because(format!(
+                "the commit has no folder {}; `workdir` must be a committed folder, and not a submodule",
+                base.workdir
+            ))));
         }
         tree = context.require(context.runner.app.mirrors.tree(base)).await?;
         let fetcher = Fetcher::new(&context.runner.app, &context.run, &context.workspace, &context.journal);
