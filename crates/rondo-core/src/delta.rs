@@ -33,12 +33,16 @@ impl Delta {
         let mut delta = Self::default();
         // Where the base would go on after the last match. A changed line is usually followed by unchanged ones.
         let mut expected = 0;
+        let mut position = 0;
         for line in lines(text) {
-            let continues_at = |start: usize| Some(start).filter(|start| base[*start..].starts_with(line));
+            let continues_at = |start: usize| base.get(start..)?.starts_with(line).then_some(start);
             let after_one_line = expected + lines(&base[expected..]).next().map_or(0, <[u8]>::len);
             match continues_at(expected)
                 .or_else(|| first_at.get(line).copied())
                 .or_else(|| continues_at(after_one_line))
+                // Bytes that change in place may add or remove line ends, but move nothing that follows them.
+                .or_else(|| continues_at(position))
+                .or_else(|| continues_at((base.len() + position).checked_sub(text.len())?))
             {
                 Some(start) => {
                     expected = start + line.len();
@@ -46,6 +50,7 @@ impl Delta {
                 }
                 None => delta.push(Piece::Literal(line.to_vec())),
             }
+            position += line.len();
         }
         delta
     }

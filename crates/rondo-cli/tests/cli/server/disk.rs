@@ -38,8 +38,8 @@ fn old_carried_patches_take_no_space_and_are_given_byte_for_byte() {
 #[test]
 fn embedded_a_binary_file_that_changes_in_place_is_carried_in_little_space() {
     let project = Project::new();
-    let command = "[ -e data.bin ] || seq -w 100000 | shuf | tr '\\n0' '\\0\\n' > data.bin
-                   head -c 9 /dev/urandom | dd of=data.bin conv=notrunc status=none; git hash-object data.bin";
+    let command = "[ -e data.bin ] || seq -w 100000 | tr '\\n0' '\\0\\n' > data.bin; echo >> runs
+                   { cat runs; echo -n changed; } | dd of=data.bin conv=notrunc status=none; git hash-object data.bin";
     let runs = [(); 4].map(|()| project.run(json!({"command": command, "carry": true})));
     let deltas = WalkDir::new(project.path("data/artifacts")).into_iter().flatten();
     let deltas = deltas.filter(|file| file.path().extension() == Some("delta".as_ref()));
