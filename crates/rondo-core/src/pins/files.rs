@@ -42,9 +42,7 @@ pub(super) struct Pins {
 impl Pins {
     /// Reads one of [`FILES`]. `path` is its whole path, for messages.
     pub(super) fn read(&mut self, name: &str, path: &str, text: &str) {
-        let mut words =
-            text.lines().map(without_comment).filter(|line| !line.contains('=')).flat_map(str::split_whitespace);
-        let mut first_word = |language| self.pin(language, words.next().unwrap_or("system"), path);
+        let mut first_word = |language| self.pin(language, first_version(language, text), path);
         match name {
             ".nvmrc" | ".node-version" => first_word(Language::Node),
             ".python-version" => first_word(Language::Python),
@@ -59,11 +57,9 @@ impl Pins {
             "mise.toml" | ".mise.toml" | ".config/mise.toml" => self.mise(path, text),
             ".tool-versions" => {
                 for mut words in text.lines().map(|line| without_comment(line).split_whitespace()) {
-                    words
-                        .next()
-                        .zip(words.next())
-                        .into_iter()
-                        .for_each(|(tool, version)| self.tool(tool, version, path));
+                    if let (Some(tool), Some(version)) = (words.next(), words.next()) {
+                        self.tool(tool, version, path);
+                    }
                 }
             }
             "package.json" => self.package_json(path, text),
@@ -212,6 +208,15 @@ impl Pins {
         self.notes.extend(value.is_none().then(|| format!("{path} is malformed, so the versions in it are not used")));
         value.unwrap_or_default()
     }
+}
+
+/// Gives the version in a file that holds little else. The language's name may stand before it, as in `node 20`.
+fn first_version(language: Language, text: &str) -> &str {
+    let mut words =
+        text.lines().map(without_comment).filter(|line| !line.contains('=')).flat_map(str::split_whitespace);
+    let first = words.next().unwrap_or("system");
+    let is_name = first.to_lowercase().parse().is_ok_and(|named: Language| named == language);
+    words.next().filter(|_| is_name).unwrap_or(first)
 }
 
 fn without_comment(line: &str) -> &str {

@@ -70,7 +70,8 @@ fn each_file_decides_its_version() {
 #[test]
 fn a_pin_file_as_people_save_it_reads_like_a_clean_one() {
     let utf_16: Vec<u8> = "\u{feff}22\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let saved = ["\u{feff}22\r\n", "\n\n  V22  \n", "# Our Node\n22 # until spring\n", "\"22\"", "22\r", "LTS/JOD"];
+    let saved =
+        ["\u{feff}22\r\n", "\n\n  V22  \n", "# Our Node\n22 # until spring\n", "\"22\"", "22\r", "LTS/JOD", "Node 22"];
     for bytes in saved.map(str::as_bytes).into_iter().chain([&utf_16[..]]) {
         let needs = needs_in("", &[], &[(".nvmrc", bytes)], &[]).unwrap();
         assert_eq!(chosen(&needs, "20.1.0 22.1.0 24.1.0"), "22.1.0", "{bytes:?}");

@@ -42,15 +42,18 @@ impl Purpose {
         let name = name.to_lowercase();
         let parts: Vec<&str> = name.split([':', '-', '_', '.']).collect();
         let has = |words: &[&str]| parts.iter().any(|part| words.contains(part));
-        match () {
-            () if has(&["fix", "write", "staged", "install"]) || has(&SPECIAL_TESTS) => None,
-            () if has(&["format", "fmt", "prettier"]) => has(&["check", "test", "lint", "ci"]).then_some(Self::Format),
-            () if has(&["lint", "eslint", "clippy", "vet"]) => Some(Self::Lint),
-            () if has(&["typecheck", "type", "types", "typing", "tsc", "mypy", "pyright"]) => {
-                (!has(&["build", "gen", "generate"])).then_some(Self::Types)
-            }
-            () if has(&["test", "tests", "spec"]) => Some(Self::Test),
-            () => (name == "build").then_some(Self::Build),
+        if has(&["fix", "write", "staged", "install"]) || has(&SPECIAL_TESTS) {
+            None
+        } else if has(&["format", "fmt", "prettier"]) {
+            has(&["check", "test", "lint", "ci"]).then_some(Self::Format)
+        } else if has(&["lint", "eslint", "clippy", "vet"]) {
+            Some(Self::Lint)
+        } else if has(&["typecheck", "type", "types", "typing", "tsc", "mypy", "pyright"]) {
+            (!has(&["build", "gen", "generate"])).then_some(Self::Types)
+        } else if has(&["test", "tests", "runtests", "spec"]) {
+            Some(Self::Test)
+        } else {
+            (name == "build").then_some(Self::Build)
         }
     }
 }
@@ -93,6 +96,15 @@ impl Check {
         };
         Some(Self { purpose, language, program: words[0].to_owned(), line })
     }
+}
+
+/// Gives the path of the file that a line would run, if it is a script.
+pub(super) fn script_started_by(line: &str) -> Option<String> {
+    let line = without_runner(line);
+    let is_interpreter = |word: &str| ["bash", "sh", "python", "python3", "node", "ruby", "perl"].contains(&word);
+    let script =
+        line.split(' ').find(|word| !(is_assignment(word) || is_interpreter(word) || word.starts_with('-')))?;
+    Some(script.trim_start_matches("./").to_owned())
 }
 
 /// Tells whether a line can run in a sandbox as it stands, and judges without changing anything.

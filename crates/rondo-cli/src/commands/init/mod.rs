@@ -121,10 +121,9 @@ fn from_template(
             services.variables.iter().map(|(name, value)| (name.clone(), json!(value))).collect();
         let mut environment =
             json!({"tools": project.tools, "services": services.names, "variables": variables, "setup": project.setup});
-        environment
-            .as_object_mut()
-            .into_iter()
-            .for_each(|keys| keys.retain(|_, value| *value != json!([]) && *value != json!({})));
+        if let Some(keys) = environment.as_object_mut() {
+            keys.retain(|_, value| *value != json!([]) && *value != json!({}));
+        }
         keys["environment"] = environment;
         if !project.workdir.is_empty() {
             keys["workdir"] = json!(project.workdir);

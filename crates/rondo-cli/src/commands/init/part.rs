@@ -7,12 +7,13 @@ use std::collections::BTreeSet;
 use rondo_core::toolchain::Language;
 
 use super::{
-    command::{Check, Purpose, hides_failure, is_fit, is_special_test, needs_more_than_a_sandbox},
+    command::{Check, Purpose, hides_failure, is_fit, is_special_test, needs_more_than_a_sandbox, script_started_by},
     files::Files,
     tasks::Task,
     workflows::Job,
 };
 
+pub(super) const UNFIT: &str = "it needs more than a sandbox has, or changes files";
 const HIDES_FAILURE: &str = "it passes even when it fails";
 
 /// The programs that a task may call only if the part's setup has installed them.
@@ -43,7 +44,8 @@ pub(super) struct Part {
 
 /// What a language's setup provides.
 pub(super) struct Toolbox<'a> {
-    pub(super) language: Language,
+    /// The language, unless it is one that is not known here.
+    pub(super) language: Option<Language>,
     /// Tells whether setup installs a program.
     pub(super) has: &'a dyn Fn(&str) -> bool,
     /// Tells whether a check gives the same verdict next month, which that of a linter in any version does not.
@@ -96,6 +98,25 @@ impl Part {
         self
     }
 
+    /// Looks at the project's own scripts that CI runs as checks. Nothing tells what such a script needs, so it is
+    /// taken only where there is no other way to run the tests.
+    pub(super) fn offer_own_scripts(&mut self, sources: Sources<'_>) {
+        for line in sources.lines_of_ci().filter(|line| Check::of_line(line).is_none()) {
+            let Some(script) = script_started_by(line).filter(|script| sources.files.has(script)) else { continue };
+            let name = script.rsplit('/').next().unwrap_or_default();
+            let purpose = Purpose::of_name(name).or(name.starts_with("check").then_some(Purpose::Lint));
+            match purpose {
+                None | Some(Purpose::Build) => {}
+                Some(Purpose::Test) if !self.has(Purpose::Test) && is_fit(line) && !hides_failure(line) => {
+                    self.checks.push((Purpose::Test, line.to_owned()));
+                }
+                Some(_) => {
+                    self.left_out.push((line.to_owned(), "what the script needs is not known; try it as a check"))
+                }
+            }
+        }
+    }
+
     /// Takes a task whole if all of it can run, and otherwise those of its lines that can.
     pub(super) fn offer_task(&mut self, task: &Task, toolbox: &Toolbox<'_>) {
         let checks: Vec<Check> = task.lines.iter().filter_map(|line| Check::of_line(line)).collect();
@@ -103,10 +124,8 @@ impl Part {
             line.split([' ', '/']).any(|word| MUST_BE_INSTALLED.contains(&word) && !(toolbox.has)(word))
         };
         let reason = match checks.iter().find_map(|check| objection(check, toolbox)) {
-            _ if checks.iter().any(|check| check.language != toolbox.language) => return,
-            _ if task.lines.iter().any(|line| needs_more_than_a_sandbox(line)) => {
-                Some("it needs more than a sandbox has, or changes files")
-            }
+            _ if checks.iter().any(|check| Some(check.language) != toolbox.language) => return,
+            _ if task.lines.iter().any(|line| needs_more_than_a_sandbox(line)) => Some(UNFIT),
             _ if checks.iter().any(|check| hides_failure(&check.line)) => Some(HIDES_FAILURE),
             _ if task.lines.iter().any(lacks_program) => Some("setup does not install its program"),
             objection => objection,
@@ -126,7 +145,7 @@ impl Part {
 
     /// Takes the first test command, and the first line for each other program and purpose.
     fn offer_line(&mut self, line: &str, toolbox: &Toolbox<'_>) {
-        let Some(check) = Check::of_line(line).filter(|check| check.language == toolbox.language) else { return };
+        let Some(check) = Check::of_line(line).filter(|check| Some(check.language) == toolbox.language) else { return };
         let is_like = |(purpose, line): &(Purpose, String)| {
             *purpose == check.purpose
                 && (check.purpose == Purpose::Test || Check::of_line(line).is_none_or(|it| it.program == check.program))
@@ -138,7 +157,7 @@ impl Part {
             }
             _ if self.checks.iter().any(is_like) => return,
             _ if hides_failure(&check.line) => HIDES_FAILURE,
-            _ if !is_fit(&check.line) => "it needs more than a sandbox has, or changes files",
+            _ if !is_fit(&check.line) => UNFIT,
             _ if check.purpose == Purpose::Test && is_special_test(&check.line) => {
                 "it does not look like the main tests"
             }

@@ -44,6 +44,13 @@ pub(super) struct Project {
     pub(super) left_out: Vec<String>,
 }
 
+/// A part, with the folder that it lies in and its language, if that is known.
+struct FoundPart<'a> {
+    language: Option<Language>,
+    folder: &'a str,
+    part: Part,
+}
+
 impl Project {
     /// Looks at the project that holds the folder `here`, which is named from the top.
     pub(super) fn detect<'a>(top: Files<'a>, here: &'a str) -> Self {
@@ -51,31 +58,13 @@ impl Project {
         let files = top.at(here).upwards().find(|it| is_project(*it) && !is_side_folder(it.folder)).unwrap_or(top);
         let mut project =
             Self { workdir: files.folder.to_owned(), services: Services::detect(top, &jobs), ..Self::default() };
-        let mut parts = parts_of(files, &jobs);
-        let is_tested = |parts: &[(Language, &str, Part)], language| {
-            parts.iter().any(|(own, _, part)| *own == language && part.has(Purpose::Test))
-        };
-        let tested_at_top: Vec<Language> =
-            Language::ALL.into_iter().filter(|language| is_tested(&parts, *language)).collect();
-        for folder in inner_projects(files) {
-            let inner = parts_of(top.at(folder), &jobs).into_iter();
-            parts.extend(
-                inner.filter(|(language, _, part)| !tested_at_top.contains(language) && part.has(Purpose::Test)),
-            );
+        let mut parts = find_parts(files, &jobs);
+        for FoundPart { folder, .. } in parts.drain(MOST_PARTS.min(parts.len())..) {
+            let folder = one_line(folder, 100);
+            project.left_out.push(format!("the project in {folder}: a first loop takes only {MOST_PARTS}"));
         }
-        // A manifest that has no checks of its own is mostly there for the docs, or for a git hook.
-        if parts.iter().any(|(_, _, part)| part.has(Purpose::Test)) {
-            parts.retain(|(_, _, part)| !part.checks.is_empty());
-        } else {
-            parts.push((Language::Node, files.folder, part_of_tasks(files, &jobs)));
-        }
-        for (_, folder, _) in parts.drain(MOST_PARTS.min(parts.len())..) {
-            project
-                .left_out
-                .push(format!("the project in {}: a first loop takes only {MOST_PARTS}", one_line(folder, 100)));
-        }
-        for (language, folder, part) in parts {
-            if !part.setup.is_empty() {
+        for FoundPart { language, folder, part } in parts {
+            if let Some(language) = language.filter(|_| !part.setup.is_empty()) {
                 project.choose_version(language, top.at(folder), &jobs);
             }
             project.add(folder, part);
@@ -88,24 +77,19 @@ impl Project {
         let inner = Path::new(folder).strip_prefix(&self.workdir).unwrap_or(Path::new("")).to_string_lossy();
         let in_folder = |line: String| if inner.is_empty() { line } else { format!("cd {} && {line}", quote(&inner)) };
         part.checks.sort_by_key(|(purpose, _)| *purpose);
-        for (list, lines) in
-            [(&mut self.setup, part.setup), (&mut self.checks, part.checks.into_iter().map(|(_, line)| line).collect())]
-        {
-            for line in lines {
-                // What only installs into the home folder is the same for every part.
-                let line = if line.ends_with("-m venv ~/.venv") || line.starts_with("cd /work") {
-                    line
-                } else {
-                    in_folder(line)
-                };
-                list.extend((!list.contains(&line)).then_some(line));
-            }
+        for line in part.setup {
+            // What only installs into the home folder is the same for every part.
+            let is_shared = line.ends_with("-m venv ~/.venv") || line.starts_with("cd /work");
+            push_new(&mut self.setup, if is_shared { line } else { in_folder(line) });
+        }
+        for (_, line) in part.checks {
+            push_new(&mut self.checks, in_folder(line));
         }
         for (line, reason) in part.left_out {
             let line = in_folder(line);
-            let sentence = format!("`{}`: {reason}", one_line(&line, 120));
-            self.left_out
-                .extend((!self.checks.contains(&line) && !self.left_out.contains(&sentence)).then_some(sentence));
+            if !self.checks.contains(&line) {
+                push_new(&mut self.left_out, format!("`{}`: {reason}", one_line(&line, 120)));
+            }
         }
         self.tools.extend(part.tools);
         self.hosts.extend(part.hosts);
@@ -168,6 +152,12 @@ impl Project {
     }
 }
 
+fn push_new(list: &mut Vec<String>, item: String) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}
+
 fn is_project(files: Files<'_>) -> bool {
     MANIFESTS.iter().any(|name| files.has(name))
 }
@@ -176,19 +166,44 @@ fn is_side_folder(folder: &str) -> bool {
     folder.split('/').any(|name| name.starts_with('.') || SIDE_FOLDERS.contains(&name.to_lowercase().as_str()))
 }
 
-fn parts_of<'a>(files: Files<'a>, jobs: &[Job]) -> Vec<(Language, &'a str, Part)> {
+/// Lists the parts of a folder, and those of the projects below it in the languages that it does not test itself.
+fn find_parts<'a>(files: Files<'a>, jobs: &[Job]) -> Vec<FoundPart<'a>> {
+    let has_tests = |found: &FoundPart<'_>| found.part.has(Purpose::Test);
+    let mut parts = parts_of(files, jobs);
+    let tested: Vec<_> = parts.iter().filter(|found| has_tests(found)).map(|found| found.language).collect();
+    for folder in inner_projects(files) {
+        let inner = parts_of(files.at(folder), jobs).into_iter();
+        parts.extend(inner.filter(|found| has_tests(found) && !tested.contains(&found.language)));
+    }
+    if parts.iter().any(has_tests) {
+        // A manifest that has no checks of its own is mostly there for the docs, or for a git hook.
+        parts.retain(|found| !found.part.checks.is_empty());
+    } else {
+        parts.push(part_in_any_language(files, jobs));
+    }
+    if let Some(found) =
+        parts.iter_mut().filter(|found| found.folder == files.folder).max_by_key(|found| has_tests(found))
+    {
+        found.part.offer_own_scripts(Sources { files, jobs, tasks: &[] });
+    }
+    parts
+}
+
+fn parts_of<'a>(files: Files<'a>, jobs: &[Job]) -> Vec<FoundPart<'a>> {
     let tasks = tasks::read(files);
     let sources = Sources { files, jobs, tasks: &tasks };
-    Language::ALL
-        .into_iter()
-        .filter_map(|language| Some((language, files.folder, ecosystems::detect(language, sources)?)))
-        .collect()
+    let in_language = |language| {
+        let part = ecosystems::detect(language, sources)?;
+        Some(FoundPart { language: Some(language), folder: files.folder, part })
+    };
+    Language::ALL.into_iter().filter_map(in_language).collect()
 }
 
 /// Gives what a task runner offers, for a project in a language that is not known here.
-fn part_of_tasks(files: Files<'_>, jobs: &[Job]) -> Part {
-    let toolbox = Toolbox { language: Language::Node, has: &|_| false, is_stable: &|_| true, usual_test: "" };
-    Part::default().with_checks(Sources { files, jobs, tasks: &tasks::read(files) }, &toolbox)
+fn part_in_any_language<'a>(files: Files<'a>, jobs: &[Job]) -> FoundPart<'a> {
+    let toolbox = Toolbox { language: None, has: &|_| false, is_stable: &|_| true, usual_test: "" };
+    let part = Part::default().with_checks(Sources { files, jobs, tasks: &tasks::read(files) }, &toolbox);
+    FoundPart { language: None, folder: files.folder, part }
 }
 
 /// Lists the projects that lie one or two folders down, and not within another such project.

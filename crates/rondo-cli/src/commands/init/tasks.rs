@@ -82,11 +82,9 @@ fn recipes(text: &str) -> Recipes {
         if line.starts_with(char::is_whitespace) {
             let line = line.trim().trim_start_matches(['@', '-', ' ']);
             let filled = variables.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value));
-            current
-                .as_ref()
-                .and_then(|name| recipes.get_mut(name))
-                .into_iter()
-                .for_each(|(_, lines)| lines.push(filled.clone()));
+            if let Some((_, lines)) = current.as_ref().and_then(|name| recipes.get_mut(name)) {
+                lines.push(filled);
+            }
         } else if let Some((name, value)) =
             line.split_once('=').filter(|(name, _)| !name.trim_end_matches(':').contains(':'))
         {

@@ -133,3 +133,14 @@ fn no_test_command_of_ci_is_dropped_in_silence_or_taken_where_it_cannot_fail() {
     let files = [("requirements.txt", ""), ("tests/test_it.py", ""), (".github/workflows/ci.yml", workflow)];
     insta::assert_snapshot!(written_in("", &files));
 }
+
+#[test]
+fn a_script_of_the_project_is_taken_only_where_nothing_else_runs_the_tests() {
+    let workflow = "on: push\njobs:\n  test:\n    steps:
+      - run: scripts/install\n      - run: ./scripts/check\n      - run: CI=1 bash -e scripts/test.sh";
+    let mut files = vec![(".github/workflows/ci.yml", workflow)];
+    files.extend(["scripts/install", "scripts/check", "scripts/test.sh"].map(|path| (path, "")));
+    let alone = written_in("", &files);
+    files.push(("go.mod", "module app"));
+    insta::assert_snapshot!(alone + "\n\n" + &written_in("", &files));
+}

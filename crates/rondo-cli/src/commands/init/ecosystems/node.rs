@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::commands::init::{
     command::{Purpose, is_fit, needs_more_than_a_sandbox},
     files::{Files, entries, quote},
-    part::{Part, Sources, Toolbox},
+    part::{Part, Sources, Toolbox, UNFIT},
 };
 
 const LOCK_FILES: [&str; 6] =
@@ -55,7 +55,7 @@ pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
         };
         part = part.with_checks(
             sources,
-            &Toolbox { language: Language::Node, has: &|_| false, is_stable: &|_| true, usual_test },
+            &Toolbox { language: Some(Language::Node), has: &|_| false, is_stable: &|_| true, usual_test },
         );
     }
     Some(part)
@@ -150,9 +150,7 @@ fn add_scripts(part: &mut Part, manager: &str, sources: Sources<'_>) {
             Purpose::Test if part.has(purpose) && !of_ci.contains(&name) => continue,
             Purpose::Test if part.has(purpose) => "the loop has the main tests already",
             _ if part.has(purpose) => continue,
-            _ if needs_more_than_a_sandbox(text) || !is_fit(&line) => {
-                "it needs more than a sandbox has, or changes files"
-            }
+            _ if needs_more_than_a_sandbox(text) || !is_fit(&line) => UNFIT,
             // Only the packages of a workspace, and tests of what was built, cannot do without a build.
             Purpose::Build
                 if !is_workspace(sources.files)

@@ -9,7 +9,7 @@ pub(super) fn rust(sources: Sources<'_>) -> Option<Part> {
     let is_pinned =
         files.upwards().any(|it| (it.read("rust-toolchain.toml") + &it.read("rust-toolchain")).contains("1."));
     let toolbox = Toolbox {
-        language: Language::Rust,
+        language: Some(Language::Rust),
         has: &|program| program == "cargo",
         // Each release of Clippy warns of more.
         is_stable: &|check| is_pinned || !(check.line.contains("-D") || check.line.contains("--deny")),
@@ -24,7 +24,7 @@ pub(super) fn rust(sources: Sources<'_>) -> Option<Part> {
 
 pub(super) fn go(sources: Sources<'_>) -> Option<Part> {
     let toolbox = Toolbox {
-        language: Language::Go,
+        language: Some(Language::Go),
         has: &|program| program == "go",
         is_stable: &|_| true,
         usual_test: "go test ./...",
@@ -34,16 +34,17 @@ pub(super) fn go(sources: Sources<'_>) -> Option<Part> {
 
 pub(super) fn java(sources: Sources<'_>) -> Option<Part> {
     let files = sources.files;
-    let (program, setup, usual_test) = match () {
-        () if files.has("pom.xml") => ("mvn", "mvn --batch-mode --quiet -DskipTests package", "mvn --batch-mode test"),
-        () if files.has("gradlew") => ("./gradlew", "./gradlew --no-daemon testClasses", "./gradlew --no-daemon test"),
-        () if files.has("build.gradle") || files.has("build.gradle.kts") => {
-            ("gradle", "gradle --no-daemon testClasses", "gradle --no-daemon test")
-        }
-        () => return None,
+    let (program, setup, usual_test) = if files.has("pom.xml") {
+        ("mvn", "mvn --batch-mode --quiet -DskipTests package", "mvn --batch-mode test")
+    } else if files.has("gradlew") {
+        ("./gradlew", "./gradlew --no-daemon testClasses", "./gradlew --no-daemon test")
+    } else if files.has("build.gradle") || files.has("build.gradle.kts") {
+        ("gradle", "gradle --no-daemon testClasses", "gradle --no-daemon test")
+    } else {
+        return None;
     };
     let toolbox =
-        Toolbox { language: Language::Java, has: &|wanted| wanted == program, is_stable: &|_| true, usual_test };
+        Toolbox { language: Some(Language::Java), has: &|wanted| wanted == program, is_stable: &|_| true, usual_test };
     let mut part = Part::new([setup]).with_checks(sources, &toolbox);
     if program == "gradle" {
         part.tools.insert("conda:gradle".into());
@@ -59,14 +60,17 @@ pub(super) fn ruby(sources: Sources<'_>) -> Option<Part> {
     let files = sources.files;
     let gemspecs = files.all().filter(|path| path.ends_with(".gemspec") && !path.contains('/'));
     let gems: String = gemspecs.chain(["Gemfile", "Gemfile.lock"]).map(|name| files.read(name)).collect();
-    let usual_test = match () {
-        () if files.has(".rspec") || (files.has_folder("spec") && gems.contains("rspec")) => "bundle exec rspec",
-        () if files.has("bin/rails") => "bin/rails test",
-        () if files.has("Rakefile") && files.has_folder("test") => "bundle exec rake test",
-        () => "",
+    let usual_test = if files.has(".rspec") || (files.has_folder("spec") && gems.contains("rspec")) {
+        "bundle exec rspec"
+    } else if files.has("bin/rails") {
+        "bin/rails test"
+    } else if files.has("Rakefile") && files.has_folder("test") {
+        "bundle exec rake test"
+    } else {
+        ""
     };
     let toolbox = Toolbox {
-        language: Language::Ruby,
+        language: Some(Language::Ruby),
         has: &|program| program == "rake" || gems.contains(program.trim_start_matches("bin/").trim_end_matches("rb")),
         is_stable: &|_| files.has("Gemfile.lock"),
         usual_test,

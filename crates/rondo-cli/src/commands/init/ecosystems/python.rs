@@ -43,8 +43,18 @@ pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
     let names = |program: &str| {
         install.packages.to_lowercase().split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == program)
     };
+    let usual_test = if !has_tests {
+        ""
+    } else if files.has("manage.py") && !names("pytest-django") {
+        "python manage.py test"
+    } else if is_package {
+        "pytest"
+    } else {
+        // Started as a module, pytest can import the code at the top of a project that is not installed.
+        "python -m pytest"
+    };
     let toolbox = Toolbox {
-        language: Language::Python,
+        language: Some(Language::Python),
         has: &|program| {
             ["pytest", "unittest", "python", "python3"].contains(&program)
                 || (program == "uv" && files.has("uv.lock"))
@@ -54,13 +64,7 @@ pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
         is_stable: &|check: &Check| {
             install.is_locked || install.packages.replace(' ', "").contains(&format!("{}==", check.program))
         },
-        usual_test: match () {
-            () if !has_tests => "",
-            () if files.has("manage.py") && !names("pytest-django") => "python manage.py test",
-            () if is_package => "pytest",
-            // Started as a module, pytest can import the code at the top of a project that is not installed.
-            () => "python -m pytest",
-        },
+        usual_test,
     };
     let make_environment = "python3 -m venv ~/.venv".to_owned();
     Some(Part::new([make_environment].into_iter().chain(install.lines.clone())).with_checks(sources, &toolbox))
