@@ -94,16 +94,11 @@ impl Installer {
     pub async fn ensure(&self, recipe: &InstallSpec, request: Request<'_>) -> Result<Installed> {
         // The built-in agents are native programs, and need Node only while they are installed.
         let is_native = matches!(&recipe.origin, InstallSource::Package { package, .. } if package.builtin.is_some());
-        let find_runtime = |is_for_image| {
-            runtime::for_recipe(
-                &self.toolchains,
-                recipe,
-                is_for_image,
-                request.purpose == Purpose::Agent,
-                request.observer,
-            )
+        let runtime = if is_native {
+            Provisions::default()
+        } else {
+            runtime::for_recipe(&self.toolchains, recipe, request).await?
         };
-        let runtime = if is_native { Provisions::default() } else { find_runtime(request.is_for_image).await? };
         let suffix = self.login_suffix(request.registries) + &runtime::suffix(&runtime);
         let name = |recipe: &InstallSpec| folder_name(recipe, request.purpose) + &suffix;
         if is_exact(&recipe.origin)
@@ -111,11 +106,12 @@ impl Installer {
         {
             return Ok(Installed { recipe: recipe.clone(), folder, runtime });
         }
-        let installed_with = if is_native { find_runtime(false).await? } else { runtime.clone() };
-        let family = folder_name(&with_version(recipe, None), request.purpose);
-        let draft = self.installs.begin(&family, request.observer).await?;
-        let job = Job { draft: &draft, request, runtime: &installed_with };
-        let installed = async {
+        let installed_with = match is_native {
+            true => runtime::for_recipe(&self.toolchains, recipe, Request { is_for_image: false, ..request }).await?,
+            false => runtime.clone(),
+        };
+        let install = |draft| async move {
+            let job = Job { draft: &draft, request, runtime: &installed_with };
             let recipe = job.pin(recipe).await?;
             // Another run may have installed the recipe while this one waited for the lock.
             let folder = match self.installs.find(&name(&recipe)) {
@@ -124,8 +120,8 @@ impl Installer {
             };
             Ok(Installed { recipe, folder, runtime })
         };
-        let installed = installed.await;
-        draft.discard(installed).await
+        let family = folder_name(&with_version(recipe, None), request.purpose);
+        self.installs.in_draft(&family, request.observer, install).await
     }
 
     /// Removes the installs that have gone unused for `age`.

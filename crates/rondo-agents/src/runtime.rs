@@ -7,16 +7,18 @@ use rondo_core::{
     run::provisions::Provisions,
     toolchain::{Language, Requirement},
 };
-use rondo_environments::{Observer, Toolchains, short_digest};
+use rondo_environments::{Toolchains, short_digest};
+
+use crate::install::{Purpose, Request};
 
 /// Gives the toolchains that a recipe needs and cannot take from the host.
 pub(crate) async fn for_recipe(
     toolchains: &Toolchains,
     recipe: &InstallSpec,
-    is_for_image: bool,
-    is_agent: bool,
-    observer: Observer<'_>,
+    request: Request<'_>,
 ) -> Result<Provisions> {
+    let Request { is_for_image, observer, .. } = request;
+    let is_agent = request.purpose == Purpose::Agent;
     let source = if let InstallSource::Package { package, .. } = &recipe.origin { Some(package.source) } else { None };
     let words: Vec<&str> = recipe.setup.iter().flat_map(|line| line.split(|c: char| !c.is_alphanumeric())).collect();
     let needs = [

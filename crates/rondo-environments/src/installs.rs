@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use rondo_core::{
     catalog::resources::RegistryAccess,
     definition::Network,
+    problem::Problem,
     run::event::Event,
     text::Tail,
     units::{GIB, MIB, show_duration, show_size},
@@ -49,6 +50,7 @@ pub struct Observer<'a> {
 }
 
 /// An install in progress.
+#[derive(Clone)]
 pub struct Draft<'a> {
     installs: &'a Installs,
     pub folder: PathBuf,
@@ -64,6 +66,13 @@ pub struct Reach {
     /// Whether the operator named the hosts, which may then be at private addresses.
     pub is_operators: bool,
     pub registries: RegistryAccess,
+}
+
+/// What a registry has said.
+pub(crate) enum Answer {
+    Current(String),
+    /// An older answer than was wanted, because the registry could not be asked.
+    Outdated(String),
 }
 
 /// How an install's sandbox failed.
@@ -96,15 +105,62 @@ impl Installs {
         Some(self.root.join(name)).filter(|folder| folder.exists()).inspect(|folder| expiry::record_use(folder))
     }
 
-    /// Waits until no other install of the same `family` is under way, and begins a draft. The caller must end it with
-    /// [`Draft::discard`]. What an interrupted one has left is removed first.
-    pub async fn begin<'a>(&'a self, family: &str, observer: Observer<'a>) -> Result<Draft<'a>> {
+    /// Gives the folder of an install. If there is none yet, `make` fills a draft, which then gets the name.
+    pub(crate) async fn ensure<'a, F: Future<Output = Result<()>>>(
+        &'a self,
+        family: &str,
+        name: &str,
+        observer: Observer<'a>,
+        make: impl FnOnce(Draft<'a>) -> F,
+    ) -> Result<PathBuf> {
+        if let Some(folder) = self.find(name) {
+            return Ok(folder);
+        }
+        self.in_draft(family, observer, |draft| async move {
+            // Another run may have made the install while this one waited for the lock.
+            if let Some(folder) = self.find(name) {
+                return Ok(folder);
+            }
+            make(draft.clone()).await?;
+            draft.finish(name).await
+        })
+        .await
+    }
+
+    /// Waits until no other install of the same `family` is under way, and does work in a new draft. What the work
+    /// leaves there is removed, and so is what an interrupted install has left.
+    pub async fn in_draft<'a, T, F: Future<Output = Result<T>>>(
+        &'a self,
+        family: &str,
+        observer: Observer<'a>,
+        work: impl FnOnce(Draft<'a>) -> F,
+    ) -> Result<T> {
         fs::create_dir_all(self.root.join("logs"))?;
         let lock = Arc::new(observer.until_halted(lock::acquire(&self.root.join(format!(".{family}.lock")))).await??);
         let folder = self.root.join(format!(".{family}.draft"));
         remove_tree(&folder).await?;
         ["made", "home", "tmp"].iter().try_for_each(|part| self.sandboxes.make_folder(&folder.join(part)))?;
-        Ok(Draft { installs: self, folder, lock, observer })
+        let result = work(Draft { installs: self, folder: folder.clone(), lock: lock.clone(), observer }).await;
+        remove_tree(&folder).await?;
+        result
+    }
+
+    /// Gives the saved answer to a question while it is younger than `kept_for`, and otherwise waits for `ask`.
+    pub(crate) async fn answer(
+        &self,
+        question: &str,
+        kept_for: Duration,
+        ask: impl Future<Output = Result<String>>,
+    ) -> Result<Answer> {
+        let earlier = match self.saved_answer(question) {
+            Some((answer, age)) if age < kept_for => return Ok(Answer::Current(answer)),
+            saved => saved.map(|(answer, _)| answer),
+        };
+        match (ask.await, earlier) {
+            (Ok(answer), _) => self.save_answer(question, &answer).map(|()| Answer::Current(answer)),
+            (Err(error), Some(earlier)) if error.is::<Problem>() => Ok(Answer::Outdated(earlier)),
+            (Err(error), _) => Err(error),
+        }
     }
 
     /// Gives the answer that was saved for a question, and how long ago that was.
@@ -184,11 +240,5 @@ impl Draft<'_> {
         process::rename_synced(&self.folder.join("made"), &folder).await?;
         expiry::record_use(&folder);
         Ok(folder)
-    }
-
-    /// Removes what is left of the draft, and passes on the result of the work that was done in it.
-    pub async fn discard<T>(self, result: Result<T>) -> Result<T> {
-        remove_tree(&self.folder).await?;
-        result
     }
 }

@@ -16,7 +16,7 @@ use super::{
     logins,
     pull::{COMMAND, INTO, LOGIN, ROOT, VARIABLES},
 };
-use crate::installs::{Draft, Installs, Observer, Reach, short_digest};
+use crate::installs::{Answer, Draft, Installs, Observer, Reach, short_digest};
 
 /// How long a tag is taken to stand for the same digest, before its registry is asked again.
 const TAG_KEPT_FOR: Duration = Duration::from_hours(1);
@@ -75,40 +75,26 @@ impl Pull<'_> {
             return Ok(digest.to_owned());
         }
         let question = format!("digest of {} for {}", self.image, self.family);
-        let saved = self.installs.saved_answer(&question);
-        if let Some((digest, _)) = saved.clone().filter(|(_, age)| *age < TAG_KEPT_FOR) {
-            return Ok(digest);
-        }
-        let draft = self.installs.begin(&self.family, self.observer).await?;
-        self.observer.step(&format!("Looking up the image {}", self.image));
-        let found = self.run(&draft, "resolve", &self.image.whole()).await;
-        match (draft.discard(found).await, saved) {
-            (Ok(digest), _) => self.installs.save_answer(&question, digest.trim()).map(|()| digest.trim().to_owned()),
-            (Err(error), Some((earlier, _))) if error.is::<Problem>() => {
+        let ask = self.installs.in_draft(&self.family, self.observer, |draft| async move {
+            self.observer.step(&format!("Looking up the image {}", self.image));
+            Ok(self.run(&draft, "resolve", &self.image.whole()).await?.trim().to_owned())
+        });
+        match self.installs.answer(&question, TAG_KEPT_FOR, ask).await? {
+            Answer::Current(digest) => Ok(digest),
+            Answer::Outdated(digest) => {
                 let notice = "the image could not be looked up, so the run has the one that its tag last stood for";
                 (self.observer.on_event)(Event::notice(notice));
-                Ok(earlier)
+                Ok(digest)
             }
-            (Err(error), _) => Err(error),
         }
     }
 
     async fn unpacked(&self, pinned: &str, name: &str) -> Result<PathBuf> {
-        if let Some(folder) = self.installs.find(name) {
-            return Ok(folder);
-        }
-        let draft = self.installs.begin(&self.family, self.observer).await?;
-        let made = async {
-            // Another run may have pulled it while this one waited for the lock.
-            if let Some(folder) = self.installs.find(name) {
-                return Ok(folder);
-            }
+        let make = |draft| async move {
             self.observer.step(&format!("Pulling the image {pinned}"));
-            self.run(&draft, "unpack", pinned).await?;
-            draft.finish(name).await
+            self.run(&draft, "unpack", pinned).await.map(drop)
         };
-        let made = made.await;
-        draft.discard(made).await
+        self.installs.ensure(&self.family, name, self.observer, make).await
     }
 
     async fn run(&self, draft: &Draft<'_>, task: &str, image: &str) -> Result<String> {

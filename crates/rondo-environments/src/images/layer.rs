@@ -98,7 +98,7 @@ impl Unpacker {
                 file.set_permissions(Permissions::from_mode(if is_program { 0o755 } else { 0o644 }))?;
                 // Python trusts a compiled module only while its source has the same time.
                 let time = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime().unwrap_or(0)));
-                time.into_iter().try_for_each(|time| file.set_modified(time))?;
+                file.set_modified(time.unwrap_or(SystemTime::UNIX_EPOCH))?;
             }
             _ => {}
         }

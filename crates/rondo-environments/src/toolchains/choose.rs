@@ -53,8 +53,7 @@ impl Toolchains {
     ) -> Result<Toolchain> {
         let of_host = host::toolchains(&self.0, language, observer).await?;
         let best_of_host = |fits: &dyn Fn(&Version) -> bool| {
-            let mut fitting = of_host.iter().filter(|toolchain| toolchain.version.as_ref().is_some_and(fits));
-            fitting.next().cloned()
+            of_host.iter().find(|toolchain| toolchain.version.as_ref().is_some_and(fits)).cloned()
         };
         if let Some(toolchain) = best_of_host(&|version| wanted.is_met_by(version)) {
             return Ok(toolchain);

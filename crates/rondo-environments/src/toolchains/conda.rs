@@ -17,32 +17,28 @@ use super::{
     micromamba,
     toolchain::{Place, Toolchain, prefix_of},
 };
-use crate::installs::{Draft, Installs, Observer, Reach};
+use crate::installs::{Answer, Draft, Installs, Observer, Reach};
 
 const LIST_KEPT_FOR: Duration = Duration::from_hours(24);
 
 /// Gives the versions that the channel has of a package. An old list serves while the channel cannot be reached.
 pub(super) async fn offered(installs: &Installs, package: &str, observer: Observer<'_>) -> Result<Vec<Version>> {
     let question = format!("versions of {package} at {}", micromamba::channel(installs)?);
-    let saved = installs.saved_answer(&question);
-    let list = match saved {
-        Some((list, age)) if age < LIST_KEPT_FOR => list,
-        _ => {
-            let draft = installs.begin(package, observer).await?;
-            observer.step(&format!("Looking up conda:{package}"));
-            let listed = run(installs, &draft, &["list_versions", package], "listing").await;
-            let list = match (draft.discard(listed).await, saved) {
-                (Ok(list), _) if list.trim().is_empty() => bail!(Problem::new(
-                    format!("conda-forge has no package `{package}` for this machine"),
-                    "check its name in `environment.tools`"
-                )),
-                (Ok(list), _) => list,
-                (Err(error), Some((old, _))) if error.is::<Problem>() => old,
-                (Err(error), _) => return Err(error),
-            };
-            installs.save_answer(&question, &list)?;
-            list
+    let ask = installs.in_draft(package, observer, |draft| async move {
+        observer.step(&format!("Looking up conda:{package}"));
+        let list = run(installs, &draft, &["list_versions", package], "listing").await?;
+        if list.trim().is_empty() {
+            bail!(Problem::new(
+                format!("conda-forge has no package `{package}` for this machine"),
+                "check its name in `environment.tools`"
+            ));
         }
+        Ok(list)
+    });
+    let list = match installs.answer(&question, LIST_KEPT_FOR, ask).await? {
+        Answer::Current(list) => list,
+        // It is saved anew, so that not every run waits for a channel that does not answer.
+        Answer::Outdated(list) => installs.save_answer(&question, &list).map(|()| list)?,
     };
     Ok(list.lines().filter_map(|version| version.parse().ok()).collect())
 }
@@ -60,25 +56,13 @@ pub(super) async fn install(
     version: Option<&Version>,
     observer: Observer<'_>,
 ) -> Result<Toolchain> {
-    let name = version.map_or(package.to_owned(), |version| format!("{package}@{version}"));
-    let folder = match installs.find(&name) {
-        Some(folder) => folder,
-        None => {
-            let draft = installs.begin(package, observer).await?;
-            let made = async {
-                // Another run may have installed it while this one waited for the lock.
-                if let Some(folder) = installs.find(&name) {
-                    return Ok(folder);
-                }
-                observer.step(&format!("Installing conda:{name}"));
-                let exact = version.map(Version::to_string).unwrap_or_default();
-                run(installs, &draft, &["install", package, &exact], &name).await?;
-                draft.finish(&name).await
-            };
-            let made = made.await;
-            draft.discard(made).await?
-        }
+    let name = &version.map_or(package.to_owned(), |version| format!("{package}@{version}"));
+    let make = |draft| async move {
+        observer.step(&format!("Installing conda:{name}"));
+        let exact = version.map(Version::to_string).unwrap_or_default();
+        run(installs, &draft, &["install", package, &exact], name).await.map(drop)
     };
+    let folder = installs.ensure(package, name, observer, make).await?;
     Ok(Toolchain { version: version.cloned(), place: Place::Conda { package: package.to_owned(), folder } })
 }
 

@@ -35,18 +35,10 @@ pub(super) fn channel(installs: &Installs) -> Result<Url> {
 pub(super) async fn ensure(installs: &Installs, observer: Observer<'_>) -> Result<PathBuf> {
     // The name is none that a package could have.
     let name = format!("installer+{RELEASE}");
-    if let Some(folder) = installs.find(&name) {
-        return Ok(folder);
-    }
-    let draft = installs.begin(&name, observer).await?;
-    let folder = match installs.find(&name) {
-        Some(folder) => Ok(folder),
-        None => download(installs, &draft, &name).await,
-    };
-    draft.discard(folder).await
+    installs.ensure(&name, &name, observer, |draft| download(installs, draft)).await
 }
 
-async fn download(installs: &Installs, draft: &Draft<'_>, name: &str) -> Result<PathBuf> {
+async fn download(installs: &Installs, draft: Draft<'_>) -> Result<()> {
     draft.observer.step("Fetching micromamba, which installs toolchains");
     let (platform, digest) = ARCHIVE;
     let url: Url = format!("{}/{platform}/{RELEASE}.tar.bz2", channel(installs)?).parse()?;
@@ -56,8 +48,7 @@ async fn download(installs: &Installs, draft: &Draft<'_>, name: &str) -> Result<
     let is_genuine = hex::encode(Sha256::digest(&archive)) == digest;
     ensure!(is_genuine, Problem::new(format!("{url} is not the file that Rondo expects"), remedy));
     let program = draft.folder.join("made/micromamba");
-    tokio::task::spawn_blocking(move || unpack(&archive, &program)).await??;
-    draft.finish(name).await
+    tokio::task::spawn_blocking(move || unpack(&archive, &program)).await?
 }
 
 fn unpack(archive: &[u8], program: &Path) -> Result<()> {

@@ -96,14 +96,16 @@ impl Toolchain {
                 provisions.set("GOROOT", home);
                 if has_compiler && self.mount().is_some() {
                     // The package is built with cgo off, and `go test -race` needs it.
-                    [("CGO_ENABLED", "1"), ("CC", "cc"), ("CXX", "c++")]
-                        .into_iter()
-                        .for_each(|(name, value)| provisions.set(name, value));
+                    for (name, value) in [("CGO_ENABLED", "1"), ("CC", "cc"), ("CXX", "c++")] {
+                        provisions.set(name, value);
+                    }
                 }
             }
             Language::Python => {
                 // Without the exact version, uv would look for the pinned one, of which this may be only the nearest.
-                self.version.iter().for_each(|version| provisions.set("UV_PYTHON", version.to_string()));
+                if let Some(version) = &self.version {
+                    provisions.set("UV_PYTHON", version.to_string());
+                }
                 provisions.set("POETRY_VIRTUALENVS_PREFER_ACTIVE_PYTHON", "true");
             }
             Language::Node | Language::Ruby | Language::Rust => {}
