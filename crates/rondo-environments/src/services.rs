@@ -35,6 +35,16 @@ const RUN_REDIS: &str =
 const REDIS_IS_READY: &str = "[ \"$(PREFIX/bin/redis-cli -p 6379 ping)\" = PONG ]";
 const REDIS_VARIABLES: [(&str, &str); 1] = [("REDIS_URL", "redis://127.0.0.1:6379")];
 
+/// Which of a run's services a sandbox must have.
+#[derive(Clone, Copy)]
+pub enum ServiceNeed {
+    /// The sandbox fails if one of them does not start.
+    All,
+    /// One that does not start is only reported, because the sandbox may be there to mend it.
+    ThoseThatStart,
+    None,
+}
+
 /// Adds a service to the provisions. For a database, it installs the server and gives that.
 pub async fn add(
     service: &Service,
@@ -75,11 +85,16 @@ pub fn sets_variable(services: &[Service], name: &str) -> bool {
 }
 
 /// Makes a sandbox start the services, and wait until they are ready, before its program starts.
-pub fn start_in(spec: Spec, services: &[ServiceCommands]) -> Spec {
+pub fn start_in(spec: Spec, services: &[ServiceCommands], need: ServiceNeed) -> Spec {
+    let mode = match need {
+        ServiceNeed::All => "all",
+        ServiceNeed::ThoseThatStart => "those-that-start",
+        ServiceNeed::None => return spec,
+    };
     if services.is_empty() {
         return spec;
     }
-    let script = ["bash", "-c", include_str!("scripts/services.sh"), "bash"].map(str::to_owned);
+    let script = ["bash", "-c", include_str!("scripts/services.sh"), "bash", mode].map(str::to_owned);
     let arguments = services.iter().flat_map(|service| [&service.name, &service.run, &service.ready]);
     Spec { prelude: script.into_iter().chain(arguments.cloned()).collect(), ..spec }
 }

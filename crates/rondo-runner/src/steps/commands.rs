@@ -7,7 +7,10 @@ use rondo_core::{
     text::{self, Tail, error_lines::ErrorLines},
     units::show_size,
 };
-use rondo_environments::{provide, provide_runtime, services};
+use rondo_environments::{
+    provide, provide_runtime,
+    services::{self, ServiceNeed},
+};
 use rondo_sandbox::{Exit, Limit, MaskedOutput, Spec, Stream};
 
 use super::{context::RunContext, error::StepError};
@@ -32,6 +35,11 @@ pub(super) fn input_variables(context: &RunContext<'_>) -> impl Iterator<Item = 
 
 /// Describes a sandbox with the run's inputs, variables, secrets, tools and services, and no program yet.
 pub(super) fn sandbox_for(context: &RunContext<'_>, space: Space) -> Spec {
+    sandbox_with(context, space, ServiceNeed::All)
+}
+
+/// Describes such a sandbox, with as many of the services as it needs.
+pub(super) fn sandbox_with(context: &RunContext<'_>, space: Space, need: ServiceNeed) -> Spec {
     let installed = context.installed();
     let mut spec = context.with_layout(specs::for_user(&context.workspace, space, &context.run.definition.limits.run));
     spec.allows_user_namespaces = context.resources.user_namespaces;
@@ -50,12 +58,7 @@ pub(super) fn sandbox_for(context: &RunContext<'_>, space: Space) -> Spec {
         }
     }
     spec.env.extend(context.resources.secrets.iter().map(|secret| (secret.name.clone(), secret.value.clone())));
-    services::start_in(spec, &installed.provisions.services)
-}
-
-/// Takes the services out of a sandbox. An environment's `setup` has none, because it may be what installs them.
-pub(super) fn without_services(spec: Spec) -> Spec {
-    Spec { prelude: Vec::new(), ..spec }
+    services::start_in(spec, &installed.provisions.services, need)
 }
 
 /// Runs one of the owner's shell lines. The line has the loop's network, but no model.

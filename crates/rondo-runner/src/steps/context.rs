@@ -48,6 +48,7 @@ impl RunContext<'_> {
     pub(crate) fn ending_of(&self, error: StepError) -> anyhow::Result<Ending> {
         match error {
             StepError::Ended(ending) => Ok(ending.reason.because(self.journal.mask.text(&ending.detail))),
+            StepError::ServiceFailed(log) => Ok(Reason::SetupFailed.because(self.journal.mask.text(&log))),
             StepError::StoreUnreachable(error) => Err(error),
         }
     }

@@ -12,6 +12,8 @@ use rondo_sandbox::{KillTimedOut, PreludeFailed};
 pub(crate) enum StepError {
     /// A limit, a stop or a fault of Rondo's own has ended the run.
     Ended(Ending),
+    /// A service did not start, with the end of its log. Unless the agent can mend that, the run's setup has failed.
+    ServiceFailed(String),
     /// The store is out of reach. That ends no run: the step is taken again.
     StoreUnreachable(anyhow::Error),
 }
@@ -22,9 +24,8 @@ impl<E: Into<anyhow::Error>> From<E> for StepError {
         if is_cut_off(&error) {
             return Self::StoreUnreachable(error);
         }
-        // A service's log is kept as it is, with its lines.
         if let Some(PreludeFailed(log)) = error.downcast_ref() {
-            return Self::Ended(Reason::SetupFailed.because(log));
+            return Self::ServiceFailed(log.clone());
         }
         // A problem has a remedy, so it lies with the host and not with Rondo.
         let reason = if error.is::<Problem>() {

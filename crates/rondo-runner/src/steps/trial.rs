@@ -6,13 +6,14 @@ use rondo_core::{
     outcome::Reason,
     run::{evidence::CheckResult, progress::Progress},
 };
-use rondo_sandbox::{PreludeFailed, Spec, Stream};
+use rondo_environments::services::ServiceNeed;
+use rondo_sandbox::{Spec, Stream};
 use rondo_store::blobs::LocalCopy;
 
 use super::{
     checks::{Tree, build_check_space, run_checks},
     collect::collect_work,
-    commands::{interruption_of, run_shell, sandbox_for},
+    commands::{interruption_of, run_shell, sandbox_for, sandbox_with},
     context::RunContext,
     error::StepError,
     preparation::{remember_setup, run_only_if, run_setup_again, set_up_workspace, take_over},
@@ -77,38 +78,28 @@ pub(crate) async fn prepare_shell(context: &RunContext<'_>, result: Option<RunRe
         }
         Ok(())
     };
-    match prepare.await {
-        Err(StepError::Ended(ending))
-            if ending.reason == Reason::SetupFailed
-                && context.workspace.space(Space::Agent).join("work/.git").exists()
-                && result.is_none() =>
-        {
-            context.journal.note(format!("the shell starts where setup stopped: {}", ending.detail));
-            Ok(())
-        }
-        prepared => prepared,
-    }
+    let prepared = prepare.await;
+    let can_go_on = result.is_none() && context.workspace.space(Space::Agent).join("work/.git").exists();
+    let cause = match prepared {
+        Err(StepError::Ended(ending)) if can_go_on && ending.reason == Reason::SetupFailed => ending.detail,
+        Err(StepError::ServiceFailed(log)) if can_go_on => log,
+        prepared => return prepared,
+    };
+    context.journal.note(format!("the shell starts where setup stopped: {cause}"));
+    Ok(())
 }
 
 /// Runs a shell in the agent's sandbox, with no model, and gives its exit code.
 pub(crate) async fn open_shell(context: &RunContext<'_>, console: Console<'_>) -> Result<i32, StepError> {
     context.runner.sandboxes.make_folder(&context.workspace.out())?;
-    let spec = sandbox_for(context, Space::Agent).writable(context.workspace.out(), OUT).env("RONDO_OUT", OUT);
+    let spec = sandbox_with(context, Space::Agent, ServiceNeed::ThoseThatStart);
+    let spec = spec.writable(context.workspace.out(), OUT).env("RONDO_OUT", OUT);
     let spec = Spec { console: Some(Arc::new(console.input)), ..spec }.env("TERM", console.terminal_type);
     let spec = match console.line {
         Some(line) => spec.arg("bash").arg("-c").arg(line),
         None => spec.env("PS1", r"rondo:\w\$ ").arg("bash").arg("--norc"),
     };
-    let start =
-        |spec| context.runner.gateway.run_sandbox(spec, context.grants(), console.on_output, context.control.halted());
-    let exit = match start(spec.clone()).await {
-        Err(error) if error.is::<PreludeFailed>() => {
-            let said =
-                format!("The shell has no services, because {}\n", context.journal.mask.text(&error.to_string()));
-            (console.on_output)(Stream::Stderr, said.as_bytes());
-            start(Spec { prelude: Vec::new(), ..spec }).await?
-        }
-        exit => exit?,
-    };
+    let gateway = &context.runner.gateway;
+    let exit = gateway.run_sandbox(spec, context.grants(), console.on_output, context.control.halted()).await?;
     interruption_of(context, exit).map_or(Ok(exit.code), |ending| Err(StepError::Ended(ending)))
 }

@@ -63,3 +63,31 @@ fn an_empty_variable_removes_the_one_that_a_service_sets() {
     let keys = checked_by(&["! printenv REDIS_URL && printenv OWN && redis-cli ping"], environment);
     Project::new().with_agent_cache().run(keys).ended("verified", "checks_passed");
 }
+
+#[test]
+fn a_patch_that_breaks_a_service_fails_the_checks_and_the_next_attempt_can_mend_it() {
+    let project = Project::with_files(&[("serve.sh", "touch ~/.services/api/up\n")]).with_agent_cache();
+    let api = json!({"name": "api", "run": "rm -f ~/.services/api/up; sh serve.sh", "ready": "rm ~/.services/api/up"});
+    let breaks = "echo 'echo no such table; exit 3' > serve.sh";
+    let mends = "redis-cli ping && git checkout serve.sh && touch mended";
+    let mut keys = checked_by(&["test -e mended"], json!({"services": [api, "redis"]}));
+    keys["command"] = format!("if grep 'no such table' $RONDO_PROMPT; then {mends}; else {breaks}; fi").into();
+    keys["limits"] = json!({"run": {"attempts": 2}});
+    assert_eq!(project.run(keys.clone()).ended("verified", "checks_passed").changed(), ["mended"]);
+
+    keys["limits"] = json!({"run": {"attempts": 1}});
+    let ran = project.run(keys).ended("failed", "checks_failed");
+    let output = "the service `api` exited with 3 before it was ready\nIts log ends:\nno such table";
+    assert!(ran.run["checks"][0]["output"].as_str().unwrap().starts_with(output), "{}", ran.run);
+    let opened = project.rondo(&["shell", ran.text("id"), "-c", "redis-cli ping"]);
+    assert!(opened.stdout == "PONG\n" && opened.stderr.contains(output), "{}", opened.stderr);
+}
+
+#[test]
+fn a_service_that_dies_later_is_named_in_the_output_of_the_check() {
+    let run = "until [ -e ~/crash ]; do sleep 0.02; done; echo out of sockets; exit 4";
+    let check = "touch ~/crash; until grep -q 'has exited' ~/.services/api.log; do sleep 0.02; done; false";
+    let keys = checked_by(&[check], json!({"services": {"name": "api", "run": run, "ready": "true"}}));
+    let ran = Project::new().run(keys).ended("failed", "checks_failed");
+    assert_eq!(ran.run["checks"][0]["output"], "the service `api` has exited with 4\nIts log ends:\nout of sockets");
+}

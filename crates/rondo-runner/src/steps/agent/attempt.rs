@@ -11,6 +11,7 @@ use rondo_core::{
     },
     text,
 };
+use rondo_environments::services::ServiceNeed;
 use rondo_sandbox::remove_tree;
 
 use super::{
@@ -21,7 +22,7 @@ use super::{
 };
 use crate::{
     steps::{
-        commands::sandbox_for,
+        commands::sandbox_with,
         context::RunContext,
         error::StepError,
         install::{agent_name, install_agent},
@@ -42,10 +43,13 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     context.runner.sandboxes.write_file(&workspace.prompt(), &prompt)?;
     let name = agent_name(context.installed().agent.as_ref());
     context.journal.step(&format!("Attempt {} of {}: {name}", progress.attempts, definition.limits.run.attempts));
+    // An earlier attempt may have broken a service, which this one is to mend.
+    let need = if progress.attempts > 1 { ServiceNeed::ThoseThatStart } else { ServiceNeed::All };
+    let sandbox = sandbox_with(context, Space::Agent, need);
     let mut servers = own_servers(context, Role::Agent).await?;
-    add_connectors(context, &mut servers).await?;
+    add_connectors(context, &mut servers, &sandbox).await?;
 
-    let spec = with_prompt(context, sandbox_for(context, Space::Agent), &workspace.out());
+    let spec = with_prompt(context, sandbox, &workspace.out());
     let command =
         |conversation| AgentCommand { config: &definition.agent, installed: installed.as_ref(), conversation };
     let mut restarts = 0;

@@ -14,19 +14,15 @@ use rondo_core::{
     text,
 };
 use rondo_gateway::mcp::{self, CallToolResult, Connection, JsonObject, Tool, Tools, Unreachable};
+use rondo_sandbox::Spec;
 use rondo_store::runs::StoredRun;
 
 use super::role::Role;
 use crate::{
     Control,
     logs::Journal,
-    steps::{
-        commands::{run_logged, sandbox_for},
-        context::RunContext,
-        error::StepError,
-    },
+    steps::{commands::run_logged, context::RunContext, error::StepError},
     tools::{self, OwnTools},
-    workspace::Space,
 };
 
 /// The MCP servers of one turn.
@@ -76,14 +72,18 @@ pub(super) async fn own_servers(context: &RunContext<'_>, role: Role) -> Result<
 
 /// Adds the loop's connectors. Each one must answer before the agent starts, or the agent would spend money on work
 /// that it cannot finish.
-pub(super) async fn add_connectors(context: &RunContext<'_>, servers: &mut Servers) -> Result<(), StepError> {
+pub(super) async fn add_connectors(
+    context: &RunContext<'_>,
+    servers: &mut Servers,
+    sandbox: &Spec,
+) -> Result<(), StepError> {
     for ResolvedConnector { name, connector, is_operators } in &context.resources.connectors {
         match connector {
             Connector::Remote(remote) => {
                 servers.serve(name, open_connector(context, name, remote, *is_operators).await?)
             }
             Connector::Stdio { command, .. } => {
-                let finished = run_logged(context, probe(sandbox_for(context, Space::Agent), command)).await?;
+                let finished = run_logged(context, probe(sandbox.clone(), command)).await?;
                 if finished.code != 0 {
                     return Err(StepError::Ended(unreachable(name, &text::one_line(&finished.output, 500))));
                 }

@@ -1,12 +1,15 @@
 //! Runs the owner's checks as CI would: on a commit of the exact result, in a workspace that the agent has never
 //! touched.
 
-use rondo_core::run::progress::{Progress, StepReport};
+use rondo_core::run::{
+    evidence::CheckResult,
+    progress::{Progress, StepReport},
+};
 use tokio::time::Instant;
 
 use super::{
     evidence::compare_with_base,
-    trees::{Tree, build_tree, run_checks},
+    trees::{Tree, build_tree, failure_before_checks, run_checks},
 };
 use crate::steps::{context::RunContext, error::StepError};
 
@@ -16,13 +19,27 @@ pub(crate) async fn check(
     progress: &Progress,
     deadline: Instant,
 ) -> Result<StepReport, StepError> {
+    match check_result(context, progress, deadline).await {
+        // The services started before the agent's work, so it is the patch that has broken one.
+        Err(StepError::ServiceFailed(log)) => {
+            Ok(StepReport::Checked(vec![failure_before_checks(context, "start the services", &log)]))
+        }
+        results => results.map(StepReport::Checked),
+    }
+}
+
+async fn check_result(
+    context: &RunContext<'_>,
+    progress: &Progress,
+    deadline: Instant,
+) -> Result<Vec<CheckResult>, StepError> {
     let began = Instant::now();
     if let Some(failure) = build_tree(context, Tree::Result, progress).await? {
-        return Ok(StepReport::Checked(vec![failure]));
+        return Ok(vec![failure]);
     }
     let mut results = run_checks(context, Tree::Result, &context.run.definition.checks, progress).await?;
     if context.run.definition.evidence && !progress.base_is_unknown && results.iter().any(|check| !check.passed) {
         compare_with_base(context, &mut results, progress, began.elapsed(), deadline).await?;
     }
-    Ok(StepReport::Checked(results))
+    Ok(results)
 }

@@ -187,11 +187,11 @@ fn with_time_limit<'a>(context: &RunContext<'a>, time: Duration) -> (RunContext<
 
 /// Turns what cut the search short into a note. A process that outlived its sandbox must still be reported.
 fn or_unknown<T>(context: &RunContext<'_>, found: Result<T, StepError>) -> Result<Option<T>, StepError> {
-    match found {
-        Err(StepError::Ended(ending)) if ending.reason != Reason::StopUnconfirmed => {
-            context.journal.note(format!("some evidence is missing: {}", ending.detail));
-            Ok(None)
-        }
-        found => found.map(Some),
-    }
+    let cause = match found {
+        Err(StepError::Ended(ending)) if ending.reason != Reason::StopUnconfirmed => ending.detail,
+        Err(StepError::ServiceFailed(log)) => log,
+        found => return found.map(Some),
+    };
+    context.journal.note(format!("some evidence is missing: {cause}"));
+    Ok(None)
 }

@@ -21,11 +21,19 @@ pub(crate) async fn measure(
     metric: &Metric,
     progress: &Progress,
 ) -> Result<StepReport, StepError> {
-    let measured = match build_tree(context, Tree::Result, progress).await? {
-        Some(failure) => Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)),
-        None => read_metric(context, metric).await?,
+    let measured = async {
+        let Some(failure) = build_tree(context, Tree::Result, progress).await? else {
+            return read_metric(context, metric).await;
+        };
+        Ok(Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)))
     };
-    Ok(StepReport::Measured(measured))
+    match measured.await {
+        // The services started on the base, so it is the patch that has broken one.
+        Err(StepError::ServiceFailed(log)) => {
+            Ok(StepReport::Measured(Err(text::one_line(&context.journal.mask.text(&log), 1000))))
+        }
+        measured => measured.map(StepReport::Measured),
+    }
 }
 
 /// Runs the metric's command, and gives its number or the reason why there is none.

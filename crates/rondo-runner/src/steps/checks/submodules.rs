@@ -1,7 +1,8 @@
 //! Fetches the commits to which a result moves submodules, so that the checks see what CI would.
 
-use rondo_core::run::{event::Event, evidence::CheckResult};
+use rondo_core::run::evidence::CheckResult;
 
+use super::trees::failure_before_checks;
 use crate::{
     contents::Fetcher,
     steps::{context::RunContext, error::StepError},
@@ -20,8 +21,5 @@ pub(crate) async fn fetch_moved_submodules(context: &RunContext<'_>) -> Result<O
         missing.into_iter().for_each(|sentence| journal.note(format!("in the checks, {sentence}")));
         return Ok(None);
     }
-    let output = journal.mask.text(&missing.join("\n")).into_owned();
-    journal.record(Event::notice(&output));
-    let command = "git submodule update --init".to_owned();
-    Ok(Some(CheckResult { command, passed: false, exit_code: 1, output, on_base: None }))
+    Ok(Some(failure_before_checks(context, "git submodule update --init", &missing.join("\n"))))
 }

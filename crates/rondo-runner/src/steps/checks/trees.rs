@@ -6,14 +6,13 @@ use rondo_core::{
     run::{event::Event, evidence::CheckResult, progress::Progress, wording},
     text,
 };
+use rondo_environments::services::ServiceNeed;
 use rondo_sandbox::{Spec, remove_tree};
 
 use super::submodules::fetch_moved_submodules;
 use crate::{
     steps::{
-        commands::{
-            CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_for, script_answer, without_services,
-        },
+        commands::{CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_with, script_answer},
         context::RunContext,
         error::StepError,
     },
@@ -79,7 +78,7 @@ pub(crate) async fn run_checks(
         let result = result_of(
             context,
             line,
-            run_strict_shell(context, sandbox_on(context, tree)?, tree.purpose(), line).await?,
+            run_strict_shell(context, sandbox_on(context, tree, ServiceNeed::All)?, tree.purpose(), line).await?,
         );
         let is_last = !result.passed && tree.has_new_code();
         results.push(result);
@@ -124,11 +123,10 @@ pub(super) async fn build_tree(
     // The setup starts from nothing, or a dependency that the patch has removed would still be installed.
     clear_check_space(context).await?;
     run_build_script(context, script_on(context, tree, "check_out_result", progress)).await?;
-    let stages = [(shared, false, "restore_tracked"), (own, true, "restore_patch")];
-    for (lines, has_services, undo) in stages.into_iter().filter(|(lines, ..)| !lines.is_empty()) {
+    let stages = [(shared, ServiceNeed::None, "restore_tracked"), (own, ServiceNeed::All, "restore_patch")];
+    for (lines, need, undo) in stages.into_iter().filter(|(lines, ..)| !lines.is_empty()) {
         for line in lines {
-            let spec = sandbox_on(context, tree)?;
-            let spec = if has_services { spec } else { without_services(spec) };
+            let spec = sandbox_on(context, tree, need)?;
             let finished = run_shell(context, spec, "Setup, for the changed dependencies", line).await?;
             if finished.code != 0 {
                 return Ok(Some(result_of(context, line, finished)));
@@ -143,9 +141,15 @@ pub(super) async fn build_tree(
 fn dangling_pointers(context: &RunContext<'_>) -> Option<CheckResult> {
     let paths = fs::read(context.workspace.vault().join("dangling-pointers")).ok().filter(|paths| !paths.is_empty())?;
     let paths = text::one_line(&context.journal.mask.text(&String::from_utf8_lossy(&paths)), 1000);
-    let output = format!("these files hold a pointer of Git LFS that leads nowhere, and need their content: {paths}");
+    let cause = format!("these files hold a pointer of Git LFS that leads nowhere, and need their content: {paths}");
+    Some(failure_before_checks(context, "git lfs fsck", &cause))
+}
+
+/// Gives a failed check for something that would stop CI before its checks. `command` is what CI would be doing.
+pub(super) fn failure_before_checks(context: &RunContext<'_>, command: &str, cause: &str) -> CheckResult {
+    let output = context.journal.mask.text(cause).into_owned();
     context.journal.record(Event::notice(&output));
-    Some(CheckResult { command: "git lfs fsck".to_owned(), passed: false, exit_code: 1, output, on_base: None })
+    CheckResult { command: command.to_owned(), passed: false, exit_code: 1, output, on_base: None }
 }
 
 /// Makes a fresh workspace of a tree around what `setup` made on the base.
@@ -181,13 +185,13 @@ fn script_on(context: &RunContext<'_>, tree: Tree, function: &str, progress: &Pr
 }
 
 /// Describes the sandbox of a check. On the base, the agent has made nothing yet, so `$RONDO_OUT` is empty.
-fn sandbox_on(context: &RunContext<'_>, tree: Tree) -> Result<Spec, StepError> {
+fn sandbox_on(context: &RunContext<'_>, tree: Tree, need: ServiceNeed) -> Result<Spec, StepError> {
     let mut out = context.workspace.out();
     if tree == Tree::Base {
         out = context.workspace.space(Space::Check).join("out");
         context.runner.sandboxes.make_folder(&out)?;
     }
-    Ok(sandbox_for(context, Space::Check).read_only(out, OUT).env("RONDO_OUT", OUT))
+    Ok(sandbox_with(context, Space::Check, need).read_only(out, OUT).env("RONDO_OUT", OUT))
 }
 
 fn result_of(context: &RunContext<'_>, line: &str, CommandOutput { code, output, .. }: CommandOutput) -> CheckResult {

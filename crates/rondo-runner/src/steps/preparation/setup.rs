@@ -7,7 +7,7 @@ use rondo_core::{
     run::{ResourceKind, UsedResource, progress::InstalledResources},
     text::{self, error_lines::ErrorLines, mask::Mask},
 };
-use rondo_environments::short_digest;
+use rondo_environments::{services::ServiceNeed, short_digest};
 use rondo_forge::TreeEntry;
 use rondo_sandbox::{Spec, remove_tree};
 use serde_json::json;
@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 
 use crate::{
     steps::{
-        commands::{CommandOutput, input_variables, run_build_script, run_shell, sandbox_for, without_services},
+        commands::{CommandOutput, input_variables, run_build_script, run_shell, sandbox_with},
         context::RunContext,
         error::StepError,
     },
@@ -123,7 +123,8 @@ async fn run_environment_setup(context: &RunContext<'_>) -> Result<(), StepError
     // An input that is not in the cache's key must not change what is cached.
     let withheld: Vec<String> =
         input_variables(context).map(|(name, _)| name).filter(|name| !setup.names_variable(name)).collect();
-    let mut spec = without_services(sandbox_for(context, Space::Agent));
+    // An environment's `setup` has no services, because it may be what installs them.
+    let mut spec = sandbox_with(context, Space::Agent, ServiceNeed::None);
     spec.env.retain(|(name, _)| !withheld.contains(name));
     run_setup_lines(context, "Setup of the environment", &setup.lines, spec).await?;
     run_build_script(context, specs::for_script(workspace, "remove_checkout", Space::Agent)).await?;
@@ -158,9 +159,9 @@ fn find_secret(mask: &Mask, folder: &Path, halted: &CancellationToken) -> io::Re
 /// Runs both kinds of `setup` once more in the agent's workspace, after a patch has changed its dependencies.
 pub(in crate::steps) async fn run_setup_again(context: &RunContext<'_>) -> Result<(), StepError> {
     const PURPOSE: &str = "Setup, for the changed dependencies";
-    let sandbox = sandbox_for(context, Space::Agent);
-    run_setup_lines(context, PURPOSE, &context.resources.setup.lines, without_services(sandbox.clone())).await?;
-    run_setup_lines(context, PURPOSE, &context.own_setup(), sandbox).await
+    let sandbox = |need| sandbox_with(context, Space::Agent, need);
+    run_setup_lines(context, PURPOSE, &context.resources.setup.lines, sandbox(ServiceNeed::None)).await?;
+    run_setup_lines(context, PURPOSE, &context.own_setup(), sandbox(ServiceNeed::ThoseThatStart)).await
 }
 
 /// Runs the lines of a `setup` in the agent's workspace. The first line that fails ends the run.
