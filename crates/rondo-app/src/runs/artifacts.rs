@@ -1,9 +1,11 @@
 //! Reads what a run has made, wherever it ran. The caller has checked who may.
 
+use std::path::Path;
+
 use rondo_core::{
     identity::access::Denied,
     ids::RunId,
-    run::{CARRIED, TRANSCRIPT},
+    run::{CARRIED, LFS_OBJECTS, TRANSCRIPT},
 };
 use rondo_store as store;
 use rondo_store::blobs::{Blob, LocalCopy};
@@ -31,12 +33,24 @@ pub async fn transcript(app: &App, run: RunId, offset: u64, limit: u64) -> Resul
     if live.is_empty() { read(try_open(app, run, TRANSCRIPT, offset).await?, limit).await } else { Ok(live) }
 }
 
-async fn try_open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Option<Blob>> {
-    let Some(key) = store::runs::artifacts::blob_key(&mut app.read(), run, name).await? else { return Ok(None) };
+pub async fn try_open(app: &App, run: RunId, name: &str, offset: u64) -> Result<Option<Blob>> {
+    let Some(key) = blob_key(app, run, name).await? else { return Ok(None) };
     match app.blobs.open(&key, offset).await? {
         None if name == CARRIED => Ok(carried::rebuild(app, run).await?.map(|patch| Blob::of_bytes(patch, offset))),
         blob => Ok(blob),
     }
+}
+
+/// A run's carried patch may point to the LFS objects of earlier runs, so it has those too.
+async fn blob_key(app: &App, run: RunId, name: &str) -> Result<Option<String>> {
+    let db = &mut app.read();
+    let own = store::runs::artifacts::blob_key(db, run, name).await?;
+    if own.is_some() || !Path::new(name).starts_with(LFS_OBJECTS) {
+        return Ok(own);
+    }
+    let Some(run) = store::runs::find(db, run).await?.filter(|run| run.definition.carry) else { return Ok(None) };
+    let of_loop = store::runs::artifacts::lfs_objects(db, run.loop_id).await?;
+    Ok(of_loop.into_iter().find(|(other, _)| other == name).map(|(_, key)| key))
 }
 
 async fn read(blob: Option<Blob>, limit: u64) -> Result<Vec<u8>> {
@@ -56,7 +70,7 @@ pub async fn local_copy(app: &App, run: RunId, name: &str) -> Result<Option<Loca
 pub async fn local_copies(app: &App, run: RunId, folder: &str) -> Result<Vec<LocalCopy>> {
     let mut copies = Vec::new();
     for artifact in store::runs::artifacts::list(&mut app.read(), run).await? {
-        if std::path::Path::new(&artifact.name).starts_with(folder) {
+        if Path::new(&artifact.name).starts_with(folder) {
             copies.extend(local_copy(app, run, &artifact.name).await?);
         }
     }

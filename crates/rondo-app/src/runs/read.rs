@@ -72,6 +72,7 @@ pub async fn view(app: &App, id: RunId) -> Result<Run> {
         worker: stored.last_worker.filter(|name| !name.is_empty()),
         model: stored.definition.agent.model().map(str::to_owned),
         loop_name: stored.definition.name,
+        origin_commit: stored.base.as_ref().and_then(|base| base.origin.clone()),
         base_commit: stored.base.map(|base| base.commit),
         changes: progress.work.changes,
         checks: progress.checks,

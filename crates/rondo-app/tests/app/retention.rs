@@ -11,6 +11,7 @@ use serde_json::json;
 on_both!(
     old_calls_and_audit_entries_go_by_default_and_a_runs_record_stays,
     old_runs_go_when_the_operator_says_so_and_still_count_toward_the_loops_limits,
+    an_old_run_stays_while_carried_work_may_need_its_lfs_objects,
 );
 
 async fn old_calls_and_audit_entries_go_by_default_and_a_runs_record_stays(app: TestApp) {
@@ -53,4 +54,17 @@ async fn old_runs_go_when_the_operator_says_so_and_still_count_toward_the_loops_
     assert_eq!(totals().await, before);
     app.finish(loop_.fire_run().await, Reason::NoChecks).await;
     assert!(verdict(&loop_.fire().await).starts_with("refused"));
+}
+
+async fn an_old_run_stays_while_carried_work_may_need_its_lfs_objects(app: TestApp) {
+    let app = app.reopen_with(|options| options.settings.retention.records = Some(Duration::from_hours(1))).await;
+    let run = app.create_loop(json!({})).await.fire_run().await;
+    app.finish_with_summary(run, Reason::NoChecks, "done").await;
+    assert_eq!(app.execute("UPDATE artifacts SET name = 'lfs-objects/abc' WHERE kind = 'summary'").await, 1);
+    app.clock.advance(SignedDuration::from_hours(2));
+    for has_kept_work in [1, 0] {
+        app.execute(&format!("UPDATE loops SET has_kept_work = {has_kept_work}")).await;
+        reaper::expire_all(&app).await.unwrap();
+        assert_eq!(runs::view(&app, run).await.is_ok(), has_kept_work == 1);
+    }
 }

@@ -55,6 +55,8 @@ pub struct Run {
     pub model: Option<String>,
     /// The commit that the run started from.
     pub base_commit: Option<String>,
+    /// If the run started from carried work, the repository's own commit below that. `carried.patch` applies to it.
+    pub origin_commit: Option<String>,
     pub changes: Changes,
     pub checks: Vec<CheckResult>,
     pub evidence: Evidence,

@@ -15,14 +15,12 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_NOW, utimensat};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-/// The folder of a mirror with the objects that can be had again.
+/// The folder of a mirror with its objects, all of which can be had again.
 pub const CACHE: &str = "lfs";
-/// The folder of a mirror with the objects of the work that a loop carries, which no server may have.
-const KEPT: &str = "lfs-kept";
 
 #[derive(Clone)]
 pub struct LfsObjects {
-    mirror: PathBuf,
+    folder: PathBuf,
 }
 
 /// A file that is being written, with its digest so far.
@@ -34,20 +32,20 @@ pub(super) struct Incoming {
 
 impl LfsObjects {
     pub fn of_mirror(mirror: PathBuf) -> Self {
-        Self { mirror }
+        Self { folder: mirror.join(CACHE) }
     }
 
     pub(super) fn find(&self, pointer: &Pointer) -> Option<PathBuf> {
-        [CACHE, KEPT].map(|folder| self.mirror.join(folder).join(&pointer.oid)).into_iter().find(|file| file.exists())
+        Some(self.folder.join(&pointer.oid)).filter(|file| file.exists())
     }
 
     pub fn has(&self, pointer: &Pointer) -> bool {
         self.find(pointer).is_some()
     }
 
-    /// Copies a file in, under the name of its digest. With `is_kept`, it stays for as long as the mirror does.
-    pub async fn add_file(&self, file: PathBuf, is_kept: bool) -> Result<Pointer> {
-        let folder = self.mirror.join(if is_kept { KEPT } else { CACHE });
+    /// Copies a file in, under the name of its digest.
+    pub async fn add_file(&self, file: PathBuf) -> Result<Pointer> {
+        let folder = self.folder.clone();
         let copy = move || {
             let mut incoming = Incoming::new(&folder)?;
             io::copy(&mut File::open(file)?, &mut incoming)?;
@@ -58,12 +56,12 @@ impl LfsObjects {
     }
 
     pub(super) fn begin(&self) -> io::Result<Incoming> {
-        Incoming::new(&self.mirror.join(CACHE))
+        Incoming::new(&self.folder)
     }
 
     pub(super) fn accept(&self, incoming: Incoming, expected: &Pointer) -> Result<()> {
         ensure!(incoming.pointer() == *expected, "the server sent other contents than the pointer names");
-        incoming.finish(&self.mirror.join(CACHE).join(&expected.oid))
+        incoming.finish(&self.folder.join(&expected.oid))
     }
 
     /// Puts an object into the folder from which a run's sandboxes read it, and tells whether there is such an object.
@@ -83,7 +81,7 @@ impl LfsObjects {
 
     /// Removes the cached objects that no run has used for `age`.
     pub fn remove_unused(&self, age: Duration) -> io::Result<()> {
-        let files = fs::read_dir(self.mirror.join(CACHE)).into_iter().flatten().flatten().map(|entry| entry.path());
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
         files.filter(|file| time_since_change(file).is_some_and(|own| own >= age)).try_for_each(fs::remove_file)
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::Result;
 use rondo_app::{App, is_cut_off};
 use rondo_core::{
-    repository::submodule_address,
+    repository::{Pointer, submodule_address},
     run::{Base, BaseSource, Branch},
     text,
 };
@@ -45,7 +45,7 @@ impl<'a> Fetcher<'a> {
     pub(crate) fn new(app: &'a App, run: &'a StoredRun, workspace: &'a Workspace, journal: &'a Journal) -> Self {
         // The workspace holds each file once, and needs room for the work too.
         let bytes_left = run.definition.limits.run.disk / 2;
-        let large_files = LargeFiles { app, home: run.home, workspace, journal, bytes_left, files_taken: 0 };
+        let large_files = LargeFiles { app, run, workspace, journal, bytes_left, files_taken: 0 };
         Self { app, run, workspace, journal, large_files, submodules_taken: 0, missing: Vec::new() }
     }
 
@@ -99,11 +99,7 @@ impl<'a> Fetcher<'a> {
         repositories
     }
 
-    async fn fetch_large_files(
-        &mut self,
-        repository: &Repository<'_>,
-        files: &[(String, rondo_core::repository::Pointer)],
-    ) -> Result<()> {
+    async fn fetch_large_files(&mut self, repository: &Repository<'_>, files: &[(String, Pointer)]) -> Result<()> {
         let own = files.iter().filter(|(path, _)| Path::new(path).starts_with(repository.folder));
         let own = own.map(|(path, pointer)| (repository.place.join(path).display().to_string(), pointer.clone()));
         let objects = LfsObjects::of_mirror(self.app.mirrors.path(repository.commit));

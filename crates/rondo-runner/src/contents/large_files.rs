@@ -1,16 +1,18 @@
-//! Fetches the LFS objects of one repository, from the user's checkout or else from its server.
+//! Fetches the LFS objects of one repository, from the user's checkout, from the loop's earlier runs, or else
+//! from its server.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use rondo_app::{App, is_cut_off};
 use rondo_core::{
-    ids::Home,
     repository::Pointer,
+    run::LFS_OBJECTS,
     text::{self, counted},
     units::{GIB, show_size},
 };
 use rondo_forge::LfsObjects;
+use rondo_store::{self as store, runs::StoredRun};
 
 use super::source::Source;
 use crate::{logs::Journal, workspace::Workspace};
@@ -22,7 +24,7 @@ const MOST_FILES_NAMED: usize = 5;
 /// The LFS files of one run, and how many more of them it may have.
 pub(super) struct LargeFiles<'a> {
     pub(super) app: &'a App,
-    pub(super) home: Home,
+    pub(super) run: &'a StoredRun,
     pub(super) workspace: &'a Workspace,
     pub(super) journal: &'a Journal,
     /// What all files together may still take.
@@ -46,9 +48,13 @@ impl LargeFiles<'_> {
             for pointer in &lacking {
                 let file = folder.join(pointer.path_in_repository());
                 if file.is_file() {
-                    objects.add_file(file, false).await?;
+                    objects.add_file(file).await?;
                 }
             }
+            lacking.retain(|pointer| !objects.has(pointer));
+        }
+        if self.run.definition.carry && !lacking.is_empty() {
+            self.add_carried(&lacking, objects).await?;
             lacking.retain(|pointer| !objects.has(pointer));
         }
         let mut cause = "the object is gone".to_owned();
@@ -56,7 +62,7 @@ impl LargeFiles<'_> {
             let lacking: Vec<Pointer> = lacking.into_iter().cloned().collect();
             let size = show_size(lacking.iter().map(|pointer| pointer.size).sum());
             self.journal.step(&format!("Fetching {} of Git LFS, {size}", counted(lacking.len() as u64, "file")));
-            match async { source.lfs_server(self.app, self.home).await?.download(&lacking, objects).await }.await {
+            match async { source.lfs_server(self.app, self.run.home).await?.download(&lacking, objects).await }.await {
                 Err(error) if is_cut_off(&error) => return Err(error),
                 Err(error) => cause = text::one_line(&format!("{error:#}"), 200),
                 Ok(()) => {}
@@ -73,6 +79,18 @@ impl LargeFiles<'_> {
             show_size(LARGEST_OBJECT)
         );
         Ok([describe(&too_large, &limits), describe(&unfetched, &cause)].into_iter().flatten().collect())
+    }
+
+    /// No server has the objects of the work that a loop carries. They are among the artifacts of its earlier runs.
+    async fn add_carried(&self, pointers: &BTreeSet<&Pointer>, objects: &LfsObjects) -> Result<()> {
+        let made = store::runs::artifacts::lfs_objects(&mut self.app.read(), self.run.loop_id).await?;
+        let keys: BTreeMap<String, String> = made.into_iter().collect();
+        for key in pointers.iter().filter_map(|pointer| keys.get(&format!("{LFS_OBJECTS}/{}", pointer.oid))) {
+            if let Some(copy) = self.app.blobs.local_copy(key).await? {
+                objects.add_file(copy.path.clone()).await?;
+            }
+        }
+        Ok(())
     }
 
     fn take_room(&mut self, pointer: &Pointer) -> bool {

@@ -55,7 +55,7 @@ impl Deliverer<'_> {
         let Some(base) = run.base.as_ref().filter(|base| !base.parts.is_empty()) else { return Ok(repeats) };
         let tree = runner.app.mirrors.patched(base, work.patch).await?;
         for file in work.lfs_objects {
-            LfsObjects::of_mirror(runner.app.mirrors.path(base)).add_file(file.clone(), false).await?;
+            LfsObjects::of_mirror(runner.app.mirrors.path(base)).add_file(file.clone()).await?;
         }
         let title = &wording::title(&run.definition, run.subject.as_ref(), &self.progress.summary);
         let message = format!("{title}\n\nRondo-Run: {}", run.id);

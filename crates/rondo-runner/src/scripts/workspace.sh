@@ -103,7 +103,7 @@ collect_aside() {
 pack() {
     ulimit -f $((LARGEST_CHANGE / 1024))
     tar -c -f /rondo/checkpoint/archive.tar -C / --sparse --ignore-failed-read --warning=none \
-        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,moved-submodules} \
+        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules} \
         rondo/checkpoint/{conversation,report,recall} \
         rondo/out home/rondo/{.claude,.claude.json,.codex} || [ $? = 1 ]
 }
@@ -335,18 +335,26 @@ set_aside_lfs_objects() {
     [ -d $vault/git/lfs/objects ] || return 0
     while read -r oid; do
         [ ! -f "$(lfs_path "$oid")" ] || ln -f "$(lfs_path "$oid")" $vault/lfs/
-    done < <(sed -En 's/^\+oid sha256:([0-9a-f]{64})$/\1/p' $vault/draft)
+    done < <(list_new_oids)
 }
 
 # Takes the result's tree, and lists the LFS files that it makes point to an object which nobody is known to have.
 list_dangling_pointers() {
-    local path oid
-    grep -q '^+oid sha256:' $vault/draft || return 0
-    git diff-tree -r -z --name-only --no-renames --diff-filter=AM -G '^oid sha256:' "$base" "$1" | while IFS= read -r -d '' path; do
-        [ "$(GIT_WORK_TREE=/work git -C /work check-attr -z filter -- "$path" | tail -z -n 1 | tr -d '\0')" = lfs ] || continue
-        oid=$(git cat-file blob "$1:$path" | sed -En 's/^oid sha256:([0-9a-f]{64})$/\1/p')
-        [ -z "$oid" ] || [ -f "$vault/lfs/$oid" ] || git grep -qF "oid sha256:$oid" "$base" || printf '%s\n' "$path"
-    done
+    local path filter oid
+    # Nearly always, the object of each new pointer has just been set aside.
+    [ -n "$(list_new_oids | comm -23 - <(ls $vault/lfs))" ] || return 0
+    git diff-tree -r -z --name-only --no-renames --diff-filter=AM -G '^oid sha256:' "$base" "$1" |
+        GIT_WORK_TREE=/work git -C /work check-attr --stdin -z filter |
+        while IFS= read -r -d '' path && read -r -d '' _ && read -r -d '' filter; do
+            [ "$filter" = lfs ] || continue
+            oid=$(git cat-file blob "$1:$path" | sed -En 's/^oid sha256:([0-9a-f]{64})$/\1/p')
+            [ -z "$oid" ] || [ -f "$vault/lfs/$oid" ] || git grep -qF "oid sha256:$oid" "$base" || printf '%s\n' "$path"
+        done
+}
+
+# Lists the objects for which the draft of the patch has new pointers, in order.
+list_new_oids() {
+    sed -En 's/^\+oid sha256:([0-9a-f]{64})$/\1/p' $vault/draft | sort -u
 }
 
 lfs_path() {

@@ -11,7 +11,6 @@ use rondo_core::{
     },
     text,
 };
-use rondo_forge::LfsObjects;
 use rondo_store as store;
 
 use super::context::RunContext;
@@ -46,13 +45,7 @@ pub(crate) async fn finish(context: &RunContext<'_>, progress: &Progress) -> Res
     let is_kept = kept_work::is_in_mirror(&context.run) && ending.reason.outcome().is_good();
     if let Some((base, patch)) = context.run.base.as_ref().zip(patch.as_ref()).filter(|_| is_kept) {
         let message = format!("{}: {}", context.run.definition.name, text::one_line(&progress.summary, 200));
-        let keep = async {
-            for object in workspace.new_lfs_objects() {
-                LfsObjects::of_mirror(runner.app.mirrors.path(base)).add_file(object.path, true).await?;
-            }
-            runner.app.mirrors.keep(base, patch, &message, &whole, runner.app.now()).await
-        };
-        match keep.await {
+        match runner.app.mirrors.keep(base, patch, &message, &whole, runner.app.now()).await {
             Ok(kept) => progress.kept = Some(kept),
             Err(error) => progress.notes.push(format!("the next run will not start from this result: {error:#}")),
         }

@@ -65,6 +65,17 @@ pub async fn blob_key(db: &mut Conn, run: RunId, name: &str) -> Result<Option<St
     sql!("SELECT folder || '/' || name FROM artifacts WHERE run_id = $1 AND name = $2", run, name).optional(db).await
 }
 
+/// Lists the LFS objects that a loop's runs have made, each as its artifact's name and its blob's key.
+pub async fn lfs_objects(db: &mut Conn, loop_id: LoopId) -> Result<Vec<(String, String)>> {
+    sql!(
+        "SELECT name, folder || '/' || name FROM artifacts
+          WHERE name LIKE 'lfs-objects/%' AND run_id IN (SELECT id FROM runs WHERE loop_id = $1)",
+        loop_id
+    )
+    .all(db)
+    .await
+}
+
 /// Counts the summaries, patches, files and pull requests that a loop's runs have made.
 pub async fn count_work(db: &mut Conn, loop_id: LoopId) -> Result<u64> {
     sql!(

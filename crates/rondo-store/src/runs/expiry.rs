@@ -6,13 +6,15 @@ use rondo_core::ids::RunId;
 use crate::{Conn, Result, Tx, db::sql::sql, ledger::tallies};
 
 /// Lists the next runs that finished before `time`. It spares those that something else builds on: a pull request, a
-/// loop's carried work, an older patch, or a stop that is not yet confirmed.
+/// loop's carried work with its LFS objects, an older patch, or a stop that is not yet confirmed.
 pub async fn finished_before(db: &mut Conn, time: Timestamp) -> Result<Vec<RunId>> {
     sql!(
         "SELECT id FROM runs WHERE finished_at IS NOT NULL AND finished_at < $1
           AND NOT EXISTS (SELECT 1 FROM pulls WHERE pulls.loop_id = runs.loop_id AND pulls.pr_group = runs.pr_group)
           AND NOT EXISTS (SELECT 1 FROM artifacts WHERE run_id = runs.id AND name = 'carried.patch' AND based_on IS NULL)
           AND NOT EXISTS (SELECT 1 FROM artifacts WHERE based_on IS NOT NULL AND based_on = runs.id)
+          AND NOT EXISTS (SELECT 1 FROM artifacts JOIN loops ON loops.id = runs.loop_id AND has_kept_work = 1
+              WHERE run_id = runs.id AND artifacts.name LIKE 'lfs-objects/%')
           AND NOT EXISTS (SELECT 1 FROM orphans WHERE orphans.loop_id = runs.loop_id AND run_id = runs.id)
           ORDER BY finished_at LIMIT 100",
         time

@@ -1,6 +1,6 @@
 //! `rondo checkout`: makes a branch with a run's work in the user's repository.
 
-use std::{env, io::Write};
+use std::{collections::BTreeSet, env, fs, io::Write, path::Path};
 
 use anyhow::{Result, bail};
 use reqwest::Method;
@@ -17,8 +17,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{
-    client::{Client, send},
-    local_runs,
+    client::{Client, is_not_found, send},
     print::Printer,
 };
 use crate::show;
@@ -43,42 +42,46 @@ enum Holder<'a> {
 pub(super) async fn from_server(client: &Client, print: &Printer, args: &Args) -> Result<()> {
     let run = client.find_run(&args.run).await?.read()?;
     let checkout = Checkout::containing(&env::current_dir()?).await?;
-    let base = run.base_commit.clone().unwrap_or_default();
-    make_branch(Holder::Server(client), print, args, &run, &checkout, (&base, PATCH)).await
+    make_branch(Holder::Server(client), print, args, &run, &checkout).await
 }
 
 /// Tells whether the data folder has the run.
 pub(super) async fn from_data_folder(app: &App, print: &Printer, args: &Args) -> Result<bool> {
     let Some(run) = runs::local::find(app, &args.run).await? else { return Ok(false) };
-    let base = runs::load(app, run.id).await?.base.unwrap_or_default();
-    // With `carry`, the run's own base is a commit that only Rondo has.
-    let start = base.origin.as_deref().map_or((&*base.commit, PATCH), |origin| (origin, CARRIED));
+    let repo = runs::load(app, run.id).await?.base.unwrap_or_default().repo;
     let checkout = match Checkout::containing(&env::current_dir()?).await {
-        Ok(here) if !base.repo.is_absolute() || here.has_commit(start.0).await => here,
-        _ if base.repo.is_absolute() => Checkout::containing(&base.repo).await?,
+        Ok(here) if !repo.is_absolute() || here.has_commit(base_and_patch(&run).0).await => here,
+        _ if repo.is_absolute() => Checkout::containing(&repo).await?,
         outside => outside?,
     };
-    make_branch(Holder::DataFolder(app), print, args, &run, &checkout, start).await.map(|()| true)
+    make_branch(Holder::DataFolder(app), print, args, &run, &checkout).await.map(|()| true)
 }
 
-async fn make_branch(
-    holder: Holder<'_>,
-    print: &Printer,
-    args: &Args,
-    run: &Run,
-    checkout: &Checkout,
-    (base, patch): (&str, &str),
-) -> Result<()> {
-    if !run.artifacts.iter().any(|artifact| artifact.name == patch) {
-        bail!(Problem::new(format!("the run {} has no {patch}", run.id), "`rondo artifacts` lists what it has left"));
+/// Gives a commit of the repository, and the artifact that leads from it to the run's result. With `carry`, the run's
+/// own base is a commit that only Rondo has.
+fn base_and_patch(run: &Run) -> (&str, &str) {
+    match &run.origin_commit {
+        Some(origin) => (origin, CARRIED),
+        None => (run.base_commit.as_deref().unwrap_or_default(), PATCH),
     }
-    if hex_digits(base).is_none() || !checkout.has_commit(base).await {
+}
+
+async fn make_branch(holder: Holder<'_>, print: &Printer, args: &Args, run: &Run, checkout: &Checkout) -> Result<()> {
+    let (base, patch_name) = base_and_patch(run);
+    let Some(patch) = holder.download(run, patch_name).await? else {
+        let message = format!("the run {} has no {patch_name}", run.id);
+        bail!(Problem::new(message, "`rondo artifacts` lists what it has left"));
+    };
+    // A server's answer becomes an argument of git, so it must be nothing but an id.
+    let is_id = !base.is_empty() && base.chars().all(|c| c.is_ascii_hexdigit());
+    if !is_id || !checkout.has_commit(base).await {
         let message = format!("{} lacks the commit {base:.10}, which the run started from", checkout.root.display());
         bail!(Problem::new(message, "run `git fetch` in a clone of the run's repository, and try again there"));
     }
-    for artifact in &run.artifacts {
-        if let Some(oid) = artifact.name.strip_prefix(&format!("{LFS_OBJECTS}/")).filter(|oid| Pointer::is_oid(oid)) {
-            checkout.add_lfs_object(oid, holder.download(run, &artifact.name).await?.path()).await?;
+    for oid in new_lfs_oids(patch.path())? {
+        // The pointer of a file that was only copied or moved leads to an object that the repository has already.
+        if let Some(object) = holder.download(run, &format!("{LFS_OBJECTS}/{oid}")).await? {
+            checkout.add_lfs_object(&oid, object.path()).await?;
         }
     }
     let id = run.id.to_string();
@@ -86,7 +89,7 @@ async fn make_branch(
     let name = args.branch.as_ref().unwrap_or(&usual_name);
     let first_line = run.summary.lines().map(|line| line.trim_matches(['#', '*', ' '])).find(|line| !line.is_empty());
     let message = format!("{}\n\nRondo-Run: {id}", text::one_line(first_line.unwrap_or(&run.loop_name), 100));
-    let start = checkout.make_branch(name, base, holder.download(run, patch).await?.path(), &message).await?;
+    let start = checkout.make_branch(name, base, patch.path(), &message).await?;
     if print.json {
         let is_on_head = matches!(start, BranchStart::Head | BranchStart::MovedHead);
         show::json(&json!({"branch": name, "repository": checkout.root, "is_on_head": is_on_head}));
@@ -109,24 +112,34 @@ async fn make_branch(
     Ok(())
 }
 
-/// A server's answer becomes an argument of git, so it must be nothing but an id.
-fn hex_digits(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !text.is_empty() && text.chars().all(|c| c.is_ascii_hexdigit()))
+/// Lists the objects for which a patch adds pointers of Git LFS.
+fn new_lfs_oids(patch: &Path) -> Result<BTreeSet<String>> {
+    let patch = fs::read(patch)?;
+    let patch = String::from_utf8_lossy(&patch);
+    let oids = patch.lines().filter_map(|line| line.strip_prefix("+oid sha256:"));
+    Ok(oids.filter(|oid| Pointer::is_oid(oid)).map(str::to_owned).collect())
 }
 
 impl Holder<'_> {
-    async fn download(self, run: &Run, name: &str) -> Result<NamedTempFile> {
+    /// Copies an artifact into a file, unless the run has none of that name.
+    async fn download(self, run: &Run, name: &str) -> Result<Option<NamedTempFile>> {
         let mut file = NamedTempFile::new()?;
         match self {
-            Self::DataFolder(app) => local_runs::save_artifact(app, run, name, file.as_file_mut()).await?,
+            Self::DataFolder(app) => {
+                let Some(blob) = runs::artifacts::try_open(app, run.id, name, 0).await? else { return Ok(None) };
+                file.write_all(&blob.read(u64::MAX).await?)?;
+            }
             Self::Server(client) => {
                 let path = format!("/runs/{}/artifacts/{}", run.id, in_url(name));
-                let mut response = send(client.request(Method::GET, &path)).await?;
+                let mut response = match send(client.request(Method::GET, &path)).await {
+                    Err(error) if is_not_found(&error) => return Ok(None),
+                    response => response?,
+                };
                 while let Some(chunk) = response.chunk().await? {
                     file.write_all(&chunk)?;
                 }
             }
         }
-        Ok(file)
+        Ok(Some(file))
     }
 }

@@ -1,6 +1,8 @@
 //! Answers the commands about runs from the data folder, for the runs of `rondo run`, which no server shows.
+//!
+//! Each function that answers a command tells whether the data folder had what was asked for.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use rondo_app::{App, DataFolder, Options, runs};
@@ -30,7 +32,6 @@ pub(super) async fn open(data: &Path) -> Result<Option<App>> {
     Ok(Some(App::open(data, Options::default()).await?))
 }
 
-/// Each function of this module tells whether the data folder had what was asked for.
 pub(super) async fn list(app: &App, print: &Printer, loop_name: &str) -> Result<bool> {
     let Some(found) = runs::local::of_foreground_loop(app, loop_name, LISTED).await? else { return Ok(false) };
     print_runs(print, &found.iter().map(Answer::of).collect::<Vec<_>>()).map(|()| true)
@@ -64,10 +65,4 @@ pub(super) async fn artifacts(app: &App, print: &Printer, args: &ArtifactsArgs) 
         Some(name) => print::write_text(&runs::artifacts::open(app, run.id, name, 0).await?.read(u64::MAX).await?)?,
     }
     Ok(true)
-}
-
-/// Writes one of a run's artifacts to a file.
-pub(super) async fn save_artifact(app: &App, run: &Run, name: &str, file: &mut std::fs::File) -> Result<()> {
-    let blob = runs::artifacts::open(app, run.id, name, 0).await?;
-    Ok(file.write_all(&blob.read(u64::MAX).await?)?)
 }

@@ -9,7 +9,7 @@ use crate::support::{
     cluster::{Cluster, id, put_holder_first},
     patience, pick,
     script::scripted,
-    services::TEMPORAL,
+    services::{Installation, POSTGRES, TEMPORAL, Temporal},
 };
 
 const QUICK: &str = "--lease 5s --checkpoint 1s";
@@ -68,6 +68,34 @@ fn a_run_goes_on_elsewhere_from_any_step_with_its_work_and_its_log() {
 }
 
 #[test]
+fn a_pointer_that_leads_nowhere_fails_the_checks_on_another_worker_too() {
+    let mut temporal = Temporal::start();
+    let project = Project::with_files(&[(".gitattributes", "*.bin filter=lfs\n")]);
+    let mut cluster = Cluster::on(Installation::on(&POSTGRES, &temporal), project);
+    let server = cluster.server();
+    let mut first = cluster.worker(QUICK);
+    let sleeper = Sleeper::new();
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 1", "1".repeat(64));
+    let run = server.api.fire(&server.api.create(json!({
+        "repos": [cluster.project.path("repo")], "checks": "true", "limits": {"run": {"attempts": 1}},
+        "command": format!("echo '{pointer}' > a.bin; {}; until [ -e go ]; do sleep 0.05; done", sleeper.detach()),
+    })));
+    sleeper.wait_until_alive();
+    // Without Temporal, the worker collects the work and then waits before the checks.
+    temporal.0.stop();
+    fs::write(first.path(&run, "agent/work/go"), "").unwrap();
+    server.api.patience.wait_for_words(r#""step":"check""#, || cluster.installation.query("SELECT progress FROM runs"));
+    first.process.kill();
+    temporal.0.start_again();
+    let _second = cluster.worker(QUICK);
+    let finished = server.api.until_status(&run, "finished");
+    assert_eq!(
+        (&finished["reason"], &finished["checks"][0]["command"]),
+        (&json!("checks_failed"), &json!("git lfs fsck"))
+    );
+}
+
+#[test]
 fn claude_code_goes_on_with_its_conversation_on_another_worker() {
     let model = scripted(100);
     let sleeper = Sleeper::with_patience(patience::INSTALL);
@@ -87,7 +115,7 @@ fn claude_code_goes_on_with_its_conversation_on_another_worker() {
 
 #[test]
 fn carried_work_skills_objects_and_secrets_reach_each_new_worker_and_never_temporal() {
-    let mut cluster = Cluster::new(Project::new());
+    let mut cluster = Cluster::new(Project::with_files(&[(".gitattributes", "rounds filter=lfs\n")]));
     let server = cluster.server();
     let api = &server.api;
     let project = &cluster.project;

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::checked_by;
-use crate::support::{Project, gitea::Repo, model::Model};
+use crate::support::{Project, gitea::Repo, model::Model, server::Server};
 
 const ATTRIBUTES: &str = "*.bin filter=lfs diff=lfs merge=lfs -text\n";
 
@@ -101,4 +101,23 @@ fn a_pointer_that_leads_nowhere_is_never_verified() {
 
     keys["command"] = format!("{pointer} > sample.txt && git show 'HEAD:data/old model.bin' > copy.bin").into();
     project.run(keys).ended("verified", "checks_passed");
+}
+
+#[test]
+fn the_objects_of_carried_work_outlast_every_cache_and_reach_a_branch() {
+    let project = Project::new();
+    add_large_file(&project);
+    let repo = project.path("repo").display().to_string();
+    let server = Server::start(project, &["--allow-repo", &repo]);
+    let command = "if [ -e first.bin ]; then cat first.bin first.bin > second.bin; else echo weights > first.bin; fi";
+    let loop_path = server.create(json!({"repos": repo, "carry": true, "command": command, "checks": "true"}));
+    let run = || server.until_status(&server.fire(&loop_path), "finished");
+    run();
+    for mirror in fs::read_dir(server.project.path("data/mirrors")).unwrap().flatten() {
+        let _ = fs::remove_dir_all(mirror.path().join("lfs"));
+    }
+    server.rondo(&["checkout", run()["id"].as_str().unwrap(), "--branch", "work"]);
+    server.project.git(&["switch", "-q", "work"]);
+    let read = |name: &str| fs::read_to_string(server.project.path(&format!("repo/{name}"))).unwrap();
+    assert_eq!([read("first.bin"), read("second.bin")], ["weights\n", "weights\nweights\n"]);
 }
