@@ -71,7 +71,7 @@ pub struct Reach {
 /// What a registry has said.
 pub(crate) enum Answer {
     Current(String),
-    /// An older answer than was wanted, because the registry could not be asked.
+    /// An older answer than was wanted, because asking again has failed.
     Outdated(String),
 }
 

@@ -61,6 +61,11 @@ async fn an_old_run_stays_while_carried_work_may_need_its_lfs_objects(app: TestA
     let run = app.create_loop(json!({})).await.fire_run().await;
     app.finish_with_summary(run, Reason::NoChecks, "done").await;
     assert_eq!(app.execute("UPDATE artifacts SET name = 'lfs-objects/abc' WHERE kind = 'summary'").await, 1);
+    // The run's carried patch has become a delta, which alone would not keep the run.
+    let carried = "INSERT INTO artifacts (run_id, position, name, kind, bytes, made_by, folder, based_on)
+        SELECT run_id, 9, 'carried.patch', 'patch', 1, made_by, folder, (SELECT id FROM loops) FROM artifacts
+        WHERE kind = 'summary'";
+    app.execute(carried).await;
     app.clock.advance(SignedDuration::from_hours(2));
     for has_kept_work in [1, 0] {
         app.execute(&format!("UPDATE loops SET has_kept_work = {has_kept_work}")).await;

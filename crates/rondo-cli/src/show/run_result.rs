@@ -1,10 +1,11 @@
 //! How a run ended, for a person: the outcome, the changes, and what to do next.
 
-use std::path::Path;
+use std::{fs, path::Path};
 
 use console::{Style, measure_text_width, pad_str, style};
 use rondo_core::{
     outcome::Outcome,
+    repository::Pointer,
     run::{
         self, ArtifactKind, Changes, Run,
         evidence::{ONLY_BY_CHANGED_TESTS, OnBase},
@@ -66,7 +67,7 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
         // From a subfolder, `git apply` would silently skip the files outside it.
         let place = repo.map(|repo| format!(" -C {}", quoted(repo))).unwrap_or_default();
         // `git apply` would leave pointers of Git LFS with nothing behind them, and would pass over a submodule.
-        let has_lfs_files = run.artifacts.iter().any(|artifact| artifact.name.starts_with(run::LFS_OBJECTS));
+        let has_lfs_files = fs::read(folder.join(patch)).is_ok_and(|patch| !Pointer::oids_added_by(&patch).is_empty());
         let is_submodule = |path: &str| path == ".gitmodules" || repo.unwrap_or(Path::new(".")).join(path).is_dir();
         if !has_lfs_files && !run.changes.files.iter().any(|file| is_submodule(&file.path)) {
             out(format_args!(
@@ -74,7 +75,11 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
                 style(format!("git{place} apply {}", quoted(&folder.join(patch)))).bold()
             ));
         }
-        out(format_args!("As a branch: {}", style(format!("rondo checkout {}", run.id)).bold()));
+        if is_carried || run.origin_commit.is_none() {
+            out(format_args!("As a branch: {}", style(format!("rondo checkout {}", run.id)).bold()));
+        } else {
+            out(format_args!("Look at it:  {}", style(format!("rondo shell {}", run.id)).bold()));
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A pointer of Git LFS: the few lines that a commit holds in place of a large file.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::Serialize;
 
@@ -25,7 +25,14 @@ impl Pointer {
         Some(Self { oid: oid.to_owned(), size: value("size ")?.parse().ok()? })
     }
 
-    pub fn is_oid(text: &str) -> bool {
+    /// Lists the objects for which a patch adds pointers.
+    pub fn oids_added_by(patch: &[u8]) -> BTreeSet<String> {
+        let patch = String::from_utf8_lossy(patch);
+        let oids = patch.lines().filter_map(|line| line.strip_prefix("+oid sha256:"));
+        oids.filter(|oid| Self::is_oid(oid)).map(str::to_owned).collect()
+    }
+
+    fn is_oid(text: &str) -> bool {
         text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
     }
 

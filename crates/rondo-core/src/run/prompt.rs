@@ -102,7 +102,7 @@ fn about_the_workspace(installed: &InstalledResources) -> Vec<String> {
         let variables = installed.provisions.variables.iter().filter(|(name, _)| name.ends_with("_URL"));
         let addresses: String = variables.map(|(name, _)| format!(" ${name} says where.")).collect();
         parts.push(format!(
-            "These services are running on localhost: {}.{addresses} Their logs are in ~/.services. The checks get \
+            "These services are started for you on localhost: {}.{addresses} Their logs are in ~/.services. The checks get \
              services of their own, without the data that you put into these.",
             services.join(", ")
         ));

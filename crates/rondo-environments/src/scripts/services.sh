@@ -8,10 +8,10 @@ longest_wait=60
 start() {
     local log=~/.services/$1.log server probe
     mkdir -p ~/.services/"$1"
-    rm -rf "$log" "$log.ready" "$log.up"
+    rm -rf "$log" "$log".{ready,up,down}
     serve "$1" "$2" >/dev/null </dev/null &
     server=$!
-    (until bash -c "$3" >"$log.ready" 2>&1; do sleep 0.02; done && : >"$log.up") >/dev/null 2>&1 </dev/null &
+    (until bash -c "$3" >"$log.ready" 2>&1; do sleep 0.02; done) >/dev/null 2>&1 </dev/null &
     probe=$!
     SECONDS=0
     while kill -0 $probe 2>/dev/null; do
@@ -23,6 +23,9 @@ start() {
         [ $SECONDS -lt $longest_wait ] || { give_up "$1" "was not ready after $longest_wait seconds" $probe; return; }
         sleep 0.01
     done
+    # Each side makes its mark before it looks for the other's, so one of them sees a failure at this very moment.
+    : >"$log.up"
+    [ ! -e "$log.down" ] || give_up "$1" "exited as soon as it was ready" $probe
 }
 
 # Runs a service's line. A failure after the service was ready goes to stderr, since it explains what fails next.
@@ -30,6 +33,7 @@ serve() {
     local log=~/.services/$1.log code
     { bash -c "$2" >"$log" 2>&1 && return; } 2>/dev/null
     code=$?
+    : >"$log.down"
     if [ -e "$log.up" ]; then
         { echo "the service \`$1\` has exited with $code" && show 'Its log ends' "$log"; } >&2
         echo "The service has exited with $code." >>"$log"

@@ -53,6 +53,10 @@ impl Checkout {
         Ok(start)
     }
 
+    pub async fn points_to_lfs_object(&self, commit: &str, oid: &str) -> bool {
+        git(&self.root, &["grep", "-qF", &format!("oid sha256:{oid}"), commit]).await.is_ok()
+    }
+
     /// Puts an object where git-lfs finds it when the branch is checked out or pushed.
     pub async fn add_lfs_object(&self, oid: &str, file: &Path) -> Result<()> {
         let pointer = Pointer { oid: oid.to_owned(), size: file.metadata()?.len() };

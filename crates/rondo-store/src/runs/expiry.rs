@@ -14,7 +14,8 @@ pub async fn finished_before(db: &mut Conn, time: Timestamp) -> Result<Vec<RunId
           AND NOT EXISTS (SELECT 1 FROM artifacts WHERE run_id = runs.id AND name = 'carried.patch' AND based_on IS NULL)
           AND NOT EXISTS (SELECT 1 FROM artifacts WHERE based_on IS NOT NULL AND based_on = runs.id)
           AND NOT EXISTS (SELECT 1 FROM artifacts JOIN loops ON loops.id = runs.loop_id AND has_kept_work = 1
-              WHERE run_id = runs.id AND artifacts.name LIKE 'lfs-objects/%')
+              WHERE run_id = runs.id AND artifacts.name LIKE 'lfs-objects/%'
+              AND EXISTS (SELECT 1 FROM artifacts WHERE run_id = runs.id AND name = 'carried.patch'))
           AND NOT EXISTS (SELECT 1 FROM orphans WHERE orphans.loop_id = runs.loop_id AND run_id = runs.id)
           ORDER BY finished_at LIMIT 100",
         time

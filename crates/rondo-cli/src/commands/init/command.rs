@@ -50,7 +50,7 @@ impl Purpose {
             Some(Self::Lint)
         } else if has(&["typecheck", "type", "types", "typing", "tsc", "mypy", "pyright"]) {
             (!has(&["build", "gen", "generate"])).then_some(Self::Types)
-        } else if has(&["test", "tests", "runtests", "spec"]) {
+        } else if has(&["test", "tests", "spec"]) {
             Some(Self::Test)
         } else {
             (name == "build").then_some(Self::Build)
@@ -71,9 +71,9 @@ impl Check {
             _ => &words[..],
         };
         let (language, purpose) = match *words {
-            ["pytest" | "unittest", ..] | ["coverage", "run", ..] | ["python" | "python3", "manage.py", "test", ..] => {
-                (Python, Test)
-            }
+            ["pytest" | "py.test" | "unittest", ..]
+            | ["coverage", "run", ..]
+            | ["python" | "python3", "manage.py", "test", ..] => (Python, Test),
             ["ruff", "format", ..] | ["black" | "isort", ..] if only_checks => (Python, Format),
             ["ruff", "format", ..] => return None,
             ["ruff" | "flake8" | "pylint", ..] => (Python, Lint),
@@ -125,7 +125,11 @@ pub(super) fn is_special_test(line: &str) -> bool {
     // A line that leaves such tests out is an ordinary one.
     let is_excluding = ["not ", "--ignore", "--exclude", "--deselect", "--skip"].iter().any(|word| line.contains(word));
     let is_special = |word: &str| SPECIAL_TESTS.iter().any(|special| word.starts_with(special));
-    !is_excluding && (line.split(|c: char| !c.is_alphanumeric()).any(is_special) || line.contains("--no-run"))
+    let is_one_file = |word: &str| word.contains("/test_") && word.ends_with(".py");
+    !is_excluding
+        && (line.split(|c: char| !c.is_alphanumeric()).any(is_special)
+            || line.split(' ').any(is_one_file)
+            || line.contains("--no-run"))
 }
 
 fn is_assignment(word: &str) -> bool {

@@ -10,6 +10,7 @@ mod services;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod tox;
 mod workflows;
 
 use std::{env, path::Path, process::ExitCode};

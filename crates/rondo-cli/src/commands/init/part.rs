@@ -2,7 +2,7 @@
 //!
 //! What CI runs counts first, then what a task runner offers, and then the language's usual command.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use rondo_core::toolchain::Language;
 
@@ -15,6 +15,11 @@ use super::{
 
 pub(super) const UNFIT: &str = "it needs more than a sandbox has, or changes files";
 const HIDES_FAILURE: &str = "it passes even when it fails";
+
+/// The names of a script that runs a project's tests, without dashes and underscores.
+const TEST_SCRIPTS: [&str; 5] = ["test", "tests", "runtest", "runtests", "unittests"];
+/// The words in a script's path that suggest that it checks something.
+const CHECK_WORDS: [&str; 8] = ["test", "tests", "check", "checks", "lint", "verify", "ci", "cibuild"];
 
 /// The programs that a task may call only if the part's setup has installed them.
 #[rustfmt::skip]
@@ -98,23 +103,22 @@ impl Part {
         self
     }
 
-    /// Looks at the project's own scripts that CI runs as checks. Nothing tells what such a script needs, so it is
-    /// taken only where there is no other way to run the tests.
-    pub(super) fn offer_own_scripts(&mut self, sources: Sources<'_>) {
+    /// Looks at the project's own scripts that CI runs as checks. Nothing tells what such a script needs, so one is
+    /// taken only if the project `needs_tests`, and its name leaves no doubt.
+    pub(super) fn of_own_scripts(sources: Sources<'_>, needs_tests: bool) -> Self {
+        let mut part = Self::default();
         for line in sources.lines_of_ci().filter(|line| Check::of_line(line).is_none()) {
             let Some(script) = script_started_by(line).filter(|script| sources.files.has(script)) else { continue };
-            let name = script.rsplit('/').next().unwrap_or_default();
-            let purpose = Purpose::of_name(name).or(name.starts_with("check").then_some(Purpose::Lint));
-            match purpose {
-                None | Some(Purpose::Build) => {}
-                Some(Purpose::Test) if !self.has(Purpose::Test) && is_fit(line) && !hides_failure(line) => {
-                    self.checks.push((Purpose::Test, line.to_owned()));
-                }
-                Some(_) => {
-                    self.left_out.push((line.to_owned(), "what the script needs is not known; try it as a check"))
-                }
+            let script = script.to_lowercase();
+            let name = Path::new(&script).file_stem().unwrap_or_default().to_string_lossy().replace(['-', '_'], "");
+            let is_main_test = TEST_SCRIPTS.contains(&name.as_str()) && is_fit(line) && !hides_failure(line);
+            if is_main_test && needs_tests && !part.has(Purpose::Test) {
+                part.checks.push((Purpose::Test, line.to_owned()));
+            } else if is_main_test || script.split(['/', '-', '_', '.']).any(|word| CHECK_WORDS.contains(&word)) {
+                part.left_out.push((line.to_owned(), "it is not known what this script does or needs"));
             }
         }
+        part
     }
 
     /// Takes a task whole if all of it can run, and otherwise those of its lines that can.
@@ -179,5 +183,5 @@ fn objection(check: &Check, toolbox: &Toolbox<'_>) -> Option<&'static str> {
 }
 
 fn is_on_host(program: &str) -> bool {
-    program == "make" && std::path::Path::new("/usr/bin/make").exists()
+    program == "make" && Path::new("/usr/bin/make").exists()
 }

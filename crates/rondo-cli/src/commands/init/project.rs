@@ -63,12 +63,14 @@ impl Project {
             let folder = one_line(folder, 100);
             project.left_out.push(format!("the project in {folder}: a first loop takes only {MOST_PARTS}"));
         }
+        let needs_tests = !parts.iter().any(|found| found.part.has(Purpose::Test));
         for FoundPart { language, folder, part } in parts {
             if let Some(language) = language.filter(|_| !part.setup.is_empty()) {
-                project.choose_version(language, top.at(folder), &jobs);
+                project.choose_version(language, top.at(folder), &jobs, &part);
             }
             project.add(folder, part);
         }
+        project.add(files.folder, Part::of_own_scripts(Sources { files, jobs: &jobs, tasks: &[] }, needs_tests));
         project.name_the_rest(top, &jobs);
         project
     }
@@ -96,7 +98,7 @@ impl Project {
     }
 
     /// Names the version that CI uses, unless the repository's own files say enough.
-    fn choose_version(&mut self, language: Language, files: Files<'_>, jobs: &[Job]) {
+    fn choose_version(&mut self, language: Language, files: Files<'_>, jobs: &[Job], part: &Part) {
         let folders = PinFolders::new(files.folder, Vec::new(), [].iter());
         let top = files.at("");
         let pins: BTreeMap<String, Vec<u8>> = folders
@@ -121,10 +123,11 @@ impl Project {
         of_ci.retain(|version| wanted.admits_line_of(version));
         of_ci.sort();
         of_ci.dedup();
+        let has_only_tests = part.checks.iter().all(|(purpose, _)| *purpose == Purpose::Test);
         let is_settled = match language {
             Language::Go | Language::Rust => true,
-            // A library is tried on many Pythons, and its range names them all.
-            Language::Python if of_ci.len() > 1 && !wanted.constraints.is_empty() => true,
+            // A library is tested on many Pythons, and its range names them all. Its types may hold only on a recent one.
+            Language::Python if of_ci.len() > 1 && !wanted.constraints.is_empty() && has_only_tests => true,
             _ => wanted.pinned().is_some(),
         };
         let any = Requirement { constraints: Vec::new(), ..wanted };
@@ -180,11 +183,6 @@ fn find_parts<'a>(files: Files<'a>, jobs: &[Job]) -> Vec<FoundPart<'a>> {
         parts.retain(|found| !found.part.checks.is_empty());
     } else {
         parts.push(part_in_any_language(files, jobs));
-    }
-    if let Some(found) =
-        parts.iter_mut().filter(|found| found.folder == files.folder).max_by_key(|found| has_tests(found))
-    {
-        found.part.offer_own_scripts(Sources { files, jobs, tasks: &[] });
     }
     parts
 }

@@ -20,7 +20,7 @@ pub(super) struct Services {
     pub(super) variables: Vec<(String, String)>,
     /// The lines that make the users and the databases which the tests expect.
     pub(super) setup: Vec<String>,
-    /// The images for which Rondo has no service of its own.
+    /// The containers for which Rondo has no service of its own.
     pub(super) unknown: Vec<String>,
 }
 
@@ -34,10 +34,8 @@ impl Services {
             services.variables = job.variables.iter().filter(is_setting).cloned().collect();
             job.containers.iter().for_each(|container| services.add(container));
             services.remove_addresses_that_ci_lacks(files);
-        } else if jobs.is_empty()
-            && MANIFESTS.iter().any(|name| CLIENT_LIBRARIES.iter().any(|it| files.read(name).contains(it)))
-        {
-            let compose = files.yaml(COMPOSE_FILES.into_iter().find(|name| files.has(name)).unwrap_or_default());
+        } else if let Some(file) = compose_file(files, jobs) {
+            let compose = files.yaml(&file);
             let containers = entries(&compose["services"])
                 .filter_map(|(host, keys)| Some(Container::new(host, scalar(&keys["image"])?, keys)));
             containers.for_each(|container| services.add(&container));
@@ -64,7 +62,7 @@ impl Services {
     fn add(&mut self, container: &Container) {
         let Some(kind) = kind(container) else { return self.unknown.push(container.image.clone()) };
         if self.names.iter().any(|name| name.starts_with(kind)) {
-            return;
+            return self.unknown.push(format!("{} (a second {kind})", container.host));
         }
         // conda-forge has few releases before these, and other images number theirs in their own way.
         let oldest = if kind == "postgres" { 12 } else { 6 };
@@ -98,6 +96,20 @@ impl Services {
         self.setup.extend(user.map(|user| format!("createuser -U postgres --superuser {}", quote(user))));
         self.setup.extend(database.map(|database| format!("createdb -U postgres {}", quote(database))));
     }
+}
+
+/// Gives the Compose file that CI starts. With no CI, it is the usual one, if the project has a client of a database.
+fn compose_file(files: Files<'_>, jobs: &[Job]) -> Option<String> {
+    let usual = COMPOSE_FILES.into_iter().find(|name| files.has(name));
+    if jobs.is_empty() {
+        let has_client = MANIFESTS.iter().any(|name| CLIENT_LIBRARIES.iter().any(|it| files.read(name).contains(it)));
+        return usual.filter(|_| has_client).map(str::to_owned);
+    }
+    let mut lines =
+        jobs.iter().flat_map(|job| &job.steps).map(|step| step.line.replace("docker-compose ", "docker compose "));
+    let line = lines.find(|line| line.starts_with("docker compose ") && line.split(' ').any(|word| word == "up"))?;
+    let named = line.split(' ').skip_while(|word| !["-f", "--file"].contains(word)).nth(1);
+    named.or(usual).map(|path| path.trim_start_matches("./").to_owned())
 }
 
 fn kind(container: &Container) -> Option<&'static str> {

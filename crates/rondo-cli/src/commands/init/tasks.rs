@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     command::Purpose,
     files::{Files, entries, items, scalar},
+    tox,
 };
 
 /// How deep a task's prerequisites are followed.
@@ -27,7 +28,7 @@ pub(super) struct Runner {
 }
 
 /// Each task's prerequisites and lines, by its name.
-type Recipes = BTreeMap<String, (Vec<String>, Vec<String>)>;
+pub(super) type Recipes = BTreeMap<String, (Vec<String>, Vec<String>)>;
 
 /// Lists the tasks that check something.
 pub(super) fn read(files: Files<'_>) -> Vec<Task> {
@@ -46,7 +47,7 @@ pub(super) fn read(files: Files<'_>) -> Vec<Task> {
             taskfile(files, first_of(&["Taskfile.yml", "Taskfile.yaml"])),
         ),
         (None, poe(files)),
-        (None, tox(files)),
+        (None, tox::recipes(files)),
     ];
     let mut tasks = Vec::new();
     for (runner, recipes) in sources {
@@ -119,48 +120,4 @@ fn poe(files: Files<'_>) -> Recipes {
         (name.clone(), (lines.clone(), lines))
     });
     tasks.collect()
-}
-
-fn tox(files: Files<'_>) -> Recipes {
-    let text = files.read("tox.ini");
-    let sections = text.lines().filter_map(|line| line.trim().strip_prefix("[testenv")?.strip_suffix(']'));
-    let mut recipes = Recipes::new();
-    for section in sections {
-        let lines = tox_values(&text, &format!("testenv{section}"), "commands")
-            .into_iter()
-            .map(|line| without_tox_arguments(&line));
-        recipes.insert(section.strip_prefix(':').unwrap_or("test").to_owned(), (Vec::new(), lines.collect()));
-    }
-    let project = files.toml("pyproject.toml");
-    for (name, environment) in entries(&project["tool"]["tox"]["env"]) {
-        let line = |words| items(words).iter().filter_map(scalar).collect::<Vec<_>>().join(" ");
-        recipes.insert(name.clone(), (Vec::new(), items(&environment["commands"]).iter().map(line).collect()));
-    }
-    recipes
-}
-
-/// Gives the lines of one key in one section of a tox.ini.
-pub(super) fn tox_values(text: &str, section: &str, key: &str) -> Vec<String> {
-    let text = text.replace("\\\n", " ");
-    let within = text
-        .lines()
-        .skip_while(|line| line.trim() != format!("[{section}]"))
-        .skip(1)
-        .take_while(|line| !line.starts_with('['));
-    let mut lines = within.skip_while(|line| line.split('=').next().is_none_or(|name| name.trim_end() != key));
-    let first = lines.next().and_then(|line| Some(line.split_once('=')?.1));
-    let rest = lines.take_while(|line| line.is_empty() || line.starts_with(char::is_whitespace));
-    let values = first.into_iter().chain(rest).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-    values.filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
-}
-
-/// Replaces `{posargs:DEFAULT}` by its default.
-fn without_tox_arguments(line: &str) -> String {
-    let line = line.replace("{envpython}", "python").replace("{env_python}", "python");
-    let Some((before, (default, after))) =
-        line.split_once("{posargs").and_then(|(before, on)| Some((before, on.split_once('}')?)))
-    else {
-        return line;
-    };
-    format!("{before}{}{after}", default.trim_start_matches(':')).trim().to_owned()
 }

@@ -144,3 +144,47 @@ fn a_script_of_the_project_is_taken_only_where_nothing_else_runs_the_tests() {
     files.push(("go.mod", "module app"));
     insta::assert_snapshot!(alone + "\n\n" + &written_in("", &files));
 }
+
+#[test]
+fn a_script_that_only_helps_the_tests_is_never_the_check() {
+    let workflow = "on: push\njobs:\n  test:\n    steps:
+      - run: scripts/checkout.sh\n      - run: scripts/setup-test-db.sh\n      - run: scripts/ci.sh";
+    let mut files = vec![(".github/workflows/ci.yml", workflow)];
+    files.extend(["scripts/checkout.sh", "scripts/setup-test-db.sh", "scripts/ci.sh"].map(|path| (path, "")));
+    let written = written_in("", &files);
+    assert!(written.contains("checks: []") && written.matches("Left out").count() == 2, "{written}");
+}
+
+#[test]
+fn tox_gives_its_tests_and_their_packages_wherever_its_settings_are() {
+    let ini =
+        "[testenv]\ndeps =\n  xdist\n  mypy: mypy\ncommands =\n  tests: pytest {posargs:-n 2}\n  mypy: pytest -k types
+[testenv:pypy-tests]\ncommands = pytest tests/test_one.py\n";
+    let toml = "deps = ['xdist']\ncommands = [['pytest', '{posargs:-n 2}']]";
+    let places = [
+        ("tox.ini", ini.to_owned()),
+        ("setup.cfg", ini.to_owned()),
+        ("pyproject.toml", format!("[tool.tox]\nlegacy_tox_ini = {ini:?}")),
+        ("pyproject.toml", format!("[tool.tox.env_run_base]\n{toml}")),
+        ("tox.toml", format!("[env_run_base]\n{toml}")),
+    ];
+    for (file, text) in places {
+        let written = written_in("", &[(file, &text), ("setup.py", ""), ("tests/test_one.py", "")]);
+        assert!(written.ends_with("pip install -e . xdist pytest\nchecks:\n  - pytest -n 2"), "{file}: {written}");
+    }
+}
+
+#[test]
+fn services_come_from_the_compose_file_that_ci_starts_and_types_get_a_recent_python() {
+    let workflow = "on: push\njobs:\n  test:\n    strategy: { matrix: { python: ['3.10', '3.12'] } }
+    env: { UV_PYTHON: '${{ matrix.python }}' }\n    steps:
+      - run: docker compose -f ./ci/compose.yml up -d\n      - run: uv run mypy .\n      - run: uv run pytest tests/test_one.py";
+    let files = [
+        (".github/workflows/ci.yml", workflow),
+        ("ci/compose.yml", "services: { cache: { image: 'redis:7' }, sentinel: { image: redis } }"),
+        ("pyproject.toml", "[project]\nrequires-python = '>=3.10'\n[dependency-groups]\ndev = ['mypy']"),
+        ("uv.lock", ""),
+        ("tests/test_one.py", ""),
+    ];
+    insta::assert_snapshot!(written_in("", &files));
+}

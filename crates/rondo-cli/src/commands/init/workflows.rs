@@ -94,7 +94,11 @@ fn read_job(workflow: &Value, keys: &Value) -> Job {
         let action = step["uses"].as_str().unwrap_or_default().to_lowercase();
         let name = action.split('@').next().unwrap_or_default();
         for language in Language::ALL {
-            let written = expand(&step["with"][format!("{language}-version")]);
+            // uv takes its Python from a variable too.
+            let of_uv = [&step["env"], &keys["env"]].map(|variables| &variables["UV_PYTHON"]);
+            let of_uv = of_uv.into_iter().filter(|_| language == Language::Python);
+            let written: Vec<String> =
+                of_uv.chain([&step["with"][format!("{language}-version")]]).flat_map(expand).collect();
             let versions: Vec<Version> = written.iter().filter_map(|version| read_version(language, version)).collect();
             job.versions.extend((!versions.is_empty()).then_some((language, versions)));
         }

@@ -1,6 +1,6 @@
 //! `rondo checkout`: makes a branch with a run's work in the user's repository.
 
-use std::{collections::BTreeSet, env, fs, io::Write, path::Path};
+use std::{env, fs, io::Write};
 
 use anyhow::{Result, bail};
 use reqwest::Method;
@@ -69,8 +69,11 @@ fn base_and_patch(run: &Run) -> (&str, &str) {
 async fn make_branch(holder: Holder<'_>, print: &Printer, args: &Args, run: &Run, checkout: &Checkout) -> Result<()> {
     let (base, patch_name) = base_and_patch(run);
     let Some(patch) = holder.download(run, patch_name).await? else {
-        let message = format!("the run {} has no {patch_name}", run.id);
-        bail!(Problem::new(message, "`rondo artifacts` lists what it has left"));
+        let remedy = match patch_name {
+            CARRIED => "only a result that the loop keeps has one; `rondo shell` opens any other",
+            _ => "`rondo artifacts` lists what it has left",
+        };
+        bail!(Problem::new(format!("the run {} has no {patch_name}", run.id), remedy));
     };
     // A server's answer becomes an argument of git, so it must be nothing but an id.
     let is_id = !base.is_empty() && base.chars().all(|c| c.is_ascii_hexdigit());
@@ -78,10 +81,12 @@ async fn make_branch(holder: Holder<'_>, print: &Printer, args: &Args, run: &Run
         let message = format!("{} lacks the commit {base:.10}, which the run started from", checkout.root.display());
         bail!(Problem::new(message, "run `git fetch` in a clone of the run's repository, and try again there"));
     }
-    for oid in new_lfs_oids(patch.path())? {
-        // The pointer of a file that was only copied or moved leads to an object that the repository has already.
-        if let Some(object) = holder.download(run, &format!("{LFS_OBJECTS}/{oid}")).await? {
-            checkout.add_lfs_object(&oid, object.path()).await?;
+    for oid in Pointer::oids_added_by(&fs::read(patch.path())?) {
+        match holder.download(run, &format!("{LFS_OBJECTS}/{oid}")).await? {
+            Some(object) => checkout.add_lfs_object(&oid, object.path()).await?,
+            // A file that was only copied or moved needs no new object.
+            None if checkout.points_to_lfs_object(base, &oid).await => {}
+            None => show::note(&format!("the branch has a pointer of Git LFS to {oid:.10}, whose contents are gone")),
         }
     }
     let id = run.id.to_string();
@@ -110,14 +115,6 @@ async fn make_branch(holder: Holder<'_>, print: &Printer, args: &Args, run: &Run
         show::quoted(&checkout.root)
     ));
     Ok(())
-}
-
-/// Lists the objects for which a patch adds pointers of Git LFS.
-fn new_lfs_oids(patch: &Path) -> Result<BTreeSet<String>> {
-    let patch = fs::read(patch)?;
-    let patch = String::from_utf8_lossy(&patch);
-    let oids = patch.lines().filter_map(|line| line.strip_prefix("+oid sha256:"));
-    Ok(oids.filter(|oid| Pointer::is_oid(oid)).map(str::to_owned).collect())
 }
 
 impl Holder<'_> {

@@ -91,3 +91,14 @@ fn a_service_that_dies_later_is_named_in_the_output_of_the_check() {
     let ran = Project::new().run(keys).ended("failed", "checks_failed");
     assert_eq!(ran.run["checks"][0]["output"], "the service `api` has exited with 4\nIts log ends:\nout of sockets");
 }
+
+#[test]
+fn a_service_that_fails_whatever_the_patch_costs_no_further_attempt() {
+    let on_second_start = "mkdir ~/.services/api/lock";
+    let outside_the_agents_sandbox = "printenv RONDO_PROMPT";
+    for line in [on_second_start, outside_the_agents_sandbox] {
+        let api = json!({"name": "api", "run": format!("{line} && touch ~/up"), "ready": "rm ~/up"});
+        let keys = json!({"command": "touch made", "checks": ["true", "true"], "environment": {"services": api}});
+        assert_eq!(Project::new().run(keys).ended("failed", "setup_failed").run["attempts"], 1, "{line}");
+    }
+}

@@ -35,6 +35,8 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     let definition = &context.run.definition;
     let workspace = &context.workspace;
     let installed = install_agent(context, context.installed().agent.as_ref()).await?;
+    // After a crash the prompt is still there, and after a move to another worker the patch is.
+    let has_begun = workspace.prompt().exists() || workspace.vault().join("patch").exists();
     // The result that an earlier attempt reported says nothing about this one.
     remove_tree(&workspace.out().join(RESULT)).await?;
     remove_tree(&workspace.report()).await?;
@@ -43,13 +45,13 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     context.runner.sandboxes.write_file(&workspace.prompt(), &prompt)?;
     let name = agent_name(context.installed().agent.as_ref());
     context.journal.step(&format!("Attempt {} of {}: {name}", progress.attempts, definition.limits.run.attempts));
-    // An earlier attempt may have broken a service, which this one is to mend.
-    let need = if progress.attempts > 1 { ServiceNeed::ThoseThatStart } else { ServiceNeed::All };
-    let sandbox = sandbox_with(context, Space::Agent, need);
+    // Once the agent has been at work, it may have broken a service, and must be able to mend it.
+    let later_sandbox = sandbox_with(context, Space::Agent, ServiceNeed::ThoseThatStart);
+    let sandbox = if has_begun { later_sandbox.clone() } else { sandbox_with(context, Space::Agent, ServiceNeed::All) };
     let mut servers = own_servers(context, Role::Agent).await?;
     add_connectors(context, &mut servers, &sandbox).await?;
 
-    let spec = with_prompt(context, sandbox, &workspace.out());
+    let mut spec = with_prompt(context, sandbox, &workspace.out());
     let command =
         |conversation| AgentCommand { config: &definition.agent, installed: installed.as_ref(), conversation };
     let mut restarts = 0;
@@ -69,6 +71,7 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
             break turn;
         }
         restarts += 1;
+        spec = with_prompt(context, later_sandbox.clone(), &workspace.out());
     };
     Ok(report_of(context, TurnOutcome { edited_files, ..turn.outcome }, turn.interruption))
 }

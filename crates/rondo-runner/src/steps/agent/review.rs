@@ -13,6 +13,7 @@ use rondo_core::{
         prompt::review_prompt,
     },
 };
+use rondo_environments::services::ServiceNeed;
 use rondo_sandbox::remove_tree;
 
 use super::{
@@ -25,7 +26,7 @@ use crate::{
     logs::Rejected,
     steps::{
         checks::{Tree, build_check_space},
-        commands::sandbox_for,
+        commands::sandbox_with,
         context::RunContext,
         error::StepError,
         install::{agent_name, install_agent},
@@ -95,7 +96,9 @@ async fn run_reviewer(
     }
     let prompt = review_prompt(&context.run.definition, reviewer, &gather_briefing(context).await?, progress);
     sandboxes.write_file(&workspace.prompt(), &prompt)?;
-    let spec = sandbox_for(context, Space::Check).read_only(patch, PATCH).read_only(workspace.out(), MADE);
+    // A patch that breaks a service is for the reviewer to judge.
+    let spec = sandbox_with(context, Space::Check, ServiceNeed::ThoseThatStart);
+    let spec = spec.read_only(patch, PATCH).read_only(workspace.out(), MADE);
     let spec = with_prompt(context, spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), out);
     let command = AgentCommand { config: &reviewer.agent, installed: installed.as_ref(), conversation: None };
     remove_tree(&workspace.verdict()).await?;

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     evidence::compare_with_base,
-    trees::{Tree, build_tree, failure_before_checks, run_checks},
+    trees::{Tree, broken_service, build_tree, run_checks},
 };
 use crate::steps::{context::RunContext, error::StepError};
 
@@ -20,9 +20,8 @@ pub(crate) async fn check(
     deadline: Instant,
 ) -> Result<StepReport, StepError> {
     match check_result(context, progress, deadline).await {
-        // The services started before the agent's work, so it is the patch that has broken one.
         Err(StepError::ServiceFailed(log)) => {
-            Ok(StepReport::Checked(vec![failure_before_checks(context, "start the services", &log)]))
+            Ok(StepReport::Checked(vec![broken_service(context, &log, progress).await?]))
         }
         results => results.map(StepReport::Checked),
     }

@@ -6,7 +6,7 @@ use rondo_core::{
     text,
 };
 
-use super::trees::{Tree, build_tree};
+use super::trees::{Tree, broken_service, build_tree};
 use crate::{
     steps::{
         commands::{run_strict_shell, sandbox_for},
@@ -28,9 +28,9 @@ pub(crate) async fn measure(
         Ok(Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)))
     };
     match measured.await {
-        // The services started on the base, so it is the patch that has broken one.
         Err(StepError::ServiceFailed(log)) => {
-            Ok(StepReport::Measured(Err(text::one_line(&context.journal.mask.text(&log), 1000))))
+            let failure = broken_service(context, &log, progress).await?;
+            Ok(StepReport::Measured(Err(text::one_line(&failure.output, 1000))))
         }
         measured => measured.map(StepReport::Measured),
     }

@@ -3,7 +3,12 @@
 use std::fs;
 
 use rondo_core::{
-    run::{event::Event, evidence::CheckResult, progress::Progress, wording},
+    run::{
+        event::Event,
+        evidence::{CheckResult, OnBase},
+        progress::Progress,
+        wording,
+    },
     text,
 };
 use rondo_environments::services::ServiceNeed;
@@ -75,11 +80,14 @@ pub(crate) async fn run_checks(
     }
     let mut results = Vec::new();
     for line in lines {
-        let result = result_of(
-            context,
-            line,
-            run_strict_shell(context, sandbox_on(context, tree, ServiceNeed::All)?, tree.purpose(), line).await?,
-        );
+        let sandbox = sandbox_on(context, tree, ServiceNeed::All)?;
+        let result = match run_strict_shell(context, sandbox, tree.purpose(), line).await {
+            // The service has started on this very code before, so no further attempt would help.
+            Err(error @ StepError::ServiceFailed(_)) if !results.is_empty() => {
+                return Err(StepError::Ended(context.ending_of(error)?));
+            }
+            finished => result_of(context, line, finished?),
+        };
         let is_last = !result.passed && tree.has_new_code();
         results.push(result);
         if has_tracked_files {
@@ -143,6 +151,20 @@ fn dangling_pointers(context: &RunContext<'_>) -> Option<CheckResult> {
     let paths = text::one_line(&context.journal.mask.text(&String::from_utf8_lossy(&paths)), 1000);
     let cause = format!("these files hold a pointer of Git LFS that leads nowhere, and need their content: {paths}");
     Some(failure_before_checks(context, "git lfs fsck", &cause))
+}
+
+/// Gives a failed check for a service that did not start on the result, provided that it does start on the base.
+/// Otherwise the patch is not the cause, and the run's setup has failed.
+pub(super) async fn broken_service(
+    context: &RunContext<'_>,
+    log: &str,
+    progress: &Progress,
+) -> Result<CheckResult, StepError> {
+    let failure = failure_before_checks(context, "environment.services", log);
+    build_check_space(context, Tree::Base, progress).await?;
+    run_shell(context, sandbox_on(context, Tree::Base, ServiceNeed::All)?, "Starting the services on the base", "true")
+        .await?;
+    Ok(CheckResult { on_base: Some(OnBase::Passed), ..failure })
 }
 
 /// Gives a failed check for something that would stop CI before its checks. `command` is what CI would be doing.

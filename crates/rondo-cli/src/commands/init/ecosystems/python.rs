@@ -9,7 +9,7 @@ use crate::commands::init::{
     command::Check,
     files::{Files, entries, items, quote},
     part::{Part, Sources, Toolbox},
-    tasks::tox_values,
+    tox,
 };
 
 /// The usual names for what a project needs only to be checked.
@@ -56,7 +56,7 @@ pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
     let toolbox = Toolbox {
         language: Some(Language::Python),
         has: &|program| {
-            ["pytest", "unittest", "python", "python3"].contains(&program)
+            ["pytest", "py.test", "unittest", "python", "python3"].contains(&program)
                 || (program == "uv" && files.has("uv.lock"))
                 || (names(program) && !["tox", "nox", "pre-commit", "hatch"].contains(&program))
                 || (program == "coverage" && names("pytest-cov"))
@@ -204,8 +204,6 @@ fn packages_of_tox(files: Files<'_>) -> Vec<String> {
     let of_hatch = ["default", "test", "hatch-test"]
         .into_iter()
         .flat_map(|name| items(&project["tool"]["hatch"]["envs"][name]["dependencies"]));
-    let all = tox_values(&files.read("tox.ini"), "testenv", "deps")
-        .into_iter()
-        .chain(of_hatch.filter_map(|it| Some(it.as_str()?.to_owned())));
+    let all = tox::packages(files).into_iter().chain(of_hatch.filter_map(|it| Some(it.as_str()?.to_owned())));
     all.filter(|package| !package.contains([':', '{', '#']) && !package.starts_with(['-', '.'])).collect()
 }
