@@ -189,7 +189,7 @@ fn command(config: &InitConfig, argv: &[String]) -> Result<process::Command> {
     #[expect(clippy::disallowed_methods)]
     let mut command = process::Command::new(program);
     let path = config.env.iter().rev().find(|(name, _)| name == "PATH");
-    command.env_clear().envs(path.and_then(|(_, path)| node_headers(path)));
+    command.env_clear().envs(path.and_then(|(_, path)| node_headers(path)).unwrap_or_default());
     command.args(arguments).envs(config.env.iter().cloned()).current_dir(&config.cwd).stdin(Stdio::null());
     let has_hosts_registry = config.env.iter().any(|(name, _)| name == YARN_REGISTRY);
     if has_hosts_registry && names_own_registry(config.cwd.as_ref()) {

@@ -16,6 +16,9 @@ const UNFIT_WORDS: [&str; 14] = [
 /// The parts of a name that mark a test which needs the outside world, or is no test of the code.
 const SPECIAL_TESTS: [&str; 9] = ["e2e", "integration", "bench", "fuzz", "smoke", "watch", "update", "browser", "live"];
 
+/// The options of pytest, Go and Cargo that narrow the tests down.
+const FILTER_OPTIONS: [&str; 5] = ["-k", "-run", "--test", "--doc", "--no-run"];
+
 /// What a command checks. The order is the one in which checks run, with the quickest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Purpose {
@@ -121,15 +124,20 @@ pub(super) fn needs_more_than_a_sandbox(line: &str) -> bool {
     line.split(|c: char| c.is_whitespace() || ";&|()".contains(c)).any(|word| UNFIT_WORDS.contains(&word))
 }
 
+/// Tells whether a line runs an unusual kind of tests, or only a few of them.
 pub(super) fn is_special_test(line: &str) -> bool {
     // A line that leaves such tests out is an ordinary one.
     let is_excluding = ["not ", "--ignore", "--exclude", "--deselect", "--skip"].iter().any(|word| line.contains(word));
     let is_special = |word: &str| SPECIAL_TESTS.iter().any(|special| word.starts_with(special));
+    !is_excluding && (line.split(|c: char| !c.is_alphanumeric()).any(is_special) || picks_few_tests(line))
+}
+
+fn picks_few_tests(line: &str) -> bool {
     let is_one_file = |word: &str| word.contains("/test_") && word.ends_with(".py");
-    !is_excluding
-        && (line.split(|c: char| !c.is_alphanumeric()).any(is_special)
-            || line.split(' ').any(is_one_file)
-            || line.contains("--no-run"))
+    let is_filter = |word: &str| FILTER_OPTIONS.contains(&word.split('=').next().unwrap_or(word));
+    let is_named_for_cargo =
+        line.split_once("cargo test ").is_some_and(|(_, rest)| rest.starts_with(char::is_alphabetic));
+    is_named_for_cargo || line.split(' ').any(|word| is_one_file(word) || is_filter(word))
 }
 
 fn is_assignment(word: &str) -> bool {

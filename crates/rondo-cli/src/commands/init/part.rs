@@ -125,12 +125,15 @@ impl Part {
     pub(super) fn offer_task(&mut self, task: &Task, toolbox: &Toolbox<'_>) {
         let checks: Vec<Check> = task.lines.iter().filter_map(|line| Check::of_line(line)).collect();
         let lacks_program = |line: &String| {
-            line.split([' ', '/']).any(|word| MUST_BE_INSTALLED.contains(&word) && !(toolbox.has)(word))
+            line.split([' ', '\t', '/', ';']).any(|word| MUST_BE_INSTALLED.contains(&word) && !(toolbox.has)(word))
         };
         let reason = match checks.iter().find_map(|check| objection(check, toolbox)) {
             _ if checks.iter().any(|check| Some(check.language) != toolbox.language) => return,
             _ if task.lines.iter().any(|line| needs_more_than_a_sandbox(line)) => Some(UNFIT),
             _ if checks.iter().any(|check| hides_failure(&check.line)) => Some(HIDES_FAILURE),
+            _ if task.lines.iter().any(|line| line.contains("venv/bin/")) => {
+                Some("it expects a virtual environment in the repository")
+            }
             _ if task.lines.iter().any(lacks_program) => Some("setup does not install its program"),
             objection => objection,
         };

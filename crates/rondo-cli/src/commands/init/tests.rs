@@ -188,3 +188,25 @@ fn services_come_from_the_compose_file_that_ci_starts_and_types_get_a_recent_pyt
     ];
     insta::assert_snapshot!(written_in("", &files));
 }
+
+#[test]
+fn a_line_that_runs_only_a_few_tests_is_not_the_check() {
+    let cases = [
+        ("Cargo.toml", "cargo test compile_fail", "cargo test"),
+        ("Cargo.toml", "cargo test --doc", "cargo test"),
+        ("go.mod", "go test -run=Fuzzy ./parser", "go test ./..."),
+        ("test_it.py", "pytest -k slow", "python -m pytest"),
+    ];
+    for (manifest, line, whole) in cases {
+        let workflow = format!("on: push\njobs:\n  test:\n    steps: [run: {line}]");
+        let written = written_in("", &[(manifest, ""), (".github/workflows/ci.yml", &workflow)]);
+        assert!(written.contains(&format!("checks:\n  - {whole}\n# Left out: `{line}`")), "{written}");
+    }
+}
+
+#[test]
+fn a_task_that_expects_a_virtual_environment_of_its_own_is_left_out() {
+    let makefile = "test:\n\t. venv/bin/activate; \\\n\tpytest\nlint:\n\ttrue; \\\n\tpre-commit run\n";
+    let written = written_in("", &[("Makefile", makefile), ("setup.py", ""), ("test_it.py", "")]);
+    assert!(written.contains("checks:\n  - pytest\n") && written.matches("Left out: `make").count() == 2, "{written}");
+}

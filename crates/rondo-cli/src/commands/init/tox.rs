@@ -7,6 +7,13 @@ use super::{
     tasks::Recipes,
 };
 
+/// What tox's variables come to in a sandbox, in both of their spellings.
+#[rustfmt::skip]
+const SUBSTITUTIONS: [(&str, &str); 6] = [
+    ("{envpython}", "python"), ("{env_python}", "python"), ("{toxinidir}", "."), ("{tox_root}", "."),
+    ("{envtmpdir}", "/tmp/tox"), ("{env_tmp_dir}", "/tmp/tox"),
+];
+
 /// Lists the commands of each environment, by its name.
 pub(super) fn recipes(files: Files<'_>) -> Recipes {
     let text = ini_settings(files);
@@ -69,9 +76,9 @@ fn for_tests(line: &str) -> Option<&str> {
     }
 }
 
-/// Replaces `{posargs:DEFAULT}` by its default.
+/// Fills in tox's own variables, and replaces `{posargs:DEFAULT}` by its default.
 fn without_arguments(line: &str) -> String {
-    let line = line.replace("{envpython}", "python").replace("{env_python}", "python");
+    let line = SUBSTITUTIONS.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value));
     let Some((before, (default, after))) =
         line.split_once("{posargs").and_then(|(before, on)| Some((before, on.split_once('}')?)))
     else {

@@ -43,9 +43,11 @@ fn a_native_addon_is_built_with_the_headers_of_the_pinned_node() {
     let addon = "#include <node_api.h>\n#include <node_version.h>\nNAPI_MODULE_INIT() {
         napi_value major; napi_create_int32(env, NODE_MAJOR_VERSION, &major); return major; }";
     let targets = r#"{"targets": [{"target_name": "addon", "sources": ["addon.c"]}]}"#;
-    for node in ["22", "24"] {
-        let files = [(".nvmrc", node), ("package.json", "{}"), ("binding.gyp", targets), ("addon.c", addon)];
-        let check = format!("npm install && [ $(node -p 'require(\"./build/Release/addon\")') = {node} ]");
+    for (node, pin) in [("22", "npm"), ("24", "npm"), ("24", "pnpm@10.12.1"), ("24", "pnpm@11.3.0")] {
+        let manager = pin.split('@').next().unwrap();
+        let package = &json!({"packageManager": pin, "scripts": {"install": "node-gyp rebuild"}}).to_string();
+        let files = [(".nvmrc", node), ("package.json", package), ("binding.gyp", targets), ("addon.c", addon)];
+        let check = format!("{manager} install && [ $(node -p 'require(\"./build/Release/addon\")') = {node} ]");
         let project = Project::with_files(&files).with_agent_cache();
         project.run(checked_by(&[&check], json!({}))).ended("verified", "checks_passed");
     }

@@ -55,16 +55,24 @@ pub(crate) fn names_own_registry(folder: &Path) -> bool {
     files.filter(|file| is_plain(file)).any(|file| read_text(&file).lines().any(is_registry))
 }
 
-/// Gives the variable that makes node-gyp build with the headers of the first Node on `path`. It would otherwise
+/// Gives the variables that make node-gyp build with the headers of the first Node on `path`. It would otherwise
 /// download them, or take those of the host's Node. Call it only inside a sandbox too.
-pub(crate) fn node_headers(path: &str) -> Option<(&'static str, PathBuf)> {
-    let node = which::which_in_global("node", Some(path)).ok()?.next()?.canonicalize().ok()?;
+pub(crate) fn node_headers(path: &str) -> Option<Vec<(&'static str, PathBuf)>> {
+    let find = |program| which::which_in_global(program, Some(path)).ok()?.next();
+    let node = find("node")?.canonicalize().ok()?;
     let prefix = node.parent()?.parent()?;
     let header = read_text(&Some(prefix.join("include/node/node_version.h")).filter(|file| is_plain(file))?);
     let major = header.lines().find_map(|line| line.strip_prefix("#define NODE_MAJOR_VERSION "))?;
-    // From Node 24 on, npm warns of the older name at every command.
-    let is_recent = major.parse::<u32>().ok()? >= 24;
-    Some((if is_recent { "npm_package_config_node_gyp_nodedir" } else { "npm_config_nodedir" }, prefix.to_owned()))
+    let names: &[&str] = if find("pnpm").is_some() {
+        // pnpm keeps the newer name from a script, and some releases keep all that begin with `npm_` in lower case.
+        &["npm_config_nodedir", "NPM_CONFIG_NODEDIR"]
+    } else if major.parse::<u32>().ok()? >= 24 {
+        // From Node 24 on, npm warns of the older name at every command.
+        &["npm_package_config_node_gyp_nodedir"]
+    } else {
+        &["npm_config_nodedir"]
+    };
+    Some(names.iter().map(|name| (*name, prefix.to_owned())).collect())
 }
 
 fn is_plain(file: &Path) -> bool {

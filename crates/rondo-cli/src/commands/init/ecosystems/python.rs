@@ -205,5 +205,7 @@ fn packages_of_tox(files: Files<'_>) -> Vec<String> {
         .into_iter()
         .flat_map(|name| items(&project["tool"]["hatch"]["envs"][name]["dependencies"]));
     let all = tox::packages(files).into_iter().chain(of_hatch.filter_map(|it| Some(it.as_str()?.to_owned())));
-    all.filter(|package| !package.contains([':', '{', '#']) && !package.starts_with(['-', '.'])).collect()
+    let is_plain = |package: &String| !package.contains([':', '{', '#']) && !package.starts_with(['-', '.']);
+    // Every setup installs pytest anyway.
+    all.filter(|package| is_plain(package) && package != "pytest").collect()
 }
