@@ -26,12 +26,13 @@ use rondo_core::{
     text::{self, is_word},
     units::GIB,
 };
-use rondo_environments::{Draft, Installs, Observer, Reach, Toolchains, provide, short_digest};
+use rondo_environments::{Draft, Installs, Reach, Toolchains, provide, short_digest};
 use rondo_sandbox::Spec;
 use sha2::{Digest, Sha256};
 
 use crate::{
     archive::{self, Limits},
+    request::{Purpose, Request},
     runtime,
 };
 
@@ -48,24 +49,6 @@ pub struct Installer {
     installs: Installs,
     objects: Objects,
     toolchains: Toolchains,
-}
-
-/// The role of an install, which decides where a sandbox sees it. The path is the same while installing, because
-/// scripts hold absolute paths.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Agent,
-    Tool,
-}
-
-/// What an install is for, and what it may use.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub purpose: Purpose,
-    /// Whether it will run in an image, which has none of the host's Node or Python.
-    pub is_for_image: bool,
-    pub registries: &'a RegistryAccess,
-    pub observer: Observer<'a>,
 }
 
 /// A finished install, and its folder on the host.

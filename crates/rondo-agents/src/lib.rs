@@ -5,6 +5,7 @@
 pub mod archive;
 mod drivers;
 mod install;
+mod request;
 mod runtime;
 
 pub use self::{
@@ -14,5 +15,6 @@ pub use self::{
         claude::Permissions,
         servers::{Server, probe},
     },
-    install::{Installed, Installer, Objects, Purpose, Request, TOOLS},
+    install::{Installed, Installer, Objects, TOOLS},
+    request::{Purpose, Request},
 };

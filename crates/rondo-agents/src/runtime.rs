@@ -9,7 +9,7 @@ use rondo_core::{
 };
 use rondo_environments::{Toolchains, short_digest};
 
-use crate::install::{Purpose, Request};
+use crate::request::{Purpose, Request};
 
 /// Gives the toolchains that a recipe needs and cannot take from the host.
 pub(crate) async fn for_recipe(

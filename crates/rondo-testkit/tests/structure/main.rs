@@ -38,9 +38,12 @@ fn only_the_server_and_the_program_know_the_vendors() {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
+    let mut circles = Vec::new();
     for folder in crate_folders() {
-        assert_eq!(Modules::read(&folder.join("src")).circular_imports(), [""; 0], "in {}", folder.display());
+        let imports = Modules::read(&folder.join("src")).circular_imports();
+        circles.extend(imports.iter().map(|import| format!("{}: {import}", folder.display())));
     }
+    assert_eq!(circles, [""; 0]);
 }
 
 #[test]

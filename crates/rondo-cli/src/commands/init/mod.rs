@@ -5,6 +5,7 @@ mod ecosystems;
 mod files;
 mod part;
 mod project;
+mod recipes;
 mod render;
 mod services;
 mod tasks;

@@ -1,10 +1,9 @@
-//! Reads the named tasks of a folder's Makefile, justfile, Taskfile, poe and tox settings.
-
-use std::collections::BTreeMap;
+//! Finds the tasks that check something in a folder's Makefile, justfile, Taskfile, poe and tox settings.
 
 use super::{
     command::Purpose,
-    files::{Files, entries, items, scalar},
+    files::Files,
+    recipes::{self, Recipes},
     tox,
 };
 
@@ -27,26 +26,23 @@ pub(super) struct Runner {
     pub(super) tool: &'static str,
 }
 
-/// Each task's prerequisites and lines, by its name.
-pub(super) type Recipes = BTreeMap<String, (Vec<String>, Vec<String>)>;
-
 /// Lists the tasks that check something.
 pub(super) fn read(files: Files<'_>) -> Vec<Task> {
     let first_of = |names: &[&'static str]| names.iter().copied().find(|name| files.has(name)).unwrap_or_default();
     let sources = [
         (
             Some(Runner { program: "make", tool: "conda:make" }),
-            recipes(&files.read(first_of(&["GNUmakefile", "Makefile", "makefile"]))),
+            recipes::of_makefile(&files.read(first_of(&["GNUmakefile", "Makefile", "makefile"]))),
         ),
         (
             Some(Runner { program: "just", tool: "conda:just" }),
-            recipes(&files.read(first_of(&["justfile", "Justfile", ".justfile"]))),
+            recipes::of_makefile(&files.read(first_of(&["justfile", "Justfile", ".justfile"]))),
         ),
         (
             Some(Runner { program: "task", tool: "conda:go-task" }),
-            taskfile(files, first_of(&["Taskfile.yml", "Taskfile.yaml"])),
+            recipes::of_taskfile(files, first_of(&["Taskfile.yml", "Taskfile.yaml"])),
         ),
-        (None, poe(files)),
+        (None, recipes::of_poe(files)),
         (None, tox::recipes(files)),
     ];
     let mut tasks = Vec::new();
@@ -70,54 +66,4 @@ fn lines_of(name: &str, recipes: &Recipes, depth: usize) -> Vec<String> {
         .flat_map(|earlier| lines_of(earlier, recipes, depth + 1))
         .chain(lines.clone())
         .collect()
-}
-
-/// Reads a Makefile or a justfile, with the plain variables filled in.
-fn recipes(text: &str) -> Recipes {
-    let mut recipes = Recipes::new();
-    let mut variables: Vec<(String, String)> = Vec::new();
-    let mut current = None;
-    for line in
-        text.replace("\\\n", " ").lines().filter(|line| !line.trim().is_empty() && !line.trim().starts_with('#'))
-    {
-        if line.starts_with(char::is_whitespace) {
-            let line = line.trim().trim_start_matches(['@', '-', ' ']);
-            let filled = variables.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value));
-            if let Some((_, lines)) = current.as_ref().and_then(|name| recipes.get_mut(name)) {
-                lines.push(filled);
-            }
-        } else if let Some((name, value)) =
-            line.split_once('=').filter(|(name, _)| !name.trim_end_matches(':').contains(':'))
-        {
-            let name = name.trim_end_matches([':', '?']).trim();
-            let is_plain = !value.contains('$') && variables.len() < 200;
-            variables.extend(is_plain.then(|| (format!("$({name})"), value.trim().to_owned())));
-            current = None;
-        } else if let Some((names, prerequisites)) = line.split_once(':') {
-            let name = names.split_whitespace().next().unwrap_or_default().trim_start_matches('@').to_owned();
-            let prerequisites =
-                prerequisites.split('#').next().unwrap_or_default().split_whitespace().map(str::to_owned);
-            recipes.entry(name.clone()).or_default().0.extend(prerequisites);
-            current = Some(name);
-        }
-    }
-    recipes
-}
-
-fn taskfile(files: Files<'_>, name: &str) -> Recipes {
-    let texts = |value| items(value).iter().filter_map(scalar).collect::<Vec<_>>();
-    let file = files.yaml(name);
-    entries(&file["tasks"])
-        .map(|(name, task)| (name.clone(), (texts(&task["deps"]), texts(task.get("cmds").unwrap_or(task)))))
-        .collect()
-}
-
-fn poe(files: Files<'_>) -> Recipes {
-    let project = files.toml("pyproject.toml");
-    let tasks = entries(&project["tool"]["poe"]["tasks"]).map(|(name, task)| {
-        let steps = items(["sequence", "shell"].into_iter().find_map(|key| task.get(key)).unwrap_or(task));
-        let lines: Vec<String> = steps.iter().filter_map(|step| scalar(step.get("cmd").unwrap_or(step))).collect();
-        (name.clone(), (lines.clone(), lines))
-    });
-    tasks.collect()
 }

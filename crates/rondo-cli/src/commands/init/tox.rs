@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     files::{Files, entries, items, scalar},
-    tasks::Recipes,
+    recipes::Recipes,
 };
 
 /// What tox's variables come to in a sandbox, in both of their spellings.

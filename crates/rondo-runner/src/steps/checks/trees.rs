@@ -1,7 +1,5 @@
 //! Builds a clean workspace of a git tree, and runs checks in it.
 
-use std::fs;
-
 use rondo_core::{
     run::{
         event::Event,
@@ -14,7 +12,7 @@ use rondo_core::{
 use rondo_environments::services::ServiceNeed;
 use rondo_sandbox::{Spec, remove_tree};
 
-use super::submodules::fetch_moved_submodules;
+use super::checkout::{dangling_pointers, failure_before_checks, fetch_moved_submodules};
 use crate::{
     steps::{
         commands::{CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_with, script_answer},
@@ -145,14 +143,6 @@ pub(super) async fn build_tree(
     Ok(None)
 }
 
-/// Gives a failed check if the result points to LFS objects that do not exist. Nobody could check it out.
-fn dangling_pointers(context: &RunContext<'_>) -> Option<CheckResult> {
-    let paths = fs::read(context.workspace.vault().join("dangling-pointers")).ok().filter(|paths| !paths.is_empty())?;
-    let paths = text::one_line(&context.journal.mask.text(&String::from_utf8_lossy(&paths)), 1000);
-    let cause = format!("these files hold a pointer of Git LFS that leads nowhere, and need their content: {paths}");
-    Some(failure_before_checks(context, "git lfs fsck", &cause))
-}
-
 /// Gives a failed check for a service that did not start on the result, provided that it does start on the base.
 /// Otherwise the patch is not the cause, and the run's setup has failed.
 pub(super) async fn broken_service(
@@ -165,13 +155,6 @@ pub(super) async fn broken_service(
     run_shell(context, sandbox_on(context, Tree::Base, ServiceNeed::All)?, "Starting the services on the base", "true")
         .await?;
     Ok(CheckResult { on_base: Some(OnBase::Passed), ..failure })
-}
-
-/// Gives a failed check for something that would stop CI before its checks. `command` is what CI would be doing.
-pub(super) fn failure_before_checks(context: &RunContext<'_>, command: &str, cause: &str) -> CheckResult {
-    let output = context.journal.mask.text(cause).into_owned();
-    context.journal.record(Event::notice(&output));
-    CheckResult { command: command.to_owned(), passed: false, exit_code: 1, output, on_base: None }
 }
 
 /// Makes a fresh workspace of a tree around what `setup` made on the base.
