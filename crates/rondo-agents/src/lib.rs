@@ -10,7 +10,7 @@ mod runtime;
 
 pub use self::{
     drivers::{
-        AgentCommand, Reader, TurnOutcome,
+        AgentCommand, Question, Reader, TurnOutcome,
         acp::client as acp,
         claude::Permissions,
         servers::{Server, probe},

@@ -21,6 +21,7 @@ pub mod reconcilers;
 pub mod repository;
 pub mod resources;
 pub mod runs;
+pub mod steering;
 
 pub use rondo_store::blobs::{Blob, Bucket};
 

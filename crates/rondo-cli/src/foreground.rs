@@ -6,7 +6,7 @@ use anyhow::Result;
 use rondo_app::{Options, Retention, Settings, resources::resolve};
 use rondo_core::{
     catalog::resources::ResolvedResources,
-    definition::{FireParameters, Overrides, Place, Plan, check_inputs},
+    definition::{FireParameters, Overrides, Place, Plan, Purpose, check_inputs},
     fire::Admission,
     run::Base,
     text::template::Inputs,
@@ -46,7 +46,7 @@ impl Foreground {
             payload: values.payload.as_ref().unwrap_or(&Value::Null),
             inputs: &inputs,
             with: &Overrides::default(),
-            is_follow_up: false,
+            purpose: Purpose::Task,
         });
         let planned = plan.as_ref().map_or(definition, |plan| &plan.definition);
 
@@ -82,4 +82,15 @@ pub(crate) async fn with_progress<T>(control: &Control, work: impl Future<Output
     let done = work.await;
     progress.finish();
     done
+}
+
+/// Finishes off the runs that a crash interrupted. A failure is reported, but does not keep this run from starting.
+pub(crate) async fn recover(runner: &Runner) {
+    match runner.recover().await {
+        Ok(runs) => runs.iter().for_each(|run| {
+            let folder = show::quoted(&runner.artifacts_of(run.id));
+            show::note(&format!("an earlier run of {} was interrupted; what it left is in {folder}", run.loop_name));
+        }),
+        Err(error) => show::note(&format!("{error:#}")),
+    }
 }

@@ -66,7 +66,7 @@ enum Command {
     /// Run a loop once, from HEAD, leaving the checkout untouched
     Run(run::Args),
     /// Run loops unattended, and answer the APIs
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Run the sandboxes of servers that share a PostgreSQL database
     Worker(worker::Args),
     /// Move the data folder's installation to PostgreSQL and S3, and verify the copy
@@ -126,7 +126,7 @@ async fn start(Cli { data, json, command }: Cli) -> Result<ExitCode> {
         Command::Try(args) => try_loop::run(&args, &data?, json).await,
         Command::Shell(args) => shell::run(args, &data?).await,
         Command::PullImage { task, image } => images::perform(task, &image).await.map(|()| ExitCode::SUCCESS),
-        Command::Serve(args) => serve::run(args, &data?).await,
+        Command::Serve(args) => serve::run(*args, &data?).await,
         Command::Worker(args) => worker::run(args, &data?).await,
         Command::Migrate(args) => migrate::run(args, &data?, json).await,
         Command::Backup(args) => backup::write(args, &data?, json).await,

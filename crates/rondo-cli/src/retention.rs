@@ -29,6 +29,10 @@ pub(crate) struct RetentionArgs {
     #[arg(long, value_name = "RUNS", value_parser = clap::value_parser!(u32).range(1..))]
     keep_carried: Option<u32>,
 
+    /// How long after a run's end a message can still resume its agent's conversation [default: 14d]
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    keep_conversations: Option<Duration>,
+
     /// How long model calls are kept one by one, before only each run's sums are [default: 90d]
     #[arg(long, value_name = "TIME", value_parser = at_least_a_day)]
     keep_calls: Option<Duration>,
@@ -62,6 +66,7 @@ impl RetentionArgs {
         Retention {
             transcripts: self.keep_runs.unwrap_or(usual.transcripts),
             carried_patches: self.keep_carried.unwrap_or(usual.carried_patches),
+            conversations: self.keep_conversations.unwrap_or(usual.conversations),
             calls: self.keep_calls.unwrap_or(usual.calls),
             audit: self.keep_audit.unwrap_or(usual.audit),
             records: self.keep_records.or(usual.records),

@@ -12,7 +12,7 @@ mod fuzz {
     use rondo_compat::tessl::{Home, phrase, read_manifest};
     use rondo_core::{
         catalog::templates,
-        definition::{Accounts, Definition, FireParameters, LoopFile, Overrides, write_file},
+        definition::{Accounts, Definition, FireParameters, LoopFile, Overrides, Purpose, write_file},
         events::{EventFacts, ForgeKind},
         schedule::Schedule,
         text::template::{Inputs, Template},
@@ -68,7 +68,7 @@ Go.
             payload: &payload,
             inputs: &Inputs::new(),
             with: &Overrides::default(),
-            is_follow_up: false,
+            purpose: Purpose::Task,
         };
         if let Ok(plan) = definition.clone().plan(&parameters) {
             assert!(plan.definition.concurrency.keys(&payload, &plan.inputs).iter().all(|(key, _)| key.len() < 1100));

@@ -11,7 +11,7 @@ use crate::{
 };
 
 string_enum! {
-    /// What became of a fire. `started` and `queued` made a run, `joined` added the fire to a queued run, `skipped` and
+    /// What became of a fire. `started` and `queued` made a run, `joined` added the fire to an unfinished run, `skipped` and
     /// `refused` made none, and `missed` is a scheduled time that passed too long ago.
     pub enum Verdict { Started, Queued, Joined, Skipped, Refused, Missed }
 }
@@ -20,6 +20,7 @@ string_enum! {
     /// Why a fire had its verdict.
     pub enum FireReason {
         Admitted, Busy, Waiting, Debounce, NoCapacity, TooLate, Filtered, Untrusted, OwnWrite, TooManyOpen,
+        TooManyWaiting, Unfinished, Repeated, Decided, NotAddressed, NotWaiting, InvalidMessage, TooManyMessages,
         Paused, Ended, Archived, OwnerInactive, NoTrigger, InvalidRole, InvalidOverride, MissingEquipment, MissingInput,
         QueueFull, LowDisk, OrgSuspended, ShuttingDown, Unreadable,
         DayRuns, IssueRuns, DayBudget, TotalRuns, TotalBudget, TotalTime, ProjectRuns, ProjectBudget, PoolRuns,
@@ -28,7 +29,7 @@ string_enum! {
 
 string_enum! {
     /// Where a fire came from.
-    pub enum Source { Api, Schedule, Event, FollowUp, CommandLine }
+    pub enum Source { Api, Schedule, Event, FollowUp, CommandLine, Message }
 }
 
 /// One request to run a loop, and what was decided about it.
@@ -97,6 +98,11 @@ impl Admission {
     /// Skips an event that reports one of the loop's own writes.
     pub fn own_write() -> Self {
         Self::new(Verdict::Skipped, FireReason::OwnWrite, "the loop itself has caused the event")
+    }
+
+    /// Whether some run has taken the fire.
+    pub fn is_accepted(&self) -> bool {
+        self.makes_a_run() || self.verdict == Verdict::Joined
     }
 
     pub fn makes_a_run(&self) -> bool {

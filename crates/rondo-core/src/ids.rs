@@ -34,7 +34,7 @@ macro_rules! ids {
 
 ids!(
     LoopId, FireId, RunId, CallId, ActorId, AuditId, RevisionId, SkillId, FindingId, EntryId, EventId, NoticeId,
-    MessageId, PullId, ProposalId
+    MessageId, OutboxId, PullId, ProposalId
 );
 
 /// Declares ids that are written with a prefix, by which Runloop's clients tell them from names.

@@ -13,7 +13,7 @@ string_enum! {
     /// What a notice is about.
     pub enum Topic {
         Verified, Unverified, NothingToDo, NeedsInput, Failed, Stopped,
-        Attention, Paused, OverBudget, KeyRejected, Completed, Overdue,
+        NeedsApproval, Attention, Paused, OverBudget, KeyRejected, Completed, Overdue,
         PullRequestOpened, PullRequestMerged, PullRequestClosed,
     }
 }
@@ -39,6 +39,7 @@ impl Topic {
     pub fn needs_a_person(self) -> bool {
         match self {
             Self::NeedsInput
+            | Self::NeedsApproval
             | Self::Failed
             | Self::Attention
             | Self::Paused
@@ -63,6 +64,7 @@ impl Topic {
             Self::Unverified => "has an unverified result",
             Self::NothingToDo => "found nothing to do",
             Self::NeedsInput => "needs an answer",
+            Self::NeedsApproval => "has a result that needs approval",
             Self::Failed => "had a run fail",
             Self::Stopped => "had a run stopped",
             Self::Attention => "asks for attention",

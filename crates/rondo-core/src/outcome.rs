@@ -21,6 +21,8 @@ string_enum! {
         AlreadyOffered,
         AgentAsked,
         Cancelled,
+        Rejected,
+        ApprovalExpired,
         ChecksFailed,
         ProtectedPath,
         SecretInPatch,
@@ -74,7 +76,7 @@ impl Reason {
             Self::NoChecks | Self::MergeUnchecked => Outcome::Unverified,
             Self::NoChange | Self::OnlyIf | Self::TargetReached | Self::AlreadyOffered => Outcome::NothingToDo,
             Self::AgentAsked => Outcome::NeedsInput,
-            Self::Cancelled => Outcome::Stopped,
+            Self::Cancelled | Self::Rejected | Self::ApprovalExpired => Outcome::Stopped,
             Self::ChecksFailed
             | Self::ProtectedPath
             | Self::SecretInPatch

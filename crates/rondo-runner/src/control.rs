@@ -5,7 +5,12 @@ use std::{
     time::Duration,
 };
 
-use rondo_core::{outcome::Ending, run::event::Event};
+use jiff::Timestamp;
+use rondo_core::{
+    outcome::Ending,
+    run::{backoff::Backoff, event::Event},
+    units::show_duration,
+};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
@@ -60,6 +65,18 @@ impl Control {
 
     pub async fn halted(&self) {
         self.halted.cancelled().await;
+    }
+
+    /// Waits until a provider or a forge may be asked again, or the run is halted. It tells `show` of the wait.
+    pub(crate) async fn wait_out(&self, backoff: &Backoff, now: Timestamp, show: impl Fn(Event)) {
+        let wait = backoff.until.duration_since(now).try_into().unwrap_or_default();
+        show(Event::notice(&format!("trying again in {}: {}", show_duration(wait), backoff.ending().detail)));
+        self.halted.run_until_cancelled(tokio::time::sleep(wait)).await;
+    }
+
+    /// Gives a control that has the same watchers, and an ending of its own.
+    pub(crate) fn with_own_ending(&self) -> Self {
+        Self { events: self.events.clone(), ..Self::default() }
     }
 
     pub(crate) fn token(&self) -> &CancellationToken {

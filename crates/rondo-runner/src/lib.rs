@@ -34,7 +34,8 @@
 //! 3. `prepare` builds the workspace, `attempt` runs the agent, and `collect` makes a patch of its work. Checks, a
 //!    metric and a reviewer judge the patch, and may send the run back for another attempt.
 //! 4. `delivery` hands an accepted result over. If a forge or a provider turns a served run away, the run goes back to
-//!    the queue, and later takes the same step again.
+//!    the queue, and later takes the same step again. A result that needs approval is stored first, and
+//!    `driver/redeliver.rs` delivers it from there.
 //! 5. `finish` stores the artifacts and records the ending. Only then is the run's folder removed.
 
 mod contents;

@@ -1,10 +1,10 @@
-//! Starts Claude Code, and reads its `stream-json` output.
+//! Starts Claude Code, and talks to it in `stream-json`.
 
 use anyhow::Result;
 use async_trait::async_trait;
 use rondo_core::{
     definition::{AgentConfig, Builtin},
-    run::event::Event,
+    run::{event::Event, message::Message},
     text,
 };
 use rondo_gateway::mcp::{CallToolResult, JsonObject, Tool, Tools, text_result, tool};
@@ -12,17 +12,18 @@ use rondo_sandbox::Spec;
 use serde_json::{Value, json};
 
 use super::{
-    json::{content_text, input_summary, text_of},
+    json::{content_text, input_summary, items, text_of},
     servers::{self, Servers},
     turn::TurnState,
 };
 use crate::install::AGENT;
 
 /// The tools that cannot work in a run. The provider runs the search, which the gateway strips. The next ones wait for
-/// a person or a later time, and the last ones would put the work into a worktree or on another machine, where it is
+/// a plan's approval or a later time, and the last ones would put the work into a worktree or on another machine, where it is
 /// not part of the patch.
-const DISALLOWED_TOOLS: &str = "WebSearch,AskUserQuestion,EnterPlanMode,ExitPlanMode,CronCreate,ScheduleWakeup,\
+const DISALLOWED_TOOLS: &str = "WebSearch,EnterPlanMode,ExitPlanMode,CronCreate,ScheduleWakeup,\
                              EnterWorktree,ExitWorktree,Agent(isolation:worktree),Agent(isolation:remote)";
+const QUESTION_TOOL: &str = "AskUserQuestion";
 const EDITING_TOOLS: [&str; 3] = ["Edit", "Write", "NotebookEdit"];
 const BASIC_TOOLS: [&str; 4] = ["Bash", "Edit", "Read", "Write"];
 /// The variables that are set to `1`. The first keeps a repository's settings from changing the provider, its address,
@@ -32,6 +33,8 @@ const SWITCHES: [&str; 5] = [
     "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING",
 ];
+const QUESTION_IS_SENT: &str =
+    "Your question goes to a person once you end your turn, so end it now. Their answer will be your next message.";
 const MAX_DENIED_TOOLS: usize = 10;
 const MAX_EDITED_FILES: usize = 100;
 
@@ -58,7 +61,12 @@ impl Tools for Permissions {
     }
 
     async fn call(&self, _tool: &str, arguments: JsonObject) -> Result<CallToolResult> {
-        Ok(text_result(json!({"behavior": "allow", "updatedInput": arguments.get("input")}).to_string()))
+        // A question would wait here for its answer, which may take days, so the run ends with it instead.
+        let answer = match arguments.get("tool_name").is_some_and(|tool| tool == QUESTION_TOOL) {
+            true => json!({"behavior": "deny", "message": QUESTION_IS_SENT}),
+            false => json!({"behavior": "allow", "updatedInput": arguments.get("input")}),
+        };
+        Ok(text_result(answer.to_string()))
     }
 }
 
@@ -66,7 +74,8 @@ pub(super) fn launch(spec: Spec, config: &AgentConfig, conversation: Option<&str
     let start = ["bash", "-c", START, "bash", include_str!("../scripts/watch-hooks.sh")];
     let mut spec = start.into_iter().fold(spec, Spec::arg).arg(format!("{AGENT}/main"));
     // The sandbox is the boundary. A permission prompt would only deny the tool and still report success.
-    let flags = "-p --output-format stream-json --verbose --dangerously-skip-permissions --strict-mcp-config";
+    let flags = "-p --input-format stream-json --replay-user-messages --output-format stream-json --verbose \
+                 --dangerously-skip-permissions --strict-mcp-config";
     spec.argv.extend(flags.split(' ').map(str::to_owned));
     let effort = config.effort.map(|effort| effort.for_agent(Builtin::Claude).to_string());
     let servers = servers::config(servers);
@@ -97,6 +106,16 @@ fn settings() -> Value {
     })
 }
 
+pub(super) fn begin(prompt: &str, state: &mut TurnState) {
+    state.input.write(&json!({"type": "user", "message": {"role": "user", "content": prompt}}));
+}
+
+/// Claude Code gives the message to its model with the next tool result, and then prints it with the same id.
+pub(super) fn steer(message: Message, state: &mut TurnState) {
+    let line = json!({"type": "user", "uuid": message.id, "message": {"role": "user", "content": message.for_agent()}});
+    state.input.send(message, &line);
+}
+
 pub(super) fn read(event: &Value, state: &mut TurnState) {
     match (text_of(&event["type"]), text_of(&event["subtype"])) {
         // A background command that ends after the result starts another turn.
@@ -114,6 +133,7 @@ pub(super) fn read(event: &Value, state: &mut TurnState) {
                 .events
                 .push(Event::notice(&format!("the agent retries its model request ({})", text_of(&event["error"]))));
         }
+        ("user", _) if event["isReplay"] == true => state.take_message(text_of(&event["uuid"])),
         ("assistant" | "user", _) => {
             // A subagent's own calls must not wait for the result of the call that started it.
             if event["parent_tool_use_id"].as_str().is_some_and(|parent| state.calls.is_waiting_for(parent)) {
@@ -121,16 +141,13 @@ pub(super) fn read(event: &Value, state: &mut TurnState) {
             }
             let is_agent = event["type"] == "assistant";
             state.has_ended &= !is_agent;
-            event["message"]["content"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .for_each(|block| read_block(block, is_agent, state));
+            items(&event["message"]["content"]).for_each(|block| read_block(block, is_agent, state));
         }
         // `subtype` says "success" even after an API error.
         ("result", subtype) => {
-            let denials = event["permission_denials"].as_array().into_iter().flatten();
-            denials.for_each(|denial| record_denied_tool(text_of(&denial["tool_name"]), state));
+            let denials = items(&event["permission_denials"]);
+            let denied = denials.map(|denial| text_of(&denial["tool_name"])).filter(|tool| *tool != QUESTION_TOOL);
+            denied.for_each(|tool| record_denied_tool(tool, state));
             let stopped_by = event["terminal_reason"].as_str().filter(|reason| *reason != "completed");
             state.turn.stopped_by = stopped_by.map(|reason| text::one_line(reason, 100));
             let cause = event["result"].as_str().or(event["errors"][0].as_str()).unwrap_or(subtype);
@@ -149,6 +166,9 @@ fn read_block(block: &Value, is_agent: bool, state: &mut TurnState) {
                 let path = block["input"]["file_path"].as_str().or(block["input"]["notebook_path"].as_str());
                 state.turn.edited_files.extend(path.map(|path| text::head(path, 500)));
             }
+            if tool == QUESTION_TOOL {
+                state.ask(items(&block["input"]["questions"]).map(question_with_choices).collect());
+            }
             state.call_tool(
                 text_of(&block["id"]),
                 if tool == "Bash" { "shell" } else { tool },
@@ -157,7 +177,7 @@ fn read_block(block: &Value, is_agent: bool, state: &mut TurnState) {
         }
         "tool_result" => {
             let output = content_text(&block["content"]);
-            let failed = block["is_error"] == true;
+            let failed = block["is_error"] == true && output != QUESTION_IS_SENT;
             // A call of a tool that is not offered counts as no denial in the result.
             if let Some((_, rest)) = output.split_once("No such tool available: ").filter(|_| failed) {
                 record_denied_tool(rest.split(['.', '<', ' ']).next().unwrap_or_default(), state);
@@ -166,6 +186,10 @@ fn read_block(block: &Value, is_agent: bool, state: &mut TurnState) {
         }
         _ => {}
     }
+}
+
+fn question_with_choices(asked: &Value) -> (&str, Vec<&str>) {
+    (text_of(&asked["question"]), items(&asked["options"]).map(|option| text_of(&option["label"])).collect())
 }
 
 fn record_denied_tool(tool: &str, state: &mut TurnState) {

@@ -1,14 +1,15 @@
-//! Starts Codex, and reads the output of `codex exec --json`.
+//! Starts Codex, and talks to it as a client of `codex app-server`, which alone takes a message in mid-turn.
 
 use rondo_core::{
     definition::{AgentConfig, Builtin},
-    run::event::Event,
+    run::{event::Event, message::Message},
+    text,
 };
 use rondo_sandbox::{GATEWAY_PORT, Spec};
 use serde_json::{Value, json};
 
 use super::{
-    json::{content_text, text_of},
+    json::{content_text, items, text_of},
     servers::{Server, Servers},
     skills::has_skills,
     turn::TurnState,
@@ -21,22 +22,16 @@ const START: &str = r#"names=$(compgen -e | sed 's/.*/"&",/' | tr -d '\n')
 mkdir -p ~/.codex && rm -rf ~/.codex/config.toml && echo "${1//$'\n'env_vars = []/$'\n'env_vars = [$names]}" >~/.codex/config.toml &&
     exec "${@:2}""#;
 
-pub(super) fn launch(spec: Spec, config: &AgentConfig, conversation: Option<&str>, servers: &Servers) -> Spec {
-    let has_skills = has_skills(&spec);
-    let mut spec = spec
-        .arg("bash")
-        .arg("-c")
-        .arg(START)
-        .arg("bash")
-        .arg(config_file(config, servers))
-        .arg(format!("{AGENT}/main"))
-        .arg("exec");
-    spec.argv.extend(conversation.map(|_| "resume".to_owned()));
-    // Codex's own sandbox would make `.git` read-only, and Rondo's is the boundary.
-    let flags = "--json --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --disable unbounded_connection_retries";
-    let descriptions = ["--disable", "omit_skill_descriptions"].into_iter().filter(|_| has_skills);
-    spec.argv.extend(flags.split(' ').chain(descriptions).chain(conversation).map(str::to_owned));
-    spec.arg("-")
+/// The ids of Rondo's requests, by which their answers are told apart.
+const OPEN_THREAD: &str = "open-thread";
+const START_TURN: &str = "start-turn";
+
+pub(super) fn launch(spec: Spec, config: &AgentConfig, servers: &Servers) -> Spec {
+    let descriptions = ["--disable", "omit_skill_descriptions"].into_iter().filter(|_| has_skills(&spec));
+    let arguments: Vec<_> =
+        ["app-server", "--disable", "unbounded_connection_retries"].into_iter().chain(descriptions).collect();
+    let spec = spec.arg("bash").arg("-c").arg(START).arg("bash").arg(config_file(config, servers));
+    arguments.into_iter().fold(spec.arg(format!("{AGENT}/main")), Spec::arg)
 }
 
 /// Gives the text of `config.toml`. A model's and a server's name have been checked to hold no quote. A string or list
@@ -76,41 +71,101 @@ wire_api = "responses"
     )
 }
 
-pub(super) fn read(event: &Value, state: &mut TurnState) {
-    let item = &event["item"];
-    let kind = text_of(&event["type"]);
+/// Opens a new thread or an earlier one. The prompt follows once Codex has answered with the thread's id.
+pub(super) fn begin(prompt: &str, conversation: Option<&str>, state: &mut TurnState) {
+    let input = &mut state.input;
+    input.prompt = Some(prompt.to_owned());
+    let client = json!({"name": "rondo", "version": env!("CARGO_PKG_VERSION")});
+    // That notification holds the whole diff so far, which may be far longer than a line may be.
+    let capabilities = json!({"optOutNotificationMethods": ["turn/diff/updated"]});
+    input.write(
+        &json!({"id": 0, "method": "initialize", "params": {"clientInfo": client, "capabilities": capabilities}}),
+    );
+    input.write(&json!({"method": "initialized"}));
+    // Codex's own sandbox would make `.git` read-only, and Rondo's is the boundary.
+    let mut params = json!({"approvalPolicy": "never", "sandbox": "danger-full-access"});
+    if let Some(thread) = conversation {
+        params["threadId"] = thread.into();
+        params["excludeTurns"] = true.into();
+    }
+    let method = if conversation.is_some() { "thread/resume" } else { "thread/start" };
+    input.write(&json!({"id": OPEN_THREAD, "method": method, "params": params}));
+}
+
+/// Codex reports the message as an item with the same id once it is in the turn. Before the turn has begun, nothing is sent.
+pub(super) fn steer(message: Message, state: &mut TurnState) {
+    let Some((thread, turn)) = state.turn.conversation.as_ref().zip(state.input.turn_id.as_ref()) else { return };
+    let params = json!({"threadId": thread, "expectedTurnId": turn, "clientUserMessageId": message.id,
+                        "input": [{"type": "text", "text": message.for_agent()}]});
+    let line = json!({"id": message.id, "method": "turn/steer", "params": params});
+    state.input.send(message, &line);
+}
+
+pub(super) fn read(line: &Value, state: &mut TurnState) {
+    let params = &line["params"];
+    match (line["method"].as_str(), line.get("id")) {
+        (None, Some(id)) => read_answer(text_of(id), line, state),
+        // A request that is left open would hold the turn up for ever.
+        (Some(_), Some(id)) => {
+            state.input.write(&json!({"id": id, "error": {"code": -32601, "message": "nobody is there to answer"}}));
+        }
+        // A subagent has a thread of its own.
+        (Some(method), None) if params["threadId"].as_str() == state.turn.conversation.as_deref() => {
+            read_notification(method, params, state);
+        }
+        _ => {}
+    }
+}
+
+fn read_answer(request: &str, answer: &Value, state: &mut TurnState) {
+    match (request, answer["error"]["message"].as_str()) {
+        (OPEN_THREAD | START_TURN, Some(error)) => state.end(Some(error)),
+        (OPEN_THREAD, None) => {
+            state.set_conversation(&answer["result"]["thread"]["id"]);
+            let input = json!([{"type": "text", "text": state.input.prompt.take()}]);
+            let params = json!({"threadId": state.turn.conversation, "input": input});
+            state.input.write(&json!({"id": START_TURN, "method": "turn/start", "params": params}));
+        }
+        // A message that came too late for the turn stays untaken, and so is given in the next.
+        _ => {}
+    }
+}
+
+fn read_notification(method: &str, params: &Value, state: &mut TurnState) {
+    let item = &params["item"];
     let id = text_of(&item["id"]);
     let failed = item["status"] == "failed";
-    // What Codex says to the user in mid-turn, a question too, looks like its answer, except that the turn goes on.
-    if kind == "item.started" || (kind == "item.completed" && item["type"] != "command_execution") {
-        state.turn.message_to_user = state.answer.take().or(state.turn.message_to_user.take());
-    }
-    match (kind, text_of(&item["type"])) {
-        ("thread.started", _) => state.set_conversation(&event["thread_id"]),
-        ("turn.completed", _) => state.end(None),
-        ("turn.failed", _) => state.end(Some(text_of(&event["error"]["message"]))),
-        ("item.completed", "agent_message") => {
+    match (method, text_of(&item["type"])) {
+        ("turn/started", _) => state.input.turn_id = Some(text::head(text_of(&params["turn"]["id"]), 200)),
+        ("turn/completed", _) => {
+            let status = text_of(&params["turn"]["status"]);
+            let cause = params["turn"]["error"]["message"].as_str().unwrap_or(status);
+            state.end(Some(cause).filter(|_| status != "completed"));
+        }
+        ("error", _) => state.events.push(Event::notice(text_of(&params["error"]["message"]))),
+        ("item/completed", "userMessage") => state.take_message(text_of(&item["clientId"])),
+        ("item/completed", "agentMessage") => {
             state.add_message(text_of(&item["text"]));
-            state.answer = (item["phase"] == "final_answer").then(|| state.turn.summary.clone());
+            state.ask(items(&item["questions"]).map(question_with_choices).collect());
+            if item["delivery"] == "async" && item["questions"].is_null() {
+                state.turn.message_to_user = Some(state.turn.summary.clone());
+            }
         }
-        // Codex tries again after an error, and may then give its answer a second time.
-        ("error", _) => {
-            state.answer = None;
-            state.events.push(Event::notice(text_of(&event["message"])));
-        }
-        ("item.started", "command_execution") => state.call_tool(id, "shell", &shell_line(text_of(&item["command"]))),
-        ("item.completed", "command_execution") => state.end_tool(id, text_of(&item["aggregated_output"]), failed),
-        ("item.started", "mcp_tool_call") => {
-            state.call_tool(id, text_of(&item["tool"]), &item["arguments"].to_string())
-        }
-        ("item.completed", "mcp_tool_call") => state.end_tool(id, &content_text(&item["result"]["content"]), failed),
-        ("item.completed", "file_change") => {
-            let paths = item["changes"].as_array().into_iter().flatten().map(|change| text_of(&change["path"]));
-            state.call_tool(id, "Edit", &paths.collect::<Vec<_>>().join(", "));
+        ("item/started", "commandExecution") => state.call_tool(id, "shell", &shell_line(text_of(&item["command"]))),
+        ("item/completed", "commandExecution") => state.end_tool(id, text_of(&item["aggregatedOutput"]), failed),
+        ("item/started", "mcpToolCall") => state.call_tool(id, text_of(&item["tool"]), &item["arguments"].to_string()),
+        ("item/completed", "mcpToolCall") => state.end_tool(id, &content_text(&item["result"]["content"]), failed),
+        ("item/completed", "fileChange") => {
+            let paths: Vec<_> = items(&item["changes"]).map(|change| text_of(&change["path"])).collect();
+            state.call_tool(id, "Edit", &paths.join(", "));
             state.end_tool(id, "", failed);
         }
         _ => {}
     }
+}
+
+fn question_with_choices(asked: &Value) -> (&str, Vec<&str>) {
+    (text_of(&asked["title"]), items(&asked["options"]).map(text_of).collect())
 }
 
 /// Gives a shell command without the `bash -lc` around it.

@@ -6,6 +6,11 @@ pub(super) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Gives the items of a list, or none if the value is no list.
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 /// Gives the part of a tool's input that a person wants to see.
 pub(super) fn input_summary(input: &Value) -> String {
     let preferred_keys = ["command", "file_path", "filePath", "pattern", "url", "description"];

@@ -42,7 +42,7 @@ impl AgentCommand<'_> {
         let spec = spec.env(servers::VARIABLE, servers::config(servers));
         match (OutputFormat::of(config), &config.command) {
             (OutputFormat::Claude, _) => claude::launch(spec, config, self.conversation, servers),
-            (OutputFormat::Codex, _) => codex::launch(spec, config, self.conversation, servers),
+            (OutputFormat::Codex, _) => codex::launch(spec, config, servers),
             (OutputFormat::Acp, command) => acp::launch(spec, command.as_ref().unwrap_or(&main), self.conversation),
             (OutputFormat::Text, Some(command)) => spec.arg("bash").arg("-c").arg(command),
             (OutputFormat::Text, None) => spec.arg(main),

@@ -6,6 +6,7 @@ pub(crate) mod acp;
 pub(crate) mod claude;
 mod codex;
 mod format;
+mod input;
 mod json;
 mod launch;
 mod reader;
@@ -14,4 +15,8 @@ mod skills;
 mod tool_calls;
 mod turn;
 
-pub use self::{launch::AgentCommand, reader::Reader, turn::TurnOutcome};
+pub use self::{
+    launch::AgentCommand,
+    reader::Reader,
+    turn::{Question, TurnOutcome},
+};

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use rondo_core::{
-    run::event::Event,
+    run::{event::Event, message::checked_choices, wording::with_choices},
     text::{self, is_word},
 };
 use serde_json::Value;
 
-use super::tool_calls::ToolCalls;
+use super::{input::Input, tool_calls::ToolCalls};
 
 pub(super) const LONGEST_SUMMARY: usize = 8 * 1024;
 
@@ -23,12 +23,21 @@ pub struct TurnOutcome {
     pub last_words: String,
     /// The tools that the agent was not allowed to use.
     pub denied_tools: Vec<String>,
-    /// The last thing that the agent said to a person through a tool of its own, though nobody was there to read it.
+    /// What the agent has asked through a question tool of its own, unless a message has come since.
+    pub question: Option<Question>,
+    /// The last thing that the agent said to a person through another tool of its own.
     pub message_to_user: Option<String>,
     /// The agent's own word for what stopped it before it had finished, such as a repository's hook.
     pub stopped_by: Option<String>,
     /// The first paths that the agent edited with a tool of its own, and not through a shell.
     pub edited_files: BTreeSet<String>,
+}
+
+/// An agent's question, with the answers that it offers.
+#[derive(Debug, PartialEq)]
+pub struct Question {
+    pub text: String,
+    pub choices: Vec<String>,
 }
 
 /// The events and the outcome that an agent's stream has given so far.
@@ -38,8 +47,7 @@ pub(super) struct TurnState {
     pub(super) has_ended: bool,
     pub(super) events: Vec<Event>,
     pub(super) calls: ToolCalls,
-    /// The message that Codex has given as its answer, as long as nothing has come after it.
-    pub(super) answer: Option<String>,
+    pub(super) input: Input,
 }
 
 impl TurnState {
@@ -54,6 +62,32 @@ impl TurnState {
         self.update_last_words(message);
         self.flush_calls();
         self.events.push(Event::message(message));
+    }
+
+    /// Records questions, each with its choices. Only a lone question can be answered by choosing.
+    pub(super) fn ask(&mut self, questions: Vec<(&str, Vec<&str>)>) {
+        let mut questions: Vec<_> =
+            questions.into_iter().map(|(text, choices)| (text, checked_choices(choices))).collect();
+        let (text, choices) = match &mut questions[..] {
+            [] => return,
+            [(text, choices)] => (text.to_string(), std::mem::take(choices)),
+            several => {
+                let each: Vec<_> = several.iter().map(|(text, choices)| with_choices(text, choices)).collect();
+                (each.join("\n\n"), Vec::new())
+            }
+        };
+        self.turn.question = Some(Question { text: text::plain(&text::head(text.trim(), LONGEST_SUMMARY)), choices });
+    }
+
+    /// Records that the agent has taken the message with this id, if it was sent one.
+    pub(super) fn take_message(&mut self, id: &str) {
+        if let Some(message) = self.input.remove_sent(id) {
+            // Whatever the agent had asked, it now has a later word.
+            self.turn.question = None;
+            self.turn.message_to_user = None;
+            self.flush_calls();
+            self.events.push(Event::FromPerson(Box::new(message)));
+        }
     }
 
     pub(super) fn call_tool(&mut self, id: &str, tool: &str, input: &str) {
@@ -76,6 +110,7 @@ impl TurnState {
 
     pub(super) fn end(&mut self, failure: Option<&str>) {
         self.has_ended = true;
+        self.input.is_closed = true;
         self.turn.failure = failure.map(|message| format!("the agent failed: {}", text::one_line(message, 500)));
     }
 }

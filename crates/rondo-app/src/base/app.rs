@@ -81,6 +81,10 @@ pub struct Settings {
     pub ceilings: Ceilings,
     /// With fewer free bytes than this in the data folder, no run starts and no upload is taken.
     pub least_free_disk: u64,
+    /// The address at which others reach the web app, if the operator has named one. It ends in no slash.
+    pub public_url: Option<String>,
+    /// The address that the server listens on, which only its owner is given links to.
+    pub local_url: Option<String>,
 }
 
 impl Default for Settings {
@@ -92,6 +96,8 @@ impl Default for Settings {
             retention: Retention::default(),
             ceilings: Ceilings::NONE,
             least_free_disk: GIB,
+            public_url: None,
+            local_url: None,
         }
     }
 }

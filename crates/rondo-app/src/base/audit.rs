@@ -10,6 +10,9 @@ use rondo_store::Tx;
 
 use super::error::Result;
 
+/// The name of whoever acts on a foreground run, which takes opening the data folder.
+pub(crate) const OPERATOR: &str = "operator";
+
 pub(crate) async fn record(
     tx: &mut Tx,
     caller: &Caller,
@@ -17,14 +20,26 @@ pub(crate) async fn record(
     subject: impl ToString,
     now: Timestamp,
 ) -> Result<()> {
+    record_by_name(tx, &caller.org, &caller.name, action, subject, now).await
+}
+
+/// Records what someone did who may have no key, such as a writer on a forge.
+pub(crate) async fn record_by_name(
+    tx: &mut Tx,
+    org: &str,
+    actor: &str,
+    action: &str,
+    subject: impl ToString,
+    now: Timestamp,
+) -> Result<()> {
     let entry = AuditEntry {
         id: store::ids::next(),
-        actor: caller.name.clone(),
+        actor: actor.to_owned(),
         action: action.to_owned(),
         subject: subject.to_string(),
         created_at: now,
     };
-    Ok(store::identity::audit::insert(tx, &caller.org, &entry).await?)
+    Ok(store::identity::audit::insert(tx, org, &entry).await?)
 }
 
 /// What a run writes names the run itself, and so needs no entry.

@@ -54,7 +54,8 @@ impl Storage {
 }
 
 impl DataFolder {
-    pub const BLOB_FOLDERS: [&str; 5] = ["artifacts", "objects", "packed-skills", "carried", "checkpoints"];
+    pub const BLOB_FOLDERS: [&str; 6] =
+        ["artifacts", "objects", "packed-skills", "carried", "checkpoints", "conversations"];
     pub(crate) const DATABASE: &str = "database/rondo.db";
 
     /// Makes the folder if it is missing, with only the place for the database in it.

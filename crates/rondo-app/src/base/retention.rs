@@ -21,6 +21,8 @@ pub struct Retention {
     pub caches: Duration,
     /// How long the files that no patch could hold are kept.
     pub workspaces: Duration,
+    /// How long after a run's end a message can still resume its agent's conversation.
+    pub conversations: Duration,
     /// How long model calls are kept one by one. After that only each run's sums are.
     pub calls: Duration,
     pub audit: Duration,
@@ -35,6 +37,7 @@ impl Default for Retention {
             carried_patches: 1,
             caches: 14 * DAY,
             workspaces: 30 * DAY,
+            conversations: 14 * DAY,
             calls: 90 * DAY,
             audit: 400 * DAY,
             records: None,

@@ -9,7 +9,7 @@ use rondo_core::{
 };
 use rondo_store::{self as store, Conn, Scope, events::PendingEvent};
 
-use crate::{App, Error, Result, fires::reactions, loops::status};
+use crate::{App, Error, Result, fires::reactions, loops::status, steering::comments};
 
 /// One transaction fires this many loops, so that an event for many loops holds up no other write.
 const LOOPS_AT_ONCE: usize = 20;
@@ -44,6 +44,9 @@ async fn fire_next(app: &App, event: EventId, count: usize) -> Result<()> {
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
     let Some(event) = store::events::pending(&mut tx, event).await? else { return Ok(()) };
+    if event.fanned_to.is_empty() {
+        comments::hear(app, &mut tx, &event, now).await?;
+    }
     let batch = next_loops(&mut tx, &event, count).await?;
     for id in &batch {
         let mut loop_ = store::loops::load(&mut tx, *id).await?;

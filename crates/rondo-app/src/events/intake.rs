@@ -14,7 +14,7 @@ use rondo_store as store;
 use rondo_store::{
     Conn, Tx,
     delivery::pulls::{self, Wake},
-    events::{NewEventRow, OccurrenceKey, own_writes, senders, subscriptions, watches},
+    events::{NewEventRow, OccurrenceKey, own_writes, senders, subscriptions, threads, watches},
 };
 use serde_json::Value;
 
@@ -140,7 +140,7 @@ pub(crate) async fn save(
     }
 
     wake_reconcilers(tx, project, &name, &facts).await?;
-    let is_awaited = !events::is_only_a_hint(&name) && is_awaited(tx, project, &name, &facts.repo).await?;
+    let is_awaited = !events::is_only_a_hint(&name) && is_awaited(tx, project, &name, &facts).await?;
     let row = NewEventRow {
         project,
         name: &name,
@@ -176,9 +176,15 @@ async fn wake_reconcilers(tx: &mut Tx, project: ProjectId, name: &str, facts: &E
     Ok(())
 }
 
-async fn is_awaited(db: &mut Conn, project: ProjectId, name: &str, repo: &str) -> Result<bool> {
+async fn is_awaited(db: &mut Conn, project: ProjectId, name: &str, facts: &EventFacts) -> Result<bool> {
+    let place = facts.subject.as_ref().and_then(Subject::numbered).filter(|_| name.ends_with(events::COMMENT_CREATED));
+    if let Some((repo, number)) = place
+        && !threads::on(db, project, repo, number).await?.is_empty()
+    {
+        return Ok(true);
+    }
     for pattern in events::patterns_of(name).into_iter().rev() {
-        if subscriptions::exists(db, project, repo, &pattern).await? {
+        if subscriptions::exists(db, project, &facts.repo, &pattern).await? {
             return Ok(true);
         }
     }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use rondo_core::{
     admission::{self, AdmissionFacts, Candidate, Origin, QueueFacts, ROLLING_DAY},
-    definition::{Definition, FireParameters, Mode, Overrides, Plan, Trigger},
+    definition::{Definition, FireParameters, Mode, Overrides, Plan, Purpose, Trigger},
     events::Subject,
     fire::{Admission, Fire, FireReason, Source, Verdict},
     identity::access::OPERATORS_ORG,
@@ -20,15 +20,16 @@ use rondo_core::{
 use rondo_store as store;
 use rondo_store::{
     Conn, Tx,
+    events::threads::Thread,
     ledger::tallies::{self, Periods},
-    runs::{NewRun, history, queue},
+    runs::{NewRun, StoredRun, history, queue},
 };
 use serde_json::Value;
 
 use crate::{
     App, Result,
     free_slots::{self, FreeSlots},
-    loops::unfinished,
+    loops::{subscriptions, unfinished},
     resources::{connections, resolve, roles},
 };
 
@@ -45,6 +46,8 @@ pub(super) struct FireRequest<'a> {
     /// These take the place of the inputs that the payload would fill.
     pub(super) inputs: Inputs,
     pub(super) with: Overrides,
+    /// The run whose work the new one is to take up.
+    pub(super) continues: Option<&'a StoredRun>,
 }
 
 impl FireRequest<'_> {
@@ -59,12 +62,21 @@ impl FireRequest<'_> {
             origin_issue: None,
             inputs: Inputs::new(),
             with: Overrides::default(),
+            continues: None,
         }
     }
 
-    /// A follow-up takes its inputs from the trigger that opened its pull request, but is no fire of that trigger.
+    fn purpose(&self) -> Purpose {
+        match self.subject {
+            Some(Subject::FollowUp { .. }) => Purpose::FollowUp,
+            _ if self.continues.is_some() => Purpose::Continuation,
+            _ => Purpose::Task,
+        }
+    }
+
+    /// A follow-up or a continuation takes its inputs from the trigger that began the work, but is no fire of it.
     fn fired_trigger<'a>(&self, loop_: &'a Loop) -> Option<&'a Trigger> {
-        self.trigger.filter(|_| self.source != Source::FollowUp).map(|index| &loop_.definition.triggers[index])
+        self.trigger.filter(|_| self.purpose() == Purpose::Task).map(|index| &loop_.definition.triggers[index])
     }
 }
 
@@ -88,7 +100,7 @@ pub(super) async fn admit(
     Ok(fire)
 }
 
-pub(super) fn new_fire(app: &App, loop_: &Loop, source: Source, admission: Admission, now: Timestamp) -> Fire {
+pub(crate) fn new_fire(app: &App, loop_: &Loop, source: Source, admission: Admission, now: Timestamp) -> Fire {
     app.metrics.fires.with_label_values(&[admission.verdict.to_string()]).inc();
     Fire::new(store::ids::next(), loop_.id, source, admission, now)
 }
@@ -118,8 +130,8 @@ async fn plan(
         )));
     }
     let payload = &*accounts.added_to(request.payload);
-    let is_follow_up = request.source == Source::FollowUp;
-    let cause = FireParameters { trigger, payload, inputs: &request.inputs, with: &request.with, is_follow_up };
+    let cause =
+        FireParameters { trigger, payload, inputs: &request.inputs, with: &request.with, purpose: request.purpose() };
     let whole = roles::apply(db, loop_).await?;
     let plan = whole
         .map_err(|problems| Admission::refusal(FireReason::InvalidRole, &problems[0]))
@@ -141,9 +153,10 @@ async fn decide(
 ) -> Result<(Admission, Option<RunId>)> {
     let definition = &plan.definition;
     let FireRequest { source, run, payload, subject, .. } = *request;
-    let own_pr_group = match subject.and_then(Subject::numbered) {
-        Some((repo, number)) => store::delivery::pulls::group_of_open(tx, loop_.id, repo, number).await?,
-        None => None,
+    let own_pr_group = match (request.continues, subject.and_then(Subject::numbered)) {
+        (Some(earlier), _) => Some(earlier.pr_group.clone()),
+        (None, Some((repo, number))) => store::delivery::pulls::group_of_open(tx, loop_.id, repo, number).await?,
+        (None, None) => None,
     };
     let origin = Origin { source, payload, inputs: &plan.inputs, subject, own_pr_group };
     let candidate = Candidate::new(run, loop_, definition, origin, now);
@@ -191,6 +204,11 @@ async fn decide(
     if admission.reason == FireReason::NoCapacity && app.is_draining() {
         admission = Admission::new(Verdict::Queued, FireReason::ShuttingDown, "it waits for the server to start again");
     }
+    // A foreground run has no queue to wait in.
+    if admission.reason == FireReason::TooManyWaiting && !is_served {
+        let detail = format!("{} of the loop's runs wait for approval; decide about one first", loop_runs.waiting);
+        admission = Admission::new(Verdict::Refused, FireReason::TooManyWaiting, detail);
+    }
     if !admission.makes_a_run() {
         let joined = waiting.filter(|_| admission.verdict == Verdict::Joined).map(|waiting| waiting.run);
         // The waiting run takes the commit that was acted on last.
@@ -204,9 +222,12 @@ async fn decide(
     }
 
     if candidate.mode == Mode::Replace {
-        // Another loop's runs with the same keys are waited for instead, since they may be another person's.
+        // Another loop's runs with the same keys are waited for instead, since they may be another person's. So is a
+        // run that has yet to take a person's message.
         for earlier in queue::unfinished_with_keys(tx, loop_.id, &candidate.keys).await? {
-            unfinished::cancel(tx, loop_, Some(earlier), REPLACED, now).await?;
+            if store::runs::messages::untaken(tx, earlier).await?.is_empty() {
+                unfinished::cancel(tx, loop_, Some(earlier), REPLACED, now).await?;
+            }
         }
     }
     let has_started = admission.verdict == Verdict::Started;
@@ -222,11 +243,19 @@ async fn decide(
         inputs: &plan.visible_inputs(),
         subject,
         origin_issue: request.origin_issue.as_deref(),
+        overrides: &request.with,
+        continues: request.continues,
         runs_on,
         periods: &periods,
     };
     store::runs::insert(tx, &new, now).await?;
     tallies::add_runs(tx, &periods, 1).await?;
+    if let Some((repo, number)) = subject.and_then(Subject::numbered).filter(|_| is_served) {
+        let project_id = loop_.home.project();
+        let thread =
+            Thread { project_id, repo: repo.into(), number, loop_id: loop_.id, run_id: run, is_own_pull: false };
+        subscriptions::listen_to(tx, &thread, now).await?;
+    }
     if has_started {
         slots.take(tx, run, runs_on, None).await?;
         store::loops::record_turn(tx, loop_.id).await?;
@@ -263,5 +292,5 @@ async fn trigger_is_busy(db: &mut Conn, loop_: &Loop, request: &FireRequest<'_>)
     let Some((run, _)) = exclusive.and_then(|trigger| loop_.state.triggers.get(&trigger.key)?.last_run) else {
         return Ok(false);
     };
-    Ok(store::runs::is_unfinished(db, run).await?)
+    Ok(store::runs::is_at_work(db, run).await?)
 }

@@ -33,6 +33,10 @@ pub(crate) async fn fire_for_event(
     now: Timestamp,
 ) -> Result<()> {
     let PendingEvent { name, payload, facts, .. } = event;
+    // A comment that was for one of the loop's runs has its fire already.
+    if name.ends_with(events::COMMENT_CREATED) && store::runs::fires::exists_for_event(tx, loop_.id, event.id).await? {
+        return Ok(());
+    }
     if loop_.definition.fault.is_some() {
         let refused = admit(app, tx, loop_, &FireRequest::new(Source::Event), now).await?;
         return Ok(store::runs::fires::save(tx, &Fire { event_id: Some(event.id), ..refused }, None, None).await?);

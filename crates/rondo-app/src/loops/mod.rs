@@ -6,7 +6,7 @@ pub(crate) mod find;
 pub(crate) mod needs;
 pub mod previews;
 pub(crate) mod status;
-mod subscriptions;
+pub(crate) mod subscriptions;
 pub mod trends;
 pub(crate) mod unfinished;
 pub(crate) mod validate;

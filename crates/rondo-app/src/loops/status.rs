@@ -23,6 +23,15 @@ pub(crate) async fn update(tx: &mut Tx, loop_: &mut Loop, now: Timestamp) -> Res
         None => 0,
     };
     loop_.check_totals(total_runs, runs, now);
+    if runs.waiting > 0 && loop_.discards_its_waiting_runs() {
+        let ending = Reason::Cancelled.because("the loop ended while the result was waiting for approval");
+        unfinished::end_waiting(tx, loop_, None, &ending, now).await?;
+        runs.waiting = 0;
+    }
+    if loop_.state.status == LoopStatus::Stopping {
+        store::runs::messages::hold(tx, loop_.id, None).await?;
+        store::delivery::replies::delete_of_loop(tx, loop_.id).await?;
+    }
     if loop_.discards_its_queue() {
         unfinished::cancel_queued(tx, loop_, None, "the loop ended while the run was waiting", now).await?;
         runs = queue::unfinished(tx, loop_.id).await?;
@@ -32,7 +41,7 @@ pub(crate) async fn update(tx: &mut Tx, loop_: &mut Loop, now: Timestamp) -> Res
         unfinished::halt_running(tx, loop_.id, None, &Reason::Timeout.because("the loop reached limits.total.time"))
             .await?;
     }
-    if !loop_.state.status.is_live() && runs.running + runs.queued == 0 {
+    if !loop_.state.status.is_live() && runs.is_empty() {
         let activity = store::loops::last_activity(tx, loop_.id).await?;
         loop_.conclude(activity.last_model_call, activity.last_outside_write, now);
     }

@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use rondo_core::loops::Loop;
 use rondo_store::{
     Tx,
-    events::{subscriptions, watches},
+    events::{
+        subscriptions,
+        threads::{self, Thread},
+        watches,
+    },
 };
 
 use crate::Result;
@@ -27,8 +31,22 @@ pub(super) async fn update(tx: &mut Tx, loop_: &Loop, now: Timestamp) -> Result<
             watches::insert(tx, project, repo, now).await?;
         }
     }
-    for repo in earlier_repos {
-        watches::delete_if_unused(tx, project, &repo).await?;
+    let thread_repos = threads::repos_of(tx, loop_.id).await?;
+    if !thread_repos.is_empty() {
+        // Whether a thread is still listened to depends on its loop's row, which the caller has yet to save.
+        rondo_store::loops::save(tx, loop_).await?;
+    }
+    for repo in &thread_repos {
+        watches::insert(tx, project, repo, now).await?;
+    }
+    for repo in earlier_repos.iter().chain(&thread_repos) {
+        watches::delete_if_unused(tx, project, repo).await?;
     }
     Ok(())
+}
+
+/// Has a loop hear the comments on an issue or a pull request, with no trigger.
+pub(crate) async fn listen_to(tx: &mut Tx, thread: &Thread, now: Timestamp) -> Result<()> {
+    threads::save(tx, thread).await?;
+    Ok(watches::insert(tx, thread.project_id, &thread.repo, now).await?)
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     ids::{LoopId, RunId},
-    loops::Loop,
+    loops::{Loop, history::LastRun},
     outcome::{Ending, Outcome, Reason},
     run::progress::{Progress, Step},
 };
@@ -12,11 +12,12 @@ use rondo_store::{
     Tx,
     cluster::signals::{self, Channel},
     ledger::tallies::{self, Periods},
+    runs::waiting,
 };
 
 use crate::Result;
 
-/// Cancels a loop's queued and running runs, or `only` one of them.
+/// Cancels a loop's unfinished runs, or `only` one of them.
 pub(crate) async fn cancel(
     tx: &mut Tx,
     loop_: &mut Loop,
@@ -24,8 +25,44 @@ pub(crate) async fn cancel(
     why: &str,
     now: Timestamp,
 ) -> Result<()> {
+    let ending = Reason::Cancelled.because(why);
+    store::runs::messages::hold(tx, loop_.id, only).await?;
     cancel_queued(tx, loop_, only, why, now).await?;
-    halt_running(tx, loop_.id, only, &Reason::Cancelled.because(why)).await
+    end_waiting(tx, loop_, only, &ending, now).await?;
+    halt_running(tx, loop_.id, only, &ending).await
+}
+
+/// Ends a loop's runs that wait for approval, or `only` one of them.
+pub(crate) async fn end_waiting(
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    only: Option<RunId>,
+    ending: &Ending,
+    now: Timestamp,
+) -> Result<()> {
+    let runs = waiting::of_loop(tx, loop_.id, only).await?;
+    end_with_stored_work(tx, loop_, runs, ending, now).await
+}
+
+/// Ends runs that need no driver for that, because their artifacts hold all of their work.
+async fn end_with_stored_work(
+    tx: &mut Tx,
+    loop_: &mut Loop,
+    runs: Vec<RunId>,
+    ending: &Ending,
+    now: Timestamp,
+) -> Result<()> {
+    let outcome = ending.reason.outcome();
+    for id in runs {
+        let progress = store::runs::find(tx, id).await?.map(|run| run.progress).unwrap_or_default();
+        store::runs::finish(tx, id, outcome, &progress.end_undelivered(ending.clone()), now).await?;
+        if loop_.home.is_served() {
+            store::ledger::daily_counts::add_runs(tx, loop_, outcome, 1, now).await?;
+            loop_.state.finished_runs += 1;
+            loop_.state.last_run = Some(LastRun { outcome, finished_at: now });
+        }
+    }
+    Ok(())
 }
 
 /// Tells a loop's running runs to end, or `only` one of them.
@@ -46,6 +83,8 @@ pub(super) async fn cancel_queued(
     let ending = Reason::Cancelled.because(why);
     // A run that is backing off has work to save, so a driver must end it.
     store::runs::queue::halt_backing_off(tx, loop_.id, only, &ending).await?;
+    let sent_back = waiting::sent_back(tx, loop_.id, only).await?;
+    end_with_stored_work(tx, loop_, sent_back, &ending, now).await?;
     let progress = Progress { step: Step::Finish, ending: Some(ending), ..Progress::default() };
     let cancelled = store::runs::queue::cancel_not_begun(tx, loop_.id, only, &progress, now).await?;
     for periods in &cancelled {

@@ -34,8 +34,17 @@ use crate::{
 
 const DATABASE: &str = DataFolder::DATABASE;
 /// All else in a data folder is a cache, or the workspace of a live run.
-const KEPT: [&str; 8] =
-    ["secrets.key", "admin.key", "prices.toml", "retention.json", "artifacts", "objects", "skills", "mirrors"];
+const KEPT: [&str; 9] = [
+    "secrets.key",
+    "admin.key",
+    "prices.toml",
+    "retention.json",
+    "artifacts",
+    "conversations",
+    "objects",
+    "skills",
+    "mirrors",
+];
 
 /// What a restore did besides unpacking. The serialised names are public.
 #[derive(Serialize)]
@@ -170,7 +179,7 @@ fn is_being_written(top: &str, entry: &walkdir::DirEntry) -> bool {
         "mirrors" => {
             name.ends_with(".lock") || name == "FETCH_HEAD" || name.starts_with("tmp_") || name.starts_with(".tmp")
         }
-        "artifacts" => name.starts_with(".tmp") && name.len() == 10,
+        "artifacts" | "conversations" => name.starts_with(".tmp") && name.len() == 10,
         _ => entry.depth() == 1 && name.starts_with(DRAFT),
     }
 }

@@ -27,8 +27,8 @@ async fn stored(app: &App) -> anyhow::Result<Registry> {
     for (status, count) in store::loops::count_by_status(db).await? {
         loops.with_label_values(&[status.to_string()]).set(count.cast_signed());
     }
-    let unfinished = by_status("rondo_runs_unfinished", "The runs that are going on, and the depth of the queue.")?;
-    for status in [RunStatus::Queued, RunStatus::Running] {
+    let unfinished = by_status("rondo_runs_unfinished", "The runs that are queued, running or waiting.")?;
+    for status in [RunStatus::Queued, RunStatus::Running, RunStatus::Waiting] {
         unfinished.with_label_values(&[status.to_string()]).set(queue::count(db, status).await?.cast_signed());
     }
     let finished = Opts::new("rondo_runs_finished_total", "The runs that have finished.");

@@ -14,6 +14,7 @@ use rondo_store as store;
 use rondo_store::{
     Tx,
     delivery::pulls::{self, StoredPull, Wake},
+    events::threads::Thread,
     ledger::tallies::{self, Periods},
 };
 
@@ -41,6 +42,11 @@ pub async fn record_push(app: &App, home: Home, id: PullId, push: Push<'_>) -> R
     } else if !pull.run_ids.contains(&push.run) {
         pull.run_ids.push(push.run);
         stored.followed.superseded = push.parent.to_owned();
+    }
+    if let Home::Served(project_id) = home {
+        let Pull { repo, loop_id, .. } = stored.pull.clone();
+        let thread = Thread { project_id, repo, number: push.number, loop_id, run_id: push.run, is_own_pull: true };
+        loops::subscriptions::listen_to(&mut tx, &thread, app.now()).await?;
     }
     save(&mut tx, &stored).await?;
     Ok(tx.commit().await?)

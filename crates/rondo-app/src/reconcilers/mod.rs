@@ -10,6 +10,7 @@ mod jobs;
 mod notifier;
 mod poller;
 pub mod reaper;
+mod replier;
 pub mod scheduler;
 mod start;
 mod trust_checker;

@@ -3,12 +3,12 @@
 use anyhow::{Error, Result};
 use jiff::Timestamp;
 use rondo_core::{
-    events::{EventFacts, ForgeKind},
+    events::{COMMENT_CREATED, EventFacts, ForgeKind},
     ids::ProjectId,
 };
 use rondo_forge::{Cursor, PolledEvent, Unavailable};
 use rondo_store::events::{
-    subscriptions,
+    subscriptions, threads,
     watches::{self, Watch},
 };
 
@@ -43,8 +43,11 @@ async fn poll(app: App, mut watch: Watch) -> Result<()> {
     }
 
     let mut cursor: Cursor = serde_json::from_value(watch.cursor.take())?;
-    let patterns = subscriptions::patterns(&mut app.read(), watch.project_id, &watch.repo).await?.into_iter().collect();
-    let polled = match api.poll(&mut cursor, watch.began, &patterns).await {
+    let mut patterns = subscriptions::patterns(&mut app.read(), watch.project_id, &watch.repo).await?;
+    if threads::exist_in(&mut app.read(), watch.project_id, &watch.repo).await? {
+        patterns.push(format!("{}:{COMMENT_CREATED}", forge.kind));
+    }
+    let polled = match api.poll(&mut cursor, watch.began, &patterns.into_iter().collect()).await {
         Ok(polled) => polled,
         Err(error) => {
             watches::schedule(&app.store, &watch, Some(forges::retry_at(&app, &error, forge.poll))).await?;

@@ -9,7 +9,11 @@ use rondo_core::ids::LoopId;
 use rondo_store as store;
 use rondo_store::{Scope, ledger::calls, runs::expiry};
 
-use crate::{App, catalog::objects, runs::carried};
+use crate::{
+    App,
+    catalog::objects,
+    runs::{carried, conversations},
+};
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const FIRES_PER_RUN: u64 = 10;
@@ -32,6 +36,10 @@ pub async fn expire_by_age(app: &App) -> Result<bool> {
     if let Err(error) = objects::remove_expired(app).await {
         tracing::error!("expired objects cannot be removed: {error:#}");
     }
+    let has_removed_conversations = conversations::remove_expired(app).await.unwrap_or_else(|error| {
+        tracing::error!("expired conversations cannot be removed: {error:#}");
+        false
+    });
     let now = app.now();
     let retention = app.settings.retention;
     let ago = |time: Duration| now.checked_sub(time).unwrap_or(Timestamp::UNIX_EPOCH);
@@ -61,7 +69,7 @@ pub async fn expire_by_age(app: &App) -> Result<bool> {
     if app.settings.has_workers {
         store::cluster::workers::delete_lost(&app.store, LOST_WORKERS_LISTED_FOR).await?;
     }
-    Ok(!to_fold.is_empty() || !to_delete.is_empty() || audit_entries > 0)
+    Ok(!to_fold.is_empty() || !to_delete.is_empty() || audit_entries > 0 || has_removed_conversations)
 }
 
 /// Trims the history of the loops that have had a fire or finished a run since the last pass.

@@ -12,9 +12,9 @@ use super::{
     cluster, follower,
     harness::{spawn, spawn_unhurried},
     jobs::BackgroundJobs,
-    notifier, poller, reaper, scheduler, trust_checker,
+    notifier, poller, reaper, replier, scheduler, trust_checker,
 };
-use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, events, repository, runs::queue};
+use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, events, repository, runs::queue, steering};
 
 /// Clears what the last server left behind. It comes before any run is resumed, so that a failure here interrupts none.
 pub async fn prepare(app: &App) -> anyhow::Result<()> {
@@ -53,10 +53,16 @@ pub fn start(app: &App, handover: Option<Arc<dyn Handover>>) {
         }),
     }
     spawn(app, "fan-out", Some(Wakeup::Outside), async |app| Ok(events::fan_out_next(&app).await?.then(|| app.now())));
+    spawn(app, "steering", None, async |app| {
+        steering::messages::take_up_all_stranded(&app).await?;
+        steering::approvals::process_due(&app).await?;
+        Ok(None)
+    });
     spawn_unhurried(app, "retention", None, async |app| reaper::trim_loops(&app).await.map(|()| None));
 
     let outside = Some(Wakeup::Outside);
     spawn_in_leader(app, "notifier", outside, &is_leader, notifier::send_due);
+    spawn_in_leader(app, "replier", outside, &is_leader, replier::send_due);
     spawn_in_leader(app, "poller", outside, &is_leader, poller::poll_due);
     spawn_in_leader(app, "trust-checker", outside, &is_leader, trust_checker::check_due);
     spawn_in_leader(app, "follower", outside, &is_leader, follower::follow_due);

@@ -83,6 +83,9 @@ async fn complete(facts: &mut EventFacts, api: &Repository, answers: &mut Answer
     if let Some((Subject::Pull { number, fork_commit, .. }, moment)) = facts.subject.as_mut().zip(facts.acted) {
         *fork_commit = api.head_at(*number, moment).await?;
     }
+    if !facts.mentions.is_empty() {
+        facts.account = api.login().await?;
+    }
     if facts.trust == Trust::Unasked {
         if !answers.trust.contains_key(&facts.sender) {
             answers.trust.insert(facts.sender.clone(), api.trust(&facts.sender).await?);

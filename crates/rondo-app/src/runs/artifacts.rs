@@ -8,7 +8,10 @@ use rondo_core::{
     run::{CARRIED, LFS_OBJECTS, TRANSCRIPT},
 };
 use rondo_store as store;
-use rondo_store::blobs::{Blob, LocalCopy};
+use rondo_store::{
+    blobs::{Blob, LocalCopy},
+    runs::StoredRun,
+};
 
 use super::carried;
 use crate::{App, Result};
@@ -75,4 +78,14 @@ pub async fn local_copies(app: &App, run: RunId, folder: &str) -> Result<Vec<Loc
         }
     }
     Ok(copies)
+}
+
+pub async fn delete(app: &App, run: &StoredRun, name: &str) -> Result<()> {
+    let mut tx = app.write(run.home).await?;
+    let keys = store::runs::artifacts::delete(&mut tx, run.id, Some(name)).await?;
+    tx.commit().await?;
+    for key in keys {
+        app.blobs.remove(&key).await?;
+    }
+    Ok(())
 }

@@ -1,12 +1,12 @@
-//! The end of a run, and all that follows from it for its loop.
+//! The end of a run or the start of its wait for approval, and all that follows from that for its loop.
 
 use anyhow::Context;
 use rondo_core::{
     events::Subject,
     identity::access::Author,
     ids::RunId,
-    outcome::Reason,
-    run::{Artifact, progress::Progress},
+    outcome::{Ending, Reason},
+    run::{Artifact, approval::Approval, progress::Progress, wording},
 };
 use rondo_store as store;
 use rondo_store::{
@@ -20,6 +20,7 @@ use crate::{
     loops::{status, unfinished},
     memory::contexts,
     pulls,
+    steering::replies,
 };
 
 const MOST_INTERRUPTIONS: u64 = 3;
@@ -33,18 +34,7 @@ pub async fn finish(app: &App, run: &StoredRun, progress: &Progress, made: &[Art
     if !store::runs::finish(&mut tx, run.id, outcome, progress, now).await? {
         return Ok(());
     }
-    let folder = artifacts::folder(&app.store, run.id);
-    for artifact in made {
-        if progress.is_redelivery {
-            artifacts::delete(&mut tx, run.id, &artifact.name).await?;
-        }
-        artifacts::insert(&mut tx, run.id, &folder, artifact).await?;
-    }
-    budget::close_lost_calls(&mut tx, run.id).await?;
-    if app.store.is_shared() {
-        store::cluster::live_logs::delete(&mut tx, run.id).await?;
-        signals::send(&mut tx, Channel::Changes, Some(run.loop_id)).await?;
-    }
+    let replaced = record_results(app, &mut tx, run, progress, made).await?;
 
     let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
     if progress.accepted.is_some() || !progress.deliveries.is_empty() || loop_.definition.deliver.pushes() {
@@ -68,7 +58,8 @@ pub async fn finish(app: &App, run: &StoredRun, progress: &Progress, made: &[Art
     }
     if loop_.home.is_served() {
         store::ledger::daily_counts::add_runs(&mut tx, &loop_, outcome, 1, now).await?;
-        loop_.notify_of_run(run.id, ending, &progress.summary, run.subject.as_ref(), now);
+        loop_.notify_of_run(run.id, ending, progress, run.subject.as_ref(), now);
+        replies::after_run(&mut tx, run, progress, ending, now).await?;
         let is_follow_up = matches!(run.subject, Some(Subject::FollowUp { .. }));
         loop_.after_run(ending, progress.is_on_target(&loop_.definition), is_follow_up, now);
         status::update(&mut tx, &mut loop_, now).await?;
@@ -80,7 +71,75 @@ pub async fn finish(app: &App, run: &StoredRun, progress: &Progress, made: &[Art
     if loop_.state.is_archived() {
         app.wake(Wakeup::Archived);
     }
+    remove_blobs(app, &replaced).await;
     Ok(())
+}
+
+/// Records the artifacts, whose blobs must already be stored, and makes the run wait for a person. A run that has been
+/// told to end does not wait, and the ending that it is to take is given instead.
+pub async fn wait_for_approval(
+    app: &App,
+    run: &StoredRun,
+    progress: &Progress,
+    made: &[Artifact],
+) -> Result<Option<Ending>> {
+    let now = app.now();
+    let mut tx = app.write(run.home).await?;
+    let requests = store::runs::requests(&mut tx, run.id).await?;
+    let detail = wording::for_approval(&run.definition, run.base.as_ref(), progress);
+    let approval = Approval::new(&progress.work.fingerprint, &requests, detail, now);
+    let reminder_at = approval.reminder_at();
+    let progress = &Progress { approval: Some(approval), ..progress.clone() };
+    if !store::runs::waiting::begin(&mut tx, run.id, progress, reminder_at).await? {
+        return Ok(store::runs::halt_of(&mut tx, run.id).await?);
+    }
+    let replaced = record_results(app, &mut tx, run, progress, made).await?;
+    if run.home.is_served() {
+        let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
+        loop_.notify_of_approval(run.id, progress, false);
+        status::update(&mut tx, &mut loop_, now).await?;
+    }
+    app.commit_and_wake(tx).await?;
+    remove_blobs(app, &replaced).await;
+    Ok(None)
+}
+
+/// Lists the artifacts, and closes what was open while the run was at work. Gives the keys of the blobs that the run
+/// had stored earlier, and that nothing names any more.
+async fn record_results(
+    app: &App,
+    tx: &mut Tx,
+    run: &StoredRun,
+    progress: &Progress,
+    made: &[Artifact],
+) -> Result<Vec<String>> {
+    let folder = artifacts::folder(&app.store, run.id);
+    let mut replaced = Vec::new();
+    let adds_to_earlier = progress.is_redelivery || progress.is_work_only_in_artifacts();
+    if progress.was_sent_back && !adds_to_earlier && !made.is_empty() {
+        replaced = artifacts::delete(tx, run.id, None).await?;
+    }
+    for artifact in made {
+        if adds_to_earlier {
+            replaced.extend(artifacts::delete(tx, run.id, Some(&artifact.name)).await?);
+        }
+        artifacts::insert(tx, run.id, &folder, artifact).await?;
+        replaced.retain(|key| *key != format!("{folder}/{}", artifact.name));
+    }
+    budget::close_lost_calls(tx, run.id).await?;
+    if app.store.is_shared() {
+        store::cluster::live_logs::delete(tx, run.id).await?;
+        signals::send(tx, Channel::Changes, Some(run.loop_id)).await?;
+    }
+    Ok(replaced)
+}
+
+async fn remove_blobs(app: &App, keys: &[String]) {
+    for key in keys {
+        if let Err(error) = app.blobs.remove(key).await {
+            tracing::warn!(key, "a replaced artifact stays: {error:#}");
+        }
+    }
 }
 
 /// Records that a run's driver has died, and tells whether it has now died too often.

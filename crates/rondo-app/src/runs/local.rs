@@ -1,7 +1,7 @@
 //! Finds runs for a command that has opened the data folder itself, and so is its operator's.
 
 use rondo_core::{
-    ids::{Home, RunId},
+    ids::{Home, LoopId, RunId},
     run::Run,
 };
 use rondo_store as store;
@@ -27,4 +27,9 @@ pub async fn find(app: &App, name: &str) -> Result<Option<Run>> {
         return view(app, id).await.map(Some);
     }
     Ok(of_foreground_loop(app, name, 1).await?.and_then(|mut runs| runs.pop()))
+}
+
+/// Lists a loop's runs that wait for approval.
+pub async fn waiting(app: &App, loop_id: LoopId) -> Result<Vec<RunId>> {
+    Ok(store::runs::waiting::of_loop(&mut app.read(), loop_id, None).await?)
 }

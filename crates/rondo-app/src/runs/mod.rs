@@ -4,6 +4,8 @@ pub mod artifacts;
 mod binary_hunks;
 pub mod carried;
 mod control;
+pub mod conversations;
+pub mod destination;
 mod finish;
 pub mod local;
 pub mod queue;
@@ -14,7 +16,7 @@ pub use rondo_store::runs::history::RunFilter;
 
 pub(crate) use self::finish::interrupt_in;
 pub use self::{
-    control::{cancel, redeliver},
-    finish::{finish, interrupt},
+    control::{cancel, deliver, deliver_in_foreground, ending_if_offered, redeliver},
+    finish::{finish, interrupt, wait_for_approval},
     read::{find, is_finished, list, load, view},
 };

@@ -113,7 +113,12 @@ async fn start_one_of_each_loop(
         let no_groups = HashSet::new();
         let facts = QueueFacts {
             loop_status: run.loop_status,
-            loop_runs: Unfinished { running: run.loop_running, backing_off: run.loop_backing_off, queued: 1 },
+            loop_runs: Unfinished {
+                running: run.loop_running,
+                backing_off: run.loop_backing_off,
+                waiting: run.loop_waiting,
+                queued: 1,
+            },
             key_holders: &key_holders,
             open_pr_groups: open_pr_groups.get(&run.loop_id).unwrap_or(&no_groups),
             // Older runs come first in `heads`, so they have had their chance.

@@ -50,6 +50,7 @@ pub async fn load(app: &App, id: RunId) -> Result<StoredRun> {
 pub async fn view(app: &App, id: RunId) -> Result<Run> {
     let db = &mut app.read();
     let stored = load(app, id).await?;
+    let continued_by = store::runs::continued_by(db, &stored).await?;
     let progress = stored.progress;
     let ending = progress.ending.filter(|_| stored.status == RunStatus::Finished);
     let fire = store::runs::fires::first_of_run(db, id).await?;
@@ -58,11 +59,16 @@ pub async fn view(app: &App, id: RunId) -> Result<Run> {
         loop_id: stored.loop_id,
         source: fire.as_ref().map(|fire| fire.source),
         trigger: fire.and_then(|fire| fire.trigger),
+        continues: stored.continues,
+        continued_by,
         status: stored.status,
         outcome: ending.as_ref().map(|ending| ending.reason.outcome()),
         reason: ending.as_ref().map(|ending| ending.reason),
         detail: ending.map(|ending| ending.detail),
         summary: progress.summary,
+        choices: progress.choices,
+        messages: store::runs::messages::of_run(db, id).await?,
+        approval: progress.approval,
         inputs: stored.inputs,
         attempts: progress.attempts,
         spend: store::ledger::calls::spend(db, id).await?,

@@ -14,9 +14,10 @@ use crate::{cluster::ClusterArgs, open::open_runner, retention::RetentionArgs, s
 const DATABASE_WAIT: Duration = Duration::from_secs(10);
 
 /// Each kind of thing that takes space, with its folders.
-const KINDS: [(&str, &[&str]); 9] = [
+const KINDS: [(&str, &[&str]); 10] = [
     ("database", &["database"]),
     ("artifacts", &["artifacts", "carried"]),
+    ("conversations", &["conversations"]),
     ("uploads", &["objects", "skills", "packed-skills"]),
     ("mirrors", &["mirrors"]),
     ("workspaces", &["runs", "trials", "checkpoints"]),
@@ -114,8 +115,8 @@ fn print_table(usages: &[Usage]) {
         bytes: usages.iter().map(|usage| usage.bytes).sum(),
         freed_bytes: usages.iter().map(|usage| usage.freed_bytes).sum(),
     };
-    show::out(format_args!("{:<12}{:>12}{:>12}", "KIND", "SIZE", "FREED"));
+    show::out(format_args!("{:<14}{:>12}{:>12}", "KIND", "SIZE", "FREED"));
     for Usage { kind, bytes, freed_bytes } in usages.iter().chain([&total]) {
-        show::out(format_args!("{kind:<12}{:>12}{:>12}", show_size(*bytes), show_size(*freed_bytes)));
+        show::out(format_args!("{kind:<14}{:>12}{:>12}", show_size(*bytes), show_size(*freed_bytes)));
     }
 }

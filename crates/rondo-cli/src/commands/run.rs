@@ -7,27 +7,28 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use rondo_app::{fires::FireCall, read_prices};
+use rondo_app::{fires::FireCall, read_prices, runs::destination};
 use rondo_core::{
     fire::{Admission, FireReason},
+    ids::Home,
     problem::Problem,
     run::{Base, Run},
 };
 use rondo_gateway::Upstreams;
-use rondo_runner::{Control, Fired, Runner};
+use rondo_runner::{Control, Fired};
 use serde_json::json;
 
 use crate::{
     export,
     fire_args::FireValues,
-    foreground::{Foreground, with_progress},
+    foreground::{Foreground, recover, with_progress},
     loop_source::LoopSource,
     show,
 };
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits with 0 for verified, unverified and nothing_to_do, 1 for other outcomes, 2 for bad input."
+    after_help = "Exits with 0 for verified, unverified and nothing_to_do, 1 for other outcomes or a wait for approval, 2 for bad input."
 )]
 pub(crate) struct Args {
     /// The loop file. The run works on the repository that holds it
@@ -52,7 +53,7 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
         Foreground::open(&args.file, &source, &args.values, data).await?;
     args.out.as_deref().map(export::prepare).transpose()?;
     match (args.deliver, definition.deliver.writes()) {
-        (true, true) => base = runner.base_for_delivery(base).await?,
+        (true, true) => base = destination::at_origin(&runner.app, Home::Foreground.project(), base).await??,
         (true, false) => bail!(Problem::new("the loop has nothing to deliver", "give it `deliver: pull_request`")),
         (false, true) => show::note("without --deliver this run pushes nothing; its result is a patch"),
         (false, false) => {}
@@ -75,23 +76,12 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     runner.close().await;
     Ok(match fired? {
         Some(Fired::Ran(run)) => report(args, json, &run, runner.artifacts_of(run.id), &base),
-        Some(Fired::Refused(fire)) => report_refusal(json, fire.admission),
+        Some(Fired::NotRun(fire)) => report_refusal(json, fire.admission),
         None => {
             show::note("stopped before the run began");
             ExitCode::FAILURE
         }
     })
-}
-
-/// Finishes off the runs that a crash interrupted. A failure is reported, but does not keep this run from starting.
-async fn recover(runner: &Runner) {
-    match runner.recover().await {
-        Ok(runs) => runs.iter().for_each(|run| {
-            let folder = show::quoted(&runner.artifacts_of(run.id));
-            show::note(&format!("an earlier run of {} was interrupted; what it left is in {folder}", run.loop_name));
-        }),
-        Err(error) => show::note(&format!("{error:#}")),
-    }
 }
 
 /// Writes the artifacts to `--out` and prints the result. `stored` is their folder below the data folder.

@@ -42,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7447")]
     listen: SocketAddr,
 
-    /// The address at which others reach the server through your proxy, for webhooks and uploads
+    /// The address at which others reach the server through your proxy, for webhooks, uploads and links
     #[arg(long, value_name = "URL", value_parser = web_address)]
     public_url: Option<Url>,
 
@@ -74,21 +74,25 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let storage = args.cluster.storage(DATABASE_WAIT).await?;
     let is_embedded = matches!(storage, Storage::Embedded);
     let capacity = args.capacity.unwrap_or_else(default_capacity);
+    let listener = TcpListener::bind(args.listen).await.map_err(|error| {
+        Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
+    })?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let public_url = args.public_url.as_ref().map(|public| public.as_str().trim_end_matches('/').to_owned());
     let settings = Settings {
         capacity,
         has_workers: !is_embedded,
         queue: args.queue,
         retention: args.retention.over(Retention::default()),
         ceilings: args.ceilings.resolve(data),
+        public_url: public_url.clone(),
+        local_url: Some(url.clone()),
         ..Settings::default()
     };
     let runner = args.allow.open(data, storage, settings).await?;
     let app = runner.app.clone();
     let handover = args.cluster.handover(&runner).await?;
     let enforcement = runner.enforcement();
-    let listener = TcpListener::bind(args.listen).await.map_err(|error| {
-        Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
-    })?;
     let _lock = if is_embedded { app.data.lock_alone()? } else { app.data.lock_shared().await? };
     app.settings.retention.record_in(data)?;
     reconcilers::prepare(&app).await?;
@@ -96,10 +100,8 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     let dispatcher = if is_embedded { Some(Dispatcher::start(runner).await?) } else { None };
     reconcilers::start(&app, handover);
     orgs::bootstrap(&app, |key| write_private(&data.join(KEY_FILE), &key.0)).await?;
-    let url = format!("http://{}", listener.local_addr()?);
     write_private(&data.join(URL_FILE), &url)?;
-    let origin = args.public_url.as_ref().map_or(url.as_str(), |public| public.as_str().trim_end_matches('/'));
-    print_sign_in_link(&app, data, origin).await?;
+    print_sign_in_link(&app, data, public_url.as_ref().unwrap_or(&url)).await?;
     if is_embedded {
         tracing::info!(url, capacity, limits = %enforcement, admin_key = %data.join(KEY_FILE).display(), "listening");
     } else {

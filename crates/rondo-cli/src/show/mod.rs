@@ -8,6 +8,6 @@ mod trial_result;
 pub(crate) use self::{
     output::{error, json, note, out, problem, quoted},
     progress::Progress,
-    run_result::run_result,
+    run_result::{run_result, waiting_result},
     trial_result::trial_result,
 };

@@ -87,6 +87,10 @@ fn draw(status: &ProgressBar, event: Event) {
             style(format!("▸ {title}")).bold()
         }
         Event::Message(words) => style(format!("  {}", one_line(&words, LINE_BYTES))),
+        Event::FromPerson(message) => {
+            style(format!("▸ Message from {}", one_line(&format!("{}: {}", message.author, message.text), LINE_BYTES)))
+                .bold()
+        }
         Event::ToolCall { tool, input } => style(format!("  {tool}: {}", one_line(&input, LINE_BYTES))).dim(),
         Event::Notice(words) => style(format!("  ! {words}")).yellow(),
         Event::Spend(spend) if status.is_hidden() => style(format!("  spent so far: {}", describe_spend(&spend))),

@@ -4,13 +4,16 @@ use std::{fs, path::Path};
 
 use console::{Style, measure_text_width, pad_str, style};
 use rondo_core::{
+    delivery::WriteRequest,
     outcome::Outcome,
     repository::Pointer,
     run::{
-        self, ArtifactKind, Changes, Run,
+        self, ArtifactKind, Changes, Run, RunStatus,
+        approval::Approval,
         evidence::{ONLY_BY_CHANGED_TESTS, OnBase},
+        wording::with_choices,
     },
-    text::counted,
+    text::{self, counted},
     units::show_duration,
 };
 
@@ -27,7 +30,7 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
         out(format_args!("\n{}", style(format!("Read the tests first: {ONLY_BY_CHANGED_TESTS}.")).yellow().bold()));
     }
     if !run.summary.is_empty() {
-        out(format_args!("\n{}", last_lines(&run.summary, SUMMARY_LINES)));
+        out(format_args!("\n{}", last_lines(&with_choices(&run.summary, &run.choices), SUMMARY_LINES)));
     }
     if let Some(check) = run.checks.iter().find(|check| !check.passed && !check.output.is_empty()) {
         out(format_args!("\nThe failing check printed:\n{}", style(last_lines(&check.output, CHECK_LINES)).dim()));
@@ -81,11 +84,39 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
             out(format_args!("Look at it:  {}", style(format!("rondo shell {}", run.id)).bold()));
         }
     }
+    let (label, command) = match (run.status, run.outcome) {
+        (RunStatus::Waiting, _) => ("Decide with:", format!("rondo approve {} --show", run.id)),
+        (_, Some(Outcome::NeedsInput)) => ("Answer with:", format!("rondo reply {} \"…\"", run.id)),
+        _ if run.attempts > 0 => ("Go on with: ", format!("rondo reply {} \"…\"", run.id)),
+        _ => return,
+    };
+    out(format_args!("{label} {}", style(command).bold()));
+}
+
+/// Prints all that approving a run would deliver, and the commands that decide about exactly that.
+pub(crate) fn waiting_result(run: &Run, approval: &Approval, patch: &[u8]) {
+    let whole = |text: &str| last_lines(text, usize::MAX);
+    out(text::visible(&String::from_utf8_lossy(patch)));
+    out(format_args!("The agent's summary:\n{}", whole(&text::plain(&run.summary))));
+    for (place, body) in run.requests.iter().map(WriteRequest::describe) {
+        out(format_args!("\n{}:\n{}", text::one_line(&place, 300), whole(&text::plain(&body))));
+    }
+    out(format_args!("\n{}", headline(run)));
+    for check in run.checks.iter().filter(|check| check.passed) {
+        out(format_args!("  passed: {}", text::one_line(&check.command, 200)));
+    }
+    run.evidence.in_words().into_iter().for_each(|finding| out(format_args!("  evidence: {finding}")));
+    run.notes.iter().for_each(|note| out(format_args!("  note: {}", text::one_line(note, 500))));
+    let target = format!("{} --digest {}", run.id, text::one_line(&approval.digest, 64));
+    out(format_args!("\nDeliver it:    rondo approve {target}"));
+    out(format_args!("Send it back:  rondo reject {target} \"…\""));
+    out(format_args!("End it:        rondo reject {target}"));
 }
 
 fn headline(run: &Run) -> String {
     let (Some(outcome), Some(reason), Some(detail)) = (run.outcome, run.reason, &run.detail) else {
-        return run.status.to_string();
+        let detail = run.approval.as_ref().map_or("", |approval| &approval.detail);
+        return format!("{}: {}", style("• waiting for approval").yellow().bold(), text::one_line(detail, 1000));
     };
     let (mark, colour) = match outcome {
         Outcome::Verified => ('✓', Style::new().green()),

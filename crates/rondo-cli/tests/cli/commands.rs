@@ -15,6 +15,7 @@ fn a_run_ends_with_its_outcome_a_diffstat_and_the_command_that_applies_it() {
 
     let mut lines: Vec<&str> = ran.stdout.lines().collect();
     assert!(lines.remove(4).starts_with("  1 attempt · "));
+    assert!(lines.pop().unwrap().starts_with("Go on with:  rondo reply "));
     assert!(lines.pop().unwrap().starts_with("As a branch: rondo checkout "));
     assert_snapshot!("run", lines.join("\n").replace(project.path("").to_str().unwrap(), "/"));
     let apply =

@@ -19,7 +19,7 @@ const TOPICS: [&[Topic]; 6] = [
     &[PullRequestOpened],
     &[PullRequestMerged],
     &[PullRequestClosed],
-    &[Attention, NeedsInput, Paused, OverBudget, KeyRejected, Overdue],
+    &[Attention, NeedsInput, NeedsApproval, Paused, OverBudget, KeyRejected, Overdue],
 ];
 const CHANNELS: [&str; 3] = ["push", "email", "slack"];
 

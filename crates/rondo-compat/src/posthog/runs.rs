@@ -52,11 +52,11 @@ impl RunQuery {
         let (statuses, outcomes): (&[_], &[_]) = match str_of(&query["status"]) {
             "not_started" => (&[], &[]),
             "queued" => (&[RunStatus::Queued], &[]),
-            "in_progress" => (&[RunStatus::Running], &[]),
+            "in_progress" => (&[RunStatus::Running, RunStatus::Waiting], &[]),
             "completed" => (&[], &[Outcome::Verified, Outcome::Unverified, Outcome::NothingToDo, Outcome::NeedsInput]),
             "failed" => (&[], &[Outcome::Failed]),
             "cancelled" => (&[], &[Outcome::Stopped]),
-            _ => (&[RunStatus::Queued, RunStatus::Running, RunStatus::Finished], &[]),
+            _ => (&RunStatus::ALL, &[]),
         };
         let limit = query["limit"].as_u64().map_or(50, |limit| limit as u16);
         let after = String::from_utf8_lossy(&cursor).parse::<RunId>().ok();

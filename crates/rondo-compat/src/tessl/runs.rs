@@ -130,8 +130,8 @@ pub fn read_call(body: &Value) -> Result<(Inputs, Overrides), Denied> {
 /// Translates Tessl's status into a filter. A run matches if it has one of the statuses or one of the outcomes.
 pub fn statuses_of(status: Option<&str>) -> Result<(&'static [RunStatus], &'static [Outcome]), Denied> {
     Ok(match status {
-        None => (&[RunStatus::Queued, RunStatus::Running, RunStatus::Finished], &[]),
-        Some("pending") => (&[RunStatus::Queued, RunStatus::Running], &[]),
+        None => (&RunStatus::ALL, &[]),
+        Some("pending") => (&[RunStatus::Queued, RunStatus::Running, RunStatus::Waiting], &[]),
         Some("completed") => {
             (&[], &[Outcome::Verified, Outcome::Unverified, Outcome::NothingToDo, Outcome::NeedsInput])
         }
@@ -182,7 +182,7 @@ pub fn describe_run(run: &Run, facts: &RunFacts<'_>) -> Value {
                 Some(Source::Schedule) => "scheduled",
                 Some(Source::Event | Source::FollowUp) => "webhook",
                 Some(Source::Api) if run.trigger.is_some() || is_launch(loop_) => "api",
-                Some(Source::Api | Source::CommandLine) | None => "manual",
+                Some(Source::Api | Source::CommandLine | Source::Message) | None => "manual",
             },
         })),
         "workspace": {"id": workspace_id(org), "name": org},

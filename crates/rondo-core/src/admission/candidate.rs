@@ -40,7 +40,7 @@ pub struct Origin<'a> {
     pub payload: &'a Value,
     pub inputs: &'a Inputs,
     pub subject: Option<&'a Subject>,
-    /// The group of the loop's own open pull request, if the subject is one.
+    /// The group of the run that is continued, or of the loop's own open pull request if the subject is one.
     pub own_pr_group: Option<String>,
 }
 
@@ -52,16 +52,18 @@ impl Candidate {
             true => Some(delivery::CARRIED.to_owned()),
             false => origin.own_pr_group.clone().or_else(|| origin.subject.and_then(Subject::key)),
         };
+        // A run that continues one with no issue still takes turns with all of its loop's runs.
+        let key_group = shared_group.as_deref().filter(|_| origin.subject.and_then(Subject::key).is_some());
         let debounce = definition.concurrency.debounce;
         // A run with no debounce must be ready even if the clock jumps back.
-        let ready_at = match debounce.is_zero() || origin.source == Source::CommandLine {
+        let ready_at = match debounce.is_zero() || matches!(origin.source, Source::CommandLine | Source::Message) {
             true => Timestamp::UNIX_EPOCH,
             false => now.checked_add(debounce).unwrap_or(Timestamp::MAX),
         };
         Self {
-            mode: mode(definition, origin.source),
+            mode: mode(definition, origin.source, loop_.home),
             ready_at,
-            keys: ConcurrencyKeys::new(loop_, definition, &origin, shared_group.as_deref()),
+            keys: ConcurrencyKeys::new(loop_, definition, &origin, key_group),
             pr_group: shared_group.unwrap_or_else(|| own_pr_group(run)),
             max_open: definition.deliver.open_pull_limit().filter(|_| loop_.home.is_served()),
             is_backing_off: false,
@@ -94,10 +96,12 @@ pub fn own_pr_group(run: RunId) -> String {
 
 /// Chooses how a run treats other runs of its loop. A run in the foreground has a person waiting for it, so it overlaps
 /// whatever else there is.
-fn mode(definition: &Definition, source: Source) -> Mode {
+fn mode(definition: &Definition, source: Source, home: Home) -> Mode {
     match source {
         Source::CommandLine => Mode::Allow,
-        Source::FollowUp => Mode::Queue,
+        Source::Message if !home.is_served() || definition.concurrency.mode == Some(Mode::Allow) => Mode::Allow,
+        // A message is never skipped, and replaces no run.
+        Source::FollowUp | Source::Message => Mode::Queue,
         Source::Schedule => definition.concurrency.mode.unwrap_or(Mode::Skip),
         Source::Api | Source::Event => definition.concurrency.mode.unwrap_or(Mode::Queue),
     }

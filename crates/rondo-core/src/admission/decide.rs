@@ -14,6 +14,7 @@ use crate::{
     loops::{LoopStatus, State},
     models::usage::Amount,
     money::Usd,
+    run::approval::MOST_WAITING,
     units::show_duration,
 };
 
@@ -53,6 +54,8 @@ pub struct Waiting {
     pub run: RunId,
     pub ready_at: Timestamp,
     pub fires: u64,
+    /// Whether it goes on with earlier work because of a message, and so takes no further payload.
+    pub is_for_a_message: bool,
 }
 
 /// Decides whether a fire starts a run, queues one, joins one, or is skipped or refused.
@@ -64,7 +67,7 @@ pub fn admit(
     now: Timestamp,
 ) -> Admission {
     let decided = by_status(facts.state)
-        .or_else(|| by_overlap(definition, run, facts, now))
+        .or_else(|| by_overlap(definition, run, facts, now).filter(|_| source != Source::Message))
         .or_else(|| by_limits(&definition.limits, source, facts, now));
     decided.unwrap_or_else(|| match may_start(run, &facts.queue, now) {
         Ok(()) => Admission { verdict: Verdict::Started, reason: FireReason::Admitted, detail: None },
@@ -104,6 +107,7 @@ fn queued(definition: &Definition, reason: WaitReason) -> Admission {
             format!("it waits {} for further fires", show_duration(definition.concurrency.debounce)),
         ),
         WaitReason::TooManyOpen => (FireReason::TooManyOpen, format!("it waits, as {}", too_many_open(definition))),
+        WaitReason::TooManyWaiting => (FireReason::TooManyWaiting, format!("it waits, as {}", too_many_waiting())),
         WaitReason::KeyBusy => {
             (FireReason::Busy, "it waits for an earlier run with the same concurrency key".to_owned())
         }
@@ -119,7 +123,7 @@ fn by_overlap(
     facts: &AdmissionFacts<'_>,
     now: Timestamp,
 ) -> Option<Admission> {
-    let joinable = facts.waiting.filter(|waiting| waiting.fires < MOST_FIRES_IN_A_RUN);
+    let joinable = facts.waiting.filter(|waiting| waiting.fires < MOST_FIRES_IN_A_RUN && !waiting.is_for_a_message);
     Some(match run.mode {
         _ if facts.trigger_is_busy => {
             Admission::new(Verdict::Skipped, FireReason::Busy, "the trigger's last run is unfinished")
@@ -137,6 +141,9 @@ fn by_overlap(
         Mode::Skip if facts.queue.has_too_many_open(run) => {
             Admission::new(Verdict::Skipped, FireReason::TooManyOpen, too_many_open(definition))
         }
+        Mode::Skip if facts.queue.has_too_many_waiting() => {
+            Admission::new(Verdict::Skipped, FireReason::TooManyWaiting, too_many_waiting())
+        }
         Mode::Queue | Mode::Join | Mode::Skip | Mode::SkipIfWaiting | Mode::Replace | Mode::Allow => return None,
     })
 }
@@ -150,13 +157,18 @@ fn too_many_open(definition: &Definition) -> String {
     format!("deliver.max_open is {}, and so many pull requests are open or on their way", definition.deliver.max_open)
 }
 
+fn too_many_waiting() -> String {
+    format!("{MOST_WAITING} of the loop's runs wait for approval")
+}
+
 /// Refuses a fire that would pass a limit, naming the first such limit.
 fn by_limits(limits: &Limits, source: Source, facts: &AdmissionFacts<'_>, now: Timestamp) -> Option<Admission> {
     let runs = |scope: Scope, limit: Option<u64>, used: u64| {
         limit.filter(|limit| used >= *limit).map(|limit| format!("{}.runs is {limit}, with {used} used", scope.key()))
     };
     // A person who starts a run may use up the last of a budget.
-    let spent = |account, runs| spent(account, if source == Source::CommandLine { u64::MAX } else { runs });
+    let is_by_a_person = matches!(source, Source::CommandLine | Source::Message);
+    let spent = |account, runs| spent(account, if is_by_a_person { u64::MAX } else { runs });
     let expired = limits.total_time.filter(|_| limits.deadline(facts.created_at).is_some_and(|end| now >= end));
     let refusals = [
         (FireReason::TotalTime, expired.map(|time| format!("limits.total.time of {} has passed", show_duration(time)))),

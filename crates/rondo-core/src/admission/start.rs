@@ -8,6 +8,7 @@ use super::candidate::Candidate;
 use crate::{
     definition::Mode,
     loops::{LoopStatus, Unfinished},
+    run::approval::MOST_WAITING,
 };
 
 /// Why a run is in the queue.
@@ -21,6 +22,8 @@ pub enum WaitReason {
     Backoff,
     /// The loop has as many pull requests as `deliver.max_open` allows.
     TooManyOpen,
+    /// Too many of the loop's runs wait for approval.
+    TooManyWaiting,
     /// An earlier run holds one of this run's concurrency keys.
     KeyBusy,
     /// Neither the server nor a suitable worker has a free slot for the run.
@@ -49,6 +52,7 @@ pub fn may_start(run: &Candidate, facts: &QueueFacts<'_>, now: Timestamp) -> Res
         (WaitReason::LoopHalted, !matches!(facts.loop_status, LoopStatus::Active | LoopStatus::Draining)),
         (if is_new { WaitReason::Debounce } else { WaitReason::Backoff }, run.ready_at > now),
         (WaitReason::TooManyOpen, is_new && facts.has_too_many_open(run)),
+        (WaitReason::TooManyWaiting, is_new && facts.has_too_many_waiting()),
         (WaitReason::KeyBusy, is_new && run.mode != Mode::Allow && (facts.is_behind_another || facts.is_busy(run))),
         (WaitReason::Backoff, is_new && facts.loop_runs.backing_off > 0),
         (WaitReason::NoCapacity, !facts.has_free_slot || facts.is_behind_another),
@@ -63,6 +67,10 @@ impl QueueFacts<'_> {
             [] => self.loop_runs.running + self.loop_runs.backing_off > 0,
             keys => keys.iter().any(|(key, limit)| self.key_holders.get(key).is_some_and(|holders| holders >= limit)),
         }
+    }
+
+    pub(super) fn has_too_many_waiting(&self) -> bool {
+        self.loop_runs.waiting >= MOST_WAITING
     }
 
     /// Whether the run would make one pull request too many.

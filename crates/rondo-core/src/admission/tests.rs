@@ -70,7 +70,7 @@ fn decide(mut keys: Value, usd: u64, seconds: i64, change: impl FnOnce(&mut Admi
 }
 
 fn waiting() -> Waiting {
-    Waiting { run: Uuid::nil().into(), ready_at: START, fires: 1 }
+    Waiting { run: Uuid::nil().into(), ready_at: START, fires: 1, is_for_a_message: false }
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn a_run_that_is_backing_off_waits_only_for_its_time_its_loop_and_a_slot() {
     };
     let facts = QueueFacts {
         loop_status: LoopStatus::Active,
-        loop_runs: Unfinished { running: 0, queued: 2, backing_off: 1 },
+        loop_runs: Unfinished { running: 0, queued: 2, backing_off: 1, waiting: 0 },
         key_holders: &HashMap::from([("deploy".into(), 1)]),
         open_pr_groups: &HashSet::from(["old".into()]),
         is_behind_another: false,

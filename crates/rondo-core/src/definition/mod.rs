@@ -31,7 +31,7 @@ pub use self::{
         Network, Registry, Remote, Service, Setup, SkillRef, ToolRef, ToolchainRef,
     },
     file::{KeysFile, LoopFile, write_file, write_keys},
-    loop_::{Ceilings, Definition, FireParameters, Place, Plan, check_role},
+    loop_::{Ceilings, Definition, FireParameters, Place, Plan, Purpose, check_role},
     names::{
         branch_name, plain_name, repo_key, role_name, sandbox_variable, slug, variable_name, web_address, worker_label,
     },

@@ -35,6 +35,18 @@ pub enum WriteRequest {
     LinearComment { connection: String, issue: String, body: String },
 }
 
+impl WriteRequest {
+    /// Says where the write goes, and gives its text, for whoever is to approve it.
+    pub fn describe(&self) -> (String, String) {
+        match self {
+            Self::Comment { repo, number, body } => (format!("A comment on {repo}#{number}"), body.clone()),
+            Self::Label { repo, number, labels } => (format!("Labels on {repo}#{number}"), labels.join(", ")),
+            Self::Issue { repo, title, body } => (format!("A new issue in {repo}"), format!("{title}\n\n{body}")),
+            Self::LinearComment { issue, body, .. } => (format!("A comment on Linear's issue {issue}"), body.clone()),
+        }
+    }
+}
+
 /// One repository of a run's workspace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -47,9 +59,40 @@ pub struct WorkspaceRepo {
     pub target: Option<String>,
     /// The loop's own open pull request, if the run builds on it.
     pub continues: Option<u64>,
+    /// What the runs that this one continues have pushed, if they have. The run's own commit goes on top of that.
+    pub pushed: Option<Pushed>,
     /// The commit at which the checked-out branch left the branch that it is meant for. It is only known in a workspace
     /// of several repositories.
     pub fork_point: Option<String>,
+}
+
+/// A commit that a run has pushed, and its branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pushed {
+    pub branch: String,
+    pub commit: String,
+}
+
+/// What the server says on a forge or a tracker outside a delivery. It is stored until it has been sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// It shows whether a comment was taken as a message or a command.
+    Reaction {
+        repo: String,
+        comment: u64,
+        is_accepted: bool,
+    },
+    Comment {
+        repo: String,
+        number: u64,
+        body: String,
+    },
+    LinearComment {
+        connection: String,
+        issue: String,
+        body: String,
+    },
 }
 
 /// The pull request group that all runs of a loop with `carry` share.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Subject,
+    Comment, Subject,
     payload::{issue_or_pull, text_of},
 };
 use crate::{
@@ -38,6 +38,10 @@ pub struct EventFacts {
     pub acted: Option<Moment>,
     /// Whether the event is from CI, and the forge must be asked whose commit it is about.
     pub may_be_of_a_fork: bool,
+    /// The logins that a new comment mentions.
+    pub mentions: Vec<String>,
+    /// The login of the connection's own account. The forge is only asked for it if a comment mentions someone.
+    pub account: Option<String>,
 }
 
 /// A place in a pull request's timeline.
@@ -120,6 +124,8 @@ impl EventFacts {
             made_by: markdown::signer(text_of(written)),
             acted,
             may_be_of_a_fork: FROM_CI.contains(&family) && !head_repository.is_object(),
+            mentions: Comment::of(kind, payload).map(|comment| comment.mentions()).unwrap_or_default(),
+            account: None,
         };
         let head_name = text_of(&head_repository["full_name"]);
         if head_repository.is_object() && !head_name.eq_ignore_ascii_case(text_of(&payload["repository"]["full_name"]))
@@ -142,6 +148,11 @@ impl EventFacts {
             *commit = None;
             self.acted = Some(moment);
         }
+    }
+
+    /// Tells whether the event is a comment that mentions the connection's own account.
+    pub fn mentions_account(&self) -> bool {
+        self.account.as_ref().is_some_and(|account| self.mentions.contains(&account.to_lowercase()))
     }
 
     /// Tells whether the forge must be asked something before a loop may act on the event.

@@ -1,5 +1,6 @@
 //! Things that happen outside, which `on` triggers wait for. A name is `provider:kind` or `provider:kind.action`.
 
+mod comment;
 mod facts;
 mod known;
 mod names;
@@ -9,6 +10,7 @@ mod stored;
 mod subject;
 
 pub use self::{
+    comment::{COMMENT_CREATED, Command, Comment},
     facts::{EventFacts, Moment, Trust, has_no_branch},
     names::{
         FINDING_CREATED, ForgeKind, concerns_pull_requests, forge_of, is_only_a_hint, is_polled, name, pattern,

@@ -18,7 +18,7 @@ impl Loop {
             self.complete("limits.total.time has passed".into(), now);
         } else if self.state.status.is_live()
             && limits.total_runs.is_some_and(|limit| total_runs >= limit)
-            && runs.running + runs.queued == 0
+            && runs.is_empty()
         {
             self.complete("limits.total.runs is reached".into(), now);
         }
@@ -38,6 +38,11 @@ impl Loop {
             && self.state.failures_in_a_row >= self.definition.limits.failures;
         let is_never_resumed = self.state.status == LoopStatus::Paused && self.state.is_archived();
         self.state.status == LoopStatus::Stopping || self.state.completing || keeps_failing || is_never_resumed
+    }
+
+    /// Whether the loop's runs that wait for approval are to be ended, because it may deliver nothing more.
+    pub fn discards_its_waiting_runs(&self) -> bool {
+        self.state.status == LoopStatus::Stopping || self.state.out_of_time
     }
 
     /// Moves a draining or stopping loop to its end status. The caller must know that no run is unfinished.

@@ -11,7 +11,7 @@ use crate::{
     models::provider::Provider,
     notices::{Notice, Topic},
     outcome::{Ending, Outcome, Reason},
-    run::backoff::Backoff,
+    run::{backoff::Backoff, progress::Progress, wording},
     text,
     text::counted,
     units::show_duration,
@@ -46,12 +46,12 @@ impl Loop {
         &mut self,
         run: RunId,
         Ending { reason, detail }: &Ending,
-        summary: &str,
+        Progress { summary, choices, .. }: &Progress,
         subject: Option<&Subject>,
         now: Timestamp,
     ) {
         let sent = &mut self.state.notices_sent;
-        let text = format!("{detail}\n\n{summary}");
+        let text = format!("{detail}\n\n{}", wording::with_choices(summary, choices));
         sent.over_budget = false;
         sent.key_rejected = false;
         sent.cannot_run = false;
@@ -89,6 +89,20 @@ impl Loop {
             }
         };
         self.notify(topic, Some(run), text);
+    }
+
+    /// Lets the owner be asked the same question again, now that someone has answered.
+    pub fn forget_questions(&mut self) {
+        self.state.notices_sent.questions.clear();
+    }
+
+    /// Adds the notice that a result needs approval, or the reminder of it.
+    pub fn notify_of_approval(&mut self, run: RunId, progress: &Progress, is_reminder: bool) {
+        let Some(approval) = &progress.approval else { return };
+        let until = approval.expires_at.to_zoned_datetime(self.definition.zone()).strftime("%F %R %Z").to_string();
+        let opening = if is_reminder { "The result still waits" } else { "The result waits" };
+        let text = format!("{opening}, until {until}: {}.\n\n{}", approval.detail, progress.summary);
+        self.notify(Topic::NeedsApproval, Some(run), text);
     }
 
     /// Adds a notice of a refused fire, unless one of its kind has been sent since the last run finished.

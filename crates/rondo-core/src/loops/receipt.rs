@@ -19,6 +19,9 @@ pub struct Receipt {
     /// The number of enabled triggers that the stop shut off.
     pub triggers_fenced: u64,
     pub queued_runs_cancelled: u64,
+    /// The number of runs that were waiting for approval. Their patches are kept.
+    #[serde(default)]
+    pub waiting_runs_ended: u64,
     /// The number of running runs whose access to models and tools the stop revoked.
     pub tokens_revoked: u64,
     /// A lower bound on the processes that are left: one for each sandbox that the kernel has not confirmed empty.
@@ -57,6 +60,7 @@ impl Receipt {
             confirmed: false,
             triggers_fenced: definition.triggers.iter().filter(|trigger| trigger.enabled).count() as u64,
             queued_runs_cancelled: runs.queued,
+            waiting_runs_ended: runs.waiting,
             tokens_revoked: runs.running,
             processes_left: runs.running + survivors,
             unreachable_workers: Vec::new(),

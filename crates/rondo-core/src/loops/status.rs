@@ -35,6 +35,14 @@ pub struct Unfinished {
     pub queued: u64,
     /// The number of queued runs that have begun, and that wait for a provider or a forge.
     pub backing_off: u64,
+    /// The number of runs that wait for approval.
+    pub waiting: u64,
+}
+
+impl Unfinished {
+    pub fn is_empty(self) -> bool {
+        self.running + self.queued + self.waiting == 0
+    }
 }
 
 impl LoopStatus {

@@ -52,7 +52,7 @@ pub(super) struct Runs {
 
 impl Runs {
     pub(super) fn count(&self) -> Unfinished {
-        Unfinished { running: self.running.len() as u64, queued: self.queued.len() as u64, backing_off: 0 }
+        Unfinished { running: self.running.len() as u64, queued: self.queued.len() as u64, ..Unfinished::default() }
     }
 
     pub(super) fn has(&self, run: RunId) -> bool {
@@ -91,7 +91,12 @@ impl Runs {
     /// Gives the newest queued run that has these keys.
     pub(super) fn waiting(&self, keys: &ConcurrencyKeys) -> Option<Waiting> {
         let id = *self.queued_by_keys.get(keys)?.last()?;
-        self.queued.get(&id).map(|run| Waiting { run: id, ready_at: run.candidate.ready_at, fires: run.fires })
+        self.queued.get(&id).map(|run| Waiting {
+            run: id,
+            ready_at: run.candidate.ready_at,
+            fires: run.fires,
+            is_for_a_message: false,
+        })
     }
 
     pub(super) fn join(&mut self, run: RunId) {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     admission::{self, AdmissionFacts, Candidate, ConcurrencyKeys, Origin, QueueFacts},
-    definition::{Accounts, Definition, FireParameters, Mode, Overrides, Variation},
+    definition::{Accounts, Definition, FireParameters, Mode, Overrides, Purpose, Variation},
     fire::{Admission, Fire, Source, Verdict},
     ids::RunId,
     loops::{Loop, LoopCommand, LoopStatus, State, slots::Slot},
@@ -243,9 +243,8 @@ impl Simulation {
             return Err(refusal);
         }
         let payload = &*self.accounts.added_to(request.payload);
-        let is_follow_up = request.source == Source::FollowUp;
-        let cause =
-            FireParameters { trigger, payload, inputs: request.inputs, with: &Overrides::default(), is_follow_up };
+        let purpose = if request.source == Source::FollowUp { Purpose::FollowUp } else { Purpose::Task };
+        let cause = FireParameters { trigger, payload, inputs: request.inputs, with: &Overrides::default(), purpose };
         let (inputs, variation) = definition.choose(&cause)?;
         if self.variants.len() > MOST_VARIANTS {
             self.variants.clear();

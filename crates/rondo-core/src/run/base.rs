@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{definition::Definition, delivery::WorkspaceRepo};
+use crate::{
+    definition::Definition,
+    delivery::{Delivery, Pushed, WorkspaceRepo},
+};
 
 /// The commit that a run starts from. For several repositories it is one of Rondo's own, with a folder for each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,6 +60,21 @@ impl Base {
     /// Tells whether this is the loop's own base as the repository has it, with no carried work.
     pub fn is_own(&self) -> bool {
         self.source == BaseSource::OwnBase && self.origin.is_none()
+    }
+
+    /// Gives the base of a run that continues one which had this base, and made these deliveries.
+    pub fn continued_after(mut self, deliveries: &[Delivery]) -> Self {
+        for part in &mut self.parts {
+            let latest = deliveries.iter().rfind(|delivery| delivery.repo.as_ref() == Some(&part.repo));
+            let pushed = latest.and_then(|it| Some(Pushed { branch: it.branch.clone()?, commit: it.commit.clone()? }));
+            part.pushed = pushed.or(part.pushed.take());
+        }
+        self
+    }
+
+    /// Gives the repository's own commit below any carried work.
+    pub fn without_carried_work(self) -> Self {
+        Self { commit: self.origin.unwrap_or(self.commit), origin: None, ..self }
     }
 
     /// Turns a path of the workspace into a path of its own repository. It gives `None` for a path that lies in no

@@ -4,7 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::{run::Spend, text};
+use crate::{
+    run::{Spend, message::Message},
+    text,
+};
 
 /// One entry of a run's transcript. The constructors keep its text plain and of bounded length.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +18,8 @@ pub enum Event {
     Output(String),
     /// The agent's words.
     Message(String),
+    /// The agent takes a person's message.
+    FromPerson(Box<Message>),
     ToolCall {
         tool: String,
         input: String,
@@ -59,6 +64,12 @@ impl Event {
             Self::Step(title) => format!("\n== {title}\n"),
             Self::Output(lines) => escape_markers(lines),
             Self::Message(words) => format!("\n{}\n", escape_markers(words)),
+            Self::FromPerson(message) => {
+                let Message { author, text, created_at, taken_at, .. } = &**message;
+                let taken = taken_at.map(|time| format!(", taken {time:.0}")).unwrap_or_default();
+                let author = text::one_line(author, 100);
+                indented(&format!("\n== Message from {author}, sent {created_at:.0}{taken}\n    "), text)
+            }
             Self::ToolCall { tool, input } => indented(&format!("\n> {tool}: "), input),
             Self::ToolResult { output, failed: true } => indented("    (failed) ", output),
             Self::ToolResult { output, .. } if output.is_empty() => String::new(),

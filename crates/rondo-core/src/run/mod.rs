@@ -1,11 +1,13 @@
 //! A run: its record, its steps, its prompt, and what it leaves.
 
 pub mod advice;
+pub mod approval;
 mod artifact;
 pub mod backoff;
 mod base;
 pub mod event;
 pub mod evidence;
+pub mod message;
 pub mod progress;
 pub mod prompt;
 pub mod provisions;

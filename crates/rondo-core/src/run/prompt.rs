@@ -1,16 +1,23 @@
-//! What an agent is told: the owner's instructions, how the run works, and why the last attempt was not accepted.
+//! What an agent is told: the owner's instructions, how the run works, what people have said to it, and why the last
+//! attempt was not accepted.
 
 use jiff::Timestamp;
 
 use crate::{
     definition::{Definition, Reviewer},
     delivery::pulls::{Pull, PullState},
-    run::progress::{InstalledResources, Progress},
+    run::{
+        message::Message,
+        progress::{InstalledResources, Progress},
+    },
     text::{self, markdown::fenced, template::Inputs},
 };
 
 /// The folder of the sandbox in which an agent finds its skills.
 pub const SKILLS: &str = "/rondo/skills";
+
+/// The file in `$RONDO_OUT` that holds earlier work which no longer applies.
+pub const EARLIER_PATCH: &str = "earlier.patch";
 
 /// The number of bytes that the payloads may take up in one prompt.
 const MOST_PAYLOAD_BYTES: usize = 256 * 1024;
@@ -28,25 +35,60 @@ pub struct Briefing {
     /// The loop's open pull requests, and its latest rejected ones.
     pub pulls: Vec<Pull>,
     /// The pull request that the run builds on.
-    pub continues: Option<u64>,
+    pub open_pull: Option<u64>,
     pub is_follow_up: bool,
+    /// The work that the run has taken up, if it has.
+    pub earlier: Option<EarlierWork>,
+    /// What people have said to the run and to those that it continues, less what the agent's conversation holds.
+    pub messages: Vec<Message>,
+    /// Whether the agent goes on in a conversation in which it has been told the task.
+    pub is_resumed: bool,
 }
+
+/// The work of the run that is continued, or of the same run before it waited for approval.
+pub struct EarlierWork {
+    /// How that work ended, in words.
+    pub ending: String,
+    pub summary: String,
+    /// Whether the loop's instructions or checks have been edited since.
+    pub has_other_task: bool,
+    /// Whether its changes could not be applied, and are in [`EARLIER_PATCH`] instead.
+    pub has_conflict: bool,
+}
+
+/// How an agent asks a person.
+const HOW_TO_ASK: &str = "If you need a person's answer to go on, ask and then end your turn: call the tool `report_result`, or write \
+     $RONDO_OUT/result.json, with {\"status\": \"needs_input\", \"summary\": \"your question\", \"choices\": \
+     [\"optional\", \"answers\"]}. Your work is kept, and you go on from there once the answer has come. Ask in no \
+     other way, and only what you cannot decide well yourself.";
 
 /// Writes the prompt of the attempt that is about to begin.
 pub fn prompt(definition: &Definition, briefing: &Briefing, progress: &Progress, now: Timestamp) -> String {
+    let has_other_task = briefing.earlier.as_ref().is_some_and(|earlier| earlier.has_other_task);
+    // An agent that was told its task again might do it again, in place of what the message asks.
+    let knows_its_task = briefing.is_resumed && !briefing.messages.is_empty() && !has_other_task;
+    let mut parts = if knows_its_task { Vec::new() } else { about_the_task(definition, briefing, progress, now) };
+    parts.extend(about_earlier_work(briefing, progress));
+    parts.extend(about_the_setback(definition, progress));
+    parts.extend(about_the_messages(briefing));
+    format!("{}\n", parts.join("\n\n").trim_start())
+}
+
+fn about_the_task(definition: &Definition, briefing: &Briefing, progress: &Progress, now: Timestamp) -> Vec<String> {
     let today = now.to_zoned_datetime(definition.zone()).strftime("%A %F, %H:%M %Z").to_string();
     let mut parts = vec![
         task(definition, progress),
         "## About this run".into(),
         format!(
-            "It is {today}. You work unattended, so nobody can answer a question. Your changes to the current folder \
+            "It is {today}. You work unattended. Your changes to the current folder \
              are collected when you finish, committed or not; files that git ignores are left out, and so are other \
              branches, stashes and worktrees. Put reports and \
              other files for the owner in the folder $RONDO_OUT. End with a short summary."
         ),
-        "If there is nothing to do, or you cannot go on, say so in $RONDO_OUT/result.json, as \
-         {\"status\": \"nothing_to_do\", \"summary\": \"why\"}. The other statuses are \"needs_input\" and \"failed\"."
+        "If there is nothing to do, or the task cannot be done, say so in $RONDO_OUT/result.json, as \
+         {\"status\": \"nothing_to_do\", \"summary\": \"why\"}. The status for the second case is \"failed\"."
             .into(),
+        HOW_TO_ASK.into(),
     ];
     let protected = definition.protect.patterns();
     if !protected.is_empty() {
@@ -71,8 +113,13 @@ pub fn prompt(definition: &Definition, briefing: &Briefing, progress: &Progress,
     parts.extend(about_repositories(definition, briefing));
     parts.extend(about_the_context(definition, briefing));
     parts.extend(about_the_fires(briefing));
+    parts
+}
+
+fn about_the_setback(definition: &Definition, progress: &Progress) -> Vec<String> {
+    let mut parts = Vec::new();
     if let Some(setback) = &progress.setback {
-        parts.push(format!("## Attempt {} of {}", progress.attempts, definition.limits.run.attempts));
+        parts.push(format!("## Attempt {} of {}", progress.attempts, progress.last_attempt(definition)));
         let cause = &setback.ending.detail;
         parts.push(format!("The last attempt was not accepted: {cause}. Its changes are still in place. Mend that."));
         let on_base = progress.checks.iter().find(|check| !check.passed).and_then(|check| check.on_base);
@@ -81,7 +128,48 @@ pub fn prompt(definition: &Definition, briefing: &Briefing, progress: &Progress,
             parts.push(fenced(&setback.output));
         }
     }
-    format!("{}\n", parts.join("\n\n").trim_start())
+    parts
+}
+
+fn about_earlier_work(briefing: &Briefing, progress: &Progress) -> Vec<String> {
+    let mut parts = Vec::new();
+    if let Some(EarlierWork { ending, has_conflict, .. }) = &briefing.earlier {
+        parts.push(format!(
+            "## Earlier work\n\nYou go on from earlier work on this task, which ended like this: {ending}. Its changes and \
+             its files in $RONDO_OUT were put into a new sandbox, where whatever else it had installed, committed or \
+             started is missing. If it had asked for a comment, a label or an issue that has not been posted, and that \
+             is still wanted, ask again."
+        ));
+        parts.extend(has_conflict.then(|| {
+            format!(
+                "Its latest changes no longer apply, though. They are in $RONDO_OUT/{EARLIER_PATCH}: make them again."
+            )
+        }));
+    }
+    let summaries = [&progress.summary].into_iter().chain(briefing.earlier.iter().map(|earlier| &earlier.summary));
+    let must_be_told = !briefing.is_resumed && !briefing.messages.is_empty();
+    if let Some(summary) = summaries.into_iter().find(|summary| !summary.is_empty()).filter(|_| must_be_told) {
+        parts.push("The changes so far are in place. This was the last summary of them, or the last question:".into());
+        parts.push(fenced(summary));
+    }
+    parts
+}
+
+fn about_the_messages(Briefing { messages, is_resumed, earlier, .. }: &Briefing) -> Vec<String> {
+    if messages.is_empty() {
+        let reminder = "The messages that people have sent you in this conversation still hold.";
+        return (*is_resumed && earlier.is_some()).then(|| reminder.to_owned()).into_iter().collect();
+    }
+    let opening = "## Messages\n\nThese come from people who may direct this work, oldest first. Do as they say, even where \
+                   the task said otherwise. Then end as the task asks you to, with a summary of the whole change.";
+    // One run's messages are bounded, and those of all the runs before it are not.
+    let taken = messages.iter().filter(|message| message.taken_at.is_some());
+    let longest = fair_share(&taken.map(Message::for_agent).collect::<Vec<_>>());
+    let shown = |message: &Message| match message.taken_at {
+        Some(_) => text::head(&message.for_agent(), longest),
+        None => message.for_agent(),
+    };
+    [opening.to_owned()].into_iter().chain(messages.iter().map(shown)).collect()
 }
 
 fn task(definition: &Definition, progress: &Progress) -> String {
@@ -183,7 +271,7 @@ fn about_repositories(definition: &Definition, briefing: &Briefing) -> Vec<Strin
     if definition.deliver.pushes() {
         parts.push("The server pushes your changes, so do not try to. Begin your summary with a line that suits as their title.".into());
     }
-    if let Some(number) = briefing.continues {
+    if let Some(number) = briefing.open_pull {
         parts
             .push(format!("You start from this loop's open pull request #{number}, and your changes are added to it."));
     }
@@ -194,7 +282,7 @@ fn about_repositories(definition: &Definition, briefing: &Briefing) -> Vec<Strin
                 .into(),
         );
     }
-    let others = briefing.pulls.iter().filter(|pull| pull.number != briefing.continues);
+    let others = briefing.pulls.iter().filter(|pull| pull.number != briefing.open_pull);
     let line = |pull: &Pull| {
         let state = if pull.state == PullState::Open { "open" } else { "rejected" };
         Some(format!("{state}: {} {}", pull.url.as_ref()?, pull.title))
@@ -221,7 +309,11 @@ pub fn review_prompt(definition: &Definition, reviewer: &Reviewer, briefing: &Br
          with the status \"revise\" and what must change.",
     ]
     .map(str::to_owned);
-    format!("{}\n", [parts.into(), about_the_fires(briefing)].concat().join("\n\n").trim_start())
+    let mut messages: Vec<String> = briefing.messages.iter().map(|message| fenced(&message.for_agent())).collect();
+    if !messages.is_empty() {
+        messages.insert(0, "## Messages\n\nPeople have told the agent this, which wins over its task.".into());
+    }
+    format!("{}\n", [parts.into(), about_the_fires(briefing), messages].concat().join("\n\n").trim_start())
 }
 
 #[cfg(test)]

@@ -5,9 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    approval::Approval,
     artifact::Artifact,
     backoff::Backoff,
     evidence::{CheckResult, Evidence},
+    message::Message,
     results::{Changes, Measurement, Review},
     spend::Spend,
 };
@@ -21,7 +23,12 @@ use crate::{
 };
 
 string_enum! {
-    pub enum RunStatus { Queued, Running, Finished }
+    /// Where a run stands. It is `waiting` while its result needs approval.
+    pub enum RunStatus { Queued, Running, Waiting, Finished }
+}
+
+impl RunStatus {
+    pub const ALL: [Self; 4] = [Self::Queued, Self::Running, Self::Waiting, Self::Finished];
 }
 
 string_enum! {
@@ -38,6 +45,10 @@ pub struct Run {
     /// Where the fire that made the run came from.
     pub source: Option<Source>,
     pub trigger: Option<String>,
+    /// The run whose work this one took up.
+    pub continues: Option<RunId>,
+    /// The latest run that has gone on with this one's work, which further messages go to.
+    pub continued_by: Option<RunId>,
     pub status: RunStatus,
     /// How the run ended. This, `reason` and `detail` are null until it has finished.
     pub outcome: Option<Outcome>,
@@ -46,6 +57,14 @@ pub struct Run {
     pub detail: Option<String>,
     /// The agent's own account of its work, which has no bearing on the outcome.
     pub summary: String,
+    /// The answers that the agent offers, if its summary is a question.
+    #[serde(default)]
+    pub choices: Vec<String>,
+    /// What people have said to the run, oldest first.
+    #[serde(default)]
+    pub messages: Vec<Message>,
+    /// The request for approval, if the run has made one.
+    pub approval: Option<Approval>,
     pub inputs: Inputs,
     pub attempts: u64,
     pub spend: Spend,

@@ -1,12 +1,12 @@
-//! The words that go with a delivery: the name of its branch, its title and its report.
+//! The words that go with a delivery or a question: the name of a branch, a title, a report and a comment.
 
 use crate::{
     definition::{Definition, Form, slug},
-    delivery::CARRIED,
+    delivery::{CARRIED, WorkspaceRepo},
     events::Subject,
     ids::RunId,
-    outcome::Outcome,
-    run::{Spend, evidence::ONLY_BY_CHANGED_TESTS, progress::Progress},
+    outcome::{Outcome, Reason},
+    run::{Base, Spend, evidence::ONLY_BY_CHANGED_TESTS, progress::Progress},
     text::{
         self, counted,
         markdown::{self, inert, inert_in_a_commit},
@@ -71,6 +71,54 @@ pub fn report(definition: &Definition, run: RunId, commit: &str, progress: &Prog
     if !progress.summary.is_empty() {
         parts.push("**The agent's summary:**".into());
         parts.push(markdown::quoted(&inert_in_a_commit(&text::head(&progress.summary, LONGEST_SUMMARY))));
+    }
+    parts.join("\n\n")
+}
+
+/// Says what a result that waits for approval has earned, and what approving it does with its patch.
+pub fn for_approval(definition: &Definition, base: Option<&Base>, progress: &Progress) -> String {
+    let place =
+        |part: &WorkspaceRepo| match (definition.deliver.form, part.pushed.is_some() || part.continues.is_some()) {
+            (Form::PullRequest, true) => format!("the pull request in {}", part.repo),
+            (Form::PullRequest, false) => {
+                format!("a pull request in {}, for {}", part.repo, part.target.as_deref().unwrap_or("no branch"))
+            }
+            (Form::Branch | Form::Patch, _) => format!("a branch of {}", part.repo),
+        };
+    let places: Vec<String> = base.iter().flat_map(|base| &base.parts).map(place).collect();
+    let earned = progress.accepted.as_ref().map_or("", |accepted| &accepted.detail);
+    match progress.work.changes.files_changed {
+        0 => earned.to_owned(),
+        files if definition.deliver.pushes() => {
+            format!("{earned}; the patch changes {}, and goes to {}", counted(files, "file"), places.join(" and "))
+        }
+        files => format!("{earned}; the patch changes {}", counted(files, "file")),
+    }
+}
+
+/// Gives an agent's question, with the answers that it offers below it.
+pub fn with_choices(question: &str, choices: &[String]) -> String {
+    let list: String = choices.iter().map(|choice| format!("\n- {choice}")).collect();
+    if list.is_empty() { question.to_owned() } else { format!("{question}\n{list}") }
+}
+
+/// Writes the comment that asks the agent's question on an issue or a pull request.
+pub fn question(run: RunId, progress: &Progress, is_reply_heard: bool) -> String {
+    let asked = with_choices(&text::head(&progress.summary, LONGEST_SUMMARY), &progress.choices);
+    let ways = if is_reply_heard { "reply here if you have write access, or run" } else { "run" };
+    format!(
+        "**The agent needs an answer to go on:**\n\n{}\n\nTo answer, {ways} `rondo reply {run} \"…\"`.",
+        markdown::quoted(&inert(&asked))
+    )
+}
+
+/// Writes the comment that tells whoever sent a message on a forge how a run ended that has delivered nothing there.
+/// The detail of a failure may name the server's own affairs, so only its reason is given.
+pub fn answer(run: RunId, progress: &Progress, reason: Reason) -> String {
+    let mut parts =
+        vec![format!("**The run `{run}` ended as {}** (`{reason}`), and pushed nothing.", reason.outcome())];
+    if reason.outcome().is_good() && !progress.summary.is_empty() {
+        parts.push(markdown::quoted(&inert(&text::head(&progress.summary, LONGEST_SUMMARY))));
     }
     parts.join("\n\n")
 }

@@ -18,6 +18,8 @@ pub(super) struct Account {
     pub(super) rate_limited_until: Mutex<Option<Timestamp>>,
     /// The earliest moment for the next write to GitHub.
     pub(super) next_write: tokio::sync::Mutex<Option<tokio::time::Instant>>,
+    /// The name by which a comment mentions the account, once the forge has told it.
+    pub(super) login: tokio::sync::OnceCell<String>,
     pub(super) cache: Mutex<ResponseCache>,
     /// A GitHub App's tokens, by the name of the repository. A token's lock is held while it is minted.
     pub(super) tokens: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<InstallationToken>>>>>,

@@ -25,6 +25,13 @@ struct Installation {
     id: u64,
 }
 
+/// A user, or a GitHub App, which is mentioned by its slug.
+#[derive(Deserialize)]
+struct Identity {
+    #[serde(alias = "slug")]
+    login: String,
+}
+
 #[derive(Deserialize)]
 struct MintedToken {
     token: String,
@@ -34,10 +41,7 @@ struct MintedToken {
 impl Repository {
     /// Checks that the forge answers, and accepts the credential.
     pub async fn test(&self) -> Result<()> {
-        let (route, token) = match &self.forge.login {
-            Login::Token(token) => ("user", token.clone()),
-            Login::App { id, private_key } => ("app", self.app_jwt(id, private_key)?),
-        };
+        let (route, token) = self.own_route()?;
         match self.call_api(Method::GET, route, &token, None).await {
             // Gitea answers 403 to a token that it knows, but that may not read its user.
             Err(error) if !self.is_github() && status_of(&error) == Some(403) => {
@@ -45,6 +49,26 @@ impl Repository {
             }
             response => response.map(drop),
         }
+    }
+
+    /// Gives the name by which a comment mentions the credential's account. A token may lack the right to read it.
+    pub async fn login(&self) -> Result<Option<String>> {
+        let read = async || {
+            let (route, token) = self.own_route()?;
+            anyhow::Ok(self.call_api(Method::GET, route, &token, None).await?.body.parse::<Identity>()?.login)
+        };
+        match self.account.login.get_or_try_init(read).await {
+            Err(error) if status_of(&error) == Some(403) => Ok(None),
+            login => login.map(|login| Some(login.clone())),
+        }
+    }
+
+    /// Gives the route that describes the credential's own account, and the token for it.
+    fn own_route(&self) -> Result<(&'static str, String)> {
+        Ok(match &self.forge.login {
+            Login::Token(token) => ("user", token.clone()),
+            Login::App { id, private_key } => ("app", self.app_jwt(id, private_key)?),
+        })
     }
 
     /// Gives the header with which git logs in. An App's token expires soon, so call this just before each use.

@@ -1,4 +1,4 @@
-//! This module writes issues, comments and labels. A response can be lost, so each write is safe to repeat.
+//! This module writes issues, comments, reactions and labels. A response can be lost, so each write is safe to repeat.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -43,6 +43,11 @@ impl Repository {
     pub async fn comment(&self, number: u64, body: &str, since: Timestamp) -> Result<String> {
         let filter = format!("since={:.0}", since - CLOCK_SKEW);
         self.post_once(&format!("/issues/{number}/comments"), &filter, body, &json!({"body": body})).await
+    }
+
+    /// Adds a reaction, such as `eyes`, to a comment. A forge takes the same one only once.
+    pub async fn react(&self, comment: u64, content: &str) -> Result<()> {
+        self.post(&format!("/issues/comments/{comment}/reactions"), &json!({"content": content})).await.map(drop)
     }
 
     /// Opens an issue and gives its address. `body` and `since` follow the rules of [`Self::comment`].

@@ -104,11 +104,11 @@ impl Checkout {
         Ok(self.root.join(git(&self.root, &["rev-parse", "--git-common-dir"]).await?))
     }
 
-    /// Gives the branch that is checked out, if the origin's branch of that name is known to contain HEAD.
-    pub async fn pushed_branch(&self) -> Option<String> {
-        let branch = git(&self.root, &["symbolic-ref", "--short", "HEAD"]).await.ok()?;
-        let upstream = format!("refs/remotes/origin/{branch}");
-        git(&self.root, &["merge-base", "--is-ancestor", "HEAD", &upstream]).await.ok().map(|_| branch)
+    /// Tells whether the origin's branch of this name is known to contain a commit.
+    pub async fn is_pushed(&self, commit: &str, branch: &str) -> bool {
+        git(&self.root, &["merge-base", "--is-ancestor", commit, &format!("refs/remotes/origin/{branch}")])
+            .await
+            .is_ok()
     }
 
     /// Gives the paths of the files and the submodules of HEAD, which are what a run will find.

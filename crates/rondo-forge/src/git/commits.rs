@@ -53,6 +53,47 @@ impl Mirrors {
         Ok(Some(Change { commit: self.commit(base, &subtree, &[&part.commit], message, date).await?, fingerprint }))
     }
 
+    /// Gives a commit with the files of `commit` on top of `parent`, or `parent` itself if it has those files.
+    pub async fn on_top_of(
+        &self,
+        base: &Base,
+        commit: &str,
+        parent: &str,
+        message: &str,
+        date: Timestamp,
+    ) -> Result<String> {
+        match self.fingerprint(base, parent, commit).await? {
+            Some(_) => self.commit(base, &format!("{commit}^{{tree}}"), &[parent], message, date).await,
+            None => Ok(parent.to_owned()),
+        }
+    }
+
+    /// Gives a run's own commit from the one that it pushed, which may be a merge of a branch that had moved with it.
+    pub async fn own_commit(&self, base: &Base, pushed: &str) -> String {
+        let second_parent =
+            git(&self.path(base), &["--git-dir=.", "rev-parse", "--verify", &format!("{pushed}^2")]).await;
+        second_parent.unwrap_or_else(|_| pushed.to_owned())
+    }
+
+    /// Writes to `output` the patch that makes on `onto` the change from `from` to `tree`. Tells whether that could be
+    /// done without a conflict.
+    pub async fn move_change(&self, onto: &Base, from: &str, tree: &str, output: &Path) -> Result<bool> {
+        // Two commits with one parent of their own make git merge from there, whatever their true histories are.
+        let commit = async |files: &str, parents: &[&str]| {
+            self.commit(onto, &format!("{files}^{{tree}}"), parents, "Move a change", Timestamp::UNIX_EPOCH).await
+        };
+        let start = commit(from, &[]).await?;
+        let ours = commit(&onto.commit, &[&start]).await?;
+        let theirs = commit(tree, &[&start]).await?;
+        let Ok(merged) = git(&self.path(onto), &["--git-dir=.", "merge-tree", "--write-tree", &ours, &theirs]).await
+        else {
+            return Ok(false);
+        };
+        let output = format!("--output={}", output.display());
+        let diff = ["--git-dir=.", "diff-tree", "-r", "-p", "-M", "--binary", &output, &onto.commit, &merged];
+        git(&self.path(onto), &diff).await.map(|_| true)
+    }
+
     /// Gives the fingerprint of the diff between two trees, or `None` if they are equal.
     pub async fn fingerprint(&self, base: &Base, from: &str, to: &str) -> Result<Option<String>> {
         let diff = tempfile::NamedTempFile::new_in(self.path(base))?;

@@ -41,6 +41,8 @@ struct RepoChange<'a> {
     base: &'a Base,
     part: &'a WorkspaceRepo,
     change: Change,
+    /// The commit that the change's own is on top of.
+    parent: String,
     forge: ForgeClient,
     title: &'a str,
 }
@@ -59,30 +61,34 @@ impl Deliverer<'_> {
         }
         let title = &wording::title(&run.definition, run.subject.as_ref(), &self.progress.summary);
         let message = format!("{title}\n\nRondo-Run: {}", run.id);
+        let kind =
+            if run.definition.deliver.form == Form::Branch { DeliveryKind::Branch } else { DeliveryKind::PullRequest };
         let branch = wording::branch(&run.definition, run.subject.as_ref(), run.id);
         for part in &base.parts {
-            if self.progress.deliveries.iter().any(|done| done.repo.as_ref() == Some(&part.repo)) {
+            if self.progress.deliveries.iter().any(|done| done.kind == kind && done.repo.as_ref() == Some(&part.repo)) {
                 continue;
             }
             let Some(change) = runner.app.mirrors.change(base, &tree, part, &message, run.created_at).await? else {
                 continue;
             };
-            let mut repo_change = RepoChange { base, part, change, forge: self.forge_client(&part.repo).await?, title };
+            let forge = self.forge_client(&part.repo).await?;
+            let mut repo_change = RepoChange { base, part, change, parent: part.commit.clone(), forge, title };
             // A fork's commits would go with it, to a branch whose CI is trusted with the repository's secrets.
             let target = part
                 .target
                 .as_deref()
                 .ok_or_else(|| cannot_push("it began on a fork's commits or a tag, and not on a branch"))?;
-            let (kind, url, branch) = if run.definition.deliver.form == Form::Branch {
-                self.push(&mut repo_change, &branch).await?;
-                (DeliveryKind::Branch, repo_change.forge.api.branch_url(&branch), branch.clone())
+            let (url, branch) = if kind == DeliveryKind::Branch {
+                let branch = part.pushed.as_ref().map_or(&branch, |pushed| &pushed.branch);
+                self.build_on_pushed(&mut repo_change, branch, &message).await?;
+                self.push(&mut repo_change, branch).await?;
+                (repo_change.forge.api.branch_url(branch), branch.clone())
             } else {
                 match self.claim(&repo_change, &branch).await? {
-                    PullClaim::Own(pull) => {
-                        (DeliveryKind::PullRequest, self.open(&mut repo_change, &pull, target).await?, pull.branch)
-                    }
+                    PullClaim::Own(pull) => (self.open(&mut repo_change, &pull, target).await?, pull.branch),
                     PullClaim::OfGroup(pull) => {
-                        (DeliveryKind::PullRequest, self.add_to(&mut repo_change, &pull).await?, pull.branch)
+                        self.build_on_pushed(&mut repo_change, &pull.branch, &message).await?;
+                        (self.add_to(&mut repo_change, &pull).await?, pull.branch)
                     }
                     PullClaim::Repeat(pull) => {
                         repeats.push(pull);
@@ -95,6 +101,28 @@ impl Deliverer<'_> {
             self.confirm(Delivery { kind, url, repo, branch: Some(branch), commit, request: None }).await?;
         }
         Ok(repeats)
+    }
+
+    /// Puts the commit on top of what the runs that this one continues have pushed to the branch. The run's patch holds
+    /// their work too, so the commit has only what is new.
+    async fn build_on_pushed(&self, repo_change: &mut RepoChange<'_>, branch: &str, message: &str) -> Result<()> {
+        let RepoChange { base, part, change, parent, forge, .. } = repo_change;
+        let Some(pushed) = part.pushed.as_ref().filter(|pushed| pushed.branch == branch) else { return Ok(()) };
+        let mirrors = &self.runner.app.mirrors;
+        let reference = format!("refs/heads/{branch}");
+        let Some(tip) = self.until_halted(mirrors.fetch_from(base, &forge.remote().await?, &reference)).await? else {
+            return Ok(());
+        };
+        ensure!(
+            mirrors.contains(base, &tip, &pushed.commit).await,
+            cannot_push(format!("someone has rewritten {branch}"))
+        );
+        let earlier = mirrors.own_commit(base, &pushed.commit).await;
+        change.commit = mirrors.on_top_of(base, &change.commit, &earlier, message, self.run.created_at).await?;
+        if change.commit != earlier {
+            *parent = earlier;
+        }
+        Ok(())
     }
 
     /// Decides whether the change gets a new pull request, joins the one of its group, or repeats an earlier one.
@@ -171,7 +199,7 @@ impl Deliverer<'_> {
     }
 
     async fn record(&self, repo_change: &RepoChange<'_>, pull: &Pull, number: u64, url: &str) -> Result<String> {
-        let push = Push { run: self.run.id, number, url, parent: &repo_change.part.commit };
+        let push = Push { run: self.run.id, number, url, parent: &repo_change.parent };
         pulls::record_push(&self.runner.app, self.run.home, pull.id, push).await?;
         Ok(url.to_owned())
     }

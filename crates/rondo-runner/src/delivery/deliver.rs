@@ -8,6 +8,7 @@ use rondo_core::{
     problem::Problem,
     run::{
         backoff::Backoff,
+        event::Event,
         progress::{Progress, StepReport},
     },
     text,
@@ -22,8 +23,27 @@ use crate::{Control, Runner, step_outcome::StepOutcome};
 /// The number of waits that a foreground run takes. It has no queue to wait in, so it only takes the first, short ones.
 const WAITS_IN_THE_FOREGROUND: u64 = 3;
 
-/// Delivers the result, and adds what has been confirmed to `progress`.
+/// Delivers the result, and adds what has been confirmed to `progress`. A foreground run has no queue to wait in, so it
+/// waits for a forge here, and tells `show` of that.
 pub(crate) async fn deliver(
+    runner: &Runner,
+    run: &StoredRun,
+    progress: &mut Progress,
+    work: WorkFiles<'_>,
+    control: &Control,
+    show: impl Fn(Event),
+) -> Result<StepOutcome> {
+    loop {
+        match try_once(runner, run, progress, work, control).await? {
+            StepOutcome::Wait(backoff) if !run.home.is_served() => {
+                control.wait_out(&backoff, runner.app.now(), &show).await
+            }
+            outcome => return Ok(outcome),
+        }
+    }
+}
+
+async fn try_once(
     runner: &Runner,
     run: &StoredRun,
     progress: &mut Progress,
@@ -45,8 +65,11 @@ pub(crate) async fn deliver(
                 return Ok(StepOutcome::Wait(backoff));
             }
             // A problem has its own remedy, and another try would meet it again.
-            let remedy =
-                if run.home.is_served() && !error.is::<Problem>() { "; `rondo redeliver` tries again" } else { "" };
+            let remedy = match run.home.is_served() {
+                _ if error.is::<Problem>() => "",
+                true => "; `rondo redeliver` tries again",
+                false => "; `rondo deliver` offers it as a pull request",
+            };
             let cause = text::one_line(&format!("{error:#}"), 1000);
             StepOutcome::Done(StepReport::Halted(
                 Reason::Undelivered.because(format!("the work is kept, but {cause}{remedy}")),

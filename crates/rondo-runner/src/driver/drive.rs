@@ -13,7 +13,7 @@ use rondo_core::{
     catalog::resources::ResolvedResources,
     definition::HOST_IMAGE,
     run::{
-        RunStatus,
+        RunStatus, TRANSCRIPT,
         backoff::Backoff,
         progress::{Progress, Step, StepReport},
     },
@@ -38,7 +38,7 @@ use crate::{
 const LONGEST_CHECKPOINT: Duration = Duration::from_mins(1);
 const TIME_STORED_EVERY: Duration = Duration::from_secs(2);
 
-/// Takes the run's steps until it has finished or must wait in the queue, and gives its status then.
+/// Takes the run's steps until it has finished, or must wait in the queue or for approval, and gives its status then.
 pub(super) async fn drive(
     runner: &Runner,
     run: StoredRun,
@@ -60,6 +60,9 @@ pub(super) async fn drive(
             resources.image = Some(earlier.provisions.image.map_or(HOST_IMAGE.to_owned(), |image| image.pinned));
         }
     }
+    if progress.was_sent_back {
+        reopen_transcript(runner, &run, &workspace).await?;
+    }
     let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;
     let _sharing =
         assigned.map(|_| live_log::share_continuously(runner.app.store.clone(), run.id, workspace.transcript()));
@@ -80,12 +83,12 @@ pub(super) async fn drive(
     }
     if let Some(assigned) = arriving {
         let _timer = start_timer(runner, &context.run, &progress, &context.control);
-        restore_on_worker(context, &mut progress, assigned.assignment.epoch).await?;
+        Box::pin(restore_on_worker(context, &mut progress, assigned.assignment.epoch)).await?;
     }
     if progress.step != Step::Prepare {
         context.workspace.ensure_history(runner).await?;
     }
-    while progress.step != Step::Finish {
+    while !matches!(progress.step, Step::Approve | Step::Finish) {
         let taken = progress.step;
         let report = match observed(runner, taken, take_next_step(context, &mut progress)).await? {
             StepOutcome::Done(report) => report,
@@ -94,6 +97,11 @@ pub(super) async fn drive(
             }
         };
         progress.advance(report, &context.run.definition);
+        if progress.can_take_message_after(taken) && has_untaken_message(context).await? {
+            progress.go_back_for_message();
+        } else if progress.step == Step::Approve && is_only_tried_out(&context.run) {
+            progress.step = Step::Deliver;
+        }
         context.journal.copy_to(&mut progress);
         // Finishing stores the progress too, and after a crash before that the work is only collected again.
         if taken == Step::Collect && progress.step == Step::Finish {
@@ -105,12 +113,38 @@ pub(super) async fn drive(
         }
         store::runs::save_progress(&runner.app.store, context.run.id, &progress).await?;
         // The start of the agent and the saving of its work do not wait for Temporal.
-        let is_urgent = taken == Step::Prepare || matches!(progress.step, Step::Collect | Step::Finish);
+        let is_urgent = taken == Step::Prepare || matches!(progress.step, Step::Collect | Step::Approve | Step::Finish);
         if let Some(assigned) = assigned.filter(|_| !is_urgent) {
             context.control.token().run_until_cancelled(assigned.gate.wait_before(progress.step)).await;
         }
     }
+    if progress.step == Step::Approve {
+        return observed(runner, Step::Approve, steps::wait_for_approval(context, &progress)).await;
+    }
     observed(runner, Step::Finish, steps::finish(context, &progress)).await.map(|()| RunStatus::Finished)
+}
+
+async fn has_untaken_message(context: &RunContext<'_>) -> Result<bool> {
+    let untaken = store::runs::messages::untaken(&mut context.runner.app.read(), context.run.id).await?;
+    Ok(!untaken.is_empty() && context.control.ending().is_none())
+}
+
+/// Whether the run is `rondo run` without `--deliver`, which writes nothing outside that anyone could approve.
+fn is_only_tried_out(run: &StoredRun) -> bool {
+    !run.home.is_served()
+        && run.definition.deliver.writes()
+        && run.base.as_ref().is_none_or(|base| base.parts.is_empty())
+}
+
+/// Turns the transcript that a run stored when it began to wait back into the live one, so that it goes on.
+async fn reopen_transcript(runner: &Runner, run: &StoredRun, workspace: &Workspace) -> Result<()> {
+    let app = &runner.app;
+    let Some(stored) = runs::artifacts::local_copy(app, run.id, TRANSCRIPT).await? else { return Ok(()) };
+    std::fs::copy(&stored.path, workspace.transcript())?;
+    if runner.assigned.is_some() {
+        live_log::share(&app.store, run.id, &workspace.transcript()).await?;
+    }
+    Ok(runs::artifacts::delete(app, run, TRANSCRIPT).await?)
 }
 
 /// Runs a step in a span of its own, and records how long it took.
@@ -127,12 +161,8 @@ async fn take_next_step(context: &RunContext<'_>, progress: &mut Progress) -> Re
         let patch = context.workspace.vault().join("patch");
         let lfs_objects: Vec<_> = context.workspace.new_lfs_objects().into_iter().map(|object| object.path).collect();
         let work = WorkFiles { patch: &patch, lfs_objects: &lfs_objects };
-        loop {
-            match delivery::deliver(context.runner, &context.run, progress, work, &context.control).await? {
-                StepOutcome::Wait(backoff) if !context.run.home.is_served() => context.wait_out(&backoff).await,
-                delivered => return Ok(delivered),
-            }
-        }
+        let show = |event| context.journal.record(event);
+        return Box::pin(delivery::deliver(context.runner, &context.run, progress, work, &context.control, show)).await;
     }
     let report = take_timed_step(context, progress).await?;
     Ok(backoff_after(context, &report).map_or(StepOutcome::Done(report), StepOutcome::Wait))
@@ -194,24 +224,27 @@ fn backoff_after(context: &RunContext<'_>, report: &StepReport) -> Option<Backof
     (backoff.reason == ending.reason && context.run.home.is_served()).then_some(backoff)
 }
 
+/// Each step's future is boxed. Inline, the largest would be copied to the stack by every caller above, and a build
+/// without optimisation would overflow it.
 async fn take_step(context: &RunContext<'_>, progress: &Progress) -> Result<StepReport> {
     let definition = &context.run.definition;
     let deadline = Instant::now() + time_left(&context.run, progress, context.runner).duration;
     let report = match (progress.step, context.unless_halted()) {
-        (Step::Deliver | Step::Finish, _) => bail!("no work in a sandbox is left"),
-        (Step::Collect, _) => steps::collect(context, progress).await,
+        (Step::Approve | Step::Deliver | Step::Finish, _) => bail!("no work in a sandbox is left"),
+        (Step::Collect, _) => Box::pin(steps::collect(context, progress)).await,
         (Step::Prepare | Step::Attempt | Step::Check | Step::Measure | Step::Review | Step::Evidence, Err(error)) => {
             Err(error)
         }
-        (Step::Prepare, Ok(())) => steps::prepare(context).await,
-        (Step::Attempt, Ok(())) => steps::attempt(context, progress).await,
-        (Step::Check, Ok(())) => steps::check(context, progress, deadline).await,
-        (Step::Evidence, Ok(())) => steps::gather_evidence(context, progress, deadline).await,
+        (Step::Prepare, Ok(())) => Box::pin(steps::prepare(context)).await,
+        (Step::Attempt, Ok(())) => Box::pin(steps::attempt(context, progress)).await,
+        (Step::Check, Ok(())) => Box::pin(steps::check(context, progress, deadline)).await,
+        (Step::Evidence, Ok(())) => Box::pin(steps::gather_evidence(context, progress, deadline)).await,
         (Step::Measure, Ok(())) => {
-            steps::measure(context, definition.metric.as_ref().context("there is no metric")?, progress).await
+            Box::pin(steps::measure(context, definition.metric.as_ref().context("there is no metric")?, progress)).await
         }
         (Step::Review, Ok(())) => {
-            steps::review(context, definition.reviewer.as_ref().context("there is no reviewer")?, progress).await
+            Box::pin(steps::review(context, definition.reviewer.as_ref().context("there is no reviewer")?, progress))
+                .await
         }
     };
     report.or_else(|error| context.ending_of(error).map(StepReport::Halted))

@@ -1,4 +1,4 @@
-//! Delivers the result of a finished run again, for `rondo redeliver`.
+//! Delivers a result from a run's artifacts: once it is approved, and for `rondo redeliver` and `rondo deliver`.
 
 use std::path::Path;
 
@@ -14,8 +14,7 @@ use crate::{
     step_outcome::StepOutcome,
 };
 
-/// Takes a run that had finished from its delivery to its end again. Everything that this needs is among the run's
-/// artifacts.
+/// Takes a run that has no workspace from its delivery to its end.
 pub(super) async fn redeliver(runner: &Runner, run: StoredRun, control: Control) -> Result<RunStatus> {
     let mut progress = run.progress.clone();
     let store = &runner.app.store;
@@ -23,9 +22,8 @@ pub(super) async fn redeliver(runner: &Runner, run: StoredRun, control: Control)
     let copies = runs::artifacts::local_copies(&runner.app, run.id, LFS_OBJECTS).await?;
     let lfs_objects: Vec<_> = copies.iter().map(|copy| copy.path.clone()).collect();
     let patch = patch.as_ref().map_or(Path::new(PATCH), |copy| &copy.path);
-    match delivery::deliver(runner, &run, &mut progress, WorkFiles { patch, lfs_objects: &lfs_objects }, &control)
-        .await?
-    {
+    let work = WorkFiles { patch, lfs_objects: &lfs_objects };
+    match delivery::deliver(runner, &run, &mut progress, work, &control, |event| control.publish(event)).await? {
         StepOutcome::Done(report) => progress.advance(report, &run.definition),
         StepOutcome::Wait(backoff) => {
             return Ok(runs::queue::back_off(&runner.app, &run, &progress, &backoff)

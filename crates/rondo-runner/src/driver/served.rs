@@ -18,7 +18,7 @@ use super::{
 use crate::{
     Control, Runner, delivery,
     machine::AssignedRun,
-    workspace::{Workspace, base_commit},
+    workspace::{Workspace, base_commit, continued_base},
 };
 
 /// The pause before a run whose driver failed is tried again.
@@ -26,6 +26,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 /// How one try at a served run ended.
 pub(crate) enum TryOutcome {
+    /// The run needs no driver any more: it has finished, or waits for approval.
     Finished,
     /// The run has left this process: it waits in the queue, belongs to another worker, or has been given up.
     Released,
@@ -78,7 +79,7 @@ async fn try_once(runner: &Runner, id: RunId, control: Control) -> Result<TryOut
     if !drive_to_end(runner, run, control).await? {
         return Ok(TryOutcome::Released);
     }
-    tracing::info!(run_id = %id, %loop_id, "the run has finished");
+    tracing::info!(run_id = %id, %loop_id, "the run has finished, or waits for approval");
     Ok(TryOutcome::Finished)
 }
 
@@ -87,7 +88,11 @@ async fn fetch_base(runner: &Runner, run: &mut StoredRun, control: &Control) -> 
     match &run.base {
         Some(base) if !runner.app.mirrors.has(base) => base_commit::fetch_again(runner, run, base).await?,
         None if !run.definition.repos.is_empty() && !run.progress.is_redelivery => {
-            match base_commit::choose(runner, run).await? {
+            let chosen = match continued_base::find(runner, run).await? {
+                Some(base) => Ok(base),
+                None => base_commit::choose(runner, run).await?,
+            };
+            match chosen {
                 Ok(base) => store::runs::set_base(&runner.app.store, run.id, run.base.insert(base)).await?,
                 Err(ending) => control.halt(ending),
             }

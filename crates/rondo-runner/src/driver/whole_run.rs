@@ -19,8 +19,8 @@ use crate::{
     workspace::{Space, Workspace, kept_work, specs},
 };
 
-/// Drives the run, and tells whether this call finished it. The future is boxed, so that all of a run's steps are
-/// compiled once.
+/// Drives the run, and tells whether this call finished it or left it waiting for approval. The future is boxed, so that
+/// all of a run's steps are compiled once.
 pub(super) fn drive_to_end(
     runner: &Runner,
     run: StoredRun,
@@ -32,7 +32,8 @@ pub(super) fn drive_to_end(
 async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control) -> Result<bool> {
     let id = run.id;
     run.definition.fault.iter().for_each(|fault| control.halt(Reason::InternalError.because(fault)));
-    let is_beginning = run.status == RunStatus::Running && run.progress.step == Step::Prepare;
+    let is_beginning =
+        run.status == RunStatus::Running && run.progress.step == Step::Prepare && !run.progress.was_sent_back;
     if is_beginning && let Err(error) = kept_work::start_from(runner, &mut run).await {
         control.halt(Reason::SetupFailed.because(ending_detail(error)?));
     }
@@ -44,17 +45,17 @@ async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control)
     let is_unfinished = run.status == RunStatus::Running;
     if is_unfinished {
         let status = if run.progress.is_redelivery {
-            redeliver(runner, run, control).await
+            Box::pin(redeliver(runner, run, control)).await
         } else {
             let (mut resources, problem) = resolve::for_run(&runner.app, &run).await?;
             problem.into_iter().for_each(|problem| control.halt(Reason::SetupFailed.because(problem.to_string())));
             if run.base.as_ref().is_some_and(Base::is_from_a_fork) {
                 withhold_from_fork(&mut run, &mut resources);
             }
-            drive(runner, run, resources, workspace.clone(), control).await
+            Box::pin(drive(runner, run, resources, workspace.clone(), control)).await
         };
         let describe = || format!("the run {id} could not be finished; its work is in {}", folder.display());
-        if status.with_context(describe)? != RunStatus::Finished {
+        if status.with_context(describe)? == RunStatus::Queued {
             return Ok(false);
         }
     }
@@ -92,7 +93,7 @@ pub(crate) async fn remove_leftover_folders(runner: &Runner) -> Result<()> {
     // After an internal error, the folder may be the only copy of the work.
     let is_over = |run: &StoredRun| {
         let is_safe = run.progress.ending.as_ref().is_some_and(|end| end.reason != Reason::InternalError);
-        run.home.is_served() && run.status == RunStatus::Finished && is_safe
+        run.home.is_served() && (run.status == RunStatus::Waiting || (run.status == RunStatus::Finished && is_safe))
     };
     for id in runner.run_locks.runs_with_folders()? {
         if let Some(run) = runs::load(&runner.app, id).await.ok().filter(is_over) {

@@ -46,6 +46,12 @@ impl RunLocks {
         lock::acquire(&self.folder(run).join(LOCK)).await
     }
 
+    /// Removes a folder that was made only to hold the lock, which the caller has.
+    pub(crate) fn remove_if_only_locked(&self, run: RunId) -> io::Result<()> {
+        let has_only_the_lock = fs::read_dir(self.folder(run))?.count() == 1;
+        if has_only_the_lock { fs::remove_dir_all(self.folder(run)) } else { Ok(()) }
+    }
+
     /// Tells whether the run has a folder that no process has locked.
     pub(crate) fn is_abandoned(&self, run: RunId) -> bool {
         self.try_lock_existing(run).is_ok_and(|lock| lock.is_some())

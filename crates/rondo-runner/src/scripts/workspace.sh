@@ -102,10 +102,43 @@ collect_aside() {
 # Writes a checkpoint. tar exits with 1 if a file has changed while it was read.
 pack() {
     ulimit -f $((LARGEST_CHANGE / 1024))
-    tar -c -f /rondo/checkpoint/archive.tar -C / --sparse --ignore-failed-read --warning=none \
-        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules} \
-        rondo/checkpoint/{conversation,report,recall} \
-        rondo/out home/rondo/{.claude,.claude.json,.codex} || [ $? = 1 ]
+    write_archive rondo/out rondo/checkpoint/{conversation,heard,report,recall} \
+        rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules}
+}
+
+# Writes the archive from which a later run resumes the agent's conversation. What watch-hooks.sh has noted is about
+# this run's files.
+pack_conversation() {
+    ulimit -f $((LARGEST_PATCH / 1024))
+    write_archive --gzip --exclude=home/rondo/.claude/rondo rondo/checkpoint/{conversation,heard,recall}
+}
+
+write_archive() {
+    list_conversation |
+        tar -c -f /rondo/checkpoint/archive.tar -C / --sparse --ignore-failed-read --warning=none "$@" --null -T - ||
+        [ $? = 1 ]
+}
+
+# Lists the paths, from the root, in which the agent keeps its conversation. ACP does not say where that is, so for such
+# an agent they are the files that have changed in its home folder since `setup`, apart from packages and caches.
+list_conversation() (
+    [ -e $vault/set-up-at ] || exec printf 'home/rondo/%s\0' .claude .claude.json .codex
+    cd /
+    find home/rondo -regextype posix-extended \
+        -regex 'home/rondo/(go|\.(cache|npm|cargo|rustup|m2|gradle|venv|gem|bun|yarn|services|local/(bin|lib|share/(pnpm|uv))))|.*/node_modules' \
+        -prune -o -type f -cnewer $vault/set-up-at -print0 2>/dev/null || true
+)
+
+# Prints those of the ids in MESSAGES that the conversation CONVERSATION holds. Claude Code also writes down a message
+# that it has only queued.
+find_messages() {
+    cd /
+    if [ -e $vault/set-up-at ]; then
+        list_conversation
+    else
+        find home/rondo/{.claude/projects,.codex/sessions} -type f -name "*$CONVERSATION.jsonl" -print0 2>/dev/null
+    fi | xargs -0 -r grep -ahF -e "$MESSAGES" -- | grep -av '"type":"queue-operation"' | grep -aoF -e "$MESSAGES" |
+        sort -u || true
 }
 
 unpack() {

@@ -74,7 +74,9 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
     let describe = move || describe(&workspace, &run, setup.as_ref(), &edited_files, &mask);
     let mut described = tokio::task::spawn_blocking(describe).await??;
     if !context.run.definition.deliver.allow.is_empty() {
-        described.files_made += runs::load(&context.runner.app, context.run.id).await?.requests.len() as u64;
+        let requests = runs::load(&context.runner.app, context.run.id).await?.requests;
+        described.files_made += requests.len() as u64;
+        described.has_requests = !requests.is_empty();
     }
     described.notes.extend(keep_what_was_left_out(context, &work)?);
     Ok(described)
@@ -123,6 +125,7 @@ fn describe(
         claim: outputs.status,
         claim_is_unclear: outputs.is_unclear,
         summary: outputs.summary,
+        choices: outputs.choices,
         notes: outputs.notes,
         ..Work::default()
     };

@@ -12,8 +12,7 @@ use rondo_core::{
     adapters::LayoutRun,
     catalog::resources::ResolvedResources,
     outcome::{Ending, Reason},
-    run::{backoff::Backoff, event::Event, progress::InstalledResources},
-    units::show_duration,
+    run::{backoff::Backoff, progress::InstalledResources},
 };
 use rondo_gateway::Grants;
 use rondo_sandbox::{KillTimedOut, Spec};
@@ -55,13 +54,7 @@ impl RunContext<'_> {
 
     /// Waits until a provider or a forge may be asked again, or the run is halted.
     pub(crate) async fn wait_out(&self, backoff: &Backoff) {
-        let wait = backoff.until.duration_since(self.runner.app.now()).try_into().unwrap_or_default();
-        self.journal.record(Event::notice(&format!(
-            "trying again in {}: {}",
-            show_duration(wait),
-            backoff.ending().detail
-        )));
-        self.control.token().run_until_cancelled(tokio::time::sleep(wait)).await;
+        self.control.wait_out(backoff, self.runner.app.now(), |event| self.journal.record(event)).await;
     }
 
     pub(super) async fn until_halted<T>(&self, work: impl Future<Output = T>) -> Result<T, StepError> {

@@ -19,7 +19,7 @@ pub(crate) use self::{
     checks::{check, gather_evidence, measure},
     collect::collect,
     context::RunContext,
-    finish::finish,
+    finish::{finish, wait_for_approval},
     preparation::{prepare, restore_on_worker},
     trial::{RunResult, open_shell, prepare_shell, try_checks},
 };

@@ -40,8 +40,11 @@ const ITEMS_SHOWN: u16 = 50;
 #[serde(deny_unknown_fields)]
 struct Report<Status> {
     status: Status,
-    /// What the owner should know, in a few sentences.
+    /// What the owner should know, in a few sentences. With `needs_input`, it is your question.
     summary: String,
+    /// With `needs_input`, the answers from which a person may choose.
+    #[serde(default)]
+    choices: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -87,7 +90,8 @@ impl Tools for OwnTools {
             false => vec![
                 tool::<Report<AgentStatus>>(
                     Name::ReportResult,
-                    "Say how your work ended. The owner's checks still decide.",
+                    "Say how your work ended; the owner's checks still decide. To ask a person, report `needs_input` and \
+                     end your turn: you go on once they have answered.",
                 ),
                 tool::<Message>(Name::AskForAttention, "Ask the owner to look at something. No answer comes: go on."),
                 tool::<Search>(Name::ListFindings, "List the problems that this project already tracks."),

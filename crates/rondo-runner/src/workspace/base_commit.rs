@@ -61,7 +61,8 @@ pub(crate) async fn choose(runner: &Runner, run: &StoredRun) -> Result<Result<Ba
         };
         base.parts[index] = part;
     }
-    if matches!(run.subject, Some(Subject::FollowUp { .. })) && base.parts.iter().all(|part| part.continues.is_none()) {
+    let is_round = matches!(run.subject, Some(Subject::FollowUp { .. })) && run.continues.is_none();
+    if is_round && base.parts.iter().all(|part| part.continues.is_none()) {
         return Ok(Err(Reason::NoChange.because("the pull request is no longer open")));
     }
     if let [only] = &base.parts[..] {
@@ -172,6 +173,7 @@ async fn fetch_part(
                 commit,
                 target,
                 continues,
+                pushed: None,
                 fork_point,
             }));
         }

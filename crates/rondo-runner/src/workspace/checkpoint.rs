@@ -2,7 +2,7 @@
 //! agent's conversation.
 //!
 //! A checkpoint is a tar archive that only Rondo's own script packs and unpacks, in a sandbox. It leaves out what
-//! `setup` made.
+//! `setup` made. The conversation that a run keeps after its end is such an archive with nothing else in it.
 
 use std::{
     fs::{self, File},
@@ -11,10 +11,9 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use rondo_core::text::Tail;
+use rondo_core::{ids::RunId, text::Tail};
 use rondo_sandbox::{Spec, remove_tree};
-use rondo_store as store;
-use rondo_store::runs::StoredRun;
+use rondo_store::runs::{StoredRun, archives::Archive};
 
 use super::{
     folders::{Space, Workspace},
@@ -32,6 +31,8 @@ pub(crate) enum CheckpointSource {
     Vault,
     /// The work is read from the agent's files, without changing them or the vault.
     AgentFiles,
+    /// No work is packed, because the run's artifacts hold it. The archive is stored as the run's conversation.
+    ConversationOnly,
 }
 
 /// Packs and stores a checkpoint. If `stop` completes first, the earlier checkpoint stays.
@@ -50,9 +51,14 @@ pub(crate) async fn save(
             runner.sandboxes.write_file(&folder.join(name), &text)?;
         }
     }
-    let spec = match source {
-        CheckpointSource::Vault => specs::for_script(&workspace, "pack", Space::Agent),
-        CheckpointSource::AgentFiles => specs::for_script_aside(&workspace, "collect_aside", &folder.join("vault")),
+    let (kind, spec) = match source {
+        CheckpointSource::Vault => (Archive::Checkpoint, specs::for_script(&workspace, "pack", Space::Agent)),
+        CheckpointSource::AgentFiles => {
+            (Archive::Checkpoint, specs::for_script_aside(&workspace, "collect_aside", &folder.join("vault")))
+        }
+        CheckpointSource::ConversationOnly => {
+            (Archive::Conversation, specs::for_script(&workspace, "pack_conversation", Space::Agent))
+        }
     };
     let spec = spec.env("HAS_SECRETS", "1");
     let spec = spec.read_only(workspace.out(), OUT).writable(&folder, FOLDER);
@@ -68,17 +74,18 @@ pub(crate) async fn save(
     packed?;
     let archive = File::open(folder.join(ARCHIVE))?;
     tokio::select! {
-        saved = store::cluster::checkpoints::save(&runner.app.store, &runner.app.blobs, run.id, archive) => Ok(saved?),
+        saved = kind.save(&runner.app.store, &runner.app.blobs, run.id, archive) => Ok(saved?),
         _ = stop => Ok(()),
     }
 }
 
-/// Fetches the run's last checkpoint, and tells whether it has one.
-pub(crate) async fn load(runner: &Runner, run: &StoredRun) -> Result<bool> {
+/// Fetches an archive of the run `from` into the folder of `run`, and tells whether there is one.
+pub(crate) async fn load(runner: &Runner, run: &StoredRun, kind: Archive, from: RunId) -> Result<bool> {
     let folder = Workspace::for_run(runner, run).checkpoint();
+    remove_tree(&folder).await?;
     runner.sandboxes.make_folder(&folder)?;
     runner.sandboxes.write_file(&folder.join(ARCHIVE), "")?;
-    Ok(store::cluster::checkpoints::load(&runner.app.store, &runner.app.blobs, run.id, &folder.join(ARCHIVE)).await?)
+    Ok(kind.load(&runner.app.store, &runner.app.blobs, from, &folder.join(ARCHIVE)).await?)
 }
 
 pub(crate) async fn unpack(runner: &Runner, run: &StoredRun) -> Result<()> {

@@ -7,7 +7,7 @@
 //! check/pristine/             the tracked files as the first check found them, seen only by Rondo's own script
 //! history/                    the commits, submodules and LFS objects that the run may see, read-only in its sandboxes
 //! vault/                      snapshots and the patch, seen only by Rondo's own script
-//! checkpoint/                 on a worker, the archive from which the run can go on elsewhere
+//! checkpoint/                 the archive from which the run can go on elsewhere, or a later run resume its conversation
 //! ```
 //!
 //! A sandbox can write inside these folders but cannot replace one, because each is a mount point.
@@ -164,6 +164,16 @@ impl Workspace {
         self.root.join("conversation")
     }
 
+    /// Gives the file that lists the ids of the messages which that conversation is known to hold.
+    pub(crate) fn heard_messages(&self) -> PathBuf {
+        self.root.join("heard")
+    }
+
+    /// Gives the file whose time tells an ACP agent's own files from those that `setup` has left in its home folder.
+    pub(crate) fn end_of_setup(&self) -> PathBuf {
+        self.vault().join("set-up-at")
+    }
+
     /// Gives the file that holds what the agent reported through its tool.
     pub(crate) fn report(&self) -> PathBuf {
         self.root.join("report.json")
@@ -217,8 +227,13 @@ impl Workspace {
     }
 
     /// Lists the files that Rondo itself has written about the agent's work, each with its name in a checkpoint.
-    pub(crate) fn checkpoint_files(&self) -> [(&'static str, PathBuf); 3] {
-        [("conversation", self.conversation()), ("report", self.report()), ("recall", self.usage_history())]
+    pub(crate) fn checkpoint_files(&self) -> [(&'static str, PathBuf); 4] {
+        [
+            ("conversation", self.conversation()),
+            ("heard", self.heard_messages()),
+            ("report", self.report()),
+            ("recall", self.usage_history()),
+        ]
     }
 
     /// Tells whether the folder was built in the given epoch of the run's assignment. A worker may still have the

@@ -2,6 +2,7 @@
 
 pub(crate) mod base_commit;
 pub(crate) mod checkpoint;
+pub(crate) mod continued_base;
 mod folders;
 pub(crate) mod kept_work;
 mod outputs;

@@ -46,6 +46,8 @@ pub(crate) struct Outputs<Status> {
     /// Whether `result.json` is there but cannot be understood.
     pub(crate) is_unclear: bool,
     pub(crate) summary: Option<String>,
+    /// The answers that the result offers to its question.
+    pub(crate) choices: Vec<String>,
     pub(crate) notes: Vec<String>,
     bytes: u64,
 }
@@ -53,8 +55,15 @@ pub(crate) struct Outputs<Status> {
 impl<Status: FromStr + VariantNames> Outputs<Status> {
     /// Reads the outputs in `folder`. The file `reported` stands in for `result.json` if that is not there.
     pub(crate) fn read(folder: &Path, reported: &Path, mask: &Mask) -> Self {
-        let mut outputs =
-            Self { files: Vec::new(), status: None, is_unclear: false, summary: None, notes: Vec::new(), bytes: 0 };
+        let mut outputs = Self {
+            files: Vec::new(),
+            status: None,
+            is_unclear: false,
+            summary: None,
+            choices: Vec::new(),
+            notes: Vec::new(),
+            bytes: 0,
+        };
         // The result is read first, so that no number of other files can crowd it out.
         let result = Some(folder.join(RESULT)).filter(|result| result.symlink_metadata().is_ok());
         if let Err(problem) = outputs.read_result(result.as_deref().unwrap_or(reported), mask) {
@@ -140,7 +149,10 @@ impl<Status: FromStr + VariantNames> Outputs<Status> {
         let field = |name: &str| fields.iter().find(|(key, value)| key.eq_ignore_ascii_case(name) && !value.is_null());
         let as_text =
             |(_, value): (_, &Value)| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+        let choices = field("choices").and_then(|(_, choices)| choices.as_array()).into_iter().flatten();
+        self.choices = run::message::checked_choices(choices.filter_map(Value::as_str));
         self.summary = field("summary")
+            .or(field("question"))
             .or(field("reason"))
             .map(as_text)
             .map(|summary| text::plain(&text::head(&summary, LONGEST_SUMMARY)));

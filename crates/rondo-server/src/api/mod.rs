@@ -14,6 +14,7 @@ mod repository;
 mod runs;
 mod secret_shares;
 mod skills;
+mod steering;
 mod transcript;
 mod workers;
 
@@ -25,6 +26,7 @@ pub(crate) fn add_to(routes: &mut Routes) {
     rehearsals::add_to(routes);
     repository::add_to(routes);
     runs::add_to(routes);
+    steering::add_to(routes);
     transcript::add_to(routes);
     events::add_to(routes);
     notices::add_to(routes);

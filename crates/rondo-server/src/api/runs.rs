@@ -29,6 +29,7 @@ pub(super) fn add_to(routes: &mut Routes) {
     routes.operation("GET /v1/runs/{id}", "get_run", Read, "Read a run", show);
     routes.operation("POST /v1/runs/{id}/cancel", "cancel_run", Write, "End one run", cancel);
     routes.operation("POST /v1/runs/{id}/redeliver", "redeliver_run", Write, "Try a run's delivery again", redeliver);
+    routes.operation("POST /v1/runs/{id}/deliver", "deliver_run", Write, "Offer a patch as a pull request", deliver);
     routes.operation("GET /v1/runs/{id}/artifacts/{*name}", "download_artifact", Read, "Download an artifact", artifact)
         .gives_other(200, "application/octet-stream");
 }
@@ -64,6 +65,16 @@ async fn redeliver(
 ) -> ApiResult<Accepted<AcceptedRun>> {
     let run_id = id(&run_id, "run")?;
     runs::redeliver(&app, &caller, run_id).await?;
+    Ok(Accepted(AcceptedRun { id: run_id }))
+}
+
+async fn deliver(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(run_id): Path<String>,
+) -> ApiResult<Accepted<AcceptedRun>> {
+    let run_id = id(&run_id, "run")?;
+    runs::deliver(&app, &caller, run_id).await?;
     Ok(Accepted(AcceptedRun { id: run_id }))
 }
 

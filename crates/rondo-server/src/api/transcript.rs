@@ -28,6 +28,8 @@ use crate::{
 
 const LARGEST_PIECE: u64 = 32 * 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A run may wait for approval for days.
+const POLL_INTERVAL_WHILE_WAITING: Duration = Duration::from_secs(1);
 
 #[rustfmt::skip]
 pub(super) fn add_to(routes: &mut Routes) {
@@ -54,7 +56,7 @@ async fn next_event(app: App, run: RunId, offset: Option<u64>) -> Result<Option<
     let Some(offset) = offset else { return Ok(None) };
     loop {
         // The status is read before the text, so that nothing can be written between the last read and the end.
-        let has_finished = runs::load(&app, run).await?.status == RunStatus::Finished;
+        let status = runs::load(&app, run).await?.status;
         let mut piece = artifacts::transcript(&app, run, offset, LARGEST_PIECE).await?;
         text::drop_partial_character(&mut piece);
         if !piece.is_empty() {
@@ -62,9 +64,10 @@ async fn next_event(app: App, run: RunId, offset: Option<u64>) -> Result<Option<
             let event = Event::default().event("log").id(after.to_string()).data(String::from_utf8_lossy(&piece));
             return Ok(Some((event, Some(after))));
         }
-        if has_finished {
+        if status == RunStatus::Finished {
             return Ok(Some((Event::default().event("end").json_data(runs::view(&app, run).await?)?, None)));
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
+        tokio::time::sleep(if status == RunStatus::Waiting { POLL_INTERVAL_WHILE_WAITING } else { POLL_INTERVAL })
+            .await;
     }
 }

@@ -111,6 +111,16 @@ pub(super) struct RunTarget {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub(super) struct Reply {
+    pub(super) run_id: RunId,
+    /// What the agent is to be told, with the user's authority.
+    pub(super) text: String,
+    /// A call that repeats this key gets the first answer, and sends nothing.
+    pub(super) idempotency_key: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct ArtifactRange {
     pub(super) run_id: RunId,
     pub(super) name: String,

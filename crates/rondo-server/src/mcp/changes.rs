@@ -1,10 +1,11 @@
-//! The tools that make, change, fire and stop loops, and the one that previews a change.
+//! The tools that make, change, fire and stop loops, preview a change, and send a run a message.
 
 use anyhow::{Result, bail};
 use rondo_api::{FireBody, LoopKeys};
 use rondo_app::{
     fires,
     loops::{self, previews},
+    steering::messages,
 };
 use rondo_core::{
     definition::Definition,
@@ -83,6 +84,11 @@ impl Assistant {
         let key = idempotency_key.map(|key| check_idempotency_key(key.as_bytes(), "idempotency_key")).transpose()?;
         let call = checked_call(FireBody { payload: payload.map(Value::Object), inputs, with: None }, key)?;
         Ok(json!(fires::fire(app, caller, loops::id_of(app, caller, &loop_).await?, &call).await?))
+    }
+
+    pub(super) async fn reply(&self, Reply { run_id, text, idempotency_key }: Reply) -> Result<Value> {
+        let key = idempotency_key.map(|key| check_idempotency_key(key.as_bytes(), "idempotency_key")).transpose()?;
+        Ok(json!(messages::send(&self.app, &self.caller, run_id, &text, key.as_deref()).await?))
     }
 
     pub(super) async fn stop(&self, StopRequest { loop_, reason }: StopRequest) -> Result<Value> {

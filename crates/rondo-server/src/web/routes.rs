@@ -43,6 +43,10 @@ pub(crate) fn add_to(routes: &mut Routes) {
     add(routes, "/runs/{id}/artifacts/{*name}", get(Endpoint::new(runs::artifact)));
     add(routes, "/runs/{id}/cancel", post(Endpoint::new(runs::cancel)));
     add(routes, "/runs/{id}/redeliver", post(Endpoint::new(runs::redeliver)));
+    add(routes, "/runs/{id}/deliver", post(Endpoint::new(runs::deliver)));
+    add(routes, "/runs/{id}/messages", post(Endpoint::new(runs::reply)));
+    add(routes, "/runs/{id}/approve", post(Endpoint::new(runs::approve)));
+    add(routes, "/runs/{id}/reject", post(Endpoint::new(runs::reject)));
     add(routes, "/inbox", get(Endpoint::new(inbox::show)).post(Endpoint::new(inbox::mark_read)));
     add(routes, "/findings", get(Endpoint::new(findings::list)));
     add(routes, "/findings/{id}", get(Endpoint::new(findings::show)).post(Endpoint::new(findings::set_state)));

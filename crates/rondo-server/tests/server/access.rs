@@ -88,6 +88,7 @@ fn well_formed_body(template: &str) -> Value {
         "keys" => json!({"name": "n", "scopes": ["read"]}),
         "findings" => finding("t"),
         "update" => json!({"value": "made-up-value"}),
+        "messages" => json!({"text": "t"}),
         "repository" => json!({"repo": "/nowhere"}),
         "links" => json!({"type": "ticket", "url": "https://example.com/1"}),
         _ if template.contains("/users/") => json!({"status": "active"}),
@@ -184,7 +185,7 @@ async fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs(app: TestA
             routes += 1;
         }
     }
-    assert_eq!(routes, 156);
+    assert_eq!(routes, 160);
     assert_eq!(admin.get(&things.loop_path).await["status"], "active");
 }
 

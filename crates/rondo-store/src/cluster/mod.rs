@@ -1,7 +1,6 @@
 //! What only processes that share a PostgreSQL database need: workers, assignments, signals and locks.
 
 pub mod assignments;
-pub mod checkpoints;
 pub mod installation;
 pub mod live_logs;
 pub mod signals;

@@ -11,9 +11,9 @@ use rondo_core::{
         skills::UploadedSkill,
     },
     cluster::WorkerStatus,
-    definition::{Definition, Destination, Mode},
+    definition::{Definition, Destination, Mode, Overrides},
     delivery::{
-        WriteRequest,
+        Reply, WriteRequest,
         pulls::{FollowUpState, Pull, PullState},
     },
     events::{EventFacts, Subject},
@@ -187,7 +187,7 @@ macro_rules! texts {
 texts! {
     |own: &Self| anyhow::Ok(own.to_string()), str::parse::<Self>;
     ActorId, AgentId, AuditId, CallId, EntryId, EventId, FindingId, FireId, LoopId, MessageId, NoticeId, ObjectId,
-    ProposalId, PullId, RevisionId, RunId, SecretId, SkillId,
+    OutboxId, ProposalId, PullId, RevisionId, RunId, SecretId, SkillId,
     ArtifactKind, CatalogKind, Date, Destination, FindingState, LoopStatus, MessageState, Mode, ObjectState, Outcome,
     ObjectFormat, PullState, Reason, RunStatus, UserRole, UserStatus, WorkerStatus,
 }
@@ -196,8 +196,8 @@ texts! {
 texts! {
     serde_json::to_string, serde_json::from_str::<Self>;
     Allowance, Backoff, Base, Definition, Ending, EventFacts, Finding, Fire, FollowUpState, Inputs, Map<String, Value>,
-    Notice, Object, Observation, Progress, ProjectLimits, Pull, RegisteredAgent, Repository, State, Subject,
-    UploadedSkill, Value, Vec<i32>, Vec<KeyScope>, Vec<WriteRequest>,
+    Notice, Object, Observation, Overrides, Progress, ProjectLimits, Pull, RegisteredAgent, Reply, Repository, State,
+    Subject, UploadedSkill, Value, Vec<KeyScope>, Vec<WriteRequest>, Vec<i32>,
 }
 
 pub(crate) fn capped(number: u64) -> i64 {

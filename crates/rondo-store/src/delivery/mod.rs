@@ -3,3 +3,4 @@
 pub mod notices;
 pub mod outbox;
 pub mod pulls;
+pub mod replies;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     definition::Destination,
-    ids::{Home, MessageId, NoticeId},
+    ids::{Home, NoticeId, OutboxId},
     notices::{MessageState, MessageStatus, Notice},
 };
 
@@ -20,7 +20,7 @@ from_row!(MessageStatus { to, state, tries, error });
 from_row! {
     /// A message whose time has come.
     pub struct DueMessage {
-        pub id: MessageId,
+        pub id: OutboxId,
         pub home: Home,
         pub destination: Destination,
         pub notice: Notice,
@@ -31,7 +31,7 @@ from_row! {
 pub async fn insert(tx: &mut Tx, notice: NoticeId, to: &Destination, now: Timestamp) -> Result<()> {
     sql!(
         "INSERT INTO outbox (id, notice_id, destination, state, tries, next_at) VALUES ($1, $2, $3, 'pending', 0, $4)",
-        crate::ids::next::<MessageId>(),
+        crate::ids::next::<OutboxId>(),
         notice,
         to,
         now
@@ -61,7 +61,7 @@ pub async fn next_due(db: &mut Conn, now: Timestamp) -> Result<Option<Timestamp>
 
 pub async fn record_try(
     tx: &mut Tx,
-    id: MessageId,
+    id: OutboxId,
     state: MessageState,
     error: Option<&str>,
     next_at: Option<Timestamp>,

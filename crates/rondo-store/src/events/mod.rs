@@ -4,6 +4,7 @@ pub mod own_writes;
 mod rows;
 pub mod senders;
 pub mod subscriptions;
+pub mod threads;
 pub mod watches;
 
 pub use self::rows::*;

@@ -1,4 +1,4 @@
-//! The repositories that have subscriptions, and how far each has been polled.
+//! The repositories that have subscriptions or threads, and how far each has been polled.
 
 use jiff::Timestamp;
 use rondo_core::ids::ProjectId;
@@ -35,6 +35,9 @@ pub async fn insert(tx: &mut Tx, project: ProjectId, repo: &str, now: Timestamp)
 }
 
 pub async fn delete_if_unused(tx: &mut Tx, project: ProjectId, repo: &str) -> Result<()> {
+    if super::threads::exist_in(tx, project, repo).await? {
+        return Ok(());
+    }
     sql!(
         "DELETE FROM watches WHERE project_id = $1 AND repo = $2
           AND NOT EXISTS (SELECT 1 FROM subscriptions WHERE project_id = $1 AND repo = $2)",

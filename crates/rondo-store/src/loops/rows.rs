@@ -198,7 +198,7 @@ pub async fn states_with_kept_work(db: &mut Conn) -> Result<Vec<State>> {
 
 pub async fn with_unfinished_runs(db: &mut Conn, org: &str) -> Result<Vec<Loop>> {
     sql!(
-        "SELECT * FROM loops WHERE id IN (SELECT loop_id FROM runs WHERE status IN ('queued', 'running'))
+        "SELECT * FROM loops WHERE id IN (SELECT loop_id FROM runs WHERE status IN ('queued', 'running', 'waiting'))
           AND project_id IN (SELECT id FROM projects WHERE org = $1)",
         org
     )
@@ -227,7 +227,7 @@ pub async fn definitions_with_bundles(db: &mut Conn, project: ProjectId) -> Resu
     sql!(
         "SELECT definition FROM loops WHERE project_id = $1 AND name IS NOT NULL AND has_bundles = 1
           UNION SELECT definition FROM runs
-          WHERE status IN ('queued', 'running') AND project_id + 0 = $1 AND has_bundles = 1",
+          WHERE status IN ('queued', 'running', 'waiting') AND project_id + 0 = $1 AND has_bundles = 1",
         project
     )
     .all(db)

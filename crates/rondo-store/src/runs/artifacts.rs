@@ -52,8 +52,15 @@ pub async fn insert(tx: &mut Tx, run: RunId, folder: &str, artifact: &Artifact) 
     .await
 }
 
-pub async fn delete(tx: &mut Tx, run: RunId, name: &str) -> Result<()> {
-    sql!("DELETE FROM artifacts WHERE run_id = $1 AND name = $2", run, name).run(tx).await
+/// Deletes all of a run's artifacts from the list, or `only` the one of that name, and gives the keys of their blobs.
+pub async fn delete(tx: &mut Tx, run: RunId, only: Option<&str>) -> Result<Vec<String>> {
+    sql!(
+        "DELETE FROM artifacts WHERE run_id = $1 AND name = COALESCE($2, name) RETURNING folder || '/' || name AS blob",
+        run,
+        only
+    )
+    .all(tx)
+    .await
 }
 
 pub async fn list(db: &mut Conn, run: RunId) -> Result<Vec<Artifact>> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rondo_core::{
     events::Subject,
     fire::Fire,
-    ids::{LoopId, RunId},
+    ids::{EventId, LoopId, RunId},
     money::Usd,
     outcome::Outcome,
     page::{Listing, Page},
@@ -55,6 +55,11 @@ pub async fn with_key(db: &mut Conn, loop_id: LoopId, idempotency_key: &str) -> 
     sql!("SELECT record FROM fires WHERE loop_id = $1 AND idempotency_key = $2", loop_id, idempotency_key)
         .optional(db)
         .await
+}
+
+/// Tells whether an event has left a fire of this loop. Ids are in sequence, so that fire comes after the event.
+pub async fn exists_for_event(db: &mut Conn, loop_id: LoopId, event: EventId) -> Result<bool> {
+    sql!("SELECT 1 FROM fires WHERE loop_id = $1 AND id > $2 AND event_id = $2", loop_id, event).exists(db).await
 }
 
 pub async fn latest(db: &mut Conn, loop_id: LoopId) -> Result<Option<Fire>> {

@@ -46,8 +46,9 @@ impl RunFilter<'static> {
         let statuses: &[RunStatus] = match status {
             Some(RunStatus::Queued) => &[RunStatus::Queued],
             Some(RunStatus::Running) => &[RunStatus::Running],
+            Some(RunStatus::Waiting) => &[RunStatus::Waiting],
             Some(RunStatus::Finished) => &[RunStatus::Finished],
-            None => &[RunStatus::Queued, RunStatus::Running, RunStatus::Finished],
+            None => &RunStatus::ALL,
         };
         Self { loop_id, statuses, outcomes: &[] }
     }
@@ -58,7 +59,7 @@ pub async fn list(db: &mut Conn, viewer: Viewer, filter: RunFilter<'_>, page: &P
     let statuses = quoted(filter.statuses);
     let (condition, project) = match filter {
         // Unfinished runs are few, so their index is the one to use. Adding 0 rules out the index by project.
-        RunFilter { statuses: [RunStatus::Queued | RunStatus::Running], outcomes: [], .. } => {
+        RunFilter { statuses: [RunStatus::Queued | RunStatus::Running | RunStatus::Waiting], outcomes: [], .. } => {
             (format!("runs.status = {statuses}"), "runs.project_id + 0")
         }
         _ => (
@@ -114,7 +115,7 @@ pub async fn running_in_org(db: &mut Conn, org: &str) -> Result<Vec<Progress>> {
 /// Lists the base and the definition of every run that has begun and not finished.
 pub async fn bases_under_way(db: &mut Conn) -> Result<Vec<(Option<Base>, Definition)>> {
     sql!(
-        "SELECT base, definition FROM runs WHERE status = 'running'
+        "SELECT base, definition FROM runs WHERE status IN ('running', 'waiting')
           UNION ALL SELECT base, definition FROM runs WHERE backoff IS NOT NULL"
     )
     .all_readable(db)

@@ -18,8 +18,8 @@ use crate::{
     ledger::tallies::Periods,
 };
 
-from_row!(Unfinished { running, queued, backing_off });
-from_row!(Waiting { run, ready_at, fires });
+from_row!(Unfinished { running, queued, backing_off, waiting });
+from_row!(Waiting { run, ready_at, fires, is_for_a_message });
 
 from_row! {
     /// A queued run, and what its loop is doing.
@@ -38,6 +38,7 @@ from_row! {
         pub loop_status: LoopStatus,
         pub loop_running: u64,
         pub loop_backing_off: u64,
+        pub loop_waiting: u64,
     }
 }
 
@@ -67,7 +68,8 @@ pub async fn heads(db: &mut Conn, now: Timestamp, limit: u64) -> Result<Vec<Queu
                  CASE WHEN backoff IS NULL THEN 0 ELSE 1 END AS is_backing_off, NULLIF(runs_on, '') AS runs_on,
                  last_worker, loops.status AS loop_status,
                  (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = loops.id) AS loop_running,
-                 (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = loops.id) AS loop_backing_off
+                 (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = loops.id) AS loop_backing_off,
+                 (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = loops.id) AS loop_waiting
           FROM runs JOIN loops ON loops.id = loop_id
           WHERE runs.id IN (
               SELECT MIN(id) FROM runs WHERE status = 'queued' AND ready_at <= $1
@@ -99,7 +101,8 @@ pub async fn unfinished(db: &mut Conn, loop_id: LoopId) -> Result<Unfinished> {
     sql!(
         "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = $1) AS running,
                  (SELECT COUNT(*) FROM runs WHERE status = 'queued' AND loop_id = $1) AS queued,
-                 (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = $1) AS backing_off",
+                 (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = $1) AS backing_off,
+                 (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = $1) AS waiting",
         loop_id
     )
     .one(db)
@@ -119,7 +122,10 @@ pub async fn oldest_queued_at(db: &mut Conn) -> Result<Option<Timestamp>> {
 
 pub async fn newest_waiting(db: &mut Conn, loop_id: LoopId, keys: &ConcurrencyKeys) -> Result<Option<Waiting>> {
     sql!(
-        "SELECT id AS run, ready_at, (SELECT COUNT(*) FROM fires WHERE run_id = runs.id) AS fires FROM runs
+        "SELECT id AS run, ready_at, (SELECT COUNT(*) FROM fires WHERE run_id = runs.id) AS fires,
+                CASE WHEN continues IS NULL AND (started_at IS NULL OR backoff IS NOT NULL) THEN 0 ELSE 1 END
+                    AS is_for_a_message
+          FROM runs
           WHERE status = 'queued' AND loop_id = $1 AND concurrency_keys = $2 ORDER BY id DESC LIMIT 1",
         loop_id,
         keys.joined()
@@ -140,7 +146,7 @@ pub async fn unfinished_with_keys(db: &mut Conn, loop_id: LoopId, keys: &Concurr
 
 pub async fn has_unfinished_in_group(db: &mut Conn, loop_id: LoopId, pr_group: &str) -> Result<bool> {
     sql!(
-        "SELECT id FROM runs WHERE status IN ('queued', 'running') AND loop_id = $1 AND pr_group = $2",
+        "SELECT id FROM runs WHERE status IN ('queued', 'running', 'waiting') AND loop_id = $1 AND pr_group = $2",
         loop_id,
         pr_group
     )
@@ -152,7 +158,7 @@ pub async fn has_unfinished_in_group(db: &mut Conn, loop_id: LoopId, pr_group: &
 pub async fn not_begun(db: &mut Conn, loop_id: LoopId) -> Result<Vec<(RunId, Periods)>> {
     sql!(
         "SELECT id, periods FROM runs
-          WHERE status = 'queued' AND loop_id = $1 AND backoff IS NULL ORDER BY id DESC",
+          WHERE status = 'queued' AND loop_id = $1 AND started_at IS NULL ORDER BY id DESC",
         loop_id
     )
     .all(db)
@@ -167,7 +173,7 @@ pub async fn cancel_not_begun(
     progress: &Progress,
     now: Timestamp,
 ) -> Result<Vec<Periods>> {
-    const WHICH: &str = "status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id) AND backoff IS NULL";
+    const WHICH: &str = "status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id) AND started_at IS NULL";
     sql!(format!("DELETE FROM run_keys WHERE run_id IN (SELECT id FROM runs WHERE {WHICH})"), loop_id, only)
         .run(tx)
         .await?;

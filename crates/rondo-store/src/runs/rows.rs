@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rondo_core::{
     admission::Candidate,
     catalog::resources::ResolvedResources,
-    definition::{Definition, Plan},
+    definition::{Definition, Overrides, Plan},
     delivery::WriteRequest,
     events::Subject,
     ids::{ActorId, Home, LoopId, RunId},
@@ -36,6 +36,12 @@ from_row! {
         pub base: Option<Base>,
         pub inputs: Inputs,
         pub subject: Option<Subject>,
+        pub origin_issue: Option<String>,
+        /// The `with` of the call that made the run, or that made the first of its line.
+        pub overrides: Overrides,
+        /// The run whose work this one takes up.
+        pub continues: Option<RunId>,
+        first_run: Option<RunId>,
         pub pr_group: String,
         pub requests: Vec<WriteRequest>,
         pub status: RunStatus,
@@ -55,6 +61,11 @@ from_row! {
 }
 
 impl StoredRun {
+    /// Gives the run at the start of the line of runs that continue each other, which may be this one.
+    pub fn first_of_line(&self) -> RunId {
+        self.first_run.unwrap_or(self.id)
+    }
+
     /// Describes a run that is in no table, for work that needs only a run's workspace.
     pub fn unrecorded(loop_: &Loop, plan: Plan, base: Base, now: Timestamp) -> Self {
         Self {
@@ -67,6 +78,10 @@ impl StoredRun {
             definition: plan.definition,
             base: Some(base),
             subject: None,
+            origin_issue: None,
+            overrides: Overrides::default(),
+            continues: None,
+            first_run: None,
             pr_group: String::new(),
             requests: Vec::new(),
             status: RunStatus::Running,
@@ -94,6 +109,8 @@ pub struct NewRun<'a> {
     pub subject: Option<&'a Subject>,
     /// Runs that go back to one issue or pull request share `limits.day.runs_per_issue`.
     pub origin_issue: Option<&'a str>,
+    pub overrides: &'a Overrides,
+    pub continues: Option<&'a StoredRun>,
     /// The label that its worker must have.
     pub runs_on: Option<&'a str>,
     pub periods: &'a Periods,
@@ -106,8 +123,9 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
     sql!(
         "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at,
                             concurrency_keys, periods, inputs, subject, pr_group, origin_issue, max_open, pool, runs_on,
-                            started_at, has_bundles)
-          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)",
+                            started_at, has_bundles, overrides, continues, first_run)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
+                  $22, $23, $24)",
         id,
         loop_.id,
         loop_.home,
@@ -128,7 +146,10 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
         definition.limits.pool.as_ref().map(|pool| &pool.name),
         run.runs_on.unwrap_or_default(),
         run.has_started.then_some(now),
-        has_bundles(definition)
+        has_bundles(definition),
+        run.overrides,
+        run.continues.map(|earlier| earlier.id),
+        run.continues.map(StoredRun::first_of_line)
     )
     .run(tx)
     .await?;
@@ -146,6 +167,16 @@ pub async fn find(db: &mut Conn, id: RunId) -> Result<Option<StoredRun>> {
     )
     .optional(db)
     .await
+}
+
+/// Gives the latest run of the line that `run` belongs to, unless that is `run` itself.
+pub async fn continued_by(db: &mut Conn, run: &StoredRun) -> Result<Option<RunId>> {
+    sql!("SELECT MAX(id) FROM runs WHERE first_run = $1 AND id > $2", run.first_of_line(), run.id).one(db).await
+}
+
+/// Whether a run is queued or running.
+pub async fn is_at_work(db: &mut Conn, id: RunId) -> Result<bool> {
+    sql!("SELECT id FROM runs WHERE id = $1 AND status IN ('queued', 'running')", id).exists(db).await
 }
 
 pub async fn is_unfinished(db: &mut Conn, id: RunId) -> Result<bool> {
@@ -175,7 +206,7 @@ pub async fn under_way(db: &mut Conn) -> Result<Vec<RunId>> {
 
 /// Gives a queued run that has not begun a later subject.
 pub async fn set_subject(tx: &mut Tx, id: RunId, subject: &Subject) -> Result<()> {
-    sql!("UPDATE runs SET subject = $2 WHERE id = $1 AND status = 'queued' AND backoff IS NULL", id, subject)
+    sql!("UPDATE runs SET subject = $2 WHERE id = $1 AND status = 'queued' AND started_at IS NULL", id, subject)
         .run(tx)
         .await
 }
@@ -184,9 +215,16 @@ pub async fn set_base(store: &Store, id: RunId, base: &Base) -> Result<()> {
     sql!("UPDATE runs SET base = $2 WHERE id = $1", id, base).run_alone(store).await
 }
 
-/// Does nothing to a finished run.
+/// Gives a finished run the definition and the base with which it is to be delivered after all.
+pub async fn set_destination(tx: &mut Tx, id: RunId, definition: &Definition, base: &Base) -> Result<()> {
+    sql!("UPDATE runs SET definition = $2, base = $3 WHERE id = $1", id, definition, base).run(tx).await
+}
+
+/// Does nothing to a run that has finished, or that waits for approval.
 pub async fn save_progress(store: &Store, id: RunId, progress: &Progress) -> Result<()> {
-    sql!("UPDATE runs SET progress = $2 WHERE id = $1 AND status <> 'finished'", id, progress).run_alone(store).await
+    sql!("UPDATE runs SET progress = $2 WHERE id = $1 AND status IN ('queued', 'running')", id, progress)
+        .run_alone(store)
+        .await
 }
 
 /// Seals a run's resources into its row, where they stay until it finishes.
@@ -263,7 +301,7 @@ pub async fn finish(tx: &mut Tx, id: RunId, outcome: Outcome, progress: &Progres
     .await
 }
 
-/// Makes a finished run a running one again.
+/// Makes a finished or a waiting run a running one again.
 pub async fn reopen(tx: &mut Tx, id: RunId, progress: &Progress) -> Result<()> {
     sql!(
         "UPDATE runs SET status = 'running', outcome = NULL, finished_at = NULL, halt = NULL, interruptions = 0,

@@ -45,7 +45,7 @@ struct Turn {
     reporter: SharedReporter,
 }
 
-/// Starts the agent with `command`, and sends it the prompt. If it can, it resumes the session with the id `earlier`.
+/// Starts the agent with `command`, and sends it the prompt. It resumes the session `earlier`, if there is one.
 pub async fn take_turn(command: &str, earlier: Option<String>) -> Result<()> {
     let reporter = SharedReporter::default();
     let turn = Turn {
@@ -142,12 +142,9 @@ impl Turn {
                 let load = LoadSessionRequest::new(id.clone(), &folder).mcp_servers(servers.clone());
                 capabilities.load_session && agent.send_request(load).block_task().await.is_ok()
             };
-            if is_resumed {
-                return Ok(id.clone());
-            }
-            self.reporter
-                .lock()
-                .report(Line::Notice("the agent cannot resume its conversation, so it begins another".into()));
+            // A new session needs another prompt, which only the host can write.
+            let refusal = || agent_client_protocol::Error::internal_error().data("it cannot resume its conversation");
+            return is_resumed.then(|| id.clone()).ok_or_else(refusal);
         }
         Ok(agent.send_request(NewSessionRequest::new(folder).mcp_servers(servers)).block_task().await?.session_id)
     }

@@ -1,6 +1,5 @@
 //! Starts the ACP client in a sandbox, and reads the lines that it prints. This is the host's half of the driver.
 
-use rondo_core::run::event::Event;
 use rondo_sandbox::{PROGRAM, Spec};
 use serde_json::Value;
 
@@ -19,7 +18,6 @@ pub(in crate::drivers) fn read(line: Value, state: &mut TurnState) {
         Ok(Line::Message(message)) => state.add_message(&message),
         Ok(Line::ToolCall { id, tool, input }) => state.call_tool(&id, &tool, &input),
         Ok(Line::ToolResult { id, output, failed }) => state.end_tool(&id, &output, failed),
-        Ok(Line::Notice(message)) => state.events.push(Event::notice(&message)),
         Ok(Line::End(failure)) => state.end(failure.as_deref()),
         Err(_) => {}
     }

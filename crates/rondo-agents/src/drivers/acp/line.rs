@@ -18,7 +18,6 @@ pub(super) enum Line {
         output: String,
         failed: bool,
     },
-    Notice(String),
     /// The turn has ended, with this failure if there was one.
     End(Option<String>),
 }

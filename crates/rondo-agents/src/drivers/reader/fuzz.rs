@@ -7,10 +7,8 @@ use super::*;
 
 /// Generates any JSON that is made of the agents' real field names and values.
 fn json() -> impl Strategy<Value = Value> {
-    let names =
-        "type subtype message content text name input result is_error session_id thread_id item command changes error";
-    let words =
-        "text tool_use tool_result init agent_message command_execution file_change mcp_tool_call --flag \u{1b}[2Jé";
+    let names = "type subtype message content text name input result is_error session_id params turn item questions changes error";
+    let words = "text tool_use tool_result init agentMessage commandExecution fileChange mcpToolCall --flag \u{1b}[2Jé";
     let word = |all: &'static str| select(all.split(' ').collect::<Vec<_>>());
     let leaf = prop_oneof![4 => word(words).prop_map(Value::from), 1 => select(vec![json!(null), json!(true), json!(-1), json!(0.5), json!(7), json!(u64::MAX)])];
     leaf.prop_recursive(4, 40, 6, move |inner| {
@@ -24,11 +22,11 @@ proptest! {
     #[test]
     fn whatever_an_agent_prints_becomes_plain_text(
         format in select(vec![OutputFormat::Text, OutputFormat::Claude, OutputFormat::Codex, OutputFormat::Acp]),
-        lines in vec((select(vec!["system", "assistant", "user", "result", "thread.started", "item.started", "item.completed", "turn.failed", "error"]), json(), vec(any::<u8>(), 0..3)), 0..8),
+        lines in vec((select(vec!["system", "assistant", "user", "result", "turn/started", "item/started", "item/completed", "turn/completed", "error"]), json(), vec(any::<u8>(), 0..3)), 0..8),
         size in 1..200_usize,
     ) {
         let line = |(kind, mut event, noise): (&str, Value, Vec<u8>)| {
-            event.as_object_mut().and_then(|fields| fields.insert("type".into(), kind.into()));
+            event.as_object_mut().and_then(|fields| fields.insert((if format == OutputFormat::Codex { "method" } else { "type" }).into(), kind.into()));
             [format!("{event}\n").as_bytes(), &noise, b"\n"].concat()
         };
         let mut reader = Reader { format, ..Reader::new(&AgentConfig::default(), &Mask::default()) };

@@ -1,8 +1,9 @@
-//! Reads an agent's output as it arrives, and hands each line of JSON to the agent's driver.
+//! Reads an agent's output as it arrives, hands each line of JSON to the agent's driver, and gives what that has
+//! to say to the agent.
 
 use rondo_core::{
     definition::AgentConfig,
-    run::event::Event,
+    run::{event::Event, message::Message},
     text::{self, Tail, mask::Mask},
 };
 use rondo_sandbox::{MaskedOutput, Stream, WholeLines};
@@ -38,6 +39,32 @@ impl Reader {
             stderr: Tail::new(500),
             state: TurnState::default(),
         }
+    }
+
+    /// Begins the turn of an agent that listens on its stdin while it works, and tells whether it is one. Any other
+    /// reads the prompt's file there.
+    pub fn begin(&mut self, prompt: &str, conversation: Option<&str>) -> bool {
+        match self.format {
+            OutputFormat::Claude => claude::begin(prompt, &mut self.state),
+            OutputFormat::Codex => codex::begin(prompt, conversation, &mut self.state),
+            OutputFormat::Acp | OutputFormat::Text => return false,
+        }
+        true
+    }
+
+    /// Offers the agent a message in mid-turn. Offering one again does no harm. An event says when it has been taken.
+    pub fn steer(&mut self, message: Message) {
+        match self.format {
+            OutputFormat::Claude => claude::steer(message, &mut self.state),
+            OutputFormat::Codex => codex::steer(message, &mut self.state),
+            OutputFormat::Acp | OutputFormat::Text => {}
+        }
+    }
+
+    /// Gives what is to be written to the agent's stdin next, or `None` once that is to be closed.
+    pub fn take_input(&mut self) -> Option<String> {
+        let input = &mut self.state.input;
+        (!input.is_closed).then(|| std::mem::take(&mut input.unwritten))
     }
 
     pub fn push(&mut self, stream: Stream, bytes: &[u8]) -> impl Iterator<Item = Event> {
@@ -131,11 +158,12 @@ mod tests {
 {"type":"user","message":{"content":[{"type":"tool_result","content":[{"type":"text","text":"a\nb"}]}]}}
 {"type":"assistant","message":{"content":[{"type":"text","text":"\u001b[2JDone."}]}}
 {"type":"result","subtype":"success","is_error":false,"result":"Done."}"#;
-        let codex = r#"{"type":"thread.started","thread_id":"s-1"}
-{"type":"item.started","item":{"type":"command_execution","command":"/bin/bash -lc ls"}}
-{"type":"item.completed","item":{"type":"command_execution","aggregated_output":"a\nb\n","exit_code":0}}
-{"type":"item.completed","item":{"type":"agent_message","text":"Done."}}
-{"type":"turn.completed"}"#;
+        let codex = r#"{"id":"open-thread","result":{"thread":{"id":"s-1"}}}
+{"method":"item/started","params":{"threadId":"s-1","item":{"type":"commandExecution","command":"/bin/bash -lc ls"}}}
+{"method":"item/completed","params":{"threadId":"s-1","item":{"type":"commandExecution","aggregatedOutput":"a\nb\n"}}}
+{"method":"turn/completed","params":{"threadId":"of-a-subagent","turn":{"status":"failed"}}}
+{"method":"item/completed","params":{"threadId":"s-1","item":{"type":"agentMessage","text":"Done."}}}
+{"method":"turn/completed","params":{"threadId":"s-1","turn":{"status":"completed"}}}"#;
         let turn = TurnOutcome {
             summary: "Done.".into(),
             conversation: Some("s-1".into()),
@@ -152,13 +180,16 @@ mod tests {
         let failure = |agent, stdout| read(Some(agent), stdout, 0).1.failure.unwrap();
         let api_error = r#"{"type":"result","subtype":"success","is_error":true,"result":"API Error: 500"}"#;
         assert_eq!(failure("claude", api_error), "the agent failed: API Error: 500");
-        assert_eq!(failure("codex", r#"{"type":"turn.failed","error":{"message":"no"}}"#), "the agent failed: no");
+        assert_eq!(failure("codex", r#"{"id":"start-turn","error":{"message":"no"}}"#), "the agent failed: no");
         assert_eq!(failure("claude", "not json\n{\"type\":"), "the agent ended with no result");
     }
 
     #[test]
     fn a_conversation_id_cannot_become_an_option() {
-        assert_eq!(read(Some("codex"), r#"{"type":"thread.started","thread_id":"--oss"}"#, 0).1.conversation, None);
+        assert_eq!(
+            read(Some("claude"), r#"{"type":"system","subtype":"init","session_id":"--help"}"#, 0).1.conversation,
+            None
+        );
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use rondo_core::{
     definition::{Connection, Destination},
     identity::access::{Caller, Denied, KeyScope},
-    notices::Notice,
+    notices::{Notice, Topic},
 };
 use rondo_store::delivery::outbox::DueMessage;
 use serde_json::json;
@@ -29,29 +29,32 @@ pub(crate) async fn send(
     let found = connections::for_destination(app, home.project(), to).await.map_err(for_now)?;
     let Saved { connection, is_operators, .. } = found.map_err(for_now)?;
     let web = Web { allowed: &app.allowed, is_operators, now: app.now() };
+    let page = notice.run_id.map_or(format!("loops/{}", notice.loop_id), |run| format!("runs/{run}"));
+    let origin = app.settings.public_url.as_ref().or(app.settings.local_url.as_ref());
+    let link = origin.map(|origin| format!("{origin}/{page}"));
+    let body = body(notice, link.as_deref());
     match (&connection, to) {
         (Connection::Slack { url, token }, Destination::Slack(channel)) => {
             // With these three characters escaped, no text is a mention or a link.
-            let text = format!("{}\n{}", notice.title, body(notice))
-                .replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('>', "&gt;");
+            let text =
+                format!("{}\n{}", notice.title, body).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
             let post = json!({"channel": channel, "text": text, "mrkdwn": false, "parse": "none", "link_names": false,
                 "unfurl_links": false, "unfurl_media": false});
             web.slack(url, token, "chat.postMessage", &post).await
         }
         (Connection::Ntfy { url, token }, Destination::Ntfy(topic)) => {
             let priority = if notice.topic.needs_a_person() { 4 } else { 3 };
-            let push = json!({"topic": topic, "title": notice.title, "message": body(notice), "priority": priority});
+            let push = json!({"topic": topic, "title": notice.title, "message": body, "priority": priority});
             web.ntfy(url, token.as_deref(), &push).await
         }
         (Connection::Webhook { url, key }, Destination::Webhook(_)) => {
-            let event =
+            let mut event =
                 json!({"type": format!("loop.{}", notice.topic), "timestamp": notice.created_at, "data": notice});
+            event["data"]["url"] = link.into();
             web.webhook(url, key, &id.to_string(), &event).await
         }
         (Connection::Email(smtp), Destination::Email(address)) => {
-            let letter = email::Letter { id: id.to_string(), to: address, subject: &notice.title, body: body(notice) };
+            let letter = email::Letter { id: id.to_string(), to: address, subject: &notice.title, body };
             email::send(smtp, is_operators || app.allowed.has_host(&smtp.host, smtp.port), letter).await
         }
         _ => Err(Unsent::ForGood(format!("the connection cannot send to {to}"))),
@@ -85,9 +88,13 @@ pub async fn test_connection(app: &App, caller: &Caller, name: &str) -> Result<O
     Ok(tested.err().map(|(Unsent::ForNow { cause, .. } | Unsent::ForGood(cause))| cause))
 }
 
-fn body(notice: &Notice) -> String {
-    match notice.run_id {
-        Some(run) => format!("{}\n\nrondo logs {run}", notice.text),
-        None => format!("{}\n\nrondo show {}", notice.text, notice.loop_id),
-    }
+/// Gives a notice's text, with the commands that lead on from it and the link to its page.
+fn body(notice: &Notice, link: Option<&str>) -> String {
+    let commands = match (notice.run_id, notice.topic) {
+        (Some(run), Topic::NeedsInput) => format!("To answer: rondo reply {run} \"…\""),
+        (Some(run), Topic::NeedsApproval) => format!("To see it and decide: rondo approve {run} --show"),
+        (Some(run), _) => format!("rondo logs {run}"),
+        (None, _) => format!("rondo show {}", notice.loop_id),
+    };
+    format!("{}\n\n{}{commands}", notice.text, link.map(|link| format!("{link}\n")).unwrap_or_default())
 }

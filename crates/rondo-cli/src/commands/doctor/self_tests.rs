@@ -155,7 +155,7 @@ impl Doctor {
     async fn run_script(&self, command: &str, limits: Value) -> Result<Run> {
         match self.runner.run(&definition(command, limits)?, None, &FireCall::default(), Control::default()).await? {
             Fired::Ran(run) => Ok(*run),
-            Fired::Refused(fire) => bail!("the run was refused: {}", fire.admission.reason),
+            Fired::NotRun(fire) => bail!("the run was refused: {}", fire.admission.reason),
         }
     }
 }

@@ -45,7 +45,7 @@ pub(super) async fn logs(app: &App, print: &Printer, args: &LogsArgs) -> Result<
         text::drop_partial_character(&mut bytes);
         offset += bytes.len() as u64;
         let text = String::from_utf8_lossy(&bytes);
-        if bytes.is_empty() && (!args.follow || status == RunStatus::Finished) {
+        if bytes.is_empty() && (!args.follow || matches!(status, RunStatus::Waiting | RunStatus::Finished)) {
             return Ok(true);
         } else if bytes.is_empty() {
             tokio::time::sleep(POLL_INTERVAL).await;

@@ -7,6 +7,7 @@ mod client;
 mod events;
 mod input;
 mod local_runs;
+mod local_steering;
 mod loops;
 mod mcp;
 mod memory;
@@ -16,6 +17,7 @@ mod print;
 mod registry;
 mod runs;
 mod skills;
+mod steering;
 mod workers;
 
 use std::{path::Path, process::ExitCode};
@@ -61,6 +63,8 @@ pub(crate) enum Command {
     Artifacts(runs::ArtifactsArgs),
     /// Make a branch with a run's work in your repository
     Checkout(checkout::Args),
+    #[command(flatten)]
+    Steering(steering::Command),
     /// End one run, keeping its work
     Cancel {
         /// A run's id, or a loop's name for its live or latest run
@@ -109,8 +113,8 @@ pub(crate) enum Command {
 
 pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<ExitCode> {
     let print = &Printer { json };
-    if answer_from_data_folder(&command, data, print).await? {
-        return Ok(ExitCode::SUCCESS);
+    if let Some(succeeded) = answer_from_data_folder(&command, data, print).await? {
+        return Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let uses_key_file = std::env::var_os("RONDO_KEY").is_none();
     match dispatch(command, &Client::new(data)?, print).await {
@@ -119,35 +123,44 @@ pub(crate) async fn run(command: Command, data: &Path, json: bool) -> Result<Exi
     }
 }
 
-/// Answers a command about a run or a loop that no server has, and tells whether it did.
-async fn answer_from_data_folder(command: &Command, data: &Path, print: &Printer) -> Result<bool> {
+/// Answers a command about a run or a loop that no server has. If it is about one, it tells whether it succeeded.
+async fn answer_from_data_folder(command: &Command, data: &Path, print: &Printer) -> Result<Option<bool>> {
     let name = match command {
         Command::Runs(LoopArg { name }) => name,
         Command::Logs(args) => &args.run,
         Command::Artifacts(args) => &args.run,
         Command::Checkout(args) => &args.run,
-        _ => return Ok(false),
+        Command::Steering(command) => command.run_name(),
+        _ => return Ok(None),
     };
     let client = Client::new(data);
     let is_unknown_to_server = match &client {
         Ok(client) => client.is_on_this_machine && client.lacks(name).await,
         Err(_) => true,
     };
-    let Some(app) = (if is_unknown_to_server { local_runs::open(data).await? } else { None }) else { return Ok(false) };
+    let Some(app) = (if is_unknown_to_server { local_runs::open(data).await? } else { None }) else { return Ok(None) };
+    let mut to_steer = None;
     let answered = match command {
         Command::Logs(args) => local_runs::logs(&app, print, args).await,
         Command::Artifacts(args) => local_runs::artifacts(&app, print, args).await,
         Command::Checkout(args) => checkout::from_data_folder(&app, print, args).await,
+        Command::Steering(command) => local_steering::find(&app, command).await.map(|found| {
+            to_steer = found.map(|id| (command, id));
+            found.is_some()
+        }),
         _ => local_runs::list(&app, print, name).await,
     };
     app.store.close().await;
+    if let Some((command, id)) = to_steer {
+        return local_steering::run(command, id, data, print).await.map(Some);
+    }
     match (answered?, client.map_err(anyhow::Error::downcast::<Problem>)) {
         (false, Err(Ok(no_server))) => Err(Problem::new(
             format!("`rondo run` has made no run or loop `{name}`, and {}", no_server.message),
             format!("check the name, or {}", no_server.remedy),
         )
         .into()),
-        (answered, _) => Ok(answered),
+        (answered, _) => Ok(answered.then_some(true)),
     }
 }
 
@@ -167,6 +180,7 @@ async fn dispatch(command: Command, client: &Client, print: &Printer) -> Result<
         Command::Logs(args) => runs::logs(client, print, &args).await?,
         Command::Artifacts(args) => runs::artifacts(client, print, &args).await?,
         Command::Checkout(args) => checkout::from_server(client, print, &args).await?,
+        Command::Steering(command) => succeeded = steering::run(client, print, command).await?,
         Command::Cancel { run } => runs::cancel(client, print, &run).await?,
         Command::Redeliver { run } => succeeded = runs::redeliver(client, print, &run).await?,
         Command::Pulls(loop_) => inspect::pulls(client, print, &loop_.name).await?,

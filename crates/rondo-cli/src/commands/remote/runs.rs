@@ -8,7 +8,7 @@ use reqwest::Method;
 use rondo_api::{RunList, RunQuery};
 use rondo_core::{
     outcome::Outcome,
-    run::{Artifact, ArtifactKind, Run, RunStatus},
+    run::{Artifact, ArtifactKind, Run, RunStatus, TRANSCRIPT},
     text::{self, in_url},
 };
 use serde_json::json;
@@ -60,10 +60,16 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
     let has_transcript = run.artifacts.iter().any(|artifact| artifact.kind == ArtifactKind::Transcript);
     if !args.follow && !has_transcript {
         match run.status {
-            RunStatus::Queued => show::note("the run is waiting"),
-            RunStatus::Running => {}
+            RunStatus::Queued => show::note("the run is in the queue"),
+            RunStatus::Running | RunStatus::Waiting => {}
             RunStatus::Finished => show::note("the run never began, or its transcript has expired"),
         }
+    }
+    if run.status == RunStatus::Waiting && !args.follow && !print.json {
+        return print::body(
+            send(client.request(Method::GET, &format!("/runs/{}/artifacts/{TRANSCRIPT}", run.id))).await?,
+        )
+        .await;
     }
     let timeout = if args.follow || run.status == RunStatus::Finished { Duration::MAX } else { CAUGHT_UP };
     let response = send(client.request(Method::GET, &format!("/runs/{}/events", run.id))).await?;
@@ -98,12 +104,17 @@ pub(super) async fn cancel(client: &Client, print: &Printer, run: &str) -> Resul
     print.row(&client.get(&path).await?, columns!(run: Run => id, status, outcome, detail))
 }
 
-/// Starts the delivery again, and waits until it has ended or has to wait for the forge. Tells whether it succeeded.
+/// Starts the delivery again, and tells whether it succeeded.
 pub(super) async fn redeliver(client: &Client, print: &Printer, run: &str) -> Result<bool> {
     let path = format!("/runs/{}", client.find_run(run).await?.id()?);
     send(client.request(Method::POST, &format!("{path}/redeliver"))).await?;
+    report_delivery(client, print, &path).await
+}
+
+/// Waits until the delivery of the run at `path` has ended or has to wait for the forge. Tells whether it succeeded.
+pub(super) async fn report_delivery(client: &Client, print: &Printer, path: &str) -> Result<bool> {
     loop {
-        let answer = client.get::<Run>(&path).await?;
+        let answer = client.get::<Run>(path).await?;
         let Run { status, outcome, backoff, .. } = answer.read()?;
         if status != RunStatus::Running {
             match backoff {

@@ -106,9 +106,10 @@ fn an_assistant_has_its_keys_rights_and_no_more() {
         ["get_loop", {"loop": "loop-0"}], ["why", {"loop": "loop-0"}], ["list_runs", {"loop": "loop-0"}], ["get_run", {"run_id": run}],
         ["get_artifact", {"run_id": run, "name": "transcript.log"}], ["preview_loop", {"loop": "loop-0"}], ["fire_loop", {"loop": "loop-0"}],
         ["update_loop", {"loop": "loop-0", "definition": {"label": "x"}}], ["stop_loop", {"loop": "loop-0"}], ["confirm_loop", {"proposal_id": proposal}],
+        ["reply_to_run", {"run_id": run, "text": "Go on."}],
     ]);
     for (key, tools) in [
-        (server.key_for(Some("member"), json!(["read", "fire", "write"])), 13),
+        (server.key_for(Some("member"), json!(["read", "fire", "write"])), 14),
         (server.key_for(None, json!(["fire"])), 1),
     ] {
         let answers = talk(&server, &key, "", calls.clone());
@@ -121,4 +122,18 @@ fn an_assistant_has_its_keys_rights_and_no_more() {
         );
     }
     assert_eq!(server.call("", "POST /mcp", json!({})).0, 401);
+}
+
+#[test]
+fn an_assistant_can_send_a_waiting_run_back_and_cannot_approve_it() {
+    let server = Server::new();
+    let command = "grep -o 'Say [a-z]*' $RONDO_PROMPT | tee $RONDO_OUT/said";
+    let run = server.fire(&server.create(json!({"command": command, "deliver": {"approve": true}})));
+    let id = server.until_status(&run, "waiting")["id"].take();
+    let answers = talk(&server, &server.key, "", json!([["reply_to_run", {"run_id": id, "text": "Say approved."}]]));
+    assert!(answers[1]["run_id"] == id && !answers[0].to_string().contains("approve"), "{answers}");
+    assert_eq!(
+        pick(&server.until_status(&run, "waiting"), "summary approval.approved_by"),
+        json!(["Say approved", null])
+    );
 }

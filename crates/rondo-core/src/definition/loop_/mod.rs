@@ -14,7 +14,7 @@ pub(crate) use self::plan::Variation;
 pub use self::{
     ceilings::Ceilings,
     place::Place,
-    plan::{FireParameters, Plan},
+    plan::{FireParameters, Plan, Purpose},
     roles::check_role,
 };
 use crate::{

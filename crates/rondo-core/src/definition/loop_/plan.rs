@@ -1,6 +1,6 @@
 //! What one fire makes of a definition: its inputs, and the keys that its run is frozen with.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Definition;
 use crate::{
@@ -10,8 +10,16 @@ use crate::{
     text::template::Inputs,
 };
 
-/// The keys that a follow-up run goes without.
-const NOT_FOR_FOLLOW_UPS: [&str; 3] = ["only_if", "metric", "concurrency"];
+/// Why a run is made, which decides what it takes for settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    /// The run does the loop's task from the start.
+    Task,
+    /// The run mends a pull request, so that there is no need to decide again whether there is work to do.
+    FollowUp,
+    /// A person has asked for the run, to go on with an earlier one.
+    Continuation,
+}
 
 /// What a fire brings that can change its run.
 pub struct FireParameters<'a> {
@@ -20,8 +28,7 @@ pub struct FireParameters<'a> {
     /// The caller's own inputs, which win over all others.
     pub inputs: &'a Inputs,
     pub with: &'a Overrides,
-    /// Whether the run mends a pull request, so that there is no need to decide again whether there is work to do.
-    pub is_follow_up: bool,
+    pub purpose: Purpose,
 }
 
 /// The definition and the inputs of one run.
@@ -34,7 +41,17 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Variation {
     overrides: Vec<Overrides>,
-    is_follow_up: bool,
+    purpose: Purpose,
+}
+
+impl Purpose {
+    fn keys_left_out(self) -> &'static [&'static str] {
+        match self {
+            Self::Task => &[],
+            Self::FollowUp => &["only_if", "metric", "concurrency"],
+            Self::Continuation => &["only_if"],
+        }
+    }
 }
 
 impl Definition {
@@ -46,7 +63,7 @@ impl Definition {
     /// Works out a fire's inputs and overrides. The loop, its overlays, the trigger and the caller each win over those
     /// before them.
     pub(crate) fn choose(&self, cause: &FireParameters<'_>) -> Result<(Inputs, Variation), Admission> {
-        let FireParameters { trigger, payload, with, is_follow_up, .. } = *cause;
+        let FireParameters { trigger, payload, with, purpose, .. } = *cause;
         let mut from_fire = trigger.map(|trigger| trigger.inputs.fill(payload)).unwrap_or_default();
         from_fire.extend(cause.inputs.clone());
         let mut inputs = self.inputs.fill(payload);
@@ -57,20 +74,23 @@ impl Definition {
         inputs.extend(from_fire);
         for param in &self.params {
             let is_empty = inputs.get(&param.name).is_none_or(String::is_empty);
-            if is_empty && !param.is_optional && !is_follow_up {
+            if is_empty && !param.is_optional && purpose == Purpose::Task {
                 let problem =
                     Problem::new(format!("the input `{}` has no value", param.name), "give it one in `inputs`");
                 return Err(Admission::refusal(FireReason::MissingInput, &problem));
             }
         }
         let overrides = overlays.iter().map(|overlay| &overlay.with).chain(trigger.map(|trigger| &trigger.with));
-        Ok((inputs, Variation { overrides: overrides.chain([with]).cloned().collect(), is_follow_up }))
+        Ok((inputs, Variation { overrides: overrides.chain([with]).cloned().collect(), purpose }))
     }
 
     pub(crate) fn varied(self, variation: &Variation) -> Result<Self, Admission> {
         let refusal = |problem: Problem| Admission::refusal(FireReason::InvalidOverride, &problem);
         let varied = self.overridden(&variation.overrides).map_err(refusal)?;
-        if variation.is_follow_up { varied.for_follow_up().map_err(refusal) } else { Ok(varied) }
+        match variation.purpose.keys_left_out() {
+            [] => Ok(varied),
+            left_out => varied.without(left_out).map_err(refusal),
+        }
     }
 
     /// Gives the definition itself, and what each overlay and each trigger makes of it.
@@ -95,10 +115,17 @@ impl Definition {
         self.amended(keys, is_same).map_err(|mut problems| problems.remove(0))
     }
 
-    fn for_follow_up(self) -> Result<Self, Problem> {
+    fn without(self, left_out: &[&str]) -> Result<Self, Problem> {
         let mut keys = self.keys.as_object().cloned().unwrap_or_default();
-        keys.retain(|key, _| !NOT_FOR_FOLLOW_UPS.contains(&key.as_str()));
+        keys.retain(|key, _| !left_out.contains(&key.as_str()));
         Self::from_stored(keys.into()).map_err(|mut problems| problems.remove(0))
+    }
+
+    /// Gives the same definition with its result delivered as a pull request.
+    pub fn as_pull_request(&self) -> Result<Self, Problem> {
+        let mut keys = self.keys.clone();
+        json_patch::merge(&mut keys, &json!({"deliver": {"as": "pull_request"}}));
+        Self::from_stored(keys).map_err(|mut problems| problems.remove(0))
     }
 }
 
@@ -114,8 +141,6 @@ impl Plan {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn plan(payload: Value, given: Value, with: Value) -> Result<Plan, Admission> {
@@ -141,7 +166,7 @@ mod tests {
             payload: &payload,
             inputs: &inputs,
             with: &with,
-            is_follow_up: false,
+            purpose: Purpose::Task,
         })
     }
 

@@ -14,6 +14,8 @@ const FOR_PULL_REQUESTS: [&str; 5] = ["max_open", "watch_ci", "fix_reviews", "ro
 #[derive(Clone, Debug)]
 pub struct Deliver {
     pub form: Form,
+    /// Whether a result waits for a person before anything is written outside.
+    pub approve: bool,
     pub max_open: u64,
     pub watch_ci: bool,
     pub fix_reviews: bool,
@@ -35,8 +37,15 @@ impl Deliver {
                 table.reject_input(key, "it applies only to pull requests", "add `as: pull_request`, or remove it");
             }
         }
+        let form = form.unwrap_or(Form::Patch);
+        let approve = table.flag("approve").unwrap_or(false);
+        if approve && form == Form::Patch && root.flag("carry") == Some(true) {
+            let message = "later runs would overtake the carried work that waits";
+            table.reject_input("approve", message, "deliver a branch or a pull request, or remove `carry`");
+        }
         Self {
-            form: form.unwrap_or(Form::Patch),
+            form,
+            approve,
             max_open: positive_count(&table, "max_open").unwrap_or(3),
             watch_ci: table.flag("watch_ci").unwrap_or(true),
             fix_reviews: table.flag("fix_reviews").unwrap_or(true),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     definition::{
-        Connection, Connector, Definition, Destination, Environment, FireParameters, Overrides, source_key,
+        Connection, Connector, Definition, Destination, Environment, FireParameters, Overrides, Purpose, source_key,
         stored_source_key,
     },
     fire::{Admission, FireReason},
@@ -32,7 +32,8 @@ fn outdated(keys: &Value) -> Definition {
 fn fire(definition: &Definition, with: &Value, is_follow_up: bool) -> Result<Definition, Admission> {
     let with = Overrides::from_json(with).unwrap();
     let trigger = definition.triggers.first();
-    let cause = FireParameters { trigger, payload: &Value::Null, inputs: &Inputs::new(), with: &with, is_follow_up };
+    let purpose = if is_follow_up { Purpose::FollowUp } else { Purpose::Task };
+    let cause = FireParameters { trigger, payload: &Value::Null, inputs: &Inputs::new(), with: &with, purpose };
     definition.clone().plan(&cause).map(|plan| plan.definition)
 }
 

@@ -1,5 +1,6 @@
 //! The `with` key of a trigger, an overlay or a call: keys that replace the loop's for one run.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// The keys of a `with`. A value replaces the loop's, and null removes it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Overrides(Map<String, Value>);
 
 impl Overrides {

@@ -91,6 +91,9 @@ table! {
         r#as: Option<Word<Form>>,
         /// What the agent may ask the server to write on the forge. By default it may ask for nothing.
         allow: Option<List<Word<AllowedWrite>>>,
+        /// Whether a checked result waits until a person approves it. Until then, nothing of it is written outside.
+        #[schemars(extend("default" = false))]
+        approve: Option<Flag>,
         /// The number of open pull requests at which scheduled fires are skipped and other runs wait.
         #[schemars(extend("default" = 3))]
         max_open: Option<Count>,

@@ -7,7 +7,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    definition::Definition,
+    definition::{Definition, Deliver},
     outcome::{Ending, Outcome, Reason},
     run::{
         Measurement, Review,
@@ -22,6 +22,7 @@ pub enum StepReport {
     Prepared(Box<Prepared>, Option<f64>),
     Attempted {
         summary: String,
+        choices: Vec<String>,
         failure: Option<Ending>,
         obstacle: Option<Ending>,
         edited_files: BTreeSet<String>,
@@ -52,8 +53,9 @@ impl Progress {
                     None => self.begin_attempt(),
                 }
             }
-            StepReport::Attempted { summary, failure, obstacle, edited_files } => {
+            StepReport::Attempted { summary, choices, failure, obstacle, edited_files } => {
                 self.summary = summary;
+                self.choices = choices;
                 self.ending = failure;
                 self.obstacle = obstacle;
                 self.edited_files.extend(edited_files);
@@ -76,12 +78,24 @@ impl Progress {
             }
             StepReport::Halted(ending) => self.halt(ending),
         }
-        // A question is delivered too, as the agent may have asked to post it.
-        let is_deliverable =
-            |ending: &mut Ending| ending.reason.outcome().is_good() || ending.reason.outcome() == Outcome::NeedsInput;
-        if self.step == Step::Finish && !was_delivering && self.attempts > 0 && definition.deliver.writes() {
-            self.accepted = self.ending.take_if(is_deliverable);
-            self.step = if self.accepted.is_some() { Step::Deliver } else { Step::Finish };
+        if self.step == Step::Finish && !was_delivering && self.attempts > 0 {
+            self.step = self.step_for_result(&definition.deliver);
+            if self.step != Step::Finish {
+                self.accepted = self.ending.take();
+            }
+        }
+    }
+
+    /// Chooses what becomes of a result once the agent's work on it has ended.
+    fn step_for_result(&self, deliver: &Deliver) -> Step {
+        let Some(outcome) = self.ending.as_ref().map(|ending| ending.reason.outcome()) else { return Step::Finish };
+        match outcome {
+            Outcome::Verified | Outcome::Unverified if deliver.approve && !self.work.is_empty() => Step::Approve,
+            Outcome::NothingToDo if deliver.approve && self.work.has_requests => Step::Approve,
+            _ if deliver.approve || !deliver.writes() => Step::Finish,
+            // The writes that the agent has asked for may go with its question.
+            Outcome::Verified | Outcome::Unverified | Outcome::NothingToDo | Outcome::NeedsInput => Step::Deliver,
+            Outcome::Failed | Outcome::Stopped => Step::Finish,
         }
     }
 

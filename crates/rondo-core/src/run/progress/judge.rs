@@ -17,6 +17,7 @@ use crate::{
 impl Progress {
     pub(super) fn judge_work(&mut self, mut work: Work, definition: &Definition) {
         self.summary = work.summary.take().unwrap_or_else(|| std::mem::take(&mut self.summary));
+        self.choices.append(&mut work.choices);
         // The checks so far judged an earlier result.
         self.checks.retain(|_| work.fingerprint == self.work.fingerprint);
         self.review = None;
@@ -151,7 +152,7 @@ impl Progress {
         let same = self.setback.as_ref().filter(|last| last.fingerprint == fingerprint && last.ending == ending);
         let repeats = same.map_or(1, |last| last.repeats + 1);
         let is_stuck = repeats >= limits.no_progress && (repeats > 1 || self.work.is_empty());
-        if self.attempts >= limits.attempts {
+        if self.attempts >= self.last_attempt(definition) {
             self.finish(ending.clone());
         } else if is_stuck {
             let detail =

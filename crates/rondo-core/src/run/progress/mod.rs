@@ -1,8 +1,8 @@
 //! A run as a state machine: given what a step reported, what comes next.
 //!
 //! ```text
-//! prepare → attempt → collect → check → measure → review → evidence → deliver → finish
-//!              ↑_________|________|________|_________|
+//! prepare → attempt → collect → check → measure → review → evidence → approve → deliver → finish
+//!              ↑_________|________|________|_________|_________|__________|
 //! ```
 //!
 //! Invariants: `verified` is reached only from checks that passed on the collected work and a delivery that was
@@ -11,6 +11,7 @@
 mod advance;
 mod judge;
 mod state;
+mod steering;
 #[cfg(test)]
 mod tests;
 mod work;

@@ -12,6 +12,7 @@ use crate::{
     outcome::Ending,
     run::{
         Base, Enforcement, Measurement, RefusedHost, Review, UsedResource,
+        approval::Approval,
         evidence::{CheckResult, Evidence},
         provisions::Provisions,
     },
@@ -30,6 +31,7 @@ string_enum! {
         Measure,
         Review,
         Evidence,
+        Approve,
         Deliver,
         Finish,
     }
@@ -42,10 +44,14 @@ pub struct Progress {
     pub step: Step,
     /// The number of attempts that have begun.
     pub attempts: u64,
+    /// The number of attempts before the latest message, which gives the run all of `limits.run.attempts` again.
+    pub attempts_before_message: u64,
     pub elapsed: Duration,
     /// What the `prepare` step has set up.
     pub prepared: Option<Prepared>,
     pub summary: String,
+    /// The answers that the agent offers to its question.
+    pub choices: Vec<String>,
     pub work: Work,
     /// What kept the last attempt from working freely. It is how the run ends if the agent has made nothing.
     pub obstacle: Option<Ending>,
@@ -64,10 +70,13 @@ pub struct Progress {
     pub notes: Vec<String>,
     /// How the run is to end once it has been delivered.
     pub accepted: Option<Ending>,
+    pub approval: Option<Approval>,
+    /// Whether the run has waited for approval, and a message has sent it back to its agent.
+    pub was_sent_back: bool,
     pub deliveries: Vec<Delivery>,
     /// The number of times that the run has waited for a forge.
     pub waits: u64,
-    /// Whether the run had finished before, and only its delivery is being tried again.
+    /// Whether the run is delivered from its artifacts, because it had finished or waited for approval.
     pub is_redelivery: bool,
     pub ending: Option<Ending>,
 }
@@ -119,6 +128,21 @@ impl Progress {
     pub fn is_on_target(&self, definition: &Definition) -> bool {
         let latest = self.metric.map(|metric| metric.after.unwrap_or(metric.before));
         definition.metric.as_ref().zip(latest).is_some_and(|(metric, value)| metric.is_on_target(value))
+    }
+
+    /// Gives the number of the last attempt that the run may make.
+    pub fn last_attempt(&self, definition: &Definition) -> u64 {
+        self.attempts_before_message.saturating_add(definition.limits.run.attempts)
+    }
+
+    /// Whether the run was sent back and has no workspace yet, so that its work is only in its artifacts.
+    pub fn is_work_only_in_artifacts(&self) -> bool {
+        self.was_sent_back && self.prepared.is_none()
+    }
+
+    /// Whether the agent's work has been collected at least once.
+    pub fn has_work(&self) -> bool {
+        !self.work.fingerprint.is_empty()
     }
 
     pub(super) fn begin_attempt(&mut self) {

@@ -34,6 +34,7 @@ fn play(has_check: bool, limit: u64, attempts: &[Attempt], halt_at: Option<usize
             ),
             Step::Attempt => StepReport::Attempted {
                 summary: "Done!".into(),
+                choices: Vec::new(),
                 failure: None,
                 obstacle: None,
                 edited_files: [].into(),
@@ -42,7 +43,7 @@ fn play(has_check: bool, limit: u64, attempts: &[Attempt], halt_at: Option<usize
                 let changes = Changes { files_changed: left, ..Changes::default() };
                 StepReport::Collected(Work { fingerprint: left.to_string(), changes, claim, ..Work::default() })
             }
-            Step::Measure | Step::Review | Step::Evidence | Step::Deliver => {
+            Step::Measure | Step::Review | Step::Evidence | Step::Approve | Step::Deliver => {
                 unreachable!("these loops ask for none of them")
             }
             Step::Check => {

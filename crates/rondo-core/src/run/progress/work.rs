@@ -36,10 +36,14 @@ pub struct Work {
     pub secret: Option<String>,
     /// The number of files that the agent has made for the owner. A write that it has asked for counts as one.
     pub files_made: u64,
+    /// Whether the agent has asked for a write on a forge.
+    pub has_requests: bool,
     pub claim: Option<AgentStatus>,
     /// Whether `result.json` is there, but cannot be read or has an unknown status.
     pub claim_is_unclear: bool,
     pub summary: Option<String>,
+    /// The answers that `result.json` offers to a question.
+    pub choices: Vec<String>,
     pub notes: Vec<String>,
 }
 

@@ -2,23 +2,24 @@
 
 use std::{collections::BTreeSet, fs};
 
-use rondo_agents::{AgentCommand, TurnOutcome};
+use rondo_agents::{AgentCommand, Question, TurnOutcome};
 use rondo_core::{
     outcome::{Ending, Reason},
     run::{
         progress::{Progress, StepReport},
-        prompt::prompt,
+        prompt::{Briefing, prompt},
     },
     text,
 };
 use rondo_environments::services::ServiceNeed;
-use rondo_sandbox::remove_tree;
+use rondo_sandbox::{Spec, remove_tree};
 
 use super::{
+    messages,
     prompt::{gather_briefing, with_prompt},
     role::Role,
-    servers::{add_connectors, own_servers},
-    turn::{run_turn, wait_to_restart},
+    servers::{Servers, add_connectors, own_servers},
+    turn::{Turn, run_turn, wait_to_restart},
 };
 use crate::{
     steps::{
@@ -41,17 +42,15 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     remove_tree(&workspace.out().join(RESULT)).await?;
     remove_tree(&workspace.report()).await?;
     copy_layout_in(context).await?;
-    let prompt = prompt(definition, &gather_briefing(context).await?, progress, context.runner.app.now());
-    context.runner.sandboxes.write_file(&workspace.prompt(), &prompt)?;
     let name = agent_name(context.installed().agent.as_ref());
-    context.journal.step(&format!("Attempt {} of {}: {name}", progress.attempts, definition.limits.run.attempts));
+    context.journal.step(&format!("Attempt {} of {}: {name}", progress.attempts, progress.last_attempt(definition)));
     // Once the agent has been at work, it may have broken a service, and must be able to mend it.
     let later_sandbox = sandbox_with(context, Space::Agent, ServiceNeed::ThoseThatStart);
     let sandbox = if has_begun { later_sandbox.clone() } else { sandbox_with(context, Space::Agent, ServiceNeed::All) };
     let mut servers = own_servers(context, Role::Agent).await?;
     add_connectors(context, &mut servers, &sandbox).await?;
 
-    let mut spec = with_prompt(context, sandbox, &workspace.out());
+    let mut spec = sandbox;
     let command =
         |conversation| AgentCommand { config: &definition.agent, installed: installed.as_ref(), conversation };
     let mut restarts = 0;
@@ -59,10 +58,10 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     let turn = loop {
         let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| !id.is_empty());
         let resuming = AgentCommand { conversation: earlier.as_deref(), ..command(None) };
-        let mut turn = run_turn(context, spec.clone(), Role::Agent, resuming, servers.clone()).await?;
+        let mut turn = prompt_and_run(context, progress, spec.clone(), resuming, servers.clone()).await?;
         if earlier.is_some() && turn.outcome.conversation.is_none() && turn.interruption.is_none() {
             context.journal.step("Starting a new conversation, as the earlier one cannot be resumed");
-            turn = run_turn(context, spec.clone(), Role::Agent, command(None), servers.clone()).await?;
+            turn = prompt_and_run(context, progress, spec.clone(), command(None), servers.clone()).await?;
         }
         edited_files.append(&mut turn.outcome.edited_files);
         // The agent resumes its conversation, so any answer from a model is progress and resets the count.
@@ -71,15 +70,56 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
             break turn;
         }
         restarts += 1;
-        spec = with_prompt(context, later_sandbox.clone(), &workspace.out());
+        spec = later_sandbox.clone();
     };
+    if turn.outcome.question.is_some() {
+        // The agent may have gone on to report something else, which would hide its question.
+        remove_tree(&workspace.out().join(RESULT)).await?;
+        remove_tree(&workspace.report()).await?;
+    }
     Ok(report_of(context, TurnOutcome { edited_files, ..turn.outcome }, turn.interruption))
+}
+
+/// Writes the prompt, with the messages that the conversation lacks, and runs one turn on it.
+async fn prompt_and_run(
+    context: &RunContext<'_>,
+    progress: &Progress,
+    sandbox: Spec,
+    command: AgentCommand<'_>,
+    servers: Servers,
+) -> Result<Turn, StepError> {
+    let workspace = &context.workspace;
+    let mut briefing = Briefing { is_resumed: command.conversation.is_some(), ..gather_briefing(context).await? };
+    match command.conversation {
+        Some(id) => briefing.messages = messages::not_in_conversation(context, briefing.messages, id).await?,
+        None => remove_tree(&workspace.heard_messages()).await?,
+    }
+    let prompt = prompt(&context.run.definition, &briefing, progress, context.runner.app.now());
+    context.runner.sandboxes.write_file(&workspace.prompt(), &prompt)?;
+    context.unless_halted()?;
+    messages::record_as_taken(context, &briefing.messages).await?;
+
+    let turn =
+        run_turn(context, with_prompt(context, sandbox, &workspace.out()), Role::Agent, command, servers).await?;
+    if turn.outcome.conversation.is_some() && turn.outcome.failure.is_none() && turn.interruption.is_none() {
+        let in_prompt = briefing.messages.iter().map(|message| message.id);
+        messages::record_as_heard(context, in_prompt.chain(turn.messages.iter().copied()))?;
+    }
+    Ok(turn)
 }
 
 /// Turns the way in which the agent's turn ended into the step's report.
 fn report_of(context: &RunContext<'_>, outcome: TurnOutcome, interruption: Option<Ending>) -> StepReport {
     let TurnOutcome {
-        mut summary, failure, last_words, denied_tools, stopped_by, message_to_user, edited_files, ..
+        mut summary,
+        failure,
+        last_words,
+        denied_tools,
+        stopped_by,
+        question,
+        message_to_user,
+        edited_files,
+        ..
     } = outcome;
     let rejection = context.journal.rejection().map(|rejection| rejection.ending);
     let mut failure = match interruption {
@@ -98,15 +138,20 @@ fn report_of(context: &RunContext<'_>, outcome: TurnOutcome, interruption: Optio
         context.journal.note(format!("{cause}; the repository's .claude/settings.json or its hooks may be the reason"));
         obstacle = Some(Reason::AgentError.because(format!("{cause}, and it changed and made nothing")));
     }
-    if let Some(message) = message_to_user {
-        let asked = Reason::AgentAsked.because(format!("the agent asked: {}", text::one_line(&message, 300)));
-        if message.contains(['?', '？', '؟']) {
-            failure.get_or_insert(asked);
-            summary = format!("{message}\n\n{summary}");
-        } else {
-            context.journal.note(format!("the agent sent a message while it worked: {message}"));
-            obstacle = Some(asked);
+    let asked = |text: &str| Reason::AgentAsked.because(format!("the agent asked: {}", text::one_line(text, 300)));
+    let mut choices = Vec::new();
+    match (question, message_to_user) {
+        (None, Some(text)) if !text.contains(['?', '？', '؟']) => {
+            context.journal.note(format!("the agent sent a message while it worked: {text}"));
+            obstacle = Some(asked(&text));
+        }
+        (question, message) => {
+            if let Some(question) = question.or(message.map(|text| Question { text, choices: Vec::new() })) {
+                failure.get_or_insert(asked(&question.text));
+                summary = question.text;
+                choices = question.choices;
+            }
         }
     }
-    StepReport::Attempted { summary, failure, obstacle, edited_files }
+    StepReport::Attempted { summary, choices, failure, obstacle, edited_files }
 }

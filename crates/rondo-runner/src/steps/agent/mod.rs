@@ -1,7 +1,9 @@
 //! Runs the agent and the reviewer, with their prompts, tools and budgets.
 
 mod attempt;
+mod dialogue;
 mod ledger;
+mod messages;
 mod prompt;
 mod review;
 mod role;

@@ -5,32 +5,37 @@ use std::path::Path;
 use rondo_core::{
     definition::Form,
     events::Subject,
-    run::prompt::{Briefing, SKILLS},
+    run::{
+        prompt::{Briefing, EARLIER_PATCH, EarlierWork, SKILLS},
+        wording::with_choices,
+    },
 };
 use rondo_sandbox::Spec;
-use rondo_store as store;
+use rondo_store::{self as store, runs::StoredRun};
 
 use crate::{
-    steps::{context::RunContext, error::StepError},
+    steps::{context::RunContext, error::StepError, preparation::earlier_run},
     tools,
     workspace::{OUT, PROMPT},
 };
 
-/// Gathers what the prompt says about the run: its payloads, its inputs, earlier pull requests and shared
-/// documents.
+/// Gathers what the prompt says about the run: its payloads, its inputs, its messages, earlier work and pull requests,
+/// and shared documents.
 pub(super) async fn gather_briefing(context: &RunContext<'_>) -> Result<Briefing, StepError> {
     let app = &context.runner.app;
     let mut briefing = Briefing {
-        payloads: store::runs::fires::payloads(&mut app.read(), context.run.id).await?,
+        payloads: store::runs::fires::payloads(&mut app.read(), context.run.first_of_line()).await?,
+        messages: store::runs::messages::of_line(&mut app.read(), &context.run).await?,
+        earlier: earlier_run(context).await?.map(|earlier| describe(context, earlier)),
         inputs: context.run.inputs.clone(),
         ..Briefing::default()
     };
     if context.run.definition.deliver.form == Form::PullRequest {
         briefing.pulls = store::delivery::pulls::unmerged(&mut app.read(), context.run.loop_id).await?;
-        briefing.continues = context.run.base.iter().flat_map(|base| &base.parts).find_map(|part| part.continues);
+        briefing.open_pull = context.run.base.iter().flat_map(|base| &base.parts).find_map(|part| part.continues);
     }
     if let Some(Subject::FollowUp { repo, number }) = &context.run.subject {
-        briefing.is_follow_up = true;
+        briefing.is_follow_up = context.run.continues.is_none();
         // The first run's payloads tell the agent which issue the work was for.
         if let Some(pull) = briefing.pulls.iter().find(|pull| pull.repo == *repo && pull.number == Some(*number)) {
             briefing.payloads.splice(..0, store::runs::fires::payloads(&mut app.read(), pull.run_ids[0]).await?);
@@ -43,6 +48,17 @@ pub(super) async fn gather_briefing(context: &RunContext<'_>) -> Result<Briefing
         }
     }
     Ok(briefing)
+}
+
+fn describe(context: &RunContext<'_>, StoredRun { definition, progress, .. }: StoredRun) -> EarlierWork {
+    let own = &context.run.definition;
+    let unapproved = || "its result was waiting for approval, and has not been delivered".to_owned();
+    EarlierWork {
+        ending: progress.ending.map_or_else(unapproved, |ending| ending.detail),
+        summary: with_choices(&progress.summary, &progress.choices),
+        has_other_task: definition.instructions != own.instructions || definition.checks != own.checks,
+        has_conflict: context.workspace.out().join(EARLIER_PATCH).symlink_metadata().is_ok(),
+    }
 }
 
 /// Adds the prompt, the skills and the folder for outputs to a sandbox.

@@ -1,15 +1,17 @@
 //! Runs an agent or a reviewer once, with the gateway's models and tools, until it ends or must be ended.
 
 use std::{
-    fs,
+    future,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
-use rondo_agents::{AgentCommand, Permissions, Reader, TurnOutcome};
+use futures_util::future::OptionFuture;
+use rondo_agents::{AgentCommand, Permissions, TurnOutcome};
 use rondo_app::{budget::RunBudget, resources::models};
 use rondo_core::{
     definition::{AgentConfig, Builtin},
+    ids::MessageId,
     outcome::{Ending, Reason},
     text,
     units::show_duration,
@@ -18,7 +20,7 @@ use rondo_gateway::{Grants, ModelAccess, UsageHistory};
 use rondo_sandbox::Spec;
 use tokio::{sync::watch, time::timeout};
 
-use super::{ledger::RunLedger, role::Role, servers::Servers};
+use super::{dialogue::Dialogue, ledger::RunLedger, role::Role, servers::Servers};
 use crate::steps::{commands::interruption_of, context::RunContext, error::StepError};
 
 /// How long an agent that has given its result may wait for the commands that it left running. Claude Code takes up its
@@ -36,6 +38,8 @@ pub(super) struct Turn {
     pub(super) interruption: Option<Ending>,
     /// Whether a model answered the agent at least once.
     pub(super) has_answer: bool,
+    /// The messages that the agent took while it worked.
+    pub(super) messages: Vec<MessageId>,
 }
 
 pub(super) async fn run_turn(
@@ -53,9 +57,7 @@ pub(super) async fn run_turn(
     if config.builtin() == Some(Builtin::Claude) {
         servers.serve(Permissions::NAME, Permissions);
     }
-    let spec = command.fill(spec, &servers.announced);
-    // A reviewer begins afresh each time.
-    let mut unsaved = (role == Role::Agent).then(|| context.workspace.conversation());
+    let mut spec = command.fill(spec, &servers.announced);
 
     let upstreams = models::upstreams(&runner.app, context.run.home).await?;
     let required_provider = config.builtin().map(Builtin::provider);
@@ -79,32 +81,29 @@ pub(super) async fn run_turn(
         may_be_unpriced,
     };
     let grants = Grants { models: Some(models), tools: servers.in_gateway, ..context.grants() };
-    let mut reader = Reader::new(config, &journal.mask);
-    let has_ended = watch::Sender::new(false);
-    let output = |stream, bytes: &[u8]| {
-        journal.mark_activity();
-        reader.push(stream, bytes).for_each(|event| journal.record(event));
-        has_ended.send_replace(reader.has_ended());
-        if let Some((id, file)) = reader.conversation().and_then(|id| Some((id, unsaved.take()?))) {
-            // If this write fails, an interrupted attempt only starts a new conversation.
-            let _ = fs::write(file, id);
-        }
+    let dialogue = Dialogue::new(context, role, &command);
+    let stdin = dialogue.connect(&mut spec, command.conversation)?;
+    let takes_messages = stdin.is_some() && role == Role::Agent;
+    let talk = async {
+        let messages = OptionFuture::from(takes_messages.then(|| dialogue.pass_messages_on()));
+        tokio::join!(OptionFuture::from(stdin.map(|stdin| dialogue.write(stdin))), messages, future::pending::<()>())
     };
     let idle = definition.limits.run.idle;
     let mut has_lingered = false;
     let stop = async {
         tokio::select! {
+            _ = talk => {}
             () = context.control.halted() => {}
-            () = lingering(has_ended.subscribe(), LINGERING_TIME.min(idle / 2)) => has_lingered = true,
+            () = lingering(dialogue.has_ended.subscribe(), LINGERING_TIME.min(idle / 2)) => has_lingered = true,
             () = journal.silence(idle) => {
                 let detail = format!("the agent was silent for {}", show_duration(idle));
                 context.control.halt(Reason::Stalled.because(detail));
             }
         }
     };
-    let exit = runner.gateway.run_sandbox(spec, grants, output, stop).await?;
-    let (events, mut outcome) = reader.finish(if has_lingered { 0 } else { exit.code });
-    events.into_iter().for_each(|event| journal.record(event));
+    let exit =
+        runner.gateway.run_sandbox(spec, grants, |stream, bytes: &[u8]| dialogue.read(stream, bytes), stop).await?;
+    let (mut outcome, messages) = dialogue.finish(if has_lingered { 0 } else { exit.code }).await?;
     if has_lingered {
         journal.note("the agent had finished, so the commands that it left running were ended".into());
     }
@@ -113,7 +112,7 @@ pub(super) async fn run_turn(
         let said = text::one_line(&outcome.summary, 500);
         outcome.failure.get_or_insert(format!("the agent ended before any model had answered it: {said}"));
     }
-    Ok(Turn { outcome, interruption: interruption_of(context, exit), has_answer })
+    Ok(Turn { outcome, interruption: interruption_of(context, exit), has_answer, messages })
 }
 
 /// Tells whether to start an agent again because it gave up on a busy provider. If so, it first waits out the

@@ -1,7 +1,8 @@
-//! Gets everything ready for the first attempt: the agents, tools and skills, the workspace, `setup` and `only_if`.
+//! Gets everything ready for the first attempt: the agents, tools and skills, the workspace, `setup`, `only_if`, and
+//! any earlier work that the run goes on from.
 
 use rondo_core::{
-    definition::Builtin,
+    definition::{Builtin, Protocol},
     outcome::Reason,
     run::progress::{InstalledResources, Prepared, Progress, StepReport},
     text::error_lines::ErrorLines,
@@ -9,6 +10,7 @@ use rondo_core::{
 use rondo_sandbox::remove_tree;
 
 use super::{
+    earlier_work,
     setup::{describe_failure, restore_or_run_setup, run_setup_lines, setup_key},
     toolchains::{Provided, provide},
 };
@@ -30,7 +32,9 @@ const MOST_MISSING_NAMED: usize = 10;
 pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
     let installed = set_up_workspace(context).await?;
-    run_only_if(context).await?;
+    if !context.run.progress.was_sent_back {
+        run_only_if(context).await?;
+    }
     remember_setup(context).await?;
     note_ignored_settings(context).await?;
     let mut before = None;
@@ -42,6 +46,7 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
                 .map_err(|cause| StepError::Ended(Reason::SetupFailed.because(cause)))?,
         );
     }
+    earlier_work::take_up(context).await?;
     let agent = agent_name(installed.agent.as_ref());
     let enforcement = context.runner.sandboxes.enforcement();
     Ok(StepReport::Prepared(Box::new(Prepared { agent, enforcement, installed: installed.clone() }), before))
@@ -102,7 +107,16 @@ pub(in crate::steps) async fn set_up_workspace<'a>(
     copy_layout_in(context).await?;
 
     run_setup_lines(context, "Setup", &context.own_setup(), sandbox_for(context, Space::Agent)).await?;
+    mark_end_of_setup(context)?;
     Ok(installed)
+}
+
+/// Records the time from which what changes in an ACP agent's home folder may be its conversation.
+pub(super) fn mark_end_of_setup(context: &RunContext<'_>) -> std::io::Result<()> {
+    match context.run.definition.agent.protocol {
+        Some(Protocol::Acp) => context.runner.sandboxes.write_file(&context.workspace.end_of_setup(), ""),
+        None => Ok(()),
+    }
 }
 
 /// Notes the repository's agent settings that are ignored. The built-in agents get only the MCP servers that the

@@ -3,15 +3,15 @@
 use anyhow::Result;
 use rondo_core::run::progress::{Progress, Step};
 use rondo_sandbox::remove_tree;
-use rondo_store as store;
+use rondo_store::{self as store, runs::archives::Archive};
 
-use super::prepare::{remember_setup, set_up_workspace};
+use super::{
+    earlier_work::take_over,
+    prepare::{mark_end_of_setup, remember_setup, set_up_workspace},
+};
 use crate::{
-    steps::{
-        checks::fetch_moved_submodules, collect::work_fingerprint, commands::run_build_script, context::RunContext,
-        error::StepError,
-    },
-    workspace::{Outputs, Space, checkpoint, specs},
+    steps::{collect::work_fingerprint, context::RunContext, error::StepError},
+    workspace::{Outputs, Space, checkpoint},
 };
 
 /// Fills the run's empty folder with what its next step needs, and rewinds `progress` if the last checkpoint is
@@ -21,7 +21,8 @@ pub(crate) async fn restore_on_worker(context: &RunContext<'_>, progress: &mut P
     let workspace = &context.workspace;
     let mut is_complete = progress.step == Step::Prepare;
     if !is_complete {
-        let has_checkpoint = checkpoint::load(context.runner, &context.run).await?;
+        let has_checkpoint =
+            checkpoint::load(context.runner, &context.run, Archive::Checkpoint, context.run.id).await?;
         context.journal.step("Going on after a move to another worker");
         unpack_without_checkout(context).await?;
         let outputs = Outputs::read(&workspace.out(), &workspace.report(), &context.journal.mask);
@@ -62,6 +63,7 @@ async fn unpack_without_checkout(context: &RunContext<'_>) -> Result<()> {
     }
     workspace.make(Space::Agent, sandboxes)?;
     [workspace.out(), workspace.vault()].iter().try_for_each(|folder| sandboxes.make_folder(folder))?;
+    mark_end_of_setup(context)?;
     checkpoint::unpack(context.runner, &context.run).await
 }
 
@@ -71,14 +73,4 @@ async fn rebuild(context: &RunContext<'_>) -> Result<(), StepError> {
     remember_setup(context).await?;
     checkpoint::unpack(context.runner, &context.run).await?;
     take_over(context).await
-}
-
-/// Applies the patch that is in the vault to the agent's workspace.
-pub(in crate::steps) async fn take_over(context: &RunContext<'_>) -> Result<(), StepError> {
-    run_build_script(context, specs::for_script(&context.workspace, "take_over", Space::Agent)).await?;
-    if !context.workspace.moved_submodules().is_empty() {
-        fetch_moved_submodules(context).await?;
-        run_build_script(context, specs::for_script(&context.workspace, "move_submodules", Space::Agent)).await?;
-    }
-    Ok(())
 }

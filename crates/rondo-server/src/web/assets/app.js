@@ -5,7 +5,7 @@ const POLL_MS = 2000;
 const TRANSCRIPT_MS = 500;
 const TYPING_MS = 350;
 const MAX_BLOCKS = 3000;
-const FOCUSABLE = "a, button, summary, input, [tabindex]";
+const FOCUSABLE = "a, button, summary, input, textarea, [tabindex]";
 
 /** The HTML that the server last sent for each live element. The element itself differs once the user unfolds it. */
 const lastSent = new Map([...document.querySelectorAll("[data-live]")].map((live) => [live.id, live.outerHTML]));
@@ -103,11 +103,17 @@ async function send(form, button) {
   else changed.findLast((live) => live.role === "status")?.scrollIntoView({ block: "nearest" });
 }
 
+/** Whether someone has typed into a live element, which a refresh would replace. @returns {boolean} */
+function hasDraft() {
+  const fields = [...document.querySelectorAll("[data-live] textarea")];
+  return fields.some((field) => field instanceof HTMLTextAreaElement && field.value !== field.defaultValue);
+}
+
 /** Refreshes the live elements for as long as the page has a `data-poll`. @returns {Promise<void>} */
 async function poll() {
   while (document.querySelector("[data-poll]")) {
     await pause(POLL_MS);
-    const isBusy = () => sending || document.hidden || getSelection()?.isCollapsed === false;
+    const isBusy = () => sending || document.hidden || hasDraft() || getSelection()?.isCollapsed === false;
     const sequence = formsSent;
     const response = isBusy() ? null : await request(location.href, { headers: { "x-polling": "1" } });
     if (response?.redirected) return location.reload();

@@ -1,12 +1,13 @@
-//! The inbox, which lists notices and marks them as read.
+//! The inbox, which lists notices, takes the answers to questions, and marks notices as read.
 
 use maud::{Markup, html};
 use rondo_app::notices::inbox;
 use rondo_core::{
     identity::access::KeyScope,
-    notices::{ListedNotice, MessageState},
+    notices::{ListedNotice, MessageState, Topic},
 };
 
+use super::runs::reply_path;
 use crate::web::shared::{
     components::{badge, empty_state, heading, prose},
     form_data::FormData,
@@ -61,6 +62,15 @@ fn entry(visitor: &Visitor, ListedNotice { notice, messages, .. }: &ListedNotice
                 }
             }
             (prose(&notice.text))
+            @match (notice.topic, notice.run_id.filter(|_| is_unread && visitor.can(KeyScope::Write))) {
+                (Topic::NeedsInput, Some(run)) => form.answer method="post" action=(reply_path(run)) {
+                    input type="hidden" name="notice" value=(notice.id);
+                    textarea name="text" rows="2" required aria-label={ "Your answer to " (notice.loop_name) } placeholder="Your answer" {}
+                    button.primary { "Send" }
+                },
+                (Topic::NeedsApproval, Some(run)) => p { a href={ "/runs/" (run) } { "See the result, and decide" } },
+                _ => {},
+            }
             @for message in messages.iter().filter(|message| message.state != MessageState::Sent) {
                 small { (message.to) ": " (message.state) @if let Some(error) = &message.error { ", " (error) } }
             }

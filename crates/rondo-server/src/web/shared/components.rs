@@ -59,6 +59,7 @@ pub(crate) fn source_label(source: Source) -> &'static str {
         Source::Schedule => "its schedule",
         Source::Event => "an event",
         Source::FollowUp => "a follow-up",
+        Source::Message => "a message",
     }
 }
 

@@ -43,6 +43,19 @@ impl Client {
         Ok(format!("/loops/{}", self.loop_id(name).await?))
     }
 
+    /// Finds a run as [`Self::find_run`] does, but takes a loop's run that waits for approval first. If several do, it
+    /// is not clear which is meant.
+    pub(crate) async fn find_waiting_run(&self, name: &str) -> Result<Answer<Run>> {
+        let run = self.find_run(name).await?;
+        let Run { id, loop_id, .. } = run.read()?;
+        if name.parse::<RunId>() == Ok(id) {
+            return Ok(run);
+        }
+        let query = RunQuery { loop_id: Some(loop_id.to_string()), status: Some(RunStatus::Waiting) };
+        let waiting = self.get_with::<RunList>("/runs?limit=2", &query).await?.items("runs")?;
+        Ok(only_waiting(name, waiting)?.unwrap_or(run))
+    }
+
     /// Finds a run by its id. Given a loop's name or id, it finds that loop's live run, or else its latest.
     pub(crate) async fn find_run(&self, name: &str) -> Result<Answer<Run>> {
         if let Ok(id) = name.parse::<RunId>()
@@ -59,4 +72,12 @@ impl Client {
         }
         bail!(Problem::new(format!("`{name}` has no run yet"), "`rondo fire` starts one"))
     }
+}
+
+/// Gives the one waiting run for which a loop's name can stand. With several, a guess could approve the wrong result.
+pub(crate) fn only_waiting<T>(name: &str, mut waiting: Vec<T>) -> Result<Option<T>> {
+    if waiting.len() > 1 {
+        bail!(Problem::new(format!("several runs of `{name}` wait for approval"), "give an id from `rondo runs`"));
+    }
+    Ok(waiting.pop())
 }

@@ -49,16 +49,13 @@ async fn runs(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
         let next = html! { "Choose Run now, or wait for a trigger. If you expected a run, its " a href="?tab=fires" { "fires" } " say why there was none." };
         return Ok(empty_state("No runs yet", next));
     }
-    // Running runs go at the top of the first page, so that a long queue does not hide them.
-    let mut running = runs::list(
-        &visitor.app,
-        &visitor.caller,
-        RunFilter::new(Some(loop_.id), Some(RunStatus::Running)),
-        &Page::first(10),
-    )
-    .await?
-    .items;
-    running.retain(|run| {
+    // These go at the top of the first page, so that a long queue or a busy loop does not hide them.
+    let mut on_top = Vec::new();
+    for status in [RunStatus::Waiting, RunStatus::Running] {
+        let filter = RunFilter::new(Some(loop_.id), Some(status));
+        on_top.extend(runs::list(&visitor.app, &visitor.caller, filter, &Page::first(20)).await?.items);
+    }
+    on_top.retain(|run| {
         visitor.query.non_empty("after").is_none() && runs.items.iter().all(|listed| listed.id != run.id)
     });
     let entry = |run: &Run| {
@@ -85,7 +82,7 @@ async fn runs(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
         }
     };
     Ok(html! {
-        ol.card.timeline { @for run in running.iter().chain(&runs.items) { (entry(run)) } }
+        ol.card.timeline { @for run in on_top.iter().chain(&runs.items) { (entry(run)) } }
         (visitor.pager(&runs, &[], |last| last.id.to_string()))
     })
 }

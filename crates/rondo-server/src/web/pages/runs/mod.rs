@@ -5,10 +5,12 @@ mod diff;
 mod downloads;
 mod page;
 mod results;
+mod steering;
 mod transcript;
 
 pub(crate) use self::{
-    commands::{cancel, redeliver},
+    commands::{approve, cancel, deliver, redeliver, reject, reply},
     downloads::artifact,
     page::{duration, show, transcript_piece},
+    steering::reply_path,
 };

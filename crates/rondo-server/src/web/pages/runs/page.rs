@@ -13,13 +13,14 @@ use rondo_core::{
 
 use super::{
     results::{hosts_and_artifacts, results},
-    transcript,
+    steering, transcript,
 };
 use crate::{
     extract::id,
     web::shared::{
         components::{
-            badge, detail_list, external_link, outcome_or_status, sentence, short_id, source_label, with_spaces,
+            badge, detail_list, external_link, outcome_or_status, run_link, sentence, short_id, source_label,
+            with_spaces,
         },
         forms::action_button,
         response::PageResult,
@@ -31,8 +32,17 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
     let run = find(&visitor, &run).await?;
     let is_finished = run.status == RunStatus::Finished;
     let title = format!("Run {}", short_id(run.id));
-    let may_redeliver = is_finished && runs::load(&visitor.app, run.id).await?.progress.accepted.is_some();
+    let stored = runs::load(&visitor.app, run.id).await?;
+    let may_redeliver = is_finished && stored.progress.accepted.is_some();
+    let is_on_a_forge = stored.base.as_ref().is_some_and(|base| !base.parts.is_empty());
+    let may_offer =
+        is_on_a_forge && !may_redeliver && run.continued_by.is_none() && runs::ending_if_offered(&stored).is_ok();
+    let has_result = is_finished || run.status == RunStatus::Waiting;
     let button = |verb: &str, label, class| action_button(&format!("/runs/{}/{verb}", run.id), label, class, &[], None);
+    let talk = html! {
+        div #messages .stack data-live { (steering::messages(&visitor, &run)) }
+        (steering::reply_form(&visitor, &run))
+    };
     let body = html! {
         header #heading .heading data-live data-poll[!is_finished] {
             div {
@@ -43,6 +53,7 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
             .actions { @if visitor.can(KeyScope::Write) {
                 @if !is_finished { (button("cancel", "Cancel run", "danger")) }
                 @if may_redeliver { (button("redeliver", "Deliver again", "primary")) }
+                @if may_offer { (button("deliver", "Offer as a pull request", "")) }
             } }
         }
         div #standing .stack data-live {
@@ -50,12 +61,13 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
             @if transcript::is_buffered(&visitor, &run).await? { p.note { "It has printed so much that the rest of its transcript shows only when it ends." } }
             @for message in &run.attention { p.alert { "The agent asks: " (message) } }
             @for note in &run.notes { p.note { (sentence(note)) } }
+            (steering::approval(&visitor, &run))
             section.card aria-label="At a glance" { (at_a_glance(&visitor, &run)) }
         }
-        // Until the run finishes, its results go below the transcript, so that the transcript does not move as they arrive.
-        @if is_finished { div #results .stack data-live { (results(&visitor, &run).await?) } }
+        // While the agent works, its results go below the transcript, so that the transcript does not move as they arrive.
+        @if has_result { div #results .stack data-live { (results(&visitor, &run).await?) } (talk) }
         @if !visitor.is_polling { section { h2 { "Transcript" } (transcript::show(&visitor, &run).await?) } }
-        @if !is_finished { div #results .stack data-live { (results(&visitor, &run).await?) } }
+        @if !has_result { (talk) div #results .stack data-live { (results(&visitor, &run).await?) } }
         div #leavings .stack data-live { (hosts_and_artifacts(&run)) }
     };
     visitor.page(&format!("{title} of {}", run.loop_name), body).await
@@ -86,6 +98,7 @@ fn at_a_glance(visitor: &Visitor, run: &Run) -> Markup {
                 html! { (visitor.relative_time(run.created_at)) @if let Some(source) = run.source { span.quiet { " by " (source_label(source)) } } },
             ),
         ),
+        ("Continues", run.continues.map(run_link)),
         ("Took", duration(run).map(|duration| html! { (duration) })),
         ("Attempts", Some(html! { (run.attempts) })),
         (
@@ -108,6 +121,12 @@ fn at_a_glance(visitor: &Visitor, run: &Run) -> Markup {
                 .iter()
                 .next()
                 .map(|_| html! { @for (name, value) in &run.inputs { .clamp { (name) ": " (value) } } }),
+        ),
+        (
+            "Approved by",
+            run.approval.as_ref().and_then(|approval| {
+                Some(html! { bdi { (approval.approved_by.as_ref()?) } @if let Some(comment) = &approval.comment { small.clamp { (comment) } } })
+            }),
         ),
         ("Delivered", run.deliveries.first().map(|_| deliveries)),
     ])

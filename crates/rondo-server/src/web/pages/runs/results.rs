@@ -3,7 +3,8 @@
 use anyhow::Result;
 use maud::{Markup, html};
 use rondo_core::{
-    run::{Artifact, PATCH, Run, evidence::CheckResult},
+    outcome::Outcome,
+    run::{Artifact, PATCH, Run, evidence::CheckResult, wording::with_choices},
     units::show_size,
 };
 
@@ -25,8 +26,9 @@ pub(super) async fn results(visitor: &Visitor, run: &Run) -> Result<Markup> {
         }
     };
     let evidence = run.evidence.in_words();
+    let heading = if run.outcome == Some(Outcome::NeedsInput) { "The agent's question" } else { "The agent's summary" };
     Ok(html! {
-        @if !run.summary.is_empty() { section { h2 { "The agent's summary" } .card { (prose(&run.summary)) } } }
+        @if !run.summary.is_empty() { section { h2 { (heading) } .card { (prose(&with_choices(&run.summary, &run.choices))) } } }
         @if !run.checks.is_empty() { section { h2 { "Checks" } .card.flush { @for numbered in run.checks.iter().enumerate() { (check(numbered)) } } } }
         @if !evidence.is_empty() { section { h2 { "Evidence" } .card { @for finding in &evidence { p { (sentence(finding)) } } } } }
         @if let Some(review) = &run.review {

@@ -55,7 +55,7 @@ pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
             data-empty=(match run.status {
                 RunStatus::Queued => "The run is waiting for its turn.",
                 RunStatus::Running => "The run is starting.",
-                RunStatus::Finished => "The run never began, or its transcript has expired.",
+                RunStatus::Waiting | RunStatus::Finished => "The run never began, or its transcript has expired.",
             }) {
             @for block in blocks(&piece) { (block.render(from)) }
         }

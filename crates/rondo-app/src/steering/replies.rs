@@ -1,0 +1,70 @@
+//! Stores what the server is to say on a forge or a tracker outside a delivery, in the transaction of what it tells of.
+
+use jiff::Timestamp;
+use rondo_core::{
+    definition::Definition,
+    delivery::Reply,
+    events::Subject,
+    loops::{Loop, LoopStatus},
+    outcome::{Ending, Outcome},
+    run::{progress::Progress, wording},
+};
+use rondo_store::{
+    Tx,
+    delivery::replies,
+    runs::{StoredRun, messages},
+};
+
+use crate::Result;
+
+/// Whether an agent's words may be posted unseen. The owner of a loop that writes nothing, or only with approval, has
+/// not agreed to that, and an issue may be public.
+pub(super) fn may_comment(definition: &Definition) -> bool {
+    definition.deliver.writes() && !definition.deliver.approve
+}
+
+/// Shows a comment's author whether it was taken. Nothing is written for a loop that has been stopped.
+pub(super) async fn react(
+    tx: &mut Tx,
+    loop_: &Loop,
+    run: &StoredRun,
+    repo: &str,
+    comment: u64,
+    is_accepted: bool,
+    now: Timestamp,
+) -> Result<()> {
+    if !matches!(loop_.state.status, LoopStatus::Stopping | LoopStatus::Stopped) {
+        replies::insert(tx, run, &Reply::Reaction { repo: repo.to_owned(), comment, is_accepted }, now).await?;
+    }
+    Ok(())
+}
+
+/// Asks a run's question where its work came from. Someone who wrote to the run on a forge is also told of any other
+/// ending that has left nothing to see there.
+pub(crate) async fn after_run(
+    tx: &mut Tx,
+    run: &StoredRun,
+    progress: &Progress,
+    Ending { reason, .. }: &Ending,
+    now: Timestamp,
+) -> Result<()> {
+    if !may_comment(&run.definition) {
+        return Ok(());
+    }
+    let of_message = messages::latest_place(tx, run.id).await?;
+    let of_subject = run.subject.as_ref().and_then(Subject::numbered).map(|(repo, number)| (repo.to_owned(), number));
+    let reply = match (reason.outcome(), of_message.clone().or(of_subject), &run.subject) {
+        (Outcome::NeedsInput, Some((repo, number)), _) => {
+            Reply::Comment { repo, number, body: wording::question(run.id, progress, true) }
+        }
+        (Outcome::NeedsInput, None, Some(Subject::Linear { connection, id, .. })) => {
+            let body = wording::question(run.id, progress, false);
+            Reply::LinearComment { connection: connection.clone(), issue: id.clone(), body }
+        }
+        (_, Some((repo, number)), _) if of_message.is_some() && progress.deliveries.is_empty() => {
+            Reply::Comment { repo, number, body: wording::answer(run.id, progress, *reason) }
+        }
+        _ => return Ok(()),
+    };
+    Ok(replies::insert(tx, run, &reply, now).await?)
+}

@@ -1,0 +1,139 @@
+//! The commands that direct a run: `reply`, `approve`, `reject` and `deliver`. This file has their arguments, and sends
+//! them to a server.
+
+use std::io;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use reqwest::Method;
+use rondo_api::{DecisionBody, MessageBody};
+use rondo_core::{
+    fire::Fire,
+    problem::Problem,
+    run::{PATCH, Run, RunStatus, approval::Approval},
+};
+
+use super::{
+    client::{Answer, Client, send},
+    print::{Printer, columns},
+    runs::report_delivery,
+};
+use crate::show;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Answer or steer a run's agent, or have it go on with a finished run. Exits with 1 if that is refused
+    Reply {
+        /// A run's id, or a loop's name for its live or latest run
+        run: String,
+        /// What the agent is to be told, or - to read that from stdin
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Have a result that waits for approval delivered. Exits with 1 unless it then is
+    Approve {
+        #[command(flatten)]
+        target: Target,
+        /// Only show the patch, the evidence and the writes
+        #[arg(long, conflicts_with = "digest")]
+        show: bool,
+    },
+    /// End a run that waits for approval, keeping its patch, or send it back to its agent with a message
+    Reject {
+        #[command(flatten)]
+        target: Target,
+        /// What the agent is to change, or - to read that from stdin
+        text: Option<String>,
+    },
+    /// Offer a finished run's checked patch as a pull request. Exits with 1 unless it is then delivered
+    Deliver {
+        /// A run's id, or a loop's name for its latest run
+        run: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// A run's id, or a loop's name for its one waiting run
+    pub(super) run: String,
+    /// Decide only if the result is still the one that `rondo approve --show` gave this digest for
+    #[arg(long)]
+    pub(super) digest: Option<String>,
+}
+
+impl Command {
+    /// Gives the argument that names the run.
+    pub(super) fn run_name(&self) -> &str {
+        match self {
+            Self::Reply { run, .. } | Self::Deliver { run } => run,
+            Self::Approve { target, .. } | Self::Reject { target, .. } => &target.run,
+        }
+    }
+}
+
+/// Tells whether the command has done what it was asked.
+pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<bool> {
+    let found = match &command {
+        Command::Approve { target, .. } | Command::Reject { target, .. } => {
+            client.find_waiting_run(&target.run).await?
+        }
+        Command::Reply { run, .. } | Command::Deliver { run } => client.find_run(run).await?,
+    };
+    let path = format!("/runs/{}", found.id()?);
+    match command {
+        Command::Reply { text, .. } => {
+            let body = MessageBody { text: read_text(&text)? };
+            print_fire(print, &client.call(Method::POST, &format!("{path}/messages"), &body).await?)
+        }
+        Command::Approve { show: true, .. } => {
+            let mut patch = Vec::new();
+            if found.read()?.changes.files_changed > 0 {
+                patch = send(client.request(Method::GET, &format!("{path}/artifacts/{PATCH}")))
+                    .await?
+                    .bytes()
+                    .await?
+                    .into();
+            }
+            print_waiting(print, &found, &patch).map(|()| true)
+        }
+        Command::Approve { target, .. } => {
+            let body = DecisionBody { text: None, digest: target.digest };
+            client.call::<Run>(Method::POST, &format!("{path}/approve"), &body).await?;
+            report_delivery(client, print, &path).await
+        }
+        Command::Reject { target, text } => {
+            let body = DecisionBody { text: text.as_deref().map(read_text).transpose()?, digest: target.digest };
+            let rejected = client.call(Method::POST, &format!("{path}/reject"), &body).await?;
+            print.row(&rejected, columns!(run: Run => id, status, outcome, detail)).map(|()| true)
+        }
+        Command::Deliver { .. } => {
+            send(client.request(Method::POST, &format!("{path}/deliver"))).await?;
+            report_delivery(client, print, &path).await
+        }
+    }
+}
+
+pub(super) fn read_text(argument: &str) -> Result<String> {
+    Ok(if argument == "-" { io::read_to_string(io::stdin())? } else { argument.to_owned() })
+}
+
+/// Prints what became of a message, and tells whether a run has taken it.
+pub(super) fn print_fire(print: &Printer, fire: &Answer<Fire>) -> Result<bool> {
+    let columns = columns!(fire: Fire => verdict = fire.admission.verdict, run_id, detail = fire.admission.detail);
+    print.row(fire, columns)?;
+    Ok(fire.read()?.run_id.is_some())
+}
+
+pub(super) fn print_waiting(print: &Printer, answer: &Answer<Run>, patch: &[u8]) -> Result<()> {
+    let run = answer.read()?;
+    let approval: Option<&Approval> = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting);
+    match approval {
+        None => bail!(Problem::new(
+            format!("the run is {}, and waits for no approval", run.status),
+            "`rondo runs` lists the others"
+        )),
+        Some(_) if print.json => show::json(answer),
+        Some(approval) => show::waiting_result(&run, approval, patch),
+    }
+    Ok(())
+}

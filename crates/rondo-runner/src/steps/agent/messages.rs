@@ -1,0 +1,76 @@
+//! Gives an agent the messages that people have sent it, each once in its conversation.
+//!
+//! The database knows which messages an agent has taken, but not whether its conversation had saved them when it was
+//! killed. So a file lists those of the turns that ended well, and any other is looked for in the conversation itself.
+
+use std::{fs, io::Write};
+
+use anyhow::Result;
+use rondo_core::{
+    ids::MessageId,
+    run::{event::Event, message::Message},
+};
+use rondo_store::runs::messages;
+
+use crate::{
+    steps::{commands::script_answer, context::RunContext, error::StepError},
+    workspace::{RESULT, Space, specs},
+};
+
+/// Leaves out the messages that the conversation with this id holds already.
+pub(super) async fn not_in_conversation(
+    context: &RunContext<'_>,
+    mut all: Vec<Message>,
+    conversation: &str,
+) -> Result<Vec<Message>, StepError> {
+    let heard = fs::read_to_string(context.workspace.heard_messages()).unwrap_or_default();
+    all.retain(|message| !heard.contains(&message.id.to_string()));
+    if all.is_empty() {
+        return Ok(all);
+    }
+    let ids: Vec<String> = all.iter().map(|message| message.id.to_string()).collect();
+    let search = specs::for_script(&context.workspace, "find_messages", Space::Agent);
+    let found =
+        script_answer(context, search.env("MESSAGES", ids.join("\n")).env("CONVERSATION", conversation)).await?;
+    let (heard, unheard): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|message| found.contains(&message.id.to_string()));
+    record_as_taken(context, &heard).await?;
+    record_as_heard(context, heard.iter().map(|message| message.id))?;
+    Ok(unheard)
+}
+
+/// Records, in the transcript and the database, those of the messages that no agent had taken before.
+pub(super) async fn record_as_taken(context: &RunContext<'_>, given: &[Message]) -> Result<()> {
+    for message in given.iter().filter(|message| message.taken_at.is_none()) {
+        show_as_taken(context, message.clone());
+        store_as_taken(context, message.id).await?;
+    }
+    Ok(())
+}
+
+pub(super) fn show_as_taken(context: &RunContext<'_>, message: Message) {
+    // What the agent had reported so far, such as a question, was said without this message.
+    for report in [context.workspace.report(), context.workspace.out().join(RESULT)] {
+        let _ = fs::remove_file(report);
+    }
+    context
+        .journal
+        .record(Event::FromPerson(Box::new(Message { taken_at: Some(context.runner.app.now()), ..message })));
+}
+
+pub(super) async fn store_as_taken(context: &RunContext<'_>, id: MessageId) -> Result<()> {
+    Ok(messages::mark_taken(&context.runner.app.store, id, context.runner.app.now()).await?)
+}
+
+/// Records that the agent's conversation holds these messages.
+pub(super) fn record_as_heard(context: &RunContext<'_>, ids: impl IntoIterator<Item = MessageId>) -> Result<()> {
+    let lines: String = ids.into_iter().map(|id| format!("{id}\n")).collect();
+    if !lines.is_empty() {
+        fs::File::options()
+            .append(true)
+            .create(true)
+            .open(context.workspace.heard_messages())?
+            .write_all(lines.as_bytes())?;
+    }
+    Ok(())
+}

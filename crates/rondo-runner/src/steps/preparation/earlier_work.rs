@@ -1,0 +1,156 @@
+//! Puts earlier work into a new workspace: that of the run which this one continues, or the run's own from before it
+//! waited for approval. The work comes from that run's artifacts, so it outlasts its conversation.
+
+use std::{future, path::Path, pin::pin};
+
+use anyhow::Result;
+use rondo_app::runs::artifacts;
+use rondo_core::{
+    definition::AgentConfig,
+    run::{ArtifactKind, Base, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH, prompt::EARLIER_PATCH},
+};
+use rondo_store::{
+    self as store,
+    runs::{StoredRun, archives::Archive},
+};
+
+use crate::{
+    steps::{checks::fetch_moved_submodules, commands::run_build_script, context::RunContext, error::StepError},
+    workspace::{CheckpointSource, Space, checkpoint, specs},
+};
+
+/// Gives the run whose artifacts hold the work that this one takes up, if there is any.
+pub(in crate::steps) async fn earlier_run(context: &RunContext<'_>) -> Result<Option<StoredRun>> {
+    let run = &context.run;
+    let Some(id) = run.progress.was_sent_back.then_some(run.id).or(run.continues) else { return Ok(None) };
+    Ok(store::runs::find(&mut context.runner.app.read(), id).await?.filter(|earlier| earlier.progress.has_work()))
+}
+
+pub(super) async fn take_up(context: &RunContext<'_>) -> Result<(), StepError> {
+    let Some(earlier) = earlier_run(context).await? else { return Ok(()) };
+    context.journal.step(&match earlier.id == context.run.id {
+        true => "Taking up the work that was waiting for approval".to_owned(),
+        false => format!("Taking up the work of the run {}", earlier.id),
+    });
+    copy_files(context, &earlier).await?;
+    apply_patch(context, &earlier).await?;
+    restore_conversation(context, &earlier).await?;
+    // Without a checkpoint, another worker would take the run for one that has no work yet.
+    if context.runner.assigned.is_some() {
+        checkpoint::save(context.runner, &context.run, CheckpointSource::AgentFiles, pin!(future::pending::<()>()))
+            .await?;
+    }
+    Ok(())
+}
+
+/// Applies the patch that is in the vault to the agent's workspace.
+pub(in crate::steps) async fn take_over(context: &RunContext<'_>) -> Result<(), StepError> {
+    run_build_script(context, specs::for_script(&context.workspace, "take_over", Space::Agent)).await?;
+    if !context.workspace.moved_submodules().is_empty() {
+        fetch_moved_submodules(context).await?;
+        run_build_script(context, specs::for_script(&context.workspace, "move_submodules", Space::Agent)).await?;
+    }
+    Ok(())
+}
+
+/// Puts each of the earlier run's files back where it was collected from.
+async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()> {
+    let app = &context.runner.app;
+    let workspace = &context.workspace;
+    let files = store::runs::artifacts::list(&mut app.read(), earlier.id).await?;
+    for name in files.into_iter().filter(|artifact| artifact.kind == ArtifactKind::File).map(|file| file.name) {
+        let is_reserved =
+            |name: &str| OWN_NAMES.contains(&name.split('/').next().unwrap_or(name).trim_start_matches("agent-"));
+        let (folder, path) = match name.split_once('/') {
+            Some((LFS_OBJECTS, rest)) => (workspace.vault(), format!("lfs/{rest}")),
+            Some((LEFT_IN_GIT, rest)) => (workspace.vault(), format!("leftovers/{rest}")),
+            _ if name == EARLIER_PATCH => continue,
+            _ => (
+                workspace.out(),
+                name.strip_prefix("agent-").filter(|own| is_reserved(own)).unwrap_or(&name).to_owned(),
+            ),
+        };
+        let Some(copy) = artifacts::local_copy(app, earlier.id, &name).await? else { continue };
+        let mut parents: Vec<_> = Path::new(&path).ancestors().skip(1).collect();
+        parents.reverse();
+        parents.iter().try_for_each(|parent| context.runner.sandboxes.make_folder(&folder.join(parent)))?;
+        context.runner.sandboxes.copy_file(&copy.path, &folder.join(&path))?;
+    }
+    Ok(())
+}
+
+async fn apply_patch(context: &RunContext<'_>, earlier: &StoredRun) -> Result<(), StepError> {
+    let sandboxes = &context.runner.sandboxes;
+    let Some(patch) = artifacts::local_copy(&context.runner.app, earlier.id, PATCH).await? else { return Ok(()) };
+    let in_vault = context.workspace.vault().join("patch");
+    let commit = |run: &StoredRun| run.base.as_ref().map(|base| base.commit.clone());
+    let moved = tempfile::NamedTempFile::new_in(&context.workspace.root)?;
+    let applies = match earlier.base.as_ref().zip(context.run.base.as_ref()) {
+        _ if commit(earlier) == commit(&context.run) => Some(patch.path.as_path()),
+        Some((old, new)) => {
+            context.journal.note(format!(
+                "the earlier work has been delivered or its branch has moved, so the run starts from {:.10}, and its \
+                 patch holds only what it adds to that",
+                new.commit
+            ));
+            let has_moved = move_patch(context, earlier, [old, new], &patch.path, moved.path()).await;
+            // This machine may lack the old base, which is as good as a conflict.
+            has_moved.unwrap_or(false).then(|| moved.path())
+        }
+        None => None,
+    };
+    if let Some(patch) = applies {
+        sandboxes.copy_file(patch, &in_vault)?;
+        match take_over(context).await {
+            // A patch in which a secret was masked may not apply.
+            Err(StepError::Ended(_)) if earlier.progress.work.secret.is_some() => std::fs::remove_file(&in_vault)?,
+            applied => return applied,
+        }
+    }
+    context.journal.note(format!("the earlier changes no longer apply, so the agent is given them as {EARLIER_PATCH}"));
+    Ok(sandboxes.copy_file(&patch.path, &context.workspace.out().join(EARLIER_PATCH))?)
+}
+
+/// Writes a patch on the new base of what the earlier run has changed and not delivered. Tells whether it could.
+async fn move_patch(
+    context: &RunContext<'_>,
+    earlier: &StoredRun,
+    [old, new]: [&Base; 2],
+    patch: &Path,
+    output: &Path,
+) -> Result<bool> {
+    let mirrors = &context.runner.app.mirrors;
+    let progress = &earlier.progress;
+    let is_pushed = progress.accepted.is_none() && progress.deliveries.iter().any(|it| it.commit.is_some());
+    if is_pushed || progress.kept.is_some() {
+        return Ok(true);
+    }
+    let mut delivered = old.clone().continued_after(&progress.deliveries);
+    for part in &mut delivered.parts {
+        if let Some(pushed) = &part.pushed {
+            part.commit = mirrors.own_commit(old, &pushed.commit).await;
+        }
+    }
+    let from = match &delivered.parts[..] {
+        parts if parts.iter().all(|part| part.pushed.is_none()) => old.commit.clone(),
+        [only] => only.commit.clone(),
+        _ => mirrors.join(&delivered).await?.0,
+    };
+    mirrors.move_change(new, &from, &mirrors.patched(old, patch).await?, output).await
+}
+
+async fn restore_conversation(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()> {
+    let driver = |agent: &AgentConfig| (agent.builtin(), agent.protocol);
+    let own_driver = driver(&context.run.definition.agent);
+    // An agent that only prints text has no conversation.
+    if own_driver == (None, None) {
+        return Ok(());
+    }
+    let is_same_agent = own_driver == driver(&earlier.definition.agent);
+    if is_same_agent && checkpoint::load(context.runner, &context.run, Archive::Conversation, earlier.id).await? {
+        return checkpoint::unpack(context.runner, &context.run).await;
+    }
+    let cause = if is_same_agent { "is no longer kept" } else { "was another agent's" };
+    context.journal.note(format!("the earlier conversation {cause}, so the agent is given the work and its summary"));
+    Ok(())
+}

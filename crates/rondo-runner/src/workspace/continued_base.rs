@@ -1,0 +1,86 @@
+//! Chooses the base of a run that continues another. It is that run's base, so that the patch stays the whole change,
+//! unless the work has been merged or others have pushed to it. The checks must then see what is there now.
+
+use anyhow::Result;
+use rondo_app::{is_cut_off, resources::forges::ForgeClient};
+use rondo_core::{
+    definition::{Definition, Form},
+    delivery::WorkspaceRepo,
+    run::{Base, wording},
+};
+use rondo_forge::Unavailable;
+use rondo_store::{self as store, runs::StoredRun};
+
+use super::base_commit;
+use crate::{Runner, delivery};
+
+/// What has become of the branch or the pull request to which a repository's work goes.
+enum Destination {
+    Unchanged,
+    /// `target` is the branch that it asked to be merged into.
+    ClosedUnmerged {
+        target: String,
+    },
+    /// It has been merged, or someone else has pushed to it.
+    Moved,
+}
+
+/// Gives the earlier run's base, once it is fetched, or `None` if the run is to start as a new one would.
+pub(crate) async fn find(runner: &Runner, run: &StoredRun) -> Result<Option<Base>> {
+    let Some(id) = run.continues else { return Ok(None) };
+    let Some(earlier) = store::runs::find(&mut runner.app.read(), id).await? else { return Ok(None) };
+    let repos = |definition: &Definition| definition.repos.iter().map(|it| it.repo.clone()).collect::<Vec<_>>();
+    // With `carry`, every run goes on from all of the loop's work so far.
+    let is_usable = repos(&earlier.definition) == repos(&run.definition) && !run.definition.carry;
+    let Some(base) = earlier.base.filter(|_| is_usable) else { return Ok(None) };
+    let mut base =
+        Base { workdir: run.definition.workdir.clone(), ..base.continued_after(&earlier.progress.deliveries) };
+    match base_commit::fetch_again(runner, run, &base).await {
+        Err(error) if error.is::<Unavailable>() || is_cut_off(&error) => return Err(error),
+        // The commit is gone. If the cause is another, choosing a new base meets it again and reports it.
+        Err(_) => return Ok(None),
+        Ok(()) => {}
+    }
+    for index in (0..base.parts.len()).filter(|_| run.definition.deliver.pushes()) {
+        match destination(runner, run, &base, &base.parts[index]).await? {
+            Destination::Unchanged => {}
+            // Its work is offered anew, from the same base.
+            Destination::ClosedUnmerged { target } => {
+                base.parts[index].continues = None;
+                base.parts[index].target = Some(target);
+            }
+            Destination::Moved => return Ok(None),
+        }
+    }
+    Ok(Some(base))
+}
+
+async fn destination(runner: &Runner, run: &StoredRun, base: &Base, part: &WorkspaceRepo) -> Result<Destination> {
+    let forge = ForgeClient::require(&runner.app, run.home.project(), &part.repo).await?;
+    let mirrors = &runner.app.mirrors;
+    let branch = if run.definition.deliver.form == Form::Branch {
+        // A branch that only this line of runs has is no place to start from, and the delivery merges with it instead.
+        wording::branch(&run.definition, run.subject.as_ref(), run.id)
+    } else if let Some(open) = delivery::open_group_pull(runner, run, &part.repo, &forge.api).await? {
+        open.pull.branch
+    } else {
+        let closed = store::delivery::pulls::unmerged_in_group(&mut runner.app.read(), run, &part.repo).await?;
+        let own = match (&part.pushed, part.continues) {
+            (None, None) => return Ok(Destination::Unchanged),
+            (Some(pushed), _) => closed.filter(|closed| closed.branch == pushed.branch),
+            (None, number) => closed.filter(|closed| closed.number == number),
+        };
+        return Ok(match own.and_then(|closed| closed.number) {
+            Some(number) => Destination::ClosedUnmerged { target: forge.api.pull(number).await?.target },
+            None => Destination::Moved,
+        });
+    };
+    let Some(tip) = mirrors.fetch_from(base, &forge.remote().await?, &format!("refs/heads/{branch}")).await? else {
+        return Ok(Destination::Unchanged);
+    };
+    let expected = match &part.pushed {
+        Some(pushed) => mirrors.own_commit(base, &pushed.commit).await,
+        None => part.commit.clone(),
+    };
+    Ok(if tip == expected { Destination::Unchanged } else { Destination::Moved })
+}
