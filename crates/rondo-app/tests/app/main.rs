@@ -18,5 +18,6 @@ mod runs;
 mod schedules;
 mod sessions;
 mod silence;
+mod steering;
 mod support;
 mod tenants;

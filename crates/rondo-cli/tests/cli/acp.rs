@@ -76,6 +76,24 @@ fn opencode_is_given_permission_uses_a_tool_resumes_and_is_verified() {
 }
 
 #[test]
+fn opencode_takes_a_message_at_its_next_turn_and_a_reply_in_the_same_conversation() {
+    let model = scripted(100);
+    let wait = "[[sh:echo before-$((6*7)); touch ready; until test -e go; do sleep 0.05; done; rm ready go]]";
+    let project = opencode(&model, FIXED, wait);
+    let running = project.start_again();
+    project.until_live_file("ready");
+    let name = project.live_run().unwrap().file_name().unwrap().to_str().unwrap().to_owned();
+    assert_eq!(project.rondo(&["reply", &name, "Write fixed. [[sh:echo fixed > status.txt]]"]).exit, 0);
+    std::fs::write(project.live_run().unwrap().join("agent/work/go"), "").unwrap();
+    running.wait().ended("verified", "checks_passed");
+
+    let next = project.rondo(&["reply", &name, "[[sh:touch more.txt]]", "--json"]).ended("verified", "checks_passed");
+    assert_eq!((next.changed(), next.notes()), (vec!["more.txt", "status.txt"], String::new()));
+    let request = model.calls().last().unwrap().body.to_string();
+    assert!(request.contains("before-42") && request.matches("Write fixed.").count() == 1, "{request}");
+}
+
+#[test]
 fn a_session_is_loaded_in_silence_and_tools_are_relayed_to_stdio() {
     let keys = json!({"protocol": "acp", "command": "python3 agent.py end_turn", "checks": FIXED, "secrets": "TOKEN"});
     let ran = small_project().run(keys).ended("verified", "checks_passed");

@@ -25,6 +25,7 @@ macro_rules! with_both_agents {
         }
     )*};
 }
+pub(crate) use with_both_agents;
 
 with_both_agents!(
     it_fixes_a_repository_without_seeing_the_key,

@@ -13,12 +13,14 @@ mod clouds;
 #[cfg(feature = "temporal")]
 mod cluster;
 mod commands;
+mod conversations;
 mod environments;
 mod evidence;
 mod hostile;
 mod importing;
 mod isolation;
 mod kept_work;
+mod messages;
 mod models;
 mod network;
 mod outcomes;

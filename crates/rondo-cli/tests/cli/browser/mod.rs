@@ -8,7 +8,7 @@ use std::{env, path::Path, process::Command};
 use serde_json::{Value, json};
 
 use crate::support::{
-    FIXED, Project,
+    FIX, FIXED, Project,
     model::ask,
     packages::{self, succeed},
     patience,
@@ -40,6 +40,21 @@ fn a_person_makes_a_loop_watches_it_reads_its_diff_and_stops_it() {
     drive("journey.cjs", &server, json!({"link": server.rondo(&["open"])["url"], "repo": server.project.path("repo")}));
     let created = &server.get("/v1/loops")["loops"][0];
     assert_eq!([&created["name"], &created["instructions"], &created["status"]], [HOSTILE, CLOSING, "stopped"]);
+}
+
+#[test]
+fn a_person_answers_sends_a_result_back_and_approves_it() {
+    let server = Server::new().with_patience(patience::FLOOD);
+    let question = json!({"status": "needs_input", "summary": CLOSING, "choices": ["Use cents", HOSTILE]});
+    let command = format!(
+        "if grep -q 'Write fixed' $RONDO_PROMPT; then {FIX}; grep -q 'Add a note' $RONDO_PROMPT && touch note.txt; true; \
+         else echo '{question}' > $RONDO_OUT/result.json; fi"
+    );
+    let keys = json!({"command": command, "checks": FIXED, "repos": server.project.path("repo"), "deliver": {"approve": true}});
+    let asked = server.run(keys);
+    drive("steering.cjs", &server, json!({"link": server.rondo(&["open"])["url"], "run": asked["id"]}));
+    let last = &server.get("/v1/runs")["runs"][0];
+    assert_eq!([&last["outcome"], &last["approval"]["approved_by"]], ["verified", "admin"]);
 }
 
 #[test]

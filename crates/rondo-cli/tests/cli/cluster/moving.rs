@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{
@@ -111,6 +112,30 @@ fn claude_code_goes_on_with_its_conversation_on_another_worker() {
     let _second = cluster.worker(QUICK);
     assert_eq!(server.api.until_status(&run, "finished")["outcome"], "unverified");
     assert!(model.calls()[2].body.to_string().contains("before-42"));
+}
+
+#[test]
+fn a_waiting_run_and_a_finished_one_go_on_with_their_conversation_on_new_workers() {
+    let model = scripted(100);
+    let mut cluster = Cluster::new(Project::new().model(&model).with_agent_cache());
+    let server = cluster.server();
+    let api = &server.api;
+    let mut worker = cluster.worker(QUICK);
+    let mut run = api.fire(&api.create(json!({
+        "agent": "claude", "repos": cluster.project.path("repo"), "deliver": {"approve": true},
+        "instructions": "[[sh:touch one; echo before-$((6*7))]]",
+    })));
+    api.until_status(&run, "waiting");
+    for (files, name) in [(2, "two"), (3, "three")] {
+        worker.process.signal(Signal::TERM);
+        worker.process.until_exited();
+        worker = cluster.worker(QUICK);
+        run = api.say(&run, &format!("[[sh:touch {name}]]"));
+        assert_eq!(pick(&api.until_status(&run, "waiting"), "changes.files_changed notes"), json!([files, []]));
+        assert!(model.calls().last().unwrap().body.to_string().contains("before-42"));
+        api.ok(&format!("POST {run}/approve"), json!({}));
+        assert_eq!(api.until_status(&run, "finished")["outcome"], "unverified");
+    }
 }
 
 #[test]

@@ -7,7 +7,9 @@
 mod access;
 mod agent_ceo;
 mod anonymous;
+mod approvals;
 mod client;
+mod comments;
 mod connectors;
 mod disk;
 mod environments;
@@ -19,6 +21,7 @@ mod github;
 mod loops;
 mod mcp;
 mod memory;
+mod messages;
 mod notices;
 mod operating;
 mod posthog;

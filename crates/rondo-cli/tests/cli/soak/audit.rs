@@ -18,20 +18,23 @@ impl Campaign {
     /// Lets the runs finish, asserts the promises, and gives how many runs ended for each reason.
     pub(super) fn audit(&mut self) -> BTreeMap<String, usize> {
         let server = &self.server;
-        let fires_of = |loop_: &SoakLoop| server.all(&format!("{}/fires?", loop_.path), "fires");
-        let event_fires = || fires_of(&self.loops[0]).iter().filter(|fire| fire["source"] == "event").count();
+        let event_fires = || self.fires_of(&self.loops[0]).iter().filter(|fire| fire["source"] == "event").count();
         server
             .patience
             .wait_until(&format!("all {} events have fired", self.events), event_fires, |count| *count == self.events);
         for loop_ in self.loops.iter().filter(|loop_| loop_.stopped_at.is_none()) {
             server.call(&server.key, &format!("POST {}/drain", loop_.path), json!({}));
         }
-        let unfinished =
-            || ["queued", "running"].map(|status| server.get(&format!("/v1/runs?status={status}"))["runs"].take());
-        server
-            .patience
-            .wait_until("every run has finished", unfinished, |lists| lists.iter().all(|runs| *runs == json!([])));
+        let patience = server.patience;
+        let unfinished = || {
+            self.decide();
+            // A run may begin to wait while the lists are read.
+            ["waiting", "queued", "running", "waiting"]
+                .map(|status| self.server.get(&format!("/v1/runs?status={status}"))["runs"].take())
+        };
+        patience.wait_until("every run has finished", unfinished, |lists| lists.iter().all(|runs| *runs == json!([])));
 
+        let server = &self.server;
         let runs = server.all("/v1/runs?", "runs");
         let stored: HashSet<&str> = runs.iter().map(|run| run["id"].as_str().unwrap()).collect();
         assert_eq!(
@@ -46,15 +49,21 @@ impl Campaign {
             loop_.stopped_at.iter().for_each(|_| self.check_still_stopped(loop_));
             assert_eq!(server.get(&loop_.path)["finished_runs"], own.len());
             let slots: Vec<Value> =
-                fires_of(loop_).iter().map(|fire| fire["slot"].clone()).filter(Value::is_string).collect();
+                self.fires_of(loop_).iter().map(|fire| fire["slot"].clone()).filter(Value::is_string).collect();
             assert_eq!(slots.iter().collect::<HashSet<_>>().len(), slots.len(), "a slot has fired twice");
         }
+        self.check_messages(&runs);
+        self.check_decisions(&runs);
         self.check_no_key_was_seen();
         self.check_nothing_has_leaked(&runs);
         runs.iter().fold(BTreeMap::new(), |mut reasons, run| {
             *reasons.entry(run["reason"].as_str().unwrap().to_owned()).or_default() += 1;
             reasons
         })
+    }
+
+    pub(super) fn fires_of(&self, loop_: &SoakLoop) -> Vec<Value> {
+        self.server.all(&format!("{}/fires?", loop_.path), "fires")
     }
 
     pub(super) fn check_still_stopped(&self, loop_: &SoakLoop) {

@@ -1,16 +1,20 @@
-//! A seeded campaign of fires, edits and stops among faults. Afterwards the five promises must hold.
+//! A seeded campaign of fires, edits, stops, messages and approvals among faults. Afterwards the five promises must hold.
 //!
 //! `RONDO_SOAK=long` makes it 10,000 runs and 100 kills, and `RONDO_SOAK_SEED` another campaign.
 
 mod audit;
 mod faults;
+mod steering;
 
 use std::{collections::HashSet, env, io::Write, net::TcpStream};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use self::faults::{Disk, flaky_model, set_clock, with_movable_clock};
+use self::{
+    faults::{Disk, flaky_model, set_clock, with_movable_clock},
+    steering::{LISTENER, Steering},
+};
 use crate::support::{
     FIXED, Project,
     model::{Model, ask},
@@ -30,6 +34,8 @@ enum Kind {
     Spender,
     Counted,
     Scheduled,
+    /// A loop whose results wait for approval.
+    Careful,
 }
 
 struct SoakLoop {
@@ -39,6 +45,7 @@ struct SoakLoop {
     path: String,
     /// The loop's finished runs and model calls as of the receipt, while the loop is stopped.
     stopped_at: Option<(Value, usize)>,
+    was_stopped: bool,
 }
 
 struct Campaign {
@@ -50,6 +57,7 @@ struct Campaign {
     acknowledged: HashSet<String>,
     killed: Vec<u32>,
     events: usize,
+    steering: Steering,
 }
 
 #[test]
@@ -69,10 +77,12 @@ fn the_promises_hold_among_faults() {
         acknowledged: HashSet::new(),
         killed: Vec::new(),
         events: 0,
+        steering: Steering::default(),
     };
-    [Kind::Quick, Kind::Green, Kind::Red, Kind::Spender, Kind::Counted, Kind::Scheduled]
+    [Kind::Quick, Kind::Green, Kind::Red, Kind::Spender, Kind::Counted, Kind::Scheduled, Kind::Careful]
         .into_iter()
         .for_each(|kind| campaign.add(kind));
+    campaign.server.fire(&campaign.loops[campaign.latest(Kind::Careful)].path);
 
     let mut stops = 0;
     let mut fills = 0;
@@ -82,7 +92,9 @@ fn the_promises_hold_among_faults() {
             steps += 1;
             assert!(steps < 100 * runs, "{steps} steps have made only {} runs", campaign.acknowledged.len());
             match campaign.rng.u8(..100) {
-                ..80 => campaign.fire(),
+                ..55 => campaign.fire(),
+                55..72 => campaign.say(),
+                72..80 => campaign.decide(),
                 80..85 => campaign.edit(),
                 85..88 => stops += usize::from(campaign.stop()),
                 88..97 => campaign.resume(),
@@ -94,14 +106,22 @@ fn the_promises_hold_among_faults() {
         if round <= kills {
             set_clock(&campaign.server.project, campaign.rng.u32(..2 * 86_400));
             fills += usize::from(round % 2 == 0 && disk.while_full(|| (0..8).for_each(|_| campaign.fire())));
-            campaign.kill_during_a_fire();
+            campaign.decide();
+            if round % 4 < 2 {
+                campaign.kill_during_a_fire()
+            } else {
+                campaign.kill_during_a_message()
+            }
             // A spender soon uses up its tokens, so each round gets a new one.
             campaign.add(Kind::Spender);
         }
     }
     let outcomes = campaign.audit();
     println!(
-        "Seed {seed}: {kills} kills and clock jumps, {fills} full disks, {stops} stops, {} model calls; {outcomes:?}",
+        "Seed {seed}: {kills} kills and clock jumps, {fills} full disks, {stops} stops, {} messages, {} decisions, \
+         {} model calls; {outcomes:?}",
+        campaign.steering.messages.len(),
+        campaign.steering.decisions.len(),
         campaign.model.calls().len()
     );
     campaign.server.kill();
@@ -123,6 +143,7 @@ impl Campaign {
             }
             Kind::Counted => json!({"command": "true"}),
             Kind::Scheduled => json!({"command": "true", "triggers": {"every": "2s"}}),
+            Kind::Careful => json!({"command": LISTENER, "deliver": {"approve": true}}),
         };
         let total = json!({"tokens": TOTAL_TOKENS, "runs": (kind == Kind::Counted).then_some(TOTAL_RUNS)});
         keys["limits"] =
@@ -130,7 +151,7 @@ impl Campaign {
         keys["name"] = name.as_str().into();
         keys["concurrency"] = json!({"mode": "allow"});
         let path = format!("/v1/loops/{}", self.server.ok("POST /v1/loops", keys)["id"].as_str().unwrap());
-        self.loops.push(SoakLoop { kind, name, path, stopped_at: None });
+        self.loops.push(SoakLoop { kind, name, path, stopped_at: None, was_stopped: false });
     }
 
     /// Gives the index of the latest loop of a random kind. The cheap kinds come up most, so that there are many runs.
@@ -138,8 +159,12 @@ impl Campaign {
         use Kind::*;
         let kind = self
             .rng
-            .choice([Quick, Quick, Quick, Quick, Counted, Counted, Spender, Spender, Scheduled, Green, Red])
+            .choice([Quick, Quick, Quick, Quick, Counted, Counted, Spender, Spender, Scheduled, Green, Red, Careful])
             .unwrap();
+        self.latest(kind)
+    }
+
+    fn latest(&self, kind: Kind) -> usize {
         self.loops.iter().rposition(|loop_| loop_.kind == kind).unwrap()
     }
 
@@ -183,6 +208,7 @@ impl Campaign {
             assert!(receipt["confirmed"] == true && receipt["processes_left"] == 0, "{receipt}");
             self.loops[index].stopped_at =
                 Some((self.server.get(&loop_.path)["finished_runs"].take(), self.calls_of(loop_)));
+            self.loops[index].was_stopped = true;
         }
         is_new
     }
@@ -196,20 +222,27 @@ impl Campaign {
         }
     }
 
-    /// Kills the server during a fire. The caller never hears the answer, and asks again under the same key.
     fn kill_during_a_fire(&mut self) {
+        let fire = self.kill_and_ask_again(&format!("POST {}/fires", self.loops[0].path), &json!({}));
+        self.acknowledged.extend(fire["run_id"].as_str().map(str::to_owned));
+    }
+
+    /// Kills the server during a request for a fire. The caller never hears the answer, and asks again under the same key.
+    fn kill_and_ask_again(&mut self, line: &str, body: &Value) -> Value {
         let once = format!("kill-{}", self.killed.len());
-        let Self { server, loops, rng, .. } = &mut *self;
-        let line = format!("POST {}/fires", loops[0].path);
+        let Self { server, rng, killed, .. } = self;
         let mut socket = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-        write!(socket, "{line} HTTP/1.0\r\nx-api-key: {}\r\nidempotency-key: {once}\r\n\r\n", server.key).unwrap();
+        let headers = format!("x-api-key: {}\r\nidempotency-key: {once}\r\ncontent-type: application/json", server.key);
+        write!(socket, "{line} HTTP/1.0\r\n{headers}\r\ncontent-length: {}\r\n\r\n{body}", body.to_string().len())
+            .unwrap();
         (0..rng.u8(..4)).for_each(|_| drop(server.get("/healthz")));
-        let pid = server.process.pid();
+        killed.push(server.process.pid());
         server.restart();
-        let ask = || server.answer(server.request(&line).bearer_auth(&server.key).header("idempotency-key", &once)).1;
+        let ask = || {
+            server.answer(server.request(line).bearer_auth(&server.key).header("idempotency-key", &once).json(body)).1
+        };
         let fire = ask();
         assert_eq!((fire["id"].is_string(), &fire), (true, &ask()));
-        self.acknowledged.extend(fire["run_id"].as_str().map(str::to_owned));
-        self.killed.push(pid);
+        fire
     }
 }

@@ -85,8 +85,13 @@ impl Repo {
     }
 
     /// Starts a server whose connection, `forge`, has the bot's token unless `keys` give another.
-    pub fn serve(&self, mut keys: Value) -> Server {
-        let server = Server::new().with_patience(patience::GITEA_QUEUE);
+    pub fn serve(&self, keys: Value) -> Server {
+        self.serve_from(Project::new(), keys)
+    }
+
+    /// Does what [`Self::serve`] does, with the project's environment and checkout.
+    pub fn serve_from(&self, project: Project, mut keys: Value) -> Server {
+        let server = Server::start(project, &[]).with_patience(patience::GITEA_QUEUE);
         keys["type"] = "gitea".into();
         keys["url"] = self.gitea.owner.url.replace("/api/v1", "").into();
         keys["token"] = keys["token"].as_str().unwrap_or(&self.gitea.bot.key).into();

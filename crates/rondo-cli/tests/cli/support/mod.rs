@@ -34,3 +34,5 @@ pub const KEY: &str = "made-up-key-51c2e07";
 pub const FIX: &str = "echo fixed > status.txt";
 /// A check that passes after [`FIX`].
 pub const FIXED: &str = "grep -qx fixed status.txt";
+/// A shell line with which an agent asks a question, and offers two answers.
+pub const ASK: &str = r#"echo '{"status": "needs_input", "summary": "Which word?", "choices": ["fixed", "mended"]}' > $RONDO_OUT/result.json"#;

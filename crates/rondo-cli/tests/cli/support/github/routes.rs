@@ -27,7 +27,8 @@ impl GitHubState {
             ("POST", _) => return self.write(route, body),
             (_, []) => Some(json!({"full_name": "acme/app", "default_branch": "main"})),
             (_, ["user"]) => Some(json!({"login": "maintainer", "user_view_type": "private"})),
-            (_, ["app" | "installation"]) => Some(json!({"id": 7})),
+            (_, ["app"]) => Some(json!({"id": 7, "slug": "made-up-app"})),
+            (_, ["installation"]) => Some(json!({"id": 7})),
             (_, ["collaborators", user, "permission"]) => {
                 Some(json!({"permission": if *user == "maintainer" { "write" } else { "read" }}))
             }
@@ -78,6 +79,8 @@ impl GitHubState {
         }
         if route.ends_with("/labels") {
             return (200, body["labels"].as_array().unwrap().iter().map(|name| json!({"name": name})).collect());
+        } else if route.ends_with("/reactions") {
+            created = json!({"content": body["content"]});
         } else if !route.ends_with("/comments") {
             created["number"] = number.into();
             created["title"] = body["title"].clone();

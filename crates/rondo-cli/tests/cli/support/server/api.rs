@@ -106,6 +106,13 @@ impl Api {
         format!("/v1/runs/{}", self.ok(&format!("POST {loop_path}/fires"), json!({}))["run_id"].as_str().unwrap())
     }
 
+    /// Sends a run a message, and gives the path of the run that takes it.
+    #[track_caller]
+    pub fn say(&self, run_path: &str, text: &str) -> String {
+        let fire = self.ok(&format!("POST {run_path}/messages"), json!({"text": text}));
+        format!("/v1/runs/{}", fire["run_id"].as_str().unwrap_or_else(|| panic!("no run takes the message: {fire}")))
+    }
+
     #[track_caller]
     pub fn until_status(&self, path: &str, status: &str) -> Value {
         self.patience.wait_until(&format!("{path} is {status}"), || self.get(path), |seen| seen["status"] == status)
