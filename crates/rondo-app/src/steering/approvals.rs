@@ -80,6 +80,7 @@ pub(super) async fn apply(
             unfinished::end_waiting(tx, loop_, Some(run.id), &ending, now).await?;
         }
     }
+    store::delivery::notices::mark_answered(tx, run).await?;
     person.audit(tx, if is_approved { "run.approve" } else { "run.reject" }, run.id, now).await
 }
 

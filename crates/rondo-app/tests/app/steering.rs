@@ -132,9 +132,11 @@ async fn a_message_passes_admission_and_a_refused_one_is_kept(app: TestApp) {
 async fn racing_messages_to_a_finished_run_start_one_run(app: TestApp) {
     let loop_ = app.create_loop(json!({"concurrency": {"mode": "allow"}})).await;
     let run = finished_run(&app, &loop_).await;
+    assert_eq!(app.inbox().await, ["needs_input"]);
     let other = app.reopen().await;
     let (one, two) = tokio::join!(say(&app, run, "One"), say(&other, run, "Two"));
     let next = app.run(one.run_id.unwrap()).await;
+    assert_eq!(app.inbox().await, [""; 0], "the question has been answered");
     assert_eq!((two.run_id, next.continues, next.messages.len()), (Some(next.id), Some(run), 2));
 }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rondo_core::{
     ids::{Home, NoticeId},
-    notices::{ListedNotice, Notice},
+    notices::{ListedNotice, Notice, Topic},
     page::{Listing, Page},
 };
 
@@ -11,6 +11,7 @@ use crate::{
     Conn, Result, Store, Tx,
     db::{columns::from_row, sql::sql},
     loops::Viewer,
+    runs::StoredRun,
 };
 
 /// The notices of a project's loops, except those of loops that are personal to someone else.
@@ -58,6 +59,19 @@ pub async fn mark_read(store: &Store, viewer: Viewer, id: NoticeId) -> Result<bo
 pub async fn mark_read_up_to(store: &Store, viewer: Viewer, newest: NoticeId) -> Result<()> {
     let text = format!("UPDATE notices SET is_read = 1 WHERE project_id = $1 {UNREAD} AND {IS_VISIBLE} AND id <= $3");
     sql!(text, viewer.project, viewer.actor, newest).run_alone(store).await
+}
+
+/// Marks a run's question and its requests for approval as read, now that someone has acted on them.
+pub async fn mark_answered(tx: &mut Tx, run: &StoredRun) -> Result<()> {
+    let text =
+        format!("SELECT record FROM notices WHERE project_id = $1 {UNREAD} AND loop_id = $2 AND created_at >= $3");
+    let unread: Vec<Notice> = sql!(text, run.home, run.loop_id, run.created_at).all(tx).await?;
+    for notice in unread {
+        if notice.run_id == Some(run.id) && matches!(notice.topic, Topic::NeedsInput | Topic::NeedsApproval) {
+            sql!("UPDATE notices SET is_read = 1 WHERE id = $1", notice.id).run(tx).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Puts a notice in the inbox as unread, with the text that it is to have there.

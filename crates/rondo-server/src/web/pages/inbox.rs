@@ -64,7 +64,6 @@ fn entry(visitor: &Visitor, ListedNotice { notice, messages, .. }: &ListedNotice
             (prose(&notice.text))
             @match (notice.topic, notice.run_id.filter(|_| is_unread && visitor.can(KeyScope::Write))) {
                 (Topic::NeedsInput, Some(run)) => form.answer method="post" action=(reply_path(run)) {
-                    input type="hidden" name="notice" value=(notice.id);
                     textarea name="text" rows="2" required aria-label={ "Your answer to " (notice.loop_name) } placeholder="Your answer" {}
                     button.primary { "Send" }
                 },

@@ -2,7 +2,6 @@
 
 use axum::extract::Path;
 use rondo_app::{
-    notices::inbox,
     runs,
     steering::{
         approvals::{self, Decision},
@@ -38,15 +37,12 @@ pub(crate) async fn deliver(visitor: Visitor, Path(run): Path<String>) -> PageRe
     redirect(&format!("/runs/{run}"))
 }
 
-/// Leads to the run that takes the message. An answer from the inbox also marks its `notice` as read.
+/// Leads to the run that takes the message.
 pub(crate) async fn reply(visitor: Visitor, Path(run): Path<String>, form: FormData) -> PageResult {
     let fire = messages::send(&visitor.app, &visitor.caller, id(&run, "run")?, form.get("text"), None).await?;
     let refusal =
         || Denied::Conflict(format!("the message was refused: {}", fire.admission.detail.unwrap_or_default()));
     let taker = fire.run_id.ok_or_else(refusal)?;
-    if form.non_empty("notice").is_some() {
-        inbox::mark_read(&visitor.app, &visitor.caller, form.parsed("notice")?).await?;
-    }
     redirect(&format!("/runs/{taker}"))
 }
 

@@ -18,7 +18,7 @@ use crate::web::shared::{
 pub(super) fn approval(visitor: &Visitor, run: &Run) -> Markup {
     let Some(approval) = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting) else { return html! {} };
     html! {
-        section .card.panel {
+        section .card.approval {
             h2 { "This result needs approval" }
             p { (sentence(&approval.detail)) ". Nothing has been written outside. Unless someone decides, the run ends " (visitor.relative_time(approval.expires_at)) "." }
             @for (place, text) in run.requests.iter().map(|request| request.describe()) { h3 { (place) } (prose(&text)) }
@@ -26,7 +26,7 @@ pub(super) fn approval(visitor: &Visitor, run: &Run) -> Markup {
                 .actions { @for (verb, label, class) in [("approve", "Approve", "primary"), ("reject", "Reject", "danger")] {
                     (action_button(&format!("/runs/{}/{verb}", run.id), label, class, &[("digest", &approval.digest)], None))
                 } }
-                p.quiet { "To have it changed first, " a href="#reply" { "send the agent a message" } "." }
+                p.quiet { "Below are " a href="#results" { "its checks and changes" } ". To have it changed first, " a href="#reply" { "send the agent a message" } "." }
             }
         }
     }
