@@ -79,10 +79,10 @@ async fn listeners(
     for thread in threads::on(db, event.project_id, repo, number).await? {
         let Some(run) = store::runs::find(db, thread.run_id).await? else { continue };
         let run = messages::latest_of_line(db, &run).await?;
-        let has_asked = run.progress.ending.as_ref().is_some_and(|ending| ending.reason == Reason::AgentAsked);
         let is_awaited = match comment.command() {
             Some(_) => run.status == RunStatus::Waiting,
-            None => has_asked && run.finished_at.is_some_and(|asked_at| comment.is_written_after(asked_at)),
+            None if has_asked(&run) => run.finished_at.is_some_and(|asked_at| comment.is_written_after(asked_at)),
+            None => is_at_work_on_answer_of(db, &run, &event.facts.sender).await?,
         };
         let loop_ = store::loops::load(db, thread.loop_id).await?;
         // A question that was never posted has no reply, and a loop that is gone must not crowd out one that is there.
@@ -97,6 +97,18 @@ async fn listeners(
         });
     }
     Ok(listeners)
+}
+
+fn has_asked(run: &StoredRun) -> bool {
+    run.progress.ending.as_ref().is_some_and(|ending| ending.reason == Reason::AgentAsked)
+}
+
+/// Whether the run is still at work on this person's answer, which their next comment may well correct.
+async fn is_at_work_on_answer_of(db: &mut Conn, run: &StoredRun, sender: &str) -> Result<bool> {
+    let is_at_work = matches!(run.status, RunStatus::Queued | RunStatus::Running);
+    let Some(earlier) = run.continues.filter(|_| is_at_work) else { return Ok(false) };
+    let is_answer = store::runs::find(db, earlier).await?.is_some_and(|earlier| has_asked(&earlier));
+    Ok(is_answer && store::runs::messages::of_run(db, run.id).await?.iter().any(|message| message.author == sender))
 }
 
 async fn is_rondos_own(db: &mut Conn, event: &PendingEvent, loop_: &Loop) -> Result<bool> {
@@ -140,7 +152,7 @@ async fn act_on(
             Err(problem) => refusal(FireReason::InvalidMessage, problem.message),
         },
         Some(Command::Unknown) => {
-            let detail = "the commands are `/rondo approve`, with nothing after it, and `/rondo reject [TEXT]`";
+            let detail = "a command is `/rondo approve` alone, or begins with `/rondo reject`";
             refusal(FireReason::InvalidMessage, detail.into())
         }
         Some(_) if approvals::open_approval(run, now).is_ok_and(|it| !comment.is_written_after(it.requested_at)) => {
@@ -153,7 +165,11 @@ async fn act_on(
         Some(command) => {
             let text = if let Command::Reject(text) = command { Some(text) } else { None };
             let decision = Decision { is_approved: text.is_none(), text, digest: None };
-            let verb = if decision.is_approved { "approved" } else { "rejected" };
+            let verb = match text {
+                None => "approved",
+                Some("") => "rejected",
+                Some(_) => "sent back to the agent",
+            };
             match approvals::apply(app, tx, loop_, run, person, decision, now).await {
                 Ok(()) => Admission::new(Verdict::Joined, FireReason::Decided, format!("the result is {verb}")),
                 Err(Error::Denied(denied)) => refusal(FireReason::NotWaiting, denied.to_string()),

@@ -186,12 +186,13 @@ pub(super) fn fire_for(app: &App, loop_: &Loop, run: &StoredRun, admission: Admi
     Fire { run_id: admission.is_accepted().then_some(run.id), ..new_fire(app, loop_, Source::Message, admission, now) }
 }
 
-/// Refuses a message if the loop will run no agent for it. A waiting run that was sent back to a queue which is being
-/// discarded would lose its result.
+/// Refuses a message if the loop will run no agent for it. A waiting run that was sent back to a queue which stands
+/// still or is being discarded would lose a result that can be approved.
 fn by_closed_loop(loop_: &Loop, run: &StoredRun) -> Option<Admission> {
     let is_closed = loop_.state.is_archived()
         || loop_.state.status == LoopStatus::Stopping
-        || (run.status == RunStatus::Waiting && loop_.discards_its_queue());
+        || (run.status == RunStatus::Waiting
+            && (loop_.state.status == LoopStatus::Paused || loop_.discards_its_queue()));
     admission::by_status(&loop_.state).filter(|_| is_closed)
 }
 

@@ -34,7 +34,7 @@ on_both!(
     waiting_runs_hold_no_place_but_are_bounded,
     of_racing_decisions_one_holds,
     no_fire_replaces_a_run_that_has_yet_to_take_a_message,
-    a_loop_that_completes_keeps_its_waiting_result_from_a_message,
+    a_loop_that_runs_no_agent_keeps_its_waiting_result_from_a_message,
     the_foreground_refuses_a_run_while_too_many_wait,
 );
 
@@ -217,9 +217,12 @@ async fn no_fire_replaces_a_run_that_has_yet_to_take_a_message(app: TestApp) {
     assert_eq!((verdict(&loop_.fire().await).as_str(), app.running().await), ("queued busy", vec![(run, None)]));
 }
 
-async fn a_loop_that_completes_keeps_its_waiting_result_from_a_message(app: TestApp) {
+async fn a_loop_that_runs_no_agent_keeps_its_waiting_result_from_a_message(app: TestApp) {
     let loop_ = app.create_loop(json!({"deliver": {"approve": true}, "until": "verified"})).await;
     let run = waiting_run(&app, &loop_).await;
+    loop_.command(LoopCommand::Pause).await;
+    assert_eq!(verdict(&say(&app, run, "Hi").await), "refused paused");
+    loop_.command(LoopCommand::Resume).await;
     app.finish(loop_.fire_run().await, Reason::ChecksPassed).await;
     assert_eq!(say(&app, run, "Hi").await.run_id, None);
     approvals::decide(&app, &app.admin, run, APPROVE).await.unwrap();

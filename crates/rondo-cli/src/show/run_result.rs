@@ -35,10 +35,7 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
     if let Some(check) = run.checks.iter().find(|check| !check.passed && !check.output.is_empty()) {
         out(format_args!("\nThe failing check printed:\n{}", style(last_lines(&check.output, CHECK_LINES)).dim()));
     }
-    if let Some(review) = &run.review {
-        let verdict = review.verdict.map(|verdict| format!(" ({verdict})")).unwrap_or_default();
-        out(format_args!("\nReview by {}{verdict}:\n{}", review.reviewer, last_lines(&review.summary, SUMMARY_LINES)));
-    }
+    review(run, SUMMARY_LINES);
     out(format_args!("\n{}\n  {}", headline(run), figures(run)));
     let on_base = run.checks.iter().find(|check| !check.passed).and_then(|check| check.on_base);
     for finding in on_base.map(OnBase::meaning).into_iter().chain(run.evidence.in_words()) {
@@ -97,20 +94,37 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
 pub(crate) fn waiting_result(run: &Run, approval: &Approval, patch: &[u8]) {
     let whole = |text: &str| last_lines(text, usize::MAX);
     out(text::visible(&String::from_utf8_lossy(patch)));
-    out(format_args!("The agent's summary:\n{}", whole(&text::plain(&run.summary))));
+    if !run.summary.is_empty() {
+        out(format_args!("The agent's summary:\n{}", whole(&text::plain(&run.summary))));
+    }
+    review(run, usize::MAX);
     for (place, body) in run.requests.iter().map(WriteRequest::describe) {
         out(format_args!("\n{}:\n{}", text::one_line(&place, 300), whole(&text::plain(&body))));
     }
-    out(format_args!("\n{}", headline(run)));
+    out(format_args!("\n{}\n  {}", headline(run), figures(run)));
     for check in run.checks.iter().filter(|check| check.passed) {
         out(format_args!("  passed: {}", text::one_line(&check.command, 200)));
     }
     run.evidence.in_words().into_iter().for_each(|finding| out(format_args!("  evidence: {finding}")));
+    for file in run.artifacts.iter().filter(|artifact| artifact.kind == ArtifactKind::File) {
+        out(format_args!("  file: {}", text::one_line(&file.name, 300)));
+    }
+    for message in &run.attention {
+        out(format_args!("  the agent asks for attention: {}", text::one_line(message, 500)));
+    }
     run.notes.iter().for_each(|note| out(format_args!("  note: {}", text::one_line(note, 500))));
     let target = format!("{} --digest {}", run.id, text::one_line(&approval.digest, 64));
     out(format_args!("\nDeliver it:    rondo approve {target}"));
     out(format_args!("Send it back:  rondo reject {target} \"…\""));
     out(format_args!("End it:        rondo reject {target}"));
+}
+
+fn review(run: &Run, most_lines: usize) {
+    if let Some(review) = &run.review {
+        let verdict = review.verdict.map(|verdict| format!(" ({verdict})")).unwrap_or_default();
+        let summary = last_lines(&text::plain(&review.summary), most_lines);
+        out(format_args!("\nReview by {}{verdict}:\n{summary}", review.reviewer));
+    }
 }
 
 fn headline(run: &Run) -> String {

@@ -42,6 +42,20 @@ fn go_on_works_after_each_timeout() {
 }
 
 #[test]
+fn the_mask_of_a_secret_in_earlier_work_never_passes_for_code() {
+    let project = Project::new().env("TOKEN", "made-up-secret");
+    let command =
+        "[ -e other ] || echo key=$TOKEN > conf; touch other; grep -q 'Remove it' $RONDO_PROMPT && rm conf; true";
+    project.run(json!({"command": command, "secrets": "TOKEN"})).ended("failed", "secret_in_patch");
+    let masked = project.rondo(&["reply", "task", "Go on.", "--json"]).ended("failed", "secret_in_patch");
+    assert!(masked.notes().contains("[secret TOKEN] in its place"), "{}", masked.notes());
+    assert_eq!(
+        project.rondo(&["reply", "task", "Remove it.", "--json"]).ended("unverified", "no_checks").changed(),
+        ["other"]
+    );
+}
+
+#[test]
 fn a_command_is_given_a_message_in_a_further_attempt_even_after_its_last() {
     let project = Project::new();
     let command = format!(
@@ -67,11 +81,13 @@ fn a_command_is_given_a_message_in_a_further_attempt_even_after_its_last() {
 fn a_waiting_result_is_shown_sent_back_and_approved_only_as_it_was_seen() {
     let project = Project::new();
     let command = format!("{FIX}; grep -q 'Add a note' $RONDO_PROMPT && echo noted > note.txt; true");
-    let waiting = project.run(json!({"command": command, "checks": FIXED, "deliver": {"approve": true}}));
+    let reviewer = json!({"command": "echo 'This is risky.'"});
+    let waiting =
+        project.run(json!({"command": command, "checks": FIXED, "reviewer": reviewer, "deliver": {"approve": true}}));
     assert_eq!((waiting.exit, waiting.text("status")), (1, "waiting"), "{}", waiting.stderr);
     let first_digest = waiting.run["approval"]["digest"].as_str().unwrap();
     let shown = project.rondo(&["approve", "task", "--show"]).stdout;
-    assert!(["+fixed", FIXED, first_digest].iter().all(|part| shown.contains(part)), "{shown}");
+    assert!(["+fixed", FIXED, "This is risky.", first_digest].iter().all(|part| shown.contains(part)), "{shown}");
 
     let again = project.rondo(&["reject", "task", "Add a note.", "--json"]);
     assert_eq!(pick(&again.run, "id status changes.files_changed"), json!([waiting.run["id"], "waiting", 2]));

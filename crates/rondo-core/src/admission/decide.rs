@@ -81,7 +81,9 @@ pub fn admit(
 /// Refuses the fires of a loop that is not active. It needs few facts, so callers ask it before they gather the rest.
 pub fn by_status(state: &State) -> Option<Admission> {
     let reason = match state.status {
-        _ if state.is_archived() => FireReason::Archived,
+        _ if state.is_archived() => {
+            return Some(Admission::new(Verdict::Refused, FireReason::Archived, "the loop is archived"));
+        }
         LoopStatus::Active if state.owner_is_inactive => {
             let detail = "its owner is no longer active, so someone must take it over";
             return Some(Admission::new(Verdict::Refused, FireReason::OwnerInactive, detail));

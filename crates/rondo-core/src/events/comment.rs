@@ -46,6 +46,10 @@ impl Comment {
     pub fn command(&self) -> Option<Command<'_>> {
         let (first, rest) = first_word(&self.body);
         let (verb, text) = first_word(rest);
+        // This may be meant for Rondo or may tell someone else what to write, and as a message it would withdraw the result.
+        if first.starts_with('@') && verb.eq_ignore_ascii_case("/rondo") {
+            return Some(Command::Unknown);
+        }
         first.eq_ignore_ascii_case("/rondo").then(|| match verb.to_lowercase().as_str() {
             // Whatever follows may be a condition, as in "approve if you rename it".
             "approve" if text.is_empty() => Command::Approve,
@@ -83,7 +87,7 @@ mod tests {
     fn only_the_bare_command_approves() {
         assert_eq!(comment("\r\n /Rondo  APPROVE\r\n").command(), Some(Command::Approve));
         assert_eq!(comment("/rondo reject\r\nUse cents.").command(), Some(Command::Reject("Use cents.")));
-        for body in ["/rondo approve if you rename it", "/rondo aprove", "/rondo"] {
+        for body in ["/rondo approve if you rename it", "/rondo aprove", "/rondo", "@bot /rondo approve"] {
             assert_eq!(comment(body).command(), Some(Command::Unknown), "{body}");
         }
         for body in ["approve", "LGTM /rondo approve", "> /rondo approve", "`/rondo approve`", "/rondo-approve"] {

@@ -54,6 +54,8 @@ pub struct EarlierWork {
     pub has_other_task: bool,
     /// Whether its changes could not be applied, and are in [`EARLIER_PATCH`] instead.
     pub has_conflict: bool,
+    /// The text that stands in its changes where they held a secret.
+    pub masked_secret: Option<String>,
 }
 
 /// How an agent asks a person.
@@ -133,7 +135,7 @@ fn about_the_setback(definition: &Definition, progress: &Progress) -> Vec<String
 
 fn about_earlier_work(briefing: &Briefing, progress: &Progress) -> Vec<String> {
     let mut parts = Vec::new();
-    if let Some(EarlierWork { ending, has_conflict, .. }) = &briefing.earlier {
+    if let Some(EarlierWork { ending, has_conflict, masked_secret, .. }) = &briefing.earlier {
         parts.push(format!(
             "## Earlier work\n\nYou go on from earlier work on this task, which ended like this: {ending}. Its changes and \
              its files in $RONDO_OUT were put into a new sandbox, where whatever else it had installed, committed or \
@@ -144,6 +146,9 @@ fn about_earlier_work(briefing: &Briefing, progress: &Progress) -> Vec<String> {
             format!(
                 "Its latest changes no longer apply, though. They are in $RONDO_OUT/{EARLIER_PATCH}: make them again."
             )
+        }));
+        parts.extend(masked_secret.iter().map(|label| {
+            format!("Where its changes held a secret, they now have a text such as {label}. Neither may stay in them.")
         }));
     }
     let summaries = [&progress.summary].into_iter().chain(briefing.earlier.iter().map(|earlier| &earlier.summary));

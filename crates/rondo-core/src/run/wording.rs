@@ -117,10 +117,18 @@ pub fn question(run: RunId, progress: &Progress, is_reply_heard: bool) -> String
 pub fn answer(run: RunId, progress: &Progress, reason: Reason) -> String {
     let mut parts =
         vec![format!("**The run `{run}` ended as {}** (`{reason}`), and pushed nothing.", reason.outcome())];
+    parts.extend(progress.work.undone.iter().map(|repo| format!("Note: {}.", undone(repo))));
     if reason.outcome().is_good() && !progress.summary.is_empty() {
         parts.push(markdown::quoted(&inert(&text::head(&progress.summary, LONGEST_SUMMARY))));
     }
     parts.join("\n\n")
+}
+
+/// Says what a person must do once an agent has undone all that was pushed to a repository. No empty change is offered.
+pub fn undone(repo: &str) -> String {
+    format!(
+        "the agent has undone all changes to {repo}, but its pull request or branch still holds them, so close that"
+    )
 }
 
 /// Gives the line that ties a pull request in `repo` to its issue.

@@ -5,7 +5,7 @@
 
 use std::{
     borrow::Cow,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Read},
     sync::Arc,
 };
@@ -48,7 +48,11 @@ impl Mask {
     /// Builds a mask from each secret's name and value.
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let labelled = |(name, value)| spellings(value).map(move |spelling| (spelling, format!("[secret {name}]")));
-        let all: BTreeMap<String, String> = secrets.into_iter().flat_map(labelled).collect();
+        Self::from_patterns(secrets.into_iter().flat_map(labelled).collect())
+    }
+
+    /// Builds a mask from each pattern and its label.
+    fn from_patterns(all: BTreeMap<String, String>) -> Self {
         let finder = (!all.is_empty()).then(|| {
             // By default the library builds a table, which takes 3,000 bytes for each byte of a secret.
             let kind = Some(AhoCorasickKind::ContiguousNFA);
@@ -56,6 +60,12 @@ impl Mask {
             Finder { patterns: patterns.expect("secrets are few and short"), labels: all.into_values().collect() }
         });
         Self(finder.map(Arc::new))
+    }
+
+    /// Gives a mask that finds this one's labels, which stand where a secret has been masked.
+    pub fn of_labels(&self) -> Self {
+        let labels = self.0.iter().flat_map(|finder| &finder.labels).collect::<BTreeSet<_>>();
+        Self::from_patterns(labels.into_iter().map(|label| (label.clone(), label.clone())).collect())
     }
 
     pub fn is_empty(&self) -> bool {

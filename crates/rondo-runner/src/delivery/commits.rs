@@ -26,7 +26,10 @@ use rondo_forge::{Change, LfsObjects, NewPull, Refused, Unavailable};
 use rondo_store as store;
 use rondo_store::delivery::pulls::PullChange;
 
-use super::{deliverer::Deliverer, group_pull::open_group_pull};
+use super::{
+    deliverer::Deliverer,
+    group_pull::{ended_pull, open_group_pull},
+};
 
 /// The files that hold a run's work.
 #[derive(Clone, Copy)]
@@ -133,6 +136,15 @@ impl Deliverer<'_> {
     ) -> Result<PullClaim> {
         let open_number =
             open_group_pull(self.runner, self.run, &part.repo, &forge.api).await?.and_then(|open| open.pull.number);
+        // The patch holds the merged work too, and what is new in it has not been checked on top of the merge.
+        let merged = ended_pull(self.runner, self.run, part).await?.filter(|pull| pull.state == PullState::Merged);
+        if let Some(number) = merged.and_then(|pull| pull.number) {
+            let cause = format!("the pull request #{number}, which it builds on, has been merged meanwhile");
+            bail!(Problem::new(
+                cause,
+                "send the run a message with `rondo reply`, which moves what is new onto the base"
+            ));
+        }
         if let Some(number) = part.continues.filter(|_| part.continues != open_number) {
             bail!(cannot_push(format!("the pull request #{number}, which it builds on, is no longer open")));
         }

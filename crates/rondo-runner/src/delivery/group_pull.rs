@@ -1,8 +1,11 @@
-//! Finds the open pull request that a run builds on and adds to.
+//! Finds the pull request that a run builds on and adds to.
 
 use anyhow::Result;
 use rondo_app::pulls;
-use rondo_core::delivery::pulls::{Pull, PullState};
+use rondo_core::delivery::{
+    WorkspaceRepo,
+    pulls::{Pull, PullState},
+};
 use rondo_forge::{PullInfo, Repository};
 use rondo_store as store;
 use rondo_store::runs::StoredRun;
@@ -31,4 +34,18 @@ pub(crate) async fn open_group_pull(
         pulls::record_state(&runner.app, run.home, pull.id, state).await?;
     }
     Ok((state == PullState::Open).then_some(OpenPull { pull, target }))
+}
+
+/// Finds the pull request that holds the earlier work on which a run builds, if that has been merged or closed. The
+/// record is as fresh as the last call of [`open_group_pull`].
+pub(crate) async fn ended_pull(runner: &Runner, run: &StoredRun, part: &WorkspaceRepo) -> Result<Option<Pull>> {
+    let holds_the_work = |pull: &Pull| match &part.pushed {
+        Some(pushed) => pull.branch == pushed.branch,
+        None => pull.number == part.continues,
+    };
+    if part.pushed.is_none() && part.continues.is_none() {
+        return Ok(None);
+    }
+    let ended = store::delivery::pulls::ended_in_group(&mut runner.app.read(), run, &part.repo).await?;
+    Ok(ended.into_iter().find(holds_the_work))
 }

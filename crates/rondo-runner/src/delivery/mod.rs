@@ -12,5 +12,5 @@ mod requests;
 pub(crate) use self::{
     commits::WorkFiles,
     deliver::{deliver, forge_backoff, links},
-    group_pull::{OpenPull, open_group_pull},
+    group_pull::{OpenPull, ended_pull, open_group_pull},
 };

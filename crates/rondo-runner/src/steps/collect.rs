@@ -16,6 +16,7 @@ use rondo_core::{
     run::{
         ChangedFile, LFS_OBJECTS,
         progress::{AgentStatus, Progress, StepReport, Work},
+        wording,
     },
     text::{self, mask::Mask},
     units::{show_duration, show_size},
@@ -73,6 +74,13 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
     let edited_files = progress.edited_files.clone();
     let describe = move || describe(&workspace, &run, setup.as_ref(), &edited_files, &mask);
     let mut described = tokio::task::spawn_blocking(describe).await??;
+    // Earlier work comes from a patch in which its secrets were masked, and a mask must not pass for the code it hides.
+    if described.secret.is_none()
+        && context.earlier_run().await?.is_some_and(|earlier| earlier.progress.work.secret.is_some())
+        && let Ok(added) = File::open(context.workspace.vault().join("added"))
+    {
+        described.secret = context.journal.mask.of_labels().find(added)?.map(str::to_owned);
+    }
     if !context.run.definition.deliver.allow.is_empty() {
         let requests = runs::load(&context.runner.app, context.run.id).await?.requests;
         described.files_made += requests.len() as u64;
@@ -139,6 +147,8 @@ fn describe(
     let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
     let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;
     let mut by_hooks = Vec::new();
+    let parts = run.base.as_ref().map_or(&[][..], |base| &base.parts);
+    let mut undone: Vec<_> = parts.iter().filter(|part| part.pushed.is_some()).collect();
     for record in records(&vault.join("changes"))? {
         let record = record?;
         let [insertions, deletions, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else {
@@ -150,6 +160,7 @@ fn describe(
             insertions: insertions.parse().unwrap_or(0),
             deletions: deletions.parse().unwrap_or(0),
         };
+        undone.retain(|part| !Path::new(path).starts_with(&part.folder));
         // An edit can happen while a hook runs, and be taken for the hook's.
         let is_by_hooks = hook_files.contains(path) && !edited_files.contains(&format!("/work/{path}"));
         by_hooks.extend(is_by_hooks.then(|| file.path.clone()));
@@ -168,6 +179,8 @@ fn describe(
         changes.deletions += file.deletions;
         changes.files.extend((changes.files.len() < MOST_FILES_LISTED).then_some(file));
     }
+    work.undone = undone.into_iter().map(|part| part.repo.clone()).collect();
+    work.notes.extend(work.undone.iter().map(|repo| wording::undone(repo)));
     work.is_only_by_hooks = !by_hooks.is_empty() && by_hooks.len() as u64 == work.changes.files_changed;
     if !by_hooks.is_empty() {
         by_hooks.truncate(MOST_PATHS_NAMED);

@@ -16,7 +16,7 @@ use rondo_core::{
 };
 use rondo_gateway::Grants;
 use rondo_sandbox::{KillTimedOut, Spec};
-use rondo_store::runs::StoredRun;
+use rondo_store::{self as store, runs::StoredRun};
 
 use super::error::StepError;
 use crate::{Control, Runner, logs::Journal, workspace::Workspace};
@@ -39,6 +39,13 @@ pub(crate) struct RunContext<'a> {
 }
 
 impl RunContext<'_> {
+    /// Gives the run whose artifacts hold the work that this one takes up, if there is any.
+    pub(super) async fn earlier_run(&self) -> anyhow::Result<Option<StoredRun>> {
+        let run = &self.run;
+        let Some(id) = run.progress.was_sent_back.then_some(run.id).or(run.continues) else { return Ok(None) };
+        Ok(store::runs::find(&mut self.runner.app.read(), id).await?.filter(|earlier| earlier.progress.has_work()))
+    }
+
     pub(crate) fn unless_halted(&self) -> Result<(), StepError> {
         self.control.ending().map_or(Ok(()), |ending| Err(StepError::Ended(ending)))
     }

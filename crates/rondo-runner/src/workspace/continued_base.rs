@@ -5,7 +5,7 @@ use anyhow::Result;
 use rondo_app::{is_cut_off, resources::forges::ForgeClient};
 use rondo_core::{
     definition::{Definition, Form},
-    delivery::WorkspaceRepo,
+    delivery::{WorkspaceRepo, pulls::PullState},
     run::{Base, wording},
 };
 use rondo_forge::Unavailable;
@@ -64,13 +64,8 @@ async fn destination(runner: &Runner, run: &StoredRun, base: &Base, part: &Works
     } else if let Some(open) = delivery::open_group_pull(runner, run, &part.repo, &forge.api).await? {
         open.pull.branch
     } else {
-        let closed = store::delivery::pulls::unmerged_in_group(&mut runner.app.read(), run, &part.repo).await?;
-        let own = match (&part.pushed, part.continues) {
-            (None, None) => return Ok(Destination::Unchanged),
-            (Some(pushed), _) => closed.filter(|closed| closed.branch == pushed.branch),
-            (None, number) => closed.filter(|closed| closed.number == number),
-        };
-        return Ok(match own.and_then(|closed| closed.number) {
+        let Some(ended) = delivery::ended_pull(runner, run, part).await? else { return Ok(Destination::Unchanged) };
+        return Ok(match ended.number.filter(|_| ended.state == PullState::Closed) {
             Some(number) => Destination::ClosedUnmerged { target: forge.api.pull(number).await?.target },
             None => Destination::Moved,
         });

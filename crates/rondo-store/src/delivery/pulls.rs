@@ -113,6 +113,19 @@ pub async fn unmerged_in_group(db: &mut Conn, run: &StoredRun, repo: &str) -> Re
     .await
 }
 
+/// Lists the pull requests of a run's group that have been merged or closed, newest first.
+pub async fn ended_in_group(db: &mut Conn, run: &StoredRun, repo: &str) -> Result<Vec<Pull>> {
+    sql!(
+        "SELECT record FROM pulls WHERE loop_id = $1 AND state IN ('merged', 'closed') AND pr_group = $2 AND repo = $3
+          ORDER BY id DESC",
+        run.loop_id,
+        run.pr_group,
+        repo
+    )
+    .all(db)
+    .await
+}
+
 /// Finds an unmerged pull request that holds this change, or once held it.
 pub async fn with_change(db: &mut Conn, loop_id: LoopId, repo: &str, change: PullChange<'_>) -> Result<Option<Pull>> {
     sql!(

@@ -17,7 +17,8 @@ use super::{
 use crate::show;
 
 const UNREAD_COLUMNS: &[Column<ListedNotice>] = columns!(listed: ListedNotice =>
-    created_at = listed.notice.created_at, title = listed.notice.title, text = listed.notice.text,
+    created_at = listed.notice.created_at, title = listed.notice.title, run_id = listed.notice.run_id,
+    text = listed.notice.text,
 );
 const HISTORY_COLUMNS: &[Column<ListedNotice>] =
     columns!(listed: ListedNotice => created_at = listed.notice.created_at, title = listed.notice.title, messages);

@@ -3,7 +3,7 @@
 
 use std::io;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Subcommand;
 use reqwest::Method;
 use rondo_api::{DecisionBody, MessageBody};
@@ -114,7 +114,11 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
 }
 
 pub(super) fn read_text(argument: &str) -> Result<String> {
-    Ok(if argument == "-" { io::read_to_string(io::stdin())? } else { argument.to_owned() })
+    Ok(if argument == "-" {
+        io::read_to_string(io::stdin()).context("the message cannot be read from stdin")?
+    } else {
+        argument.to_owned()
+    })
 }
 
 /// Prints what became of a message, and tells whether a run has taken it.

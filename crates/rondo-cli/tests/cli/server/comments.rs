@@ -1,5 +1,7 @@
 //! People talk to a run in comments: on a real Gitea server, and on the double of GitHub.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -122,6 +124,33 @@ fn a_polled_mention_keeps_what_others_have_pushed_and_outlasts_the_pull_request(
     server.ok(&format!("POST {loop_path}/pause"), json!({}));
     until_reaction(&repo, &server, &comment(&repo, 4, "@bot Add four"), "confused");
     assert_eq!(server.until_fires(&loop_path, 5).last().unwrap(), "refused paused");
+}
+
+#[test]
+fn a_correction_that_follows_an_answer_needs_no_mention() {
+    let repo = Repo::new();
+    let server = repo.serve(json!({"poll": "off", "secret": SECRET}));
+    let command = format!(
+        "if grep -q 'I meant euros' $RONDO_PROMPT; then {FIX}; \
+         elif grep -q Cents $RONDO_PROMPT; then until [ -e go ]; do sleep 0.01; done; rm go; else {ASK}; fi"
+    );
+    let triggers = json!({"on": "gitea:issues.opened"});
+    let loop_path = server.create(
+        json!({"command": command, "checks": FIXED, "repos": repo.url, "triggers": triggers, "deliver": "pull_request"}),
+    );
+    repo.by_owner("POST /issues", json!({"title": "The status is broken"}));
+    server.patience.wait_for("the question", || repo.list("/issues/1/comments").pop());
+    until_reaction(&repo, &server, &comment(&repo, 1, "Cents"), "eyes");
+    let run = server.get("/v1/runs")["runs"][0]["id"].take();
+    let path = format!("/v1/runs/{}", run.as_str().unwrap());
+    server.patience.wait_until(
+        "the answer is taken",
+        || server.get(&path),
+        |run| run["messages"][0]["taken_at"].is_string(),
+    );
+    until_reaction(&repo, &server, &comment(&repo, 1, "Sorry, I meant euros"), "eyes");
+    fs::write(server.project.path(&path.replace("/v1", "data")).join("agent/work/go"), "").unwrap();
+    assert_eq!(pick(&server.until_runs(&loop_path, 2)[1], "outcome attempts"), json!(["verified", 2]));
 }
 
 #[test]

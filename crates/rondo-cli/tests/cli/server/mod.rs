@@ -11,6 +11,7 @@ mod approvals;
 mod client;
 mod comments;
 mod connectors;
+mod continuations;
 mod disk;
 mod environments;
 mod events;

@@ -65,6 +65,8 @@ impl Progress {
     fn no_change(&self, opening: &str) -> Ending {
         let cause = if self.work.has_leftovers {
             "the agent's work is not in the workspace's files, but in the artifacts under left-in-git/"
+        } else if !self.work.undone.is_empty() {
+            "the agent has undone the whole change"
         } else if self.work.is_only_by_hooks {
             "only the repository's hooks changed files"
         } else {

@@ -44,7 +44,11 @@ impl Progress {
     }
 
     /// Withdraws a waiting run's result, so that its workspace is made again and its agent is given a message.
-    pub fn send_back(self) -> Self {
+    pub fn send_back(mut self) -> Self {
+        let note = "the comments, labels and issues of an earlier result were withdrawn with it".to_owned();
+        if self.work.has_requests && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
         Self {
             step: Step::Prepare,
             attempts_before_message: self.attempts,

@@ -30,6 +30,8 @@ pub struct Work {
     pub is_only_by_hooks: bool,
     /// Whether the agent has left work in git that is not in the patch.
     pub has_leftovers: bool,
+    /// The repositories to which earlier runs have pushed, and in which this work changes nothing any more.
+    pub undone: Vec<String>,
     /// The first of the changed paths that are protected.
     pub protected: Vec<String>,
     /// The label of a secret that the patch holds.

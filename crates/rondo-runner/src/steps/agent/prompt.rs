@@ -14,7 +14,7 @@ use rondo_sandbox::Spec;
 use rondo_store::{self as store, runs::StoredRun};
 
 use crate::{
-    steps::{context::RunContext, error::StepError, preparation::earlier_run},
+    steps::{context::RunContext, error::StepError},
     tools,
     workspace::{OUT, PROMPT},
 };
@@ -26,7 +26,7 @@ pub(super) async fn gather_briefing(context: &RunContext<'_>) -> Result<Briefing
     let mut briefing = Briefing {
         payloads: store::runs::fires::payloads(&mut app.read(), context.run.first_of_line()).await?,
         messages: store::runs::messages::of_line(&mut app.read(), &context.run).await?,
-        earlier: earlier_run(context).await?.map(|earlier| describe(context, earlier)),
+        earlier: context.earlier_run().await?.map(|earlier| describe(context, earlier)),
         inputs: context.run.inputs.clone(),
         ..Briefing::default()
     };
@@ -56,6 +56,7 @@ fn describe(context: &RunContext<'_>, StoredRun { definition, progress, .. }: St
     EarlierWork {
         ending: progress.ending.map_or_else(unapproved, |ending| ending.detail),
         summary: with_choices(&progress.summary, &progress.choices),
+        masked_secret: progress.work.secret,
         has_other_task: definition.instructions != own.instructions || definition.checks != own.checks,
         has_conflict: context.workspace.out().join(EARLIER_PATCH).symlink_metadata().is_ok(),
     }

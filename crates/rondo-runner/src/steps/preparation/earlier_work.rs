@@ -7,6 +7,7 @@ use anyhow::Result;
 use rondo_app::runs::artifacts;
 use rondo_core::{
     definition::AgentConfig,
+    outcome::Outcome,
     run::{ArtifactKind, Base, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH, prompt::EARLIER_PATCH},
 };
 use rondo_store::{
@@ -19,21 +20,17 @@ use crate::{
     workspace::{CheckpointSource, Space, checkpoint, specs},
 };
 
-/// Gives the run whose artifacts hold the work that this one takes up, if there is any.
-pub(in crate::steps) async fn earlier_run(context: &RunContext<'_>) -> Result<Option<StoredRun>> {
-    let run = &context.run;
-    let Some(id) = run.progress.was_sent_back.then_some(run.id).or(run.continues) else { return Ok(None) };
-    Ok(store::runs::find(&mut context.runner.app.read(), id).await?.filter(|earlier| earlier.progress.has_work()))
-}
-
 pub(super) async fn take_up(context: &RunContext<'_>) -> Result<(), StepError> {
-    let Some(earlier) = earlier_run(context).await? else { return Ok(()) };
+    let Some(earlier) = context.earlier_run().await? else { return Ok(()) };
     context.journal.step(&match earlier.id == context.run.id {
         true => "Taking up the work that was waiting for approval".to_owned(),
         false => format!("Taking up the work of the run {}", earlier.id),
     });
     copy_files(context, &earlier).await?;
     apply_patch(context, &earlier).await?;
+    if let Some(label) = &earlier.progress.work.secret {
+        context.journal.note(format!("the earlier changes held a secret, and have the text {label} in its place"));
+    }
     restore_conversation(context, &earlier).await?;
     // Without a checkpoint, another worker would take the run for one that has no work yet.
     if context.runner.assigned.is_some() {
@@ -57,6 +54,10 @@ pub(in crate::steps) async fn take_over(context: &RunContext<'_>) -> Result<(), 
 async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()> {
     let app = &context.runner.app;
     let workspace = &context.workspace;
+    // An agent that has come to no result may still have to make the changes again that had a conflict.
+    let outcome = earlier.progress.ending.as_ref().map(|ending| ending.reason.outcome());
+    let has_finished =
+        earlier.progress.approval.is_some() || matches!(outcome, Some(Outcome::Verified | Outcome::Unverified));
     let files = store::runs::artifacts::list(&mut app.read(), earlier.id).await?;
     for name in files.into_iter().filter(|artifact| artifact.kind == ArtifactKind::File).map(|file| file.name) {
         let is_reserved =
@@ -64,7 +65,7 @@ async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()>
         let (folder, path) = match name.split_once('/') {
             Some((LFS_OBJECTS, rest)) => (workspace.vault(), format!("lfs/{rest}")),
             Some((LEFT_IN_GIT, rest)) => (workspace.vault(), format!("leftovers/{rest}")),
-            _ if name == EARLIER_PATCH => continue,
+            _ if name == EARLIER_PATCH && has_finished => continue,
             _ => (
                 workspace.out(),
                 name.strip_prefix("agent-").filter(|own| is_reserved(own)).unwrap_or(&name).to_owned(),
@@ -88,9 +89,12 @@ async fn apply_patch(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()
     let applies = match earlier.base.as_ref().zip(context.run.base.as_ref()) {
         _ if commit(earlier) == commit(&context.run) => Some(patch.path.as_path()),
         Some((old, new)) => {
+            let cause = match context.run.definition.carry {
+                true => "the loop carries its work",
+                false => "the earlier work has been merged, or its branch has moved",
+            };
             context.journal.note(format!(
-                "the earlier work has been delivered or its branch has moved, so the run starts from {:.10}, and its \
-                 patch holds only what it adds to that",
+                "{cause}, so the run starts from {:.10}, and its patch holds only what it adds to that",
                 new.commit
             ));
             let has_moved = move_patch(context, earlier, [old, new], &patch.path, moved.path()).await;

@@ -7,7 +7,7 @@ mod setup;
 mod toolchains;
 
 pub(super) use self::{
-    earlier_work::{earlier_run, take_over},
+    earlier_work::take_over,
     prepare::{remember_setup, run_only_if, set_up_workspace},
     setup::run_setup_again,
 };
