@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use rondo_core::{
-    admission::{self, AdmissionFacts, Candidate, Origin, QueueFacts, ROLLING_DAY},
+    admission::{self, AdmissionFacts, Origin, PendingRun, QueueFacts, ROLLING_DAY},
     definition::{Definition, FireParameters, Mode, Overrides, Plan, Purpose, Trigger},
     events::Subject,
     fire::{Admission, Fire, FireReason, Source, Verdict},
@@ -159,7 +159,7 @@ async fn decide(
         (None, None) => None,
     };
     let origin = Origin { source, payload, inputs: &plan.inputs, subject, own_pr_group };
-    let candidate = Candidate::new(run, loop_, definition, origin, now);
+    let pending = PendingRun::new(run, loop_, definition, origin, now);
     let periods = Periods::new(loop_.home, loop_.id, definition.zone(), Some(run), now);
     let runs_on = definition.runs_on.as_deref().filter(|_| app.settings.has_workers);
     let is_served = loop_.home.is_served();
@@ -169,10 +169,10 @@ async fn decide(
     let project_limits = store::identity::projects::limits(tx, loop_.home).await?;
     let loop_runs = queue::unfinished(tx, loop_.id).await?;
     let has_queue = loop_runs.queued > 0;
-    let waiting = if has_queue { queue::newest_waiting(tx, loop_.id, &candidate.keys).await? } else { None };
-    let key_holders = if candidate.keys.0.is_empty() { HashMap::new() } else { queue::key_holders(tx).await? };
+    let newest_queued = if has_queue { queue::newest_queued(tx, loop_.id, &pending.keys).await? } else { None };
+    let key_holders = if pending.keys.0.is_empty() { HashMap::new() } else { queue::key_holders(tx).await? };
     let open_pr_groups =
-        if candidate.max_open.is_none() { HashSet::new() } else { queue::open_pr_groups(tx, loop_.id).await? };
+        if pending.max_open.is_none() { HashSet::new() } else { queue::open_pr_groups(tx, loop_.id).await? };
     let has_free_slot = slots.has_one_for(tx, loop_.home.project(), runs_on).await?;
     let facts = AdmissionFacts {
         state: &loop_.state,
@@ -192,15 +192,15 @@ async fn decide(
             loop_runs,
             key_holders: &key_holders,
             open_pr_groups: &open_pr_groups,
-            is_behind_another: waiting.is_some(),
+            is_behind_another: newest_queued.is_some(),
             has_free_slot,
         },
-        waiting,
+        newest_queued,
         // However full other loops have made the queue, each loop can have one run waiting.
         queue_is_full: has_queue && queue::count(tx, RunStatus::Queued).await? >= app.settings.queue,
         disk_is_low: is_served && free_slots::lacks_disk(app),
     };
-    let mut admission = admission::admit(definition, source, &candidate, &facts, now);
+    let mut admission = admission::admit(definition, source, &pending, &facts, now);
     if admission.reason == FireReason::NoCapacity && app.is_draining() {
         admission = Admission::new(Verdict::Queued, FireReason::ShuttingDown, "it waits for the server to start again");
     }
@@ -210,7 +210,7 @@ async fn decide(
         admission = Admission::new(Verdict::Refused, FireReason::TooManyWaiting, detail);
     }
     if !admission.makes_a_run() {
-        let joined = waiting.filter(|_| admission.verdict == Verdict::Joined).map(|waiting| waiting.run);
+        let joined = newest_queued.filter(|_| admission.verdict == Verdict::Joined).map(|queued| queued.run);
         // The waiting run takes the commit that was acted on last.
         if let Some((run, subject @ Subject::Pull { fork_commit: Some(_), .. })) = joined.zip(subject) {
             let earlier = store::runs::find(tx, run).await?.and_then(|run| run.subject);
@@ -221,10 +221,10 @@ async fn decide(
         return Ok((admission, joined));
     }
 
-    if candidate.mode == Mode::Replace {
+    if pending.mode == Mode::Replace {
         // Another loop's runs with the same keys are waited for instead, since they may be another person's. So is a
         // run that has yet to take a person's message.
-        for earlier in queue::unfinished_with_keys(tx, loop_.id, &candidate.keys).await? {
+        for earlier in queue::unfinished_with_keys(tx, loop_.id, &pending.keys).await? {
             if store::runs::messages::untaken(tx, earlier).await?.is_empty() {
                 unfinished::cancel(tx, loop_, Some(earlier), REPLACED, now).await?;
             }
@@ -237,7 +237,7 @@ async fn decide(
         loop_,
         definition: lowered.as_ref().unwrap_or(definition),
         notes: notes.unwrap_or_default(),
-        candidate: &candidate,
+        pending: &pending,
         has_started,
         base: request.base,
         inputs: &plan.visible_inputs(),

@@ -116,7 +116,7 @@ async fn record_results(
     let folder = artifacts::folder(&app.store, run.id);
     let mut replaced = Vec::new();
     let adds_to_earlier = progress.is_redelivery || progress.is_work_only_in_artifacts();
-    if progress.was_sent_back && !adds_to_earlier && !made.is_empty() {
+    if progress.has_waited && !adds_to_earlier && !made.is_empty() {
         replaced = artifacts::delete(tx, run.id, None).await?;
     }
     for artifact in made {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
-    admission::{Candidate, ConcurrencyKeys, QueueFacts, may_start},
+    admission::{ConcurrencyKeys, PendingRun, QueueFacts, may_start},
     ids::RunId,
     loops::Unfinished,
     run::{backoff::Backoff, progress::Progress},
@@ -102,7 +102,7 @@ async fn start_one_of_each_loop(
         if run.max_open.is_some() && !open_pr_groups.contains_key(&run.loop_id) {
             open_pr_groups.insert(run.loop_id, queue::open_pr_groups(tx, run.loop_id).await?);
         }
-        let candidate = Candidate {
+        let pending = PendingRun {
             mode: run.mode,
             ready_at: run.ready_at,
             keys: keys_of_runs.remove(&run.id).unwrap_or_default(),
@@ -125,7 +125,7 @@ async fn start_one_of_each_loop(
             is_behind_another: false,
             has_free_slot: slots.has_one_for(tx, run.project_id, run.runs_on.as_deref()).await?,
         };
-        if let Err(reason) = may_start(&candidate, &facts, now) {
+        if let Err(reason) = may_start(&pending, &facts, now) {
             tracing::trace!(run_id = %run.id, ?reason, "the run goes on waiting");
             continue;
         }
@@ -134,7 +134,7 @@ async fn start_one_of_each_loop(
         store::loops::record_turn(tx, run.loop_id).await?;
         had_their_turn.insert(run.loop_id);
         // A run that was backing off is counted as a holder already.
-        for (key, _) in candidate.keys.0.into_iter().filter(|_| !run.is_backing_off) {
+        for (key, _) in pending.keys.0.into_iter().filter(|_| !run.is_backing_off) {
             *key_holders.entry(key).or_default() += 1;
         }
     }

@@ -80,7 +80,7 @@ pub(super) async fn take(
         refusal: None,
     };
     let earlier = messages::of_run(tx, run.id).await?;
-    let is_at_work = matches!(run.status, RunStatus::Queued | RunStatus::Running);
+    let is_at_work = run.status.is_at_work();
     let latest_accepted = earlier.iter().rfind(|earlier| earlier.refusal.is_none());
     let is_repeat = latest_accepted.is_some_and(|latest| latest.is_repeated_by(&message, is_at_work));
     let over_limit = message::by_limits(&earlier, &message.text);

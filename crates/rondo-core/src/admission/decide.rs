@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    candidate::Candidate,
+    pending_run::PendingRun,
     start::{QueueFacts, WaitReason, may_start},
 };
 use crate::{
@@ -43,14 +43,14 @@ pub struct AdmissionFacts<'a> {
     pub project_run_limit: Option<u64>,
     pub queue: QueueFacts<'a>,
     /// The loop's newest queued run that has the same keys.
-    pub waiting: Option<Waiting>,
+    pub newest_queued: Option<NewestQueued>,
     pub queue_is_full: bool,
     pub disk_is_low: bool,
 }
 
 /// A queued run that a later fire could join.
 #[derive(Clone, Copy, Debug)]
-pub struct Waiting {
+pub struct NewestQueued {
     pub run: RunId,
     pub ready_at: Timestamp,
     pub fires: u64,
@@ -62,7 +62,7 @@ pub struct Waiting {
 pub fn admit(
     definition: &Definition,
     source: Source,
-    run: &Candidate,
+    run: &PendingRun,
     facts: &AdmissionFacts<'_>,
     now: Timestamp,
 ) -> Admission {
@@ -121,20 +121,20 @@ fn queued(definition: &Definition, reason: WaitReason) -> Admission {
 /// Joins or skips a fire if the loop's other runs call for that.
 fn by_overlap(
     definition: &Definition,
-    run: &Candidate,
+    run: &PendingRun,
     facts: &AdmissionFacts<'_>,
     now: Timestamp,
 ) -> Option<Admission> {
-    let joinable = facts.waiting.filter(|waiting| waiting.fires < MOST_FIRES_IN_A_RUN && !waiting.is_for_a_message);
+    let joinable = facts.newest_queued.filter(|queued| queued.fires < MOST_FIRES_IN_A_RUN && !queued.is_for_a_message);
     Some(match run.mode {
         _ if facts.trigger_is_busy => {
             Admission::new(Verdict::Skipped, FireReason::Busy, "the trigger's last run is unfinished")
         }
-        _ if !definition.concurrency.debounce.is_zero() && joinable.is_some_and(|waiting| waiting.ready_at > now) => {
+        _ if !definition.concurrency.debounce.is_zero() && joinable.is_some_and(|queued| queued.ready_at > now) => {
             Admission::new(Verdict::Joined, FireReason::Debounce, "it came within the debounce of a waiting run")
         }
         Mode::Join if joinable.is_some() => Admission::new(Verdict::Joined, FireReason::Waiting, "a run is waiting"),
-        Mode::Skip | Mode::SkipIfWaiting if facts.waiting.is_some() => {
+        Mode::Skip | Mode::SkipIfWaiting if facts.newest_queued.is_some() => {
             Admission::new(Verdict::Skipped, FireReason::Waiting, "a run is waiting")
         }
         Mode::Skip if facts.queue.is_busy(run) => {

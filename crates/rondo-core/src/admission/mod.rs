@@ -1,13 +1,13 @@
 //! Whether a fire makes a run, and when that run may start.
 
-mod candidate;
 mod decide;
+mod pending_run;
 mod start;
 #[cfg(test)]
 mod tests;
 
 pub use self::{
-    candidate::{Candidate, ConcurrencyKeys, Origin, own_pr_group},
-    decide::{AdmissionFacts, ROLLING_DAY, Waiting, admit, by_status},
+    decide::{AdmissionFacts, NewestQueued, ROLLING_DAY, admit, by_status},
+    pending_run::{ConcurrencyKeys, Origin, PendingRun, own_pr_group},
     start::{QueueFacts, WaitReason, may_start},
 };

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::candidate::Candidate;
+use super::pending_run::PendingRun;
 use crate::{
     definition::Mode,
     loops::{LoopStatus, Unfinished},
@@ -30,7 +30,7 @@ pub enum WaitReason {
     NoCapacity,
 }
 
-/// What other runs take up, as far as that concerns one candidate.
+/// What other runs take up, as far as that concerns one pending run.
 #[derive(Clone, Copy, Debug)]
 pub struct QueueFacts<'a> {
     pub loop_status: LoopStatus,
@@ -45,7 +45,7 @@ pub struct QueueFacts<'a> {
 }
 
 /// Allows a run to start, or gives the first reason for which it must wait.
-pub fn may_start(run: &Candidate, facts: &QueueFacts<'_>, now: Timestamp) -> Result<(), WaitReason> {
+pub fn may_start(run: &PendingRun, facts: &QueueFacts<'_>, now: Timestamp) -> Result<(), WaitReason> {
     // A run that has begun already holds its keys and its place among the pull requests.
     let is_new = !run.is_backing_off;
     let reasons = [
@@ -62,7 +62,7 @@ pub fn may_start(run: &Candidate, facts: &QueueFacts<'_>, now: Timestamp) -> Res
 
 impl QueueFacts<'_> {
     /// Whether one of the run's keys has as many holders as it allows.
-    pub(super) fn is_busy(&self, run: &Candidate) -> bool {
+    pub(super) fn is_busy(&self, run: &PendingRun) -> bool {
         match &run.keys.0[..] {
             [] => self.loop_runs.running + self.loop_runs.backing_off > 0,
             keys => keys.iter().any(|(key, limit)| self.key_holders.get(key).is_some_and(|holders| holders >= limit)),
@@ -74,7 +74,7 @@ impl QueueFacts<'_> {
     }
 
     /// Whether the run would make one pull request too many.
-    pub(super) fn has_too_many_open(&self, run: &Candidate) -> bool {
+    pub(super) fn has_too_many_open(&self, run: &PendingRun) -> bool {
         let open = self.open_pr_groups;
         run.max_open.is_some_and(|limit| open.len() as u64 >= limit && !open.contains(&run.pr_group))
     }

@@ -51,12 +51,12 @@ fn decide(mut keys: Value, usd: u64, seconds: i64, change: impl FnOnce(&mut Admi
             is_behind_another: false,
             has_free_slot: true,
         },
-        waiting: None,
+        newest_queued: None,
         queue_is_full: false,
         disk_is_low: false,
     };
     change(&mut facts);
-    facts.queue.is_behind_another = facts.waiting.is_some();
+    facts.queue.is_behind_another = facts.newest_queued.is_some();
     let now = Timestamp::from_second(seconds).unwrap();
     let origin = Origin {
         source: Source::Api,
@@ -65,12 +65,12 @@ fn decide(mut keys: Value, usd: u64, seconds: i64, change: impl FnOnce(&mut Admi
         subject: None,
         own_pr_group: None,
     };
-    let run = Candidate::new(Uuid::nil().into(), &loop_, &loop_.definition, origin, now);
+    let run = PendingRun::new(Uuid::nil().into(), &loop_, &loop_.definition, origin, now);
     admit(&loop_.definition, Source::Api, &run, &facts, now)
 }
 
-fn waiting() -> Waiting {
-    Waiting { run: Uuid::nil().into(), ready_at: START, fires: 1, is_for_a_message: false }
+fn newest_queued() -> NewestQueued {
+    NewestQueued { run: Uuid::nil().into(), ready_at: START, fires: 1, is_for_a_message: false }
 }
 
 #[test]
@@ -101,19 +101,19 @@ fn each_mode_treats_a_busy_loop_in_its_own_way() {
         let busy = |mode| {
             decide(json!({"concurrency": {"mode": mode}}), 0, 0, |facts| {
                 facts.queue.loop_runs.running = 1;
-                facts.waiting = waiting;
+                facts.newest_queued = waiting;
             })
         };
         MODES.map(|mode| busy(mode).verdict.to_string()).join(" ")
     };
     assert_eq!(verdicts(None), "queued queued skipped queued queued started");
-    assert_eq!(verdicts(Some(waiting())), "queued joined skipped skipped queued queued");
+    assert_eq!(verdicts(Some(newest_queued())), "queued joined skipped skipped queued queued");
 }
 
 #[test]
 fn a_run_that_is_backing_off_waits_only_for_its_time_its_loop_and_a_slot() {
     let later = Timestamp::from_second(60).unwrap();
-    let run = Candidate {
+    let run = PendingRun {
         mode: Mode::Queue,
         ready_at: later,
         keys: ConcurrencyKeys(vec![("deploy".into(), 1)]),
@@ -137,12 +137,12 @@ fn a_run_that_is_backing_off_waits_only_for_its_time_its_loop_and_a_slot() {
         Err(WaitReason::LoopHalted)
     );
 
-    let new = Candidate { is_backing_off: false, ..run };
+    let new = PendingRun { is_backing_off: false, ..run };
     assert_eq!(may_start(&new, &facts, START), Err(WaitReason::Debounce));
     assert_eq!(may_start(&new, &facts, later), Err(WaitReason::TooManyOpen));
-    let new = Candidate { pr_group: "old".into(), ..new };
+    let new = PendingRun { pr_group: "old".into(), ..new };
     assert_eq!(may_start(&new, &facts, later), Err(WaitReason::KeyBusy));
-    assert_eq!(may_start(&Candidate { mode: Mode::Allow, ..new }, &facts, later), Err(WaitReason::Backoff));
+    assert_eq!(may_start(&PendingRun { mode: Mode::Allow, ..new }, &facts, later), Err(WaitReason::Backoff));
 }
 
 proptest! {
@@ -155,7 +155,7 @@ proptest! {
     ) {
         let keys = json!({"concurrency": {"mode": mode, "debounce": debounce}, "limits": {"day": {"runs": 3}}});
         let admission = decide(keys, 0, 0, |facts| {
-            *facts = AdmissionFacts { day_runs: runs, waiting: is_waiting.then(waiting), queue_is_full, disk_is_low, ..*facts };
+            *facts = AdmissionFacts { day_runs: runs, newest_queued: is_waiting.then(newest_queued), queue_is_full, disk_is_low, ..*facts };
             facts.queue.loop_runs.running = is_running.into();
             facts.queue.has_free_slot = has_free_slot;
         });

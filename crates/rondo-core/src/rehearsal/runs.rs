@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::past::PastRun;
 use crate::{
-    admission::{Candidate, ConcurrencyKeys, QueueFacts, Waiting, may_start, own_pr_group},
+    admission::{ConcurrencyKeys, NewestQueued, PendingRun, QueueFacts, may_start, own_pr_group},
     definition::Mode,
     events::Subject,
     ids::RunId,
@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(super) struct Run {
-    pub(super) candidate: Candidate,
+    pub(super) pending: PendingRun,
     pub(super) admitted_at: Timestamp,
     /// The number of fires that made or joined the run.
     pub(super) fires: u64,
@@ -62,7 +62,7 @@ impl Runs {
     /// Gives the groups that have an open pull request, or a running run that may open one.
     pub(super) fn open_pr_groups(&self, now: Timestamp) -> HashSet<String> {
         let open = self.open_pulls.iter().filter(|(_, until)| **until > now).map(|(group, _)| group);
-        let running = self.running.values().map(|run| &run.candidate);
+        let running = self.running.values().map(|run| &run.pending);
         open.chain(running.filter(|run| run.max_open.is_some()).map(|run| &run.pr_group)).cloned().collect()
     }
 
@@ -89,11 +89,11 @@ impl Runs {
     }
 
     /// Gives the newest queued run that has these keys.
-    pub(super) fn waiting(&self, keys: &ConcurrencyKeys) -> Option<Waiting> {
+    pub(super) fn newest_queued(&self, keys: &ConcurrencyKeys) -> Option<NewestQueued> {
         let id = *self.queued_by_keys.get(keys)?.last()?;
-        self.queued.get(&id).map(|run| Waiting {
+        self.queued.get(&id).map(|run| NewestQueued {
             run: id,
-            ready_at: run.candidate.ready_at,
+            ready_at: run.pending.ready_at,
             fires: run.fires,
             is_for_a_message: false,
         })
@@ -104,15 +104,15 @@ impl Runs {
     }
 
     pub(super) fn enqueue(&mut self, id: RunId, run: Run) {
-        let class = self.queued_by_class.entry(QueueClass::new(id, &run.candidate)).or_default();
+        let class = self.queued_by_class.entry(QueueClass::new(id, &run.pending)).or_default();
         self.oldest_of_each_class.extend(class.is_empty().then_some(id));
         class.insert(id);
-        self.queued_by_keys.entry(run.candidate.keys.clone()).or_default().insert(id);
+        self.queued_by_keys.entry(run.pending.keys.clone()).or_default().insert(id);
         self.queued.insert(id, run);
     }
 
     pub(super) fn start(&mut self, id: RunId, run: Run, now: Timestamp) {
-        for (key, _) in &run.candidate.keys.0 {
+        for (key, _) in &run.pending.keys.0 {
             *self.key_holders.entry(key.clone()).or_default() += 1;
         }
         self.running.insert((now.checked_add(run.expected.length).unwrap_or(Timestamp::MAX), id), run);
@@ -127,7 +127,7 @@ impl Runs {
                 .oldest_of_each_class
                 .iter()
                 .copied()
-                .find(|id| may_start(&self.queued[id].candidate, &facts, now).is_ok());
+                .find(|id| may_start(&self.queued[id].pending, &facts, now).is_ok());
             let Some((id, run)) = next.and_then(|id| Some((id, self.dequeue(id)?))) else { return };
             self.start(id, run, now);
         }
@@ -135,7 +135,7 @@ impl Runs {
 
     /// Ends the debounce of every queued run.
     pub(super) fn end_debounces(&mut self, now: Timestamp) {
-        self.queued.values_mut().for_each(|run| run.candidate.ready_at = run.candidate.ready_at.min(now));
+        self.queued.values_mut().for_each(|run| run.pending.ready_at = run.pending.ready_at.min(now));
     }
 
     /// Takes the runs with these keys out of the queue, or all runs.
@@ -150,9 +150,8 @@ impl Runs {
     /// Ends at `now` the running runs with these keys, or all of them. A run that really was stopped keeps its real
     /// length.
     pub(super) fn halt(&mut self, only: Option<&ConcurrencyKeys>, reason: Reason, now: Timestamp) {
-        let goes_on = |run: &Run| {
-            run.expected.reason == Reason::Cancelled || only.is_some_and(|keys| *keys != run.candidate.keys)
-        };
+        let goes_on =
+            |run: &Run| run.expected.reason == Reason::Cancelled || only.is_some_and(|keys| *keys != run.pending.keys);
         let halted: Vec<_> = self.running.extract_if(.., |_, run| !goes_on(run)).collect();
         for ((_, id), mut run) in halted {
             run.expected.reason = reason;
@@ -168,13 +167,13 @@ impl Runs {
     /// Removes a run that has ended by `now`, frees its keys, and records the pull requests that it opened.
     pub(super) fn take_ended(&mut self, now: Timestamp) -> Option<Run> {
         let run = self.running.first_entry().filter(|first| first.key().0 <= now)?.remove();
-        for (key, _) in &run.candidate.keys.0 {
+        for (key, _) in &run.pending.keys.0 {
             self.key_holders.entry(key.clone()).and_modify(|holders| *holders -= 1);
         }
         self.key_holders.retain(|_, holders| *holders > 0);
         self.open_pulls.retain(|_, until| *until > now);
         if let Some(opened) = &run.expected.opened {
-            let group = &run.candidate.pr_group;
+            let group = &run.pending.pr_group;
             self.open_pulls.insert(group.clone(), opened.until);
             self.groups_of_pulls.extend(opened.subjects.iter().map(|subject| (subject.clone(), group.clone())));
         }
@@ -183,11 +182,11 @@ impl Runs {
 
     fn dequeue(&mut self, id: RunId) -> Option<Run> {
         let run = self.queued.remove(&id)?;
-        remove_from_index(&mut self.queued_by_keys, &run.candidate.keys, id);
+        remove_from_index(&mut self.queued_by_keys, &run.pending.keys, id);
         self.oldest_of_each_class.remove(&id);
         self.oldest_of_each_class.extend(remove_from_index(
             &mut self.queued_by_class,
-            &QueueClass::new(id, &run.candidate),
+            &QueueClass::new(id, &run.pending),
             id,
         ));
         Some(run)
@@ -195,7 +194,7 @@ impl Runs {
 }
 
 impl QueueClass {
-    fn new(id: RunId, run: &Candidate) -> Self {
+    fn new(id: RunId, run: &PendingRun) -> Self {
         let group_matters = run.max_open.is_some() && run.pr_group != own_pr_group(id);
         Self { keys: run.keys.clone(), mode: run.mode, pr_group: group_matters.then(|| run.pr_group.clone()) }
     }

@@ -16,7 +16,7 @@ use super::{
     setup::{RehearsalSetup, RehearsedLoop},
 };
 use crate::{
-    admission::{self, AdmissionFacts, Candidate, ConcurrencyKeys, Origin, QueueFacts},
+    admission::{self, AdmissionFacts, ConcurrencyKeys, Origin, PendingRun, QueueFacts},
     definition::{Accounts, Definition, FireParameters, Mode, Overrides, Purpose, Variation},
     fire::{Admission, Fire, Source, Verdict},
     ids::RunId,
@@ -165,24 +165,24 @@ impl Simulation {
             subject: request.subject,
             own_pr_group: self.runs.own_pr_group(request.subject, now),
         };
-        let candidate = Candidate::new(id, &self.loop_, &definition, origin, now);
-        let admission = self.decide(setup, request, &definition, &candidate, now);
+        let pending = PendingRun::new(id, &self.loop_, &definition, origin, now);
+        let admission = self.decide(setup, request, &definition, &pending, now);
         if admission.verdict == Verdict::Joined {
-            let joined = self.runs.waiting(&candidate.keys).map(|waiting| waiting.run);
+            let joined = self.runs.newest_queued(&pending.keys).map(|queued| queued.run);
             return Ok((admission, joined.inspect(|run| self.runs.join(*run))));
         }
         if !admission.makes_a_run() {
             return Ok((admission, None));
         }
 
-        if candidate.mode == Mode::Replace {
-            self.cancel_queued(Some(&candidate.keys));
-            self.runs.halt(Some(&candidate.keys), Reason::Cancelled, now);
+        if pending.mode == Mode::Replace {
+            self.cancel_queued(Some(&pending.keys));
+            self.runs.halt(Some(&pending.keys), Reason::Cancelled, now);
         }
-        self.timers.extend((candidate.ready_at > now).then_some(candidate.ready_at));
+        self.timers.extend((pending.ready_at > now).then_some(pending.ready_at));
         let expected = within_limits(&definition, setup.past.run_for(request.cause));
         let is_follow_up = request.source == Source::FollowUp;
-        let run = Run { candidate, admitted_at: now, fires: 1, is_follow_up, expected };
+        let run = Run { pending, admitted_at: now, fires: 1, is_follow_up, expected };
         if admission.verdict == Verdict::Started {
             self.runs.start(id, run, now)
         } else {
@@ -199,11 +199,11 @@ impl Simulation {
         setup: &RehearsalSetup,
         request: &FireRequest<'_>,
         definition: &Definition,
-        candidate: &Candidate,
+        pending: &PendingRun,
         now: Timestamp,
     ) -> Admission {
-        let waiting = self.runs.waiting(&candidate.keys);
-        let open_pr_groups = candidate.max_open.map(|_| self.runs.open_pr_groups(now)).unwrap_or_default();
+        let newest_queued = self.runs.newest_queued(&pending.keys);
+        let open_pr_groups = pending.max_open.map(|_| self.runs.open_pr_groups(now)).unwrap_or_default();
         let loop_day = self.counters.loop_day(now);
         let project_day = self.counters.project_day(now);
         let trigger = request.trigger.map(|index| &self.loop_.definition.triggers[index]);
@@ -222,15 +222,15 @@ impl Simulation {
             project: project_day.account(setup.project.cap()),
             project_runs: project_day.runs,
             project_run_limit: setup.project.day.runs,
-            waiting,
+            newest_queued,
             queue: QueueFacts {
-                is_behind_another: waiting.is_some(),
+                is_behind_another: newest_queued.is_some(),
                 ..self.runs.facts(self.loop_.state.status, setup.capacity, &open_pr_groups)
             },
             queue_is_full: self.runs.count().queued >= setup.queue.max(1),
             disk_is_low: false,
         };
-        admission::admit(definition, request.source, candidate, &facts, now)
+        admission::admit(definition, request.source, pending, &facts, now)
     }
 
     /// Gives the definition and the inputs that the run would have.

@@ -29,6 +29,11 @@ string_enum! {
 
 impl RunStatus {
     pub const ALL: [Self; 4] = [Self::Queued, Self::Running, Self::Waiting, Self::Finished];
+
+    /// Whether the run goes on by itself, with no need of a person.
+    pub fn is_at_work(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
 }
 
 string_enum! {

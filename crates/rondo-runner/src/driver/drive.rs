@@ -60,7 +60,7 @@ pub(super) async fn drive(
             resources.image = Some(earlier.provisions.image.map_or(HOST_IMAGE.to_owned(), |image| image.pinned));
         }
     }
-    if progress.was_sent_back {
+    if progress.has_waited {
         reopen_transcript(runner, &run, &workspace).await?;
     }
     let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;

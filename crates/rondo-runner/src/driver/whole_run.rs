@@ -33,7 +33,7 @@ async fn drive_and_remove(runner: &Runner, mut run: StoredRun, control: Control)
     let id = run.id;
     run.definition.fault.iter().for_each(|fault| control.halt(Reason::InternalError.because(fault)));
     let is_beginning =
-        run.status == RunStatus::Running && run.progress.step == Step::Prepare && !run.progress.was_sent_back;
+        run.status == RunStatus::Running && run.progress.step == Step::Prepare && !run.progress.has_waited;
     if is_beginning && let Err(error) = kept_work::start_from(runner, &mut run).await {
         control.halt(Reason::SetupFailed.because(ending_detail(error)?));
     }

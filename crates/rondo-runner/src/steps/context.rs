@@ -42,7 +42,7 @@ impl RunContext<'_> {
     /// Gives the run whose artifacts hold the work that this one takes up, if there is any.
     pub(super) async fn earlier_run(&self) -> anyhow::Result<Option<StoredRun>> {
         let run = &self.run;
-        let Some(id) = run.progress.was_sent_back.then_some(run.id).or(run.continues) else { return Ok(None) };
+        let Some(id) = run.progress.has_waited.then_some(run.id).or(run.continues) else { return Ok(None) };
         Ok(store::runs::find(&mut self.runner.app.read(), id).await?.filter(|earlier| earlier.progress.has_work()))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use rondo_core::{
-    admission::{ConcurrencyKeys, Waiting},
+    admission::{ConcurrencyKeys, NewestQueued},
     definition::Mode,
     ids::{Home, LoopId, ProjectId, RunId},
     loops::{LoopStatus, Unfinished},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 from_row!(Unfinished { running, queued, backing_off, waiting });
-from_row!(Waiting { run, ready_at, fires, is_for_a_message });
+from_row!(NewestQueued { run, ready_at, fires, is_for_a_message });
 
 from_row! {
     /// A queued run, and what its loop is doing.
@@ -120,7 +120,7 @@ pub async fn oldest_queued_at(db: &mut Conn) -> Result<Option<Timestamp>> {
     sql!("SELECT MIN(created_at) FROM runs WHERE status = 'queued'").one(db).await
 }
 
-pub async fn newest_waiting(db: &mut Conn, loop_id: LoopId, keys: &ConcurrencyKeys) -> Result<Option<Waiting>> {
+pub async fn newest_queued(db: &mut Conn, loop_id: LoopId, keys: &ConcurrencyKeys) -> Result<Option<NewestQueued>> {
     sql!(
         "SELECT id AS run, ready_at, (SELECT COUNT(*) FROM fires WHERE run_id = runs.id) AS fires,
                 CASE WHEN continues IS NULL AND (started_at IS NULL OR backoff IS NOT NULL) THEN 0 ELSE 1 END

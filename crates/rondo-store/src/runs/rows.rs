@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rondo_core::{
-    admission::Candidate,
+    admission::PendingRun,
     catalog::resources::ResolvedResources,
     definition::{Definition, Overrides, Plan},
     delivery::WriteRequest,
@@ -102,7 +102,7 @@ pub struct NewRun<'a> {
     pub id: RunId,
     pub loop_: &'a Loop,
     pub definition: &'a Definition,
-    pub candidate: &'a Candidate,
+    pub pending: &'a PendingRun,
     pub has_started: bool,
     pub base: Option<&'a Base>,
     pub inputs: &'a Inputs,
@@ -118,7 +118,7 @@ pub struct NewRun<'a> {
 }
 
 pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()> {
-    let NewRun { id, loop_, definition, candidate, .. } = run;
+    let NewRun { id, loop_, definition, pending, .. } = run;
     let status = if run.has_started { RunStatus::Running } else { RunStatus::Queued };
     sql!(
         "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at,
@@ -133,16 +133,16 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
         run.base,
         status,
         Progress { notes: run.notes.clone(), ..Progress::default() },
-        candidate.mode,
-        candidate.ready_at,
+        pending.mode,
+        pending.ready_at,
         now,
-        candidate.keys.joined(),
+        pending.keys.joined(),
         run.periods,
         run.inputs,
         run.subject,
-        candidate.pr_group,
+        pending.pr_group,
         run.origin_issue,
-        candidate.max_open,
+        pending.max_open,
         definition.limits.pool.as_ref().map(|pool| &pool.name),
         run.runs_on.unwrap_or_default(),
         run.has_started.then_some(now),
@@ -153,7 +153,7 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
     )
     .run(tx)
     .await?;
-    for (key, limit) in &candidate.keys.0 {
+    for (key, limit) in &pending.keys.0 {
         sql!("INSERT INTO run_keys (run_id, name, max_holders) VALUES ($1, $2, $3)", id, key, limit).run(tx).await?;
     }
     Ok(())

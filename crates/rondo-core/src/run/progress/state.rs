@@ -71,8 +71,8 @@ pub struct Progress {
     /// How the run is to end once it has been delivered.
     pub accepted: Option<Ending>,
     pub approval: Option<Approval>,
-    /// Whether the run has waited for approval, and a message has sent it back to its agent.
-    pub was_sent_back: bool,
+    /// Whether the run has waited for approval, and has gone on since in a new workspace.
+    pub has_waited: bool,
     pub deliveries: Vec<Delivery>,
     /// The number of times that the run has waited for a forge.
     pub waits: u64,
@@ -137,7 +137,7 @@ impl Progress {
 
     /// Whether the run was sent back and has no workspace yet, so that its work is only in its artifacts.
     pub fn is_work_only_in_artifacts(&self) -> bool {
-        self.was_sent_back && self.prepared.is_none()
+        self.has_waited && self.prepared.is_none()
     }
 
     /// Whether the agent's work has been collected at least once.

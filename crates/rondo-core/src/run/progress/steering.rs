@@ -52,7 +52,7 @@ impl Progress {
         Self {
             step: Step::Prepare,
             attempts_before_message: self.attempts,
-            was_sent_back: true,
+            has_waited: true,
             prepared: None,
             setback: None,
             accepted: None,

@@ -32,7 +32,7 @@ const MOST_MISSING_NAMED: usize = 10;
 pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
     let installed = set_up_workspace(context).await?;
-    if !context.run.progress.was_sent_back {
+    if !context.run.progress.has_waited {
         run_only_if(context).await?;
     }
     remember_setup(context).await?;

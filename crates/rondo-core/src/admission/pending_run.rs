@@ -15,7 +15,7 @@ use crate::{
 
 /// A run that is about to be made, or that is in the queue.
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct PendingRun {
     pub mode: Mode,
     /// The time at which its debounce or its backoff ends.
     pub ready_at: Timestamp,
@@ -44,7 +44,7 @@ pub struct Origin<'a> {
     pub own_pr_group: Option<String>,
 }
 
-impl Candidate {
+impl PendingRun {
     /// Describes the run that a fire would make. `definition` is the one that the run is frozen with, which overlays
     /// may have made differ from the loop's.
     pub fn new(run: RunId, loop_: &Loop, definition: &Definition, origin: Origin<'_>, now: Timestamp) -> Self {
