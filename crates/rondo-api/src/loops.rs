@@ -8,6 +8,7 @@ use rondo_core::{
     fire::Fire,
     identity::access::Visibility,
     ids::{ActorId, LoopId},
+    loops::agent_totals::AgentTotals,
     loops::{
         Loop, LoopStatus, Receipt,
         history::{Declared, Move, Revision},
@@ -60,6 +61,9 @@ pub struct LoopView {
     pub failures_in_a_row: u64,
     /// The receipt of the latest stop.
     pub receipt: Option<Receipt>,
+    /// What each agent and model has done in the loop's finished runs. Only the answer for one loop has it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub agents: Vec<AgentTotals>,
     #[schemars(with = "String")]
     pub created_at: Timestamp,
     #[schemars(with = "String")]
@@ -87,6 +91,7 @@ impl From<&Loop> for LoopView {
             finished_runs: state.finished_runs,
             failures_in_a_row: state.failures_in_a_row,
             receipt: state.receipt.clone(),
+            agents: Vec::new(),
             created_at: *created_at,
             updated_at: state.updated_at.unwrap_or(*created_at),
             keys: definition.keys().as_object().cloned().unwrap_or_default(),

@@ -3,7 +3,6 @@
 use rondo_core::{
     cluster::WorkerStatus,
     ids::{ProjectId, RunId},
-    run::RunStatus,
 };
 use rondo_store as store;
 use rondo_store::{Conn, Tx};
@@ -28,8 +27,8 @@ impl FreeSlots {
     /// To take a slot, read them in a transaction of `Scope::Installation`.
     pub(crate) async fn read(app: &App, db: &mut Conn) -> Result<Self> {
         if !app.settings.has_workers {
-            let running = store::runs::queue::count(db, RunStatus::Running).await?;
-            return Ok(Self::in_server(capacity(app).saturating_sub(running)));
+            let in_use = store::runs::queue::slots_in_use(db).await?;
+            return Ok(Self::in_server(capacity(app).saturating_sub(in_use)));
         }
         let workers = store::cluster::workers::list(db).await?;
         let machines = workers.into_iter().filter(|worker| worker.status != WorkerStatus::Lost).map(|worker| {
@@ -53,6 +52,12 @@ impl FreeSlots {
             1 => !store::runs::queue::runs_beside_another(db, project).await?,
             _ => true,
         })
+    }
+
+    /// Keeps only the slots of one worker, or of the server if it has no workers.
+    pub(crate) fn on(mut self, worker: Option<&str>) -> Self {
+        self.0.retain(|machine| machine.worker.as_deref() == worker);
+        self
     }
 
     /// Takes a slot on the worker that last had the run if it can, since that has its workspace, and else on the worker

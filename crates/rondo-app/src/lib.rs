@@ -7,6 +7,7 @@
 mod base;
 pub mod budget;
 pub mod catalog;
+pub mod chains;
 pub mod cluster;
 pub mod events;
 pub mod fires;

@@ -30,8 +30,9 @@ struct EarlierArtifact {
 /// Makes sure, before anything is spent, that the folder can be written and that no file of the user's is in the way.
 pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
     let replaceable = earlier_names(folder);
-    let is_in_the_way =
-        |name: &&str| folder.join(name).symlink_metadata().is_ok() && !replaceable.iter().any(|old| old == name);
+    let is_in_the_way = |name: &&str| {
+        folder.join(name).symlink_metadata().is_ok() && !replaceable.iter().any(|old| Path::new(old).starts_with(name))
+    };
     if let Some(name) = run::OWN_NAMES.into_iter().find(is_in_the_way) {
         let message = format!("{} is in the way, and no earlier run wrote it", folder.join(name).display());
         return Err(Problem::new(message, "move it, or choose another folder for --out"));
@@ -46,7 +47,11 @@ pub(crate) fn prepare(folder: &Path) -> Result<(), Problem> {
 pub(crate) fn write(run: &Run, stored: &Path, folder: &Path) -> Result<Vec<String>> {
     // A patch left from an earlier run must not pass for this one's.
     for name in earlier_names(folder).into_iter().filter(|name| stays_inside(folder, name)) {
-        let _ = fs::remove_file(folder.join(name));
+        let _ = fs::remove_file(folder.join(&name));
+        // Only a folder that is now empty can be removed.
+        for parent in Path::new(&name).ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty()) {
+            let _ = fs::remove_dir(folder.join(parent));
+        }
     }
 
     let mut written = Run { artifacts: Vec::new(), ..run.clone() };

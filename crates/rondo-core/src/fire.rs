@@ -19,7 +19,7 @@ string_enum! {
 string_enum! {
     /// Why a fire had its verdict.
     pub enum FireReason {
-        Admitted, Busy, Waiting, Debounce, NoCapacity, TooLate, Filtered, Untrusted, OwnWrite, TooManyOpen,
+        Admitted, Busy, Waiting, Debounce, NoCapacity, TooLate, Filtered, Untrusted, OwnWrite, ChainTooDeep, TooManyOpen,
         TooManyWaiting, Unfinished, Repeated, Decided, NotAddressed, NotWaiting, InvalidMessage, TooManyMessages,
         Paused, Ended, Archived, OwnerInactive, NoTrigger, InvalidRole, InvalidOverride, MissingEquipment, MissingInput,
         QueueFull, LowDisk, OrgSuspended, ShuttingDown, Unreadable,

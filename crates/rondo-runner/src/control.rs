@@ -11,8 +11,8 @@ use rondo_core::{
     run::{backoff::Backoff, event::Event},
     units::show_duration,
 };
-use tokio::sync::broadcast;
-use tokio_util::sync::CancellationToken;
+use tokio::{sync::broadcast, time::Instant};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// The number of events by which a watcher may fall behind before it misses some. A watcher never holds the run back,
 /// and the transcript misses nothing.
@@ -24,6 +24,8 @@ pub struct Control {
     ending: Arc<OnceLock<Ending>>,
     halted: CancellationToken,
     events: broadcast::Sender<Event>,
+    /// The control of the whole, if this is that of a part.
+    whole: Option<Arc<Control>>,
 }
 
 impl Default for Control {
@@ -32,6 +34,7 @@ impl Default for Control {
             ending: Arc::default(),
             halted: CancellationToken::new(),
             events: broadcast::Sender::new(EVENTS_IN_FLIGHT),
+            whole: None,
         }
     }
 }
@@ -43,7 +46,7 @@ impl Control {
 
     /// Ends the run, keeping its work. The first reason given is the one that counts.
     pub fn halt(&self, ending: Ending) {
-        let _ = self.ending.set(ending);
+        let _ = self.ending.set(self.ending().unwrap_or(ending));
         self.halted.cancel();
     }
 
@@ -60,7 +63,7 @@ impl Control {
 
     /// Gives the reason for which the run was halted, if it was.
     pub fn ending(&self) -> Option<Ending> {
-        self.ending.get().cloned()
+        self.ending.get().cloned().or_else(|| self.whole.as_ref()?.ending())
     }
 
     pub async fn halted(&self) {
@@ -74,9 +77,26 @@ impl Control {
         self.halted.run_until_cancelled(tokio::time::sleep(wait)).await;
     }
 
-    /// Gives a control that has the same watchers, and an ending of its own.
-    pub(crate) fn with_own_ending(&self) -> Self {
-        Self { events: self.events.clone(), ..Self::default() }
+    /// Gives a control for a part of the work, with the same watchers. It halts with this one, and can also halt alone.
+    pub(crate) fn for_part(&self) -> Self {
+        Self {
+            ending: Arc::default(),
+            halted: self.halted.child_token(),
+            events: self.events.clone(),
+            whole: Some(Arc::new(self.clone())),
+        }
+    }
+
+    /// Halts the work at `deadline`, unless the handle has been dropped by then.
+    pub(crate) fn halt_at(&self, deadline: Instant, ending: Ending) -> AbortOnDropHandle<()> {
+        if deadline <= Instant::now() {
+            self.halt(ending.clone());
+        }
+        let control = self.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep_until(deadline).await;
+            control.halt(ending);
+        }))
     }
 
     pub(crate) fn token(&self) -> &CancellationToken {

@@ -32,7 +32,8 @@
 //! 2. `driver/whole_run.rs` resolves the run's resources, and `driver/drive.rs` then takes one step after another. On a
 //!    worker, the driver waits between most steps until Temporal asks for the next.
 //! 3. `prepare` builds the workspace, `attempt` runs the agent, and `collect` makes a patch of its work. Checks, a
-//!    metric and a reviewer judge the patch, and may send the run back for another attempt.
+//!    metric and a reviewer judge the patch, and may send the run back for another attempt. Each stage does that in
+//!    turn. For one with candidates, `driver/contest.rs` takes each through those steps on a copy, and keeps the best.
 //! 4. `delivery` hands an accepted result over. If a forge or a provider turns a served run away, the run goes back to
 //!    the queue, and later takes the same step again. A result that needs approval is stored first, and
 //!    `driver/redeliver.rs` delivers it from there.

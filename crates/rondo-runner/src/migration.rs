@@ -79,14 +79,15 @@ async fn save_unfinished(runner: &Runner, run: &StoredRun) -> Result<()> {
         budget::abandon_calls(&runner.app, run.id).await?;
     }
     live_log::share(store, run.id, &workspace.transcript()).await?;
-    if run.progress.step != Step::Prepare && workspace.out().exists() {
-        let source = if matches!(run.progress.step, Step::Attempt | Step::Collect) {
-            CheckpointSource::AgentFiles
-        } else {
-            CheckpointSource::Vault
-        };
-        workspace.ensure_history(runner).await?;
-        checkpoint::save(runner, run, source, pin!(future::pending::<()>())).await?;
+    let candidates = store::runs::candidates::list(&mut runner.app.read(), run.id).await?;
+    let of_candidates = candidates.iter().map(|it| (workspace.for_candidate(it.number), it.progress.step));
+    for (workspace, step) in of_candidates.chain([(workspace.clone(), run.progress.step)]).collect::<Vec<_>>() {
+        if step != Step::Prepare && workspace.out().exists() {
+            let is_uncollected = matches!(step, Step::Attempt | Step::Collect);
+            let source = if is_uncollected { CheckpointSource::AgentFiles } else { CheckpointSource::Vault };
+            workspace.ensure_history(runner).await?;
+            checkpoint::save(runner, run.id, &workspace, source, pin!(future::pending::<()>())).await?;
+        }
     }
     Ok(store::cluster::assignments::disown_workspace(store, run.id).await?)
 }

@@ -86,7 +86,7 @@ impl TestApp {
     pub async fn finish_with_artifact(&self, run: RunId, progress: Progress, kind: ArtifactKind, name: &str) {
         let key = format!("{}/{name}", artifacts::folder(&self.store, run));
         let bytes = self.blobs.put(&key, progress.summary.as_bytes()).expect("the artifact should be stored");
-        let made = [Artifact { name: name.into(), kind, bytes, made_by: "agent".into() }];
+        let made = [Artifact::new(name, kind, bytes, "agent")];
         runs::finish(self, &self.stored_run(run).await, &progress, &made).await.expect("the run should finish");
     }
 

@@ -16,6 +16,7 @@ use rondo_core::{
     identity::access::OPERATORS_ORG,
     ids::{CallId, Home, RunId},
     models::{provider::Provider, usage::Amount},
+    run::Payer,
 };
 use rondo_store as store;
 use rondo_store::{
@@ -36,6 +37,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub struct RunBudget {
     app: App,
     run: Arc<StoredRun>,
+    payer: Payer,
     /// The loop's caps as of one of its revisions. This spares reading its definition under the lock at every call.
     loop_caps: Mutex<Option<(u64, Caps)>>,
     /// The providers for which the run's org has a key of its own.
@@ -45,7 +47,19 @@ pub struct RunBudget {
 
 impl RunBudget {
     pub fn new(app: App, run: Arc<StoredRun>) -> Self {
-        Self { app, run, loop_caps: Mutex::default(), own_keys: Vec::new(), is_operators: OnceCell::new() }
+        Self {
+            app,
+            run,
+            payer: Payer::default(),
+            loop_caps: Mutex::default(),
+            own_keys: Vec::new(),
+            is_operators: OnceCell::new(),
+        }
+    }
+
+    /// Names the stage, and any candidate, for which the calls are made.
+    pub fn for_payer(self, payer: Payer) -> Self {
+        Self { payer, ..self }
     }
 
     /// Names the providers whose calls the org pays for itself, and which therefore need no allowance.
@@ -93,6 +107,9 @@ impl RunBudget {
                 Err(refusal) => return Ok(Decision::OverBudget(refusal)),
             }
         }
+        if let Some(candidate) = self.payer.candidate {
+            accounts = [shares_of_candidate(&mut tx, run.id, candidate, &accounts).await?, accounts].concat();
+        }
         let output = match budget::decide(request, &accounts) {
             Decision::Grant(output) => output,
             Decision::Tighten => return Ok(Decision::Tighten),
@@ -106,6 +123,7 @@ impl RunBudget {
             id: store::ids::next(),
             run: run.id,
             loop_id: run.loop_id,
+            payer: self.payer,
             periods: &periods,
             model: &request.model,
             reserved: request.worst_case(output),
@@ -168,6 +186,14 @@ impl RunBudget {
         *cache() = Some((revision, caps));
         Ok(caps)
     }
+}
+
+/// Gives a candidate's share of each of its run's accounts.
+async fn shares_of_candidate(db: &mut Conn, run: RunId, candidate: u64, accounts: &[Account]) -> Result<Vec<Account>> {
+    let uses = calls::use_by_candidate(db, run).await?;
+    let use_of = |number: &u64| uses.get(number).copied().unwrap_or_default();
+    let unfinished: Vec<_> = store::runs::candidates::unfinished(db, run).await?.iter().map(use_of).collect();
+    Ok(accounts.iter().map(|account| account.share_of(use_of(&candidate), &unfinished)).collect())
 }
 
 /// Closes the open calls of a run whose process has died.

@@ -14,7 +14,7 @@ use rondo_core::{
     ids::RunId,
     loops::Loop,
     outcome::REPLACED,
-    run::{Base, RunStatus},
+    run::{Base, RunStatus, progress::Progress},
     text::template::Inputs,
 };
 use rondo_store as store;
@@ -43,11 +43,15 @@ pub(super) struct FireRequest<'a> {
     pub(super) trigger: Option<usize>,
     pub(super) subject: Option<&'a Subject>,
     pub(super) origin_issue: Option<String>,
+    /// The number of runs before the new one in its chain.
+    pub(super) depth: u64,
     /// These take the place of the inputs that the payload would fill.
     pub(super) inputs: Inputs,
     pub(super) with: Overrides,
     /// The run whose work the new one is to take up.
     pub(super) continues: Option<&'a StoredRun>,
+    /// The run that opened the pull request which the new one is to mend.
+    pub(super) follows_up: Option<&'a StoredRun>,
 }
 
 impl FireRequest<'_> {
@@ -60,9 +64,11 @@ impl FireRequest<'_> {
             trigger: None,
             subject: None,
             origin_issue: None,
+            depth: 0,
             inputs: Inputs::new(),
             with: Overrides::default(),
             continues: None,
+            follows_up: None,
         }
     }
 
@@ -71,6 +77,15 @@ impl FireRequest<'_> {
             Some(Subject::FollowUp { .. }) => Purpose::FollowUp,
             _ if self.continues.is_some() => Purpose::Continuation,
             _ => Purpose::Task,
+        }
+    }
+
+    /// Gives the progress that the new run begins with. One that goes on from another repeats no stage that has passed.
+    fn first_progress(&self, definition: &Definition) -> Progress {
+        match (self.continues, self.follows_up) {
+            (Some(earlier), _) => earlier.progress.for_continuation(&earlier.definition, definition),
+            (None, Some(first)) => first.progress.for_follow_up(&first.definition, definition),
+            (None, None) => Progress::default(),
         }
     }
 
@@ -236,7 +251,8 @@ async fn decide(
         id: run,
         loop_,
         definition: lowered.as_ref().unwrap_or(definition),
-        notes: notes.unwrap_or_default(),
+        progress: &Progress { notes: notes.unwrap_or_default(), ..request.first_progress(definition) },
+        depth: request.depth,
         pending: &pending,
         has_started,
         base: request.base,

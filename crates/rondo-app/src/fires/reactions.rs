@@ -22,6 +22,8 @@ pub(super) struct Provenance {
     /// Whether the event reports something that the loop itself wrote.
     pub(super) is_own_write: bool,
     pub(super) origin_issue: Option<String>,
+    /// The depth in its chain of a run that the event starts.
+    pub(super) depth: u64,
 }
 
 /// Of the triggers that wait for the event, the first that it passes fires. If it passes none, that is recorded.
@@ -43,7 +45,7 @@ pub(crate) async fn fire_for_event(
     }
     let accounts = connections::accounts(tx, loop_).await?;
     let Some((trigger, miss)) = loop_.definition.match_event(name, payload, facts, &accounts) else { return Ok(()) };
-    let Provenance { is_own_write, origin_issue } = provenance(tx, loop_, facts).await?;
+    let Provenance { is_own_write, origin_issue, depth } = provenance(tx, loop_, facts).await?;
     let fire = match is_own_write.then(Admission::own_write).or(miss) {
         Some(miss) => {
             let trigger = Some(loop_.definition.triggers[trigger].key.clone());
@@ -58,6 +60,7 @@ pub(crate) async fn fire_for_event(
                 trigger: Some(trigger),
                 subject,
                 origin_issue,
+                depth,
                 ..FireRequest::new(Source::Event)
             };
             admit(app, tx, loop_, &request, now).await?
@@ -84,11 +87,19 @@ pub(crate) async fn fire_follow_up(
 ) -> Result<Option<FireReason>> {
     let pull = &about.pull;
     let first_run = pull.run_ids[0];
-    let inputs = store::runs::find(tx, first_run).await?.map(|run| run.inputs).unwrap_or_default();
+    let first = store::runs::find(tx, first_run).await?;
+    let (inputs, depth) = first.as_ref().map(|run| (run.inputs.clone(), run.depth)).unwrap_or_default();
     let key = store::runs::fires::first_of_run(tx, first_run).await?.and_then(|fire| fire.trigger);
     let trigger = loop_.definition.triggers.iter().position(|trigger| Some(&trigger.key) == key.as_ref());
     let subject = Subject::FollowUp { repo: pull.repo.clone(), number: pull.number.unwrap_or_default() };
-    let request = FireRequest { trigger, subject: Some(&subject), inputs, ..FireRequest::new(Source::FollowUp) };
+    let request = FireRequest {
+        trigger,
+        subject: Some(&subject),
+        inputs,
+        depth,
+        follows_up: first.as_ref(),
+        ..FireRequest::new(Source::FollowUp)
+    };
     let fire = admit(app, tx, loop_, &request, now).await?;
     let refused = fire.run_id.is_none().then_some(fire.admission.reason);
     // The same refusal would come again at every look, so it is recorded once.
@@ -107,8 +118,14 @@ pub(super) async fn provenance(db: &mut Conn, loop_: &Loop, facts: &EventFacts) 
         None => None,
     };
     Ok(match maker {
-        Some(maker) => Provenance { is_own_write: maker.loop_id == loop_.id, origin_issue: Some(maker.origin_issue) },
-        None => Provenance { is_own_write: false, origin_issue: facts.subject.as_ref().and_then(Subject::key) },
+        Some(maker) => Provenance {
+            is_own_write: maker.loop_id == loop_.id,
+            origin_issue: Some(maker.origin_issue),
+            depth: maker.depth + 1,
+        },
+        None => {
+            Provenance { is_own_write: false, origin_issue: facts.subject.as_ref().and_then(Subject::key), depth: 0 }
+        }
     })
 }
 

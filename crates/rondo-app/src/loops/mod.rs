@@ -3,6 +3,7 @@
 pub(crate) mod commands;
 pub(crate) mod edit;
 pub(crate) mod find;
+pub(crate) mod finished_runs;
 pub(crate) mod needs;
 pub mod previews;
 pub(crate) mod status;

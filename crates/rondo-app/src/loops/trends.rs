@@ -8,7 +8,7 @@ use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use rondo_core::{
     identity::access::{Action, Caller, KeyScope},
     ids::LoopId,
-    loops::Loop,
+    loops::{Loop, agent_totals::AgentTotals},
     models::usage::Amount,
     money::Usd,
     run::Measurement,
@@ -74,6 +74,11 @@ pub async fn measurements(app: &App, caller: &Caller, id: LoopId, runs: u16) -> 
         .rev()
         .filter_map(|(outcome, progress)| Some((progress.metric?, outcome.is_good())))
         .collect())
+}
+
+/// Gives what each agent and model has done for a loop, with the one that has won most first.
+pub async fn agent_totals(app: &App, loop_: &Loop) -> Result<Vec<AgentTotals>> {
+    Ok(store::ledger::agent_totals::list(&mut app.read(), loop_.id).await?)
 }
 
 /// Counts all runs that a loop has had, finished or not.

@@ -15,6 +15,7 @@ use rondo_store::{
     runs::waiting,
 };
 
+use super::finished_runs;
 use crate::Result;
 
 /// Cancels a loop's unfinished runs, or `only` one of them.
@@ -54,10 +55,11 @@ async fn end_with_stored_work(
 ) -> Result<()> {
     let outcome = ending.reason.outcome();
     for id in runs {
-        let progress = store::runs::find(tx, id).await?.map(|run| run.progress).unwrap_or_default();
-        store::runs::finish(tx, id, outcome, &progress.end_undelivered(ending.clone()), now).await?;
+        let Some(run) = store::runs::find(tx, id).await? else { continue };
+        let progress = run.progress.clone().end_undelivered(ending.clone());
+        store::runs::finish(tx, id, outcome, &progress, now).await?;
         if loop_.home.is_served() {
-            store::ledger::daily_counts::add_runs(tx, loop_, outcome, 1, now).await?;
+            finished_runs::record(tx, loop_, &run, &progress, ending, now).await?;
             loop_.state.finished_runs += 1;
             loop_.state.last_run = Some(LastRun { outcome, finished_at: now });
         }
@@ -83,8 +85,8 @@ pub(super) async fn cancel_queued(
     let ending = Reason::Cancelled.because(why);
     // A run that is backing off has work to save, so a driver must end it.
     store::runs::queue::halt_backing_off(tx, loop_.id, only, &ending).await?;
-    let sent_back = waiting::sent_back(tx, loop_.id, only).await?;
-    end_with_stored_work(tx, loop_, sent_back, &ending, now).await?;
+    let queued_again = waiting::queued_again(tx, loop_.id, only).await?;
+    end_with_stored_work(tx, loop_, queued_again, &ending, now).await?;
     let progress = Progress { step: Step::Finish, ending: Some(ending), ..Progress::default() };
     let cancelled = store::runs::queue::cancel_not_begun(tx, loop_.id, only, &progress, now).await?;
     for periods in &cancelled {

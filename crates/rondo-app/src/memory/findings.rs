@@ -71,7 +71,7 @@ async fn announce(tx: &mut Tx, author: Author<'_>, finding: &Finding) -> Result<
     let project = author.project(KeyScope::Write)?;
     let made_by = author.run().map(|(_, run)| run);
     if let Some(run) = made_by
-        && store::runs::fires::was_fired_by(tx, run, FINDING_CREATED).await?
+        && !store::runs::fires::facts_of_events(tx, run, FINDING_CREATED).await?.is_empty()
     {
         return Ok(());
     }

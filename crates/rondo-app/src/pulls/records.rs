@@ -1,5 +1,7 @@
 //! Keeps the record of each pull request in step with its forge.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use rondo_core::{
     delivery::pulls::{Pull, PullState, Totals},
@@ -15,7 +17,10 @@ use rondo_store::{
     Tx,
     delivery::pulls::{self, StoredPull, Wake},
     events::threads::Thread,
-    ledger::tallies::{self, Periods},
+    ledger::{
+        agent_totals,
+        tallies::{self, Periods},
+    },
 };
 
 use crate::{App, Result, loops, notices::outbox};
@@ -63,6 +68,7 @@ pub async fn record_state(app: &App, home: Home, id: PullId, state: PullState) -
             PullState::Merged => {
                 let loop_ = store::loops::load(&mut tx, stored.pull.loop_id).await?;
                 store::ledger::daily_counts::add_merge(&mut tx, &loop_, now).await?;
+                credit_merge(&mut tx, &stored.pull).await?;
                 notify(&mut tx, &stored.pull, Topic::PullRequestMerged, "", now).await?;
             }
             PullState::Closed => notify(&mut tx, &stored.pull, Topic::PullRequestClosed, "", now).await?,
@@ -71,6 +77,19 @@ pub async fn record_state(app: &App, home: Home, id: PullId, state: PullState) -
     }
     save(&mut tx, &stored).await?;
     Ok(tx.commit().await?)
+}
+
+/// Counts a merge once for each agent whose work the pull request holds.
+async fn credit_merge(tx: &mut Tx, pull: &Pull) -> Result<()> {
+    let mut winners = BTreeSet::new();
+    for run in &pull.run_ids {
+        let shares = agent_totals::shares_of(tx, *run).await?.into_iter();
+        winners.extend(shares.filter(|share| share.has_won).map(|share| (share.agent, share.model)));
+    }
+    for (agent, model) in winners {
+        agent_totals::count_merge(tx, pull.loop_id, &agent, model.as_deref()).await?;
+    }
+    Ok(())
 }
 
 pub async fn list(app: &App, caller: &Caller, loop_id: LoopId, page: &Page) -> Result<(Listing<Pull>, Totals)> {

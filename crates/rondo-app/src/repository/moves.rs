@@ -59,7 +59,7 @@ async fn offer_file(app: &App, loop_: &Loop, client: &ForgeClient, repo: &str) -
     let name = slug(&loop_.definition.name);
     let mut keys = loop_.definition.keys().clone();
     // A file with no `repos` would work on the repository that holds it.
-    if keys["repos"].is_null() && loop_.definition.agent.role.is_none() {
+    if keys["repos"].is_null() && loop_.definition.working_agents().all(|agent| agent.role.is_none()) {
         keys["repos"] = json!([]);
     }
     let base = fetch_head(app, loop_.home.project(), Some(client), repo).await?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rondo_core::{
-    catalog::resources::{InstallSource, ResolvedResources, Tool},
+    catalog::resources::{AgentInstalls, InstallSource, ResolvedResources, Tool},
     ids::Home,
     problem::Problem,
 };
@@ -47,7 +47,9 @@ pub(crate) fn check_folders(app: &App, home: Home, resources: &mut ResolvedResou
     let may_be_cloned = |real: &PathBuf| app.allowed.has_repo(&Repo::Folder(real.clone()));
 
     let mut problems = Vec::new();
-    let mut recipes = vec![("agent", resources.agent.as_mut()), ("reviewer.agent", resources.reviewer.as_mut())];
+    let AgentInstalls { agent, reviewer, other_agents } = &mut resources.agents;
+    let mut recipes = vec![("agent", agent.as_mut()), ("reviewer.agent", reviewer.as_mut())];
+    recipes.extend(other_agents.values_mut().map(|recipe| ("agent", Some(recipe))));
     for tool in &mut resources.tools {
         match tool {
             Tool::Installed(recipe) => recipes.push(("environment", Some(recipe))),

@@ -1,6 +1,6 @@
 //! Fills a definition in with its roles. A run takes a role as it stands when the run is admitted.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rondo_core::{definition::Definition, loops::Loop, problem::Problem};
 use rondo_store as store;
@@ -10,7 +10,7 @@ use crate::Result;
 
 /// Gives the whole definition, or what is wrong with the loop and its roles together.
 pub async fn apply(db: &mut Conn, loop_: &Loop) -> Result<Result<Definition, Vec<Problem>>> {
-    let names: Vec<String> = loop_.definition.agents().filter_map(|agent| agent.role.clone()).collect();
+    let names: HashSet<String> = loop_.definition.named_roles().into_iter().map(|(_, name)| name).collect();
     if names.is_empty() {
         return Ok(Ok(loop_.definition.clone()));
     }

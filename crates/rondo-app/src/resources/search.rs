@@ -1,13 +1,15 @@
 //! Looks up each thing that a definition names, and gathers all that is missing instead of stopping at the first.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use rondo_core::{
     catalog::{
         CatalogKind,
         registry::{Object, ObjectState, SourceLocation},
         resources::{
-            InstallSource, InstallSpec, RegistryAccess, RegistryLogin, ResolvedConnector, ResolvedResources, Secret,
-            Skill, Tool,
+            AgentInstalls, InstallSource, InstallSpec, RegistryAccess, RegistryLogin, ResolvedConnector,
+            ResolvedResources, Secret, Skill, Tool,
         },
         skills,
     },
@@ -79,7 +81,7 @@ impl Search<'_> {
             self.problems.push(Problem::new("the environment sets it too", "remove it from one").at_key("network"));
         }
         let mut resources = ResolvedResources {
-            agent: self.recipe("agent", definition.agent.program.as_ref()).await?,
+            agents: self.agents(definition).await?,
             network_is_operators: !self.home.is_served() || (is_operators && environment.network.is_some()),
             network: environment.network.or(definition.network.clone()).unwrap_or_else(Network::registries),
             variables: environment.variables,
@@ -91,9 +93,6 @@ impl Search<'_> {
             ..ResolvedResources::default()
         };
         resources.secrets.extend(environment.secret_variables.into_iter().map(|(name, value)| by_value(name, value)));
-        if let Some(reviewer) = &definition.reviewer {
-            resources.reviewer = self.recipe("reviewer.agent", reviewer.agent.program.as_ref()).await?;
-        }
         resources.connected = self.connected(definition).await?;
         for tool in environment.tools {
             match tool {
@@ -126,6 +125,21 @@ impl Search<'_> {
             self.problems.push(Problem::new("together they are over 256 KiB", "give the loop fewer").at_key("secrets"));
         }
         Ok(resources)
+    }
+
+    async fn agents(&mut self, definition: &Definition) -> Result<AgentInstalls> {
+        let own = definition.agent.program.as_ref();
+        let mut agents = AgentInstalls { agent: self.recipe("agent", own).await?, ..AgentInstalls::default() };
+        let key = if definition.keys()["stages"].is_null() { "candidates" } else { "stages" };
+        let programs = definition.working_agents().filter_map(|config| config.program.as_ref());
+        let others: BTreeMap<_, _> = programs.filter(|it| Some(*it) != own).map(|it| (it.to_string(), it)).collect();
+        for (name, program) in others {
+            agents.other_agents.extend(self.recipe(key, Some(program)).await?.map(|recipe| (name, recipe)));
+        }
+        if let Some(reviewer) = &definition.reviewer {
+            agents.reviewer = self.recipe("reviewer.agent", reviewer.agent.program.as_ref()).await?;
+        }
+        Ok(agents)
     }
 
     async fn registries(

@@ -17,7 +17,7 @@ use rondo_store::{
 
 use crate::{
     App, Result, Wakeup, budget,
-    loops::{status, unfinished},
+    loops::{finished_runs, status, unfinished},
     memory::contexts,
     pulls,
     steering::replies,
@@ -57,7 +57,7 @@ pub async fn finish(app: &App, run: &StoredRun, progress: &Progress, made: &[Art
         contexts::post_result(&mut tx, author, &context.name, &post, now).await?;
     }
     if loop_.home.is_served() {
-        store::ledger::daily_counts::add_runs(&mut tx, &loop_, outcome, 1, now).await?;
+        finished_runs::record(&mut tx, &loop_, run, progress, ending, now).await?;
         loop_.notify_of_run(run.id, ending, progress, run.subject.as_ref(), now);
         replies::after_run(&mut tx, run, progress, ending, now).await?;
         let is_follow_up = matches!(run.subject, Some(Subject::FollowUp { .. }));
@@ -87,7 +87,9 @@ pub async fn wait_for_approval(
     let mut tx = app.write(run.home).await?;
     let requests = store::runs::requests(&mut tx, run.id).await?;
     let detail = wording::for_approval(&run.definition, run.base.as_ref(), progress);
-    let approval = Approval::new(&progress.work.fingerprint, &requests, detail, now);
+    // The stage is part of what is approved, so that a decision about one wait does not hold for the next.
+    let approved = format!("{} {}", progress.stage, progress.work.fingerprint);
+    let approval = Approval::new(&approved, &requests, detail, now);
     let reminder_at = approval.reminder_at();
     let progress = &Progress { approval: Some(approval), ..progress.clone() };
     if !store::runs::waiting::begin(&mut tx, run.id, progress, reminder_at).await? {
@@ -97,6 +99,7 @@ pub async fn wait_for_approval(
     if run.home.is_served() {
         let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
         loop_.notify_of_approval(run.id, progress, false);
+        replies::before_next_stage(&mut tx, run, progress, now).await?;
         status::update(&mut tx, &mut loop_, now).await?;
     }
     app.commit_and_wake(tx).await?;

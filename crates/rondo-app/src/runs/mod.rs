@@ -2,6 +2,7 @@
 
 pub mod artifacts;
 mod binary_hunks;
+pub mod candidates;
 pub mod carried;
 mod control;
 pub mod conversations;

@@ -118,6 +118,7 @@ async fn start_one_of_each_loop(
                 backing_off: run.loop_backing_off,
                 waiting: run.loop_waiting,
                 queued: 1,
+                ..Unfinished::default()
             },
             key_holders: &key_holders,
             open_pr_groups: open_pr_groups.get(&run.loop_id).unwrap_or(&no_groups),

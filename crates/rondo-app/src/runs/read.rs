@@ -1,10 +1,11 @@
 //! Finding and listing runs.
 
 use rondo_core::{
+    definition::{AgentConfig, Stage},
     identity::access::{Action, Caller, Denied, KeyScope},
     ids::RunId,
     page::{Listing, Page},
-    run::{Run, RunStatus},
+    run::{CandidateResult, Payer, Run, RunStatus, StageResult},
 };
 use rondo_store as store;
 use rondo_store::runs::{
@@ -51,7 +52,13 @@ pub async fn view(app: &App, id: RunId) -> Result<Run> {
     let db = &mut app.read();
     let stored = load(app, id).await?;
     let continued_by = store::runs::continued_by(db, &stored).await?;
+    let definition = &stored.definition;
     let progress = stored.progress;
+    let spent = store::ledger::calls::spend_by_payer(db, id).await?;
+    let stages = StageResult::list(definition, &progress, stored.status, &spent);
+    let has_candidates = definition.stages.iter().any(Stage::has_candidates);
+    let candidates = if has_candidates { store::runs::candidates::list(db, id).await? } else { Vec::new() };
+    let agent = progress.latest_agent(definition).map(|agent| &agent.config);
     let ending = progress.ending.filter(|_| stored.status == RunStatus::Finished);
     let fire = store::runs::fires::first_of_run(db, id).await?;
     Ok(Run {
@@ -71,13 +78,18 @@ pub async fn view(app: &App, id: RunId) -> Result<Run> {
         approval: progress.approval,
         inputs: stored.inputs,
         attempts: progress.attempts,
-        spend: store::ledger::calls::spend(db, id).await?,
+        spend: Payer::total(&spent, |_| true),
+        stages,
+        candidates: candidates
+            .into_iter()
+            .map(|it| CandidateResult::new(it, definition, stored.status, &spent))
+            .collect(),
         limits_enforced_by: progress.prepared.as_ref().map(|prepared| prepared.enforcement),
-        agent: progress.prepared.as_ref().map(|prepared| prepared.agent.clone()),
+        agent: progress.prepared.as_ref().zip(agent).map(|(it, agent)| it.installed.agents.name_of(agent, definition)),
         equipment: progress.prepared.map(|prepared| prepared.installed.used).unwrap_or_default(),
         worker: stored.last_worker.filter(|name| !name.is_empty()),
-        model: stored.definition.agent.model().map(str::to_owned),
-        loop_name: stored.definition.name,
+        model: agent.and_then(AgentConfig::model).map(str::to_owned),
+        loop_name: definition.name.clone(),
         origin_commit: stored.base.as_ref().and_then(|base| base.origin.clone()),
         base_commit: stored.base.map(|base| base.commit),
         changes: progress.work.changes,

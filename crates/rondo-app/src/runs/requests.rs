@@ -1,10 +1,11 @@
 //! What a run asks for while it goes on: writes to a forge, a person's attention, and leave to change the world outside.
 
-use rondo_core::{delivery::WriteRequest, events::Occurrence, identity::access::Denied, notices::Topic};
+use rondo_core::{delivery::WriteRequest, events::Occurrence, identity::access::Denied, ids::RunId, notices::Topic};
 use rondo_store as store;
 use rondo_store::{
+    Conn,
     events::{OccurrenceKey, own_writes},
-    runs::StoredRun,
+    runs::{StoredRun, candidates},
 };
 
 use crate::{App, Result, notices::outbox};
@@ -12,15 +13,26 @@ use crate::{App, Result, notices::outbox};
 const MOST_WRITES: usize = 20;
 const MOST_ATTENTION: usize = 10;
 
-/// Keeps a write for the run's delivery. Asking twice asks once.
-pub async fn add_write(app: &App, run: &StoredRun, request: WriteRequest) -> Result<()> {
+/// Lists the writes that a run has asked for, or one of its candidates.
+pub async fn writes(db: &mut Conn, run: RunId, candidate: Option<u64>) -> Result<Vec<WriteRequest>> {
+    Ok(match candidate {
+        Some(number) => candidates::requests(db, run, number).await?,
+        None => store::runs::requests(db, run).await?,
+    })
+}
+
+/// Keeps a write for the run's delivery. A candidate's is only made if it is chosen. Asking twice asks once.
+pub async fn add_write(app: &App, run: &StoredRun, candidate: Option<u64>, request: WriteRequest) -> Result<()> {
     let mut tx = app.write(run.home).await?;
-    let mut requests = store::runs::requests(&mut tx, run.id).await?;
+    let mut requests = writes(&mut tx, run.id, candidate).await?;
     requests.extend((!requests.contains(&request)).then_some(request));
     if requests.len() > MOST_WRITES {
         return Err(Denied::TooOften(format!("a run may ask for {MOST_WRITES} writes")).into());
     }
-    store::runs::set_requests(&mut tx, run.id, requests).await?;
+    match candidate {
+        Some(number) => candidates::set_requests(&mut tx, run.id, number, requests).await?,
+        None => store::runs::set_requests(&mut tx, run.id, requests).await?,
+    }
     Ok(tx.commit().await?)
 }
 

@@ -64,6 +64,16 @@ pub(super) async fn apply(
     let text =
         text.filter(|text| !text.trim().is_empty()).map(message::checked_text).transpose().map_err(Denied::from)?;
     match text {
+        comment if is_approved && run.progress.is_at_approval_stage(&run.definition) => {
+            if loop_.discards_its_queue() {
+                return Err(Denied::Conflict(
+                    "the loop has ended, and starts no further stage; resume it first".into(),
+                )
+                .into());
+            }
+            let progress = run.progress.clone().pass_approval(person.name, comment, &run.definition);
+            messages::go_on_after_waiting(tx, run, &progress).await?;
+        }
         comment if is_approved => {
             let approval = Approval { approved_by: Some(person.name.to_owned()), comment, ..approval.clone() };
             let progress = Progress { approval: Some(approval), ..run.progress.clone() };
@@ -76,7 +86,14 @@ pub(super) async fn apply(
             }
         }
         None => {
-            let ending = Reason::Rejected.because(format!("{} rejected the result; its patch is kept", person.name));
+            let what = match run.progress.is_at_approval_stage(&run.definition) {
+                true => format!(
+                    "the work at `{}`; what it has made is kept",
+                    run.progress.current_stage(&run.definition).name
+                ),
+                false => "the result; its patch is kept".to_owned(),
+            };
+            let ending = Reason::Rejected.because(format!("{} rejected {what}", person.name));
             unfinished::end_waiting(tx, loop_, Some(run.id), &ending, now).await?;
         }
     }
@@ -120,7 +137,9 @@ async fn remind_or_expire(app: &App, id: RunId) -> Result<()> {
         Err(_) => {
             let ending = Approval::expiry();
             unfinished::end_waiting(&mut tx, &mut loop_, Some(id), &ending, now).await?;
-            loop_.notify(Topic::Attention, Some(id), format!("{}, and `rondo deliver` can offer it.", ending.detail));
+            let is_done = !run.progress.is_at_approval_stage(&run.definition);
+            let next = if is_done { "`rondo deliver` can offer it" } else { "`rondo reply` goes on from it" };
+            loop_.notify(Topic::Attention, Some(id), format!("{}, and {next}.", ending.detail));
         }
     }
     if run.home.is_served() {

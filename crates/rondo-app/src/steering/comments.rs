@@ -105,8 +105,7 @@ fn has_asked(run: &StoredRun) -> bool {
 
 /// Whether the run is still at work on this person's answer, which their next comment may well correct.
 async fn is_at_work_on_answer_of(db: &mut Conn, run: &StoredRun, sender: &str) -> Result<bool> {
-    let is_at_work = run.status.is_at_work();
-    let Some(earlier) = run.continues.filter(|_| is_at_work) else { return Ok(false) };
+    let Some(earlier) = run.continues.filter(|_| run.status.is_at_work()) else { return Ok(false) };
     let is_answer = store::runs::find(db, earlier).await?.is_some_and(|earlier| has_asked(&earlier));
     Ok(is_answer && store::runs::messages::of_run(db, run.id).await?.iter().any(|message| message.author == sender))
 }

@@ -11,6 +11,7 @@ use rondo_core::{
     run::{
         RunStatus,
         message::{self, Message},
+        progress::Progress,
     },
 };
 use rondo_store as store;
@@ -171,14 +172,22 @@ async fn hand_to(tx: &mut Tx, loop_: &mut Loop, run: &StoredRun, taker: RunId) -
     store::delivery::notices::mark_answered(tx, run).await?;
     match run.status {
         RunStatus::Finished => messages::pass_on(tx, run.id, taker).await?,
-        RunStatus::Waiting => {
-            // A served run has given up its place, so it goes through the queue again.
-            let status = if run.home.is_served() { RunStatus::Queued } else { RunStatus::Running };
-            waiting::send_back(tx, run.id, status, &run.progress.clone().send_back()).await?;
-        }
+        RunStatus::Waiting => match run.progress.clone().send_back(&run.definition) {
+            Some(progress) => {
+                store::runs::set_requests(tx, run.id, Vec::new()).await?;
+                go_on_after_waiting(tx, run, &progress).await?;
+            }
+            None => messages::hold(tx, run.loop_id, Some(run.id)).await?,
+        },
         RunStatus::Queued | RunStatus::Running => {}
     }
     Ok(())
+}
+
+/// A served run has given up its place while it waited, so it goes through the queue again.
+pub(super) async fn go_on_after_waiting(tx: &mut Tx, run: &StoredRun, progress: &Progress) -> Result<()> {
+    let status = if run.home.is_served() { RunStatus::Queued } else { RunStatus::Running };
+    Ok(waiting::go_on(tx, run.id, status, progress).await?)
 }
 
 /// Makes the fire of a message or a decision that starts no run of its own.
@@ -198,6 +207,9 @@ fn by_closed_loop(loop_: &Loop, run: &StoredRun) -> Option<Admission> {
 
 fn joined(run: &StoredRun) -> Admission {
     let detail = match run.status {
+        RunStatus::Waiting if run.progress.stage_for_message(&run.definition).is_none() => {
+            "no stage has worked yet, so the agent is given the message once the run is approved"
+        }
         RunStatus::Waiting => "the result goes back to the agent with the message, and will need approval again",
         RunStatus::Queued | RunStatus::Running | RunStatus::Finished => {
             "the agent is given the message as soon as it can take it"

@@ -39,6 +39,18 @@ pub(super) async fn react(
     Ok(())
 }
 
+/// Shows what a run has come to at an approval stage on the issue or pull request that it is about.
+pub(crate) async fn before_next_stage(tx: &mut Tx, run: &StoredRun, progress: &Progress, now: Timestamp) -> Result<()> {
+    let definition = &run.definition;
+    let place = run.subject.as_ref().and_then(Subject::numbered);
+    if let Some((repo, number)) = place.filter(|_| may_comment(definition) && progress.is_at_approval_stage(definition))
+    {
+        let body = wording::request_to_go_on(run.id, definition, progress);
+        replies::insert(tx, run, &Reply::Comment { repo: repo.to_owned(), number, body }, now).await?;
+    }
+    Ok(())
+}
+
 /// Asks a run's question where its work came from. Someone who wrote to the run on a forge is also told of any other
 /// ending that has left nothing to see there.
 pub(crate) async fn after_run(

@@ -34,7 +34,7 @@ async fn a_run_keeps_its_definition_and_finishes_once(app: TestApp) {
     assert_eq!(first.loop_id, second.loop_id);
     assert_eq!(other.stored_run(first.id).await.definition.limits.run.attempts, 7);
 
-    let artifacts = [Artifact { name: "a.md".into(), kind: ArtifactKind::File, bytes: 1 << 33, made_by: "x".into() }];
+    let artifacts = [Artifact::new("a.md", ArtifactKind::File, 1 << 33, "x")];
     app.move_to("01T12:00");
     let finished_at = app.now();
     runs::finish(&app, &first, &ended(Reason::ChecksPassed), &artifacts).await.unwrap();

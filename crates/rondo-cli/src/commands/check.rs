@@ -15,7 +15,7 @@ use rondo_compat::{
     tessl::{Home, read_manifest},
 };
 use rondo_core::{
-    definition::{Agent, AgentConfig, Definition, SkillRef},
+    definition::{Agent, AgentConfig, Definition, SkillRef, Stage, StageAgent},
     events::ForgeKind,
     loops::forecast::{Forecast, WorstCase},
     money::Usd,
@@ -117,13 +117,21 @@ fn likely_mistakes(definition: &Definition) -> Vec<String> {
         .agents()
         .filter_map(|config| config.program.as_ref())
         .filter(|agent| matches!(agent, Agent::Registered { .. }));
-    let has_template =
-        ["{{event.", "{{inputs."].iter().any(|start| definition.instructions.replace("{{ ", "{{").contains(start));
+    let instructions = definition.stages.iter().map(|stage| &stage.instructions).chain([&definition.instructions]);
+    let mut instructions = instructions.map(|text| text.replace("{{ ", "{{"));
+    let has_template = instructions.any(|text| text.contains("{{event.") || text.contains("{{inputs."));
     let unfilled =
         "nothing is filled into the instructions: the prompt carries payloads and `inputs` below them, as data";
     let unregistered =
         agents.map(|agent| format!("`{agent}` is not built in, so it must be registered with `rondo agents add`"));
-    unregistered.chain(definition.schedule_warnings()).chain(has_template.then(|| unfilled.to_owned())).collect()
+    let unregistered: BTreeSet<String> = unregistered.collect();
+    let has_candidates = definition.stages.iter().any(Stage::has_candidates);
+    let has_judge =
+        definition.all_checks().next().is_some() || definition.metric.is_some() || definition.reviewer.is_some();
+    let unjudged = "with no checks, metric or reviewer, only the size of its change decides which candidate wins";
+    let others = [(has_template, unfilled), (has_candidates && !has_judge, unjudged)].into_iter();
+    let others = others.filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
+    unregistered.into_iter().chain(definition.schedule_warnings()).chain(others).collect()
 }
 
 /// Warns of each model whose price is only an estimate.
@@ -132,7 +140,7 @@ fn estimated_prices(definition: &Definition, prices: &Prices, upstreams: &Upstre
         let model = config.model()?;
         upstreams.price(prices, config, model)?.estimated.then(|| prices::estimate_note(model))
     };
-    definition.agents().filter_map(warn).collect()
+    definition.agents().filter_map(warn).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn describe(
@@ -144,11 +152,22 @@ fn describe(
     let row = |label: &str, value: &str| show::out(format_args!("  {label:<12}{}", one_line(value, 300)));
     show::out(format_args!("{} {} is valid", style("✓").green().bold(), style(one_line(&definition.name, 400)).bold()));
 
-    let config = &definition.agent;
     let limits = &definition.limits;
-    let agent =
-        [config.program.as_ref().map(ToString::to_string), config.command.clone(), config.model().map(str::to_owned)];
-    row("Agent", &agent.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    for (index, stage) in definition.stages.iter().enumerate() {
+        match (&definition.stages[..], &stage.agents[..]) {
+            ([_], [StageAgent { config, .. }]) => {
+                let program = config.program.as_ref().map(ToString::to_string);
+                let parts = [program, config.command.clone(), config.model().map(str::to_owned)];
+                row("Agent", &parts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+            }
+            ([_], _) => row("Agents", &stage.in_words()),
+            _ => row(
+                if index == 0 { "Stages" } else { "" },
+                &format!("{}. {}: {}", index + 1, stage.name, stage.in_words()),
+            ),
+        }
+        stage.checks.iter().for_each(|check| row("", &format!("   must pass: {check}")));
+    }
     match definition.checks.as_slice() {
         [] => row("Checks", "none, so no run can be verified"),
         checks => {
@@ -158,7 +177,24 @@ fn describe(
     let usd = limits.caps.run.usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
     let time = show_duration(limits.run.time);
     let tokens = show_count(limits.caps.run.tokens.unwrap_or_default());
-    row("Each run", &format!("up to {usd}{tokens} tokens, {time}, {}", counted(limits.run.attempts, "attempt")));
+    let attempts = counted(limits.run.attempts, "attempt");
+    match definition.working_agents().count() {
+        1 => row("Each run", &format!("up to {usd}{tokens} tokens, {time}, {attempts}")),
+        _ => row("Each run", &format!("up to {usd}{tokens} tokens, {time} in all, and {attempts} for each agent")),
+    }
+    for stage in definition.stages.iter().filter(|stage| stage.has_candidates()) {
+        let count = stage.agents.len() as u64;
+        let share = limits
+            .caps
+            .run
+            .usd
+            .filter(|_| worst_case.is_some())
+            .map(|usd| format!(", at first up to {}", Usd(usd.0 / count)));
+        row(
+            "",
+            &format!("each of {count} candidates gets an equal share of what is left{}", share.unwrap_or_default()),
+        );
+    }
     match worst_case {
         Some(WorstCase { day_usd, month_usd }) => row("Worst case", &format!("{day_usd} a day, {month_usd} a month")),
         None => row("Worst case", "unknown: a local model has no price, so only the token limits hold it"),

@@ -1,6 +1,7 @@
 //! What people see in the terminal. Results go to stdout; progress and errors go to stderr.
 
 mod output;
+mod parts;
 mod progress;
 mod run_result;
 mod trial_result;

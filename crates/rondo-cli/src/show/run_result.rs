@@ -8,7 +8,7 @@ use rondo_core::{
     outcome::Outcome,
     repository::Pointer,
     run::{
-        self, ArtifactKind, Changes, Run, RunStatus,
+        self, Changes, Run, RunStatus,
         approval::Approval,
         evidence::{ONLY_BY_CHANGED_TESTS, OnBase},
         wording::with_choices,
@@ -17,7 +17,10 @@ use rondo_core::{
     units::show_duration,
 };
 
-use super::output::{describe_spend, out, quoted};
+use super::{
+    output::{describe_spend, out, quoted},
+    parts::stages_and_candidates,
+};
 
 const SUMMARY_LINES: usize = 20;
 const CHECK_LINES: usize = 15;
@@ -36,6 +39,7 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
         out(format_args!("\nThe failing check printed:\n{}", style(last_lines(&check.output, CHECK_LINES)).dim()));
     }
     review(run, SUMMARY_LINES);
+    stages_and_candidates(run);
     out(format_args!("\n{}\n  {}", headline(run), figures(run)));
     let on_base = run.checks.iter().find(|check| !check.passed).and_then(|check| check.on_base);
     for finding in on_base.map(OnBase::meaning).into_iter().chain(run.evidence.in_words()) {
@@ -55,7 +59,7 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
     out("");
     warnings.iter().for_each(|warning| out(format_args!("{} {warning}", style("note:").yellow().bold())));
 
-    let files = run.artifacts.iter().filter(|artifact| artifact.kind == ArtifactKind::File).count() as u64;
+    let files = run.artifacts.iter().filter(|artifact| artifact.is_own_file()).count() as u64;
     if files > 0 {
         out(format_args!("Files:       {} in {}", counted(files, "file"), quoted(folder)));
     }
@@ -90,10 +94,14 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
     out(format_args!("{label} {}", style(command).bold()));
 }
 
-/// Prints all that approving a run would deliver, and the commands that decide about exactly that.
-pub(crate) fn waiting_result(run: &Run, approval: &Approval, patch: &[u8]) {
+/// Prints all that approving a run would deliver or build on, and the commands that decide about exactly that. `texts`
+/// holds the names and the texts of the files that are to be read, such as a plan.
+pub(crate) fn waiting_result(run: &Run, approval: &Approval, patch: &[u8], texts: &[(String, String)]) {
     let whole = |text: &str| last_lines(text, usize::MAX);
     out(text::visible(&String::from_utf8_lossy(patch)));
+    for (name, text) in texts {
+        out(format_args!("{}:\n{}\n", text::one_line(name, 300), whole(&text::plain(text))));
+    }
     if !run.summary.is_empty() {
         out(format_args!("The agent's summary:\n{}", whole(&text::plain(&run.summary))));
     }
@@ -101,12 +109,13 @@ pub(crate) fn waiting_result(run: &Run, approval: &Approval, patch: &[u8]) {
     for (place, body) in run.requests.iter().map(WriteRequest::describe) {
         out(format_args!("\n{}:\n{}", text::one_line(&place, 300), whole(&text::plain(&body))));
     }
+    stages_and_candidates(run);
     out(format_args!("\n{}\n  {}", headline(run), figures(run)));
     for check in run.checks.iter().filter(|check| check.passed) {
         out(format_args!("  passed: {}", text::one_line(&check.command, 200)));
     }
     run.evidence.in_words().into_iter().for_each(|finding| out(format_args!("  evidence: {finding}")));
-    for file in run.artifacts.iter().filter(|artifact| artifact.kind == ArtifactKind::File) {
+    for file in run.artifacts.iter().filter(|artifact| artifact.is_own_file()) {
         out(format_args!("  file: {}", text::one_line(&file.name, 300)));
     }
     for message in &run.attention {
@@ -114,7 +123,8 @@ pub(crate) fn waiting_result(run: &Run, approval: &Approval, patch: &[u8]) {
     }
     run.notes.iter().for_each(|note| out(format_args!("  note: {}", text::one_line(note, 500))));
     let target = format!("{} --digest {}", run.id, text::one_line(&approval.digest, 64));
-    out(format_args!("\nDeliver it:    rondo approve {target}"));
+    let label = if run.waits_between_stages() { "Let it go on: " } else { "Deliver it:   " };
+    out(format_args!("\n{label} rondo approve {target}"));
     out(format_args!("Send it back:  rondo reject {target} \"…\""));
     out(format_args!("End it:        rondo reject {target}"));
 }

@@ -8,6 +8,7 @@ mod agents;
 mod backups;
 mod browser;
 mod budgets;
+mod candidates;
 mod checks;
 mod clouds;
 #[cfg(feature = "temporal")]
@@ -34,5 +35,6 @@ mod reviews;
 mod rough_provider;
 mod server;
 mod soak;
+mod stages;
 mod stopping;
 mod support;

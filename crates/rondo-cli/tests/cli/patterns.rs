@@ -1,4 +1,4 @@
-//! `carry` and `metric`, and the examples of the four patterns.
+//! `carry` and `metric`, and the examples of the patterns.
 
 use std::{fs, path::Path};
 
@@ -85,4 +85,31 @@ fn the_ralph_and_optimize_examples_run_until_they_complete() {
             server.get("/v1/runs")
         );
     }
+}
+
+#[test]
+fn the_stages_and_candidates_examples_work() {
+    let model = scripted(100);
+    let line = "if [ -e $RONDO_OUT/plan.md ]; then echo 'x = 1  ' > new.py; else echo Plan > $RONDO_OUT/plan.md; fi";
+    let project = with_example("stages.md", line).model(&model);
+    assert_eq!(project.start_again().wait().run["status"], "waiting");
+    project.rondo(&["approve", "task", "--json"]).ended("verified", "checks_passed");
+    assert!(project.rondo(&["artifacts", "task", "changes.patch"]).stdout.ends_with("+x = 1\n"));
+
+    let ran = with_example("candidates.md", "touch new")
+        .model(&model)
+        .start_again()
+        .wait()
+        .ended("verified", "checks_passed");
+    assert_eq!([&ran.run["candidates"][0]["status"], &ran.run["candidates"][1]["status"]], ["passed"; 2]);
+}
+
+#[test]
+fn the_chain_example_follows_the_solo_loop() {
+    let model = scripted(100);
+    let line = "grep new $RONDO_PREVIOUS/changes.patch > $RONDO_OUT/release-note.md";
+    let server = Server::start(with_example("chain.md", line).model(&model), &[]);
+    let path = format!("/v1/loops/{}", server.rondo(&["apply", ".rondo/task.md"])["id"].as_str().unwrap());
+    server.run(json!({"name": "solo", "command": "touch new", "checks": "true"}));
+    assert_eq!(server.until_runs(&path, 1)[0]["outcome"], "verified");
 }

@@ -8,12 +8,9 @@ use rondo_core::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use strum::VariantNames;
 
-use super::{
-    annotation::annotation,
-    spec::{PATTERNS, SOLO_PATTERN},
-    ticks,
-};
+use super::{annotation::annotation, patterns::Pattern, ticks};
 
 /// The body of a request that stops, pauses, resumes or drains a loop.
 #[derive(Deserialize)]
@@ -48,7 +45,7 @@ pub fn describe_capability(org: &str, roles: impl IntoIterator<Item = String>) -
     let mut agents: Vec<String> = roles.into_iter().chain(built_in).collect();
     agents.sort();
     agents.dedup();
-    let patterns = PATTERNS.map(|pattern| json!({"pattern_id": pattern, "enabled": true}));
+    let patterns: Value = Pattern::VARIANTS.iter().map(|id| json!({"pattern_id": id, "enabled": true})).collect();
     json!({"org_id": org, "patterns": patterns, "eligible_agents": agents})
 }
 
@@ -65,7 +62,7 @@ pub fn describe(loop_: &Loop, caller: &Caller) -> Value {
         "loop_id": loop_.id,
         "org_id": caller.org,
         "card_id": annotation.card_id,
-        "pattern_id": annotation.pattern_id.as_deref().unwrap_or(SOLO_PATTERN),
+        "pattern_id": annotation.pattern_id.unwrap_or(Pattern::Solo.to_string()),
         "label": definition.keys()["label"].as_str().unwrap_or(&definition.name),
         "status": status,
         "status_reason": state.status_reason,

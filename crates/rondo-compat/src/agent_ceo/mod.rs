@@ -2,6 +2,7 @@
 
 mod annotation;
 mod loops;
+mod patterns;
 mod spec;
 mod ticks;
 

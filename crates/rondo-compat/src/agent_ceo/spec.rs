@@ -1,28 +1,42 @@
 //! Translates the spec of a new agent.ceo loop into a definition. A field that could have no effect is refused.
 
-use rondo_core::{definition::Builtin, identity::access::Denied, loops::edit::Edit, problem::Problem, text};
+use std::collections::HashSet;
+
+use rondo_core::{
+    definition::{Builtin, slug},
+    identity::access::Denied,
+    loops::edit::Edit,
+    problem::Problem,
+    text,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use strum::VariantNames;
 use uuid::Uuid;
 
-use super::annotation::{ANNOTATION, Annotation};
+use super::{
+    annotation::{ANNOTATION, Annotation},
+    patterns::{Params, Pattern},
+};
 use crate::json::{object, without_nulls};
 
-/// The pattern in which an observer is optional, and only comments.
-pub(super) const SOLO_PATTERN: &str = "solo-loop";
-/// The pattern in which the observer must accept a tick's work.
-const OBSERVED_PATTERN: &str = "observed-loop";
-pub(super) const PATTERNS: [&str; 2] = [SOLO_PATTERN, OBSERVED_PATTERN];
-
 /// Pairs the start of a loop key with the field of the spec that sets it. The first pair that fits counts.
-const SPEC_FIELDS: [(&str, &str); 8] = [
+const SPEC_FIELDS: [(&str, &str); 16] = [
     ("triggers", "spec.schedule.every_seconds"),
     ("limits.total.time", "spec.budget.max_wall_minutes"),
+    ("limits.run.time", "spec.pattern_params.experiment_budget"),
     ("limits", "spec.budget.max_turns"),
     ("instructions", "spec.pattern_params.goal"),
     ("reviewer", "spec.observer.binding"),
     ("role", "spec.participants[0].binding"),
     ("agent", "spec.participants[0].binding"),
+    ("stages", "spec.participants"),
+    ("candidates", "spec.participants"),
+    ("repos", "spec.pattern_params.repo"),
+    ("carry", "spec.pattern_params.repo"),
+    ("checks", "spec.pattern_params.checks"),
+    ("metric.better", "spec.pattern_params.keep_rule"),
+    ("metric", "spec.pattern_params.objective_metric"),
     ("label", "spec.label"),
 ];
 
@@ -70,13 +84,6 @@ enum MemberKind {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Params {
-    goal: String,
-    artifact_kind: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Schedule {
     every_seconds: u64,
 }
@@ -98,11 +105,13 @@ impl NewLoop {
     /// Gives the edit that makes the loop. `roles` has the names of the project's roles.
     pub fn into_edit(self, org: &str, roles: &[String]) -> Result<Edit, Denied> {
         let spec = self.spec;
-        let participant = spec.check(org)?;
-        let keys = object(&spec.keys(participant, roles));
+        let pattern = spec.check(org)?;
+        let keys = object(&spec.keys(pattern, roles));
+        let mut participants = spec.participants.into_iter().map(|member| member.member_id);
         let annotation = Annotation {
             card_id: self.card_id,
-            participant: Some(participant.member_id.clone()),
+            participant: participants.next(),
+            other_participants: participants.collect(),
             pattern_id: Some(spec.pattern_id),
             artifact_kind: spec.pattern_params.artifact_kind,
             observer: spec.observer.map(|observer| observer.member_id),
@@ -112,44 +121,63 @@ impl NewLoop {
 }
 
 impl Spec {
-    /// Validates the spec, and gives its one participant.
-    fn check(&self, org: &str) -> Result<&Member, Denied> {
+    /// Validates the spec, and gives its pattern.
+    fn check(&self, org: &str) -> Result<Pattern, Denied> {
         if self.org_id.as_ref().is_some_and(|named| named != org) {
             return Err(Denied::Forbidden("`spec.org_id` is not the org of the path".into()));
         }
-        if !PATTERNS.contains(&self.pattern_id.as_str()) {
-            let remedy = format!("use {}", PATTERNS.join(" or "));
-            return Err(Denied::invalid("spec.pattern_id", "it is not an enabled pattern", remedy));
+        let pattern = self.pattern_id.parse().map_err(|_| {
+            let remedy = format!("use one of {}", Pattern::VARIANTS.join(", "));
+            Denied::invalid("spec.pattern_id", "it is not an enabled pattern", remedy)
+        })?;
+        let members: HashSet<&String> = self.participants.iter().map(|member| &member.member_id).collect();
+        let refuse = |message, remedy| Err(Denied::invalid("spec.participants", message, remedy));
+        match self.participants.len() {
+            0 => refuse("it is empty", "give at least one"),
+            2.. if pattern == Pattern::Ralph => refuse("this pattern has one participant", "give exactly one"),
+            count if members.len() < count => refuse("two have the same `member_id`", "give each its own"),
+            _ if pattern == Pattern::Observed && self.observer.is_none() => {
+                Err(Denied::invalid("spec.observer", "this pattern needs one", "add it"))
+            }
+            _ => self.pattern_params.check(pattern).map(|()| pattern),
         }
-        let [participant] = &self.participants[..] else {
-            return Err(Denied::invalid("spec.participants", "a loop has one participant", "give exactly one"));
-        };
-        if self.pattern_id == OBSERVED_PATTERN && self.observer.is_none() {
-            return Err(Denied::invalid("spec.observer", "this pattern needs one", "add it"));
-        }
-        Ok(participant)
     }
 
-    fn keys(&self, participant: &Member, roles: &[String]) -> Value {
+    fn keys(&self, pattern: Pattern, roles: &[String]) -> Value {
         let conditions = self.stop_conditions.iter().map(|StopCondition::MaxTurns { max_turns }| *max_turns);
         let turns = conditions.chain(self.budget.max_turns).min();
         let time = self.budget.max_wall_minutes.map(|minutes| format!("{minutes}m"));
         let reviewer = self.observer.as_ref().map(|observer| {
             let (key, name) = observer.agent_or_role(roles);
-            json!({key: name, "required": self.pattern_id == OBSERVED_PATTERN})
+            json!({key: name, "required": pattern == Pattern::Observed})
         });
         // Labels may repeat and Rondo's names may not, so the name gets a random suffix.
         let stem = text::one_line(self.label.as_deref().unwrap_or("loop"), 60).replace('/', "-");
-        let (key, name) = participant.agent_or_role(roles);
-        without_nulls(json!({
-            key: name,
+        let mut keys = json!({
             "name": format!("{stem}-{:.8}", Uuid::new_v4().simple().to_string()),
-            "instructions": self.pattern_params.goal,
             "triggers": [{"every": format!("{}s", self.schedule.every_seconds)}],
             "label": self.label,
             "limits": {"total": {"runs": turns, "time": time}, "day": {"runs": turns}},
             "reviewer": reviewer,
-        }))
+        });
+        json_patch::merge(&mut keys, &self.pattern_params.keys(pattern));
+        json_patch::merge(&mut keys, &self.who_works(pattern, roles));
+        without_nulls(keys)
+    }
+
+    /// Gives the keys that make the participants the loop's agent, its candidates or its stages.
+    fn who_works(&self, pattern: Pattern, roles: &[String]) -> Value {
+        let bound = |member: &Member, stage: Option<String>| {
+            let (key, name) = member.agent_or_role(roles);
+            without_nulls(json!({"name": stage, key: name}))
+        };
+        match &self.participants[..] {
+            [only] => bound(only, None),
+            all if pattern.has_rivals() => {
+                json!({"candidates": all.iter().map(|it| bound(it, None)).collect::<Value>()})
+            }
+            all => json!({"stages": all.iter().map(|it| bound(it, Some(slug(&it.member_id)))).collect::<Value>()}),
+        }
     }
 }
 
@@ -164,7 +192,14 @@ impl Member {
 
 /// Moves a problem from a loop key to the field of the spec that set the key.
 pub fn at_spec_field(problem: Problem) -> Problem {
-    match SPEC_FIELDS.iter().find(|(start, _)| problem.key.as_deref().is_some_and(|key| key.starts_with(start))) {
+    let key = problem.key.clone().unwrap_or_default();
+    let of_participant =
+        key.strip_prefix("stages[").or(key.strip_prefix("candidates[")).and_then(|it| it.split_once(']'));
+    if let Some((index, inner)) = of_participant {
+        return problem
+            .at_key(format!("spec.participants[{index}].{}", if inner.is_empty() { "member_id" } else { "binding" }));
+    }
+    match SPEC_FIELDS.iter().find(|(start, _)| key.starts_with(start)) {
         Some((_, field)) => problem.at_key(*field),
         None => problem,
     }
@@ -212,10 +247,37 @@ mod tests {
     }
 
     #[test]
+    fn several_participants_are_stages_or_candidates_by_their_pattern() {
+        let two = json!([{"member_id": "Head of Docs", "binding": "claude"}, {"member_id": "editor"}]);
+        let solo = translate(json!({"participants": two}), &[]).unwrap();
+        assert_eq!(
+            solo["stages"],
+            json!([{"name": "head-of-docs", "agent": "claude"}, {"name": "editor", "role": "editor"}])
+        );
+        let observed = json!({"pattern_id": "observed-loop", "participants": two, "observer": {"member_id": "cto"}});
+        assert_eq!(translate(observed, &[]).unwrap()["candidates"], json!([{"agent": "claude"}, {"role": "editor"}]));
+        let refusal = Denied::invalid("spec.participants", "this pattern has one participant", "give exactly one");
+        assert_eq!(translate(json!({"pattern_id": "ralph-loop", "participants": two}), &[]), Err(refusal));
+    }
+
+    #[test]
+    fn the_parameters_of_a_pattern_become_keys_and_are_refused_in_another() {
+        let params = json!({"objective_metric": "wc -c < a", "keep_rule": "lower", "experiment_budget": 300});
+        let keys = translate(json!({"pattern_id": "autoresearch-loop", "pattern_params": params}), &[]).unwrap();
+        let definition = Definition::from_json(keys).unwrap();
+        assert!(definition.carry && definition.limits.run.time.as_secs() == 300);
+        assert_eq!(definition.metric.unwrap().command, "wc -c < a");
+        let refusal =
+            Denied::invalid("spec.pattern_params.objective_metric", "only autoresearch-loop has it", "remove it");
+        assert_eq!(translate(json!({"pattern_params": params}), &[]), Err(refusal));
+    }
+
+    #[test]
     fn a_problem_with_a_loop_key_names_the_field_that_set_it() {
         let field = |key: &str| at_spec_field(Problem::new("it is wrong", "correct it").at_key(key)).key.unwrap();
         assert_eq!(field("limits.total.time"), "spec.budget.max_wall_minutes");
         assert_eq!(field("limits.day.runs"), "spec.budget.max_turns");
+        assert_eq!(field("candidates[1].role"), "spec.participants[1].binding");
         assert_eq!(field("spec.observer"), "spec.observer");
     }
 }

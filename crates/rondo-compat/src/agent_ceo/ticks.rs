@@ -36,8 +36,8 @@ pub fn is_output(artifact: &Artifact) -> bool {
 pub fn describe_output(loop_: &Loop, run: &Run, artifact: &Artifact, preview: &[u8]) -> Value {
     let annotation = annotation(loop_);
     json!({
-        "member_id": annotation.participant.as_ref().unwrap_or(&artifact.made_by),
-        "artifact_kind": annotation.artifact_kind.unwrap_or_else(|| artifact.kind.to_string()),
+        "member_id": annotation.member_of(artifact).unwrap_or(&artifact.made_by),
+        "artifact_kind": annotation.artifact_kind.clone().unwrap_or_else(|| artifact.kind.to_string()),
         "tick_id": run.id,
         "name": artifact.name,
         "preview": text::plain(String::from_utf8_lossy(preview).trim()),

@@ -28,8 +28,13 @@ fn decide(mut keys: Value, usd: u64, seconds: i64, change: impl FnOnce(&mut Admi
     let loop_ =
         Loop::new(Uuid::nil().into(), Home::Served(ProjectId::FIRST), Definition::from_json(keys).unwrap(), START);
     let caps = loop_.definition.limits.caps;
-    let account =
-        |cap| Account { cap, used: Amount { tokens: 0, usd: Usd(usd) }, reserved: Amount::default(), open_calls: 0 };
+    let account = |cap| Account {
+        cap,
+        used: Amount { tokens: 0, usd: Usd(usd) },
+        reserved: Amount::default(),
+        open_calls: 0,
+        is_a_share: false,
+    };
     let mut facts = AdmissionFacts {
         state: &loop_.state,
         created_at: START,
@@ -123,7 +128,7 @@ fn a_run_that_is_backing_off_waits_only_for_its_time_its_loop_and_a_slot() {
     };
     let facts = QueueFacts {
         loop_status: LoopStatus::Active,
-        loop_runs: Unfinished { running: 0, queued: 2, backing_off: 1, waiting: 0 },
+        loop_runs: Unfinished { running: 0, queued: 2, backing_off: 1, ..Unfinished::default() },
         key_holders: &HashMap::from([("deploy".into(), 1)]),
         open_pr_groups: &HashSet::from(["old".into()]),
         is_behind_another: false,

@@ -47,6 +47,8 @@ pub struct Account {
     /// The worst case of the open calls.
     pub reserved: Amount,
     pub open_calls: u64,
+    /// Whether the cap is only one candidate's share of its scope's.
+    pub is_a_share: bool,
 }
 
 impl Scope {
@@ -76,7 +78,7 @@ impl Account {
     pub fn passed_by(&self, more: Amount) -> Option<String> {
         let Self { cap: Cap { scope, usd, tokens, .. }, used, reserved, .. } = self;
         let total = *used + *reserved + more;
-        let key = || scope.key();
+        let key = || format!("{}{}", if self.is_a_share { "the candidate's share of " } else { "" }, scope.key());
         if let Some(limit) = tokens.filter(|limit| total.tokens > *limit) {
             return Some(format!("{}.tokens is {}, with {} used", key(), show_count(limit), show_count(used.tokens)));
         }

@@ -94,7 +94,7 @@ mod tests {
 
     fn account(tokens: u64, usd: u64) -> Account {
         let cap = Cap { scope: Scope::Run, tokens: Some(tokens), usd: Some(Usd(usd)), usd_is_written: false };
-        Account { cap, used: Amount::default(), reserved: Amount::default(), open_calls: 0 }
+        Account { cap, used: Amount::default(), reserved: Amount::default(), open_calls: 0, is_a_share: false }
     }
 
     #[test]

@@ -8,10 +8,12 @@ mod caps;
 pub mod charge;
 mod decision;
 mod request;
+mod shares;
 
 pub use self::{
     allowance::Allowance,
     caps::{Account, Cap, ProjectDay, ProjectLimits, Scope},
     decision::{Decision, decide},
     request::BudgetRequest,
+    shares::CandidateUse,
 };

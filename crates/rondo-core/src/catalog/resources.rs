@@ -1,6 +1,6 @@
 //! The agents, tools, skills, connectors and secrets that a loop's names stood for when a run began.
 
-use std::{fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -8,7 +8,7 @@ use url::Url;
 pub use super::logins::{RegistryAccess, RegistryLogin};
 use crate::{
     catalog::object_format::ObjectFormat,
-    definition::{Connector, ForkAccess, Network, Package, Service, Setup, ToolchainRef},
+    definition::{AgentConfig, Connector, Definition, ForkAccess, Network, Package, Service, Setup, ToolchainRef},
     paths::file_name,
     text::mask::Mask,
 };
@@ -17,8 +17,8 @@ use crate::{
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResolvedResources {
-    pub agent: Option<InstallSpec>,
-    pub reviewer: Option<InstallSpec>,
+    #[serde(flatten)]
+    pub agents: AgentInstalls,
     pub tools: Vec<Tool>,
     pub toolchains: Vec<ToolchainRef>,
     pub services: Vec<Service>,
@@ -38,6 +38,17 @@ pub struct ResolvedResources {
     pub connectors: Vec<ResolvedConnector>,
     /// The loop's repositories that a connection serves.
     pub connected: Vec<String>,
+}
+
+/// How to install each of a run's agents.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentInstalls {
+    /// The one that the loop's own `agent` names.
+    pub agent: Option<InstallSpec>,
+    pub reviewer: Option<InstallSpec>,
+    /// The other agents that stages and candidates name, by that name.
+    pub other_agents: BTreeMap<String, InstallSpec>,
 }
 
 /// How to install an agent or a tool.
@@ -139,7 +150,34 @@ impl ResolvedResources {
     }
 }
 
+impl AgentInstalls {
+    /// Gives what is installed for the agent of a stage or a candidate, unless that is only a command.
+    pub fn for_agent(&self, config: &AgentConfig, definition: &Definition) -> Option<&InstallSpec> {
+        match &config.program {
+            program if *program == definition.agent.program => self.agent.as_ref(),
+            program => self.other_agents.get(&program.as_ref()?.to_string()),
+        }
+    }
+
+    /// Replaces what is installed for that agent, once its exact version is known.
+    pub fn pin(&mut self, config: &AgentConfig, definition: &Definition, recipe: InstallSpec) {
+        match &config.program {
+            program if *program == definition.agent.program => self.agent = Some(recipe),
+            program => self.other_agents.extend(program.as_ref().map(|program| (program.to_string(), recipe))),
+        }
+    }
+
+    /// Gives the exact name and version of that agent.
+    pub fn name_of(&self, config: &AgentConfig, definition: &Definition) -> String {
+        InstallSpec::name_or_command(self.for_agent(config, definition))
+    }
+}
+
 impl InstallSpec {
+    pub fn name_or_command(recipe: Option<&Self>) -> String {
+        recipe.map_or("command".to_owned(), Self::to_string)
+    }
+
     pub fn of(package: Package) -> Self {
         Self {
             registered: None,

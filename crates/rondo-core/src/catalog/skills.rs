@@ -15,7 +15,7 @@ pub const FILE: &str = "SKILL.md";
 /// The task of a loop that names no skill, for the APIs in which every loop has one.
 pub const FOLLOW_INSTRUCTIONS: &str = "follow-instructions";
 /// The name and the text of each skill that comes with Rondo.
-pub const BUILT_IN: [(&str, &str); 8] = [
+pub const BUILT_IN: [(&str, &str); 9] = [
     ("changelog", include_str!("../../skills/changelog.md")),
     ("conformance", include_str!("../../skills/conformance.md")),
     ("dependency-updates", include_str!("../../skills/dependency-updates.md")),
@@ -23,6 +23,7 @@ pub const BUILT_IN: [(&str, &str); 8] = [
     (FOLLOW_INSTRUCTIONS, include_str!("../../skills/follow-instructions.md")),
     ("implement", include_str!("../../skills/implement.md")),
     ("issue-triage", include_str!("../../skills/issue-triage.md")),
+    ("plan-and-build", include_str!("../../skills/plan-and-build.md")),
     ("shepherd", include_str!("../../skills/shepherd.md")),
 ];
 

@@ -8,8 +8,9 @@ use crate::{
     problem::{Problem, suggest},
 };
 
-pub const ALL: [(&str, &str); 7] = [
+pub const ALL: [(&str, &str); 8] = [
     ("implement", include_str!("../../templates/implement.md")),
+    ("plan-and-build", include_str!("../../templates/plan-and-build.md")),
     ("shepherd", include_str!("../../templates/shepherd.md")),
     ("conformance", include_str!("../../templates/conformance.md")),
     ("dependency-updates", include_str!("../../templates/dependency-updates.md")),

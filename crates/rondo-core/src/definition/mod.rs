@@ -24,7 +24,7 @@ mod variants;
 mod written;
 
 pub use self::{
-    agent::{Agent, AgentConfig, Builtin, Package, Reviewer, Source},
+    agent::{Agent, AgentConfig, Builtin, Package, Reviewer, Source, Stage, StageAgent, StageKind, Stages},
     connections::{Connection, Destination, Forge, Linear, Listener, Login, Smtp, source_key, stored_source_key},
     equipment::{
         Connector, ContextRef, Database, Environment, EnvironmentRef, Equipment, ForkAccess, HOST_IMAGE, HostRule,

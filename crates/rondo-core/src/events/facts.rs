@@ -32,8 +32,10 @@ pub struct EventFacts {
     pub subject: Option<Subject>,
     pub sender: String,
     pub trust: Trust,
-    /// The run whose write the event reports.
+    /// The run whose write or end the event reports.
     pub made_by: Option<RunId>,
+    /// The depth of that run in its chain, if the event reports its end.
+    pub depth: u64,
     /// When the sender acted on a pull request, if the forge must be asked which commit that had then.
     pub acted: Option<Moment>,
     /// Whether the event is from CI, and the forge must be asked whose commit it is about.
@@ -122,6 +124,7 @@ impl EventFacts {
             sender: text::one_line(text_of(&payload["sender"]["login"]), 100),
             trust: if needs_access { Trust::Writer } else { Trust::Unasked },
             made_by: markdown::signer(text_of(written)),
+            depth: 0,
             acted,
             may_be_of_a_fork: FROM_CI.contains(&family) && !head_repository.is_object(),
             mentions: Comment::of(kind, payload).map(|comment| comment.mentions()).unwrap_or_default(),

@@ -82,7 +82,7 @@ pub(super) fn kinds(provider: &str) -> Vec<(&'static str, Vec<&'static str>)> {
         "github" => &GITHUB,
         "gitea" => &GITEA,
         "linear" => &LINEAR,
-        "rondo" => &["finding created"],
+        "rondo" => &["finding created", "run finished"],
         _ => &[],
     };
     let split = |line: &&'static str| {

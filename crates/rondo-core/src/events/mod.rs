@@ -1,5 +1,6 @@
 //! Things that happen outside, which `on` triggers wait for. A name is `provider:kind` or `provider:kind.action`.
 
+pub mod chain;
 mod comment;
 mod facts;
 mod known;

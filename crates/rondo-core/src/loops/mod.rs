@@ -2,6 +2,7 @@
 //!
 //! Invariant: a loop shows an end status only when none of its runs is unfinished, and leaves it only by `resume`.
 
+pub mod agent_totals;
 mod commands;
 pub mod edit;
 mod ending;

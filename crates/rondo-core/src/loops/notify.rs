@@ -100,7 +100,7 @@ impl Loop {
     pub fn notify_of_approval(&mut self, run: RunId, progress: &Progress, is_reminder: bool) {
         let Some(approval) = &progress.approval else { return };
         let until = approval.expires_at.to_zoned_datetime(self.definition.zone()).strftime("%F %R %Z").to_string();
-        let opening = if is_reminder { "The result still waits" } else { "The result waits" };
+        let opening = if is_reminder { "The run still waits" } else { "The run waits" };
         let text = format!("{opening}, until {until}: {}.\n\n{}", approval.detail, progress.summary);
         self.notify(Topic::NeedsApproval, Some(run), text);
     }

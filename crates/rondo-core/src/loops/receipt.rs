@@ -22,7 +22,11 @@ pub struct Receipt {
     /// The number of runs that were waiting for approval. Their patches are kept.
     #[serde(default)]
     pub waiting_runs_ended: u64,
-    /// The number of running runs whose access to models and tools the stop revoked.
+    /// The number of candidates that were at work in the running runs, or were waiting for their turn.
+    #[serde(default)]
+    pub candidates_ended: u64,
+    /// The number of agents whose access to models and tools the stop revoked: one for each running run, or for each of
+    /// its candidates that was at work.
     pub tokens_revoked: u64,
     /// A lower bound on the processes that are left: one for each sandbox that the kernel has not confirmed empty.
     pub processes_left: u64,
@@ -61,8 +65,9 @@ impl Receipt {
             triggers_fenced: definition.triggers.iter().filter(|trigger| trigger.enabled).count() as u64,
             queued_runs_cancelled: runs.queued,
             waiting_runs_ended: runs.waiting,
-            tokens_revoked: runs.running,
-            processes_left: runs.running + survivors,
+            candidates_ended: runs.candidates,
+            tokens_revoked: runs.running + runs.extra_slots,
+            processes_left: runs.running + runs.extra_slots + survivors,
             unreachable_workers: Vec::new(),
             last_model_call: None,
             last_outside_write: None,

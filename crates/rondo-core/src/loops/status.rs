@@ -37,6 +37,10 @@ pub struct Unfinished {
     pub backing_off: u64,
     /// The number of runs that wait for approval.
     pub waiting: u64,
+    /// The number of candidates of the running runs that have not ended.
+    pub candidates: u64,
+    /// The number of slots that candidates hold, beyond the one of each running run.
+    pub extra_slots: u64,
 }
 
 impl Unfinished {

@@ -100,7 +100,7 @@ impl Counters {
 impl Counter {
     /// Sets the spend against a cap. A rehearsal has no open model calls, so nothing is reserved.
     pub(super) fn account(self, cap: Cap) -> Account {
-        Account { cap, used: self.spent, reserved: Amount::default(), open_calls: 0 }
+        Account { cap, used: self.spent, reserved: Amount::default(), open_calls: 0, is_a_share: false }
     }
 }
 

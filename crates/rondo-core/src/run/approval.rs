@@ -1,4 +1,5 @@
-//! A checked result that waits for a person before anything is written outside. The serialised names are public.
+//! A run's wait for a person, between two stages or before its result is written outside. The serialised names are
+//! public.
 
 use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
@@ -30,7 +31,7 @@ pub struct Approval {
     #[schemars(with = "String")]
     pub expires_at: Timestamp,
     pub approved_by: Option<String>,
-    /// What the approver said with their approval. No agent is given it.
+    /// What the approver said with their approval.
     pub comment: Option<String>,
 }
 

@@ -57,6 +57,22 @@ impl Event {
         Self::Notice(text::one_line(words, 1000))
     }
 
+    /// Gives what the whole run shows of one candidate's event. The events of several are mixed there, so each is one
+    /// line that names its candidate. All the rest is in the candidate's own transcript.
+    pub fn of_candidate(self, number: u64) -> Option<Self> {
+        let line = |words: &str| text::one_line(words, 200);
+        match self {
+            Self::Step(title) => Some(Self::Step(format!("Candidate {number}: {title}"))),
+            Self::Message(words) => Some(Self::Message(format!("Candidate {number}: {}", line(&words)))),
+            Self::ToolCall { tool, input } => {
+                Some(Self::ToolCall { tool: format!("Candidate {number}, {tool}"), input: line(&input) })
+            }
+            Self::Notice(words) => Some(Self::Notice(format!("Candidate {number}: {words}"))),
+            Self::Spend(_) => Some(self),
+            Self::Output(_) | Self::FromPerson(_) | Self::ToolResult { .. } => None,
+        }
+    }
+
     /// Gives the event's lines in a transcript.
     pub fn transcript(&self) -> String {
         let indented = |first: &str, text: &str| format!("{first}{}\n", text.replace('\n', "\n    "));

@@ -8,9 +8,11 @@ mod base;
 pub mod event;
 pub mod evidence;
 pub mod message;
+mod parts;
 pub mod progress;
 pub mod prompt;
 pub mod provisions;
+pub mod ranking;
 mod record;
 pub mod rejection;
 mod results;
@@ -19,10 +21,11 @@ pub mod wording;
 
 pub use self::{
     artifact::{
-        Artifact, ArtifactKind, CARRIED, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH, PULL_REQUEST, RECORD, REVIEW,
-        SUMMARY, TRANSCRIPT,
+        Artifact, ArtifactKind, BY_CANDIDATE, BY_STAGE, CARRIED, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH,
+        PULL_REQUEST, RECORD, REVIEW, SUMMARY, TRANSCRIPT,
     },
     base::{Base, BaseSource, Branch},
+    parts::{Candidate, CandidateResult, PartStatus, Payer, StageResult},
     record::{Enforcement, RefusedHost, ResourceKind, Run, RunStatus, UsedResource},
     results::{ChangedFile, Changes, Measurement, Review, ReviewVerdict},
     spend::Spend,

@@ -10,6 +10,7 @@ use super::{
     backoff::Backoff,
     evidence::{CheckResult, Evidence},
     message::Message,
+    parts::{CandidateResult, PartStatus, StageResult},
     results::{Changes, Measurement, Review},
     spend::Spend,
 };
@@ -20,10 +21,14 @@ use crate::{
     outcome::{Outcome, Reason},
     string_enum,
     text::template::Inputs,
+    units::KIB,
 };
 
+const MOST_FILES_SHOWN: usize = 5;
+const LARGEST_FILE_SHOWN: u64 = 128 * KIB;
+
 string_enum! {
-    /// Where a run stands. It is `waiting` while its result needs approval.
+    /// Where a run stands. It is `waiting` while it needs an approval.
     pub enum RunStatus { Queued, Running, Waiting, Finished }
 }
 
@@ -71,8 +76,15 @@ pub struct Run {
     /// The request for approval, if the run has made one.
     pub approval: Option<Approval>,
     pub inputs: Inputs,
+    /// The number of attempts in all stages. Of a stage's candidates, only those of the chosen one count.
     pub attempts: u64,
     pub spend: Spend,
+    #[serde(default)]
+    pub stages: Vec<StageResult>,
+    /// The candidates of the stages that the run has reached.
+    #[serde(default)]
+    pub candidates: Vec<CandidateResult>,
+    /// The agent that has worked last, with its exact version.
     pub agent: Option<String>,
     /// The agent, reviewer, tools, skills, toolchains, services and image that the run was given, each with its exact version.
     pub equipment: Vec<UsedResource>,
@@ -108,6 +120,20 @@ pub struct Run {
     pub started_at: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
     pub finished_at: Option<Timestamp>,
+}
+
+impl Run {
+    /// Whether the run waits at an approval stage after which more work is to come.
+    pub fn waits_between_stages(&self) -> bool {
+        self.stages.iter().rev().skip(1).any(|stage| stage.status == PartStatus::Waiting)
+    }
+
+    /// Lists the files that a person is shown in full before they let the run go on, such as a plan.
+    pub fn files_to_approve(&self) -> impl Iterator<Item = &Artifact> {
+        let is_text = |file: &&Artifact| [".md", ".txt"].iter().any(|end| file.name.to_lowercase().ends_with(end));
+        let files = self.artifacts.iter().filter(|file| file.is_own_file() && file.bytes <= LARGEST_FILE_SHOWN);
+        files.filter(is_text).take(if self.waits_between_stages() { MOST_FILES_SHOWN } else { 0 })
+    }
 }
 
 string_enum! {

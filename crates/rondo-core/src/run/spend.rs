@@ -1,5 +1,7 @@
 //! What a run's model calls have cost. The serialised names are public.
 
+use std::iter::Sum;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -30,5 +32,21 @@ impl Spend {
             Some(usd) if self.estimated_usd == Usd(0) => usd.to_string(),
             Some(usd) => format!("{usd} ({} of it estimated)", self.estimated_usd),
         }
+    }
+}
+
+impl Sum for Spend {
+    fn sum<All: Iterator<Item = Self>>(all: All) -> Self {
+        all.fold(Self { usd: Some(Usd(0)), ..Self::default() }, |sum, more| Self {
+            usd: sum.usd.zip(more.usd).map(|(sum, more)| sum + more),
+            estimated_usd: sum.estimated_usd + more.estimated_usd,
+            tokens: sum.tokens.saturating_add(more.tokens),
+            input_tokens: sum.input_tokens.saturating_add(more.input_tokens),
+            cache_read_tokens: sum.cache_read_tokens.saturating_add(more.cache_read_tokens),
+            cache_write_tokens: sum.cache_write_tokens.saturating_add(more.cache_write_tokens),
+            output_tokens: sum.output_tokens.saturating_add(more.output_tokens),
+            calls: sum.calls + more.calls,
+            estimated: sum.estimated || more.estimated,
+        })
     }
 }

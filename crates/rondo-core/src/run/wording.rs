@@ -77,6 +77,9 @@ pub fn report(definition: &Definition, run: RunId, commit: &str, progress: &Prog
 
 /// Says what a result that waits for approval has earned, and what approving it does with its patch.
 pub fn for_approval(definition: &Definition, base: Option<&Base>, progress: &Progress) -> String {
+    if progress.is_at_approval_stage(definition) {
+        return for_next_stage(definition, progress);
+    }
     let place =
         |part: &WorkspaceRepo| match (definition.deliver.form, part.pushed.is_some() || part.continues.is_some()) {
             (Form::PullRequest, true) => format!("the pull request in {}", part.repo),
@@ -94,6 +97,28 @@ pub fn for_approval(definition: &Definition, base: Option<&Base>, progress: &Pro
         }
         files => format!("{earned}; the patch changes {}", counted(files, "file")),
     }
+}
+
+/// Says what has been done before an approval stage, and what approving it starts.
+fn for_next_stage(definition: &Definition, progress: &Progress) -> String {
+    let name = |position: Option<usize>| Some(&definition.stages.get(position?)?.name);
+    let done = name(progress.stage.checked_sub(1)).map(|name| format!("the stage `{name}` is done, and "));
+    let next = name(Some(progress.stage + 1)).map_or("", String::as_str);
+    format!("{}an approval starts the stage `{next}`", done.unwrap_or_default())
+}
+
+/// Writes the comment that shows, on an issue or a pull request, what a run has come to at an approval stage.
+pub fn request_to_go_on(run: RunId, definition: &Definition, progress: &Progress) -> String {
+    let summary = Some(&progress.summary).filter(|summary| !summary.is_empty());
+    let parts = [
+        Some(format!("**The run waits for approval:** {}.", for_next_stage(definition, progress))),
+        summary.map(|summary| markdown::quoted(&inert(&text::head(summary, LONGEST_SUMMARY)))),
+        Some(format!(
+            "If you have write access, answer here with `/rondo approve`, or with `/rondo reject` and what is to change. \
+             `rondo approve {run} --show` shows its files too."
+        )),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
 /// Gives an agent's question, with the answers that it offers below it.
@@ -143,6 +168,12 @@ pub fn reference(subject: &Subject, repo: &str) -> Option<String> {
         | Subject::Branch { .. }
         | Subject::Commit { .. } => None,
     }
+}
+
+/// Whether the run has a result that was accepted, and is still to be delivered or has failed to be.
+pub fn has_accepted_result(progress: &Progress) -> bool {
+    let outcome = progress.accepted.as_ref().map(|ending| ending.reason.outcome());
+    matches!(outcome, Some(Outcome::Verified | Outcome::Unverified))
 }
 
 pub fn is_verified(progress: &Progress) -> bool {

@@ -1,7 +1,7 @@
 //! Serves `rondo run` and the commands that direct its runs: it takes a run to its end while a person waits, and clears
 //! up after earlier runs that were killed.
 
-use std::{collections::BTreeSet, fs::File, future, path::PathBuf};
+use std::{collections::BTreeSet, fs::File, path::PathBuf};
 
 use anyhow::{Context, Result};
 use rondo_agents::{Purpose, Request};
@@ -47,7 +47,7 @@ enum TakenUp {
 }
 
 impl Runner {
-    /// Finds what would doom a run before one is recorded or anything is spent. It also installs the agent.
+    /// Finds what would doom a run before one is recorded or anything is spent. It also installs the agents.
     pub async fn preflight(
         &self,
         definition: &Definition,
@@ -57,8 +57,10 @@ impl Runner {
         for builtin in definition.agents().filter_map(AgentConfig::builtin) {
             self.app.upstreams.check(builtin.provider())?;
         }
-        let reviewer = definition.reviewer.as_ref().map(|reviewer| (&reviewer.agent, &resources.reviewer));
-        for (config, agent) in [(&definition.agent, &resources.agent)].into_iter().chain(reviewer) {
+        let reviewer = definition.reviewer.as_ref().map(|it| (&it.agent, resources.agents.reviewer.as_ref()));
+        let working =
+            definition.working_agents().map(|config| (config, resources.agents.for_agent(config, definition)));
+        for (config, agent) in working.chain(reviewer).collect::<Vec<_>>() {
             let Some(agent) = agent else { continue };
             let observer = Observer { on_event: &|event| control.publish(event), halted: control.token() };
             let is_for_image = resources.image.as_ref().is_some_and(|image| image != HOST_IMAGE);
@@ -119,18 +121,8 @@ impl Runner {
     async fn drive_line(&self, mut id: RunId, mut lock: File, control: &Control) -> Result<Fired> {
         loop {
             // A limit halts only the run that has reached it, and a signal whichever is going on.
-            let own = control.with_own_ending();
-            let pass_halt_on = async {
-                control.halted().await;
-                control.ending().into_iter().for_each(|ending| own.halt(ending));
-                future::pending().await
-            };
-            let driven = drive_to_end(self, runs::load(&self.app, id).await?, own.clone());
-            tokio::select! {
-                biased;
-                never = pass_halt_on => never,
-                driven = driven.instrument(tracing::info_span!("run", run_id = %id)) => driven?,
-            };
+            let driven = drive_to_end(self, runs::load(&self.app, id).await?, control.for_part());
+            driven.instrument(tracing::info_span!("run", run_id = %id)).await?;
             // The lock goes first, so that a message is taken up either here or by whoever has stored it.
             drop(lock);
             let next = if control.ending().is_none() { self.take_up_stranded(id).await? } else { TakenUp::NotHere };

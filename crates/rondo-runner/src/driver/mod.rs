@@ -1,10 +1,14 @@
 //! Takes runs from their stored progress to their end, in the foreground or for a server.
 
+mod candidate;
+mod contest;
 mod dispatcher;
 mod drive;
 mod foreground;
+mod one_step;
 mod redeliver;
 mod served;
+mod slots;
 mod timer;
 mod trial;
 mod whole_run;

@@ -35,12 +35,7 @@ pub(super) async fn redeliver(runner: &Runner, run: StoredRun, control: Control)
     if let Some(links) = delivery::links(&progress) {
         let key = format!("{}/{PULL_REQUEST}", store::runs::artifacts::folder(store, run.id));
         let bytes = runner.app.blobs.put(&key, links.as_bytes())?;
-        artifacts.push(Artifact {
-            name: PULL_REQUEST.into(),
-            kind: ArtifactKind::PullRequest,
-            bytes,
-            made_by: "rondo".into(),
-        });
+        artifacts.push(Artifact::new(PULL_REQUEST, ArtifactKind::PullRequest, bytes, "rondo"));
         runner.app.blobs.publish(&key).await?;
     }
     runs::finish(&runner.app, &run, &progress, &artifacts).await?;

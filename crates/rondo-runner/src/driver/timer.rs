@@ -8,6 +8,7 @@ use rondo_core::{
     units::show_duration,
 };
 use rondo_store::runs::StoredRun;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Control, Runner};
@@ -27,14 +28,7 @@ pub(super) fn start_timer(
     control: &Control,
 ) -> AbortOnDropHandle<()> {
     let TimeLeft { duration, timeout } = time_left(run, progress, runner);
-    let control = control.clone();
-    if duration.is_zero() {
-        control.halt(timeout.clone());
-    }
-    AbortOnDropHandle::new(tokio::spawn(async move {
-        tokio::time::sleep(duration).await;
-        control.halt(timeout);
-    }))
+    control.halt_at(Instant::now() + duration, timeout)
 }
 
 /// Works out how long the run may still take, and how it ends after that.

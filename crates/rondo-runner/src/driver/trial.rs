@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rondo_app::{fires, resources::resolve, runs};
 use rondo_core::{
-    catalog::resources::ResolvedResources,
+    catalog::resources::{AgentInstalls, ResolvedResources},
     definition::Plan,
     ids::RunId,
     outcome::{Ending, Reason},
@@ -102,12 +102,13 @@ impl Runner {
         let context = RunContext {
             runner: self,
             run: Arc::new(run),
-            resources: ResolvedResources { agent: None, reviewer: None, ..resources },
+            resources: ResolvedResources { agents: AgentInstalls::default(), ..resources },
             installed: OnceLock::new(),
             setup_in_use: OnceLock::new(),
             workspace,
             control,
             journal,
+            deadline: None,
         };
         Ok(Trial { context, result_of, _timer: timer, _lock: lock })
     }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -26,7 +26,9 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 pub(crate) struct Journal {
     pub(crate) mask: Mask,
     control: Control,
-    entries: Mutex<Entries>,
+    entries: Arc<Mutex<Entries>>,
+    /// For a candidate's journal, the run's journal and the candidate's number.
+    of_run: Option<(Arc<Journal>, u64)>,
 }
 
 struct Entries {
@@ -51,7 +53,17 @@ impl Journal {
         let refused_hosts = progress.refused_hosts.clone();
         let notes = progress.notes.clone();
         let entries = Entries { transcript, refused_hosts, notes, last_activity: Instant::now(), rejection: None };
-        Self { mask, control, entries: Mutex::new(entries) }
+        Self { mask, control, entries: Arc::new(Mutex::new(entries)), of_run: None }
+    }
+
+    /// Makes this a candidate's journal, which also gives the run's journal a line for each step and tool call.
+    pub(crate) fn within(self, of_run: Arc<Self>, candidate: u64) -> Self {
+        Self { of_run: Some((of_run, candidate)), ..self }
+    }
+
+    /// Gives the same journal, in which the gateway and the providers halt `control` instead.
+    pub(crate) fn with_control(&self, control: Control) -> Self {
+        Self { mask: self.mask.clone(), control, entries: self.entries.clone(), of_run: self.of_run.clone() }
     }
 
     /// Adds an event to the transcript and sends it to the watchers. Output is masked where it is read, before any of
@@ -61,7 +73,10 @@ impl Journal {
         let masked = self.mask.text(&text);
         self.entries().transcript.push(&masked);
         let event = if masked == text { event } else { Event::Output(masked.into_owned()) };
-        self.control.publish(event);
+        match &self.of_run {
+            Some((of_run, candidate)) => event.of_candidate(*candidate).into_iter().for_each(|it| of_run.record(it)),
+            None => self.control.publish(event),
+        }
     }
 
     pub(crate) fn step(&self, title: &str) {
@@ -125,6 +140,9 @@ impl Journal {
     }
 
     fn refused(&self, host: String) {
+        if let Some((of_run, _)) = &self.of_run {
+            return of_run.refused(host);
+        }
         let host = self.mask.text(&host).into_owned();
         let mut entries = self.entries();
         let hosts = &mut entries.refused_hosts;

@@ -102,7 +102,7 @@ collect_aside() {
 # Writes a checkpoint. tar exits with 1 if a file has changed while it was read.
 pack() {
     ulimit -f $((LARGEST_CHANGE / 1024))
-    write_archive rondo/out rondo/checkpoint/{conversation,heard,report,recall} \
+    write_archive rondo/out rondo/checkpoint/{conversation,conversation-stage,stage,heard,report,recall,transcript} \
         rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules}
 }
 
@@ -110,7 +110,7 @@ pack() {
 # this run's files.
 pack_conversation() {
     ulimit -f $((LARGEST_PATCH / 1024))
-    write_archive --gzip --exclude=home/rondo/.claude/rondo rondo/checkpoint/{conversation,heard,recall}
+    write_archive --gzip --exclude=home/rondo/.claude/rondo rondo/checkpoint/{conversation,conversation-stage,heard,recall}
 }
 
 write_archive() {
@@ -224,6 +224,22 @@ copy_space() {
     cp -a --reflink=auto /rondo/from/work/. /work/
     cp -a --reflink=auto /rondo/from/home/. /home/rondo/
     cp -a --reflink=auto /rondo/from/tmp/. /tmp/
+}
+
+# Fills a candidate's folders with copies of the run's.
+copy_for_candidate() {
+    copy_space
+    cp -a --reflink=auto /rondo/from/out/. /rondo/out/
+    cp -a --reflink=auto /rondo/from-vault/. $vault/
+}
+
+# Undoes the work of the earlier stages in such a copy, because the candidate's checkpoint holds that too.
+undo_changes() {
+    use_vault
+    snapshot
+    change_tree "$(git write-tree)" "$baseline"
+    rm -rf $vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules}
+    find /rondo/out -mindepth 1 -delete
 }
 
 check_out() {

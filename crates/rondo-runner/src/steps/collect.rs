@@ -1,20 +1,20 @@
 //! Collects what the agent left. This step runs whatever ended the attempt, and no stop cuts it short.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs::{self, File},
     io::{self, BufRead, BufReader},
     path::Path,
     time::Duration,
 };
 
-use rondo_app::runs;
+use rondo_app::runs::requests;
 use rondo_core::{
     definition::Setup,
     outcome::Reason,
     paths::{MANIFESTS, TESTS},
     run::{
-        ChangedFile, LFS_OBJECTS,
+        ChangedFile, LFS_OBJECTS, PATCH,
         progress::{AgentStatus, Progress, StepReport, Work},
         wording,
     },
@@ -33,7 +33,7 @@ const MOST_PATHS_NAMED: usize = 10;
 const FILE_TOO_LARGE: i32 = 153;
 
 pub(crate) async fn collect(context: &RunContext<'_>, progress: &Progress) -> Result<StepReport, StepError> {
-    collect_work(context, progress).await.map(StepReport::Collected)
+    collect_work(context, progress).await.map(|work| StepReport::Collected(Box::new(work)))
 }
 
 pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) -> Result<Work, StepError> {
@@ -60,11 +60,8 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
         };
         if let Some(ending) = failure {
             File::create(workspace.keep_mark())?;
-            return Err(StepError::Ended(ending.reason.because(format!(
-                "{}; the workspace is kept in {}",
-                ending.detail,
-                work.display()
-            ))));
+            let detail = format!("{}; the workspace is kept {}", ending.detail, where_kept(workspace));
+            return Err(StepError::Ended(ending.reason.because(detail)));
         }
     }
     let workspace = workspace.clone();
@@ -82,16 +79,22 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
         described.secret = context.journal.mask.of_labels().find(added)?.map(str::to_owned);
     }
     if !context.run.definition.deliver.allow.is_empty() {
-        let requests = runs::load(&context.runner.app, context.run.id).await?.requests;
+        let requests = requests::writes(&mut context.runner.app.read(), context.run.id, progress.candidate).await?;
         described.files_made += requests.len() as u64;
         described.has_requests = !requests.is_empty();
     }
-    described.notes.extend(keep_what_was_left_out(context, &work)?);
+    described.notes.extend(keep_what_was_left_out(context)?);
     Ok(described)
 }
 
+/// Says where a workspace that is kept can be found after the run.
+fn where_kept(workspace: &Workspace) -> String {
+    let work = workspace.of_whole_run().space(Space::Agent).join("work");
+    format!("in {}{}", work.display(), if workspace.candidate.is_some() { " if the candidate is chosen" } else { "" })
+}
+
 /// Keeps the workspace if it holds the only copy of something, and gives a note that says so.
-fn keep_what_was_left_out(context: &RunContext<'_>, work: &Path) -> io::Result<Option<String>> {
+fn keep_what_was_left_out(context: &RunContext<'_>) -> io::Result<Option<String>> {
     let paths = records(&context.workspace.vault().join("left-out"))?.take(MOST_PATHS_NAMED);
     let paths = paths
         .map(|path| Ok(text::one_line(&context.journal.mask.text(&path?), 200)))
@@ -103,10 +106,10 @@ fn keep_what_was_left_out(context: &RunContext<'_>, work: &Path) -> io::Result<O
     }
     context.workspace.keep_for_left_out_files()?;
     Ok(Some(format!(
-        "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only in {}, \
+        "a patch cannot hold a file over {}, in a submodule or with a path that git refuses, so these are only {}, \
          for {}: {}",
         show_size(LARGEST_FILE),
-        work.display(),
+        where_kept(&context.workspace),
         show_duration(context.runner.app.settings.retention.workspaces),
         paths.join(", ")
     )))
@@ -127,7 +130,13 @@ fn describe(
 ) -> io::Result<Work> {
     let vault = workspace.vault();
     let outputs = Outputs::read(&workspace.out(), &workspace.report(), mask);
+    let mut digests = BTreeMap::new();
+    if run.definition.stages.len() > 1 {
+        digests = outputs.digests();
+        digests.extend(fs::read_to_string(vault.join("result")).map(|tree| (PATCH.to_owned(), tree)));
+    }
     let mut work = Work {
+        digests,
         fingerprint: work_fingerprint(workspace, &outputs),
         files_made: outputs.files.len() as u64,
         claim: outputs.status,

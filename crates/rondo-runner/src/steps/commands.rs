@@ -3,7 +3,7 @@
 use rondo_agents::TOOLS;
 use rondo_core::{
     outcome::{Ending, Reason},
-    run::event::Event,
+    run::{event::Event, prompt::PREVIOUS},
     text::{self, Tail, error_lines::ErrorLines},
     units::show_size,
 };
@@ -50,6 +50,10 @@ pub(super) fn sandbox_with(context: &RunContext<'_>, space: Space, need: Service
     }
     spec = installed.runtimes.iter().fold(provide(spec, &installed.provisions), provide_runtime);
     spec.env.extend(input_variables(context));
+    if let Some(first) = context.workspace.previous_runs().first() {
+        spec =
+            spec.read_only(context.workspace.previous(), PREVIOUS).env("RONDO_PREVIOUS", format!("{PREVIOUS}/{first}"));
+    }
     for (name, value) in &context.resources.variables {
         if value.is_empty() && services::sets_variable(&context.resources.services, name) {
             spec.env.retain(|(other, _)| other != name);

@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     path::PathBuf,
+    pin::pin,
     sync::{Arc, LazyLock, OnceLock},
 };
 
@@ -12,14 +13,23 @@ use rondo_core::{
     adapters::LayoutRun,
     catalog::resources::ResolvedResources,
     outcome::{Ending, Reason},
-    run::{backoff::Backoff, progress::InstalledResources},
+    run::{
+        backoff::Backoff,
+        progress::{InstalledResources, Progress},
+    },
 };
 use rondo_gateway::Grants;
 use rondo_sandbox::{KillTimedOut, Spec};
 use rondo_store::{self as store, runs::StoredRun};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::error::StepError;
-use crate::{Control, Runner, logs::Journal, workspace::Workspace};
+use crate::{
+    Control, Runner,
+    logs::Journal,
+    workspace::{CheckpointSource, Workspace, checkpoint},
+};
 
 /// The folder in which a sandbox sees the files of the loop's `layout`.
 const LAUNCH: &str = "/rondo/launch";
@@ -36,13 +46,48 @@ pub(crate) struct RunContext<'a> {
     pub(crate) workspace: Workspace,
     pub(crate) control: Control,
     pub(crate) journal: Arc<Journal>,
+    /// The time by which this part of the run must be over, if that is sooner than the whole run's.
+    pub(crate) deadline: Option<Instant>,
 }
 
 impl RunContext<'_> {
+    /// Copies the context for a part of the run that can be halted alone. For as long as the handle is held, that part
+    /// is halted at `deadline`.
+    pub(crate) fn for_part(&self, deadline: Instant, timeout: &str) -> (Self, AbortOnDropHandle<()>) {
+        let control = self.control.for_part();
+        let timer = control.halt_at(deadline, Reason::Timeout.because(timeout));
+        let part = Self {
+            runner: self.runner,
+            run: self.run.clone(),
+            resources: self.resources.clone(),
+            installed: self.installed.clone(),
+            setup_in_use: OnceLock::new(),
+            workspace: self.workspace.clone(),
+            journal: Arc::new(self.journal.with_control(control.clone())),
+            control,
+            deadline: Some(deadline),
+        };
+        (part, timer)
+    }
+
+    /// Stores the progress of the run, or of the candidate.
+    pub(crate) async fn save_progress(&self, progress: &Progress) -> store::Result<()> {
+        match progress.candidate {
+            Some(_) => store::runs::candidates::save_progress(&self.runner.app.store, self.run.id, progress).await,
+            None => store::runs::save_progress(&self.runner.app.store, self.run.id, progress).await,
+        }
+    }
+
+    /// Packs and stores a checkpoint of this workspace. If `stop` completes first, the earlier checkpoint stays.
+    pub(crate) async fn save_checkpoint(&self, source: CheckpointSource, stop: impl Future) -> anyhow::Result<()> {
+        checkpoint::save(self.runner, self.run.id, &self.workspace, source, pin!(stop)).await
+    }
+
     /// Gives the run whose artifacts hold the work that this one takes up, if there is any.
     pub(super) async fn earlier_run(&self) -> anyhow::Result<Option<StoredRun>> {
         let run = &self.run;
-        let Some(id) = run.progress.has_waited.then_some(run.id).or(run.continues) else { return Ok(None) };
+        let has_own_work = run.progress.has_waited && run.progress.has_work();
+        let Some(id) = has_own_work.then_some(run.id).or(run.continues) else { return Ok(None) };
         Ok(store::runs::find(&mut self.runner.app.read(), id).await?.filter(|earlier| earlier.progress.has_work()))
     }
 

@@ -17,6 +17,7 @@ use rondo_core::{
         skills,
     },
     definition::{AgentConfig, Package},
+    outcome::Reason,
     paths::file_name,
     run::{ResourceKind, UsedResource, progress::InstalledResources},
     text::mask,
@@ -36,11 +37,22 @@ pub(super) async fn install_resources(
     let resources = &context.resources;
     let is_for_image = installed.provisions.image.is_some();
     let provided = std::mem::take(&mut installed.used);
-    installed.agent = pin_agent(context, resources.agent.as_ref(), &definition.agent, is_for_image).await?;
-    installed.used.extend(installed.agent.iter().map(|recipe| used(ResourceKind::Agent, recipe)));
+    installed.agents = resources.agents.clone();
+    for agent in definition.stages.iter().flat_map(|stage| &stage.agents) {
+        let recipe = installed.agents.for_agent(&agent.config, definition);
+        let recipe = match pin_agent(context, recipe, &agent.config, is_for_image).await {
+            // The candidate meets the failure again when it begins, and fails alone.
+            Err(StepError::Ended(ending)) if ending.reason == Reason::SetupFailed && agent.candidate.is_some() => None,
+            pinned => pinned?,
+        };
+        let Some(recipe) = recipe else { continue };
+        installed.used.extend(Some(used(ResourceKind::Agent, &recipe)).filter(|it| !installed.used.contains(it)));
+        installed.agents.pin(&agent.config, definition, recipe);
+    }
     if let Some(reviewer) = &definition.reviewer {
-        installed.reviewer = pin_agent(context, resources.reviewer.as_ref(), &reviewer.agent, is_for_image).await?;
-        installed.used.extend(installed.reviewer.iter().map(|recipe| used(ResourceKind::Reviewer, recipe)));
+        let recipe = pin_agent(context, resources.agents.reviewer.as_ref(), &reviewer.agent, is_for_image).await?;
+        installed.used.extend(recipe.iter().map(|recipe| used(ResourceKind::Reviewer, recipe)));
+        installed.agents.reviewer = recipe;
     }
     // The loop's own choice of a package manager wins over the repository's.
     let is_named = |pinned: &InstallSpec| {
@@ -164,8 +176,4 @@ fn add(mounted: &mut Vec<(String, PathBuf)>, plural: &str, name: String, folder:
 fn used(kind: ResourceKind, recipe: &InstallSpec) -> UsedResource {
     let name = recipe.registered.as_ref().map_or_else(|| recipe.short_name(), |(name, _)| name.clone());
     UsedResource { kind, name, source: recipe.origin.to_string() }
-}
-
-pub(super) fn agent_name(recipe: Option<&InstallSpec>) -> String {
-    recipe.map_or("command".to_owned(), InstallSpec::to_string)
 }

@@ -2,24 +2,27 @@
 //! crash.
 
 mod agent;
+mod artifacts;
 mod checks;
 mod collect;
 mod commands;
 mod context;
+mod conversation;
 mod error;
 mod finish;
 mod install;
 mod layout;
 mod preparation;
+mod stored_files;
 mod trial;
 
 pub use self::trial::Console;
 pub(crate) use self::{
-    agent::{attempt, review},
+    agent::{attempt, choose, review, take_for_candidates},
     checks::{check, gather_evidence, measure},
     collect::collect,
     context::RunContext,
-    finish::{finish, wait_for_approval},
-    preparation::{prepare, restore_on_worker},
+    finish::{finish, finish_candidate, wait_for_approval},
+    preparation::{prepare, prepare_candidate, restore_candidate, restore_on_worker},
     trial::{RunResult, open_shell, prepare_shell, try_checks},
 };

@@ -139,7 +139,7 @@ impl OwnTools {
     }
 
     async fn request(&self, request: WriteRequest) -> Result<Value> {
-        requests::add_write(&self.app, &self.run, request).await?;
+        requests::add_write(&self.app, &self.run, self.candidate, request).await?;
         Ok(json!({"requested": true}))
     }
 

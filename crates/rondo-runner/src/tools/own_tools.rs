@@ -18,6 +18,8 @@ pub(crate) const NAME: &str = "rondo";
 pub(crate) struct OwnTools {
     pub(crate) app: App,
     pub(crate) run: Arc<StoredRun>,
+    /// The number of the candidate that calls, if one does.
+    pub(crate) candidate: Option<u64>,
     pub(crate) journal: Arc<Journal>,
     /// Whether the caller is the reviewer, which only judges and may change nothing.
     pub(crate) is_reviewer: bool,

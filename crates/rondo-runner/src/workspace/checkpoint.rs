@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Result, ensure};
 use rondo_core::{ids::RunId, text::Tail};
 use rondo_sandbox::{Spec, remove_tree};
-use rondo_store::runs::{StoredRun, archives::Archive};
+use rondo_store::runs::archives::Archive;
 
 use super::{
     folders::{Space, Workspace},
@@ -38,11 +38,11 @@ pub(crate) enum CheckpointSource {
 /// Packs and stores a checkpoint. If `stop` completes first, the earlier checkpoint stays.
 pub(crate) async fn save(
     runner: &Runner,
-    run: &StoredRun,
+    run: RunId,
+    workspace: &Workspace,
     source: CheckpointSource,
     mut stop: Pin<&mut impl Future>,
 ) -> Result<()> {
-    let workspace = Workspace::for_run(runner, run);
     let folder = workspace.checkpoint();
     remove_tree(&folder).await?;
     [folder.clone(), folder.join("vault")].iter().try_for_each(|folder| runner.sandboxes.make_folder(folder))?;
@@ -52,12 +52,12 @@ pub(crate) async fn save(
         }
     }
     let (kind, spec) = match source {
-        CheckpointSource::Vault => (Archive::Checkpoint, specs::for_script(&workspace, "pack", Space::Agent)),
+        CheckpointSource::Vault => (kind_for(workspace), specs::for_script(workspace, "pack", Space::Agent)),
         CheckpointSource::AgentFiles => {
-            (Archive::Checkpoint, specs::for_script_aside(&workspace, "collect_aside", &folder.join("vault")))
+            (kind_for(workspace), specs::for_script_aside(workspace, "collect_aside", &folder.join("vault")))
         }
         CheckpointSource::ConversationOnly => {
-            (Archive::Conversation, specs::for_script(&workspace, "pack_conversation", Space::Agent))
+            (Archive::Conversation, specs::for_script(workspace, "pack_conversation", Space::Agent))
         }
     };
     let spec = spec.env("HAS_SECRETS", "1");
@@ -74,23 +74,27 @@ pub(crate) async fn save(
     packed?;
     let archive = File::open(folder.join(ARCHIVE))?;
     tokio::select! {
-        saved = kind.save(&runner.app.store, &runner.app.blobs, run.id, archive) => Ok(saved?),
+        saved = kind.save(&runner.app.store, &runner.app.blobs, run, archive) => Ok(saved?),
         _ = stop => Ok(()),
     }
 }
 
-/// Fetches an archive of the run `from` into the folder of `run`, and tells whether there is one.
-pub(crate) async fn load(runner: &Runner, run: &StoredRun, kind: Archive, from: RunId) -> Result<bool> {
-    let folder = Workspace::for_run(runner, run).checkpoint();
+/// Says where the checkpoints of a workspace are stored.
+pub(crate) fn kind_for(workspace: &Workspace) -> Archive {
+    workspace.candidate.map_or(Archive::Checkpoint, Archive::CandidateCheckpoint)
+}
+
+/// Fetches an archive of the run `from` into a workspace, and tells whether there is one.
+pub(crate) async fn load(runner: &Runner, workspace: &Workspace, kind: Archive, from: RunId) -> Result<bool> {
+    let folder = workspace.checkpoint();
     remove_tree(&folder).await?;
     runner.sandboxes.make_folder(&folder)?;
     runner.sandboxes.write_file(&folder.join(ARCHIVE), "")?;
     Ok(kind.load(&runner.app.store, &runner.app.blobs, from, &folder.join(ARCHIVE)).await?)
 }
 
-pub(crate) async fn unpack(runner: &Runner, run: &StoredRun) -> Result<()> {
-    let workspace = Workspace::for_run(runner, run);
-    let spec = specs::for_script(&workspace, "unpack", Space::Agent).writable(workspace.out(), OUT);
+pub(crate) async fn unpack(runner: &Runner, workspace: &Workspace) -> Result<()> {
+    let spec = specs::for_script(workspace, "unpack", Space::Agent).writable(workspace.out(), OUT);
     run_archive_script(runner, spec.writable(workspace.checkpoint(), FOLDER), future::pending::<()>()).await?;
     for (name, file) in workspace.checkpoint_files() {
         if let Ok(text) = fs::read_to_string(workspace.checkpoint().join(name)) {

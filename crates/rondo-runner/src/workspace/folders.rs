@@ -8,6 +8,8 @@
 //! history/                    the commits, submodules and LFS objects that the run may see, read-only in its sandboxes
 //! vault/                      snapshots and the patch, seen only by Rondo's own script
 //! checkpoint/                 the archive from which the run can go on elsewhere, or a later run resume its conversation
+//! previous/RUN/               the artifacts of a run whose end has started this one
+//! candidates/NUMBER/          a candidate's own agent/, check/, vault/ and checkpoint/; it shares the rest
 //! ```
 //!
 //! A sandbox can write inside these folders but cannot replace one, because each is a mount point.
@@ -41,17 +43,20 @@ pub(crate) enum Space {
     Check,
 }
 
-/// The folder of one run, and the commit that the run starts from.
+/// The folder of one run or one candidate, and the commit that the run starts from.
 #[derive(Clone)]
 pub(crate) struct Workspace {
     pub(crate) root: PathBuf,
+    /// The run's folder, which has what its candidates share.
+    of_run: PathBuf,
+    pub(crate) candidate: Option<u64>,
     pub(super) base: Option<Base>,
     pub(crate) layout: Option<&'static WorkspaceLayout>,
 }
 
 impl Workspace {
     pub(crate) fn new(root: PathBuf, base: Option<Base>, layout: Option<&'static WorkspaceLayout>) -> Self {
-        Self { root, base, layout }
+        Self { of_run: root.clone(), root, candidate: None, base, layout }
     }
 
     pub(crate) fn for_run(runner: &Runner, run: &StoredRun) -> Self {
@@ -59,16 +64,51 @@ impl Workspace {
         Self::new(runner.run_locks.folder(run.id), run.base.clone(), layout)
     }
 
+    pub(crate) fn for_candidate(&self, number: u64) -> Self {
+        Self { root: self.candidates().join(number.to_string()), candidate: Some(number), ..self.clone() }
+    }
+
+    /// Gives the workspace of the whole run, which is this one unless it is a candidate's.
+    pub(crate) fn of_whole_run(&self) -> Self {
+        Self { root: self.of_run.clone(), candidate: None, ..self.clone() }
+    }
+
+    pub(crate) fn candidates(&self) -> PathBuf {
+        self.of_run.join("candidates")
+    }
+
+    /// Gives the file whose presence means that a candidate's folder has been filled on this machine.
+    pub(crate) fn filled_mark(&self) -> PathBuf {
+        self.root.join("filled")
+    }
+
+    /// Gives the folder in which the reviewer is shown the candidates that it chooses between.
+    pub(crate) fn finalists(&self) -> PathBuf {
+        self.space(Space::Check).join("finalists")
+    }
+
+    pub(crate) fn previous(&self) -> PathBuf {
+        self.of_run.join("previous")
+    }
+
+    /// Lists the runs whose artifacts are in that folder, oldest first.
+    pub(crate) fn previous_runs(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.previous()).into_iter().flatten().flatten();
+        let mut runs: Vec<String> = entries.map(|entry| entry.file_name().display().to_string()).collect();
+        runs.sort();
+        runs
+    }
+
     pub(crate) fn space(&self, space: Space) -> PathBuf {
-        self.root.join(match space {
-            Space::Agent => "agent",
-            Space::Clean => "clean",
-            Space::Check => "check",
-        })
+        match space {
+            Space::Agent => self.root.join("agent"),
+            Space::Clean => self.of_run.join("clean"),
+            Space::Check => self.root.join("check"),
+        }
     }
 
     pub(crate) fn history(&self) -> PathBuf {
-        self.root.join("history")
+        self.of_run.join("history")
     }
 
     /// Gives the folder with the history of each submodule that could be fetched, under the id of its commit.
@@ -164,13 +204,23 @@ impl Workspace {
         self.root.join("conversation")
     }
 
+    /// Gives the file that holds the name of the stage whose agent has that conversation.
+    pub(crate) fn stage_of_conversation(&self) -> PathBuf {
+        self.root.join("conversation-stage")
+    }
+
+    /// Gives the file that holds the position of the stage which has last worked here.
+    pub(crate) fn latest_stage(&self) -> PathBuf {
+        self.root.join("stage")
+    }
+
     /// Gives the file that lists the ids of the messages which that conversation is known to hold.
     pub(crate) fn heard_messages(&self) -> PathBuf {
         self.root.join("heard")
     }
 
-    /// Gives the file whose time tells an ACP agent's own files from those that `setup` has left in its home folder.
-    pub(crate) fn end_of_setup(&self) -> PathBuf {
+    /// Gives the file whose time tells an ACP agent's own files from those that were in its home folder before.
+    pub(crate) fn start_of_conversation(&self) -> PathBuf {
         self.vault().join("set-up-at")
     }
 
@@ -189,7 +239,7 @@ impl Workspace {
     }
 
     pub(crate) fn launch_files(&self) -> PathBuf {
-        self.root.join("launch")
+        self.of_run.join("launch")
     }
 
     pub(crate) fn transcript(&self) -> PathBuf {
@@ -227,13 +277,18 @@ impl Workspace {
     }
 
     /// Lists the files that Rondo itself has written about the agent's work, each with its name in a checkpoint.
-    pub(crate) fn checkpoint_files(&self) -> [(&'static str, PathBuf); 4] {
-        [
+    pub(crate) fn checkpoint_files(&self) -> Vec<(&'static str, PathBuf)> {
+        let mut files = vec![
             ("conversation", self.conversation()),
+            ("conversation-stage", self.stage_of_conversation()),
+            ("stage", self.latest_stage()),
             ("heard", self.heard_messages()),
             ("report", self.report()),
             ("recall", self.usage_history()),
-        ]
+        ];
+        // The transcript of a whole run is kept in the database instead.
+        files.extend(self.candidate.map(|_| ("transcript", self.transcript())));
+        files
     }
 
     /// Tells whether the folder was built in the given epoch of the run's assignment. A worker may still have the
@@ -250,6 +305,25 @@ impl Workspace {
     pub(crate) async fn clear(&self) -> anyhow::Result<()> {
         for entry in fs::read_dir(&self.root)?.flatten().filter(|entry| entry.file_name() != LOCK) {
             remove_tree(&entry.path()).await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the agent's folders, the vault and the conversation with a candidate's. If a crash cuts this short, a
+    /// second call does the rest.
+    pub(crate) async fn take_from(&self, candidate: &Self) -> anyhow::Result<()> {
+        let folders = |workspace: &Self| [workspace.space(Space::Agent), workspace.vault()];
+        for (from, to) in folders(candidate).into_iter().zip(folders(self)).filter(|(from, _)| from.exists()) {
+            remove_tree(&to).await?;
+            fs::rename(from, to)?;
+        }
+        let files = self.checkpoint_files().into_iter().map(|(_, file)| file).chain([self.keep_mark()]);
+        for to in files {
+            let from = candidate.root.join(to.strip_prefix(&self.root)?);
+            remove_tree(&to).await?;
+            if from.exists() {
+                fs::copy(from, to)?;
+            }
         }
         Ok(())
     }

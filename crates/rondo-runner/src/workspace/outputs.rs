@@ -4,9 +4,11 @@
 //! count, and no link is followed.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
+    slice,
     str::FromStr,
 };
 
@@ -48,6 +50,8 @@ pub(crate) struct Outputs<Status> {
     pub(crate) summary: Option<String>,
     /// The answers that the result offers to its question.
     pub(crate) choices: Vec<String>,
+    /// The number of the candidate that a reviewer has chosen.
+    pub(crate) choice: Option<u64>,
     pub(crate) notes: Vec<String>,
     bytes: u64,
 }
@@ -61,6 +65,7 @@ impl<Status: FromStr + VariantNames> Outputs<Status> {
             is_unclear: false,
             summary: None,
             choices: Vec::new(),
+            choice: None,
             notes: Vec::new(),
             bytes: 0,
         };
@@ -95,16 +100,12 @@ impl<Status: FromStr + VariantNames> Outputs<Status> {
 
     /// Gives a digest of the files' names and contents.
     pub(crate) fn fingerprint(&self) -> String {
-        let mut digest = Sha256::new();
-        let mut chunk = vec![0; 64 * 1024];
-        for ArtifactFile { name, path } in &self.files {
-            digest.update(format!("\0{name}\0"));
-            let mut file = File::open(path).ok();
-            while let Some(length @ 1..) = file.as_mut().and_then(|file| file.read(&mut chunk).ok()) {
-                digest.update(&chunk[..length]);
-            }
-        }
-        hex::encode(digest.finalize())
+        digest_of(&self.files)
+    }
+
+    /// Gives a short digest of each file, by its name.
+    pub(crate) fn digests(&self) -> BTreeMap<String, String> {
+        self.files.iter().map(|file| (file.name.clone(), digest_of(slice::from_ref(file))[..16].to_owned())).collect()
     }
 
     /// Adds an entry to the files, or says why it is left out.
@@ -151,6 +152,7 @@ impl<Status: FromStr + VariantNames> Outputs<Status> {
             |(_, value): (_, &Value)| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
         let choices = field("choices").and_then(|(_, choices)| choices.as_array()).into_iter().flatten();
         self.choices = run::message::checked_choices(choices.filter_map(Value::as_str));
+        self.choice = field("choice").map(as_text).and_then(|number| number.parse().ok());
         self.summary = field("summary")
             .or(field("question"))
             .or(field("reason"))
@@ -162,4 +164,17 @@ impl<Status: FromStr + VariantNames> Outputs<Status> {
         }
         Ok(())
     }
+}
+
+fn digest_of(files: &[ArtifactFile]) -> String {
+    let mut digest = Sha256::new();
+    let mut chunk = vec![0; 64 * 1024];
+    for ArtifactFile { name, path } in files {
+        digest.update(format!("\0{name}\0"));
+        let mut file = File::open(path).ok();
+        while let Some(length @ 1..) = file.as_mut().and_then(|file| file.read(&mut chunk).ok()) {
+            digest.update(&chunk[..length]);
+        }
+    }
+    hex::encode(digest.finalize())
 }

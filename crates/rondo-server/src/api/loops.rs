@@ -80,7 +80,8 @@ async fn create(
 }
 
 async fn show(State(app): State<App>, Auth(caller): Auth, Path(loop_id): Path<String>) -> ApiResult<Json<LoopView>> {
-    Ok(Json(LoopView::from(&loops::find(&app, &caller, id(&loop_id, "loop")?).await?)))
+    let loop_ = loops::find(&app, &caller, id(&loop_id, "loop")?).await?;
+    Ok(Json(LoopView { agents: loops::trends::agent_totals(&app, &loop_).await?, ..LoopView::from(&loop_) }))
 }
 
 async fn replace(

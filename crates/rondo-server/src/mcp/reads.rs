@@ -39,7 +39,8 @@ impl Assistant {
     pub(super) async fn get_loop(&self, LoopTarget { loop_ }: LoopTarget) -> Result<Value> {
         let found = loops::find_by_name_or_id(&self.app, &self.caller, &loop_).await?;
         let activity = trends::activity(&self.app, &found, 0).await?;
-        let mut shown = json!(LoopView::from(&found));
+        let agents = trends::agent_totals(&self.app, &found).await?;
+        let mut shown = json!(LoopView { agents, ..LoopView::from(&found) });
         let is_priced = models::price_test(&self.app, found.home.project()).await?;
         let usd = Some(activity.today.usd).filter(|_| is_priced(&found.definition));
         shown["today"] = json!({"runs": activity.runs_today, "usd": usd, "tokens": activity.today.tokens});

@@ -93,7 +93,8 @@ pub async fn list(db: &mut Conn) -> Result<Vec<Worker>> {
         return Ok(Vec::new());
     }
     let text = format!(
-        "SELECT workers.*, (SELECT COUNT(*) FROM runs WHERE worker = workers.name) AS running,
+        "SELECT workers.*,
+                (SELECT CAST(COALESCE(SUM(1 + extra_slots), 0) AS BIGINT) FROM runs WHERE worker = workers.name) AS running,
                 CASE WHEN lease_token IS NULL OR alive_until < {NOW} THEN 1 ELSE 0 END AS is_lost
          FROM workers ORDER BY name"
     );

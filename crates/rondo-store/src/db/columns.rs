@@ -20,6 +20,7 @@ use rondo_core::{
     fire::Fire,
     identity::access::{KeyScope, UserRole, UserStatus},
     ids::*,
+    loops::agent_totals::AgentShare,
     loops::{LoopStatus, State, repository::Repository},
     memory::findings::{Finding, FindingState, Observation},
     money::Usd,
@@ -197,7 +198,7 @@ texts! {
     serde_json::to_string, serde_json::from_str::<Self>;
     Allowance, Backoff, Base, Definition, Ending, EventFacts, Finding, Fire, FollowUpState, Inputs, Map<String, Value>,
     Notice, Object, Observation, Overrides, Progress, ProjectLimits, Pull, RegisteredAgent, Reply, Repository, State,
-    Subject, UploadedSkill, Value, Vec<KeyScope>, Vec<WriteRequest>, Vec<i32>,
+    Subject, UploadedSkill, Value, Vec<AgentShare>, Vec<KeyScope>, Vec<WriteRequest>, Vec<i32>,
 }
 
 pub(crate) fn capped(number: u64) -> i64 {

@@ -1,13 +1,15 @@
 //! Model calls. A call is `open` while it holds a reservation, and then `settled`, or `estimated` if no provider said what
 //! it cost. The tallies change together with the calls, so that the two always agree.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use rondo_core::{
-    budget::{ProjectLimits, charge::Charge},
+    budget::{CandidateUse, ProjectLimits, charge::Charge},
     ids::{ActorId, CallId, LoopId, RunId},
     models::usage::Amount,
     money::Usd,
-    run::Spend,
+    run::{Payer, Spend},
 };
 
 use super::tallies::{self, Change, Periods};
@@ -23,6 +25,7 @@ pub struct NewCall<'a> {
     pub id: CallId,
     pub run: RunId,
     pub loop_id: LoopId,
+    pub payer: Payer,
     pub periods: &'a Periods,
     pub model: &'a str,
     pub reserved: Amount,
@@ -55,6 +58,9 @@ from_row! {
 
 from_row! {
     struct Sums {
+        stage: u64,
+        candidate: Option<u64>,
+        is_reviewer: bool,
         calls: u64,
         unpriced: bool,
         estimated: bool,
@@ -65,6 +71,16 @@ from_row! {
         cache_read_tokens: u64,
         cache_write_tokens: u64,
         output_tokens: u64,
+    }
+}
+
+from_row! {
+    struct CandidateSums {
+        candidate: u64,
+        is_open: bool,
+        calls: u64,
+        tokens: u64,
+        usd: Usd,
     }
 }
 
@@ -94,8 +110,9 @@ pub async fn open(tx: &mut Tx, call: &NewCall<'_>, now: Timestamp) -> Result<()>
     let NewCall { reserved, if_lost, .. } = call;
     sql!(
         "INSERT INTO model_calls
-              (id, run_id, loop_id, periods, model, state, tokens, usd, created_at, tokens_if_lost, usd_if_lost)
-          VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8, $9, $10)",
+              (id, run_id, loop_id, periods, model, state, tokens, usd, created_at, tokens_if_lost, usd_if_lost,
+               stage, candidate, is_reviewer)
+          VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8, $9, $10, $11, $12, $13)",
         call.id,
         call.run,
         call.loop_id,
@@ -105,7 +122,10 @@ pub async fn open(tx: &mut Tx, call: &NewCall<'_>, now: Timestamp) -> Result<()>
         call.is_priced.then_some(reserved.usd),
         now,
         if_lost.tokens,
-        if_lost.usd
+        if_lost.usd,
+        call.payer.stage,
+        call.payer.candidate,
+        call.payer.is_reviewer
     )
     .run(tx)
     .await?;
@@ -178,8 +198,13 @@ pub async fn has_unpriced(db: &mut Conn, loop_id: LoopId) -> Result<bool> {
 
 /// Adds up what a run's ended calls have cost.
 pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
+    Ok(Payer::total(&spend_by_payer(db, run).await?, |_| true))
+}
+
+/// Adds up the same for each stage, candidate and reviewer.
+pub async fn spend_by_payer(db: &mut Conn, run: RunId) -> Result<Vec<(Payer, Spend)>> {
     let query = sql!(
-        "SELECT CAST(COALESCE(SUM(calls), 0) AS BIGINT) AS calls,
+        "SELECT stage, candidate, is_reviewer, CAST(COALESCE(SUM(calls), 0) AS BIGINT) AS calls,
                 COUNT(CASE WHEN usd IS NULL AND tokens > 0 THEN 1 END) AS unpriced,
                 CAST(COALESCE(SUM(CASE WHEN state = 'estimated' THEN calls END), 0) AS BIGINT) AS estimated,
                 CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd,
@@ -189,11 +214,10 @@ pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
                 CAST(COALESCE(SUM(cache_read_tokens), 0) AS BIGINT) AS cache_read_tokens,
                 CAST(COALESCE(SUM(cache_write_tokens), 0) AS BIGINT) AS cache_write_tokens,
                 CAST(COALESCE(SUM(output_tokens), 0) AS BIGINT) AS output_tokens
-         FROM model_calls WHERE run_id = $1 AND state <> 'open'",
+         FROM model_calls WHERE run_id = $1 AND state <> 'open' GROUP BY stage, candidate, is_reviewer",
         run
     );
-    let sums: Sums = query.one(db).await?;
-    Ok(Spend {
+    let spend = |sums: &Sums| Spend {
         usd: (!sums.unpriced).then_some(sums.usd),
         estimated_usd: sums.estimated_usd,
         tokens: sums.tokens,
@@ -203,7 +227,30 @@ pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
         output_tokens: sums.output_tokens,
         calls: sums.calls,
         estimated: sums.estimated,
-    })
+    };
+    let payer = |&Sums { stage, candidate, is_reviewer, .. }: &Sums| Payer { stage, candidate, is_reviewer };
+    Ok(query.all(db).await?.iter().map(|sums| (payer(sums), spend(sums))).collect())
+}
+
+/// Gives what each of a run's candidates has used and reserved, if it has made a call.
+pub async fn use_by_candidate(db: &mut Conn, run: RunId) -> Result<HashMap<u64, CandidateUse>> {
+    let query = sql!(
+        "SELECT candidate, CASE WHEN state = 'open' THEN 1 ELSE 0 END AS is_open, COUNT(*) AS calls,
+                CAST(SUM(tokens) AS BIGINT) AS tokens, CAST(COALESCE(SUM(usd), 0) AS BIGINT) AS usd
+         FROM model_calls WHERE run_id = $1 AND candidate IS NOT NULL GROUP BY 1, 2",
+        run
+    );
+    let mut uses = HashMap::<u64, CandidateUse>::new();
+    for CandidateSums { candidate, is_open, calls, tokens, usd } in query.all(db).await? {
+        let own = uses.entry(candidate).or_default();
+        if is_open {
+            own.reserved = Amount { tokens, usd };
+            own.open_calls = calls;
+        } else {
+            own.used = Amount { tokens, usd };
+        }
+    }
+    Ok(uses)
 }
 
 /// Lists the next finished runs that have calls from before `time` which have not been folded.
@@ -219,7 +266,7 @@ pub async fn runs_to_fold(db: &mut Conn, time: Timestamp) -> Result<Vec<RunId>> 
     .await
 }
 
-/// Replaces a run's ended calls with one row for each state, with and without a price. What it has spent stays the
+/// Replaces a run's ended calls with one row for each payer and state, with and without a price. What it has spent stays the
 /// same.
 pub async fn fold(tx: &mut Tx, run: RunId) -> Result<()> {
     #[rustfmt::skip]
@@ -230,11 +277,15 @@ pub async fn fold(tx: &mut Tx, run: RunId) -> Result<()> {
     const ENDED: &str = "run_id = $1 AND state <> 'open'";
     let columns = SUMMED.join(", ");
     let sums = SUMMED.map(|column| format!("CAST(SUM(same.{column}) AS BIGINT)")).join(", ");
-    let latest = format!("SELECT MAX(id) FROM model_calls WHERE {ENDED} GROUP BY state, usd IS NULL");
+    let latest = format!(
+        "SELECT MAX(id) FROM model_calls WHERE {ENDED} GROUP BY stage, candidate, is_reviewer, state, usd IS NULL"
+    );
     let update = format!(
         "UPDATE model_calls SET is_folded = 1, ({columns}) = (
              SELECT {sums} FROM model_calls AS same
-             WHERE same.run_id = $1 AND same.state = model_calls.state AND (same.usd IS NULL) = (model_calls.usd IS NULL))
+             WHERE same.run_id = $1 AND same.state = model_calls.state AND (same.usd IS NULL) = (model_calls.usd IS NULL)
+               AND same.stage = model_calls.stage AND same.is_reviewer = model_calls.is_reviewer
+               AND COALESCE(same.candidate, 0) = COALESCE(model_calls.candidate, 0))
          WHERE id IN ({latest})"
     );
     sql!(update, run).run(tx).await?;

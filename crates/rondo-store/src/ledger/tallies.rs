@@ -81,7 +81,7 @@ impl Periods {
 
 impl Tally {
     pub fn against(self, cap: Cap) -> Account {
-        Account { cap, used: self.used, reserved: self.reserved, open_calls: self.open_calls }
+        Account { cap, used: self.used, reserved: self.reserved, open_calls: self.open_calls, is_a_share: false }
     }
 }
 

@@ -9,11 +9,13 @@ use uuid::Uuid;
 
 use crate::{Conn, Result, Store, blobs::Blobs, db::sql::sql};
 
-/// A kind of archive, of which a run has at most one. Each has a column of `runs`, and a folder of blobs.
+/// A kind of archive, of which a run or a candidate has at most one. Each has a column, and a folder of blobs.
 #[derive(Clone, Copy)]
 pub enum Archive {
     /// All that an unfinished run needs in order to go on with another worker.
     Checkpoint,
+    /// The same for the candidate of this number.
+    CandidateCheckpoint(u64),
     /// The agent's own record of its conversation, from which a message lets it go on.
     Conversation,
 }
@@ -21,8 +23,16 @@ pub enum Archive {
 impl Archive {
     fn column(self) -> &'static str {
         match self {
-            Self::Checkpoint => "checkpoint",
+            Self::Checkpoint | Self::CandidateCheckpoint(_) => "checkpoint",
             Self::Conversation => "conversation",
+        }
+    }
+
+    /// Gives the table that has the column, and the condition for the row of the run `$1`.
+    fn row(self) -> (&'static str, String) {
+        match self {
+            Self::Checkpoint | Self::Conversation => ("runs", "id = $1".to_owned()),
+            Self::CandidateCheckpoint(number) => ("candidates", format!("run_id = $1 AND number = {number}")),
         }
     }
 
@@ -41,7 +51,8 @@ impl Archive {
         tokio::task::spawn_blocking(seal).await??;
         blobs.publish(&key).await?;
         let earlier = self.key(store, run).await?;
-        sql!(format!("UPDATE runs SET {} = $2 WHERE id = $1", self.column()), run, key).run_alone(store).await?;
+        let (table, row) = self.row();
+        sql!(format!("UPDATE {table} SET {} = $2 WHERE {row}", self.column()), run, key).run_alone(store).await?;
         if let Some(earlier) = earlier { blobs.remove(&earlier).await } else { Ok(()) }
     }
 
@@ -57,7 +68,8 @@ impl Archive {
 
     /// Gives the key of the blob that holds the run's archive, if it has one.
     pub async fn key(self, store: &Store, run: RunId) -> Result<Option<String>> {
-        sql!(format!("SELECT {} FROM runs WHERE id = $1", self.column()), run).one(&mut store.read()).await
+        let (table, row) = self.row();
+        sql!(format!("SELECT {} FROM {table} WHERE {row}", self.column()), run).one(&mut store.read()).await
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     db::{columns::from_row, sql::sql},
 };
 
-from_row!(Artifact { name, kind, bytes, made_by });
+from_row!(Artifact { name, kind, bytes, made_by, stage, candidate });
 
 from_row! {
     /// Where a run's `carried.patch` is stored.
@@ -39,23 +39,28 @@ pub fn folder(store: &Store, run: RunId) -> String {
 
 pub async fn insert(tx: &mut Tx, run: RunId, folder: &str, artifact: &Artifact) -> Result<()> {
     sql!(
-        "INSERT INTO artifacts (run_id, position, name, kind, bytes, made_by, folder)
-          VALUES ($1, (SELECT COALESCE(MAX(position) + 1, 0) FROM artifacts WHERE run_id = $1), $2, $3, $4, $5, $6)",
+        "INSERT INTO artifacts (run_id, position, name, kind, bytes, made_by, folder, stage, candidate)
+          VALUES ($1, (SELECT COALESCE(MAX(position) + 1, 0) FROM artifacts WHERE run_id = $1), $2, $3, $4, $5, $6,
+                  $7, $8)",
         run,
         artifact.name,
         artifact.kind,
         artifact.bytes,
         artifact.made_by,
-        folder
+        folder,
+        artifact.stage,
+        artifact.candidate
     )
     .run(tx)
     .await
 }
 
-/// Deletes all of a run's artifacts from the list, or `only` the one of that name, and gives the keys of their blobs.
+/// Deletes from the list all of a run's artifacts but its candidates', or `only` the one of that name, and gives the keys
+/// of their blobs.
 pub async fn delete(tx: &mut Tx, run: RunId, only: Option<&str>) -> Result<Vec<String>> {
     sql!(
-        "DELETE FROM artifacts WHERE run_id = $1 AND name = COALESCE($2, name) RETURNING folder || '/' || name AS blob",
+        "DELETE FROM artifacts WHERE run_id = $1 AND name = COALESCE($2, name) AND name NOT LIKE 'by-candidate/%'
+          RETURNING folder || '/' || name AS blob",
         run,
         only
     )

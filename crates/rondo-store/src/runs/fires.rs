@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use rondo_core::{
-    events::Subject,
+    events::{EventFacts, Subject},
     fire::Fire,
     ids::{EventId, LoopId, RunId},
     money::Usd,
@@ -103,10 +103,15 @@ pub async fn causes(db: &mut Conn, run: RunId) -> Result<Vec<(Option<String>, Op
     .await
 }
 
-pub async fn was_fired_by(db: &mut Conn, run: RunId, event_name: &str) -> Result<bool> {
-    sql!("SELECT name FROM fires JOIN events ON events.id = event_id WHERE run_id = $1 AND name = $2", run, event_name)
-        .exists(db)
-        .await
+/// Lists the facts of the events of this name that made or joined a run, oldest first.
+pub async fn facts_of_events(db: &mut Conn, run: RunId, event_name: &str) -> Result<Vec<EventFacts>> {
+    sql!(
+        "SELECT facts FROM fires JOIN events ON events.id = event_id WHERE run_id = $1 AND name = $2 ORDER BY fires.id",
+        run,
+        event_name
+    )
+    .all(db)
+    .await
 }
 
 /// Deletes all but a loop's latest `keep` fires, sparing those of unfinished runs.

@@ -37,6 +37,8 @@ from_row! {
         pub loop_id: LoopId,
         /// The issue that the run goes back to, or else the run itself.
         pub origin_issue: String,
+        /// The number of runs before it in its chain.
+        pub depth: u64,
     }
 }
 
@@ -127,7 +129,14 @@ pub async fn oldest_unfinished_start(db: &mut Conn) -> Result<Option<Timestamp>>
 }
 
 pub async fn maker(db: &mut Conn, home: Home, run: RunId) -> Result<Option<Maker>> {
-    sql!("SELECT loop_id, COALESCE(origin_issue, 'run ' || id) AS origin_issue FROM runs WHERE id = $1 AND project_id = $2", run, home).optional(db).await
+    sql!(
+        "SELECT loop_id, COALESCE(origin_issue, 'run ' || id) AS origin_issue, depth FROM runs
+          WHERE id = $1 AND project_id = $2",
+        run,
+        home
+    )
+    .optional(db)
+    .await
 }
 
 pub async fn count_for_issue(db: &mut Conn, loop_id: LoopId, origin_issue: &str, since: Timestamp) -> Result<u64> {

@@ -4,6 +4,7 @@ pub mod archives;
 pub mod artifacts;
 pub mod backoffs;
 pub mod base_checks;
+pub mod candidates;
 pub mod expiry;
 pub mod fires;
 pub mod history;

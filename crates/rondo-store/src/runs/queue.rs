@@ -18,7 +18,7 @@ use crate::{
     ledger::tallies::Periods,
 };
 
-from_row!(Unfinished { running, queued, backing_off, waiting });
+from_row!(Unfinished { running, queued, backing_off, waiting, candidates, extra_slots });
 from_row!(NewestQueued { run, ready_at, fires, is_for_a_message });
 
 from_row! {
@@ -102,7 +102,11 @@ pub async fn unfinished(db: &mut Conn, loop_id: LoopId) -> Result<Unfinished> {
         "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = $1) AS running,
                  (SELECT COUNT(*) FROM runs WHERE status = 'queued' AND loop_id = $1) AS queued,
                  (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = $1) AS backing_off,
-                 (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = $1) AS waiting",
+                 (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = $1) AS waiting,
+                 (SELECT COUNT(*) FROM runs JOIN candidates ON run_id = runs.id AND is_finished = 0
+                  WHERE status = 'running' AND loop_id = $1) AS candidates,
+                 (SELECT CAST(COALESCE(SUM(extra_slots), 0) AS BIGINT) FROM runs
+                  WHERE status = 'running' AND loop_id = $1) AS extra_slots",
         loop_id
     )
     .one(db)
@@ -114,6 +118,16 @@ pub async fn count(db: &mut Conn, status: RunStatus) -> Result<u64> {
     sql!(format!("SELECT COUNT(*) FROM runs WHERE status = '{status}' AND project_id <> $1"), Home::Foreground)
         .one(db)
         .await
+}
+
+/// Counts the slots that served runs and their candidates hold.
+pub async fn slots_in_use(db: &mut Conn) -> Result<u64> {
+    sql!(
+        "SELECT CAST(COALESCE(SUM(1 + extra_slots), 0) AS BIGINT) FROM runs WHERE status = 'running' AND project_id <> $1",
+        Home::Foreground
+    )
+    .one(db)
+    .await
 }
 
 pub async fn oldest_queued_at(db: &mut Conn) -> Result<Option<Timestamp>> {

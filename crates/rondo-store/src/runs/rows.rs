@@ -37,6 +37,8 @@ from_row! {
         pub inputs: Inputs,
         pub subject: Option<Subject>,
         pub origin_issue: Option<String>,
+        /// The number of runs before this one in its chain.
+        pub depth: u64,
         /// The `with` of the call that made the run, or that made the first of its line.
         pub overrides: Overrides,
         /// The run whose work this one takes up.
@@ -79,6 +81,7 @@ impl StoredRun {
             base: Some(base),
             subject: None,
             origin_issue: None,
+            depth: 0,
             overrides: Overrides::default(),
             continues: None,
             first_run: None,
@@ -109,12 +112,14 @@ pub struct NewRun<'a> {
     pub subject: Option<&'a Subject>,
     /// Runs that go back to one issue or pull request share `limits.day.runs_per_issue`.
     pub origin_issue: Option<&'a str>,
+    pub depth: u64,
     pub overrides: &'a Overrides,
     pub continues: Option<&'a StoredRun>,
     /// The label that its worker must have.
     pub runs_on: Option<&'a str>,
     pub periods: &'a Periods,
-    pub notes: Vec<String>,
+    /// What the run begins with, which says at which stage.
+    pub progress: &'a Progress,
 }
 
 pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()> {
@@ -123,16 +128,16 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
     sql!(
         "INSERT INTO runs (id, loop_id, project_id, definition, base, status, progress, mode, ready_at, created_at,
                             concurrency_keys, periods, inputs, subject, pr_group, origin_issue, max_open, pool, runs_on,
-                            started_at, has_bundles, overrides, continues, first_run)
+                            started_at, has_bundles, overrides, continues, first_run, depth)
           VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
-                  $22, $23, $24)",
+                  $22, $23, $24, $25)",
         id,
         loop_.id,
         loop_.home,
         definition,
         run.base,
         status,
-        Progress { notes: run.notes.clone(), ..Progress::default() },
+        run.progress,
         pending.mode,
         pending.ready_at,
         now,
@@ -149,7 +154,8 @@ pub async fn insert(tx: &mut Tx, run: &NewRun<'_>, now: Timestamp) -> Result<()>
         has_bundles(definition),
         run.overrides,
         run.continues.map(|earlier| earlier.id),
-        run.continues.map(StoredRun::first_of_line)
+        run.continues.map(StoredRun::first_of_line),
+        run.depth
     )
     .run(tx)
     .await?;
@@ -276,7 +282,7 @@ pub async fn expect_restart(store: &Store, worker: Option<&str>) -> Result<()> {
 /// Gives its loop, and how many it has had.
 pub async fn count_interruption(tx: &mut Tx, id: RunId) -> Result<Option<(LoopId, u64)>> {
     sql!(
-        "UPDATE runs SET interruptions = interruptions + 1 - expects_restart, expects_restart = 0
+        "UPDATE runs SET interruptions = interruptions + 1 - expects_restart, expects_restart = 0, extra_slots = 0
           WHERE id = $1 AND status = 'running'
           RETURNING loop_id, interruptions",
         id
@@ -290,7 +296,8 @@ pub async fn finish(tx: &mut Tx, id: RunId, outcome: Outcome, progress: &Progres
     sql!("DELETE FROM run_keys WHERE run_id = $1", id).run(tx).await?;
     sql!(
         "UPDATE runs SET status = 'finished', outcome = $2, progress = $3, finished_at = $4, resources = NULL,
-                          backoff = NULL, backoff_reason = NULL, worker = NULL, hand_over_at = NULL, checkpoint = NULL
+                          backoff = NULL, backoff_reason = NULL, worker = NULL, hand_over_at = NULL, checkpoint = NULL,
+                          extra_slots = 0
           WHERE id = $1 AND status <> 'finished' RETURNING id",
         id,
         outcome,

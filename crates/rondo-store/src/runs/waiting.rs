@@ -23,16 +23,9 @@ pub async fn begin(tx: &mut Tx, id: RunId, progress: &Progress, reminder_at: Tim
     .await
 }
 
-/// Makes a waiting run go on as `status`, without the writes that its agent had asked for.
-pub async fn send_back(tx: &mut Tx, id: RunId, status: RunStatus, progress: &Progress) -> Result<()> {
-    sql!(
-        "UPDATE runs SET status = $2, progress = $3, ready_at = 0, requests = '[]' WHERE id = $1",
-        id,
-        status,
-        progress
-    )
-    .run(tx)
-    .await
+/// Makes a waiting run go on as `status`.
+pub async fn go_on(tx: &mut Tx, id: RunId, status: RunStatus, progress: &Progress) -> Result<()> {
+    sql!("UPDATE runs SET status = $2, progress = $3, ready_at = 0 WHERE id = $1", id, status, progress).run(tx).await
 }
 
 /// Lists a loop's runs that wait, or `only` one of them.
@@ -53,8 +46,8 @@ pub async fn count_in_group(db: &mut Conn, run: &StoredRun) -> Result<u64> {
     .await
 }
 
-/// Lists a loop's runs that have been sent back and are still in the queue, or `only` one of them.
-pub async fn sent_back(db: &mut Conn, loop_id: LoopId, only: Option<RunId>) -> Result<Vec<RunId>> {
+/// Lists a loop's runs that have waited, and are in the queue to go on, or `only` one of them.
+pub async fn queued_again(db: &mut Conn, loop_id: LoopId, only: Option<RunId>) -> Result<Vec<RunId>> {
     sql!(
         "SELECT id FROM runs WHERE status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id)
           AND backoff IS NULL AND started_at IS NOT NULL",

@@ -13,7 +13,7 @@ use rondo_app::{
 use rondo_core::{
     identity::access::Denied,
     ids::RunId,
-    run::{PATCH, Run, RunStatus},
+    run::{Run, RunStatus},
 };
 use rondo_runner::{Control, Fired, Runner};
 
@@ -53,11 +53,8 @@ async fn carry_out(runner: &Runner, command: &Command, id: RunId, print: &Printe
     let app = &runner.app;
     let text = match command {
         Command::Approve { show: true, .. } => {
-            let patch = match artifacts::try_open(app, id, PATCH, 0).await? {
-                Some(patch) => patch.read(u64::MAX).await?,
-                None => Vec::new(),
-            };
-            return print_waiting(print, &Answer::of(&runs::view(app, id).await?), &patch).map(|()| true);
+            let read = async |name: &str| Ok(artifacts::open(app, id, name, 0).await?.read(u64::MAX).await?);
+            return print_waiting(print, &Answer::of(&runs::view(app, id).await?), read).await.map(|()| true);
         }
         Command::Reply { text, .. } | Command::Reject { text: Some(text), .. } => Some(read_text(text)?),
         Command::Approve { .. } | Command::Reject { .. } | Command::Deliver { .. } => None,

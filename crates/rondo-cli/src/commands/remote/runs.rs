@@ -8,7 +8,7 @@ use reqwest::Method;
 use rondo_api::{RunList, RunQuery};
 use rondo_core::{
     outcome::Outcome,
-    run::{Artifact, ArtifactKind, Run, RunStatus, TRANSCRIPT},
+    run::{Artifact, Run, RunStatus, TRANSCRIPT},
     text::{self, in_url},
 };
 use serde_json::json;
@@ -57,7 +57,7 @@ pub(super) fn print_runs(print: &Printer, runs: &[Answer<Run>]) -> Result<()> {
 
 pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> Result<()> {
     let run = client.find_run(&args.run).await?.read()?;
-    let has_transcript = run.artifacts.iter().any(|artifact| artifact.kind == ArtifactKind::Transcript);
+    let has_transcript = run.artifacts.iter().any(|artifact| artifact.name == TRANSCRIPT);
     if !args.follow && !has_transcript {
         match run.status {
             RunStatus::Queued => show::note("the run is in the queue"),

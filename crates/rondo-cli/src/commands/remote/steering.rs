@@ -11,6 +11,7 @@ use rondo_core::{
     fire::Fire,
     problem::Problem,
     run::{PATCH, Run, RunStatus, approval::Approval},
+    text::in_url,
 };
 
 use super::{
@@ -86,15 +87,12 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
             print_fire(print, &client.call(Method::POST, &format!("{path}/messages"), &body).await?)
         }
         Command::Approve { show: true, .. } => {
-            let mut patch = Vec::new();
-            if found.read()?.changes.files_changed > 0 {
-                patch = send(client.request(Method::GET, &format!("{path}/artifacts/{PATCH}")))
-                    .await?
-                    .bytes()
-                    .await?
-                    .into();
-            }
-            print_waiting(print, &found, &patch).map(|()| true)
+            let read = async |name: &str| {
+                let name: Vec<_> = name.split('/').map(in_url).collect();
+                let request = client.request(Method::GET, &format!("{path}/artifacts/{}", name.join("/")));
+                Ok(send(request).await?.bytes().await?.into())
+            };
+            print_waiting(print, &found, read).await.map(|()| true)
         }
         Command::Approve { target, .. } => {
             let body = DecisionBody { text: None, digest: target.digest };
@@ -128,7 +126,12 @@ pub(super) fn print_fire(print: &Printer, fire: &Answer<Fire>) -> Result<bool> {
     Ok(fire.read()?.run_id.is_some())
 }
 
-pub(super) fn print_waiting(print: &Printer, answer: &Answer<Run>, patch: &[u8]) -> Result<()> {
+/// Prints what a run waits with. `read` gives the bytes of one of its artifacts.
+pub(super) async fn print_waiting(
+    print: &Printer,
+    answer: &Answer<Run>,
+    read: impl AsyncFn(&str) -> Result<Vec<u8>>,
+) -> Result<()> {
     let run = answer.read()?;
     let approval: Option<&Approval> = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting);
     match approval {
@@ -137,7 +140,14 @@ pub(super) fn print_waiting(print: &Printer, answer: &Answer<Run>, patch: &[u8])
             "`rondo runs` lists the others"
         )),
         Some(_) if print.json => show::json(answer),
-        Some(approval) => show::waiting_result(&run, approval, patch),
+        Some(approval) => {
+            let patch = if run.changes.files_changed > 0 { read(PATCH).await? } else { Vec::new() };
+            let mut texts = Vec::new();
+            for file in run.files_to_approve() {
+                texts.push((file.name.clone(), String::from_utf8_lossy(&read(&file.name).await?).into_owned()));
+            }
+            show::waiting_result(&run, approval, &patch, &texts);
+        }
     }
     Ok(())
 }

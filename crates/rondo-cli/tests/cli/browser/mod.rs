@@ -43,6 +43,22 @@ fn a_person_makes_a_loop_watches_it_reads_its_diff_and_stops_it() {
 }
 
 #[test]
+fn a_person_reads_a_plan_approves_it_and_watches_the_candidates() {
+    let server = Server::new().with_patience(patience::FLOOD);
+    let plan = format!("echo '{HOSTILE}' > $RONDO_OUT/plan.md; echo The plan is ready.");
+    let candidates =
+        json!([{"command": "echo All fixed."}, {"command": format!("{FIX}; seq 9 > noise")}, {"command": FIX}]);
+    let stages = json!([{"name": "plan", "command": plan}, {"name": "agree", "approve": true}, {"name": "build", "candidates": candidates}]);
+    let loop_path = server.create(json!({"stages": stages, "checks": FIXED, "repos": server.project.path("repo")}));
+    let waiting = server.until_status(&server.fire(&loop_path), "waiting");
+    drive(
+        "stages.cjs",
+        &server,
+        json!({"link": server.rondo(&["open"])["url"], "run": waiting["id"], "loop": waiting["loop_id"]}),
+    );
+}
+
+#[test]
 fn a_person_answers_sends_a_result_back_and_approves_it() {
     let server = Server::new().with_patience(patience::FLOOD);
     let question = json!({"status": "needs_input", "summary": CLOSING, "choices": ["Use cents", HOSTILE]});

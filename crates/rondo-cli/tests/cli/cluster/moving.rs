@@ -8,9 +8,11 @@ use serde_json::json;
 use crate::support::{
     FIXED, Project, Sleeper,
     cluster::{Cluster, id, put_holder_first},
+    model::Model,
     patience, pick,
     script::scripted,
     services::{Installation, POSTGRES, TEMPORAL, Temporal},
+    staged::{passes, staged},
 };
 
 const QUICK: &str = "--lease 5s --checkpoint 1s";
@@ -64,6 +66,47 @@ fn a_run_goes_on_elsewhere_from_any_step_with_its_work_and_its_log() {
             "the old folder and the checkpoints are gone",
             leftovers,
             |(has_folder, checkpoints)| !has_folder && checkpoints.is_empty(),
+        );
+    }
+}
+
+#[test]
+fn stages_and_candidates_go_on_elsewhere_and_no_finished_one_is_paid_for_again() {
+    let model = Model::using(10);
+    let mut cluster = Cluster::new(Project::new().model(&model));
+    let server = cluster.server();
+    let api = &server.api;
+    let mut workers = [(); 2].map(|()| cluster.worker(QUICK));
+    for (step, space) in [("second", "candidates/2/agent"), ("choice", "check"), ("format", "agent")] {
+        let sleeper = Sleeper::with_patience(patience::FAILOVER);
+        let run = api.fire(&api.create(staged(&cluster.project, step, &sleeper)));
+        api.until_status(&run, "waiting");
+        api.ok(&format!("POST {run}/approve"), json!({}));
+        sleeper.wait_until_alive();
+        api.patience.wait_until(
+            "the first candidate has ended",
+            || api.get(&run),
+            |run| run["candidates"][0]["status"] == "passed",
+        );
+        put_holder_first(api, &run, &mut workers);
+        if step != "choice" {
+            cluster.until_checkpoint(&run);
+        }
+        workers[0].process.kill();
+        api.patience.wait_until("the run has moved", || api.get(&run), |run| run["worker"] == workers[1].name);
+        sleeper.wait_until_alive();
+        fs::write(workers[1].path(&run, &format!("{space}/work/go")), "").unwrap();
+
+        let finished = api.until_status(&run, "finished");
+        let expected = json!(["verified", true, 3 + u64::from(step == "second")]);
+        assert_eq!(pick(&finished, "outcome candidates.1.won spend.calls"), expected, "{step}: {finished}");
+        assert_eq!(api.get(&format!("{run}/artifacts/passes")), passes(step), "{step}");
+        assert!(api.get(&format!("{run}/artifacts/by-candidate/1/changes.patch")).as_str().unwrap().contains("noise"));
+        cluster.start_again(&mut workers[0]);
+        api.patience.wait_until(
+            "the checkpoints are gone",
+            || cluster.installation.blobs("checkpoints"),
+            Vec::is_empty,
         );
     }
 }

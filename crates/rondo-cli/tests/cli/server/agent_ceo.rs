@@ -67,3 +67,75 @@ fn signals_steer_a_loop() {
     }
     assert_eq!(server.get(&format!("{BASE}/loops"))["loops"][0]["receipt"]["confirmed"], true);
 }
+
+/// Makes a loop with this pattern and these roles as its participants, and gives its path once it has completed.
+fn completed(server: &Server, pattern: &str, roles: &[&str], params: Value, turns: u64) -> String {
+    let mut body = body(turns);
+    let members: Value =
+        roles.iter().map(|role| json!({"member_id": format!("The {role}"), "binding": role})).collect();
+    let spec = &mut body["spec"];
+    spec["pattern_id"] = pattern.into();
+    spec["participants"] = members;
+    spec["pattern_params"].as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
+    let path = format!("{BASE}/loops/{}", server.ok(&format!("POST {BASE}/loops"), body)["loop_id"].as_str().unwrap());
+    server.until_status(&path, "completed");
+    path
+}
+
+fn members_by_output(server: &Server, path: &str) -> Value {
+    let outputs = server.get(&format!("{path}/artifacts"))["outputs"].take();
+    let pair = |output: &Value| (output["name"].as_str().unwrap().to_owned(), output["member_id"].clone());
+    Value::Object(outputs.as_array().unwrap().iter().map(pair).collect())
+}
+
+#[test]
+fn several_participants_work_in_turn_or_compete_and_each_output_names_its_member() {
+    let server = Server::new();
+    let verdict = r#"grep -qs draft $RONDO_MADE/draft.md && status=revise; echo "{\"status\": \"${status:-accept}\"}" > $RONDO_OUT/result.json"#;
+    for (role, line) in [
+        ("writer", "echo draft > $RONDO_OUT/draft.md"),
+        ("editor", "ls $RONDO_OUT > $RONDO_OUT/final.md"),
+        ("critic", verdict),
+    ] {
+        server.ok(&format!("PUT /v1/roles/{role}"), json!({"command": format!("{line}; echo By the {role}.")}));
+    }
+    let in_turn = members_by_output(&server, &completed(&server, "solo-loop", &["writer", "editor"], json!({}), 1));
+    assert_eq!(
+        in_turn,
+        json!({
+            "summary.md": "The editor", "draft.md": "The writer", "final.md": "The editor",
+            "by-stage/the-writer/summary.md": "The writer", "by-stage/the-editor/summary.md": "The editor",
+        })
+    );
+    let rivals = members_by_output(&server, &completed(&server, "observed-loop", &["writer", "editor"], json!({}), 1));
+    assert_eq!(
+        rivals,
+        json!({
+            "summary.md": "The editor", "final.md": "The editor",
+            "by-candidate/1/summary.md": "The writer", "by-candidate/1/draft.md": "The writer",
+            "by-candidate/2/summary.md": "The editor", "by-candidate/2/final.md": "The editor",
+        })
+    );
+}
+
+#[test]
+fn the_ralph_and_autoresearch_patterns_go_on_from_their_last_tick() {
+    let server = with_roles();
+    let repo = server.project.path("repo");
+    let patterns = server.get(&format!("{BASE}/loop/patterns/capability"))["patterns"].take();
+    assert_eq!([&patterns[2]["pattern_id"], &patterns[3]["pattern_id"]], ["ralph-loop", "autoresearch-loop"]);
+
+    server.ok("PUT /v1/roles/builder", json!({"command": "if [ -e one ]; then touch two; else touch one; fi"}));
+    let params = json!({"repo": repo, "checks": ["true"], "reset_context_each_step": true});
+    assert_eq!(server.get(&completed(&server, "ralph-loop", &["builder"], params, 9))["step"], 3);
+
+    for (role, lines) in [("slow", 1), ("fast", 2)] {
+        server.ok(
+            &format!("PUT /v1/roles/{role}"),
+            json!({"command": format!("seq {lines} >> status.txt"), "repos": repo}),
+        );
+    }
+    let params = json!({"objective_metric": "wc -l < status.txt", "keep_rule": "higher", "experiment_budget": 60});
+    completed(&server, "autoresearch-loop", &["slow", "fast"], params, 2);
+    assert_eq!(server.get("/v1/runs")["runs"][0]["metric"], json!({"before": 3.0, "after": 5.0}));
+}

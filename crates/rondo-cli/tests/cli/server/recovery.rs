@@ -5,7 +5,14 @@ use std::{fs, path::Path};
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::support::{FIXED, Project, Sleeper, patience, script::scripted, server::Server};
+use crate::support::{
+    FIXED, Project, Sleeper,
+    model::Model,
+    patience, pick,
+    script::scripted,
+    server::Server,
+    staged::{passes, staged},
+};
 
 #[test]
 fn a_run_that_is_killed_in_any_step_goes_on_and_leaves_no_process() {
@@ -39,6 +46,72 @@ fn a_run_that_is_killed_in_any_step_goes_on_and_leaves_no_process() {
         );
         let patch = server.get(&format!("{run}/artifacts/changes.patch"));
         assert_eq!(patch.as_str().unwrap().matches("+pass\n").count(), if step == "command" { 2 } else { 1 }, "{step}");
+    }
+}
+
+#[test]
+fn a_run_that_is_killed_in_any_stage_or_candidate_pays_for_no_finished_one_again() {
+    let model = Model::using(10);
+    let mut server = Server::start(Project::new().model(&model), &["--capacity", "1"]);
+    let places = [
+        ("plan", "agent"),
+        ("plan-check", "check"),
+        ("second", "candidates/2/agent"),
+        ("second-check", "candidates/2/check"),
+        ("choice", "check"),
+        ("format", "agent"),
+        ("result-check", "check"),
+    ];
+    for (step, space) in places {
+        let sleeper = Sleeper::with_patience(patience::FAILOVER);
+        let calls_before = model.calls().len();
+        let run = server.fire(&server.create(staged(&server.project, step, &sleeper)));
+        if !step.starts_with("plan") {
+            server.until_status(&run, "waiting");
+            server.restart();
+            server.ok(&format!("POST {run}/approve"), json!({}));
+        }
+        sleeper.wait_until_alive();
+        server.kill();
+        sleeper.wait_until_gone();
+        server.restart();
+        sleeper.wait_until_alive();
+        fs::write(server.project.path(&format!("data{}/{space}/work/go", &run["/v1".len()..])), "").unwrap();
+        if step.starts_with("plan") {
+            server.until_status(&run, "waiting");
+            server.ok(&format!("POST {run}/approve"), json!({}));
+        }
+
+        let finished = server.until_status(&run, "finished");
+        assert_eq!(pick(&finished, "outcome candidates.1.won"), json!(["verified", true]), "{step}: {finished}");
+        assert_eq!(server.get(&format!("{run}/artifacts/passes")), passes(step), "{step}");
+        let calls = finished["spend"]["calls"].as_u64().unwrap();
+        let expected = 3 + u64::from(["plan", "second"].contains(&step));
+        assert_eq!(
+            (calls, (model.calls().len() - calls_before) as u64, sleeper.is_alive()),
+            (expected, expected, false),
+            "{step}"
+        );
+    }
+}
+
+#[test]
+fn a_kill_while_the_winners_workspace_is_moved_loses_nothing() {
+    let mut server = Server::new();
+    let candidates = json!([{"command": "touch a b"}, {"command": "echo pass >> passes; touch ~/tool"}]);
+    let stages = json!([{"name": "build", "candidates": candidates}, {"name": "use", "command": "test -e ~/tool"}]);
+    let loop_path =
+        server.create(json!({"repos": [server.project.path("repo")], "stages": stages, "checks": "test -e passes"}));
+    for marker in ["candidates/2/vault", "candidates/2/filled", "agent/work/passes", "stage", "check"] {
+        let run = server.fire(&loop_path);
+        let marker_file = server.project.path(&run.replace("/v1", "data")).join(marker);
+        let run_without_marker = || (!(0..10_000).any(|_| marker_file.exists())).then(|| server.get(&run));
+        server.patience.spin_until(&format!("the run has made {marker} or has finished"), run_without_marker, |run| {
+            run.as_ref().is_none_or(|run| run["status"] == "finished")
+        });
+        server.restart();
+        let finished = server.until_status(&run, "finished");
+        assert_eq!(pick(&finished, "outcome changes.files_changed"), json!(["verified", 1]), "{marker}: {finished}");
     }
 }
 

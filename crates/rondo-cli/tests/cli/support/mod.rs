@@ -21,6 +21,7 @@ pub mod script;
 pub mod server;
 pub mod services;
 mod signature;
+pub mod staged;
 
 pub use self::{
     json::pick,

@@ -19,7 +19,7 @@ pub use self::{
 };
 use crate::{
     definition::{
-        agent::{Agent, AgentConfig, Reviewer},
+        agent::{Agent, AgentConfig, Reviewer, Stages},
         connections::Listener,
         equipment::{Equipment, Network},
         settings::{Concurrency, Deliver, Limits, Metric, RepoRef},
@@ -47,7 +47,9 @@ pub struct Definition {
     /// The name of the ready-made loop that this one began as.
     pub template: Option<String>,
     pub instructions: String,
+    /// The loop's own agent keys, which its stages and candidates take where they have none.
     pub agent: AgentConfig,
+    pub stages: Stages,
     pub reviewer: Option<Reviewer>,
     pub repos: Vec<RepoRef>,
     /// The folder in which commands start, from the top of the workspace.
@@ -91,9 +93,19 @@ impl Definition {
         self.label.as_deref().unwrap_or(&self.name)
     }
 
-    /// Gives the agent that does the work, and then the reviewer if there is one.
+    /// Gives the agent or command of each stage and candidate.
+    pub fn working_agents(&self) -> impl Iterator<Item = &AgentConfig> {
+        self.stages.iter().flat_map(|stage| &stage.agents).map(|agent| &agent.config)
+    }
+
+    /// Gives the agents that do the work, and then the reviewer if there is one.
     pub fn agents(&self) -> impl Iterator<Item = &AgentConfig> {
-        [&self.agent].into_iter().chain(self.reviewer.iter().map(|reviewer| &reviewer.agent))
+        self.working_agents().chain(self.reviewer.iter().map(|reviewer| &reviewer.agent))
+    }
+
+    /// Gives the checks of each stage, and then the loop's own.
+    pub fn all_checks(&self) -> impl Iterator<Item = &String> {
+        self.stages.iter().flat_map(|stage| &stage.checks).chain(&self.checks)
     }
 
     /// Gives the repositories that the loop works in, and then those that its triggers watch.
@@ -133,7 +145,7 @@ impl Definition {
         environment.is_some()
             || base_environment.is_some()
             || secrets.len() + skills.len() + connectors.len() > 0
-            || self.agents().any(is_registered)
+            || self.agents().chain([&self.agent]).any(is_registered)
     }
 
     /// Gives the zone in which the loop's days begin and its dates are shown: the first that a trigger names, or UTC.

@@ -23,14 +23,9 @@ impl Definition {
         };
         match place {
             Place::Foreground => {
-                let reviewer_has_role = self.reviewer.as_ref().is_some_and(|reviewer| reviewer.agent.role.is_some());
-                let served_keys = [
-                    ("role", self.agent.role.is_some()),
-                    ("reviewer.role", reviewer_has_role),
-                    ("repos", !self.repos.is_empty()),
-                ];
-                for (key, _) in served_keys.into_iter().filter(|(_, is_written)| *is_written) {
-                    refuse(key, "only a served loop can have this key", "remove it, or use `rondo apply`");
+                let roles = self.named_roles().into_iter().map(|(key, _)| key);
+                for key in roles.chain((!self.repos.is_empty()).then(|| "repos".to_owned())) {
+                    refuse(&key, "only a served loop can have this key", "remove it, or use `rondo apply`");
                 }
             }
             Place::Server | Place::Workers => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Definition;
 use crate::{
     definition::{
-        agent::{AgentConfig, Reviewer},
+        agent::{AgentConfig, Reviewer, StageAgent, Stages},
         connections::Listener,
         equipment::{Equipment, Network},
         names::{loop_name, read_glob, worker_label},
@@ -77,7 +77,8 @@ impl Definition {
         let description = root.get("description").as_ref().and_then(read_free_text);
         let template = root.text("template");
         let tags = root.list("tags", read_free_text);
-        let agent = AgentConfig::read(root);
+        let agent = AgentConfig::read_keys(root);
+        let stages = Stages::read(root, &agent);
         let concurrency = Concurrency::read(root);
         let carry = root.flag("carry") == Some(true);
         if carry && concurrency.allows_overlap() {
@@ -102,7 +103,7 @@ impl Definition {
             carry,
             metric: Metric::read(root),
             name: root.require("name").and_then(|name| name.checked_text(loop_name)).unwrap_or_default(),
-            instructions: read_instructions(root, &agent),
+            instructions: read_instructions(root, &stages),
             agent,
             reviewer: Reviewer::read(root),
             workdir: read_workdir(root, &repos),
@@ -118,7 +119,8 @@ impl Definition {
             limits: Limits::read(root),
             network: Network::read(root),
             equipment,
-            deliver: Deliver::read(root),
+            deliver: Deliver::read(root, &stages),
+            stages,
             runs_on: root
                 .get("runs_on")
                 .and_then(|field| field.parse_or_keep(worker_label, |label| Some(label.to_lowercase()))),
@@ -150,13 +152,16 @@ fn read_free_text(field: &Field<'_>) -> Option<String> {
     field.parse(|trimmed| Ok(field.value.as_str().unwrap_or(trimmed).to_owned()))
 }
 
-fn read_instructions(root: &Table<'_>, agent: &AgentConfig) -> String {
+fn read_instructions(root: &Table<'_>, stages: &Stages) -> String {
     let instructions = match root.get("instructions") {
         Some(Field { value: Value::String(text), .. }) => text.trim().to_owned(),
         other => other.and_then(|field| field.text()).unwrap_or_default(),
     };
-    if instructions.is_empty() && root.get("skill").is_none() && (agent.builtin().is_some() || agent.protocol.is_some())
-    {
+    let needs_a_task = |StageAgent { config, instructions, .. }: &StageAgent| {
+        instructions.is_empty() && (config.builtin().is_some() || config.protocol.is_some())
+    };
+    let mut agents = stages.iter().filter(|stage| stage.instructions.is_empty()).flat_map(|stage| &stage.agents);
+    if instructions.is_empty() && root.get("skill").is_none() && agents.any(needs_a_task) {
         root.reject_input("instructions", "the agent has no task", "write it; in a file, below the second `---`");
     }
     if instructions.len() as u64 > LONGEST_INSTRUCTIONS {

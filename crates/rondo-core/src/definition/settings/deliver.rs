@@ -2,6 +2,7 @@
 
 use crate::{
     definition::{
+        agent::Stages,
         ranges::positive_count,
         reader::{Field, Table},
         written::{AllowedWrite, DeliverKeys, Form},
@@ -14,7 +15,8 @@ const FOR_PULL_REQUESTS: [&str; 5] = ["max_open", "watch_ci", "fix_reviews", "ro
 #[derive(Clone, Debug)]
 pub struct Deliver {
     pub form: Form,
-    /// Whether a result waits for a person before anything is written outside.
+    /// Whether a result waits for a person before anything is written outside. An approval as the last stage
+    /// means the same.
     pub approve: bool,
     pub max_open: u64,
     pub watch_ci: bool,
@@ -27,7 +29,7 @@ pub struct Deliver {
 }
 
 impl Deliver {
-    pub(crate) fn read(root: &Table<'_>) -> Self {
+    pub(crate) fn read(root: &Table<'_>, stages: &Stages) -> Self {
         // A lone word is short for `{as: WORD}`, and every other key then reads as absent.
         let word = root.get("deliver").filter(|field| !field.value.is_object());
         let table = root.table(if word.is_some() { "" } else { "deliver" }, DeliverKeys::NAMES);
@@ -39,13 +41,14 @@ impl Deliver {
         }
         let form = form.unwrap_or(Form::Patch);
         let approve = table.flag("approve").unwrap_or(false);
-        if approve && form == Form::Patch && root.flag("carry") == Some(true) {
+        if (approve || stages.has_an_approval()) && form == Form::Patch && root.flag("carry") == Some(true) {
             let message = "later runs would overtake the carried work that waits";
-            table.reject_input("approve", message, "deliver a branch or a pull request, or remove `carry`");
+            let (table, key) = if approve { (&table, "approve") } else { (root, "stages") };
+            table.reject_input(key, message, "deliver a branch or a pull request, or remove `carry`");
         }
         Self {
             form,
-            approve,
+            approve: approve || stages.ends_with_an_approval(),
             max_open: positive_count(&table, "max_open").unwrap_or(3),
             watch_ci: table.flag("watch_ci").unwrap_or(true),
             fix_reviews: table.flag("fix_reviews").unwrap_or(true),

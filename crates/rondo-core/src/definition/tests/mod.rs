@@ -2,4 +2,5 @@
 
 mod report;
 mod schema;
+mod stages;
 mod stored;

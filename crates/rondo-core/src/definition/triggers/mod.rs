@@ -152,7 +152,8 @@ impl Trigger {
     pub fn miss(&self, payload: &Value, facts: &EventFacts) -> Option<Admission> {
         let TriggerKind::Events { when, senders, .. } = &self.kind else { return None };
         let filtered = when.miss(payload).map(|miss| Admission::new(Verdict::Skipped, FireReason::Filtered, miss));
-        filtered.or_else(|| Some(Admission::new(Verdict::Refused, FireReason::Untrusted, senders.refusal(facts)?)))
+        let untrusted = || Some(Admission::new(Verdict::Refused, FireReason::Untrusted, senders.refusal(facts)?));
+        filtered.or_else(untrusted).or_else(|| events::chain::by_depth(facts.depth))
     }
 }
 

@@ -36,7 +36,7 @@ table! {
         /// The time for which the agent may print nothing and have no model traffic.
         #[schemars(extend("default" = "10m"))]
         idle: Option<Time>,
-        /// The number of passes that the agent gets, from 1 to 1000.
+        /// The number of passes that the agent of each stage, and each candidate, gets, from 1 to 1000.
         #[schemars(extend("default" = 3))]
         attempts: Option<Count>,
         /// The number of attempts in a row with the same result and the same failing check that end the run.

@@ -10,6 +10,7 @@ mod forms;
 mod limits;
 mod root;
 mod settings;
+mod stages;
 mod triggers;
 
 pub use self::{
@@ -27,5 +28,6 @@ pub(super) use self::{
         ConcurrencyTableKeys, ContextKeys, DeliverKeys, ForkKeys, LimitedKeyKeys, ListenerKeys, MetricKeys, RepoKeys,
         ReviewerKeys,
     },
+    stages::{CandidateKeys, StageKeys},
     triggers::{OperatorKeys, OverlayKeys, OverrideKeys, ParamKeys, TriggerKeys},
 };

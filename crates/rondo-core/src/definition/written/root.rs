@@ -5,11 +5,12 @@ use schemars::{Schema, schema_for};
 use super::{
     catalog::EnvironmentKeys,
     choices::{Effort, Form, Layout, Need, Protocol, ToolAccess},
-    forms::{ApiWord, Either, Flag, List, Named, Text, Word, table},
+    forms::{ApiWord, Count, Either, Flag, List, Named, Text, Word, table},
     limits::LimitKeys,
     settings::{
         ConcurrencyTableKeys, ContextKeys, DeliverKeys, ForkKeys, ListenerKeys, MetricKeys, RepoKeys, ReviewerKeys,
     },
+    stages::{CandidateKeys, StageKeys},
     triggers::{OverlayKeys, ParamKeys, TriggerKeys},
 };
 use crate::outcome::Outcome;
@@ -54,6 +55,11 @@ table! {
         /// A saved role, from which a served loop takes its missing agent keys, `repos` and `environment`. The role's
         /// instructions come before the loop's.
         role: Option<Text>,
+        /// Up to 20 steps that a run takes in order, on one workspace: agents, plain commands and approvals.
+        stages: Option<List<StageKeys>>,
+        /// Up to 8 agents that try the task side by side, of which the best is kept: a number of tries, or a list of
+        /// agent keys. A loop with `stages` has this key on a stage instead.
+        candidates: Option<Either<Count, List<CandidateKeys>>>,
         /// A second agent, which judges a copy of the result and cannot change it.
         reviewer: Option<ReviewerKeys>,
         /// The repositories that a served loop works on, up to five. Each is a web address, a folder of the host, or a

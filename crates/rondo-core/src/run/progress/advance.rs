@@ -20,6 +20,14 @@ use crate::{
 pub enum StepReport {
     /// The run is set up. The number is the value of the metric on the base.
     Prepared(Box<Prepared>, Option<f64>),
+    /// A candidate has its own copy of the run's workspace.
+    Copied,
+    /// The candidates have ended, and the run has the workspace of the chosen one. If the run was halted meanwhile, that
+    /// is how it ends.
+    Competed {
+        chosen: Box<Progress>,
+        halt: Option<Ending>,
+    },
     Attempted {
         summary: String,
         choices: Vec<String>,
@@ -27,7 +35,7 @@ pub enum StepReport {
         obstacle: Option<Ending>,
         edited_files: BTreeSet<String>,
     },
-    Collected(Work),
+    Collected(Box<Work>),
     Checked(Vec<CheckResult>),
     Measured(Result<f64, String>),
     Reviewed(Review),
@@ -50,9 +58,11 @@ impl Progress {
                     Some(value) => self.finish(
                         Reason::TargetReached.because(format!("the metric is {value}, which meets its target")),
                     ),
-                    None => self.begin_attempt(),
+                    None => self.begin_stage(definition),
                 }
             }
+            StepReport::Copied => self.begin_attempt(),
+            StepReport::Competed { chosen, halt } => self.take_work_of(*chosen, halt, definition),
             StepReport::Attempted { summary, choices, failure, obstacle, edited_files } => {
                 self.summary = summary;
                 self.choices = choices;
@@ -61,7 +71,7 @@ impl Progress {
                 self.edited_files.extend(edited_files);
                 self.step = Step::Collect;
             }
-            StepReport::Collected(work) => self.judge_work(work, definition),
+            StepReport::Collected(work) => self.judge_work(*work, definition),
             StepReport::Checked(checks) => self.judge_checks(checks, definition),
             StepReport::Measured(measured) => self.judge_metric(measured, definition),
             StepReport::Reviewed(review) => self.judge_review(review, definition),
@@ -78,7 +88,7 @@ impl Progress {
             }
             StepReport::Halted(ending) => self.halt(ending),
         }
-        if self.step == Step::Finish && !was_delivering && self.attempts > 0 {
+        if self.step == Step::Finish && !was_delivering && self.attempts > 0 && self.candidate.is_none() {
             self.step = self.step_for_result(&definition.deliver);
             if self.step != Step::Finish {
                 self.accepted = self.ending.take();
@@ -100,9 +110,9 @@ impl Progress {
     }
 
     /// Steps back a run that goes on from a workspace which is older than the end of its last attempt. That attempt is
-    /// made again, unless it had failed. If some of the lost work has been delivered, the run ends instead, because
-    /// other work must not pass for it.
-    pub fn rewind(&mut self) {
+    /// made again, unless it had failed, and so are the stages from `saved_stage` on, in which the workspace was saved.
+    /// If some of the lost work has been delivered, the run ends instead, because other work must not pass for it.
+    pub fn rewind(&mut self, saved_stage: usize, definition: &Definition) {
         self.accepted = None;
         if !self.deliveries.is_empty() {
             let detail = "its worker was lost with the patch, when some or all of that had been delivered";
@@ -112,7 +122,14 @@ impl Progress {
             return;
         }
         self.ending.take_if(|ending| ending.reason.outcome().is_good());
-        self.step = if self.ending.is_some() { Step::Collect } else { Step::Attempt };
+        if self.ending.is_some() {
+            self.step = Step::Collect;
+        } else if saved_stage < self.stage {
+            self.return_to(saved_stage);
+            self.begin_stage(definition);
+        } else if self.agent_of(self.stage, definition).is_some() {
+            self.step = Step::Attempt;
+        }
     }
 
     /// Ends the run early. The work of an agent that had started is still collected.
@@ -125,6 +142,6 @@ impl Progress {
             }
             None => ending,
         });
-        self.step = if self.step == Step::Attempt { Step::Collect } else { Step::Finish };
+        self.step = if matches!(self.step, Step::Attempt | Step::Compete) { Step::Collect } else { Step::Finish };
     }
 }

@@ -1,12 +1,16 @@
 //! What a run remembers between its steps. It is stored as JSON, so its serialised names must stay.
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::work::Work;
+use super::{stages::StageProgress, work::Work};
 use crate::{
-    catalog::resources::InstallSpec,
+    catalog::resources::AgentInstalls,
     definition::Definition,
     delivery::Delivery,
     outcome::Ending,
@@ -25,6 +29,7 @@ string_enum! {
     pub enum Step {
         #[default]
         Prepare,
+        Compete,
         Attempt,
         Collect,
         Check,
@@ -42,10 +47,23 @@ string_enum! {
 #[serde(default)]
 pub struct Progress {
     pub step: Step,
-    /// The number of attempts that have begun.
+    /// The position of the stage that the run is in.
+    pub stage: usize,
+    /// What is known of each stage that the run has reached.
+    pub stages: Vec<StageProgress>,
+    /// Whether a person's message is what has brought the run to this stage.
+    pub is_stage_addressed: bool,
+    /// The fingerprint of the work that this stage was handed by the one before.
+    pub fingerprint_before: String,
+    /// For each file of a run that has several stages, its digest and the position of the stage that last changed it.
+    pub made_in: BTreeMap<String, (String, usize)>,
+    /// The candidate's number, if this is the progress of one candidate and not of a whole run.
+    pub candidate: Option<u64>,
+    /// The number of attempts that have begun, in all stages.
     pub attempts: u64,
-    /// The number of attempts before the latest message, which gives the run all of `limits.run.attempts` again.
-    pub attempts_before_message: u64,
+    /// The number of those that do not count against `limits.run.attempts`, because they were another stage's or came
+    /// before the latest message.
+    pub uncounted_attempts: u64,
     pub elapsed: Duration,
     /// What the `prepare` step has set up.
     pub prepared: Option<Prepared>,
@@ -84,8 +102,6 @@ pub struct Progress {
 /// The result of the `prepare` step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prepared {
-    /// The agent, with its exact version.
-    pub agent: String,
     pub enforcement: Enforcement,
     // Stored runs hold it under this name.
     #[serde(default, rename = "outfit")]
@@ -96,8 +112,8 @@ pub struct Prepared {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InstalledResources {
-    pub agent: Option<InstallSpec>,
-    pub reviewer: Option<InstallSpec>,
+    #[serde(flatten)]
+    pub agents: AgentInstalls,
     /// The name of each tool, and its folder on the host.
     pub tools: Vec<(String, PathBuf)>,
     /// The image, the toolchains and the services.
@@ -130,12 +146,18 @@ impl Progress {
         definition.metric.as_ref().zip(latest).is_some_and(|(metric, value)| metric.is_on_target(value))
     }
 
-    /// Gives the number of the last attempt that the run may make.
-    pub fn last_attempt(&self, definition: &Definition) -> u64 {
-        self.attempts_before_message.saturating_add(definition.limits.run.attempts)
+    /// Gives the number of further attempts that the stage may begin.
+    pub fn attempts_left(&self, definition: &Definition) -> u64 {
+        self.uncounted_attempts.saturating_add(definition.limits.run.attempts).saturating_sub(self.attempts)
     }
 
-    /// Whether the run was sent back and has no workspace yet, so that its work is only in its artifacts.
+    /// Names the current attempt by its place among those of its stage.
+    pub fn attempt_in_words(&self, definition: &Definition) -> String {
+        let number = self.attempts_in(self.stage);
+        format!("Attempt {number} of {}", number.saturating_add(self.attempts_left(definition)))
+    }
+
+    /// Whether the run has waited and has no workspace yet, so that its work is only in its artifacts.
     pub fn is_work_only_in_artifacts(&self) -> bool {
         self.has_waited && self.prepared.is_none()
     }
@@ -153,7 +175,7 @@ impl Progress {
     /// Ends the run, unless it has an ending already. If the agent made nothing, the obstacle that it met takes the
     /// place of a good ending.
     pub(super) fn finish(&mut self, ending: Ending) {
-        let made_nothing = self.work.is_empty() || self.work.is_declared_idle();
+        let made_nothing = !self.has_made_something() || self.work.is_declared_idle();
         let obstacle = self.obstacle.take_if(|_| made_nothing && ending.reason.outcome().is_good());
         self.ending.get_or_insert(obstacle.unwrap_or(ending));
         self.step = Step::Finish;

@@ -1,8 +1,11 @@
 //! How a person's message or decision moves a run.
 
-use super::state::{Progress, Step};
+use super::{
+    stages::StageProgress,
+    state::{Progress, Step},
+};
 use crate::{
-    definition::Definition,
+    definition::{Definition, StageKind},
     outcome::{Ending, Outcome, Reason},
     text::counted,
 };
@@ -26,39 +29,105 @@ impl Progress {
                 || JUDGEMENTS.contains(&ending.reason)
         };
         let has_judged_work = match taken {
-            Step::Collect | Step::Check | Step::Measure | Step::Review | Step::Evidence => true,
+            Step::Compete | Step::Collect | Step::Check | Step::Measure | Step::Review | Step::Evidence => true,
             Step::Prepare | Step::Attempt | Step::Approve | Step::Deliver | Step::Finish => false,
         };
         has_judged_work && self.ending.as_ref().is_none_or(can_go_on)
     }
 
-    /// Makes the next step an attempt, in which the agent is given the message.
-    pub fn go_back_for_message(&mut self) {
-        let has_failed = self.ending.take().is_some_and(|ending| JUDGEMENTS.contains(&ending.reason));
-        self.accepted = None;
-        if self.step != Step::Attempt {
-            self.setback.take_if(|_| !has_failed);
-            self.begin_attempt();
-        }
-        self.attempts_before_message = self.attempts - 1;
+    /// Whether whoever works now is given the messages that no agent has taken. A plain command would not read them,
+    /// and candidates must all have the same task, so those leave them to the next agent.
+    pub fn takes_messages(&self, definition: &Definition) -> bool {
+        self.candidate.is_none() && (self.is_stage_addressed || self.current_stage(definition).kind == StageKind::Agent)
     }
 
-    /// Withdraws a waiting run's result, so that its workspace is made again and its agent is given a message.
-    pub fn send_back(mut self) -> Self {
+    /// Makes the next step an attempt, in which an agent is given a message that came during the stage at `position`.
+    /// If that was a plain command and an agent is still to come, the message waits for that one.
+    pub fn go_back_for_message(&mut self, position: usize, definition: &Definition) {
+        let agent = position.min(definition.stages.last_agent());
+        if definition.stages[agent].kind != StageKind::Agent {
+            return;
+        }
+        let has_failed = self.ending.take().is_some_and(|ending| JUDGEMENTS.contains(&ending.reason));
+        self.accepted = None;
+        if self.step != Step::Attempt || self.stage != agent {
+            self.attempts -= u64::from(self.step == Step::Attempt);
+            self.setback.take_if(|_| !has_failed);
+            self.return_to(agent);
+            self.begin_attempt();
+        }
+        self.uncounted_attempts = self.attempts - 1;
+    }
+
+    /// Gives the position of the stage that a message is for, now that the run waits or has ended: the stage that has
+    /// asked, or else the latest agent, or else the latest command. There is none before any work has begun.
+    pub fn stage_for_message(&self, definition: &Definition) -> Option<usize> {
+        let has_asked = self.ending.as_ref().is_some_and(|ending| ending.reason == Reason::AgentAsked);
+        let stages = &definition.stages;
+        has_asked.then_some(self.stage).or(stages.agent_up_to(self.stage)).or(stages.working_up_to(self.stage))
+    }
+
+    /// Withdraws what a run waits with, so that its workspace is made again and the stage before is given a message.
+    /// Gives `None` if no stage comes before.
+    pub fn send_back(mut self, definition: &Definition) -> Option<Self> {
+        self.return_to(self.stage_for_message(definition)?);
         let note = "the comments, labels and issues of an earlier result were withdrawn with it".to_owned();
         if self.work.has_requests && !self.notes.contains(&note) {
             self.notes.push(note);
         }
-        Self {
-            step: Step::Prepare,
-            attempts_before_message: self.attempts,
-            has_waited: true,
-            prepared: None,
-            setback: None,
-            accepted: None,
-            approval: None,
-            ..self
+        Some(Self { uncounted_attempts: self.attempts, is_stage_addressed: true, ..self.in_a_new_workspace() })
+    }
+
+    /// Lets a run that waits at an approval stage go on with the next stage, once its workspace is made again.
+    pub fn pass_approval(mut self, by: &str, comment: Option<String>, definition: &Definition) -> Self {
+        let stage = self.stage_mut(self.stage);
+        stage.approved_by = Some(by.to_owned());
+        stage.comment = comment;
+        self.move_on(Reason::NoChecks.because(format!("{by} approved")), definition);
+        self.in_a_new_workspace()
+    }
+
+    fn in_a_new_workspace(self) -> Self {
+        let step = Step::Prepare;
+        Self { step, has_waited: true, prepared: None, setback: None, accepted: None, approval: None, ..self }
+    }
+
+    /// Gives the progress with which a run begins that goes on from this one because of a message. It begins at the
+    /// stage that the message is for, or earlier if the loop has since gained a stage that nobody has passed.
+    pub fn for_continuation(&self, own: &Definition, next: &Definition) -> Self {
+        let addressed = self.stage_for_message(own).map(|position| &own.stages[position].name);
+        let addressed = next.stages.iter().position(|stage| Some(&stage.name) == addressed);
+        let stages = self.stages_for(own, next);
+        let first_open = stages.iter().position(|stage| stage.passed.is_none()).unwrap_or(usize::MAX);
+        let stage = addressed.unwrap_or(next.stages.last_agent()).min(first_open);
+        Self { is_stage_addressed: Some(stage) == addressed, ..self.for_later_run(stage, stages, own, next) }
+    }
+
+    /// Gives the progress with which a follow-up on this run's pull request begins, which is at the last agent stage.
+    pub fn for_follow_up(&self, own: &Definition, next: &Definition) -> Self {
+        self.for_later_run(next.stages.last_agent(), self.stages_for(own, next), own, next)
+    }
+
+    fn for_later_run(&self, stage: usize, stages: Vec<StageProgress>, own: &Definition, next: &Definition) -> Self {
+        let mut later = Self { stage, stages, ..Self::default() };
+        later.return_to(stage);
+        if own.stages[..] == next.stages[..] {
+            later.made_in = self.made_in.clone();
         }
+        later
+    }
+
+    /// Gives what is known of each stage of `next`, from the stage of the same name in `own`.
+    fn stages_for(&self, own: &Definition, next: &Definition) -> Vec<StageProgress> {
+        let carried = next.stages.iter().map(|stage| {
+            let position = own.stages.iter().position(|old| old.name == stage.name && old.kind == stage.kind)?;
+            let winner = self.agent_of(position, own);
+            let same = |agent: &&_| winner.is_some_and(|winner| winner == *agent);
+            let chosen = stage.agents.iter().find(same).and_then(|agent| agent.candidate);
+            let known = self.stages.get(position)?.clone();
+            Some(StageProgress { chosen, attempts: 0, counted_attempts: 0, is_from_earlier_run: true, ..known })
+        });
+        carried.map(Option::unwrap_or_default).collect()
     }
 
     /// Makes a run that has finished or waited go on from its delivery.
@@ -74,8 +143,8 @@ impl Progress {
     /// Gives the ending that a finished run's patch earns by its checks alone, or says why it may not be offered.
     pub fn ending_of_checked_patch(&self, definition: &Definition) -> Result<Ending, &'static str> {
         let has_passed = |command: &String| self.checks.iter().any(|check| check.passed && check.command == *command);
-        let has_come_to_a_result = self.approval.is_some()
-            || self.accepted.iter().chain(&self.ending).any(|ending| ending.reason.outcome().is_good());
+        let has_ended_well = self.accepted.iter().chain(&self.ending).any(|ending| ending.reason.outcome().is_good());
+        let has_come_to_a_result = self.is_in_last_stage(definition) && (self.approval.is_some() || has_ended_well);
         match definition.checks.len() as u64 {
             _ if self.work.changes.files_changed == 0 => Err("the run has no patch"),
             _ if !self.work.protected.is_empty() => Err("the run's patch changes protected files"),

@@ -1,5 +1,7 @@
 //! What an agent has left in its workspace, and what it says of that.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{run::Changes, string_enum};
@@ -21,8 +23,12 @@ string_enum! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Work {
-    /// A digest of the result, which shows whether two attempts left the same.
+    /// Shows whether two attempts left the same: a line with the id of the result's tree, if any file was touched, and
+    /// then a digest of the outputs.
     pub fingerprint: String,
+    /// A digest of the patch and of each file, by the name of its artifact. Only a run with several stages has them.
+    #[serde(skip)]
+    pub digests: BTreeMap<String, String>,
     pub changes: Changes,
     /// Whether the changes include a list of dependencies, such as `package.json`.
     pub touches_manifests: bool,
@@ -56,6 +62,17 @@ impl Work {
 
     fn has_own_changes(&self) -> bool {
         self.changes.files_changed > 0 && !self.is_only_by_hooks
+    }
+
+    /// Whether the patch is another than that of the work with this fingerprint.
+    pub(super) fn has_changed_since(&self, fingerprint: &str) -> bool {
+        self.has_own_changes() && self.fingerprint.lines().next() != fingerprint.lines().next()
+    }
+
+    /// Whether the work holds anything that the work with this fingerprint did not.
+    pub(super) fn has_grown_since(&self, fingerprint: &str) -> bool {
+        let has_other_files = self.files_made > 0 && self.fingerprint.lines().last() != fingerprint.lines().last();
+        self.has_changed_since(fingerprint) || has_other_files || self.has_requests
     }
 
     /// Whether the agent says that there was nothing to do. A patch outweighs such a claim.

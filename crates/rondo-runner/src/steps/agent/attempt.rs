@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeSet, fs};
 
+use anyhow::Context;
 use rondo_agents::{AgentCommand, Question, TurnOutcome};
 use rondo_core::{
+    definition::{AgentConfig, StageKind},
     outcome::{Ending, Reason},
     run::{
         progress::{Progress, StepReport},
@@ -23,10 +25,7 @@ use super::{
 };
 use crate::{
     steps::{
-        commands::sandbox_with,
-        context::RunContext,
-        error::StepError,
-        install::{agent_name, install_agent},
+        commands::sandbox_with, context::RunContext, conversation, error::StepError, install::install_agent,
         layout::copy_layout_in,
     },
     workspace::{RESULT, Space},
@@ -35,15 +34,20 @@ use crate::{
 pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
     let workspace = &context.workspace;
-    let installed = install_agent(context, context.installed().agent.as_ref()).await?;
+    let config = &progress.agent_of(progress.stage, definition).context("the stage has no agent")?.config;
+    let installed = install_agent(context, context.installed().agents.for_agent(config, definition)).await?;
     // After a crash the prompt is still there, and after a move to another worker the patch is.
     let has_begun = workspace.prompt().exists() || workspace.vault().join("patch").exists();
     // The result that an earlier attempt reported says nothing about this one.
     remove_tree(&workspace.out().join(RESULT)).await?;
     remove_tree(&workspace.report()).await?;
     copy_layout_in(context).await?;
-    let name = agent_name(context.installed().agent.as_ref());
-    context.journal.step(&format!("Attempt {} of {}: {name}", progress.attempts, progress.last_attempt(definition)));
+    context.journal.step(&title(context, progress, config));
+    fs::write(workspace.latest_stage(), progress.stage.to_string())?;
+    let has_conversations = progress.current_stage(definition).kind == StageKind::Agent;
+    if has_conversations {
+        conversation::claim_for_stage(context, progress, config).await?;
+    }
     // Once the agent has been at work, it may have broken a service, and must be able to mend it.
     let later_sandbox = sandbox_with(context, Space::Agent, ServiceNeed::ThoseThatStart);
     let sandbox = if has_begun { later_sandbox.clone() } else { sandbox_with(context, Space::Agent, ServiceNeed::All) };
@@ -51,12 +55,12 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     add_connectors(context, &mut servers, &sandbox).await?;
 
     let mut spec = sandbox;
-    let command =
-        |conversation| AgentCommand { config: &definition.agent, installed: installed.as_ref(), conversation };
+    let command = |conversation| AgentCommand { config, installed: installed.as_ref(), conversation };
     let mut restarts = 0;
     let mut edited_files = BTreeSet::new();
     let turn = loop {
-        let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| !id.is_empty());
+        let earlier =
+            fs::read_to_string(workspace.conversation()).ok().filter(|id| has_conversations && !id.is_empty());
         let resuming = AgentCommand { conversation: earlier.as_deref(), ..command(None) };
         let mut turn = prompt_and_run(context, progress, spec.clone(), resuming, servers.clone()).await?;
         if earlier.is_some() && turn.outcome.conversation.is_none() && turn.interruption.is_none() {
@@ -66,7 +70,7 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
         edited_files.append(&mut turn.outcome.edited_files);
         // The agent resumes its conversation, so any answer from a model is progress and resets the count.
         restarts = if turn.has_answer { 0 } else { restarts };
-        if !wait_to_restart(context, &definition.agent, &turn, restarts).await? {
+        if !wait_to_restart(context, config, &turn, restarts).await? {
             break turn;
         }
         restarts += 1;
@@ -80,6 +84,18 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     Ok(report_of(context, TurnOutcome { edited_files, ..turn.outcome }, turn.interruption))
 }
 
+fn title(context: &RunContext<'_>, progress: &Progress, config: &AgentConfig) -> String {
+    let definition = &context.run.definition;
+    let stage = progress.current_stage(definition);
+    let attempt = progress.attempt_in_words(definition);
+    let agent = context.installed().agents.name_of(config, definition);
+    match stage.kind {
+        _ if definition.stages.len() == 1 || progress.candidate.is_some() => format!("{attempt}: {agent}"),
+        StageKind::Command => format!("Stage {}: {}", stage.name, config.name()),
+        StageKind::Agent | StageKind::Approval => format!("Stage {}, {}: {agent}", stage.name, attempt.to_lowercase()),
+    }
+}
+
 /// Writes the prompt, with the messages that the conversation lacks, and runs one turn on it.
 async fn prompt_and_run(
     context: &RunContext<'_>,
@@ -89,7 +105,8 @@ async fn prompt_and_run(
     servers: Servers,
 ) -> Result<Turn, StepError> {
     let workspace = &context.workspace;
-    let mut briefing = Briefing { is_resumed: command.conversation.is_some(), ..gather_briefing(context).await? };
+    let mut briefing =
+        Briefing { is_resumed: command.conversation.is_some(), ..gather_briefing(context, progress).await? };
     match command.conversation {
         Some(id) => briefing.messages = messages::not_in_conversation(context, briefing.messages, id).await?,
         None => remove_tree(&workspace.heard_messages()).await?,
@@ -99,8 +116,8 @@ async fn prompt_and_run(
     context.unless_halted()?;
     messages::record_as_taken(context, &briefing.messages).await?;
 
-    let turn =
-        run_turn(context, with_prompt(context, sandbox, &workspace.out()), Role::Agent, command, servers).await?;
+    let sandbox = with_prompt(context, sandbox, &workspace.out());
+    let turn = run_turn(context, progress, sandbox, Role::Agent, command, servers).await?;
     if turn.outcome.conversation.is_some() && turn.outcome.failure.is_none() && turn.interruption.is_none() {
         let in_prompt = briefing.messages.iter().map(|message| message.id);
         messages::record_as_heard(context, in_prompt.chain(turn.messages.iter().copied()))?;

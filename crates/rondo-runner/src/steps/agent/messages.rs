@@ -48,6 +48,11 @@ pub(super) async fn record_as_taken(context: &RunContext<'_>, given: &[Message])
     Ok(())
 }
 
+/// Takes the messages that have come so far, for all of a stage's candidates at once.
+pub(crate) async fn take_for_candidates(context: &RunContext<'_>) -> Result<()> {
+    record_as_taken(context, &messages::untaken(&mut context.runner.app.read(), context.run.id).await?).await
+}
+
 pub(super) fn show_as_taken(context: &RunContext<'_>, message: Message) {
     // What the agent had reported so far, such as a question, was said without this message.
     for report in [context.workspace.report(), context.workspace.out().join(RESULT)] {

@@ -1,6 +1,7 @@
 //! Runs the agent and the reviewer, with their prompts, tools and budgets.
 
 mod attempt;
+mod choice;
 mod dialogue;
 mod ledger;
 mod messages;
@@ -10,4 +11,4 @@ mod role;
 mod servers;
 mod turn;
 
-pub(crate) use self::{attempt::attempt, review::review};
+pub(crate) use self::{attempt::attempt, choice::choose, messages::take_for_candidates, review::review};

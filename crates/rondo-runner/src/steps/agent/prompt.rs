@@ -6,6 +6,7 @@ use rondo_core::{
     definition::Form,
     events::Subject,
     run::{
+        progress::Progress,
         prompt::{Briefing, EARLIER_PATCH, EarlierWork, SKILLS},
         wording::with_choices,
     },
@@ -21,15 +22,19 @@ use crate::{
 
 /// Gathers what the prompt says about the run: its payloads, its inputs, its messages, earlier work and pull requests,
 /// and shared documents.
-pub(super) async fn gather_briefing(context: &RunContext<'_>) -> Result<Briefing, StepError> {
+pub(super) async fn gather_briefing(context: &RunContext<'_>, progress: &Progress) -> Result<Briefing, StepError> {
     let app = &context.runner.app;
     let mut briefing = Briefing {
         payloads: store::runs::fires::payloads(&mut app.read(), context.run.first_of_line()).await?,
         messages: store::runs::messages::of_line(&mut app.read(), &context.run).await?,
-        earlier: context.earlier_run().await?.map(|earlier| describe(context, earlier)),
+        earlier: context.earlier_run().await?.and_then(|earlier| describe(context, earlier, progress)),
+        previous_runs: context.workspace.previous_runs(),
         inputs: context.run.inputs.clone(),
         ..Briefing::default()
     };
+    if !progress.takes_messages(&context.run.definition) {
+        briefing.messages.retain(|message| message.taken_at.is_some());
+    }
     if context.run.definition.deliver.form == Form::PullRequest {
         briefing.pulls = store::delivery::pulls::unmerged(&mut app.read(), context.run.loop_id).await?;
         briefing.open_pull = context.run.base.iter().flat_map(|base| &base.parts).find_map(|part| part.continues);
@@ -50,16 +55,27 @@ pub(super) async fn gather_briefing(context: &RunContext<'_>) -> Result<Briefing
     Ok(briefing)
 }
 
-fn describe(context: &RunContext<'_>, StoredRun { definition, progress, .. }: StoredRun) -> EarlierWork {
+/// Describes the work that the run has taken up, for the stage that goes on with it. Later stages are only told of the
+/// stages before them.
+fn describe(context: &RunContext<'_>, earlier: StoredRun, now: &Progress) -> Option<EarlierWork> {
     let own = &context.run.definition;
+    let has_conflict = context.workspace.out().join(EARLIER_PATCH).symlink_metadata().is_ok();
+    let goes_on = now.is_stage_addressed || now.stage == 0 || has_conflict;
+    let StoredRun { definition, progress, .. } = earlier;
+    let stage = now.current_stage(own);
     let unapproved = || "its result was waiting for approval, and has not been delivered".to_owned();
-    EarlierWork {
+    goes_on.then(|| EarlierWork {
         ending: progress.ending.map_or_else(unapproved, |ending| ending.detail),
         summary: with_choices(&progress.summary, &progress.choices),
         masked_secret: progress.work.secret,
-        has_other_task: definition.instructions != own.instructions || definition.checks != own.checks,
-        has_conflict: context.workspace.out().join(EARLIER_PATCH).symlink_metadata().is_ok(),
-    }
+        has_other_task: definition.instructions != own.instructions
+            || definition.checks != own.checks
+            || !definition
+                .stages
+                .iter()
+                .any(|old| old.instructions == stage.instructions && old.checks == stage.checks),
+        has_conflict,
+    })
 }
 
 /// Adds the prompt, the skills and the folder for outputs to a sandbox.

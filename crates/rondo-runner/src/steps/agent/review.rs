@@ -1,9 +1,8 @@
 //! Has a second agent judge the result. The reviewer works on a copy, so it cannot change what it judges.
 
-use std::path::Path;
-
 use rondo_agents::AgentCommand;
 use rondo_core::{
+    catalog::resources::InstallSpec,
     definition::Reviewer,
     outcome::Reason,
     run::{
@@ -14,7 +13,7 @@ use rondo_core::{
     },
 };
 use rondo_environments::services::ServiceNeed;
-use rondo_sandbox::remove_tree;
+use rondo_sandbox::{Spec, remove_tree};
 
 use super::{
     prompt::{gather_briefing, with_prompt},
@@ -29,7 +28,7 @@ use crate::{
         commands::sandbox_with,
         context::RunContext,
         error::StepError,
-        install::{agent_name, install_agent},
+        install::install_agent,
     },
     workspace::{Outputs, Space},
 };
@@ -43,12 +42,11 @@ pub(crate) async fn review(
     progress: &Progress,
 ) -> Result<StepReport, StepError> {
     let workspace = &context.workspace;
-    let name = agent_name(context.installed().reviewer.as_ref());
-    let out = workspace.space(Space::Check).join("out");
+    let name = InstallSpec::name_or_command(context.installed().agents.reviewer.as_ref());
     let mut restarts = 0;
     let Turn { mut outcome, interruption, .. } = loop {
         context.journal.step(&format!("Review: {name}"));
-        let turn = run_reviewer(context, reviewer, &out, progress).await?;
+        let turn = review_once(context, reviewer, progress).await?;
         if !wait_to_restart(context, &reviewer.agent, &turn, restarts).await? {
             break turn;
         }
@@ -67,7 +65,7 @@ pub(crate) async fn review(
         outcome.failure = Some(ending.detail);
     }
 
-    let outputs = Outputs::<ReviewVerdict>::read(&out, &workspace.verdict(), &context.journal.mask);
+    let outputs = read_verdict(context);
     remove_tree(&workspace.space(Space::Check)).await?;
     outputs.notes.iter().for_each(|note| context.journal.record(Event::notice(note)));
     Ok(StepReport::Reviewed(Review {
@@ -78,29 +76,43 @@ pub(crate) async fn review(
 }
 
 /// Runs the reviewer once, on a fresh copy of the result.
-async fn run_reviewer(
+async fn review_once(context: &RunContext<'_>, reviewer: &Reviewer, progress: &Progress) -> Result<Turn, StepError> {
+    let workspace = &context.workspace;
+    build_check_space(context, Tree::Result, progress).await?;
+    let patch = workspace.vault().join("patch");
+    if progress.work.changes.files_changed == 0 {
+        context.runner.sandboxes.write_file(&patch, "")?;
+    }
+    let prompt = review_prompt(&context.run.definition, reviewer, &gather_briefing(context, progress).await?, progress);
+    let with_work = |spec: Spec| {
+        spec.read_only(patch, PATCH).read_only(workspace.out(), MADE).env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE)
+    };
+    run_reviewer(context, reviewer, progress, &prompt, with_work).await
+}
+
+/// Runs the reviewer in the checks' workspace, which the caller has built. `with_work` adds what it is to judge.
+pub(super) async fn run_reviewer(
     context: &RunContext<'_>,
     reviewer: &Reviewer,
-    out: &Path,
     progress: &Progress,
+    prompt: &str,
+    with_work: impl FnOnce(Spec) -> Spec,
 ) -> Result<Turn, StepError> {
     let workspace = &context.workspace;
     let sandboxes = &context.runner.sandboxes;
-    let installed = install_agent(context, context.installed().reviewer.as_ref()).await?;
-    build_check_space(context, Tree::Result, progress).await?;
-    sandboxes.make_folder(out)?;
-
-    let patch = workspace.vault().join("patch");
-    if progress.work.changes.files_changed == 0 {
-        sandboxes.write_file(&patch, "")?;
-    }
-    let prompt = review_prompt(&context.run.definition, reviewer, &gather_briefing(context).await?, progress);
-    sandboxes.write_file(&workspace.prompt(), &prompt)?;
+    let installed = install_agent(context, context.installed().agents.reviewer.as_ref()).await?;
+    let out = workspace.space(Space::Check).join("out");
+    sandboxes.make_folder(&out)?;
+    sandboxes.write_file(&workspace.prompt(), prompt)?;
     // A patch that breaks a service is for the reviewer to judge.
-    let spec = sandbox_with(context, Space::Check, ServiceNeed::ThoseThatStart);
-    let spec = spec.read_only(patch, PATCH).read_only(workspace.out(), MADE);
-    let spec = with_prompt(context, spec.env("RONDO_PATCH", PATCH).env("RONDO_MADE", MADE), out);
+    let spec = with_prompt(context, with_work(sandbox_with(context, Space::Check, ServiceNeed::ThoseThatStart)), &out);
     let command = AgentCommand { config: &reviewer.agent, installed: installed.as_ref(), conversation: None };
     remove_tree(&workspace.verdict()).await?;
-    run_turn(context, spec, Role::Reviewer, command, own_servers(context, Role::Reviewer).await?).await
+    run_turn(context, progress, spec, Role::Reviewer, command, own_servers(context, Role::Reviewer).await?).await
+}
+
+/// Reads what the reviewer has just answered.
+pub(super) fn read_verdict(context: &RunContext<'_>) -> Outputs<ReviewVerdict> {
+    let workspace = &context.workspace;
+    Outputs::read(&workspace.space(Space::Check).join("out"), &workspace.verdict(), &context.journal.mask)
 }

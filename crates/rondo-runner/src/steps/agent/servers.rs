@@ -66,7 +66,11 @@ pub(super) async fn own_servers(context: &RunContext<'_>, role: Role) -> Result<
     let run = context.run.clone();
     let journal = context.journal.clone();
     let mut servers = Servers::default();
-    servers.serve(tools::NAME, OwnTools { app, run, journal, is_reviewer, report, repositories, writes: 0.into() });
+    let candidate = context.workspace.candidate;
+    servers.serve(
+        tools::NAME,
+        OwnTools { app, run, candidate, journal, is_reviewer, report, repositories, writes: 0.into() },
+    );
     Ok(servers)
 }
 

@@ -13,6 +13,7 @@ use rondo_core::{
     definition::{AgentConfig, Builtin},
     ids::MessageId,
     outcome::{Ending, Reason},
+    run::{Payer, progress::Progress},
     text,
     units::show_duration,
 };
@@ -44,6 +45,7 @@ pub(super) struct Turn {
 
 pub(super) async fn run_turn(
     context: &RunContext<'_>,
+    progress: &Progress,
     spec: Spec,
     role: Role,
     command: AgentCommand<'_>,
@@ -64,7 +66,9 @@ pub(super) async fn run_turn(
     required_provider.iter().try_for_each(|provider| upstreams.check(*provider))?;
     let ledger = Arc::new(RunLedger {
         app: runner.app.clone(),
-        budget: RunBudget::new(runner.app.clone(), context.run.clone()).with_own_keys(upstreams.of_the_org()),
+        budget: RunBudget::new(runner.app.clone(), context.run.clone())
+            .for_payer(Payer::of(progress, role == Role::Reviewer))
+            .with_own_keys(upstreams.of_the_org()),
         run_locks: runner.run_locks.clone(),
         run: context.run.clone(),
         journal: journal.clone(),
@@ -83,7 +87,7 @@ pub(super) async fn run_turn(
     let grants = Grants { models: Some(models), tools: servers.in_gateway, ..context.grants() };
     let dialogue = Dialogue::new(context, role, &command);
     let stdin = dialogue.connect(&mut spec, command.conversation)?;
-    let takes_messages = stdin.is_some() && role == Role::Agent;
+    let takes_messages = stdin.is_some() && role == Role::Agent && progress.takes_messages(definition);
     let talk = async {
         let messages = OptionFuture::from(takes_messages.then(|| dialogue.pass_messages_on()));
         tokio::join!(OptionFuture::from(stdin.map(|stdin| dialogue.write(stdin))), messages, future::pending::<()>())

@@ -36,7 +36,8 @@ async fn check_result(
     if let Some(failure) = build_tree(context, Tree::Result, progress).await? {
         return Ok(vec![failure]);
     }
-    let mut results = run_checks(context, Tree::Result, &context.run.definition.checks, progress).await?;
+    let mut results =
+        run_checks(context, Tree::Result, &progress.due_checks(&context.run.definition), progress).await?;
     if context.run.definition.evidence && !progress.base_is_unknown && results.iter().any(|check| !check.passed) {
         compare_with_base(context, &mut results, progress, began.elapsed(), deadline).await?;
     }

@@ -3,7 +3,7 @@
 //! Invariant: nothing here ends a run. It takes only a share of the time that is left, and what it cannot find out in
 //! that time, or within the run's memory and disk, stays unknown.
 
-use std::{sync::OnceLock, time::Duration};
+use std::time::Duration;
 
 use rondo_core::{
     outcome::Reason,
@@ -17,12 +17,11 @@ use rondo_core::{
 use rondo_store as store;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::trees::{Tree, build_tree, run_checks};
 use crate::{
-    Control,
     steps::{commands::script_answer, context::RunContext, error::StepError},
     workspace::{Space, specs},
 };
@@ -38,7 +37,7 @@ pub(super) async fn compare_with_base(
 ) -> Result<(), StepError> {
     let limits = &context.run.definition.limits.run;
     let left = deadline - Instant::now();
-    let attempts_left = limits.attempts.saturating_sub(progress.attempts);
+    let attempts_left = progress.attempts_left(&context.run.definition);
     let per_attempt = limits.time.saturating_sub(left).div_f64(progress.attempts.max(1) as f64);
     let time = evidence::time_for_base(left, (attempts_left > 0).then_some(per_attempt), on_result);
     let (limited, _timer) = with_time_limit(context, time);
@@ -77,6 +76,8 @@ async fn find_evidence(
     evidence: &mut Evidence,
     progress: &Progress,
 ) -> Result<(), StepError> {
+    // A review removes the folders that the script is given.
+    context.workspace.make(Space::Check, &context.runner.sandboxes)?;
     let split = specs::for_script(&context.workspace, "split_tests", Space::Check)
         .env("TEST_PATTERNS", TEST_PATTERNS.join("\n"));
     let words = script_answer(context, split).await?;
@@ -87,7 +88,7 @@ async fn find_evidence(
     if !(adds || modifies || deletes) {
         return Ok(());
     }
-    let count = context.run.definition.checks.len();
+    let count = progress.due_checks(&context.run.definition).len();
     let with_old_tests = exit_codes(context, Tree::OldTests, count, progress).await?;
     evidence.old_tests_pass = match with_old_tests.iter().position(|code| *code != 0) {
         // Tests that stand in the same file as the code could not be put back as they were.
@@ -108,7 +109,10 @@ async fn find_evidence(
 }
 
 async fn fails_on(context: &RunContext<'_>, tree: Tree, progress: &Progress) -> Result<bool, StepError> {
-    Ok(exit_codes(context, tree, context.run.definition.checks.len(), progress).await?.iter().any(|code| *code != 0))
+    Ok(exit_codes(context, tree, progress.due_checks(&context.run.definition).len(), progress)
+        .await?
+        .iter()
+        .any(|code| *code != 0))
 }
 
 /// Gives the exit codes of at least the first `count` checks on the base, from the cache if it has them.
@@ -118,7 +122,7 @@ async fn exit_codes_on_base(
     progress: &Progress,
 ) -> Result<Vec<i32>, StepError> {
     let app = &context.runner.app;
-    let cache_key = base_cache_key(context);
+    let cache_key = base_cache_key(context, progress);
     let cached = store::runs::base_checks::find(&mut app.read(), &cache_key, context.runner.app.now()).await?;
     if cached.len() >= count {
         return Ok(cached);
@@ -137,18 +141,18 @@ async fn exit_codes(
     if let Some(failure) = build_tree(context, tree, progress).await? {
         return Err(StepError::Ended(Reason::SetupFailed.because(format!("`{}` failed", failure.command))));
     }
-    let results = run_checks(context, tree, &context.run.definition.checks[..count], progress).await?;
+    let results = run_checks(context, tree, &progress.due_checks(&context.run.definition)[..count], progress).await?;
     Ok(results.iter().map(|check| check.exit_code).collect())
 }
 
 /// Gives a digest of all that a check's result on the base depends on, as far as Rondo can know. No two loops share
 /// a key.
-fn base_cache_key(context: &RunContext<'_>) -> String {
+fn base_cache_key(context: &RunContext<'_>, progress: &Progress) -> String {
     let run = &context.run;
     let resources = &context.resources;
     let installed = context.installed();
     let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
-    let definition = json!([context.own_setup(), run.definition.only_if, run.definition.checks]);
+    let definition = json!([context.own_setup(), run.definition.only_if, progress.due_checks(&run.definition)]);
     let equipment = json!([
         resources.variables,
         secrets,
@@ -158,31 +162,12 @@ fn base_cache_key(context: &RunContext<'_>) -> String {
         installed.provisions,
         installed.missing
     ]);
-    let inputs = json!([run.loop_id, run.base, run.inputs, definition, equipment]);
+    let inputs = json!([run.loop_id, run.base, run.inputs, context.workspace.previous_runs(), definition, equipment]);
     hex::encode(Sha256::digest(inputs.to_string()))
 }
 
-/// Copies the context, with a control of its own. For as long as the handle is held, that control halts when the
-/// run's does, or after `time`.
 fn with_time_limit<'a>(context: &RunContext<'a>, time: Duration) -> (RunContext<'a>, AbortOnDropHandle<()>) {
-    let run_control = context.control.clone();
-    let own_control = Control::default();
-    let limited = RunContext {
-        runner: context.runner,
-        run: context.run.clone(),
-        resources: context.resources.clone(),
-        installed: context.installed.clone(),
-        setup_in_use: OnceLock::new(),
-        workspace: context.workspace.clone(),
-        control: own_control.clone(),
-        journal: context.journal.clone(),
-    };
-    let timer = tokio::spawn(async move {
-        run_control.token().run_until_cancelled(sleep(time)).await;
-        own_control
-            .halt(run_control.ending().unwrap_or(Reason::Timeout.because("its share of the run's time ran out")));
-    });
-    (limited, AbortOnDropHandle::new(timer))
+    context.for_part(Instant::now() + time, "its share of the run's time ran out")
 }
 
 /// Turns what cut the search short into a note. A process that outlived its sandbox must still be reported.

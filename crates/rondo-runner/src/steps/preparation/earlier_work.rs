@@ -1,14 +1,14 @@
 //! Puts earlier work into a new workspace: that of the run which this one continues, or the run's own from before it
 //! waited for approval. The work comes from that run's artifacts, so it outlasts its conversation.
 
-use std::{future, path::Path, pin::pin};
+use std::{fs, future, path::Path};
 
 use anyhow::Result;
 use rondo_app::runs::artifacts;
 use rondo_core::{
     definition::AgentConfig,
     outcome::Outcome,
-    run::{ArtifactKind, Base, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH, prompt::EARLIER_PATCH},
+    run::{Artifact, Base, LEFT_IN_GIT, LFS_OBJECTS, OWN_NAMES, PATCH, prompt::EARLIER_PATCH},
 };
 use rondo_store::{
     self as store,
@@ -16,7 +16,10 @@ use rondo_store::{
 };
 
 use crate::{
-    steps::{checks::fetch_moved_submodules, commands::run_build_script, context::RunContext, error::StepError},
+    steps::{
+        checks::fetch_moved_submodules, commands::run_build_script, context::RunContext, conversation,
+        error::StepError, stored_files::copy_artifact,
+    },
     workspace::{CheckpointSource, Space, checkpoint, specs},
 };
 
@@ -34,8 +37,8 @@ pub(super) async fn take_up(context: &RunContext<'_>) -> Result<(), StepError> {
     restore_conversation(context, &earlier).await?;
     // Without a checkpoint, another worker would take the run for one that has no work yet.
     if context.runner.assigned.is_some() {
-        checkpoint::save(context.runner, &context.run, CheckpointSource::AgentFiles, pin!(future::pending::<()>()))
-            .await?;
+        fs::write(context.workspace.latest_stage(), context.run.progress.stage.to_string())?;
+        context.save_checkpoint(CheckpointSource::AgentFiles, future::pending::<()>()).await?;
     }
     Ok(())
 }
@@ -59,7 +62,7 @@ async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()>
     let has_finished =
         earlier.progress.approval.is_some() || matches!(outcome, Some(Outcome::Verified | Outcome::Unverified));
     let files = store::runs::artifacts::list(&mut app.read(), earlier.id).await?;
-    for name in files.into_iter().filter(|artifact| artifact.kind == ArtifactKind::File).map(|file| file.name) {
+    for name in files.into_iter().filter(Artifact::is_own_file).map(|file| file.name) {
         let is_reserved =
             |name: &str| OWN_NAMES.contains(&name.split('/').next().unwrap_or(name).trim_start_matches("agent-"));
         let (folder, path) = match name.split_once('/') {
@@ -71,11 +74,7 @@ async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()>
                 name.strip_prefix("agent-").filter(|own| is_reserved(own)).unwrap_or(&name).to_owned(),
             ),
         };
-        let Some(copy) = artifacts::local_copy(app, earlier.id, &name).await? else { continue };
-        let mut parents: Vec<_> = Path::new(&path).ancestors().skip(1).collect();
-        parents.reverse();
-        parents.iter().try_for_each(|parent| context.runner.sandboxes.make_folder(&folder.join(parent)))?;
-        context.runner.sandboxes.copy_file(&copy.path, &folder.join(&path))?;
+        copy_artifact(context, earlier.id, &name, &folder, &path).await?;
     }
     Ok(())
 }
@@ -107,7 +106,7 @@ async fn apply_patch(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()
         sandboxes.copy_file(patch, &in_vault)?;
         match take_over(context).await {
             // A patch in which a secret was masked may not apply.
-            Err(StepError::Ended(_)) if earlier.progress.work.secret.is_some() => std::fs::remove_file(&in_vault)?,
+            Err(StepError::Ended(_)) if earlier.progress.work.secret.is_some() => fs::remove_file(&in_vault)?,
             applied => return applied,
         }
     }
@@ -144,15 +143,29 @@ async fn move_patch(
 }
 
 async fn restore_conversation(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()> {
+    let stage_and_agent = |run: &StoredRun| {
+        let position = run.definition.stages.agent_up_to(run.progress.stage)?;
+        let agent = run.progress.agent_of(position, &run.definition)?;
+        Some((run.definition.stages[position].name.clone(), agent.config.clone()))
+    };
+    let (Some((stage, own)), Some((earlier_stage, other))) = (stage_and_agent(&context.run), stage_and_agent(earlier))
+    else {
+        return Ok(());
+    };
     let driver = |agent: &AgentConfig| (agent.builtin(), agent.protocol);
-    let own_driver = driver(&context.run.definition.agent);
+    let progress = &context.run.progress;
+    let is_first_attempt = earlier.id == context.run.id
+        && progress.current_stage(&context.run.definition).name == stage
+        && !progress.is_stage_addressed;
+    let is_new_stage = stage != earlier_stage || is_first_attempt;
     // An agent that only prints text has no conversation.
-    if own_driver == (None, None) {
+    if is_new_stage || driver(&own) == (None, None) {
         return Ok(());
     }
-    let is_same_agent = own_driver == driver(&earlier.definition.agent);
-    if is_same_agent && checkpoint::load(context.runner, &context.run, Archive::Conversation, earlier.id).await? {
-        return checkpoint::unpack(context.runner, &context.run).await;
+    let is_same_agent = driver(&own) == driver(&other);
+    if is_same_agent && checkpoint::load(context.runner, &context.workspace, Archive::Conversation, earlier.id).await? {
+        conversation::mark_beginning(context, Some(&own))?;
+        return checkpoint::unpack(context.runner, &context.workspace).await;
     }
     let cause = if is_same_agent { "is no longer kept" } else { "was another agent's" };
     context.journal.note(format!("the earlier conversation {cause}, so the agent is given the work and its summary"));

@@ -2,7 +2,7 @@
 //! any earlier work that the run goes on from.
 
 use rondo_core::{
-    definition::{Builtin, Protocol},
+    definition::Builtin,
     outcome::Reason,
     run::progress::{InstalledResources, Prepared, Progress, StepReport},
     text::error_lines::ErrorLines,
@@ -10,7 +10,7 @@ use rondo_core::{
 use rondo_sandbox::remove_tree;
 
 use super::{
-    earlier_work,
+    earlier_work, previous_runs,
     setup::{describe_failure, restore_or_run_setup, run_setup_lines, setup_key},
     toolchains::{Provided, provide},
 };
@@ -21,7 +21,7 @@ use crate::{
         commands::{run_build_script, run_shell, sandbox_for},
         context::RunContext,
         error::StepError,
-        install::{agent_name, install_resources},
+        install::install_resources,
         layout::{copy_layout_in, write_launch_files},
     },
     workspace::{Space, specs},
@@ -36,7 +36,10 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
         run_only_if(context).await?;
     }
     remember_setup(context).await?;
-    note_ignored_settings(context).await?;
+    for agent in Builtin::ALL.into_iter().filter(|it| definition.working_agents().any(|own| own.builtin() == Some(*it)))
+    {
+        note_ignored_settings(context, agent).await?;
+    }
     let mut before = None;
     if let Some(metric) = &definition.metric {
         build_check_space(context, Tree::Base, &Progress::default()).await?;
@@ -47,9 +50,8 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
         );
     }
     earlier_work::take_up(context).await?;
-    let agent = agent_name(installed.agent.as_ref());
     let enforcement = context.runner.sandboxes.enforcement();
-    Ok(StepReport::Prepared(Box::new(Prepared { agent, enforcement, installed: installed.clone() }), before))
+    Ok(StepReport::Prepared(Box::new(Prepared { enforcement, installed: installed.clone() }), before))
 }
 
 /// Runs the lines of `only_if`, and ends the step at the first that fails.
@@ -105,24 +107,17 @@ pub(in crate::steps) async fn set_up_workspace<'a>(
     write_launch_files(context).await?;
     make_workspace(context).await?;
     copy_layout_in(context).await?;
+    // They come only now, so that they can have no effect on a setup that is cached for other runs.
+    context.require(previous_runs::copy_in(context)).await?;
 
     run_setup_lines(context, "Setup", &context.own_setup(), sandbox_for(context, Space::Agent)).await?;
-    mark_end_of_setup(context)?;
     Ok(installed)
-}
-
-/// Records the time from which what changes in an ACP agent's home folder may be its conversation.
-pub(super) fn mark_end_of_setup(context: &RunContext<'_>) -> std::io::Result<()> {
-    match context.run.definition.agent.protocol {
-        Some(Protocol::Acp) => context.runner.sandboxes.write_file(&context.workspace.end_of_setup(), ""),
-        None => Ok(()),
-    }
 }
 
 /// Notes the repository's agent settings that are ignored. The built-in agents get only the MCP servers that the
 /// loop names, which a repository's owner may not expect.
-async fn note_ignored_settings(context: &RunContext<'_>) -> Result<(), StepError> {
-    let (Some(base), Some(agent)) = (&context.run.base, context.run.definition.agent.builtin()) else { return Ok(()) };
+async fn note_ignored_settings(context: &RunContext<'_>, agent: Builtin) -> Result<(), StepError> {
+    let Some(base) = &context.run.base else { return Ok(()) };
     let (file, remedy) = match agent {
         Builtin::Claude => (".mcp.json", "the loop's `connectors` give the agent MCP servers"),
         Builtin::Codex => (".codex/config.toml", "the loop's `model`, `effort` and `connectors` set up the agent"),
@@ -138,7 +133,9 @@ async fn make_workspace(context: &RunContext<'_>) -> Result<(), StepError> {
     let workspace = &context.workspace;
     let sandboxes = &context.runner.sandboxes;
     let setup = &context.installed().setup;
-    for leftover in [workspace.space(Space::Agent), workspace.space(Space::Clean), workspace.vault()] {
+    for leftover in
+        [workspace.space(Space::Agent), workspace.space(Space::Clean), workspace.vault(), workspace.previous()]
+    {
         remove_tree(&leftover).await?;
     }
     match setup {
@@ -164,7 +161,7 @@ pub(in crate::steps) async fn remember_setup(context: &RunContext<'_>) -> Result
     }
     run_build_script(context, context.with_layout(specs::for_script(workspace, "record_baseline", Space::Agent)))
         .await?;
-    if !definition.checks.is_empty() || definition.metric.is_some() || definition.reviewer.is_some() {
+    if definition.all_checks().next().is_some() || definition.metric.is_some() || definition.reviewer.is_some() {
         workspace.make(Space::Clean, &context.runner.sandboxes)?;
         let copy = specs::for_script(workspace, "copy_space", Space::Clean);
         run_build_script(context, copy.read_only(workspace.space(Space::Agent), "/rondo/from")).await?;

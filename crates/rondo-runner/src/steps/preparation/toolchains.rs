@@ -38,8 +38,8 @@ pub(super) async fn provide(context: &RunContext<'_>, tree: &[TreeEntry]) -> Res
     let within_first =
         |file| format!("{}/{file}", repositories.first().map_or("", String::as_str)).trim_start_matches('/').to_owned();
     let dev_containers = devcontainer::FILES.map(within_first);
-    let lines = [&resources.setup.lines, &definition.setup, &definition.only_if, &definition.checks];
-    let folders = PinFolders::new(&definition.workdir, repositories, lines.into_iter().flatten());
+    let lines = [&resources.setup.lines, &definition.setup, &definition.only_if].into_iter().flatten();
+    let folders = PinFolders::new(&definition.workdir, repositories, lines.chain(definition.all_checks()));
     let files = match &context.run.base {
         Some(base) => {
             context

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use rondo_api::{FireList, LoopView, PullRequestList};
-use rondo_core::{delivery::pulls::Pull, fire::Fire};
+use rondo_core::{delivery::pulls::Pull, fire::Fire, loops::agent_totals::AgentTotals};
+use serde_json::{Value, json};
 
 use crate::{
     commands::remote::{
@@ -27,12 +28,30 @@ const FIRE_COLUMNS: &[Column<Fire>] = columns!(fire: Fire =>
     run_id,
 );
 
+const AGENT_COLUMNS: &[Column<AgentTotals>] = columns!(totals: AgentTotals =>
+    agent, model, runs, wins, merges,
+    cost = print::cost(totals.usd),
+    cost_per_merged_change = (totals.merges > 0).then(|| print::cost(totals.usd_per_merged)),
+);
+
 pub(crate) async fn list(client: &Client, print: &Printer) -> Result<()> {
     print.table(&client.all("loops").await?, LOOP_COLUMNS)
 }
 
 pub(crate) async fn show(client: &Client, print: &Printer, name: &str) -> Result<()> {
-    print.fields(&client.get::<LoopView>(&client.loop_path(name).await?).await?);
+    let answer = client.get::<LoopView>(&client.loop_path(name).await?).await?;
+    if print.json {
+        show::json(&answer);
+        return Ok(());
+    }
+    let mut fields = json!(answer);
+    fields["agents"] = Value::Null;
+    print::fields(&fields);
+    let agents = answer.read()?.agents;
+    if !agents.is_empty() {
+        show::out("");
+        print::table(&agents, AGENT_COLUMNS);
+    }
     Ok(())
 }
 

@@ -95,9 +95,10 @@ impl Api {
         self.ok(&format!("GET {path}"), json!({}))
     }
 
-    /// Makes a loop, named `loop-0`, `loop-1` and so on, and gives its path.
+    /// Makes a loop and gives its path. Unless it has a name, it is named `loop-0`, `loop-1` and so on.
     pub fn create(&self, mut keys: Value) -> String {
-        keys["name"] = format!("loop-{}", self.get("/v1/loops?limit=100")["loops"].as_array().unwrap().len()).into();
+        let count = self.get("/v1/loops?limit=100")["loops"].as_array().unwrap().len();
+        keys.as_object_mut().unwrap().entry("name").or_insert(format!("loop-{count}").into());
         format!("/v1/loops/{}", self.ok("POST /v1/loops", keys)["id"].as_str().unwrap())
     }
 

@@ -9,7 +9,8 @@ use rondo_app::loops::{
 use rondo_core::{
     definition::Definition,
     identity::access::{Action, KeyScope},
-    loops::{Loop, LoopCommand, LoopStatus},
+    loops::{Loop, LoopCommand, LoopStatus, agent_totals::AgentTotals},
+    money::Usd,
     text::one_line,
     units::show_duration,
 };
@@ -19,7 +20,7 @@ use crate::{
     extract::id,
     web::shared::{
         charts::{STRIP_RUNS, metric_chart, run_strip, spend_gauge},
-        components::{badge, detail_list, external_link, sentence, show_amount, with_spaces},
+        components::{badge, detail_list, external_link, sentence, show_amount, table, with_spaces},
         forms::action_button,
         response::PageResult,
         visitor::Visitor,
@@ -39,6 +40,7 @@ pub(crate) async fn show(visitor: Visitor, Path(loop_id): Path<String>) -> PageR
         Some(_) => trends::measurements(app, caller, loop_.id, MEASURED_RUNS).await?,
         None => Vec::new(),
     };
+    let agents = trends::agent_totals(app, &loop_).await?;
     let body = html! {
         header #heading .heading data-live data-poll {
             div {
@@ -57,6 +59,7 @@ pub(crate) async fn show(visitor: Visitor, Path(loop_id): Path<String>) -> PageR
             @if let Some(metric) = definition.metric.as_ref().filter(|_| !measurements.is_empty()) {
                 section.card { h2 { "Metric" } p.quiet { code { (metric.command) } ", where " (metric.better) " is better" } (metric_chart(&measurements)) }
             }
+            @if !agents.is_empty() { section { h2 { "Agents" } (agent_table(&agents)) } }
         }
         (visitor.tabs("tab", &tabs::ALL))
         div #tab data-live { (tabs::show(&visitor, &loop_).await?) }
@@ -107,11 +110,27 @@ fn status_notes(visitor: &Visitor, loop_: &Loop) -> Markup {
     }
 }
 
+fn agent_table(agents: &[AgentTotals]) -> Markup {
+    let cost = |usd: Option<Usd>| html! { (usd.map_or("Unknown".to_owned(), |usd| usd.to_string())) };
+    let row = |totals: &AgentTotals| {
+        [
+            html! { span.clamp { (totals.agent) } @if let Some(model) = &totals.model { small { (model) } } },
+            html! { (totals.runs) },
+            html! { (totals.wins) },
+            html! { (totals.merges) },
+            cost(totals.usd),
+            if totals.merges > 0 {
+                cost(totals.usd_per_merged)
+            } else {
+                html! { span.quiet { "None merged" } }
+            },
+        ]
+    };
+    table(["Agent", "Runs", "Wins", "Merges", "Cost", "Per merged change"], agents.iter().map(row))
+}
+
 fn at_a_glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, activity: &Activity) -> Markup {
-    let Definition { agent: config, triggers, repos, checks, limits, deliver, .. } = definition;
-    let agent =
-        [config.role.clone(), config.program.as_ref().map(ToString::to_string), config.model().map(str::to_owned)];
-    let agent: Vec<String> = agent.into_iter().flatten().collect();
+    let Definition { stages, triggers, repos, checks, limits, deliver, .. } = definition;
     detail_list([
         ("Recent runs", Some(run_strip(activity))),
         ("Spent today", Some(spend_gauge(activity.today, limits.caps.day))),
@@ -130,8 +149,10 @@ fn at_a_glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, activit
         ),
         ("Next slot", state.next_slot().map(|slot| visitor.relative_time(slot))),
         (
-            "Agent",
-            Some(html! { (agent.join(", ")) @if let Some(command) = &config.command { code.clamp { (command) } } }),
+            if stages.len() > 1 { "Stages" } else { "Agent" },
+            Some(
+                html! { @for stage in stages.iter() { .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (stage.in_words()) } } },
+            ),
         ),
         (
             "Each run",

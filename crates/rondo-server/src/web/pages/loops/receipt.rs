@@ -30,6 +30,7 @@ pub(crate) fn show(visitor: &Visitor, receipt: &Receipt) -> Markup {
                 ("Triggers fenced", number(receipt.triggers_fenced)),
                 ("Queued runs cancelled", number(receipt.queued_runs_cancelled)),
                 ("Waiting runs ended", number(receipt.waiting_runs_ended)),
+                ("Candidates ended", number(receipt.candidates_ended).filter(|_| receipt.candidates_ended > 0)),
                 ("Last model call", last_seen(receipt.last_model_call)),
                 ("Last outside write", last_seen(receipt.last_outside_write)),
                 ("Unreachable workers", receipt.unreachable_workers.first().map(|_| html! { (receipt.unreachable_workers.join(", ")) })),

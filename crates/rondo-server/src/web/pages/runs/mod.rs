@@ -4,6 +4,7 @@ mod commands;
 mod diff;
 mod downloads;
 mod page;
+mod parts;
 mod results;
 mod steering;
 mod transcript;

@@ -12,6 +12,7 @@ use rondo_core::{
 };
 
 use super::{
+    parts::stages_and_candidates,
     results::{hosts_and_artifacts, results},
     steering, transcript,
 };
@@ -61,8 +62,9 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
             @if transcript::is_buffered(&visitor, &run).await? { p.note { "It has printed so much that the rest of its transcript shows only when it ends." } }
             @for message in &run.attention { p.alert { "The agent asks: " (message) } }
             @for note in &run.notes { p.note { (sentence(note)) } }
-            (steering::approval(&visitor, &run))
+            (steering::approval(&visitor, &run).await?)
             section.card aria-label="At a glance" { (at_a_glance(&visitor, &run)) }
+            (stages_and_candidates(&run))
         }
         // While the agent works, its results go below the transcript, so that the transcript does not move as they arrive.
         @if has_result { div #results .stack data-live { (results(&visitor, &run).await?) } (talk) }

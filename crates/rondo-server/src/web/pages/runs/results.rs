@@ -39,7 +39,7 @@ pub(super) async fn results(visitor: &Visitor, run: &Run) -> Result<Markup> {
 }
 
 pub(super) fn hosts_and_artifacts(run: &Run) -> Markup {
-    let artifact = |Artifact { name, kind, bytes, made_by }: &Artifact| {
+    let artifact = |Artifact { name, kind, bytes, made_by, .. }: &Artifact| {
         let link = html! { a href=(download_path(run.id, name)) download { (name) } };
         [link, html! { (with_spaces(kind)) }, html! { (show_size(*bytes)) }, html! { span.clamp { (made_by) } }]
     };

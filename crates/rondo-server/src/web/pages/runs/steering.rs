@@ -1,11 +1,14 @@
 //! The parts of a run's page in which a person talks to the run, and decides about a result that waits.
 
+use anyhow::Result;
 use maud::{Markup, html};
+use rondo_app::runs::artifacts;
 use rondo_core::{
     identity::access::KeyScope,
     ids::RunId,
     outcome::Outcome,
     run::{Run, RunStatus, message::Message},
+    text,
 };
 
 use crate::web::shared::{
@@ -15,12 +18,19 @@ use crate::web::shared::{
 };
 
 /// Renders the writes that a result brings with it, and the buttons that decide about exactly what the page shows.
-pub(super) fn approval(visitor: &Visitor, run: &Run) -> Markup {
-    let Some(approval) = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting) else { return html! {} };
-    html! {
+pub(super) async fn approval(visitor: &Visitor, run: &Run) -> Result<Markup> {
+    let Some(approval) = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting) else {
+        return Ok(html! {});
+    };
+    let mut texts = Vec::new();
+    for file in run.files_to_approve() {
+        texts.push((&file.name, artifacts::open(&visitor.app, run.id, &file.name, 0).await?.read(file.bytes).await?));
+    }
+    Ok(html! {
         section .card.approval {
-            h2 { "This result needs approval" }
-            p { (sentence(&approval.detail)) ". Nothing has been written outside. Unless someone decides, the run ends " (visitor.relative_time(approval.expires_at)) "." }
+            h2 { @if run.waits_between_stages() { "The run needs approval to go on" } @else { "This result needs approval" } }
+            p { (sentence(&approval.detail)) ". Nothing has been delivered. Unless someone decides, the run ends " (visitor.relative_time(approval.expires_at)) "." }
+            @for (name, bytes) in &texts { h3 { (name) } (prose(&text::plain(&String::from_utf8_lossy(bytes)))) }
             @for (place, text) in run.requests.iter().map(|request| request.describe()) { h3 { (place) } (prose(&text)) }
             @if visitor.can(KeyScope::Write) {
                 .actions { @for (verb, label, class) in [("approve", "Approve", "primary"), ("reject", "Reject", "danger")] {
@@ -29,7 +39,7 @@ pub(super) fn approval(visitor: &Visitor, run: &Run) -> Markup {
                 p.quiet { "Below are " a href="#results" { "its checks and changes" } ". To have it changed first, " a href="#reply" { "send the agent a message" } "." }
             }
         }
-    }
+    })
 }
 
 /// Renders what people have said to the run, and the answers that its agent offers.

@@ -1,0 +1,37 @@
+//! Gives a candidate a workspace of its own, which is a copy of the run's as the stages before have left it.
+
+use std::fs::File;
+
+use rondo_core::run::progress::StepReport;
+use rondo_sandbox::remove_tree;
+
+use crate::{
+    steps::{commands::run_build_script, context::RunContext, error::StepError},
+    workspace::{OUT, Space, specs},
+};
+
+pub(crate) async fn prepare_candidate(context: &RunContext<'_>) -> Result<StepReport, StepError> {
+    copy_from_run(context).await?;
+    File::create(context.workspace.filled_mark())?;
+    Ok(StepReport::Copied)
+}
+
+pub(super) async fn copy_from_run(context: &RunContext<'_>) -> Result<(), StepError> {
+    let workspace = &context.workspace;
+    let of_run = workspace.of_whole_run();
+    make_empty_folders(context).await?;
+    let spec = specs::for_script(workspace, "copy_for_candidate", Space::Agent).writable(workspace.out(), OUT);
+    let spec = spec.read_only(of_run.space(Space::Agent), "/rondo/from").read_only(of_run.vault(), "/rondo/from-vault");
+    run_build_script(context, spec).await
+}
+
+/// Replaces the agent's folders and the vault with empty ones.
+pub(super) async fn make_empty_folders(context: &RunContext<'_>) -> anyhow::Result<()> {
+    let workspace = &context.workspace;
+    let sandboxes = &context.runner.sandboxes;
+    for leftover in [workspace.space(Space::Agent), workspace.vault()] {
+        remove_tree(&leftover).await?;
+    }
+    workspace.make(Space::Agent, sandboxes)?;
+    Ok([workspace.out(), workspace.vault()].iter().try_for_each(|folder| sandboxes.make_folder(folder))?)
+}
