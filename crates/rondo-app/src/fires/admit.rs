@@ -84,7 +84,7 @@ impl FireRequest<'_> {
     fn first_progress(&self, definition: &Definition) -> Progress {
         match (self.continues, self.follows_up) {
             (Some(earlier), _) => earlier.progress.for_continuation(&earlier.definition, definition),
-            (None, Some(first)) => first.progress.for_follow_up(&first.definition, definition),
+            (None, Some(first)) => first.progress.for_follow_up(first.id, &first.definition, definition),
             (None, None) => Progress::default(),
         }
     }
@@ -104,8 +104,9 @@ pub(super) async fn admit(
     request: &FireRequest<'_>,
     now: Timestamp,
 ) -> Result<Fire> {
-    let (admission, run) = match plan(tx, loop_, request, now).await? {
-        Ok(plan) => decide(app, tx, loop_, &plan, request, now).await?,
+    // These futures hold whole definitions and runs. Unboxed, they would be copied into every caller's stack frame.
+    let (admission, run) = match Box::pin(plan(tx, loop_, request, now)).await? {
+        Ok(plan) => Box::pin(decide(app, tx, loop_, &plan, request, now)).await?,
         Err(refusal) => (refusal, None),
     };
     tracing::debug!(verdict = %admission.verdict, reason = %admission.reason, run_id = run.map(tracing::field::display), "decided");

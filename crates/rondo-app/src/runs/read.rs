@@ -58,6 +58,10 @@ pub async fn view(app: &App, id: RunId) -> Result<Run> {
     let stages = StageResult::list(definition, &progress, stored.status, &spent);
     let has_candidates = definition.stages.iter().any(Stage::has_candidates);
     let candidates = if has_candidates { store::runs::candidates::list(db, id).await? } else { Vec::new() };
+    let candidates =
+        candidates.into_iter().map(|it| CandidateResult::new(it, definition, &progress, stored.status, &spent));
+    let candidates = candidates.collect();
+    let attempts = progress.attempts_of_agents(definition);
     let agent = progress.latest_agent(definition).map(|agent| &agent.config);
     let ending = progress.ending.filter(|_| stored.status == RunStatus::Finished);
     let fire = store::runs::fires::first_of_run(db, id).await?;
@@ -77,13 +81,10 @@ pub async fn view(app: &App, id: RunId) -> Result<Run> {
         messages: store::runs::messages::of_run(db, id).await?,
         approval: progress.approval,
         inputs: stored.inputs,
-        attempts: progress.attempts,
+        attempts,
         spend: Payer::total(&spent, |_| true),
         stages,
-        candidates: candidates
-            .into_iter()
-            .map(|it| CandidateResult::new(it, definition, stored.status, &spent))
-            .collect(),
+        candidates,
         limits_enforced_by: progress.prepared.as_ref().map(|prepared| prepared.enforcement),
         agent: progress.prepared.as_ref().zip(agent).map(|(it, agent)| it.installed.agents.name_of(agent, definition)),
         equipment: progress.prepared.map(|prepared| prepared.installed.used).unwrap_or_default(),

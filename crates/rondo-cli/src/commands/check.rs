@@ -174,6 +174,9 @@ fn describe(
             checks.iter().enumerate().for_each(|(index, check)| row(if index == 0 { "Checks" } else { "" }, check))
         }
     }
+    if definition.stages.len() > 1 && !definition.checks.is_empty() {
+        row("", &format!("a failure goes back to `{}`", definition.stages[definition.stages.last_agent()].name));
+    }
     let usd = limits.caps.run.usd.filter(|_| worst_case.is_some()).map(|usd| format!("{usd}, ")).unwrap_or_default();
     let time = show_duration(limits.run.time);
     let tokens = show_count(limits.caps.run.tokens.unwrap_or_default());

@@ -74,7 +74,7 @@ fn evidence_the_metric_and_the_reviewer_decide_in_that_order() {
 fn doing_nothing_does_not_win_and_a_reviewer_that_fails_only_leaves_the_tie() {
     let stages = json!([
         {"name": "plan", "command": "touch $RONDO_OUT/plan.md"},
-        {"name": "build", "candidates": among(&["true", "seq 3 > a", "seq 2 > a"])},
+        {"name": "build", "candidates": among(&["true", "seq 3 > a", "seq 2 > a", "echo I gave up. > $RONDO_OUT/note"])},
     ]);
     let ran = Project::new().run(json!({"stages": stages, "checks": "true", "reviewer": {"command": "exit 4"}}));
     let ran = ran.ended("verified", "checks_passed");
@@ -98,6 +98,22 @@ fn the_winner_hands_its_whole_workspace_on_and_alone_mends_what_the_loops_checks
         json!([{"name": "build", "candidates": among(&["touch a", FIX])}, {"name": "format", "command": "true"}]);
     let ran = Project::new().run(json!({"stages": stages, "checks": FIXED})).ended("verified", "checks_passed");
     assert_eq!(winner(&ran), (2, "it is the only one that passes the loop's checks too"));
+}
+
+#[test]
+fn before_the_last_stage_the_loops_checks_and_reviewer_rank_candidates_and_never_favour_the_idle() {
+    let project = Project::new();
+    let won = |candidates: &[&str], later: Value, check: &str| {
+        let reviewer = r#"grep -qs +good $RONDO_PATCH || status=revise; echo "{\"status\": \"${status:-accept}\"}" > $RONDO_OUT/result.json"#;
+        let stages = json!([{"name": "build", "candidates": among(candidates)}, later]);
+        let ran = project.run(json!({"stages": stages, "checks": check, "reviewer": {"command": reviewer}}));
+        winner(&ran.ended("verified", "checks_passed")).0
+    };
+    let format = json!({"name": "format", "command": "rm -f untidy"});
+    let docs = json!({"name": "docs", "command": "touch docs", "instructions": "Write."});
+    assert_eq!(won(&["echo wrong > status.txt", &format!("{FIX}; seq 9 > a")], docs, FIXED), 2);
+    assert_eq!(won(&["true", "touch untidy feature"], format.clone(), "test ! -e untidy"), 2);
+    assert_eq!(won(&[FIX, &format!("{FIX}; echo good > a")], format, FIXED), 2);
 }
 
 #[test]
@@ -148,10 +164,14 @@ fn a_candidate_that_never_ends_does_not_cost_the_run_its_result() {
 fn a_signal_ends_them_all_and_keeps_their_work() {
     let project = Project::new();
     let sleeper = Sleeper::new();
-    let line = format!("touch half; {}; wait", sleeper.detach());
+    let line = format!("grep -q 'Go on' $RONDO_PROMPT && exit; touch half; {}; wait", sleeper.detach());
     let running = project.start(json!({"command": line, "candidates": 3}));
     project.patience.wait_until("all three are at work", || sleeper.count(), |count| *count == 3);
     running.signal(Signal::INT);
     let ran = running.wait().ended("stopped", "cancelled");
     assert!(!sleeper.is_alive() && (1..=3).all(|number| ran.has_file(&format!("by-candidate/{number}/changes.patch"))));
+
+    // None was judged, so a reply holds the contest again.
+    let again = project.rondo(&["reply", "task", "Go on.", "--json"]).ended("unverified", "no_checks");
+    assert_eq!((again.changed(), again.run["candidates"].as_array().unwrap().len()), (vec!["half"], 3));
 }

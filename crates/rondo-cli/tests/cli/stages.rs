@@ -105,7 +105,7 @@ fn a_rejection_with_text_goes_to_the_stage_before_and_an_approval_to_the_stage_a
     let plan = "if grep -q 'Use fixed' $RONDO_PROMPT; then echo fixed; else echo mended; fi > $RONDO_OUT/plan.md";
     let stages = json!([
         agent("look", "true"), agent("plan", plan), {"name": "agree", "approve": true},
-        agent("build", "cp $RONDO_OUT/plan.md status.txt"), {"name": "accept", "approve": true},
+        agent("build", "grep -q 'Go ahead' $RONDO_PROMPT && cp $RONDO_OUT/plan.md status.txt"), {"name": "accept", "approve": true},
     ]);
     let waiting = project.run(json!({"stages": stages, "checks": FIXED})).run;
     assert_eq!(statuses(&waiting), ["passed", "passed", "waiting", "pending", "pending"]);
@@ -113,7 +113,7 @@ fn a_rejection_with_text_goes_to_the_stage_before_and_an_approval_to_the_stage_a
     assert!(shown.contains("plan.md:\n  │ mended") && shown.contains("starts the stage `build`"), "{shown}");
 
     assert_eq!(project.rondo(&["reject", "task", "Use fixed.", "--json"]).run["status"], "waiting");
-    let built = project.rondo(&["approve", "task", "--json"]).run;
+    let built = project.rondo(&["approve", "task", "Go ahead.", "--json"]).run;
     assert_eq!(statuses(&built), ["passed", "passed", "passed", "passed", "waiting"]);
     assert_eq!(built["checks"][0]["passed"], true);
     let run = project.rondo(&["approve", "task", "--json"]).ended("verified", "checks_passed").run;
@@ -149,7 +149,32 @@ fn a_message_that_comes_during_a_plain_command_goes_to_an_agent() {
 #[test]
 fn work_that_a_later_stage_calls_off_is_not_carried() {
     let project = Project::new();
-    let keys = json!({"stages": [agent("build", FIX), agent("judge", IDLE), plain("format", "true")], "carry": true});
+    let keys = json!({"stages": [agent("build", FIX), agent("judge", IDLE), agent("docs", "true")], "carry": true});
     let ran = project.run(keys).ended("nothing_to_do", "no_change");
     assert!(ran.patch().contains("+fixed") && !ran.has_file("carried.patch"));
+
+    // The last agent cannot call off a patch that only plain commands and the checks are still to see.
+    let stages = [agent("build", FIX), agent("docs", IDLE), plain("format", "true")];
+    project.run(json!({"stages": stages, "checks": FIXED})).ended("verified", "checks_passed");
+}
+
+#[test]
+fn a_plain_command_that_fails_is_named_and_a_reply_shows_the_agent_what_it_printed() {
+    let project = Project::new();
+    let build = agent("build", &format!("if grep -q 'line 7' $RONDO_PROMPT; then {FIX}; fi"));
+    let format = plain("format", &format!("{FIXED} || {{ echo Bad line $((3+4)); exit 2; }}"));
+    let ran = project.run(json!({"stages": [build, format]})).ended("failed", "agent_error");
+    assert_eq!(pick(&ran.run, "detail attempts"), json!(["the stage `format` exited with 2", 1]));
+    project.rondo(&["reply", "task", "Mend that.", "--json"]).ended("unverified", "no_checks");
+}
+
+#[test]
+fn a_patch_that_was_rejected_between_stages_cannot_be_delivered() {
+    let project = Project::new();
+    let mut build = agent("build", FIX);
+    build["checks"] = FIXED.into();
+    project.run(json!({"stages": [build, {"name": "agree", "approve": true}, agent("docs", "true")], "checks": FIXED}));
+    project.rondo(&["reject", "task"]);
+    let refused = project.rondo(&["deliver", "task"]);
+    assert!(refused.exit != 0 && refused.stderr.contains("ended before its last stage"), "{}", refused.stderr);
 }

@@ -28,8 +28,8 @@ pub(super) struct Params {
     pub(super) artifact_kind: Option<String>,
     /// The repository to work in, if no participant's role has one.
     repo: Option<String>,
-    /// The shell lines that a tick's work must pass.
-    checks: Option<Vec<String>>,
+    /// The shell line, or the list of them, that a tick's work must pass.
+    checks: Option<Value>,
     reset_context_each_step: Option<bool>,
     /// The shell line that prints the number.
     objective_metric: Option<String>,

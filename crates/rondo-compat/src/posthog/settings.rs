@@ -59,7 +59,7 @@ pub(super) fn describe(loop_: &Loop, directory: &Directory) -> Value {
     let definition = &loop_.definition;
     let annotation = loop_annotation(loop_);
     let keys = definition.keys();
-    let agent = &definition.agent;
+    let agent = definition.main_agent();
     let equipment = &definition.equipment;
     let deliver = &definition.deliver;
     let repository = |repo: &str| {

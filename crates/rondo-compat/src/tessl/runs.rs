@@ -175,7 +175,7 @@ pub fn describe_run(run: &Run, facts: &RunFacts<'_>) -> Value {
         "config": without_nulls(json!({
             "skillRef": view::skill_of(definition),
             "repoUrl": first.map_or("", |first| &first.repo),
-            "agent": definition.agent.builtin().map(|agent| agent.to_string()).or(run.agent.clone()),
+            "agent": definition.main_agent().builtin().map(|agent| agent.to_string()).or(run.agent.clone()),
             "model": run.model,
             "baseBranch": first.and_then(|first| first.base.as_ref()),
             "triggerSource": match run.source {

@@ -118,7 +118,7 @@ pub(super) fn key(loop_: &Loop) -> &str {
 pub(super) fn describe_action(loop_: &Loop, directory: &Directory) -> Value {
     let definition = &loop_.definition;
     let keys = loop_.definition.keys();
-    let agent = &loop_.definition.agent;
+    let agent = definition.main_agent();
     let first = as_list(&keys["repos"]).into_iter().next().unwrap_or_default();
     let texts =
         |values: &Value| object(values).into_iter().map(|(name, value)| (name, as_text(&value))).collect::<Value>();

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     definition::{AgentConfig, Definition, StageKind},
     money::Usd,
-    run::{Candidate, Payer, Spend, progress::Progress, ranking::has_passed, wording},
+    run::{Candidate, Payer, Spend, progress::Progress, wording},
 };
 
 /// What one agent with one model has done in one run. It is stored as JSON.
@@ -47,17 +47,15 @@ impl AgentShare {
             Payer::total(spent, |payer| *payer == Payer { stage: stage as u64, candidate, is_reviewer: false }).usd
         };
         let mut shares = Vec::new();
-        for Candidate { number, progress: own, is_chosen, .. } in
-            candidates.iter().filter(|it| it.progress.attempts > 0)
-        {
+        for Candidate { number, progress: own, .. } in candidates.iter().filter(|it| it.progress.attempts > 0) {
             if let Some(agent) = own.agent_of(own.stage, definition) {
                 let share = Self::find(&mut shares, &agent.config, false);
-                share.has_won |= *is_chosen && has_passed(own);
+                share.has_won |= progress.is_won_by(own);
                 share.add(cost(own.stage, Some(*number)));
             }
         }
         // An agent that has competed wins or loses by that, whatever it did in other stages.
-        let is_accepted = has_passed(progress) || wording::has_accepted_result(progress);
+        let is_accepted = progress.has_passed() || wording::has_accepted_result(progress);
         for (position, stage) in definition.stages.iter().enumerate() {
             let has_worked = stage.kind == StageKind::Agent && progress.attempts_in(position) > 0;
             if let Some(agent) = progress.agent_of(position, definition).filter(|_| has_worked) {

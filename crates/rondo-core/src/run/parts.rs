@@ -7,7 +7,6 @@ use super::{
     Changes, Measurement, Review, RunStatus, Spend,
     evidence::{CheckResult, Evidence},
     progress::{Progress, Step},
-    ranking::has_passed,
 };
 use crate::{
     definition::{Definition, StageKind},
@@ -199,8 +198,15 @@ impl CandidateResult {
         }
     }
 
-    pub fn new(candidate: Candidate, definition: &Definition, status: RunStatus, spent: &[(Payer, Spend)]) -> Self {
-        let Candidate { number, progress, is_finished, is_chosen, why } = candidate;
+    /// `of_run` and `status` are those of the candidate's run.
+    pub fn new(
+        candidate: Candidate,
+        definition: &Definition,
+        of_run: &Progress,
+        status: RunStatus,
+        spent: &[(Payer, Spend)],
+    ) -> Self {
+        let Candidate { number, progress, is_finished, why, .. } = candidate;
         let agent = progress.agent_of(progress.stage, definition).map(|agent| &agent.config);
         let ending = progress.ending.clone().filter(|_| is_finished);
         Self {
@@ -216,7 +222,7 @@ impl CandidateResult {
             },
             reason: ending.as_ref().map(|ending| ending.reason),
             detail: ending.map(|ending| ending.detail),
-            won: is_chosen && has_passed(&progress),
+            won: of_run.is_won_by(&progress),
             why,
             summary: progress.summary,
             attempts: progress.attempts,

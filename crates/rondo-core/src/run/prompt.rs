@@ -55,6 +55,8 @@ pub struct EarlierWork {
     /// How that work ended, in words.
     pub ending: String,
     pub summary: String,
+    /// Whether that summary is what a plain command of a later stage printed as it failed.
+    pub is_of_a_command: bool,
     /// Whether the loop's instructions or checks have been edited since.
     pub has_other_task: bool,
     /// Whether its changes could not be applied, and are in [`EARLIER_PATCH`] instead.
@@ -204,6 +206,9 @@ fn about_earlier_work(briefing: &Briefing, progress: &Progress) -> Vec<String> {
         parts.extend(masked_secret.iter().map(|label| {
             format!("Where its changes held a secret, they now have a text such as {label}. Neither may stay in them.")
         }));
+    }
+    if let Some(earlier) = briefing.earlier.as_ref().filter(|it| it.is_of_a_command && !it.summary.is_empty()) {
+        parts.push(format!("That command printed:\n{}", fenced(&earlier.summary)));
     }
     // The summary of another stage is given with that stage.
     let own = progress.stages.get(progress.stage).map(|stage| &stage.summary).filter(|summary| !summary.is_empty());

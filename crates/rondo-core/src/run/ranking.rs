@@ -13,10 +13,11 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Criterion {
     Ending,
+    /// A patch goes before mere files, and those before nothing. Giving up is the smallest change of all, and breaks no
+    /// check, so it would otherwise win.
+    Output,
     /// The loop's checks, where they need not pass yet.
     LoopChecks,
-    /// Doing nothing is the smallest change of all, and must not win for that.
-    Effort,
     OldTests,
     NewTests,
     Metric,
@@ -27,7 +28,7 @@ enum Criterion {
 
 const CRITERIA: [Criterion; 9] = {
     use Criterion::*;
-    [Ending, LoopChecks, Effort, OldTests, NewTests, Metric, ReviewVerdict, ReviewersChoice, Size]
+    [Ending, Output, LoopChecks, OldTests, NewTests, Metric, ReviewVerdict, ReviewersChoice, Size]
 };
 
 /// The candidate that the reviewer prefers, and its reason.
@@ -65,7 +66,7 @@ impl<'a> Ranking<'a> {
     /// Lists the different results between which only a reviewer's choice or their size can decide. It is empty if
     /// there is nothing to choose.
     pub fn finalists(&self) -> Vec<&'a Progress> {
-        let Some(best) = self.best().filter(|best| has_passed(best)) else { return Vec::new() };
+        let Some(best) = self.best().filter(|best| best.has_passed()) else { return Vec::new() };
         let mut finalists: Vec<&Progress> = Vec::new();
         for candidate in &self.ordered {
             let is_level = self.difference(best, candidate).is_none_or(|(by, _)| by >= Criterion::ReviewersChoice);
@@ -81,7 +82,9 @@ impl<'a> Ranking<'a> {
     pub fn why(&self, candidate: &Progress) -> String {
         match self.ordered[..] {
             [best, ..] if best.candidate != candidate.candidate => self.why_behind(candidate, best),
-            [best, ..] if !has_passed(best) => "no candidate passed, and this one came nearest".to_owned(),
+            [best, ..] if !best.has_passed() => {
+                format!("{}; no candidate passed, and this one came nearest", how_it_ended(best))
+            }
             [best, second, ..] => self.why_ahead(best, second),
             _ => "it is the only candidate".to_owned(),
         }
@@ -89,10 +92,13 @@ impl<'a> Ranking<'a> {
 
     fn why_ahead(&self, best: &Progress, second: &Progress) -> String {
         let words = match self.difference(best, second).map(|(by, _)| by) {
-            Some(Criterion::Ending) if best.checks.is_empty() => "it is the only one that came to a result",
-            Some(Criterion::Ending) => "it is the only one whose work passes the checks",
+            Some(Criterion::Ending) if second.checks.iter().any(|check| !check.passed) => {
+                "it is the only one whose work was accepted, and the next best fails the checks"
+            }
+            Some(Criterion::Ending) => "it is the only one whose work was accepted",
             Some(Criterion::LoopChecks) => "it is the only one that passes the loop's checks too",
-            Some(Criterion::Effort) => "the others that passed changed and made nothing",
+            Some(Criterion::Output) if best.has_changed_the_patch() => "it is the only one that passed with a change",
+            Some(Criterion::Output) => "the others that passed changed and made nothing",
             Some(Criterion::OldTests) => "the others pass only because they changed tests",
             Some(Criterion::NewTests) => "it has the best evidence: its new tests fail on the old code",
             Some(Criterion::Metric) => {
@@ -114,9 +120,10 @@ impl<'a> Ranking<'a> {
 
     fn why_behind(&self, candidate: &Progress, best: &Progress) -> String {
         let words = match self.difference(best, candidate).map(|(by, _)| by) {
-            _ if !has_passed(candidate) => candidate.ending.as_ref().map_or("it did not end", |ending| &ending.detail),
+            _ if !candidate.has_passed() => how_it_ended(candidate),
             Some(Criterion::Ending | Criterion::LoopChecks) => "it does not pass the loop's checks",
-            Some(Criterion::Effort) => "it changed and made nothing",
+            Some(Criterion::Output) if candidate.has_made_something() => "it made files, but no change",
+            Some(Criterion::Output) => "it changed and made nothing",
             Some(Criterion::OldTests) => "it passes only because tests changed",
             Some(Criterion::NewTests) => "it has no new test that fails on the old code, and the winner has",
             Some(Criterion::Metric) => {
@@ -144,9 +151,9 @@ impl<'a> Ranking<'a> {
         };
         match criterion {
             Criterion::Ending => rank_of_ending(one).cmp(&rank_of_ending(other)),
-            Criterion::LoopChecks if !has_passed(one) => checks_passed(one).cmp(&checks_passed(other)),
+            Criterion::LoopChecks if !one.has_passed() => checks_passed(one).cmp(&checks_passed(other)),
             Criterion::LoopChecks => by(&|candidate| candidate.checks.iter().all(|check| check.passed)),
-            Criterion::Effort => by(&Progress::has_made_something),
+            Criterion::Output => by(&Progress::has_changed_the_patch).then(by(&Progress::has_made_something)),
             Criterion::OldTests => by(&|candidate| !candidate.evidence.relies_on_changed_tests()),
             Criterion::NewTests => by(&|candidate| candidate.evidence.new_tests_fail_on_base == Some(true)),
             Criterion::Metric => match (&self.definition.metric, measured(one), measured(other)) {
@@ -162,12 +169,6 @@ impl<'a> Ranking<'a> {
     }
 }
 
-/// Whether a candidate has come to a result that was accepted.
-pub fn has_passed(candidate: &Progress) -> bool {
-    let outcome = candidate.ending.as_ref().map(|ending| ending.reason.outcome());
-    matches!(outcome, Some(Outcome::Verified | Outcome::Unverified))
-}
-
 /// A question goes before finding nothing to do, since a person can settle it. Work that was judged and turned down goes
 /// before work that was cut short.
 fn rank_of_ending(candidate: &Progress) -> u8 {
@@ -179,6 +180,10 @@ fn rank_of_ending(candidate: &Progress) -> u8 {
         Some((Outcome::Failed | Outcome::Stopped, _)) => candidate.has_work().into(),
         None => 0,
     }
+}
+
+fn how_it_ended(candidate: &Progress) -> &str {
+    candidate.ending.as_ref().map_or("it did not end", |ending| &ending.detail)
 }
 
 fn checks_passed(candidate: &Progress) -> usize {

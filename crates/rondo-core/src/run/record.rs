@@ -76,7 +76,7 @@ pub struct Run {
     /// The request for approval, if the run has made one.
     pub approval: Option<Approval>,
     pub inputs: Inputs,
-    /// The number of attempts in all stages. Of a stage's candidates, only those of the chosen one count.
+    /// The number of attempts of all agent stages. Of a stage's candidates, only those of the chosen one count.
     pub attempts: u64,
     pub spend: Spend,
     #[serde(default)]

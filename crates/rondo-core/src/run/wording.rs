@@ -65,7 +65,7 @@ pub fn report(definition: &Definition, run: RunId, commit: &str, progress: &Prog
         "**Cost:** {}, for {} in {}. Loop: {}. Run: `{run}`.",
         spend.usd.map_or("unknown".to_owned(), |_| spend.cost()),
         counted(spend.tokens, "token"),
-        counted(progress.attempts, "attempt"),
+        counted(progress.attempts_of_agents(definition), "attempt"),
         inert_in_a_commit(&definition.name),
     ));
     if !progress.summary.is_empty() {

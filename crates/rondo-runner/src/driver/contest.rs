@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use rondo_app::runs::candidates;
 use rondo_core::{
-    outcome::{Ending, Reason},
+    outcome::{Ending, Outcome, Reason},
     run::{
         Candidate,
         event::Event,
         progress::{Progress, Step, StepReport},
-        ranking::{Ranking, has_passed},
+        ranking::Ranking,
     },
 };
 use tokio::time::Instant;
@@ -54,7 +54,7 @@ async fn hold_contest(context: &RunContext<'_>, progress: &Progress, deadline: I
     let held_back = run_all(context, unfinished.collect(), part_of_time(deadline, TIME_FOR_CANDIDATES)).await?;
 
     // The run waits for a provider only if it has no result without that.
-    let has_result = list().await?.iter().any(|candidate| candidate.is_finished && has_passed(&candidate.progress));
+    let has_result = list().await?.iter().any(|candidate| candidate.is_finished && candidate.progress.has_passed());
     let soonest = held_back.iter().map(|held| &held.backoff).min_by_key(|backoff| backoff.until);
     if let Some(backoff) = soonest.filter(|_| !has_result && context.control.ending().is_none()) {
         return Ok(StepOutcome::Wait(backoff.clone()));
@@ -75,6 +75,8 @@ async fn hold_contest(context: &RunContext<'_>, progress: &Progress, deadline: I
 /// Runs the candidates in as many slots as the machine has free, and gives those that are held back.
 async fn run_all(context: &RunContext<'_>, unfinished: Vec<Progress>, deadline: Instant) -> Result<Vec<HeldBack>> {
     let slots = &Slots::new(context, unfinished.len());
+    // A try that was cut off from the database may have left its slots taken.
+    candidates::keep_slots(&context.runner.app, &context.run, 0).await?;
     slots.adjust().await?;
     let in_turn = |progress: Progress| async move {
         let turn = slots.wait_for_turn().await?;
@@ -101,13 +103,18 @@ async fn choose(context: &RunContext<'_>, progress: &Progress, all: &mut [Candid
         Some(_) | None => None,
     };
     let ranking = Ranking::new(definition, &ended, choice);
+    let is_cut_short = halt_of_run(context, all).is_some();
     for candidate in all.iter_mut() {
         candidate.is_chosen = ranking.best().is_some_and(|best| best.candidate == Some(candidate.number));
-        candidate.why = Some(ranking.why(&candidate.progress));
+        candidate.why = Some(match (is_cut_short, candidate.is_chosen) {
+            (true, true) => "the contest was cut short, and this one had come furthest".to_owned(),
+            (true, false) => "the contest was cut short".to_owned(),
+            (false, _) => ranking.why(&candidate.progress),
+        });
     }
     candidates::record_choice(&context.runner.app, &context.run, all).await?;
     for Candidate { number, progress, why, .. } in all.iter().filter(|candidate| candidate.is_chosen) {
-        let verb = if has_passed(progress) { "wins" } else { "is kept" };
+        let verb = if progress.has_passed() && !is_cut_short { "wins" } else { "is kept" };
         context
             .journal
             .record(Event::step(&format!("Candidate {number} {verb}: {}", why.as_deref().unwrap_or_default())));
@@ -119,13 +126,13 @@ async fn choose(context: &RunContext<'_>, progress: &Progress, all: &mut [Candid
 fn halt_of_run(context: &RunContext<'_>, all: &[Candidate]) -> Option<Ending> {
     let mut endings = all.iter().filter_map(|candidate| candidate.progress.ending.clone());
     let survivor = endings.find(|ending| ending.reason == Reason::StopUnconfirmed);
-    let has_result = all.iter().any(|candidate| has_passed(&candidate.progress));
+    let has_result = all.iter().any(|candidate| candidate.progress.has_passed());
     survivor.or(context.control.ending().filter(|halt| halt.reason != Reason::Timeout || !has_result))
 }
 
 async fn take_workspace_of(
     context: &RunContext<'_>,
-    chosen: Progress,
+    mut chosen: Progress,
     halt: Option<Ending>,
     deadline: Instant,
 ) -> Result<StepReport> {
@@ -133,7 +140,10 @@ async fn take_workspace_of(
         return Ok(StepReport::Halted(halt.or(chosen.ending).context("the candidate has no ending")?));
     }
     let (own, _timer) = context_for(context, &chosen, deadline)?;
-    steps::restore_candidate(&own, &mut chosen.clone()).await?;
+    steps::restore_candidate(&own, &mut chosen).await?;
+    if halt.is_none() && chosen.ending.as_ref().is_some_and(|ending| ending.reason.outcome() != Outcome::Failed) {
+        chosen.notes.extend(steps::make_held_writes(&own).await?);
+    }
     context.workspace.take_from(&own.workspace).await?;
     chosen.notes.iter().for_each(|note| context.journal.note(note.clone()));
     // A workspace that could not be made again after a move is no place to go on in.

@@ -102,7 +102,7 @@ collect_aside() {
 # Writes a checkpoint. tar exits with 1 if a file has changed while it was read.
 pack() {
     ulimit -f $((LARGEST_CHANGE / 1024))
-    write_archive rondo/out rondo/checkpoint/{conversation,conversation-stage,stage,heard,report,recall,transcript} \
+    write_archive rondo/out rondo/checkpoint/{conversation,conversation-stage,stage,heard,report,recall,transcript,held} \
         rondo/vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules}
 }
 

@@ -61,7 +61,7 @@ async fn list(context: &RunContext<'_>, progress: &Progress) -> Result<Vec<(Arti
     let definition = &context.run.definition;
     let latest = definition.stages.agent_up_to(progress.stage).unwrap_or(progress.stage);
     let stage_of = |name: &str| progress.made_in.get(name).map_or(latest, |(_, stage)| *stage);
-    let own = |name: &str, kind| made_in(stage_of(name), name, kind, context, progress);
+    let own = |name: &str, kind| of_stage(stage_of(name), name, kind, context, progress);
     let line = |text: &str| Content::Text(format!("{text}\n"));
     let as_patch =
         |path| if progress.work.secret.is_some() { Content::MaskedFile(path) } else { Content::ExactFile(path) };
@@ -86,7 +86,7 @@ async fn list(context: &RunContext<'_>, progress: &Progress) -> Result<Vec<(Arti
     for (position, (stage, known)) in definition.stages.iter().zip(&progress.stages).enumerate() {
         if has_stage_summaries && !known.summary.is_empty() && !known.is_from_earlier_run {
             let name = format!("{BY_STAGE}/{}/{}", stage.name, run::SUMMARY);
-            all.push((made_in(position, &name, ArtifactKind::Summary, context, progress), line(&known.summary)));
+            all.push((of_stage(position, &name, ArtifactKind::Summary, context, progress), line(&known.summary)));
         }
     }
     for ArtifactFile { name, path } in files(context, progress).await? {
@@ -115,7 +115,13 @@ async fn files(context: &RunContext<'_>, progress: &Progress) -> Result<Vec<Arti
 }
 
 /// Describes an artifact of the stage at `position`, without its size.
-fn made_in(position: usize, name: &str, kind: ArtifactKind, context: &RunContext<'_>, progress: &Progress) -> Artifact {
+fn of_stage(
+    position: usize,
+    name: &str,
+    kind: ArtifactKind,
+    context: &RunContext<'_>,
+    progress: &Progress,
+) -> Artifact {
     let definition = &context.run.definition;
     let Some((agent, prepared)) = progress.agent_of(position, definition).zip(progress.prepared.as_ref()) else {
         return Artifact::new(name, kind, 0, "rondo");

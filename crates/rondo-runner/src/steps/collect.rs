@@ -79,7 +79,11 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
         described.secret = context.journal.mask.of_labels().find(added)?.map(str::to_owned);
     }
     if !context.run.definition.deliver.allow.is_empty() {
-        let requests = requests::writes(&mut context.runner.app.read(), context.run.id, progress.candidate).await?;
+        let db = &mut context.runner.app.read();
+        let mut requests = requests::writes(db, context.run.id, None).await?;
+        if progress.candidate.is_some() {
+            requests.extend(requests::writes(db, context.run.id, progress.candidate).await?);
+        }
         described.files_made += requests.len() as u64;
         described.has_requests = !requests.is_empty();
     }

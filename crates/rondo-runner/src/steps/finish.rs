@@ -55,15 +55,11 @@ pub(crate) async fn wait_for_approval(context: &RunContext<'_>, progress: &Progr
     Ok(RunStatus::Waiting)
 }
 
-/// Stores what a candidate has made, and records its end. On a worker, its checkpoint is all that another worker would
-/// have of its workspace.
+/// Stores what a candidate has made, and records its end.
 pub(crate) async fn finish_candidate(context: &RunContext<'_>, progress: &Progress) -> Result<()> {
     let ending = progress.ending.as_ref().context("the candidate has no ending")?;
     context.journal.step(&format!("Ended as {}: {}", PartStatus::of(ending).in_words(), ending.detail));
     context.journal.close("")?;
-    if context.runner.assigned.is_some() && progress.attempts > 0 {
-        context.save_checkpoint(CheckpointSource::Vault, pending::<()>()).await?;
-    }
     let artifacts = store_artifacts(context, progress).await?;
     Ok(runs::candidates::finish(&context.runner.app, &context.run, progress, &artifacts).await?)
 }

@@ -18,7 +18,7 @@ mod trial;
 
 pub use self::trial::Console;
 pub(crate) use self::{
-    agent::{attempt, choose, review, take_for_candidates},
+    agent::{attempt, choose, make_held_writes, review, take_for_candidates},
     checks::{check, gather_evidence, measure},
     collect::collect,
     context::RunContext,

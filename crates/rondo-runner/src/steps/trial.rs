@@ -47,6 +47,9 @@ pub(crate) async fn try_checks(context: &RunContext<'_>) -> Result<Vec<CheckResu
         }
         ran => ran?,
     }
+    if context.run.definition.all_checks().count() > checks.len() {
+        context.journal.note("the checks of the stages are not tried, since they judge what an agent has made".into());
+    }
     if checks.is_empty() {
         if !context.resources.services.is_empty() {
             run_shell(context, sandbox_for(context, Space::Agent), "Starting the services", "true").await?;

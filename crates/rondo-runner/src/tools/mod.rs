@@ -1,6 +1,7 @@
 //! Offers Rondo's own MCP tools. They are all that a run can do to the server, and none of them touches a loop.
 
 mod forge;
+mod held_writes;
 mod own_tools;
 mod server;
 

@@ -20,6 +20,8 @@ pub(crate) struct OwnTools {
     pub(crate) run: Arc<StoredRun>,
     /// The number of the candidate that calls, if one does.
     pub(crate) candidate: Option<u64>,
+    /// The file that holds a candidate's writes to the context and the findings.
+    pub(crate) held_writes: PathBuf,
     pub(crate) journal: Arc<Journal>,
     /// Whether the caller is the reviewer, which only judges and may change nothing.
     pub(crate) is_reviewer: bool,

@@ -29,7 +29,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
 
-use super::own_tools::{Name, OwnTools};
+use super::{
+    held_writes,
+    own_tools::{Name, OwnTools},
+};
 
 /// The number of calls that may change something or read a forge in one turn, so that an agent which goes round in
 /// circles cannot fill the database.
@@ -126,15 +129,33 @@ impl Tools for OwnTools {
     async fn call(&self, tool: &str, arguments: JsonObject) -> Result<CallToolResult> {
         let mut arguments = Value::from(arguments);
         self.journal.mask.json(&mut arguments);
-        Ok(mcp::text_result(self.answer(tool.parse()?, arguments).await?.to_string()))
+        let tool: Name = tool.parse()?;
+        let is_within_limit = matches!(tool, Name::ListFindings | Name::ReadContext)
+            || self.writes.fetch_add(1, Ordering::Relaxed) < MOST_WRITES;
+        ensure!(is_within_limit, "an attempt may make {MOST_WRITES} calls that change something or read a forge");
+        let answer = match self.candidate {
+            Some(_) if tool.writes_memory() => {
+                check_arguments(tool, &arguments)?;
+                held_writes::hold(&self.held_writes, tool, &arguments)?
+            }
+            Some(_) | None => self.answer(tool, arguments).await?,
+        };
+        Ok(mcp::text_result(answer.to_string()))
+    }
+}
+
+/// Refuses a write that is held back for its form at once, while the agent can still correct it.
+fn check_arguments(tool: Name, arguments: &Value) -> serde_json::Result<()> {
+    match tool {
+        Name::RecordFinding => NewFinding::deserialize(arguments).map(drop),
+        Name::ObserveFinding => NewObservation::deserialize(arguments).map(drop),
+        Name::PostToFeed => Message::deserialize(arguments).map(drop),
+        _ => Update::deserialize(arguments).map(drop),
     }
 }
 
 impl OwnTools {
-    async fn answer(&self, tool: Name, arguments: Value) -> Result<Value> {
-        let is_within_limit = matches!(tool, Name::ListFindings | Name::ReadContext)
-            || self.writes.fetch_add(1, Ordering::Relaxed) < MOST_WRITES;
-        ensure!(is_within_limit, "an attempt may make {MOST_WRITES} calls that change something or read a forge");
+    pub(super) async fn answer(&self, tool: Name, arguments: Value) -> Result<Value> {
         let app = &self.app;
         let author = author(&self.run);
         match tool {
@@ -197,7 +218,9 @@ impl OwnTools {
     }
 
     async fn ask(&self, message: &str) -> Result<Value> {
-        let message = text::one_line(message, 2000);
+        let sender =
+            self.candidate.map(|number| format!("Candidate {number}: ")).filter(|_| !message.trim().is_empty());
+        let message = sender.unwrap_or_default() + &text::one_line(message, 2000);
         if requests::ask_for_attention(&self.app, &self.run, &message).await? {
             self.journal.record(Event::notice(&format!("the agent asks for attention: {message}")));
         }

@@ -224,6 +224,11 @@ impl Workspace {
         self.vault().join("set-up-at")
     }
 
+    /// Gives the file that holds a candidate's writes to the context and the findings, until it is chosen.
+    pub(crate) fn held_writes(&self) -> PathBuf {
+        self.root.join("held-writes.jsonl")
+    }
+
     /// Gives the file that holds what the agent reported through its tool.
     pub(crate) fn report(&self) -> PathBuf {
         self.root.join("report.json")
@@ -287,7 +292,9 @@ impl Workspace {
             ("recall", self.usage_history()),
         ];
         // The transcript of a whole run is kept in the database instead.
-        files.extend(self.candidate.map(|_| ("transcript", self.transcript())));
+        if self.candidate.is_some() {
+            files.extend([("transcript", self.transcript()), ("held", self.held_writes())]);
+        }
         files
     }
 

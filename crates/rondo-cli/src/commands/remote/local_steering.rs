@@ -56,13 +56,19 @@ async fn carry_out(runner: &Runner, command: &Command, id: RunId, print: &Printe
             let read = async |name: &str| Ok(artifacts::open(app, id, name, 0).await?.read(u64::MAX).await?);
             return print_waiting(print, &Answer::of(&runs::view(app, id).await?), read).await.map(|()| true);
         }
-        Command::Reply { text, .. } | Command::Reject { text: Some(text), .. } => Some(read_text(text)?),
+        Command::Reply { text, .. }
+        | Command::Approve { text: Some(text), .. }
+        | Command::Reject { text: Some(text), .. } => Some(read_text(text)?),
         Command::Approve { .. } | Command::Reject { .. } | Command::Deliver { .. } => None,
     };
     let run = runs::load(app, id).await?;
     let control = Control::default();
     let fired = with_progress(&control, async {
-        if text.is_some() {
+        let starts_an_agent = match command {
+            Command::Approve { .. } => run.progress.is_at_approval_stage(&run.definition),
+            Command::Reply { .. } | Command::Reject { .. } | Command::Deliver { .. } => text.is_some(),
+        };
+        if starts_an_agent {
             check_agent_can_start(runner, id, &control).await?;
         }
         match command {

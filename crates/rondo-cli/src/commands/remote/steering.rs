@@ -31,12 +31,14 @@ pub(crate) enum Command {
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
-    /// Have a result that waits for approval delivered. Exits with 1 unless it then is
+    /// Let a run that waits for approval go on: to its next stage, or to its delivery. Exits with 1 if that fails
     Approve {
         #[command(flatten)]
         target: Target,
-        /// Only show the patch, the evidence and the writes
-        #[arg(long, conflicts_with = "digest")]
+        /// What the agents of the later stages are to keep in mind, or - to read that from stdin
+        text: Option<String>,
+        /// Only show the patch or the plan, the evidence and the writes
+        #[arg(long, conflicts_with_all = ["digest", "text"])]
         show: bool,
     },
     /// End a run that waits for approval, keeping its patch, or send it back to its agent with a message
@@ -94,9 +96,12 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
             };
             print_waiting(print, &found, read).await.map(|()| true)
         }
-        Command::Approve { target, .. } => {
-            let body = DecisionBody { text: None, digest: target.digest };
-            client.call::<Run>(Method::POST, &format!("{path}/approve"), &body).await?;
+        Command::Approve { target, text, .. } => {
+            let body = DecisionBody { text: text.as_deref().map(read_text).transpose()?, digest: target.digest };
+            let approved = client.call::<Run>(Method::POST, &format!("{path}/approve"), &body).await?;
+            if found.read()?.waits_between_stages() {
+                return print.row(&approved, columns!(run: Run => id, status)).map(|()| true);
+            }
             report_delivery(client, print, &path).await
         }
         Command::Reject { target, text } => {

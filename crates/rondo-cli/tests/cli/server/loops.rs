@@ -39,16 +39,19 @@ fn a_git_url_is_fetched_for_each_run_and_a_private_one_only_if_allowed() {
         Err(_) => StatusCode::NOT_FOUND.into_response(),
     });
     let server = Server::start(project, &["--allow-repo", &format!("{}/open", forge.url)]);
-    let on = |url: String| json!({"name": "n", "command": "cat status.txt", "repos": [url]});
+    let on = |name: &str, url: String| json!({"name": name, "command": "cat status.txt", "repos": [url]});
 
-    let private = server.fire(&server.create(on(format!("https://127.0.0.1:{}/open", forge.port()))));
+    let private = server.fire(&server.create(on("private", format!("https://127.0.0.1:{}/open", forge.port()))));
     assert!(server.until_status(&private, "finished")["detail"].as_str().unwrap().contains("is a private address"));
     assert_eq!(
-        (server.call(&server.key, "POST /v1/loops", on(format!("{}/opener", forge.url))).0, forge.calls().len()),
+        (
+            server.call(&server.key, "POST /v1/loops", on("similar", format!("{}/opener", forge.url))).0,
+            forge.calls().len()
+        ),
         (422, 0)
     );
 
-    let loop_path = server.create(on(format!("{}/open", forge.url)));
+    let loop_path = server.create(on("allowed", format!("{}/open", forge.url)));
     for text in ["one", "two"] {
         server.project.commit(&[("status.txt", text)]);
         server.project.git(&["update-server-info"]);

@@ -156,7 +156,7 @@ fn an_orgs_model_key_goes_to_the_orgs_address_and_the_operators_never_does() {
     let set = |key: &str, name: &str, value: &str| {
         server.call(key, "POST /v1/secrets", json!({"name": name, "value": value})).0
     };
-    let keys = json!({"name": "n", "command": ask("m", 1, 9)});
+    let keys = json!({"command": ask("m", 1, 9)});
 
     assert_eq!(
         [

@@ -123,10 +123,12 @@ fn the_plan_and_build_template_takes_an_issue_to_a_merged_pull_request() {
     repo.report(&head, "ci", "failure");
     let follow_up = server.until_runs(&loop_path, 2).remove(1);
     assert_eq!(
-        pick(&follow_up, "source stages.0.attempts stages.2.attempts"),
-        json!(["follow_up", 0, 1]),
+        pick(&follow_up, "source outcome stages.0.attempts stages.2.attempts"),
+        json!(["follow_up", "nothing_to_do", 0, 1]),
         "{follow_up}"
     );
+
+    assert_eq!(server.get(&format!("/v1/runs/{}/artifacts/plan.md", follow_up["id"].as_str().unwrap())), "fixed\n");
 
     repo.merge(2);
     let totals = || server.get(&loop_path)["agents"][0].take();
@@ -140,15 +142,22 @@ fn the_plan_and_build_template_takes_an_issue_to_a_merged_pull_request() {
 }
 
 #[test]
-fn only_the_winners_comment_is_posted_and_the_event_names_the_pull_request() {
+fn only_the_winners_writes_are_made_and_the_event_names_the_pull_request() {
     let repo = Repo::new();
     let server = repo.serve(json!({"poll": "off", "secret": SECRET}));
     let candidate = |word: &str| {
         let comment = call("rondo", "comment", json!({"body": format!("I wrote {word}.")}));
-        json!({"command": format!("echo {word} > status.txt; {comment} > /dev/null")})
+        let notes = call("rondo", "update_context", json!({"text": format!("It is {word}."), "based_on": 0}));
+        let finding = json!({
+            "title": format!("It was not {word}"), "analysis": "A slip.", "recommendation": "Mend it.",
+            "expected_improvement": "It works.", "evidence": ["I looked."],
+        });
+        let [finding, malformed] =
+            [finding, json!({"title": "Short"})].map(|body| call("rondo", "record_finding", body));
+        json!({"command": format!("echo {word} > status.txt; {comment}; {notes}; {finding}; {malformed}")})
     };
     let loop_path = server.create(json!({
-        "candidates": [candidate("wrong"), candidate("fixed")], "checks": FIXED, "repos": repo.url,
+        "candidates": [candidate("wrong"), candidate("fixed")], "checks": FIXED, "repos": repo.url, "context": "notes",
         "triggers": {"on": "gitea:issues.opened"}, "deliver": {"as": "pull_request", "allow": "comment"},
     }));
     let next = server.create(json!({"command": "echo $RONDO_INPUT_url", "inputs": {"url": "{{ event.pull_request }}"}, "triggers": {"on": "rondo:run.finished"}}));
@@ -156,6 +165,9 @@ fn only_the_winners_comment_is_posted_and_the_event_names_the_pull_request() {
     let run = server.until_runs(&loop_path, 1).remove(0);
     let comments = repo.list("/issues/1/comments");
     assert!(comments.len() == 1 && comments[0]["body"].as_str().unwrap().starts_with("I wrote fixed."), "{run}");
+    assert!(run["summary"].as_str().unwrap().contains("missing field `analysis`"), "{run}");
+    let memory = [server.get("/v1/contexts/notes"), server.get("/v1/findings")].map(|answer| answer.to_string());
+    assert!(memory.iter().all(|text| text.contains("fixed") && !text.contains("wrong")), "{memory:?} {}", run["notes"]);
     assert_eq!(server.until_runs(&next, 1)[0]["summary"], run["deliveries"][0]["url"]);
 }
 
@@ -187,6 +199,10 @@ fn a_stop_ends_all_candidates_and_the_receipt_counts_them() {
     assert_eq!(pick(&receipt, "confirmed candidates_ended tokens_revoked processes_left"), json!([true, 3, 2, 0]));
     assert!(!sleeper.is_alive() && server.get(&run)["outcome"] == "stopped");
     until_candidates(&server, &run, &["passed", "stopped", "stopped", "stopped"]);
+    assert_eq!(
+        (&server.get(&run)["candidates"][0]["won"], &server.get(&loop_path)["agents"][0]["wins"]),
+        (&json!(false), &json!(0))
+    );
     assert!(server.get(&format!("{run}/artifacts/by-candidate/2/changes.patch")).as_str().unwrap().contains("half"));
 }
 

@@ -94,7 +94,8 @@ impl AgentConfig {
 
     /// Gives the agent's name, with its model if it has one.
     pub fn in_words(&self) -> String {
-        self.model().map_or_else(|| self.name(), |model| format!("{}, {model}", self.name()))
+        let name = if self.command.is_some() { format!("`{}`", self.name()) } else { self.name() };
+        name + &self.model().map(|model| format!(" ({model})")).unwrap_or_default()
     }
 
     /// Gives the built-in agent that Rondo drives itself. If there is a `command`, that line drives the agent instead.

@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use serde_json::json;
+
 use super::config::AgentConfig;
 use crate::{
     definition::{
@@ -138,7 +140,7 @@ impl Stage {
             (0, _) => "a person's approval".to_owned(),
             (1, [only]) => only.clone(),
             (count, [same]) => format!("the best of {count} tries by {same}"),
-            _ => format!("the best of {}", agents.join("; ")),
+            _ => format!("the best of {}", agents.join(" and ")),
         }
     }
 
@@ -229,6 +231,10 @@ fn read_list(root: &Table<'_>, field: &Field<'_>, of_loop: &Inherited) -> Vec<St
 fn read_agents(table: &Table<'_>, own: &Inherited) -> Vec<StageAgent> {
     let own_agent = || Inherited { config: own.config.clone(), ..*own }.into_agent(table);
     let Some(field) = table.get("candidates") else { return vec![own_agent()] };
+    if field.value.as_str().is_some_and(|text| text.trim().starts_with(char::is_alphabetic)) {
+        field.reject("it is neither a number nor a list", "write a number of tries, or a list like [claude, codex]");
+        return vec![StageAgent::new(own.config.clone())];
+    }
     if !field.value.is_array() && !field.value.is_object() {
         let count = count_within(table, "candidates", 1..=MOST_CANDIDATES as u64).unwrap_or(1);
         return vec![own_agent(); count.clamp(1, MOST_CANDIDATES as u64) as usize];
@@ -239,8 +245,10 @@ fn read_agents(table: &Table<'_>, own: &Inherited) -> Vec<StageAgent> {
         return vec![StageAgent::new(own.config.clone())];
     }
     let read = |item: &Field<'_>| {
-        let table = item.table(CandidateKeys::NAMES);
-        let names_an_agent = own.names_an_agent || !item.value.is_object();
+        // A lone word is short for `{agent: WORD}`.
+        let keys = if item.value.is_string() { json!({"agent": item.value}) } else { item.value.clone() };
+        let table = item.holding(&keys).table(CandidateKeys::NAMES);
+        let names_an_agent = own.names_an_agent || !keys.is_object();
         let agent = Inherited { config: own.config.clone(), names_an_agent }.below(&table).into_agent(&table);
         StageAgent { instructions: table.text("instructions").unwrap_or_default(), ..agent }
     };

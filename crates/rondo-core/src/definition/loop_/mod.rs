@@ -98,6 +98,12 @@ impl Definition {
         self.stages.iter().flat_map(|stage| &stage.agents).map(|agent| &agent.config)
     }
 
+    /// Gives the one agent that stands for the loop where only one can be named: that of its last agent stage, or the
+    /// first of that stage's candidates.
+    pub fn main_agent(&self) -> &AgentConfig {
+        self.stages[self.stages.last_agent()].agents.first().map_or(&self.agent, |agent| &agent.config)
+    }
+
     /// Gives the agents that do the work, and then the reviewer if there is one.
     pub fn agents(&self) -> impl Iterator<Item = &AgentConfig> {
         self.working_agents().chain(self.reviewer.iter().map(|reviewer| &reviewer.agent))

@@ -10,7 +10,7 @@ use crate::{
     problem::Problem,
 };
 
-/// The keys of a role that hold for a whole run. A loop that lacks one takes it from the first of its roles that has
+/// The keys of a role that hold for a whole run. A loop that lacks one takes it from those of its roles that have
 /// it, but never from the reviewer's, since that works where the agents did.
 const OF_THE_WHOLE_RUN: [&str; 2] = ["repos", "environment"];
 const REVIEWER: &str = "reviewer";
@@ -43,6 +43,11 @@ impl Definition {
             for (key, value) in roles.get(name).and_then(Value::as_object).ok_or_else(missing)? {
                 let pointer = match OF_THE_WHOLE_RUN.contains(&key.as_str()) {
                     true if table.path == REVIEWER => continue,
+                    true if self.keys[key].is_null() && !keys[key].is_null() && keys[key] != *value => {
+                        let message = format!("its `{key}` is not that of an earlier role, and a run has only one");
+                        let remedy = format!("give the loop `{key}` of its own, or the roles the same");
+                        return Err(vec![Problem::new(message, remedy).at_key(table.role_key())]);
+                    }
                     true => "",
                     false => &table.pointer,
                 };

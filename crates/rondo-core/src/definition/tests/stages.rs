@@ -20,12 +20,12 @@ fn agents(definition: &Definition) -> Vec<String> {
 fn a_stage_takes_what_it_lacks_from_the_loop_but_not_another_agents_model() {
     let definition = read(json!({"agent": "claude", "model": "big", "effort": "high", "stages": [
         {"name": "a"},
-        {"name": "b", "agent": "claude@2.1.0", "candidates": [{}, {"model": "small"}, {"agent": "codex"}]},
+        {"name": "b", "agent": "claude@2.1.0", "candidates": [{}, {"model": "small"}, "Codex"]},
         {"name": "c", "command": "fmt"},
     ]}));
     assert_eq!(
         agents(&definition),
-        ["claude, big", "claude@2.1.0, big", "claude@2.1.0, small", "codex, gpt-6.2-sol", "fmt"]
+        ["claude (big)", "claude@2.1.0 (big)", "claude@2.1.0 (small)", "codex (gpt-6.2-sol)", "`fmt`"]
     );
     assert_eq!(definition.working_agents().filter(|agent| agent.effort.is_some()).count(), 4);
 }
@@ -54,10 +54,12 @@ fn roles_fill_stages_and_candidates_and_give_the_loop_its_repository() {
         HashMap::from([("one".to_owned(), json!({"command": "x", "instructions": "Be brief.", "repos": "/repo"}))]);
     assert_eq!(definition.with_roles(&roles).unwrap_err()[0].key.as_deref(), Some("stages[1].candidates[1].role"));
     roles.insert("two".into(), json!({"agent": "codex", "repos": "/other"}));
+    assert!(definition.with_roles(&roles).unwrap_err()[0].message.contains("is not that of an earlier role"));
+    roles.insert("two".into(), json!({"agent": "codex"}));
     let whole = definition.with_roles(&roles).unwrap();
     assert_eq!(
         (agents(&whole), whole.repos[0].repo.as_str()),
-        (["x", "x", "codex, gpt-6.2-sol"].map(String::from).into(), "/repo")
+        (["`x`", "`x`", "codex (gpt-6.2-sol)"].map(String::from).into(), "/repo")
     );
     assert_eq!([&whole.instructions, &whole.stages[0].instructions], ["Do it.", "Be brief."]);
 }
@@ -100,7 +102,8 @@ fn bad_stages_and_candidates_are_refused_at_their_line() {
         ("agent: claude\ncandidates: []", "3: it has 0 candidates"),
         ("candidates:\n  - {agent: claude}\n  - {model: m}", "4: nothing says who does the work"),
         ("candidates:\n  - {agent: claude, checks: x}", "3: unknown key"),
-        ("candidates: [claude]", "2: it should be a mapping"),
+        ("candidates: claude", "2: it is neither a number nor a list"),
+        ("candidates:\n  - claude\n  - [codex]", "4: it should be a mapping"),
     ] {
         assert_eq!(problems(front), expected, "{front}");
     }

@@ -58,8 +58,8 @@ table! {
         /// Up to 20 steps that a run takes in order, on one workspace: agents, plain commands and approvals.
         stages: Option<List<StageKeys>>,
         /// Up to 8 agents that try the task side by side, of which the best is kept: a number of tries, or a list of
-        /// agent keys. A loop with `stages` has this key on a stage instead.
-        candidates: Option<Either<Count, List<CandidateKeys>>>,
+        /// agents or of agent keys. A loop with `stages` has this key on a stage instead.
+        candidates: Option<Either<Count, List<Either<Text, CandidateKeys>>>>,
         /// A second agent, which judges a copy of the result and cannot change it.
         reviewer: Option<ReviewerKeys>,
         /// The repositories that a served loop works on, up to five. Each is a web address, a folder of the host, or a

@@ -30,8 +30,8 @@ table! {
         instructions: Option<Text>,
         /// Shell lines that must pass before the next stage begins. A failure starts another attempt of this stage.
         checks: Option<List<Text>>,
-        /// Up to 8 agents that try the stage side by side: a number of tries, or a list of agent keys.
-        candidates: Option<Either<Count, List<CandidateKeys>>>,
+        /// Up to 8 agents that try the stage side by side: a number of tries, or a list of agents or of agent keys.
+        candidates: Option<Either<Count, List<Either<Text, CandidateKeys>>>>,
     }
 }
 

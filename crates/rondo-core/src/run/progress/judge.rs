@@ -43,7 +43,7 @@ impl Progress {
                 let detail = format!("the changes hold {}", self.work.secret.as_deref().unwrap_or_default());
                 self.retry_or_fail(Reason::SecretInPatch.because(detail), String::new(), definition);
             }
-            Some(AgentStatus::NothingToDo) if !is_last && !self.work.has_changed_since(&self.fingerprint_before) => {
+            Some(AgentStatus::NothingToDo) if !is_last && !self.has_patch_against_idleness(definition) => {
                 let name = &self.current_stage(definition).name;
                 let patch = if self.work.changes.files_changed > 0 { ", so the patch so far is only kept" } else { "" };
                 self.finish(Reason::NoChange.because(format!("the stage `{name}` found nothing to do{patch}")))
@@ -55,8 +55,21 @@ impl Progress {
             _ if !is_last => self.after_checks(definition),
             _ if self.work.is_only_by_hooks && self.work.is_empty() => self.finish(self.no_change("")),
             _ if self.work.is_declared_idle() => self.finish(Reason::NoChange.because("the agent found nothing to do")),
+            _ if self.has_nothing_to_push(definition) => self.finish(self.no_change("")),
             _ => self.after_checks(definition),
         }
+    }
+
+    /// Whether a patch outweighs the claim that there was nothing to do. The stage's own always does. That of earlier
+    /// stages does for the last agent, since only plain commands lie between it and the loop's checks.
+    fn has_patch_against_idleness(&self, definition: &Definition) -> bool {
+        self.has_changed_the_patch() || (self.stage == definition.stages.last_agent() && !self.work.is_declared_idle())
+    }
+
+    /// Whether the result is no more than the files that stages have handed each other, in a loop that is to push.
+    fn has_nothing_to_push(&self, definition: &Definition) -> bool {
+        let has_stages = definition.stages.len() > 1;
+        has_stages && definition.deliver.pushes() && self.work.changes.files_changed == 0 && !self.work.has_requests
     }
 
     fn attribute_files(&mut self, digests: BTreeMap<String, String>) {
@@ -92,11 +105,13 @@ impl Progress {
             let is_the_loops = definition.checks.contains(command);
             match self.current_stage(definition).checks.contains(command) {
                 false if is_last => self.turn_result_down(ending, output.clone(), definition),
-                // The commands that are still to come may mend this, so it only counts against the candidate.
+                // The stages that are still to come may mend this, so it only counts against the candidate.
                 false if is_the_loops => self.after_checks(definition),
                 _ => self.retry_or_fail(ending, output.clone(), definition),
             }
-        } else if is_last && (self.work.is_empty() || self.work.is_declared_idle()) {
+        } else if is_last
+            && (self.work.is_empty() || self.work.is_declared_idle() || self.has_nothing_to_push(definition))
+        {
             self.finish(self.no_change("the checks pass, and "));
         } else {
             self.after_checks(definition);
@@ -118,13 +133,11 @@ impl Progress {
 
     fn after_checks(&mut self, definition: &Definition) {
         match definition.metric {
-            // Before the last stage, the metric and the evidence are only wanted for comparing candidates.
+            // Before the last stage, the metric, a review and the evidence are only wanted for comparing candidates.
             _ if !self.is_in_last_stage(definition) => match (self.candidate, &definition.metric) {
                 (None, _) => self.accept(Evidence::default(), definition),
-                (Some(_), Some(_)) if self.work.has_changed_since(&self.fingerprint_before) => {
-                    self.step = Step::Measure
-                }
-                (Some(_), _) => self.gather_evidence_or_accept(definition),
+                (Some(_), Some(_)) if self.has_changed_the_patch() => self.step = Step::Measure,
+                (Some(_), _) => self.review_or_accept(definition),
             },
             Some(_) if self.work.changes.files_changed == 0 => {
                 self.finish(Reason::NoChange.because("there is no change to measure"))
@@ -138,7 +151,7 @@ impl Progress {
         let before = self.metric.map_or(f64::NAN, |metric| metric.before);
         self.metric = Some(Measurement { before, after: measured.clone().ok() });
         let detail = match measured {
-            _ if !self.is_in_last_stage(definition) => return self.gather_evidence_or_accept(definition),
+            _ if !self.is_in_last_stage(definition) => return self.review_or_accept(definition),
             Ok(after) if definition.metric.as_ref().is_some_and(|metric| metric.improves(before, after)) => {
                 return self.review_or_accept(definition);
             }
@@ -149,7 +162,8 @@ impl Progress {
     }
 
     fn review_or_accept(&mut self, definition: &Definition) {
-        if definition.reviewer.is_some() {
+        // The reviewer judges whether the whole task is done, which it cannot be before the last agent.
+        if definition.reviewer.is_some() && self.stage >= definition.stages.last_agent() {
             self.step = Step::Review
         } else {
             self.gather_evidence_or_accept(definition)
@@ -159,7 +173,8 @@ impl Progress {
     /// Acts on the reviewer's verdict. A required reviewer must say `accept`, and giving no verdict rejects the work.
     /// No reviewer can make a run `verified`.
     pub(super) fn judge_review(&mut self, review: Review, definition: &Definition) {
-        let is_required = definition.reviewer.as_ref().is_some_and(|reviewer| reviewer.required);
+        let is_required =
+            definition.reviewer.as_ref().is_some_and(|reviewer| reviewer.required) && self.is_in_last_stage(definition);
         match review.verdict {
             Some(ReviewVerdict::Revise) if is_required => {
                 self.turn_result_down(
@@ -189,16 +204,18 @@ impl Progress {
             if evidence.relies_on_changed_tests() { format!("{ONLY_BY_CHANGED_TESTS}; ") } else { String::new() };
         let is_last = self.is_in_last_stage(definition);
         let checks = if is_last { &definition.checks } else { &self.current_stage(definition).checks };
-        let ending = match checks.len() as u64 {
-            0 if !is_last => Reason::NoChecks.because("the stage has no checks"),
-            0 if self.work.is_empty() && !self.work.has_leftovers => {
-                Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing")
-            }
-            0 => Reason::NoChecks.because("the loop has no checks"),
-            checks => {
-                Reason::ChecksPassed.because(format!("{caveat}{} passed in a fresh sandbox", counted(checks, "check")))
-            }
-        };
+        let ending =
+            match checks.len() as u64 {
+                _ if self.checks.iter().any(|check| !check.passed) && self.candidate.is_some() => Reason::NoChecks
+                    .because("its work does not pass the loop's checks yet, which later stages may mend"),
+                0 if !is_last => Reason::NoChecks.because("the stage has no checks"),
+                0 if self.work.is_empty() && !self.work.has_leftovers => {
+                    Reason::NoChecks.because("the loop has no checks, and the agent changed and made nothing")
+                }
+                0 => Reason::NoChecks.because("the loop has no checks"),
+                checks => Reason::ChecksPassed
+                    .because(format!("{caveat}{} passed in a fresh sandbox", counted(checks, "check"))),
+            };
         self.pass_stage(ending, definition);
     }
 

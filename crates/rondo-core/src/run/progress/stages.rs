@@ -20,6 +20,9 @@ pub struct StageProgress {
     pub(super) counted_attempts: u64,
     /// The number of the candidate whose work the run has taken. It does any further work of the stage alone.
     pub chosen: Option<u64>,
+    /// Whether the run was halted while its candidates were at work. None has won then, and a later run holds the
+    /// contest again.
+    pub was_cut_short: bool,
     /// The name of the person who approved, and what they said with that.
     pub approved_by: Option<String>,
     pub comment: Option<String>,
@@ -54,12 +57,12 @@ impl Progress {
         self.current_stage(definition).kind == StageKind::Approval
     }
 
-    /// Lists the checks that are run on the current work: the stage's, and on the result the loop's too. Candidates
-    /// that only plain commands come after are also compared by the loop's checks, but need not pass them yet.
+    /// Lists the checks that are run on the current work: the stage's, and on the result the loop's too. The
+    /// patches of an earlier stage's candidates are also compared by the loop's checks, but need not pass them yet.
     pub fn due_checks(&self, definition: &Definition) -> Vec<String> {
         let own = &self.current_stage(definition).checks;
-        let is_last_contest = self.candidate.is_some() && self.stage == definition.stages.last_agent();
-        let of_loop = if self.is_in_last_stage(definition) || is_last_contest { &definition.checks[..] } else { &[] };
+        let is_compared = self.candidate.is_some() && self.has_changed_the_patch();
+        let of_loop = if self.is_in_last_stage(definition) || is_compared { &definition.checks[..] } else { &[] };
         own.iter().chain(of_loop.iter().filter(|check| !own.contains(check))).cloned().collect()
     }
 
@@ -70,6 +73,29 @@ impl Progress {
         }
         let others = self.stages.iter().enumerate().filter(|(other, _)| *other != position);
         self.attempts.saturating_sub(others.map(|(_, stage)| stage.attempts).sum())
+    }
+
+    /// Counts the attempts of the agent stages, without the plain commands.
+    pub fn attempts_of_agents(&self, definition: &Definition) -> u64 {
+        let agents = definition.stages.iter().enumerate().filter(|(_, stage)| stage.kind == StageKind::Agent);
+        agents.map(|(position, _)| self.attempts_in(position)).sum()
+    }
+
+    /// Whether the candidate with this progress has won its stage of this run.
+    pub fn is_won_by(&self, candidate: &Self) -> bool {
+        let stage = self.stages.get(candidate.stage).filter(|stage| !stage.was_cut_short);
+        stage.is_some_and(|stage| stage.chosen == candidate.candidate) && candidate.has_passed()
+    }
+
+    /// Whether the run or the candidate has ended with a result that was accepted.
+    pub fn has_passed(&self) -> bool {
+        let outcome = self.ending.as_ref().map(|ending| ending.reason.outcome());
+        matches!(outcome, Some(Outcome::Verified | Outcome::Unverified))
+    }
+
+    /// Whether the current stage has changed the files that the patch holds.
+    pub fn has_changed_the_patch(&self) -> bool {
+        self.work.has_changed_since(&self.fingerprint_before)
     }
 
     /// Whether the current stage has added anything to the work that it was handed.
@@ -84,6 +110,7 @@ impl Progress {
             step: Step::Prepare,
             stage: self.stage,
             stages: self.stages.iter().map(earlier).collect(),
+            is_stage_addressed: self.is_stage_addressed,
             fingerprint_before: self.fingerprint_before.clone(),
             made_in: self.made_in.clone(),
             candidate: Some(number),
@@ -96,8 +123,10 @@ impl Progress {
 
     /// Makes a candidate's work the run's own, and goes on as that candidate has ended.
     pub(super) fn take_work_of(&mut self, candidate: Self, halt: Option<Ending>, definition: &Definition) {
-        self.stage_mut(self.stage).chosen = candidate.candidate;
-        self.stage_mut(self.stage).summary = candidate.summary.clone();
+        let stage = self.stage_mut(self.stage);
+        stage.chosen = candidate.candidate;
+        stage.was_cut_short = halt.is_some();
+        stage.summary = candidate.summary.clone();
         *self = Self {
             attempts: self.attempts + candidate.attempts,
             made_in: candidate.made_in,
@@ -110,10 +139,17 @@ impl Progress {
             metric: candidate.metric,
             review: candidate.review,
             setback: candidate.setback,
+            obstacle: candidate.obstacle,
             ..std::mem::take(self)
         };
         let is_halted = halt.is_some();
-        let Some(ending) = halt.or(candidate.ending) else { return };
+        let ending = halt.or(candidate.ending);
+        // The candidate has been stepped back, because its last work was lost with a worker.
+        let Some(ending) = ending.clone().filter(|_| candidate.step == Step::Finish) else {
+            self.step = if ending.is_some() { Step::Collect } else { Step::Attempt };
+            self.ending = ending;
+            return;
+        };
         match ending.reason.outcome() {
             Outcome::Verified | Outcome::Unverified => self.pass_stage(ending, definition),
             Outcome::Failed if !is_halted => {

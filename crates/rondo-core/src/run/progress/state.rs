@@ -13,6 +13,7 @@ use crate::{
     catalog::resources::AgentInstalls,
     definition::Definition,
     delivery::Delivery,
+    ids::RunId,
     outcome::Ending,
     run::{
         Base, Enforcement, Measurement, RefusedHost, Review, UsedResource,
@@ -57,6 +58,8 @@ pub struct Progress {
     pub fingerprint_before: String,
     /// For each file of a run that has several stages, its digest and the position of the stage that last changed it.
     pub made_in: BTreeMap<String, (String, usize)>,
+    /// The run that has the files of the stages which this one, as its follow-up, does not repeat.
+    pub stage_files_from: Option<RunId>,
     /// The candidate's number, if this is the progress of one candidate and not of a whole run.
     pub candidate: Option<u64>,
     /// The number of attempts that have begun, in all stages.

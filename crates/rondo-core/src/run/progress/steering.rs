@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     definition::{Definition, StageKind},
+    ids::RunId,
     outcome::{Ending, Outcome, Reason},
     text::counted,
 };
@@ -104,8 +105,10 @@ impl Progress {
     }
 
     /// Gives the progress with which a follow-up on this run's pull request begins, which is at the last agent stage.
-    pub fn for_follow_up(&self, own: &Definition, next: &Definition) -> Self {
-        self.for_later_run(next.stages.last_agent(), self.stages_for(own, next), own, next)
+    /// `id` is this run's.
+    pub fn for_follow_up(&self, id: RunId, own: &Definition, next: &Definition) -> Self {
+        let later = self.for_later_run(next.stages.last_agent(), self.stages_for(own, next), own, next);
+        Self { stage_files_from: Some(id).filter(|_| later.stage > 0), ..later }
     }
 
     fn for_later_run(&self, stage: usize, stages: Vec<StageProgress>, own: &Definition, next: &Definition) -> Self {
@@ -121,11 +124,18 @@ impl Progress {
     fn stages_for(&self, own: &Definition, next: &Definition) -> Vec<StageProgress> {
         let carried = next.stages.iter().map(|stage| {
             let position = own.stages.iter().position(|old| old.name == stage.name && old.kind == stage.kind)?;
-            let winner = self.agent_of(position, own);
+            let known = self.stages.get(position)?.clone();
+            let winner = self.agent_of(position, own).filter(|_| !known.was_cut_short);
             let same = |agent: &&_| winner.is_some_and(|winner| winner == *agent);
             let chosen = stage.agents.iter().find(same).and_then(|agent| agent.candidate);
-            let known = self.stages.get(position)?.clone();
-            Some(StageProgress { chosen, attempts: 0, counted_attempts: 0, is_from_earlier_run: true, ..known })
+            Some(StageProgress {
+                chosen,
+                was_cut_short: false,
+                attempts: 0,
+                counted_attempts: 0,
+                is_from_earlier_run: true,
+                ..known
+            })
         });
         carried.map(Option::unwrap_or_default).collect()
     }
@@ -143,10 +153,13 @@ impl Progress {
     /// Gives the ending that a finished run's patch earns by its checks alone, or says why it may not be offered.
     pub fn ending_of_checked_patch(&self, definition: &Definition) -> Result<Ending, &'static str> {
         let has_passed = |command: &String| self.checks.iter().any(|check| check.passed && check.command == *command);
-        let has_ended_well = self.accepted.iter().chain(&self.ending).any(|ending| ending.reason.outcome().is_good());
-        let has_come_to_a_result = self.is_in_last_stage(definition) && (self.approval.is_some() || has_ended_well);
+        let has_come_to_a_result = self.approval.is_some()
+            || self.accepted.iter().chain(&self.ending).any(|ending| ending.reason.outcome().is_good());
         match definition.checks.len() as u64 {
             _ if self.work.changes.files_changed == 0 => Err("the run has no patch"),
+            _ if !self.is_in_last_stage(definition) => {
+                Err("the run ended before its last stage; `rondo reply` goes on with it")
+            }
             _ if !self.work.protected.is_empty() => Err("the run's patch changes protected files"),
             _ if self.work.secret.is_some() => Err("the run's patch holds a secret"),
             0 if has_come_to_a_result => Ok(Reason::NoChecks.because("the loop has no checks")),

@@ -44,8 +44,8 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     copy_layout_in(context).await?;
     context.journal.step(&title(context, progress, config));
     fs::write(workspace.latest_stage(), progress.stage.to_string())?;
-    let has_conversations = progress.current_stage(definition).kind == StageKind::Agent;
-    if has_conversations {
+    let is_agent = progress.current_stage(definition).kind == StageKind::Agent;
+    if is_agent {
         conversation::claim_for_stage(context, progress, config).await?;
     }
     // Once the agent has been at work, it may have broken a service, and must be able to mend it.
@@ -59,8 +59,7 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     let mut restarts = 0;
     let mut edited_files = BTreeSet::new();
     let turn = loop {
-        let earlier =
-            fs::read_to_string(workspace.conversation()).ok().filter(|id| has_conversations && !id.is_empty());
+        let earlier = fs::read_to_string(workspace.conversation()).ok().filter(|id| is_agent && !id.is_empty());
         let resuming = AgentCommand { conversation: earlier.as_deref(), ..command(None) };
         let mut turn = prompt_and_run(context, progress, spec.clone(), resuming, servers.clone()).await?;
         if earlier.is_some() && turn.outcome.conversation.is_none() && turn.interruption.is_none() {
@@ -81,7 +80,11 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
         remove_tree(&workspace.out().join(RESULT)).await?;
         remove_tree(&workspace.report()).await?;
     }
-    Ok(report_of(context, TurnOutcome { edited_files, ..turn.outcome }, turn.interruption))
+    let of_command = |failure: String| {
+        failure.replacen("the agent", &format!("the stage `{}`", progress.current_stage(definition).name), 1)
+    };
+    let failure = turn.outcome.failure.map(|failure| if is_agent { failure } else { of_command(failure) });
+    Ok(report_of(context, TurnOutcome { edited_files, failure, ..turn.outcome }, turn.interruption))
 }
 
 fn title(context: &RunContext<'_>, progress: &Progress, config: &AgentConfig) -> String {

@@ -11,4 +11,6 @@ mod role;
 mod servers;
 mod turn;
 
-pub(crate) use self::{attempt::attempt, choice::choose, messages::take_for_candidates, review::review};
+pub(crate) use self::{
+    attempt::attempt, choice::choose, messages::take_for_candidates, review::review, servers::make_held_writes,
+};

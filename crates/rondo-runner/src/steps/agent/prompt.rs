@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use rondo_core::{
-    definition::Form,
+    definition::{Form, StageKind},
     events::Subject,
+    outcome::Reason,
     run::{
         progress::Progress,
         prompt::{Briefing, EARLIER_PATCH, EarlierWork, SKILLS},
@@ -63,6 +64,8 @@ fn describe(context: &RunContext<'_>, earlier: StoredRun, now: &Progress) -> Opt
     let goes_on = now.is_stage_addressed || now.stage == 0 || has_conflict;
     let StoredRun { definition, progress, .. } = earlier;
     let stage = now.current_stage(own);
+    let has_failed = progress.ending.as_ref().is_some_and(|ending| ending.reason == Reason::AgentError);
+    let is_of_a_command = has_failed && progress.current_stage(&definition).kind == StageKind::Command;
     let unapproved = || "its result was waiting for approval, and has not been delivered".to_owned();
     goes_on.then(|| EarlierWork {
         ending: progress.ending.map_or_else(unapproved, |ending| ending.detail),
@@ -74,6 +77,7 @@ fn describe(context: &RunContext<'_>, earlier: StoredRun, now: &Progress) -> Opt
                 .stages
                 .iter()
                 .any(|old| old.instructions == stage.instructions && old.checks == stage.checks),
+        is_of_a_command,
         has_conflict,
     })
 }

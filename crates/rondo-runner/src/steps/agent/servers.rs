@@ -52,6 +52,18 @@ impl Servers {
 }
 
 pub(super) async fn own_servers(context: &RunContext<'_>, role: Role) -> Result<Servers> {
+    let mut servers = Servers::default();
+    servers.serve(tools::NAME, own_tools(context, role).await?);
+    Ok(servers)
+}
+
+/// Makes the writes to the context and the findings that a candidate has asked for, now that it is chosen. Gives a
+/// note on each that fails.
+pub(crate) async fn make_held_writes(candidate: &RunContext<'_>) -> Result<Vec<String>> {
+    own_tools(candidate, Role::Agent).await?.make_held_writes().await
+}
+
+async fn own_tools(context: &RunContext<'_>, role: Role) -> Result<OwnTools> {
     let is_reviewer = role == Role::Reviewer;
     let report = if is_reviewer { context.workspace.verdict() } else { context.workspace.report() };
     let mut repositories = Vec::new();
@@ -65,13 +77,9 @@ pub(super) async fn own_servers(context: &RunContext<'_>, role: Role) -> Result<
     let app = context.runner.app.clone();
     let run = context.run.clone();
     let journal = context.journal.clone();
-    let mut servers = Servers::default();
     let candidate = context.workspace.candidate;
-    servers.serve(
-        tools::NAME,
-        OwnTools { app, run, candidate, journal, is_reviewer, report, repositories, writes: 0.into() },
-    );
-    Ok(servers)
+    let held_writes = context.workspace.held_writes();
+    Ok(OwnTools { app, run, candidate, held_writes, journal, is_reviewer, report, repositories, writes: 0.into() })
 }
 
 /// Adds the loop's connectors. Each one must answer before the agent starts, or the agent would spend money on work

@@ -24,23 +24,18 @@ use crate::{
 };
 
 pub(super) async fn take_up(context: &RunContext<'_>) -> Result<(), StepError> {
-    let Some(earlier) = context.earlier_run().await? else { return Ok(()) };
+    let Some(earlier) = context.earlier_run().await? else { return Ok(copy_files_of_stages(context).await?) };
     context.journal.step(&match earlier.id == context.run.id {
         true => "Taking up the work that was waiting for approval".to_owned(),
         false => format!("Taking up the work of the run {}", earlier.id),
     });
-    copy_files(context, &earlier).await?;
+    copy_files(context, &earlier, |_| true).await?;
     apply_patch(context, &earlier).await?;
     if let Some(label) = &earlier.progress.work.secret {
         context.journal.note(format!("the earlier changes held a secret, and have the text {label} in its place"));
     }
     restore_conversation(context, &earlier).await?;
-    // Without a checkpoint, another worker would take the run for one that has no work yet.
-    if context.runner.assigned.is_some() {
-        fs::write(context.workspace.latest_stage(), context.run.progress.stage.to_string())?;
-        context.save_checkpoint(CheckpointSource::AgentFiles, future::pending::<()>()).await?;
-    }
-    Ok(())
+    Ok(save_first_checkpoint(context).await?)
 }
 
 /// Applies the patch that is in the vault to the agent's workspace.
@@ -53,8 +48,31 @@ pub(in crate::steps) async fn take_over(context: &RunContext<'_>) -> Result<(), 
     Ok(())
 }
 
-/// Puts each of the earlier run's files back where it was collected from.
-async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()> {
+/// Gives a follow-up the files, such as a plan, of the stages that it does not repeat.
+async fn copy_files_of_stages(context: &RunContext<'_>) -> Result<()> {
+    let StoredRun { definition, progress, .. } = &*context.run;
+    let Some(first) = progress.stage_files_from else { return Ok(()) };
+    let Some(first) = store::runs::find(&mut context.runner.app.read(), first).await? else { return Ok(()) };
+    let passed = &definition.stages[..progress.stage];
+    copy_files(context, &first, |file| passed.iter().any(|stage| file.stage.as_ref() == Some(&stage.name))).await?;
+    save_first_checkpoint(context).await
+}
+
+/// Without a checkpoint, another worker would take the run for one that has no work yet.
+async fn save_first_checkpoint(context: &RunContext<'_>) -> Result<()> {
+    if context.runner.assigned.is_some() {
+        fs::write(context.workspace.latest_stage(), context.run.progress.stage.to_string())?;
+        context.save_checkpoint(CheckpointSource::AgentFiles, future::pending::<()>()).await?;
+    }
+    Ok(())
+}
+
+/// Puts those of the earlier run's files that are wanted back where they were collected from.
+async fn copy_files(
+    context: &RunContext<'_>,
+    earlier: &StoredRun,
+    is_wanted: impl Fn(&Artifact) -> bool,
+) -> Result<()> {
     let app = &context.runner.app;
     let workspace = &context.workspace;
     // An agent that has come to no result may still have to make the changes again that had a conflict.
@@ -62,7 +80,7 @@ async fn copy_files(context: &RunContext<'_>, earlier: &StoredRun) -> Result<()>
     let has_finished =
         earlier.progress.approval.is_some() || matches!(outcome, Some(Outcome::Verified | Outcome::Unverified));
     let files = store::runs::artifacts::list(&mut app.read(), earlier.id).await?;
-    for name in files.into_iter().filter(Artifact::is_own_file).map(|file| file.name) {
+    for name in files.into_iter().filter(|file| file.is_own_file() && is_wanted(file)).map(|file| file.name) {
         let is_reserved =
             |name: &str| OWN_NAMES.contains(&name.split('/').next().unwrap_or(name).trim_start_matches("agent-"));
         let (folder, path) = match name.split_once('/') {
