@@ -10,6 +10,7 @@ pub mod catalog;
 pub mod chains;
 pub mod cluster;
 pub mod events;
+pub mod fan_out;
 pub mod fires;
 mod free_slots;
 pub mod identity;

@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use rondo_app::{
-    App, Options, events, fires,
+    App, Options, fan_out, fires,
     identity::{keys, orgs},
     notices::inbox,
     reconcilers::scheduler,
@@ -90,7 +90,7 @@ impl TestApp {
 
     /// Fires the loops that wait for the stored events.
     pub async fn fan_out(&self) {
-        while events::fan_out_next(self).await.expect("the fan-out should pass") {}
+        while fan_out::next_batch(self).await.expect("the fan-out should pass") {}
     }
 
     /// Runs the scheduler and then the queue, and gives the runs that are then running, oldest first.

@@ -14,7 +14,7 @@ use super::{
     jobs::BackgroundJobs,
     notifier, poller, reaper, replier, scheduler, trust_checker,
 };
-use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, events, repository, runs::queue, steering};
+use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, fan_out, repository, runs::queue, steering};
 
 /// Clears what the last server left behind. It comes before any run is resumed, so that a failure here interrupts none.
 pub async fn prepare(app: &App) -> anyhow::Result<()> {
@@ -52,7 +52,7 @@ pub fn start(app: &App, handover: Option<Arc<dyn Handover>>) {
             }
         }),
     }
-    spawn(app, "fan-out", Some(Wakeup::Outside), async |app| Ok(events::fan_out_next(&app).await?.then(|| app.now())));
+    spawn(app, "fan-out", Some(Wakeup::Outside), async |app| Ok(fan_out::next_batch(&app).await?.then(|| app.now())));
     spawn(app, "steering", None, async |app| {
         steering::messages::take_up_all_stranded(&app).await?;
         steering::approvals::process_due(&app).await?;

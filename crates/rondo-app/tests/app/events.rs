@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 use rondo_app::{
     events::{self, NewEvent, polling},
+    fan_out,
     pulls::{
         self, Push,
         claims::{self, Offer, PullClaim},
@@ -48,7 +49,7 @@ async fn a_label_that_comes_both_ways_fires_once_and_one_that_is_added_again_fir
     }
 
     // No loop is fired before the forge has said whether the sender may write there.
-    assert!(!events::fan_out_next(&app).await.unwrap());
+    assert!(!fan_out::next_batch(&app).await.unwrap());
     for event in store::events::due_for_trust_check(&mut app.read(), app.now()).await.unwrap() {
         let facts = EventFacts { trust: Trust::Writer, ..event.facts };
         store::events::record_trust(&app.store, event.id, &facts, None).await.unwrap();

@@ -5,6 +5,7 @@ pub mod approval;
 mod artifact;
 pub mod backoff;
 mod base;
+mod environment;
 pub mod event;
 pub mod evidence;
 pub mod message;
@@ -17,6 +18,7 @@ mod record;
 pub mod rejection;
 mod results;
 mod spend;
+mod status;
 pub mod wording;
 
 pub use self::{
@@ -25,8 +27,10 @@ pub use self::{
         PULL_REQUEST, RECORD, REVIEW, SUMMARY, TRANSCRIPT,
     },
     base::{Base, BaseSource, Branch},
+    environment::{Enforcement, RefusedHost, ResourceKind, UsedResource},
     parts::{Candidate, CandidateResult, PartStatus, Payer, StageResult},
-    record::{Enforcement, RefusedHost, ResourceKind, Run, RunStatus, UsedResource},
+    record::Run,
     results::{ChangedFile, Changes, Measurement, Review, ReviewVerdict},
     spend::Spend,
+    status::RunStatus,
 };

@@ -8,43 +8,25 @@ use super::{
     approval::Approval,
     artifact::Artifact,
     backoff::Backoff,
+    environment::{Enforcement, RefusedHost, UsedResource},
     evidence::{CheckResult, Evidence},
     message::Message,
     parts::{CandidateResult, PartStatus, StageResult},
     results::{Changes, Measurement, Review},
     spend::Spend,
+    status::RunStatus,
 };
 use crate::{
     delivery::{Delivery, WriteRequest},
     fire::Source,
     ids::{LoopId, RunId},
     outcome::{Outcome, Reason},
-    string_enum,
     text::template::Inputs,
     units::KIB,
 };
 
 const MOST_FILES_SHOWN: usize = 5;
 const LARGEST_FILE_SHOWN: u64 = 128 * KIB;
-
-string_enum! {
-    /// Where a run stands. It is `waiting` while it needs an approval.
-    pub enum RunStatus { Queued, Running, Waiting, Finished }
-}
-
-impl RunStatus {
-    pub const ALL: [Self; 4] = [Self::Queued, Self::Running, Self::Waiting, Self::Finished];
-
-    /// Whether the run goes on by itself, with no need of a person.
-    pub fn is_at_work(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
-    }
-}
-
-string_enum! {
-    /// The kernel feature that enforces a run's limits on memory and processes.
-    pub enum Enforcement { Cgroups, Rlimits }
-}
 
 /// One run of a loop: its state, its result and what it cost.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -134,27 +116,4 @@ impl Run {
         let files = self.artifacts.iter().filter(|file| file.is_own_file() && file.bytes <= LARGEST_FILE_SHOWN);
         files.filter(is_text).take(if self.waits_between_stages() { MOST_FILES_SHOWN } else { 0 })
     }
-}
-
-string_enum! {
-    #[schemars(rename = "UsedKind")]
-    pub enum ResourceKind { Agent, Reviewer, Tool, Skill, Toolchain, Service, Image }
-}
-
-/// An agent, reviewer, tool, skill, toolchain, service or image that a run was given.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Used")]
-pub struct UsedResource {
-    pub kind: ResourceKind,
-    pub name: String,
-    /// Where it came from, with its version, commit or digest.
-    pub source: String,
-}
-
-/// A host that a run tried to reach and was not allowed to.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RefusedHost {
-    /// The host's name or address, with the port.
-    pub host: String,
-    pub count: u64,
 }

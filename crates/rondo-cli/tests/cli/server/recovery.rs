@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use crate::support::{
@@ -103,16 +103,22 @@ fn a_kill_while_the_winners_workspace_is_moved_loses_nothing() {
     let loop_path =
         server.create(json!({"repos": [server.project.path("repo")], "stages": stages, "checks": "test -e passes"}));
     for marker in ["candidates/2/vault", "candidates/2/filled", "agent/work/passes", "stage", "check"] {
-        let run = server.fire(&loop_path);
-        let marker_file = server.project.path(&run.replace("/v1", "data")).join(marker);
-        let run_without_marker = || (!(0..10_000).any(|_| marker_file.exists())).then(|| server.get(&run));
-        server.patience.spin_until(&format!("the run has made {marker} or has finished"), run_without_marker, |run| {
-            run.as_ref().is_none_or(|run| run["status"] == "finished")
-        });
-        server.restart();
-        let finished = server.until_status(&run, "finished");
+        let finished = run_with_a_kill_at(marker, &mut server, &loop_path);
         assert_eq!(pick(&finished, "outcome changes.files_changed"), json!(["verified", 1]), "{marker}: {finished}");
     }
+}
+
+/// Fires the loop, kills the server as soon as the run's folder has `marker`, and gives the finished run.
+fn run_with_a_kill_at(marker: &str, server: &mut Server, loop_path: &str) -> Value {
+    let run = server.fire(loop_path);
+    let marker_file = server.project.path(&run.replace("/v1", "data")).join(marker);
+    // The wait has no pause, or it would miss the moment.
+    let run_without_marker = || (!(0..10_000).any(|_| marker_file.exists())).then(|| server.get(&run));
+    server.patience.spin_until(&format!("the run has made {marker} or has finished"), run_without_marker, |run| {
+        run.as_ref().is_none_or(|run| run["status"] == "finished")
+    });
+    server.restart();
+    server.until_status(&run, "finished")
 }
 
 #[test]
@@ -121,15 +127,7 @@ fn a_run_survives_kills_in_its_first_milliseconds() {
     let loop_path = server
         .create(json!({"repos": [server.project.path("repo")], "command": "echo fixed > status.txt", "checks": FIXED}));
     for marker in ["lock", "agent", "vault/git", "prompt.md", "vault/staging", "check"] {
-        let run = server.fire(&loop_path);
-        let marker_file = server.project.path(&run.replace("/v1", "data")).join(marker);
-        // The wait has no pause, or it would miss the moment.
-        let run_without_marker = || (!(0..10_000).any(|_| marker_file.exists())).then(|| server.get(&run));
-        server.patience.spin_until(&format!("the run has made {marker} or has finished"), run_without_marker, |run| {
-            run.as_ref().is_none_or(|run| run["status"] == "finished")
-        });
-        server.restart();
-        let finished = server.until_status(&run, "finished");
+        let finished = run_with_a_kill_at(marker, &mut server, &loop_path);
         assert_eq!(finished["outcome"], "verified", "{marker}: {finished}");
     }
 }

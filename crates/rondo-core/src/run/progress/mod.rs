@@ -23,7 +23,6 @@ mod work;
 
 pub use self::{
     advance::StepReport,
-    stages::StageProgress,
-    state::{InstalledResources, Prepared, Progress, Setback, Step},
+    state::{InstalledResources, Prepared, Progress, Setback, StageProgress, Step},
     work::{AgentStatus, Work},
 };

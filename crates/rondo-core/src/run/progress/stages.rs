@@ -1,34 +1,10 @@
-//! How a run moves from one stage to another, and what it remembers of each.
+//! How a run moves from one stage to another.
 
-use serde::{Deserialize, Serialize};
-
-use super::state::{Progress, Step};
+use super::state::{Progress, StageProgress, Step};
 use crate::{
     definition::{Definition, Stage, StageAgent, StageKind},
     outcome::{Ending, Outcome},
 };
-
-/// What a run remembers of one stage. It is stored as JSON, so its serialised names must stay.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StageProgress {
-    /// How the stage was passed, for as long as that stands.
-    pub passed: Option<Ending>,
-    pub summary: String,
-    /// The stage's attempts in this run, and how many of them count against its limit, as of when the run left it.
-    pub(super) attempts: u64,
-    pub(super) counted_attempts: u64,
-    /// The number of the candidate whose work the run has taken. It does any further work of the stage alone.
-    pub chosen: Option<u64>,
-    /// Whether the run was halted while its candidates were at work. None has won then, and a later run holds the
-    /// contest again.
-    pub was_cut_short: bool,
-    /// The name of the person who approved, and what they said with that.
-    pub approved_by: Option<String>,
-    pub comment: Option<String>,
-    /// Whether the stage was passed in a run that this one continues.
-    pub is_from_earlier_run: bool,
-}
 
 impl Progress {
     pub fn current_stage<'a>(&self, definition: &'a Definition) -> &'a Stage {

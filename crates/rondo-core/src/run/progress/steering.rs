@@ -1,9 +1,6 @@
 //! How a person's message or decision moves a run.
 
-use super::{
-    stages::StageProgress,
-    state::{Progress, Step},
-};
+use super::state::{Progress, StageProgress, Step};
 use crate::{
     definition::{Definition, StageKind},
     ids::RunId,

@@ -15,7 +15,7 @@ use crate::{App, Error, Result, fires::reactions, loops::status, steering::comme
 const LOOPS_AT_ONCE: usize = 20;
 
 /// Fires the next few loops for each project's oldest event that has any left. Tells whether there was such an event.
-pub async fn fan_out_next(app: &App) -> Result<bool> {
+pub async fn next_batch(app: &App) -> Result<bool> {
     let oldest = store::events::oldest_pending_of_each_project(&mut app.read()).await?;
     for event in &oldest {
         match fire_next(app, *event, LOOPS_AT_ONCE).await {
