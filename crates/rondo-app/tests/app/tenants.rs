@@ -191,7 +191,8 @@ async fn a_personal_loops_posts_and_findings_are_its_owners(app: TestApp) {
             count
         );
         assert_eq!(findings::list(&app, reader, None, None, &page).await.unwrap().items.len(), count);
-        assert_eq!(events::list(&app, caller, &page).await.unwrap().items.len(), count);
+        // The finding is one event, and the end of the run is another.
+        assert_eq!(events::list(&app, caller, &page).await.unwrap().items.len(), 2 * count);
     }
     assert!(listener.fires().await.is_empty());
     assert_eq!(

@@ -115,7 +115,7 @@ async fn a_ready_made_loop_remembers_its_template(app: TestApp) {
     let theirs = create_loop(&admin, json!({"readyMadeLoop": "conformance", "repoUrl": repo})).await;
     assert_eq!(read_loop(&admin, text(&ours["id"])).await["readyMadeLoop"], "changelog");
     assert_eq!(read_loop(&admin, &theirs).await["readyMadeLoop"], "conformance");
-    assert_eq!(admin.get("/v1/templates").await["templates"].as_array().unwrap().len(), 7);
+    assert_eq!(admin.get("/v1/templates").await["templates"].as_array().unwrap().len(), 8);
 }
 
 async fn bad_input_has_their_shape_names_the_field_and_stores_nothing(app: TestApp) {
