@@ -219,6 +219,11 @@ impl Workspace {
         self.root.join("heard")
     }
 
+    /// Gives the file that lists the ids of the messages which the transcript shows.
+    pub(crate) fn shown_messages(&self) -> PathBuf {
+        self.root.join("shown")
+    }
+
     /// Gives the file whose time tells an ACP agent's own files from those that were in its home folder before.
     pub(crate) fn start_of_conversation(&self) -> PathBuf {
         self.vault().join("set-up-at")

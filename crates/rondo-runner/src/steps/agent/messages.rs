@@ -3,7 +3,7 @@
 //! The database knows which messages an agent has taken, but not whether its conversation had saved them when it was
 //! killed. So a file lists those of the turns that ended well, and any other is looked for in the conversation itself.
 
-use std::{fs, io::Write};
+use std::{fs, io::Write, path::Path};
 
 use anyhow::Result;
 use rondo_core::{
@@ -58,9 +58,15 @@ pub(super) fn show_as_taken(context: &RunContext<'_>, message: Message) {
     for report in [context.workspace.report(), context.workspace.out().join(RESULT)] {
         let _ = fs::remove_file(report);
     }
-    context
-        .journal
-        .record(Event::FromPerson(Box::new(Message { taken_at: Some(context.runner.app.now()), ..message })));
+    // The database is told a moment later, so after a crash a message may count as untaken and yet have been shown.
+    let shown = context.workspace.shown_messages();
+    let id = message.id;
+    if !fs::read_to_string(&shown).is_ok_and(|ids| ids.contains(&id.to_string())) {
+        let message = Message { taken_at: Some(context.runner.app.now()), ..message };
+        context.journal.record(Event::FromPerson(Box::new(message)));
+        // If this write fails, the worst that follows is a repeated line in the transcript.
+        let _ = add_to_list(&shown, [id]);
+    }
 }
 
 pub(super) async fn store_as_taken(context: &RunContext<'_>, id: MessageId) -> Result<()> {
@@ -69,13 +75,13 @@ pub(super) async fn store_as_taken(context: &RunContext<'_>, id: MessageId) -> R
 
 /// Records that the agent's conversation holds these messages.
 pub(super) fn record_as_heard(context: &RunContext<'_>, ids: impl IntoIterator<Item = MessageId>) -> Result<()> {
+    add_to_list(&context.workspace.heard_messages(), ids)
+}
+
+fn add_to_list(file: &Path, ids: impl IntoIterator<Item = MessageId>) -> Result<()> {
     let lines: String = ids.into_iter().map(|id| format!("{id}\n")).collect();
     if !lines.is_empty() {
-        fs::File::options()
-            .append(true)
-            .create(true)
-            .open(context.workspace.heard_messages())?
-            .write_all(lines.as_bytes())?;
+        fs::File::options().append(true).create(true).open(file)?.write_all(lines.as_bytes())?;
     }
     Ok(())
 }
