@@ -30,9 +30,21 @@ impl FreeSlots {
             let in_use = store::runs::queue::slots_in_use(db).await?;
             return Ok(Self::in_server(capacity(app).saturating_sub(in_use)));
         }
+        Self::of_workers(db, capacity(app)).await
+    }
+
+    /// Reads the slots of one worker. A worker's own settings do not describe the cluster, so they are not asked.
+    pub(crate) async fn of_worker(db: &mut Conn, name: &str) -> Result<Self> {
+        let mut slots = Self::of_workers(db, u64::MAX).await?;
+        slots.0.retain(|machine| machine.worker.as_deref() == Some(name));
+        Ok(slots)
+    }
+
+    /// Reads the slots of all workers, of which none may have more than `most`.
+    async fn of_workers(db: &mut Conn, most: u64) -> Result<Self> {
         let workers = store::cluster::workers::list(db).await?;
         let machines = workers.into_iter().filter(|worker| worker.status != WorkerStatus::Lost).map(|worker| {
-            let capacity = if worker.status == WorkerStatus::Ready { worker.capacity.min(capacity(app)) } else { 0 };
+            let capacity = if worker.status == WorkerStatus::Ready { worker.capacity.min(most) } else { 0 };
             Machine { free: capacity.saturating_sub(worker.running), worker: Some(worker.name), labels: worker.labels }
         });
         Ok(Self(machines.collect()))
@@ -52,12 +64,6 @@ impl FreeSlots {
             1 => !store::runs::queue::runs_beside_another(db, project).await?,
             _ => true,
         })
-    }
-
-    /// Keeps only the slots of one worker, or of the server if it has no workers.
-    pub(crate) fn on(mut self, worker: Option<&str>) -> Self {
-        self.0.retain(|machine| machine.worker.as_deref() == worker);
-        self
     }
 
     /// Takes a slot on the worker that last had the run if it can, since that has its workspace, and else on the worker

@@ -23,14 +23,18 @@ pub async fn of_stage(app: &App, run: &StoredRun, progress: &Progress) -> Result
     Ok(all)
 }
 
-/// Takes one more slot for a run that holds `extra` beyond its own, if its machine has one free.
-pub async fn take_slot(app: &App, run: &StoredRun, extra: u64) -> Result<bool> {
+/// Takes one more slot for a run that holds `extra` beyond its own, if its machine has one free. That is `worker`, or
+/// the server itself if there is none.
+pub async fn take_slot(app: &App, run: &StoredRun, worker: Option<&str>, extra: u64) -> Result<bool> {
     if !run.home.is_served() {
         return Ok(true);
     }
-    let worker = run.last_worker.as_deref().filter(|_| app.settings.has_workers);
     let is_free = async |db: &mut store::Conn| {
-        FreeSlots::read(app, db).await?.on(worker).has_one_for(db, run.home.project(), None).await
+        let slots = match worker {
+            Some(name) => FreeSlots::of_worker(db, name).await?,
+            None => FreeSlots::read(app, db).await?,
+        };
+        slots.has_one_for(db, run.home.project(), None).await
     };
     if !is_free(&mut app.read()).await? {
         return Ok(false);

@@ -56,10 +56,11 @@ impl<'a> Slots<'a> {
     /// Takes the free slots that candidates are waiting for, and gives back those that none needs any more.
     pub(super) async fn adjust(&self) -> Result<()> {
         let RunContext { runner, run, control, .. } = self.context;
+        let worker = run.last_worker.as_deref().filter(|_| runner.assigned.is_some());
         let extra = || self.held.load(Relaxed) as u64 - 1;
         while self.held.load(Relaxed) < self.wanted.load(Relaxed)
             && control.ending().is_none()
-            && candidates::take_slot(&runner.app, run, extra()).await?
+            && candidates::take_slot(&runner.app, run, worker, extra()).await?
         {
             self.held.fetch_add(1, Relaxed);
             self.free.add_permits(1);
