@@ -28,7 +28,7 @@ test:
 # The suite that all forges share is repeated on Temporal with Gitea alone, and without its tests of events.
 test-cluster:
 	@scripts/install-tools test
-	$(CARGO_TEST) $(CLUSTER_BUILD) --tests -- cluster:: workflow::
+	$(CARGO_TEST) $(CLUSTER_BUILD) --tests -- cluster::
 	$(SERVER_ON_TEMPORAL) $(INTEGRATIONS:%=--skip server::%::) --skip server::forges::events:: --skip ::against_github --skip ::against_gitlab
 
 lint:

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use rondo_core::{
     events::{self, chain::RUN_FINISHED},
     fire::{Admission, Fire, FireReason, Source, Verdict},
-    ids::{EventId, LoopId},
+    ids::{EventId, LoopId, ProjectId},
 };
-use rondo_store::{self as store, Conn, Scope, events::PendingEvent};
+use rondo_store::{self as store, Conn, events::PendingEvent};
 
 use crate::{App, Error, Result, Wakeup, chains, fires::reactions, loops::status, steering::comments};
 
@@ -17,9 +17,9 @@ const LOOPS_AT_ONCE: usize = 20;
 /// Fires the next few loops for each project's oldest event that has any left. Tells whether there was such an event.
 pub async fn next_batch(app: &App) -> Result<bool> {
     let oldest = store::events::oldest_pending_of_each_project(&mut app.read()).await?;
-    for event in &oldest {
-        match fire_next(app, *event, LOOPS_AT_ONCE).await {
-            Err(Error::Internal(_) | Error::Denied(_)) => fire_one_by_one(app, *event).await?,
+    for &(project, event) in &oldest {
+        match fire_next(app, project, event, LOOPS_AT_ONCE).await {
+            Err(Error::Internal(_) | Error::Denied(_)) => fire_one_by_one(app, project, event).await?,
             fired => fired?,
         }
     }
@@ -27,12 +27,12 @@ pub async fn next_batch(app: &App) -> Result<bool> {
 }
 
 /// Finds the loop that has made a batch fail, and passes over it.
-async fn fire_one_by_one(app: &App, event: EventId) -> Result<()> {
+async fn fire_one_by_one(app: &App, project: ProjectId, event: EventId) -> Result<()> {
     for _ in 0..LOOPS_AT_ONCE {
-        match fire_next(app, event, 1).await {
+        match fire_next(app, project, event, 1).await {
             Err(error @ (Error::Internal(_) | Error::Denied(_))) => {
                 tracing::error!(event_id = %event, "a loop cannot be fired for the event: {error:#}");
-                return pass_over_next(app, event).await;
+                return pass_over_next(app, project, event).await;
             }
             fired => fired?,
         }
@@ -40,9 +40,9 @@ async fn fire_one_by_one(app: &App, event: EventId) -> Result<()> {
     Ok(())
 }
 
-async fn fire_next(app: &App, event: EventId, count: usize) -> Result<()> {
+async fn fire_next(app: &App, project: ProjectId, event: EventId, count: usize) -> Result<()> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(project).await?;
     let Some(mut event) = store::events::pending(&mut tx, event).await? else { return Ok(()) };
     // Whether a comment is a message decides what it does to any trigger, so all loops wait to find that out.
     if event.fanned_to.is_empty() && !comments::hear(app, &mut tx, &event, now).await? {
@@ -81,8 +81,8 @@ async fn fire_next(app: &App, event: EventId, count: usize) -> Result<()> {
 }
 
 /// Records a refusal for the event's next loop without reading that loop. An event that cannot be read is given up.
-async fn pass_over_next(app: &App, id: EventId) -> Result<()> {
-    let mut tx = app.write(Scope::Installation).await?;
+async fn pass_over_next(app: &App, project: ProjectId, id: EventId) -> Result<()> {
+    let mut tx = app.write_in_order(project).await?;
     let next = match store::events::pending(&mut tx, id).await.map_err(Error::from) {
         Ok(Some(event)) => next_loops(&mut tx, &event, 1).await?.pop(),
         Ok(None) | Err(Error::Internal(_)) => None,

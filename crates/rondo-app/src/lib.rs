@@ -25,13 +25,16 @@ pub mod resources;
 pub mod runs;
 pub mod steering;
 
-pub use rondo_store::blobs::{Blob, Bucket};
+pub use rondo_store::{
+    Database,
+    blobs::{Blob, Bucket},
+};
 
 pub use self::base::{
     allowed::{Allowed, Repo},
     app::{App, Options, Settings},
     clock::Clock,
-    data_folder::{DataFolder, SERVER_LOCK, Storage, read_prices},
+    data_folder::{DataFolder, SERVER_LOCK, Storage, read_price_file, read_prices},
     error::{Error, Result, is_cut_off},
     metrics::Metrics,
     retention::Retention,

@@ -6,8 +6,9 @@ use rondo_core::{
     definition::Ceilings,
     units::{self, GIB},
 };
+use serde::{Deserialize, Serialize};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Ceilings on limits.run, for loops that are not the operator's own")]
 pub(crate) struct CeilingArgs {
     /// The most memory of a run [default: half of the machine's, and at least 4G]
@@ -18,13 +19,13 @@ pub(crate) struct CeilingArgs {
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     max_disk: Option<u64>,
 
-    /// The most processes of a run
-    #[arg(long, value_name = "COUNT", default_value_t = 8192, value_parser = clap::value_parser!(u64).range(8..))]
-    max_processes: u64,
+    /// The most processes of a run [default: 8192]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(8..))]
+    max_processes: Option<u64>,
 
-    /// The most time of a run
-    #[arg(long, value_name = "TIME", default_value = "12h", value_parser = units::duration)]
-    max_time: Duration,
+    /// The most time of a run [default: 12h]
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    max_time: Option<Duration>,
 }
 
 impl CeilingArgs {
@@ -36,8 +37,8 @@ impl CeilingArgs {
         Ceilings {
             memory: self.max_memory.unwrap_or(whole_gibibytes(rondo_sandbox::usable_memory() / 2).max(4 * GIB)),
             disk: self.max_disk.unwrap_or(whole_gibibytes(disk / 10).max(20 * GIB)),
-            processes: self.max_processes,
-            time: self.max_time,
+            processes: self.max_processes.unwrap_or(8192),
+            time: self.max_time.unwrap_or(Duration::from_hours(12)),
         }
     }
 }

@@ -11,14 +11,15 @@ use rondo_core::{definition::HostRule, units::GIB};
 use rondo_gateway::Upstreams;
 use rondo_runner::Runner;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{logging, open::open_runner};
+use crate::{logging, open::open_runner, shared_settings::Sharing};
 
 /// The limit on open files that a daemon asks for. The connections of two busy runs would use up a shell's 1,024.
 const OPEN_FILES: u64 = 65_536;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct AllowArgs {
     /// Let loops work on the repositories below this folder or private URL. Every user can then read them
     #[arg(long, value_name = "DIR|URL")]
@@ -41,10 +42,19 @@ pub(crate) struct Daemon {
 
 impl AllowArgs {
     /// Opens the data folder, and gives a runner that allows what these flags do.
-    pub(crate) async fn open(self, data: &Path, storage: Storage, settings: Settings) -> Result<Runner> {
-        let allowed = Allowed { repos: self.allow_repo, mounts: self.allow_mount, hosts: self.allow_host };
-        open_runner(data, Options { storage, settings, allowed, upstreams: Upstreams::of_host(), ..Options::default() })
-            .await
+    pub(crate) async fn open(
+        self,
+        data: &Path,
+        storage: Storage,
+        settings: Settings,
+        sharing: &mut Sharing,
+    ) -> Result<Runner> {
+        let Self { allow_repo, allow_mount, allow_host } = sharing.flags(self)?;
+        let allowed = Allowed { repos: allow_repo, mounts: allow_mount, hosts: allow_host };
+        let prices = Some(sharing.prices(data)?);
+        let options =
+            Options { storage, settings, allowed, prices, upstreams: Upstreams::of_host(), ..Options::default() };
+        open_runner(data, options).await
     }
 }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use rondo_app::Retention;
 use rondo_core::{problem::Problem, units};
+use serde::{Deserialize, Serialize};
 
 /// The retention of what lies on the machine that runs sandboxes.
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Retention")]
 pub(crate) struct MachineRetentionArgs {
     /// How long a cached setup, an installed agent or a mirror may go unused [default: 14d]
@@ -18,7 +19,7 @@ pub(crate) struct MachineRetentionArgs {
     keep_workspaces: Option<Duration>,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Retention")]
 pub(crate) struct RetentionArgs {
     /// How many of each loop's latest runs keep their transcript. Ten times as many fires are kept [default: 1000]
@@ -46,6 +47,7 @@ pub(crate) struct RetentionArgs {
     keep_records: Option<Duration>,
 
     #[command(flatten)]
+    #[serde(flatten)]
     machine: MachineRetentionArgs,
 }
 

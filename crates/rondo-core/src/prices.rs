@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The table of what each model costs.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Prices {
     models: HashMap<String, Price>,

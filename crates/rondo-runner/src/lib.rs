@@ -9,7 +9,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `worker` | Holds a worker's lease, and starts a driver for each run that is assigned to it. |
+//! | `worker` | Holds a worker's lease, and claims and drives the runs that Temporal gives it. |
 //! | `migration` | Moves an embedded installation to PostgreSQL and a bucket. |
 //! | `driver` | Takes one run from step to step, and commits its progress in between. |
 //! | `sweeper` | Frees the workspaces, caches and mirrors that have expired. |
@@ -29,8 +29,7 @@
 //!
 //! 1. A foreground run comes from [`Runner::run`]. A served run, which is one that a server admitted, comes from the
 //!    [`Dispatcher`] or a [`Worker`]; `driver/served.rs` fetches its base commit. Each way takes the run's lock first.
-//! 2. `driver/whole_run.rs` resolves the run's resources, and `driver/drive.rs` then takes one step after another. On a
-//!    worker, the driver waits between most steps until Temporal asks for the next.
+//! 2. `driver/whole_run.rs` resolves the run's resources, and `driver/drive.rs` then takes one step after another.
 //! 3. `prepare` builds the workspace, `attempt` runs the agent, and `collect` makes a patch of its work. Checks, a
 //!    metric and a reviewer judge the patch, and may send the run back for another attempt. Each stage does that in
 //!    turn. For one with candidates, `driver/contest.rs` takes each through those steps on a copy, and keeps the best.
@@ -60,5 +59,5 @@ pub use self::{
     migration::{Migrated, migrate},
     steps::Console,
     sweeper::{remove_undelivered, start_sweeper, sweep},
-    worker::{Worker, WorkerSettings},
+    worker::{TaskEnd, Worker, WorkerSettings},
 };

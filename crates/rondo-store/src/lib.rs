@@ -22,8 +22,10 @@ pub mod runs;
 
 pub use self::db::{
     cipher::Cipher,
+    conn::{Conn, Tx},
     error::{Result, StoreError},
     ids,
+    postgres::Database,
     sql::DUE_PER_PROJECT,
-    store::{Conn, Scope, Store, Tx},
+    store::{Scope, Store},
 };

@@ -78,8 +78,8 @@ impl TestApp {
         scheduler::process_due(self).await.expect("the scheduler should pass");
         // The scheduler only logs a loop's error and leaves the loop due, so trying again brings that error out.
         let still_due = store::loops::due(&mut self.read(), self.now()).await.expect("loops should be readable");
-        if !still_due.is_empty() {
-            fires::process_due(self, &still_due).await.expect("every loop should be schedulable");
+        for (project, id) in still_due {
+            fires::process_due(self, project, &[id]).await.expect("every loop should be schedulable");
         }
     }
 

@@ -1,6 +1,6 @@
 //! A data folder, a database and a clock, which any number of applications can share as processes would.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use rondo_app::{App, DataFolder, Options, Settings, Storage};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection, sqlite::SqliteConnectOptions};
@@ -45,9 +45,7 @@ impl Installation {
     /// model key.
     pub fn options(&self) -> Options {
         let storage = match &self.postgres {
-            Some(postgres) => {
-                Storage::Shared { database: postgres.url.clone(), bucket: None, patience: Duration::from_secs(20) }
-            }
+            Some(postgres) => Storage::Shared { database: postgres.database(), bucket: None },
             None => Storage::Embedded,
         };
         let settings = Settings { capacity: 2, queue: 5, least_free_disk: 0, ..Settings::default() };

@@ -7,8 +7,10 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::LazyLock,
+    time::Duration,
 };
 
+use rondo_store::Database;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 use url::Url;
@@ -48,6 +50,10 @@ impl Postgres {
         let read_log = || fs::read_to_string(path.join("log")).unwrap_or_default();
         wait_until("PostgreSQL is ready", read_log, |log| log.contains("ready to accept connections"));
         started
+    }
+
+    pub fn database(&self) -> Database {
+        Database { url: self.url.clone(), patience: Duration::from_secs(20), connections: 16 }
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use rondo_core::definition::{HostRule, web_address};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 #[derive(Clone, Debug, Default)]
@@ -18,7 +19,7 @@ pub struct Allowed {
 }
 
 /// A repository, or what the operator has allowed together with all below it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Repo {
     /// A folder of the host. Its path holds no links.
     Folder(PathBuf),

@@ -65,6 +65,8 @@ pub struct Options {
     pub allowed: Allowed,
     pub adapters: Adapters,
     pub upstreams: Upstreams,
+    /// The prices to use in place of those in the data folder.
+    pub prices: Option<Prices>,
     pub clock: Clock,
 }
 
@@ -110,6 +112,7 @@ impl Default for Options {
             allowed: Allowed::default(),
             adapters: Adapters::default(),
             upstreams: Upstreams::new(|_| None),
+            prices: None,
             clock: Clock::system(),
         }
     }
@@ -118,7 +121,7 @@ impl Default for Options {
 impl App {
     /// Makes the data folder if it is missing, and migrates the database. It starts nothing.
     pub async fn open(data: &Path, options: Options) -> anyhow::Result<Self> {
-        let Options { storage, settings, allowed, adapters, upstreams, clock } = options;
+        let Options { storage, settings, allowed, adapters, upstreams, prices, clock } = options;
         let data = DataFolder::create(data)?;
         // The database comes first, so that the data of a newer release is refused before anything is added to it.
         let (store, blobs) = storage.open(&data).await?;
@@ -127,7 +130,7 @@ impl App {
         }
         let forge_clock = clock.clone();
         let parts = Parts {
-            prices: read_prices(&data.0)?,
+            prices: prices.map_or_else(|| read_prices(&data.0), Ok)?,
             upstreams: Arc::new(upstreams),
             mirrors: Mirrors::new(data.make_folder("mirrors")?),
             metrics: Metrics::new()?,
@@ -197,10 +200,13 @@ impl App {
         let tx = self.store.write(scope).await;
         let label = if scope == Scope::Installation { "installation" } else { "project" };
         self.metrics.lock_wait_seconds.with_label_values(&[label]).observe(began.elapsed().as_secs_f64());
-        let mut tx = tx?;
-        if scope == Scope::Installation {
-            rondo_store::ids::catch_up(&mut tx).await?;
-        }
+        Ok(tx?)
+    }
+
+    /// Begins a transaction that may admit or start runs. Their ids come after all that other servers have stored.
+    pub(crate) async fn write_in_order(&self, scope: impl Into<Scope>) -> Result<Tx> {
+        let mut tx = self.write(scope).await?;
+        rondo_store::ids::catch_up(&mut tx).await?;
         Ok(tx)
     }
 

@@ -12,10 +12,9 @@ use anyhow::{Context, Result, ensure};
 use rondo_core::{prices::Prices, problem::Problem};
 use rondo_sandbox::{lock, remove_tree};
 use rondo_store::{
-    Cipher, Store,
+    Cipher, Database, Store,
     blobs::{Blobs, Bucket, DRAFT},
 };
-use url::Url;
 
 /// A server holds a lock on this file for as long as it lives, and servers that share a database share the lock.
 pub const SERVER_LOCK: &str = "server.lock";
@@ -24,18 +23,15 @@ const LONGEST_TRANSFER: Duration = Duration::from_hours(24);
 /// How long a server waits to share the lock, which a command may be holding for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
+const PRICES: &str = "prices.toml";
 const LARGEST_PRICES: u64 = 4 << 20;
 
+#[derive(Clone)]
 pub enum Storage {
     /// SQLite and files, in the data folder.
     Embedded,
     /// PostgreSQL. With no bucket, the processes share the data folder too.
-    Shared {
-        database: Url,
-        bucket: Option<Bucket>,
-        /// How long a query waits for a database that is down.
-        patience: Duration,
-    },
+    Shared { database: Database, bucket: Option<Bucket> },
 }
 
 #[derive(Clone, Debug)]
@@ -43,11 +39,11 @@ pub struct DataFolder(pub PathBuf);
 
 impl Storage {
     pub async fn open(self, data: &DataFolder) -> super::error::Result<(Store, Blobs)> {
-        let cipher = Cipher::from_file(&data.0.join("secrets.key"))?;
+        let cipher = Cipher::from_file(&data.secrets_key())?;
         Ok(match self {
             Self::Embedded => (Store::sqlite(&data.database(), cipher).await?, Blobs::new(data.0.clone(), None)),
-            Self::Shared { database, bucket, patience } => {
-                (Store::postgres(&database, cipher, patience).await?, Blobs::new(data.0.clone(), bucket))
+            Self::Shared { database, bucket } => {
+                (Store::postgres(database, cipher).await?, Blobs::new(data.0.clone(), bucket))
             }
         })
     }
@@ -59,7 +55,7 @@ impl DataFolder {
     pub(crate) const DATABASE: &str = "database/rondo.db";
 
     /// Makes the folder if it is missing, with only the place for the database in it.
-    pub(super) fn create(path: &Path) -> Result<Self, Problem> {
+    pub fn create(path: &Path) -> Result<Self, Problem> {
         let given = Self(path.to_owned());
         given.make_folder("database")?;
         path.canonicalize().map(Self).map_err(|error| given.unusable(&error))
@@ -74,6 +70,10 @@ impl DataFolder {
 
     pub fn database(&self) -> PathBuf {
         self.0.join(Self::DATABASE)
+    }
+
+    pub fn secrets_key(&self) -> PathBuf {
+        self.0.join("secrets.key")
     }
 
     pub fn skills(&self) -> PathBuf {
@@ -126,16 +126,21 @@ impl DataFolder {
 
 /// Reads the built-in prices, and those of `prices.toml` in the data folder.
 pub fn read_prices(data: &Path) -> Result<Prices> {
-    let path = data.join("prices.toml");
-    let is_too_large = path.metadata().is_ok_and(|file| file.len() > LARGEST_PRICES);
-    let remedy = "list only the models whose prices you add or change";
-    ensure!(!is_too_large, Problem::new(format!("{} is over 4 MiB", path.display()), remedy));
-    let file = match fs::read(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        read => read.with_context(|| format!("cannot read {}", path.display()))?,
-    };
-    Prices::with_overrides(&file).map_err(|problem| {
+    let path = data.join(PRICES);
+    Prices::with_overrides(&read_price_file(data)?).map_err(|problem| {
         let message = format!("{}:{}: {}", path.display(), problem.line.unwrap_or(1), problem.message);
         Problem::new(message, problem.remedy).into()
     })
+}
+
+/// Reads the bytes of `prices.toml`, of which there are none if the data folder has no such file.
+pub fn read_price_file(data: &Path) -> Result<Vec<u8>> {
+    let path = data.join(PRICES);
+    let is_too_large = path.metadata().is_ok_and(|file| file.len() > LARGEST_PRICES);
+    let remedy = "list only the models whose prices you add or change";
+    ensure!(!is_too_large, Problem::new(format!("{} is over 4 MiB", path.display()), remedy));
+    match fs::read(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        read => read.with_context(|| format!("cannot read {}", path.display())),
+    }
 }

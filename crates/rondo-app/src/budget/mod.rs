@@ -2,6 +2,7 @@
 
 pub mod backoffs;
 mod calls;
+mod limits;
 
 pub(crate) use self::calls::close_lost_calls;
 pub use self::calls::{RunBudget, abandon_calls};

@@ -1,4 +1,6 @@
-//! Workers, and the runs that are placed on them.
+//! Workers, how runs reach them, and what the processes of a cluster share.
 
-pub mod placement;
+pub mod claims;
+pub mod handover;
+pub mod installation;
 pub mod workers;

@@ -1,6 +1,6 @@
 //! The machines that run sandboxes: how they come and go, and what the operator can do to them.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     cluster::{Worker, WorkerStatus},
     identity::access::{Caller, Denied},
@@ -18,6 +18,9 @@ use rondo_store::{
 use uuid::Uuid;
 
 use crate::{App, Result, base::audit, loops::status, runs};
+
+/// Temporal tries a lost worker's runs again by itself. It is only told anew of one that no worker has taken by then.
+const TIME_FOR_A_RETRY: SignedDuration = SignedDuration::from_secs(10);
 
 pub async fn list(app: &App, caller: &Caller) -> Result<Vec<Worker>> {
     caller.needs_operator()?;
@@ -76,7 +79,7 @@ pub(crate) async fn release_lost(app: &App) -> Result<Vec<String>> {
     let mut tx = app.write(Scope::Installation).await?;
     let lost = workers::end_lapsed_leases(&mut tx).await?;
     for name in &lost {
-        for loop_id in release_runs(&mut tx, name).await? {
+        for loop_id in release_runs(&mut tx, name, app.now()).await? {
             update_receipt(&mut tx, loop_id, app.now()).await?;
         }
     }
@@ -88,21 +91,22 @@ async fn find(db: &mut Conn, name: &str) -> Result<Worker> {
     Ok(workers::list(db).await?.into_iter().find(|worker| worker.name == name).ok_or(Denied::NotFound("worker"))?)
 }
 
-/// Takes a worker's runs from it. Each that it had taken up leaves an orphan, and this gives the loops of those.
-async fn release_runs(tx: &mut Tx, worker: &str) -> Result<Vec<LoopId>> {
-    let mut loops = Vec::new();
-    for run in assignments::release(tx, worker).await?.into_iter().filter(|run| run.was_taken_up) {
-        runs::interrupt_in(tx, run.id).await?;
-        workers::insert_orphan(tx, worker, run.loop_id, run.id).await?;
-        loops.push(run.loop_id);
+/// Takes a worker's runs from it. Each leaves an orphan, and this gives their loops.
+async fn release_runs(tx: &mut Tx, worker: &str, now: Timestamp) -> Result<Vec<LoopId>> {
+    let released = assignments::release(tx, worker, now + TIME_FOR_A_RETRY).await?;
+    for &(run, loop_id) in &released {
+        runs::interrupt_in(tx, run).await?;
+        workers::insert_orphan(tx, worker, loop_id, run).await?;
     }
-    Ok(loops)
+    signals::send(tx, Channel::Workers, None).await?;
+    Ok(released.into_iter().map(|(_, loop_id)| loop_id).collect())
 }
 
 /// Removes a worker whose sandboxes are known to be gone, which completes the receipts that were waiting for it.
 async fn forget(tx: &mut Tx, worker: &str, now: Timestamp) -> Result<()> {
-    release_runs(tx, worker).await?;
+    // The row goes first, so that no claim under the old lease can come after the runs have been released.
     workers::delete(tx, worker).await?;
+    release_runs(tx, worker, now).await?;
     for loop_id in workers::delete_orphans(tx, worker).await? {
         update_receipt(tx, loop_id, now).await?;
     }

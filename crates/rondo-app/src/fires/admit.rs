@@ -1,6 +1,7 @@
 //! Admission: gathers the facts, asks `rondo_core::admission`, and makes the run if there is to be one.
 //!
-//! It reads the capacity and the size of the queue, so its transaction must be of `Scope::Installation`.
+//! Its transaction must come from `App::write_in_order`. That locks one project, so on PostgreSQL two projects can both
+//! take what looks like the last slot or the last place in the queue. The later run then waits in Temporal for a worker.
 
 use std::collections::{HashMap, HashSet};
 
@@ -182,7 +183,7 @@ async fn decide(
     let runs_on = definition.runs_on.as_deref().filter(|_| app.settings.has_workers);
     let is_served = loop_.home.is_served();
 
-    let mut slots = if is_served { FreeSlots::read(app, tx).await? } else { FreeSlots::unlimited() };
+    let slots = if is_served { FreeSlots::read(app, tx).await? } else { FreeSlots::unlimited() };
     let used = tallies::read(tx, &periods).await?;
     let project_limits = store::identity::projects::limits(tx, loop_.home).await?;
     let loop_runs = queue::unfinished(tx, loop_.id).await?;
@@ -283,7 +284,6 @@ async fn decide(
         subscriptions::listen_to(tx, &thread, now).await?;
     }
     if has_started {
-        slots.take(tx, run, runs_on, None).await?;
         store::loops::record_turn(tx, loop_.id).await?;
     }
     Ok((admission, Some(run)))

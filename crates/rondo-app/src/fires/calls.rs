@@ -11,7 +11,6 @@ use rondo_core::{
     text::template::Inputs,
 };
 use rondo_store as store;
-use rondo_store::Scope;
 use serde_json::Value;
 
 use super::admit::{FireRequest, admit, new_fire};
@@ -49,7 +48,7 @@ pub async fn fire(app: &App, caller: &Caller, id: LoopId, call: &FireCall) -> Re
     check_inputs(&call.inputs).map_err(Denied::from)?;
     let payload: Value = call.payload.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(caller.project).await?;
     let mut loop_ =
         authorise(&mut tx, caller, id, if call.via == Via::Trigger { Action::Call } else { Action::Use }).await?;
     if !call.with.is_empty() {
@@ -121,7 +120,7 @@ pub async fn fire_in_foreground(
     check_inputs(&call.inputs).map_err(Denied::from)?;
     let payload: Value = call.payload.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(Home::Foreground).await?;
     let known = store::loops::in_foreground(&mut tx, &definition.name).await?;
     let mut loop_ = known.unwrap_or_else(|| Loop::new(store::ids::next(), Home::Foreground, definition.clone(), now));
     loop_.redefine(definition.clone());
@@ -143,7 +142,7 @@ pub async fn fire_in_foreground(
 
 /// Gives the foreground loop of a definition's name, and makes it if there is none. It fires nothing.
 pub async fn foreground_loop(app: &App, definition: &Definition) -> Result<Loop> {
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write(Home::Foreground).await?;
     if let Some(known) = store::loops::in_foreground(&mut tx, &definition.name).await? {
         return Ok(known);
     }

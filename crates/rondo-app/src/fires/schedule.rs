@@ -3,11 +3,11 @@
 use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     fire::{Admission, Fire, FireReason, Source, Verdict},
-    ids::LoopId,
+    ids::{LoopId, ProjectId},
     loops::{Loop, LoopStatus, slots::Slot},
 };
 use rondo_store as store;
-use rondo_store::{Scope, Tx};
+use rondo_store::Tx;
 
 use super::admit::{FireRequest, admit, new_fire};
 use crate::{App, Result, loops::status};
@@ -15,10 +15,10 @@ use crate::{App, Result, loops::status};
 /// Nobody is told of the slots of so short a gap, such as a restart, if a later slot fires in their place.
 const SHORT_GAP: SignedDuration = SignedDuration::from_mins(5);
 
-/// Does whatever has become due for some loops. A slot is claimed and admitted together, or not at all.
-pub async fn process_due(app: &App, loops: &[LoopId]) -> Result<()> {
+/// Does whatever has become due for some loops of a project. A slot is claimed and admitted together, or not at all.
+pub async fn process_due(app: &App, project: ProjectId, loops: &[LoopId]) -> Result<()> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(project).await?;
     for id in loops {
         let mut loop_ = store::loops::load(&mut tx, *id).await?;
         if loop_.state.status.is_live() && loop_.definition.fault.is_some() {

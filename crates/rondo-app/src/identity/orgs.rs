@@ -83,7 +83,7 @@ pub async fn update(
 }
 
 async fn with_usage(app: &App, org: Org) -> Result<OrgUsage> {
-    let used = tallies::read_one(&mut app.read(), &tallies::allowance_day(&org.name, app.now())).await?.used;
+    let used = tallies::spent(&mut app.read(), &tallies::allowance_day(&org.name, app.now())).await?;
     Ok(OrgUsage { org, usd_today: used.usd, tokens_today: used.tokens })
 }
 

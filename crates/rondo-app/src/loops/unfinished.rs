@@ -71,7 +71,7 @@ async fn end_with_stored_work(
 /// Tells a loop's running runs to end, or `only` one of them.
 pub(crate) async fn halt_running(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>, ending: &Ending) -> Result<()> {
     if store::runs::halt(tx, loop_id, only, ending).await? > 0 {
-        signals::send(tx, Channel::Halts, None).await?;
+        signals::send(tx, Channel::Workers, None).await?;
     }
     Ok(())
 }
@@ -85,7 +85,9 @@ pub(super) async fn cancel_queued(
 ) -> Result<()> {
     let ending = Reason::Cancelled.because(why);
     // A run that is backing off has work to save, so a driver must end it.
-    store::runs::queue::halt_backing_off(tx, loop_.id, only, &ending).await?;
+    if store::runs::queue::halt_backing_off(tx, loop_.id, only, &ending).await? > 0 {
+        signals::send(tx, Channel::Workers, None).await?;
+    }
     let queued_again = waiting::queued_again(tx, loop_.id, only).await?;
     end_with_stored_work(tx, loop_, queued_again, &ending, now).await?;
     let progress = Progress { step: Step::Finish, ending: Some(ending), ..Progress::default() };

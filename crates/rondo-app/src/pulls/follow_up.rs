@@ -12,7 +12,7 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{
-    Scope, Tx,
+    Tx,
     delivery::pulls::{self, StoredPull},
 };
 
@@ -27,7 +27,7 @@ use crate::{
 /// active, or has a run in the same group, that is left for a later look.
 pub async fn respond(app: &App, asked: &StoredPull, seen: &PullSnapshot) -> Result<()> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(store::loops::home(&mut app.read(), asked.pull.loop_id).await?).await?;
     let mut stored = pulls::load(&mut tx, asked.pull.id).await?;
     let mut loop_ = store::loops::load(&mut tx, stored.pull.loop_id).await?;
     let is_worked_on = store::runs::queue::has_unfinished_in_group(&mut tx, loop_.id, &stored.pr_group).await?;

@@ -1,5 +1,5 @@
-//! What a server does when it is one of several: it stands for leader, hears what the others have changed, places runs
-//! on workers, and tells those through Temporal.
+//! What a server does when it is one of several: it stands for leader, hears what the others have changed, hands runs
+//! to Temporal, and ends the leases of lost workers.
 
 use std::{
     sync::{
@@ -10,10 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
-use futures_util::future::join_all;
-use jiff::{SignedDuration, Timestamp};
-use rondo_core::cluster::Placement;
-use rondo_store as store;
+use jiff::Timestamp;
 use rondo_store::cluster::{
     assignments,
     signals::{Channel, Listener, NamedLock},
@@ -23,18 +20,15 @@ use super::harness::{report, spawn, spawn_unhurried};
 use crate::{
     App, Wakeup,
     cluster::{
-        placement::{self, Handover},
+        handover::{self, Handover},
         workers,
     },
-    runs::queue,
 };
 
 const LEADERSHIP_RENEWED_EVERY: Duration = Duration::from_secs(1);
 /// A leader that has frozen is replaced after this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(4);
-/// A run is handed over again this often, in case its workflow has been lost or someone has ended it.
-const HAND_OVER_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 /// When the database last answered, and when it last did so after an outage.
 struct Contact {
@@ -45,7 +39,7 @@ struct Contact {
 pub(super) fn start(app: &App, handover: Arc<dyn Handover>, is_leader: Arc<AtomicBool>) {
     let contact = Arc::new(Mutex::new(Contact { last: Instant::now(), back_since: None }));
     let checked = handover.clone();
-    spawn(app, "placer", Some(Wakeup::Runs), move |app| place(app, contact.clone()));
+    spawn(app, "leases", None, move |app| end_lapsed_leases(app, contact.clone()));
     spawn_unhurried(app, "outbox", Some(Wakeup::Runs), move |app| hand_over(app, handover.clone()));
     spawn_unhurried(app, "handover", None, move |app| check_handover(app, checked.clone()));
     spawn_unhurried(app, "leadership", None, move |app| lead(app, is_leader.clone()));
@@ -63,7 +57,7 @@ impl Contact {
     }
 }
 
-async fn place(app: App, contact: Arc<Mutex<Contact>>) -> Result<Option<Timestamp>> {
+async fn end_lapsed_leases(app: App, contact: Arc<Mutex<Contact>>) -> Result<Option<Timestamp>> {
     app.store.check_reachable().await?;
     let is_steady = contact.lock().unwrap_or_else(PoisonError::into_inner).is_steady();
     if is_steady {
@@ -71,25 +65,13 @@ async fn place(app: App, contact: Arc<Mutex<Contact>>) -> Result<Option<Timestam
             tracing::warn!(worker, "a worker's lease has run out, and its runs go on elsewhere");
         }
     }
-    placement::finish_withdrawn(&app).await?;
-    // A run that has lost its worker goes before the queue.
-    placement::assign_running(&app).await?;
-    queue::start_queued(&app).await?;
-    Ok(store::runs::queue::next_ready(&mut app.read(), app.now()).await?)
+    Ok(None)
 }
 
 async fn hand_over(app: App, handover: Arc<dyn Handover>) -> Result<Option<Timestamp>> {
-    if !app.starts_runs() {
-        return Ok(None);
-    }
-    let now = app.now();
-    let due = assignments::due(&mut app.read(), now).await?;
-    let hand_over = async |placement: Placement| {
-        handover.hand_over(&placement).await?;
-        Ok(assignments::hand_over_again_at(&app.store, placement.assignment, now + HAND_OVER_AGAIN_AFTER).await?)
-    };
-    let handed = join_all(due.into_iter().map(hand_over)).await.into_iter().collect::<Result<Vec<()>>>()?;
-    Ok((!handed.is_empty()).then_some(now))
+    let handed = if app.starts_runs() { handover::hand_over_due(&app, &*handover).await } else { Ok(0) };
+    handover::finish_halted(&app).await?;
+    Ok((handed? == assignments::DUE_AT_ONCE).then(|| app.now()))
 }
 
 /// While nothing can be handed over, fires are queued. An outage is logged once.

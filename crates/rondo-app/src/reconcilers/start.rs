@@ -14,7 +14,7 @@ use super::{
     jobs::BackgroundJobs,
     notifier, poller, reaper, replier, scheduler, trust_checker,
 };
-use crate::{App, Wakeup, budget::backoffs, cluster::placement::Handover, fan_out, repository, runs::queue, steering};
+use crate::{App, Wakeup, budget::backoffs, cluster::handover::Handover, fan_out, repository, runs::queue, steering};
 
 /// Clears what the last server left behind. It comes before any run is resumed, so that a failure here interrupts none.
 pub async fn prepare(app: &App) -> anyhow::Result<()> {
@@ -41,16 +41,16 @@ pub fn start(app: &App, handover: Option<Arc<dyn Handover>>) {
             scheduler::process_due(&app).await
         }
     });
-    match handover {
-        Some(handover) => cluster::start(app, handover, is_leader.clone()),
-        None => spawn(app, "queue", Some(Wakeup::Runs), move |app| {
-            let claiming = claiming.clone();
-            async move {
-                drop(claiming.lock().await);
-                queue::start_queued(&app).await?;
-                Ok(store::runs::queue::next_ready(&mut app.read(), app.now()).await?)
-            }
-        }),
+    spawn(app, "queue", Some(Wakeup::Runs), move |app| {
+        let claiming = claiming.clone();
+        async move {
+            drop(claiming.lock().await);
+            queue::start_queued(&app).await?;
+            Ok(store::runs::queue::next_ready(&mut app.read(), app.now()).await?)
+        }
+    });
+    if let Some(handover) = handover {
+        cluster::start(app, handover, is_leader.clone());
     }
     spawn(app, "fan-out", Some(Wakeup::Outside), async |app| Ok(fan_out::next_batch(&app).await?.then(|| app.now())));
     spawn(app, "steering", None, async |app| {

@@ -11,7 +11,7 @@ use rondo_core::{
     ids::ProjectId,
 };
 use rondo_forge::{CommitOrigin, Repository, Unavailable};
-use rondo_store::{self as store, Scope, events::UncheckedEvent};
+use rondo_store::{self as store, events::UncheckedEvent};
 
 use super::jobs::BackgroundJobs;
 use crate::{
@@ -73,7 +73,7 @@ async fn check(app: App, events: Vec<UncheckedEvent>) -> Result<()> {
             }
         }
         // The scope is that of the fan-out, which must not write its own place over this.
-        let mut tx = app.write(Scope::Installation).await?;
+        let mut tx = app.write(project).await?;
         if facts != event.facts || again_at.is_none() {
             store::events::record_answers(&mut tx, event.id, &EventFacts { is_looked_up: true, ..facts }).await?;
         }

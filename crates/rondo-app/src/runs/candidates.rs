@@ -3,7 +3,6 @@
 use rondo_core::run::{Artifact, Candidate, progress::Progress};
 use rondo_store as store;
 use rondo_store::{
-    Scope,
     cluster::signals::{self, Channel},
     runs::{StoredRun, artifacts, candidates},
 };
@@ -23,15 +22,14 @@ pub async fn of_stage(app: &App, run: &StoredRun, progress: &Progress) -> Result
     Ok(all)
 }
 
-/// Takes one more slot for a run that holds `extra` beyond its own, if its machine has one free. That is `worker`, or
-/// the server itself if there is none.
-pub async fn take_slot(app: &App, run: &StoredRun, worker: Option<&str>, extra: u64) -> Result<bool> {
+/// Takes one more slot for a run that holds `extra` beyond its own, if no other run has a better claim to it.
+pub async fn take_slot(app: &App, run: &StoredRun, extra: u64) -> Result<bool> {
     if !run.home.is_served() {
         return Ok(true);
     }
     let is_free = async |db: &mut store::Conn| {
-        let slots = match worker {
-            Some(name) => FreeSlots::of_worker(db, name).await?,
+        let slots = match app.store.assignment() {
+            Some(_) => FreeSlots::of_workers(db).await?,
             None => FreeSlots::read(app, db).await?,
         };
         slots.has_one_for(db, run.home.project(), None).await
@@ -39,7 +37,7 @@ pub async fn take_slot(app: &App, run: &StoredRun, worker: Option<&str>, extra: 
     if !is_free(&mut app.read()).await? {
         return Ok(false);
     }
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write(run.home).await?;
     let is_taken = is_free(&mut tx).await?;
     candidates::set_extra_slots(&mut tx, run.id, extra + u64::from(is_taken)).await?;
     tx.commit().await?;

@@ -12,7 +12,7 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{
-    Scope, Tx,
+    Tx,
     cluster::signals::{self, Channel},
     runs::{StoredRun, artifacts},
 };
@@ -195,7 +195,7 @@ async fn remove_blobs(app: &App, keys: &[String]) {
 
 /// Records that a run's driver has died, and tells whether it has now died too often.
 pub async fn interrupt(app: &App, run: RunId) -> Result<bool> {
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write(store::runs::home(&mut app.read(), run).await?).await?;
     let is_hopeless = interrupt_in(&mut tx, run).await?;
     tx.commit().await?;
     Ok(is_hopeless)

@@ -43,7 +43,7 @@ pub async fn start_queued(app: &App) -> Result<()> {
     {
         return Ok(());
     }
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(Scope::Installation).await?;
     let mut slots = FreeSlots::read(app, &mut tx).await?;
     let mut has_started = false;
     let mut limit = HEADS_AT_ONCE;
@@ -63,7 +63,7 @@ pub async fn start_queued(app: &App) -> Result<()> {
 /// Puts a running run back in the queue until its backoff ends, unless it has been told to end.
 pub async fn back_off(app: &App, run: &StoredRun, progress: &Progress, backoff: &Backoff) -> Result<()> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write(run.home).await?;
     let others = queue::count_backing_off(&mut tx, run.home, backoff.reason).await?;
     let until = backoff.until.checked_add(STAGGER * (others % STAGGERED_PLACES) as i32)?;
     let backoff = &Backoff { until, ..backoff.clone() };
@@ -131,7 +131,7 @@ async fn start_one_of_each_loop(
             continue;
         }
         queue::start(tx, run.id, now).await?;
-        slots.take(tx, run.id, run.runs_on.as_deref(), run.last_worker.as_deref()).await?;
+        slots.take(run.runs_on.clone());
         store::loops::record_turn(tx, run.loop_id).await?;
         had_their_turn.insert(run.loop_id);
         // A run that was backing off is counted as a holder already.

@@ -11,7 +11,7 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{
-    Scope, Tx,
+    Tx,
     runs::{StoredRun, waiting},
 };
 
@@ -33,7 +33,7 @@ pub struct Decision<'a> {
 
 pub async fn decide(app: &App, caller: &Caller, id: RunId, decision: Decision<'_>) -> Result<()> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(caller.project).await?;
     let (person, run, mut loop_) = Person::authorise(&mut tx, caller, id).await?;
     apply(app, &mut tx, &mut loop_, &run, person, decision, now).await?;
     status::update(&mut tx, &mut loop_, now).await?;
@@ -42,7 +42,7 @@ pub async fn decide(app: &App, caller: &Caller, id: RunId, decision: Decision<'_
 
 /// Does the same for a foreground run, whose lock the caller holds.
 pub async fn decide_in_foreground(app: &App, id: RunId, decision: Decision<'_>) -> Result<()> {
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(store::runs::home(&mut app.read(), id).await?).await?;
     let run = store::runs::find(&mut tx, id).await?.ok_or(Denied::NotFound("run"))?;
     let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
     apply(app, &mut tx, &mut loop_, &run, Person::OPERATOR, decision, app.now()).await?;
@@ -125,7 +125,7 @@ pub async fn process_due(app: &App) -> Result<()> {
 
 async fn remind_or_expire(app: &App, id: RunId) -> Result<()> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(store::runs::home(&mut app.read(), id).await?).await?;
     let Some(run) = store::runs::find(&mut tx, id).await?.filter(|run| run.status == RunStatus::Waiting) else {
         return Ok(());
     };

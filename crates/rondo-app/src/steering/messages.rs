@@ -16,7 +16,7 @@ use rondo_core::{
 };
 use rondo_store as store;
 use rondo_store::{
-    Conn, Scope, Tx,
+    Conn, Tx,
     runs::{StoredRun, messages, waiting},
 };
 
@@ -30,7 +30,7 @@ use crate::{
 /// Sends a message to a served run. A repeated idempotency key gets the first answer.
 pub async fn send(app: &App, caller: &Caller, id: RunId, text: &str, idempotency_key: Option<&str>) -> Result<Fire> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(caller.project).await?;
     let (person, run, mut loop_) = Person::authorise(&mut tx, caller, id).await?;
     let text = message::checked_text(text).map_err(Denied::from)?;
     // The keys of a loop's fires are stored together, and one that was used for a call must not swallow a message.
@@ -51,7 +51,7 @@ pub async fn send(app: &App, caller: &Caller, id: RunId, text: &str, idempotency
 /// Only stores a message to a foreground run. Whichever process can lock that run then calls [`take_up_stranded`].
 pub async fn send_in_foreground(app: &App, run: &StoredRun, text: &str) -> Result<Fire> {
     let text = message::checked_text(text).map_err(Denied::from)?;
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(run.home).await?;
     let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;
     let fire = take(app, &mut tx, &mut loop_, run, Person::OPERATOR, text, app.now()).await?;
     tx.commit().await?;
@@ -126,7 +126,7 @@ pub async fn take_up_all_stranded(app: &App) -> Result<()> {
 /// the id for a new run, which it has locked.
 pub async fn take_up_stranded(app: &App, id: RunId, next: Option<RunId>) -> Result<Option<Fire>> {
     let now = app.now();
-    let mut tx = app.write(Scope::Installation).await?;
+    let mut tx = app.write_in_order(store::runs::home(&mut app.read(), id).await?).await?;
     let Some(author) = messages::author_of_stranded(&mut tx, id).await? else { return Ok(None) };
     let run = &store::runs::find(&mut tx, id).await?.ok_or(Denied::NotFound("run"))?;
     let mut loop_ = store::loops::load(&mut tx, run.loop_id).await?;

@@ -4,14 +4,14 @@ use futures_util::future::join_all;
 use rondo_app::budget::{RunBudget, abandon_calls};
 use rondo_core::{
     budget::{BudgetRequest, Decision, Scope, charge::Charge},
-    ids::CallId,
+    ids::{CallId, ProjectId},
     models::usage::{Amount, Usage},
     money::Usd,
     outcome::Reason,
     prices::Price,
     run::Spend,
 };
-use rondo_testkit::{PRICE, TestApp, granted, model_request, on_both};
+use rondo_testkit::{Database, PRICE, TestApp, granted, model_request, on_both};
 use serde_json::json;
 
 use crate::support::{minutes, start_in_foreground};
@@ -57,7 +57,7 @@ async fn settling_returns_what_was_not_used(app: TestApp) {
 
     let usage = Usage { input: 10, cache_read: 20, cache_write: 25, long_cache_write: 5, output: 40 };
     budget.settle(call, Charge::of_usage(usage, Some(PRICE))).await.unwrap();
-    other.budget(run).await.settle(call, Charge::default()).await.unwrap();
+    budget.settle(call, Charge::default()).await.unwrap();
     let settled = Spend {
         usd: Some(Usd(100)),
         estimated_usd: Usd(0),
@@ -77,7 +77,13 @@ async fn settling_returns_what_was_not_used(app: TestApp) {
     abandon_calls(&app, run).await.unwrap();
     let estimated =
         Spend { usd: Some(Usd(700)), estimated_usd: Usd(600), tokens: 700, calls: 2, estimated: true, ..settled };
+    // A settlement that comes after that must not give the reservation back a second time.
+    budget.settle(lost, Charge::default()).await.unwrap();
     assert_eq!(other.run(run).await.spend, estimated);
+    assert_eq!(
+        reserve(&budget, Some(PRICE)).await,
+        Decision::OverBudget("limits.run.tokens is 1.1k, with 700 used".into())
+    );
 }
 
 async fn an_unpriced_call_makes_the_cost_unknown(app: TestApp) {
@@ -145,4 +151,20 @@ async fn a_halted_run_is_granted_nothing(app: TestApp) {
     granted(reserve(&budget, Some(PRICE)).await);
     rondo_app::runs::cancel(&app, &app.admin, run).await.unwrap();
     assert_eq!(reserve(&budget, Some(PRICE)).await, Decision::Wait);
+}
+
+#[tokio::test]
+async fn on_postgresql_a_model_call_waits_for_no_scope_and_a_fire_for_no_other_project() {
+    let app = TestApp::open(Database::Postgres).await;
+    let loop_ = app.create_loop(json!({"concurrency": {"mode": "allow"}})).await;
+    let run = loop_.fire_run().await;
+    let other_project = app.store.write(rondo_store::Scope::Project(ProjectId(99))).await.unwrap();
+    loop_.fire_run().await;
+    other_project.commit().await.unwrap();
+
+    let everything = app.store.write(rondo_store::Scope::Installation).await.unwrap();
+    app.spend(run, 1000).await;
+    // PostgreSQL would have ended this transaction if the call had waited for it.
+    everything.commit().await.unwrap();
+    assert_eq!(app.run(run).await.spend.tokens, 1000);
 }

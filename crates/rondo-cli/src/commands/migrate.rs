@@ -39,8 +39,10 @@ pub(crate) async fn run(args: Args, data: &Path, json: bool) -> Result<ExitCode>
         if copied.unfinished_runs > 0 {
             show::out(format_args!("Workers will take up {}.", counted(copied.unfinished_runs, "unfinished run")));
         }
-        let key = show::quoted(&data.join("secrets.key"));
-        show::out(format_args!("Every server and worker needs a copy of {key} in its data folder."));
+        let folder = show::quoted(data);
+        show::out(format_args!(
+            "Start the first server on {folder}. It writes join.json there, with which the others join."
+        ));
     }
     Ok(ExitCode::SUCCESS)
 }

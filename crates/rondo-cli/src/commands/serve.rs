@@ -1,6 +1,6 @@
 //! `rondo serve`: runs loops unattended, and answers the APIs.
 
-use std::{fs, io::Write, net::SocketAddr, num::NonZeroU32, path::Path, process::ExitCode, time::Duration};
+use std::{fs, net::SocketAddr, num::NonZeroU32, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use futures_util::future::OptionFuture;
@@ -14,7 +14,6 @@ use rondo_app::{
 };
 use rondo_core::{definition::web_address, identity::access::KeyScope, problem::Problem};
 use rondo_runner::Dispatcher;
-use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 use url::Url;
 
@@ -22,7 +21,9 @@ use crate::{
     ceilings::CeilingArgs,
     cluster::ClusterArgs,
     daemon::{AllowArgs, Daemon, default_capacity},
+    private_file::write_private,
     retention::RetentionArgs,
+    shared_settings::Sharing,
     show,
 };
 
@@ -49,7 +50,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     allow: AllowArgs,
     /// How many runs may go on at once [default: one for each GiB of memory beyond the first]
-    #[arg(long, value_name = "RUNS", value_parser = clap::value_parser!(u64).range(1..), conflicts_with = "database")]
+    #[arg(long, value_name = "RUNS", value_parser = clap::value_parser!(u64).range(1..), conflicts_with_all = ["database", "join"])]
     capacity: Option<u64>,
 
     /// How many runs may wait
@@ -69,8 +70,9 @@ pub(crate) struct Args {
     retention: RetentionArgs,
 }
 
-pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
+pub(crate) async fn run(mut args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
+    args.cluster.join(data)?;
     let storage = args.cluster.storage(DATABASE_WAIT).await?;
     let is_embedded = matches!(storage, Storage::Embedded);
     let capacity = args.capacity.unwrap_or_else(default_capacity);
@@ -79,21 +81,23 @@ pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
     })?;
     let url = format!("http://{}", listener.local_addr()?);
     let public_url = args.public_url.as_ref().map(|public| public.as_str().trim_end_matches('/').to_owned());
+    let mut sharing = Sharing::find(&storage, data, args.cluster.addresses_to_hand_out()).await?;
     let settings = Settings {
         capacity,
         has_workers: !is_embedded,
         queue: args.queue,
-        retention: args.retention.over(Retention::default()),
-        ceilings: args.ceilings.resolve(data),
+        retention: sharing.flags(args.retention)?.over(Retention::default()),
+        ceilings: sharing.flags(args.ceilings)?.resolve(data),
         public_url: public_url.clone(),
         local_url: Some(url.clone()),
         ..Settings::default()
     };
-    let runner = args.allow.open(data, storage, settings).await?;
+    let runner = args.allow.open(data, storage, settings, &mut sharing).await?;
     let app = runner.app.clone();
     let handover = args.cluster.handover(&runner).await?;
     let enforcement = runner.enforcement();
     let _lock = if is_embedded { app.data.lock_alone()? } else { app.data.lock_shared().await? };
+    sharing.start(&app).await?;
     app.settings.retention.record_in(data)?;
     reconcilers::prepare(&app).await?;
     rondo_runner::start_sweeper(runner.clone());
@@ -141,11 +145,4 @@ async fn print_sign_in_link(app: &App, data: &Path, origin: &str) -> Result<()> 
 /// Describes an `admin.key` whose key has been revoked, or whose user is no longer active.
 pub(crate) fn stale_key(file: &Path) -> Problem {
     Problem::new(format!("the key in {} no longer works", file.display()), "replace it with another admin's key")
-}
-
-/// Writes a file atomically, and makes it readable only by its owner.
-fn write_private(path: &Path, line: &str) -> Result<()> {
-    let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    writeln!(file, "{line}")?;
-    Ok(file.persist(path)?.sync_all()?)
 }

@@ -15,6 +15,7 @@ use crate::{
     cluster::ClusterArgs,
     daemon::{AllowArgs, Daemon, default_capacity},
     retention::MachineRetentionArgs,
+    shared_settings::Sharing,
 };
 
 /// How long a database that is down is waited for. With the default lease, the runs end before that.
@@ -25,7 +26,7 @@ const LONGEST: Duration = Duration::from_hours(24);
 #[derive(clap::Args)]
 #[command(
     after_help = "SIGTERM or Ctrl-C lets its runs finish. A second one exits at once; they go on elsewhere. RONDO_LOG sets the log levels, as in `info,rondo_gateway=debug`.",
-    mut_arg("database", |database| database.required(true))
+    mut_arg("database", |database| database.required_unless_present("join"))
 )]
 pub(crate) struct Args {
     /// How many runs may go on at once [default: one for each GiB of memory beyond the first]
@@ -49,11 +50,15 @@ pub(crate) struct Args {
     retention: MachineRetentionArgs,
 }
 
-pub(crate) async fn run(args: Args, data: &Path) -> Result<ExitCode> {
+pub(crate) async fn run(mut args: Args, data: &Path) -> Result<ExitCode> {
     let daemon = Daemon::start()?;
     let settings = Settings { retention: args.retention.over(Retention::recorded_in(data)?), ..Settings::default() };
-    let runner = args.allow.open(data, args.cluster.storage(DATABASE_WAIT).await?, settings).await?;
+    args.cluster.join(data)?;
+    let storage = args.cluster.storage(DATABASE_WAIT).await?;
+    let mut sharing = Sharing::find(&storage, data, None).await?;
+    let runner = args.allow.open(data, storage, settings, &mut sharing).await?;
     let temporal = args.cluster.connect(&runner).await?.context("a worker needs --temporal")?;
+    sharing.start(&runner.app).await?;
     let capacity = args.capacity.unwrap_or_else(default_capacity);
     let enforcement = runner.enforcement();
     let settings =

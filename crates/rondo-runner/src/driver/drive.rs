@@ -120,11 +120,6 @@ pub(super) async fn drive(
         if taken == Step::Compete {
             remove_tree(&context.workspace.candidates()).await?;
         }
-        // The start of the agent and the saving of its work do not wait for Temporal.
-        let is_urgent = taken == Step::Prepare || matches!(progress.step, Step::Collect | Step::Approve | Step::Finish);
-        if let Some(assigned) = assigned.filter(|_| !is_urgent) {
-            context.control.token().run_until_cancelled(assigned.gate.wait_before(progress.step)).await;
-        }
     }
     if progress.step == Step::Approve {
         return observed(runner, Step::Approve, steps::wait_for_approval(context, &progress)).await;

@@ -58,7 +58,7 @@ pub(crate) async fn try_served_run(runner: &Runner, run: RunId, control: Control
 
 async fn try_once(runner: &Runner, id: RunId, control: Control) -> Result<TryOutcome> {
     let _lock = match &runner.assigned {
-        Some(assigned) => accept_assignment(assigned, runner, &control).await?,
+        Some(assigned) => lock_on_worker(assigned, runner).await?,
         None => runner.run_locks.try_lock(id)?.context("another process holds the run")?,
     };
     let mut run = runs::load(&runner.app, id).await?;
@@ -109,14 +109,11 @@ async fn give_up(runner: &Runner, run: RunId, error: &anyhow::Error) -> Result<(
     Ok(runs::finish(&runner.app, &run, &Progress { ending: Some(ending), ..run.progress.clone() }, &[]).await?)
 }
 
-/// Tells the database that this worker has the run, and takes the run's lock. Both happen before any of its
-/// sandboxes starts.
-async fn accept_assignment(assigned: &AssignedRun, runner: &Runner, control: &Control) -> Result<File> {
+/// Takes the run's lock, and marks a new run's folder as this assignment's.
+async fn lock_on_worker(assigned: &AssignedRun, runner: &Runner) -> Result<File> {
     let Assignment { run, epoch } = assigned.assignment;
-    let taken = store::cluster::assignments::take_up(&runner.app.store, run).await?;
-    taken.halt.into_iter().for_each(|ending| control.halt(ending));
     let lock = runner.run_locks.lock(run).await?;
-    if taken.workspace_epoch.is_none() {
+    if assigned.is_fresh {
         Workspace::new(runner.run_locks.folder(run), None, None).mark_as_built_in_epoch(epoch)?;
     }
     Ok(lock)

@@ -1,7 +1,10 @@
 //! Holds as many of the machine's slots as a stage's candidates can use, and lets them take turns in those.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -9,7 +12,7 @@ use anyhow::Result;
 use rondo_app::runs::candidates;
 use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 
-use crate::steps::RunContext;
+use crate::{machine::Slot, steps::RunContext};
 
 /// The interval at which a free slot is looked for while a candidate waits for its turn.
 const LOOKED_FOR_EVERY: Duration = Duration::from_secs(1);
@@ -20,13 +23,22 @@ pub(super) struct Slots<'a> {
     held: AtomicUsize,
     /// The number of candidates that are at work or wait for their turn.
     wanted: AtomicUsize,
+    /// The slots beyond its own that the run holds of a worker's.
+    of_worker: Mutex<Vec<Slot>>,
     free: Semaphore,
     turn_ended: Notify,
 }
 
 impl<'a> Slots<'a> {
     pub(super) fn new(context: &'a RunContext<'a>, candidates: usize) -> Self {
-        Self { context, held: 1.into(), wanted: candidates.into(), free: Semaphore::new(1), turn_ended: Notify::new() }
+        Self {
+            context,
+            held: 1.into(),
+            wanted: candidates.into(),
+            of_worker: Mutex::default(),
+            free: Semaphore::new(1),
+            turn_ended: Notify::new(),
+        }
     }
 
     pub(super) async fn wait_for_turn(&self) -> Result<SemaphorePermit<'_>> {
@@ -56,19 +68,25 @@ impl<'a> Slots<'a> {
     /// Takes the free slots that candidates are waiting for, and gives back those that none needs any more.
     pub(super) async fn adjust(&self) -> Result<()> {
         let RunContext { runner, run, control, .. } = self.context;
-        let worker = run.last_worker.as_deref().filter(|_| runner.assigned.is_some());
-        let extra = || self.held.load(Relaxed) as u64 - 1;
-        while self.held.load(Relaxed) < self.wanted.load(Relaxed)
-            && control.ending().is_none()
-            && candidates::take_slot(&runner.app, run, worker, extra()).await?
-        {
+        let extra = || self.held.load(Relaxed) - 1;
+        while self.held.load(Relaxed) < self.wanted.load(Relaxed) && control.ending().is_none() {
+            let of_worker = runner.assigned.as_ref().map(|assigned| assigned.slots.try_take());
+            if matches!(of_worker, Some(None)) || !candidates::take_slot(&runner.app, run, extra() as u64).await? {
+                break;
+            }
+            self.of_worker().extend(of_worker.flatten());
             self.held.fetch_add(1, Relaxed);
             self.free.add_permits(1);
         }
         let needed = self.wanted.load(Relaxed).max(1);
         if self.held.fetch_min(needed, Relaxed) > needed {
-            candidates::keep_slots(&runner.app, run, extra()).await?;
+            self.of_worker().truncate(extra());
+            candidates::keep_slots(&runner.app, run, extra() as u64).await?;
         }
         Ok(())
+    }
+
+    fn of_worker(&self) -> MutexGuard<'_, Vec<Slot>> {
+        self.of_worker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

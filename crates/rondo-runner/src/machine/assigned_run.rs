@@ -1,51 +1,51 @@
-//! Describes one assignment of a run to this worker, and the gate at which its driver waits between two steps.
+//! Describes one assignment of a run to this worker.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use rondo_core::{cluster::Assignment, run::progress::Step};
-use tokio::sync::watch;
+use rondo_core::cluster::Assignment;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 /// What a driver needs to know when it runs on a worker.
 pub(crate) struct AssignedRun {
     pub(crate) assignment: Assignment,
-    pub(crate) gate: Gate,
+    /// Whether the run has had no workspace before this assignment.
+    pub(crate) is_fresh: bool,
     pub(crate) checkpoint_every: Duration,
+    /// The worker's slots, of which the run's candidates may take more.
+    pub(crate) slots: WorkerSlots,
 }
 
-/// The place where a driver waits until Temporal asks for its next step. It holds no state while a step is being taken.
-#[derive(Clone, Default)]
-pub(crate) struct Gate(watch::Sender<Option<GateState>>);
-
-/// Where a driver is when it is not taking a step.
-#[derive(Clone, Copy)]
-pub(crate) enum GateState {
-    WaitingBefore(Step),
-    /// The run has no more to do on this worker.
-    Done,
-    /// The driver failed, and the run needs another try.
-    Interrupted,
+/// A worker's capacity. Each run and each further candidate holds one slot.
+#[derive(Clone)]
+pub(crate) struct WorkerSlots {
+    free: Arc<Semaphore>,
+    freed: watch::Sender<()>,
 }
 
-impl Gate {
-    /// Waits until the gate is opened for the step `next`.
-    pub(crate) async fn wait_before(&self, next: Step) {
-        self.0.send_replace(Some(GateState::WaitingBefore(next)));
-        let _ = self.0.subscribe().wait_for(Option::is_none).await;
+/// One slot, which is free again once this is dropped.
+pub(crate) struct Slot {
+    permit: Option<OwnedSemaphorePermit>,
+    freed: watch::Sender<()>,
+}
+
+impl WorkerSlots {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(capacity)), freed: watch::Sender::new(()) }
     }
 
-    /// Opens the gate if the driver is waiting at it, and tells where the driver is after that step.
-    pub(crate) async fn open(&self) -> GateState {
-        self.0.send_if_modified(|state| state.take_if(|state| matches!(state, GateState::WaitingBefore(_))).is_some());
-        self.0
-            .subscribe()
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|state| *state)
-            .unwrap_or(GateState::Interrupted)
+    pub(crate) fn try_take(&self) -> Option<Slot> {
+        Some(Slot { permit: Some(self.free.clone().try_acquire_owned().ok()?), freed: self.freed.clone() })
     }
 
-    pub(crate) fn end(&self, state: GateState) {
-        self.0.send_replace(Some(state));
+    /// Waits until a slot is free, without taking it.
+    pub(crate) async fn until_free(&self) {
+        let _ = self.freed.subscribe().wait_for(|()| self.free.available_permits() > 0).await;
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        drop(self.permit.take());
+        self.freed.send_replace(());
     }
 }

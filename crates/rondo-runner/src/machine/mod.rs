@@ -7,6 +7,6 @@ mod setup_cache;
 
 pub use self::runner::Runner;
 pub(crate) use self::{
-    assigned_run::{AssignedRun, Gate, GateState},
+    assigned_run::{AssignedRun, Slot, WorkerSlots},
     run_locks::{LOCK, RunLocks, TRIAL_MARK},
 };

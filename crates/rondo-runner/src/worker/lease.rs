@@ -6,6 +6,7 @@ use std::{
 };
 
 use rondo_sandbox::uptime;
+use tokio_util::sync::CancellationToken;
 
 /// The worker's right to commit for its runs. Once a lease has lapsed, it never holds again.
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub(super) struct Lease {
     pub(super) registration_id: String,
     /// The machine's uptime at which the lease lapses.
     pub(super) until: Mutex<Duration>,
+    /// The token that is cancelled once the worker has noticed the lapse.
+    pub(super) lapsed: CancellationToken,
 }
 
 impl Lease {

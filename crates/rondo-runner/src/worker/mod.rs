@@ -1,11 +1,16 @@
 //! Runs a worker, which is a machine that runs sandboxes for servers elsewhere.
 //!
-//! The database says which runs are this worker's, and for how long. Temporal only says when each takes its next step,
-//! so a step that is under way outlasts an outage of Temporal, and is not begun a second time.
+//! Temporal gives the worker a run, and the worker claims that run's fence in the database. It then takes all of the run's
+//! steps for as long as it holds its lease, so an outage of Temporal interrupts nothing.
 
 mod identity;
 mod lease;
 mod renewal;
+mod runs;
 mod service;
+mod state;
 
-pub use self::service::{Worker, WorkerSettings};
+pub use self::{
+    runs::TaskEnd,
+    state::{Worker, WorkerSettings},
+};

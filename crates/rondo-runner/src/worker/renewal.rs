@@ -21,7 +21,7 @@ use rondo_store as store;
 use rondo_store::cluster::workers::{Registration, Renewal};
 use tokio::time::{sleep, timeout};
 
-use super::{lease::Lease, service::Worker};
+use super::{lease::Lease, state::Worker};
 
 const COMMITS_END_AT: f64 = 0.7;
 const SANDBOXES_END_AT: f64 = 0.85;
@@ -42,17 +42,18 @@ impl Worker {
         let length = self.settings.lease;
         let registration_id = workers::register(&self.runner.app, &self.registration()).await?;
         self.runner.sandboxes.end_all_at(sent + length.mul_f64(SANDBOXES_END_AT));
-        Ok(Arc::new(Lease { registration_id, until: Mutex::new(sent + length.mul_f64(COMMITS_END_AT)) }))
+        let until = Mutex::new(sent + length.mul_f64(COMMITS_END_AT));
+        Ok(Arc::new(Lease { registration_id, until, ..Lease::default() }))
     }
 
     /// Renews the lease, and registers again after each lapse. It returns once the worker has drained, and fails if
     /// another worker takes its name.
     pub(super) async fn keep_lease(&self) -> Result<()> {
         loop {
-            let held = self.lease.read().await.clone();
+            let held = self.lease.borrow().clone();
             let loss = self.renew_until_lost(&held).await;
             held.move_end(Duration::ZERO);
-            let mut next = self.lease.write().await;
+            held.lapsed.cancel();
             self.release_all().await;
             match loss {
                 Loss::Drained => return Ok(()),
@@ -62,13 +63,14 @@ impl Worker {
                 )),
                 Loss::Lapsed => tracing::warn!("the lease has lapsed, and the runs have been given back"),
             }
-            *next = loop {
+            let next = loop {
                 match self.register().await {
                     Ok(lease) => break lease,
                     Err(error) => tracing::error!("cannot register: {error:#}"),
                 }
                 sleep(PAUSE_AFTER_FAILURE).await;
             };
+            self.lease.send_replace(next);
         }
     }
 
@@ -118,7 +120,7 @@ impl Worker {
     /// Halts every run, and waits until all are released. The ending is never recorded, because the lease has ended.
     async fn release_all(&self) {
         let ending = Reason::Interrupted.because("the worker's lease has lapsed");
-        self.live().values().for_each(|run| run.control.halt(ending.clone()));
+        self.live().values().for_each(|control| control.halt(ending.clone()));
         let _ = self.released.subscribe().wait_for(|()| self.live().is_empty()).await;
     }
 

@@ -1,8 +1,10 @@
-//! Which worker each run is assigned to. An assigned run's row is also the outbox from which Temporal is told of it.
+//! Which worker holds each run. A running run that has none is also the outbox from which Temporal is told of it.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rondo_core::{
-    cluster::{Assignment, Placement},
+    cluster::Task,
     ids::{Home, LoopId, RunId},
     outcome::Ending,
 };
@@ -12,19 +14,18 @@ use crate::{
     db::{columns::from_row, sql::sql},
 };
 
-from_row! {
-    /// A running run that has no worker.
-    pub struct UnassignedRun {
-        pub id: RunId,
-        pub runs_on: Option<String>,
-        pub last_worker: Option<String>,
-        pub halt: Option<Ending>,
-    }
-}
+/// The most runs that [`due`] lists.
+pub const DUE_AT_ONCE: usize = 64;
+/// The condition for a served run that should be going on, and has no worker. `$1` is the foreground's project.
+const UNCLAIMED: &str = "status = 'running' AND worker IS NULL AND project_id <> $1";
 
 from_row! {
-    /// What a worker must know as it takes a run up.
-    pub struct TakenUp {
+    /// What a worker must know of a running run before it claims it.
+    pub struct Claimable {
+        pub epoch: u64,
+        pub worker: Option<String>,
+        pub last_worker: Option<String>,
+        pub runs_on: Option<String>,
         pub halt: Option<Ending>,
         /// The epoch of the assignment that made the run's current workspace, unless it has had none.
         pub workspace_epoch: Option<u64>,
@@ -32,109 +33,98 @@ from_row! {
 }
 
 from_row! {
-    /// A run that has been taken from its worker.
-    pub struct ReleasedRun {
-        pub id: RunId,
-        pub loop_id: LoopId,
-        /// Whether the worker had taken it up, and so may have started a sandbox for it.
-        pub was_taken_up: bool,
-    }
-}
-
-from_row! {
-    struct AssignedRun {
+    struct DueRun {
         id: RunId,
         epoch: u64,
-        worker: String,
-        halt: Option<Ending>,
+        runs_on: Option<String>,
     }
 }
 
-impl AssignedRun {
-    fn assignment(&self) -> Assignment {
-        Assignment { run: self.id, epoch: self.epoch }
+/// Counts the runs that wait for Temporal to give them to a worker, by the label that they need.
+pub async fn count_unclaimed(db: &mut Conn) -> Result<Vec<(Option<String>, u64)>> {
+    let text = format!("SELECT NULLIF(runs_on, ''), COUNT(*) FROM runs WHERE {UNCLAIMED} AND halt IS NULL GROUP BY 1");
+    sql!(text, Home::Foreground).all(db).await
+}
+
+/// Lists the next runs that Temporal is to be told of. A task's heartbeat may take as long as the shortest lease, up to
+/// `longest_silence`.
+pub async fn due(db: &mut Conn, now: Timestamp, longest_silence: Duration) -> Result<Vec<Task>> {
+    let text = format!(
+        "SELECT id, epoch, NULLIF(runs_on, '') AS runs_on FROM runs
+         WHERE {UNCLAIMED} AND halt IS NULL AND COALESCE(hand_over_at, 0) <= $2 ORDER BY id LIMIT {DUE_AT_ONCE}"
+    );
+    let runs: Vec<DueRun> = sql!(text, Home::Foreground, now).all(db).await?;
+    if runs.is_empty() {
+        return Ok(Vec::new());
     }
+    let shortest_lease: Option<u64> = sql!("SELECT MIN(alive_until - seen_at) FROM workers").one(db).await?;
+    let heartbeat_timeout = shortest_lease.map_or(longest_silence, Duration::from_millis).min(longest_silence);
+    let task = |run: DueRun| Task { run: run.id, epoch: run.epoch, label: run.runs_on, heartbeat_timeout };
+    Ok(runs.into_iter().map(task).collect())
 }
 
-pub async fn assign(tx: &mut Tx, run: RunId, worker: &str) -> Result<()> {
-    sql!("UPDATE runs SET worker = $2, epoch = epoch + 1, hand_over_at = 0 WHERE id = $1", run, worker).run(tx).await
+pub async fn hand_over_again_at(store: &Store, task: &Task, next: Timestamp) -> Result<()> {
+    sql!("UPDATE runs SET hand_over_at = $3 WHERE id = $1 AND epoch = $2", task.run, task.epoch, next)
+        .run_alone(store)
+        .await
 }
 
-/// It leaves out the runs that were halted before any worker took them up.
-pub async fn unassigned(db: &mut Conn) -> Result<Vec<UnassignedRun>> {
+/// Gives `None` unless the run is running.
+pub async fn claimable(db: &mut Conn, run: RunId) -> Result<Option<Claimable>> {
     sql!(
-        "SELECT id, NULLIF(runs_on, '') AS runs_on, last_worker, halt FROM runs
-          WHERE status = 'running' AND project_id <> $1 AND worker IS NULL AND (halt IS NULL OR last_worker IS NOT NULL)
-          ORDER BY id",
-        Home::Foreground
+        "SELECT epoch, worker, last_worker, NULLIF(runs_on, '') AS runs_on, halt, workspace_epoch FROM runs
+         WHERE id = $1 AND status = 'running'",
+        run
     )
-    .all(db)
+    .optional(db)
     .await
 }
 
-/// Takes back the runs that were halted before any worker took them up, and gives them with their endings.
-pub async fn withdraw_halted(store: &Store) -> Result<Vec<(RunId, Ending)>> {
-    sql!(
-        "UPDATE runs SET worker = NULL, hand_over_at = NULL
-          WHERE status = 'running' AND halt IS NOT NULL AND last_worker IS NULL RETURNING id, halt"
-    )
-    .alone(store)
-    .await
+/// Gives a run to a worker, in the epoch after `seen`. It tells whether it did, which it does not if the run has been
+/// claimed, halted or ended since it was seen, or if the worker's lease has been ended.
+pub async fn claim(store: &Store, run: RunId, seen: &Claimable, worker: &str, lease_token: &str) -> Result<bool> {
+    // With the worker's row locked, whoever ends its lease finds this run among those to take from it.
+    let update = sql!(
+        "UPDATE runs SET worker = $3, last_worker = $3, epoch = epoch + 1, hand_over_at = NULL,
+                         workspace_epoch = COALESCE(workspace_epoch, epoch + 1)
+         WHERE id = $1 AND epoch = $2 AND status = 'running' AND (halt IS NULL OR $5 = 1)
+           AND EXISTS (SELECT 1 FROM workers WHERE name = $3 AND lease_token = $4 FOR SHARE)
+         RETURNING id",
+        run,
+        seen.epoch,
+        worker,
+        lease_token,
+        seen.halt.is_some()
+    );
+    Ok(!update.alone::<RunId>(store).await?.is_empty())
 }
 
-/// Takes all of a worker's runs from it.
-pub async fn release(tx: &mut Tx, worker: &str) -> Result<Vec<ReleasedRun>> {
+/// Lists the runs that a worker must see to without Temporal, each with the ending that it has been told to take. They
+/// are those that it holds, and of those that nobody holds, the ones that are halted or whose workspace it has.
+pub async fn concerning(db: &mut Conn, worker: &str) -> Result<Vec<(RunId, Option<Ending>)>> {
+    let text = format!(
+        "SELECT id, halt FROM runs WHERE worker = $2
+         UNION ALL SELECT id, halt FROM runs WHERE {UNCLAIMED} AND last_worker IS NOT NULL
+             AND (halt IS NOT NULL OR (last_worker = $2 AND workspace_epoch IS NOT NULL))"
+    );
+    sql!(text, Home::Foreground, worker).all(db).await
+}
+
+/// Lists the runs that were halted before any worker took them, with their endings.
+pub async fn halted_before_beginning(db: &mut Conn) -> Result<Vec<(RunId, Ending)>> {
+    let text = format!("SELECT id, halt FROM runs WHERE {UNCLAIMED} AND halt IS NOT NULL AND last_worker IS NULL");
+    sql!(text, Home::Foreground).all(db).await
+}
+
+/// Takes all of a worker's runs from it, and gives each with its loop.
+pub async fn release(tx: &mut Tx, worker: &str, hand_over_at: Timestamp) -> Result<Vec<(RunId, LoopId)>> {
     sql!(
-        "UPDATE runs SET worker = NULL, hand_over_at = NULL WHERE worker = $1
-          RETURNING id, loop_id, CASE WHEN last_worker_epoch = epoch THEN 1 ELSE 0 END AS was_taken_up",
-        worker
+        "UPDATE runs SET worker = NULL, hand_over_at = $2 WHERE worker = $1 RETURNING id, loop_id",
+        worker,
+        hand_over_at
     )
     .all(tx)
     .await
-}
-
-/// Lists the next assignments that Temporal is to be told of.
-pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<Placement>> {
-    let query = sql!(
-        "SELECT id, epoch, worker, halt FROM runs WHERE hand_over_at IS NOT NULL AND hand_over_at <= $1
-                      ORDER BY hand_over_at, id LIMIT 64",
-        now
-    );
-    let runs: Vec<AssignedRun> = query.all(db).await?;
-    Ok(runs.into_iter().map(|run| Placement { assignment: run.assignment(), worker: run.worker }).collect())
-}
-
-pub async fn hand_over_again_at(store: &Store, assignment: Assignment, next: Timestamp) -> Result<()> {
-    sql!(
-        "UPDATE runs SET hand_over_at = $3 WHERE id = $1 AND epoch = $2 AND worker IS NOT NULL",
-        assignment.run,
-        assignment.epoch,
-        next
-    )
-    .run_alone(store)
-    .await
-}
-
-/// Lists a worker's assignments whose runs have been told to end, each with its ending.
-pub async fn halted_on(db: &mut Conn, worker: &str) -> Result<Vec<(Assignment, Ending)>> {
-    let runs: Vec<AssignedRun> =
-        sql!("SELECT id, epoch, worker, halt FROM runs WHERE worker = $1", worker).all(db).await?;
-    Ok(runs.into_iter().filter_map(|run| Some((run.assignment(), run.halt?))).collect())
-}
-
-/// Records that the worker of a fenced store has the run. It must be called before anything is done for the run.
-pub async fn take_up(store: &Store, run: RunId) -> Result<TakenUp> {
-    let mut tx = store.write_unlocked().await?;
-    let before = sql!("SELECT halt, workspace_epoch FROM runs WHERE id = $1", run).one(&mut tx).await?;
-    sql!(
-        "UPDATE runs SET last_worker = worker, last_worker_epoch = epoch,
-                          workspace_epoch = COALESCE(workspace_epoch, epoch)
-          WHERE id = $1",
-        run
-    )
-    .run(&mut tx)
-    .await?;
-    tx.commit().await.map(|()| before)
 }
 
 /// Records that this assignment has made the workspace anew, so that no other worker takes its own for current.

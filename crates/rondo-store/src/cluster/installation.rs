@@ -1,4 +1,4 @@
-//! What processes that share a database must share besides: the key that seals secrets, and the blobs.
+//! What processes that share a database must share besides: the key that seals secrets, the blobs and the settings.
 
 use rondo_core::problem::Problem;
 use uuid::Uuid;
@@ -19,13 +19,26 @@ pub async fn join(store: &Store, blobs: &Blobs) -> Result<String> {
         sql!("SELECT id, key_check FROM installation").one(&mut store.read()).await?;
     if store.cipher().open::<String>(LABEL, &key_check).is_err() {
         let message = "secrets.key in the data folder is not the one that this database was made with";
-        return Err(Problem::new(message, "copy that file from the first server's data folder").into());
+        return Err(Problem::new(
+            message,
+            "remove that file, and give --join the file join.json from the first server's data folder",
+        )
+        .into());
     }
     if blobs.open(&marker(&id), 0).await?.is_none() {
         let remedy = "give every server and worker the same --blobs, or on one machine the same --data";
         return Err(Problem::new("this database's blobs are somewhere else", remedy).into());
     }
     Ok(id)
+}
+
+/// Gives the settings that the first server has stored, as JSON.
+pub async fn settings(db: &mut Conn) -> Result<Option<String>> {
+    Ok(sql!("SELECT settings FROM installation").optional(db).await?.flatten())
+}
+
+pub async fn set_settings(store: &Store, settings: &str) -> Result<()> {
+    sql!("UPDATE installation SET settings = $1", settings).run_alone(store).await
 }
 
 pub(super) async fn exists(db: &mut Conn) -> Result<bool> {
@@ -35,9 +48,13 @@ pub(super) async fn exists(db: &mut Conn) -> Result<bool> {
 /// Does nothing if another process has been first.
 pub(super) async fn found(tx: &mut Tx, id: &str) -> Result<()> {
     let key_check = tx.cipher.seal(LABEL, &id)?;
-    sql!("INSERT INTO installation SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM installation)", id, key_check)
-        .run(tx)
-        .await
+    sql!(
+        "INSERT INTO installation (id, key_check) SELECT $1, $2 WHERE NOT EXISTS (SELECT 1 FROM installation)",
+        id,
+        key_check
+    )
+    .run(tx)
+    .await
 }
 
 /// Marks the blobs as those of a new installation, and gives its id.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rondo_core::ids::LoopId;
-use sqlx::{Connection, Executor, PgConnection, postgres::PgListener};
+use sqlx::{Executor, PgConnection, postgres::PgListener};
 
 use crate::{
     Result, Store, Tx,
@@ -12,8 +12,8 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub enum Channel {
-    /// It tells workers that a run has been told to end.
-    Halts,
+    /// It tells workers that a run has been told to end, or has lost its worker.
+    Workers,
     /// It tells servers that a slot has come free, or that a loop has changed.
     Changes,
 }
@@ -27,7 +27,7 @@ pub struct NamedLock(PgConnection);
 impl Channel {
     fn name(self) -> &'static str {
         match self {
-            Self::Halts => "rondo_halts",
+            Self::Workers => "rondo_workers",
             Self::Changes => "rondo_changes",
         }
     }
@@ -43,7 +43,7 @@ pub async fn send(tx: &mut Tx, channel: Channel, about: Option<LoopId>) -> Resul
 
 impl Listener {
     pub async fn open(store: &Store, channel: Channel) -> Result<Self> {
-        let mut listener = PgListener::connect(postgres::address(store)?.as_str()).await?;
+        let mut listener = PgListener::connect_with(&store.database()?.pool(1)?).await?;
         listener.listen(channel.name()).await?;
         Ok(Self(listener))
     }
@@ -57,7 +57,7 @@ impl Listener {
 impl NamedLock {
     /// Waits for the lock. A holder that has not called [`Self::is_held`] for `longest` loses it.
     pub async fn acquire(store: &Store, name: &str, longest: Duration) -> Result<Self> {
-        let mut connection = postgres::connect(postgres::address(store)?).await?;
+        let mut connection = store.database()?.connect().await?;
         let limit = sqlx::query("SELECT set_config('idle_session_timeout', $1, false)");
         connection.execute(limit.bind(longest.as_millis().to_string())).await?;
         connection.execute(sqlx::query("SELECT pg_advisory_lock(2, hashtext($1))").bind(name)).await?;
@@ -65,6 +65,6 @@ impl NamedLock {
     }
 
     pub async fn is_held(&mut self) -> bool {
-        matches!(tokio::time::timeout(postgres::CONNECT_TIME, self.0.ping()).await, Ok(Ok(())))
+        matches!(tokio::time::timeout(postgres::CONNECT_TIME, postgres::check_writable(&mut self.0)).await, Ok(Ok(())))
     }
 }

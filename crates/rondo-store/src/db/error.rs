@@ -7,8 +7,8 @@ use rondo_core::problem::Problem;
 
 const SQLITE_FULL: &str = "13";
 /// PostgreSQL's codes for a lost connection, a shutdown, a full disk, too many connections, the end of an idle
-/// transaction, and a server that is read-only during a failover.
-const POSTGRES_OUTAGES: [&str; 6] = ["08", "57P", "53100", "53300", "25P03", "25006"];
+/// transaction, a server that is read-only during a failover, and a write that was undone to end a deadlock.
+const POSTGRES_OUTAGES: [&str; 7] = ["08", "57P", "53100", "53300", "25P03", "25006", "40P01"];
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use uuid::Uuid;
 
-use super::{error::Result, sql::sql, store::Conn};
+use super::{conn::Conn, error::Result, sql::sql};
 
 /// The tables in which the order of rows decides what happens.
 const ORDERED: [&str; 4] = ["loops", "events", "fires", "runs"];

@@ -2,9 +2,11 @@
 
 pub(crate) mod cipher;
 pub(crate) mod columns;
+pub(crate) mod conn;
 pub(crate) mod error;
 pub mod ids;
 mod open;
+mod pool;
 pub(crate) mod postgres;
 mod secret_shares;
 pub(crate) mod sql;

@@ -11,9 +11,10 @@ use serde_json::Value;
 
 use super::{
     columns::from_row,
+    conn::Conn,
     error::Result,
     sql::sql,
-    store::{Conn, Scope, Store},
+    store::{Scope, Store},
 };
 
 from_row! {

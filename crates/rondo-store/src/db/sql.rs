@@ -8,16 +8,13 @@ use std::borrow::Cow;
 use anyhow::Context;
 use futures_util::{StreamExt, TryStreamExt, future::BoxFuture, stream::BoxStream};
 use rondo_core::page::{Counted, Listing, Page};
-use sqlx::{
-    Any, AssertSqlSafe,
-    any::{AnyArguments, AnyRow},
-    query::Query,
-};
+use sqlx::{AssertSqlSafe, Database, Encode, Type, any::AnyRow, query::Query};
 
 use super::{
     columns::{Cell, FromRow, ToCell},
+    conn::{Conn, Tx},
     error::Result,
-    store::{Conn, Link, Store, Tx},
+    pool::{Link, Pool},
 };
 
 /// This text sorts after every id, in any collation.
@@ -34,12 +31,26 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
-/// Runs a query on a [`Conn`], whichever kind of executor that holds.
-macro_rules! on {
-    ($db:expr, $query:ident.$method:ident) => {
+/// Evaluates `body` with whichever kind of executor a [`Conn`] holds.
+macro_rules! with_executor {
+    ($db:expr, |$executor:ident| $body:expr) => {
         match &mut $db.link {
-            Link::Pool(pool) => $query.$method(&*pool).await,
-            Link::Transaction(transaction) => $query.$method(&mut **transaction).await,
+            Link::Pool(Pool::Sqlite(pool)) => {
+                let $executor = &*pool;
+                $body
+            }
+            Link::Pool(Pool::Postgres(pool)) => {
+                let $executor = &*pool;
+                $body
+            }
+            Link::SqliteTransaction(transaction) => {
+                let $executor = &mut **transaction;
+                $body
+            }
+            Link::PostgresTransaction(transaction) => {
+                let $executor = &mut **transaction;
+                $body
+            }
         }
     };
 }
@@ -59,6 +70,12 @@ impl Sql {
     pub(crate) fn bind(mut self, value: &(impl ToCell + ?Sized)) -> Self {
         self.values.push(value.to_cell());
         self
+    }
+
+    /// Binds one more value, and gives the name by which the text is to call it.
+    pub(crate) fn parameter(&mut self, value: &(impl ToCell + ?Sized)) -> String {
+        self.values.push(value.to_cell());
+        format!("${}", self.values.len())
     }
 
     pub(crate) async fn all<T: FromRow>(self, db: &mut Conn) -> Result<Vec<T>> {
@@ -89,15 +106,20 @@ impl Sql {
         self.changed_rows(tx).await.map(drop)
     }
 
-    /// Runs a write that takes no lock. Gives the rows of its `RETURNING`, if it has one.
-    pub(crate) async fn alone<T: FromRow>(self, store: &Store) -> Result<Vec<T>> {
-        let mut tx = store.write_unlocked().await?;
-        let returned = self.all(&mut tx).await?;
-        tx.commit().await.map(|()| returned)
-    }
-
-    pub(crate) async fn run_alone(self, store: &Store) -> Result<()> {
-        self.alone::<String>(store).await.map(drop)
+    /// Joins this write with the one that `next` makes, which must select from the table `written`. That has a row only
+    /// if this write has changed one. Gives what the second returns.
+    ///
+    /// PostgreSQL gets both as one statement, so outside a transaction it holds no lock while a reply travels.
+    pub(crate) async fn then<T: FromRow>(self, tx: &mut Tx, next: impl FnOnce(&mut Self) -> String) -> Result<Vec<T>> {
+        let mut joined = match tx.is_shared {
+            true => Self { text: format!("WITH written AS ({} RETURNING 1)", self.text).into(), ..self },
+            false => match self.changed_rows(tx).await? {
+                0 => return Ok(Vec::new()),
+                _ => Self::new("WITH written AS (SELECT 1)"),
+            },
+        };
+        let next = next(&mut joined);
+        Self { text: format!("{} {next}", joined.text).into(), ..joined }.all(tx).await
     }
 
     /// Reads one page of a query that ends in its conditions. `id` is the column that it is sorted by. Ids sort by
@@ -122,36 +144,34 @@ impl Sql {
 
     pub(crate) fn changed_rows(self, tx: &mut Tx) -> BoxFuture<'_, Result<u64>> {
         Box::pin(async move {
-            let query = self.into_query()?;
-            Ok(on!(tx, query.execute)?.rows_affected())
+            Ok(with_executor!(tx, |executor| self.into_query()?.execute(executor).await?.rows_affected()))
         })
     }
 
     /// Reads rows as they come, for results that are too large to hold at once.
     pub(crate) fn stream(self, db: &mut Conn) -> Result<BoxStream<'_, Result<AnyRow>>> {
-        let query = self.into_query()?;
-        let rows = match &mut db.link {
-            Link::Pool(pool) => query.fetch(&*pool),
-            Link::Transaction(transaction) => query.fetch(&mut **transaction),
-        };
-        Ok(rows.err_into().boxed())
+        Ok(with_executor!(db, |executor| {
+            self.into_query()?.fetch(executor).map(|row| Ok(AnyRow::try_from(&row?)?)).boxed()
+        }))
     }
 
     fn rows(self, db: &mut Conn) -> BoxFuture<'_, Result<Vec<AnyRow>>> {
-        Box::pin(async move {
-            let query = self.into_query()?;
-            Ok(on!(db, query.fetch_all)?)
-        })
+        Box::pin(async move { self.stream(db)?.try_collect().await })
     }
 
     fn first_row(self, db: &mut Conn) -> BoxFuture<'_, Result<Option<AnyRow>>> {
         Box::pin(async move {
-            let query = self.into_query()?;
-            Ok(on!(db, query.fetch_optional)?)
+            with_executor!(db, |executor| {
+                Ok(self.into_query()?.fetch_optional(executor).await?.as_ref().map(AnyRow::try_from).transpose()?)
+            })
         })
     }
 
-    fn into_query(self) -> Result<Query<'static, Any, AnyArguments>> {
+    fn into_query<Db: Database>(self) -> Result<Query<'static, Db, Db::Arguments>>
+    where
+        Option<String>: for<'q> Encode<'q, Db> + Type<Db>,
+        Option<i64>: for<'q> Encode<'q, Db> + Type<Db>,
+    {
         let query = match self.text {
             Cow::Borrowed(text) => sqlx::query(text),
             Cow::Owned(text) => sqlx::query(AssertSqlSafe(text)),

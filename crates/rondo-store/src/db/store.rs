@@ -1,32 +1,33 @@
-//! The handle on the database, and its transactions.
+//! The handle on the database, and the locks and the fence under which it writes.
 //!
 //! Invariant: a fenced store commits nothing once its run has been assigned anew or its worker's lease has lapsed.
 
-use std::{
-    ops::{Deref, DerefMut},
-    sync::Arc,
-};
+use std::sync::Arc;
 
+use anyhow::Context;
 use futures_util::future::BoxFuture;
 use rondo_core::{
     cluster::Assignment,
     ids::{Home, ProjectId},
 };
-use sqlx::{Any, AnyPool, AssertSqlSafe, Executor, Transaction};
-use url::Url;
 
 use super::{
     cipher::Cipher,
+    columns::FromRow,
+    conn::{Conn, Tx},
     error::{Result, StoreError},
+    pool::{Link, Pool},
+    postgres::Database,
+    sql::{Sql, sql},
 };
 
 #[derive(Clone)]
 pub struct Store {
-    pub(super) reader: AnyPool,
-    pub(super) writer: AnyPool,
+    pub(super) reader: Pool,
+    pub(super) writer: Pool,
     pub(super) cipher: Cipher,
-    /// The address of a PostgreSQL database, for what needs a connection of its own. SQLite has none.
-    pub(super) address: Option<Arc<Url>>,
+    /// The PostgreSQL database, for what needs a connection of its own. SQLite has none.
+    pub(super) database: Option<Arc<Database>>,
     pub(super) fence: Option<Fence>,
 }
 
@@ -34,26 +35,11 @@ pub struct Store {
 /// one sees the effects of all earlier ones. SQLite has one writer, whatever the scope.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
-    /// The transaction reads or writes what projects share: an org, the capacity, the queue or the workers.
+    /// The transaction reads or writes what projects share: an org, the order of the queue, or the workers.
     Installation,
     /// The transaction keeps to one project's rows, so other projects may write at the same time.
     Project(ProjectId),
 }
-
-/// Where statements go: into a transaction, or else to any free connection.
-pub struct Conn {
-    pub(super) link: Link,
-    pub(crate) cipher: Cipher,
-    pub(crate) is_shared: bool,
-}
-
-pub(super) enum Link {
-    Pool(AnyPool),
-    Transaction(Transaction<'static, Any>),
-}
-
-/// A transaction that may write. Dropping it without a commit rolls it back.
-pub struct Tx(Conn);
 
 /// The check that lets only one worker act for a run.
 #[derive(Clone)]
@@ -93,11 +79,11 @@ impl Store {
 
     /// Whether other machines may use the database too.
     pub fn is_shared(&self) -> bool {
-        self.address.is_some()
+        self.database.is_some()
     }
 
     pub async fn check_reachable(&self) -> Result<()> {
-        Ok(self.reader.execute("SELECT 1").await.map(drop)?)
+        sql!("SELECT 1").exists(&mut self.read()).await.map(drop)
     }
 
     /// Waits for the connections to close, which lets SQLite fold its log into the database file.
@@ -106,7 +92,7 @@ impl Store {
         self.writer.close().await;
     }
 
-    /// Prepares for one statement that takes no lock. Only a fenced store needs the two round trips of a transaction.
+    /// Prepares for one statement that takes no lock. Only a fenced store needs the round trips of a transaction.
     pub(crate) async fn write_unlocked(&self) -> Result<Tx> {
         match self.fence {
             Some(_) => self.begin("BEGIN".into()).await,
@@ -114,18 +100,30 @@ impl Store {
         }
     }
 
+    /// Prepares for two writes that are joined by `Sql::then`. They must check the fence themselves.
+    pub(crate) async fn write_joined(&self) -> Result<Tx> {
+        match &self.fence {
+            Some(fence) if !(fence.is_leased)() => Err(StoreError::Superseded),
+            _ if self.is_shared() => Ok(Tx(self.conn(Link::Pool(self.writer.clone())))),
+            _ => self.write(Scope::Installation).await,
+        }
+    }
+
+    pub(crate) fn database(&self) -> Result<&Database> {
+        Ok(self.database.as_deref().context("only PostgreSQL can be shared")?)
+    }
+
     fn begin(&self, statement: String) -> BoxFuture<'_, Result<Tx>> {
         Box::pin(async move {
-            let mut transaction = self.writer.begin_with(AssertSqlSafe(statement)).await?;
-            if let Some(Fence { assignment, is_leased }) = &self.fence {
+            let mut tx = Tx(self.conn(self.writer.begin(statement).await?));
+            if let Some(Fence { assignment: Assignment { run, epoch }, is_leased }) = &self.fence {
                 // This locks the run's row, so that the run is not taken away before the transaction ends.
-                let sql = "SELECT id FROM runs WHERE id = $1 AND epoch = $2 AND worker IS NOT NULL FOR NO KEY UPDATE";
-                let query = sqlx::query(sql).bind(assignment.run.to_string()).bind(assignment.epoch.cast_signed());
-                if query.fetch_optional(&mut *transaction).await?.is_none() || !is_leased() {
+                let text = "SELECT id FROM runs WHERE id = $1 AND epoch = $2 AND worker IS NOT NULL FOR NO KEY UPDATE";
+                if !sql!(text, run, epoch).exists(&mut tx).await? || !is_leased() {
                     return Err(StoreError::Superseded);
                 }
             }
-            Ok(Tx(self.conn(Link::Transaction(transaction))))
+            Ok(tx)
         })
     }
 
@@ -146,27 +144,15 @@ impl From<ProjectId> for Scope {
     }
 }
 
-impl Tx {
-    pub fn commit(self) -> BoxFuture<'static, Result<()>> {
-        Box::pin(async move {
-            match self.0.link {
-                Link::Transaction(transaction) => Ok(transaction.commit().await?),
-                Link::Pool(_) => Ok(()),
-            }
-        })
+impl Sql {
+    /// Runs a write that takes no lock. Gives the rows of its `RETURNING`, if it has one.
+    pub(crate) async fn alone<T: FromRow>(self, store: &Store) -> Result<Vec<T>> {
+        let mut tx = store.write_unlocked().await?;
+        let returned = self.all(&mut tx).await?;
+        tx.commit().await.map(|()| returned)
     }
-}
 
-impl Deref for Tx {
-    type Target = Conn;
-
-    fn deref(&self) -> &Conn {
-        &self.0
-    }
-}
-
-impl DerefMut for Tx {
-    fn deref_mut(&mut self) -> &mut Conn {
-        &mut self.0
+    pub(crate) async fn run_alone(self, store: &Store) -> Result<()> {
+        self.alone::<String>(store).await.map(drop)
     }
 }

@@ -183,12 +183,13 @@ pub async fn retry_trust_checks(tx: &mut Tx, project: ProjectId) -> Result<()> {
     sql!("UPDATE events SET vet_at = 0 WHERE vet_at IS NOT NULL AND project_id + 0 = $1", project).run(tx).await
 }
 
-pub async fn oldest_pending_of_each_project(db: &mut Conn) -> Result<Vec<EventId>> {
+pub async fn oldest_pending_of_each_project(db: &mut Conn) -> Result<Vec<(ProjectId, EventId)>> {
     let query = sql!(
-        "SELECT (SELECT MIN(id) FROM events WHERE project_id = projects.id AND fanned_to IS NOT NULL)
+        "SELECT id, (SELECT MIN(id) FROM events WHERE project_id = projects.id AND fanned_to IS NOT NULL)
           FROM projects"
     );
-    Ok(query.all::<Option<EventId>>(db).await?.into_iter().flatten().collect())
+    let oldest = query.all::<(ProjectId, Option<EventId>)>(db).await?.into_iter();
+    Ok(oldest.filter_map(|(project, event)| Some((project, event?))).collect())
 }
 
 pub async fn pending(db: &mut Conn, id: EventId) -> Result<Option<PendingEvent>> {

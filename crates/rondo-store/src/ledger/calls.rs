@@ -1,5 +1,7 @@
 //! Model calls. A call is `open` while it holds a reservation, and then `settled`, or `estimated` if no provider said what
 //! it cost. The tallies change together with the calls, so that the two always agree.
+//!
+//! These writes take no lock of a scope. Each locks only its call's row and its tallies, and a reservation also its run's.
 
 use std::collections::HashMap;
 
@@ -12,12 +14,12 @@ use rondo_core::{
     run::{Payer, Spend},
 };
 
-use super::tallies::{self, Change, Periods};
+use super::tallies::{self, Change, Periods, Tallies};
 use crate::{
     Conn, Result, Store, Tx,
     db::{
         columns::{capped, from_row},
-        sql::sql,
+        sql::{Sql, sql},
     },
 };
 
@@ -36,8 +38,9 @@ pub struct NewCall<'a> {
 }
 
 from_row! {
+    #[derive(Clone)]
     pub struct OpenCall {
-        id: CallId,
+        pub id: CallId,
         periods: Periods,
         tokens: u64,
         usd: Option<Usd>,
@@ -84,7 +87,31 @@ from_row! {
     }
 }
 
+impl NewCall<'_> {
+    /// Gives the call as it is once it has been opened.
+    pub fn opened(&self) -> OpenCall {
+        OpenCall {
+            id: self.id,
+            periods: self.periods.clone(),
+            tokens: self.reserved.tokens,
+            usd: self.is_priced.then_some(self.reserved.usd),
+            tokens_if_lost: Some(self.if_lost.tokens),
+            usd_if_lost: Some(self.if_lost.usd),
+        }
+    }
+}
+
 impl OpenCall {
+    /// Gives the change to the tallies that takes the call's reservation out of them.
+    fn release(&self) -> Change {
+        Change {
+            reserved_tokens: -capped(self.tokens),
+            reserved_usd: -capped(self.usd.unwrap_or_default().0),
+            open_calls: -1,
+            ..Change::default()
+        }
+    }
+
     /// Gives the call's last estimate, or its whole reservation if it has stored none.
     pub fn if_lost(&self) -> Amount {
         Amount {
@@ -106,13 +133,22 @@ pub async fn conditions(db: &mut Conn, run: RunId) -> Result<CallConditions> {
     .await
 }
 
-pub async fn open(tx: &mut Tx, call: &NewCall<'_>, now: Timestamp) -> Result<()> {
+/// Opens a call whether or not it fits a cap, and gives the tallies as it found them. It gives `None`, and writes nothing,
+/// if the run has been told to end or is no longer this worker's.
+pub async fn open(store: &Store, call: &NewCall<'_>, now: Timestamp) -> Result<Option<Tallies>> {
     let NewCall { reserved, if_lost, .. } = call;
-    sql!(
-        "INSERT INTO model_calls
-              (id, run_id, loop_id, periods, model, state, tokens, usd, created_at, tokens_if_lost, usd_if_lost,
-               stage, candidate, is_reviewer)
-          VALUES ($1, $2, $3, $4, $5, 'open', $6, $7, $8, $9, $10, $11, $12, $13)",
+    let epoch = store.assignment().map(|assignment| assignment.epoch);
+    let fence = if epoch.is_some() { "AND epoch = $14 AND worker IS NOT NULL" } else { "" };
+    // With the run's row locked, a stop either sees this call or is seen by it.
+    let lock = if store.is_shared() { "FOR NO KEY UPDATE" } else { "" };
+    let insert = sql!(
+        format!(
+            "INSERT INTO model_calls
+                 (id, run_id, loop_id, periods, model, state, tokens, usd, created_at, tokens_if_lost, usd_if_lost,
+                  stage, candidate, is_reviewer)
+             SELECT $1, $2, $3, $4, $5, 'open', $6, $7, $8, $9, $10, $11, $12, $13
+             FROM runs WHERE id = $2 AND halt IS NULL {fence} {lock}"
+        ),
         call.id,
         call.run,
         call.loop_id,
@@ -126,16 +162,31 @@ pub async fn open(tx: &mut Tx, call: &NewCall<'_>, now: Timestamp) -> Result<()>
         call.payer.stage,
         call.payer.candidate,
         call.payer.is_reviewer
-    )
-    .run(tx)
-    .await?;
+    );
     let change = Change {
         reserved_tokens: capped(reserved.tokens),
         reserved_usd: capped(reserved.usd.0),
         open_calls: 1,
         ..Change::default()
     };
-    tallies::add(tx, call.periods, change).await
+    let mut tx = store.write_joined().await?;
+    let found = tallies::add_with(&mut tx, epoch.iter().fold(insert, Sql::bind), call.periods, change).await?;
+    tx.commit().await.map(|()| found)
+}
+
+/// Deletes an open call whose request will not be sent.
+pub async fn withdraw(store: &Store, call: &OpenCall) -> Result<()> {
+    let delete = sql!("DELETE FROM model_calls WHERE id = $1 AND state = 'open'", call.id);
+    let mut tx = store.write_joined().await?;
+    tallies::add_with(&mut tx, delete, &call.periods, call.release()).await?;
+    tx.commit().await
+}
+
+/// Does what [`close`] does, outside any other transaction.
+pub async fn settle(store: &Store, call: &OpenCall, charge: Charge) -> Result<()> {
+    let mut tx = store.write_joined().await?;
+    close(&mut tx, call, charge).await?;
+    tx.commit().await
 }
 
 pub async fn set_if_lost(store: &Store, id: CallId, if_lost: Amount) -> Result<()> {
@@ -144,12 +195,13 @@ pub async fn set_if_lost(store: &Store, id: CallId, if_lost: Amount) -> Result<(
         .await
 }
 
-/// Replaces a call's reservation with its charge. It counts toward the day on which it was reserved.
+/// Replaces a call's reservation with its charge, unless that has been done. It counts toward the day on which it was
+/// reserved.
 pub async fn close(tx: &mut Tx, call: &OpenCall, Charge { usage, amount, estimated_usd }: Charge) -> Result<()> {
-    sql!(
+    let update = sql!(
         "UPDATE model_calls SET state = $2, tokens = $3, usd = $4, estimated_usd = $5,
               input_tokens = $6, cache_read_tokens = $7, cache_write_tokens = $8, output_tokens = $9
-          WHERE id = $1",
+          WHERE id = $1 AND state = 'open'",
         call.id,
         if estimated_usd.is_some() { "estimated" } else { "settled" },
         amount.tokens,
@@ -159,22 +211,9 @@ pub async fn close(tx: &mut Tx, call: &OpenCall, Charge { usage, amount, estimat
         usage.cache_read,
         usage.cache_write.saturating_add(usage.long_cache_write),
         usage.output
-    )
-    .run(tx)
-    .await?;
-    let change = Change {
-        runs: 0,
-        tokens: capped(amount.tokens),
-        usd: capped(amount.usd.0),
-        reserved_tokens: -capped(call.tokens),
-        reserved_usd: -capped(call.usd.unwrap_or_default().0),
-        open_calls: -1,
-    };
-    tallies::add(tx, &call.periods, change).await
-}
-
-pub async fn find_open(db: &mut Conn, id: CallId) -> Result<Option<OpenCall>> {
-    sql!("SELECT * FROM model_calls WHERE id = $1 AND state = 'open'", id).optional(db).await
+    );
+    let change = Change { tokens: capped(amount.tokens), usd: capped(amount.usd.0), ..call.release() };
+    tallies::add_with(tx, update, &call.periods, change).await.map(drop)
 }
 
 pub async fn open_of_run(db: &mut Conn, run: RunId) -> Result<Vec<OpenCall>> {

@@ -1,4 +1,6 @@
 //! What has been used in a run, in a loop's day, in its whole life, and in its project's day.
+//!
+//! Only model calls write to `tallies`, and only fires and cancellations to `run_counts`, so neither waits for the other.
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use rondo_core::{
@@ -29,12 +31,14 @@ pub struct Periods {
     pub others: Vec<String>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Tallies {
     pub run: Tally,
     pub day: Tally,
     pub total: Tally,
     pub project: Tally,
+    /// One for each of the periods' `others`, in their order.
+    pub others: Vec<Tally>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,14 +50,13 @@ pub struct Tally {
 }
 
 /// What to add to a tally. A field may be negative.
-#[derive(Default)]
-pub(crate) struct Change {
-    pub(crate) runs: i64,
-    pub(crate) tokens: i64,
-    pub(crate) usd: i64,
-    pub(crate) reserved_tokens: i64,
-    pub(crate) reserved_usd: i64,
-    pub(crate) open_calls: i64,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Change {
+    pub(super) tokens: i64,
+    pub(super) usd: i64,
+    pub(super) reserved_tokens: i64,
+    pub(super) reserved_usd: i64,
+    pub(super) open_calls: i64,
 }
 
 from_row!(Amount { tokens, usd });
@@ -85,28 +88,41 @@ impl Tally {
     }
 }
 
-pub async fn read(db: &mut Conn, periods: &Periods) -> Result<Tallies> {
-    let rows: Vec<NamedTally> = sql!(
-        "SELECT * FROM tallies WHERE period IN ($1, $2, $3, $4)",
-        periods.run,
-        periods.day,
-        periods.total,
-        periods.project
-    )
-    .all(db)
-    .await?;
-    let find = |period: &str| rows.iter().find(|row| row.period == period).map(|row| row.tally).unwrap_or_default();
-    Ok(Tallies {
-        run: find(&periods.run),
-        day: find(&periods.day),
-        total: find(&periods.total),
-        project: find(&periods.project),
-    })
+impl Tallies {
+    /// Sorts rows by their periods. A period that has no row has used nothing.
+    fn of(periods: &Periods, rows: &[NamedTally]) -> Self {
+        let find = |period: &String| {
+            let own = rows.iter().filter(|row| row.period == *period);
+            own.fold(Tally::default(), |sum, NamedTally { tally, .. }| Tally {
+                runs: sum.runs + tally.runs,
+                used: sum.used + tally.used,
+                reserved: sum.reserved + tally.reserved,
+                open_calls: sum.open_calls + tally.open_calls,
+            })
+        };
+        Self {
+            run: find(&periods.run),
+            day: find(&periods.day),
+            total: find(&periods.total),
+            project: find(&periods.project),
+            others: periods.others.iter().map(find).collect(),
+        }
+    }
 }
 
-pub async fn read_one(db: &mut Conn, period: &str) -> Result<Tally> {
-    let row: Option<NamedTally> = sql!("SELECT * FROM tallies WHERE period = $1", period).optional(db).await?;
-    Ok(row.map(|row| row.tally).unwrap_or_default())
+pub async fn read(db: &mut Conn, periods: &Periods) -> Result<Tallies> {
+    let names = periods.names();
+    let list = (1..=names.len()).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ");
+    let query = sql!(format!(
+        "SELECT period, 0 AS runs, tokens, usd, open_calls, reserved_tokens, reserved_usd FROM tallies WHERE period IN ({list})
+         UNION ALL SELECT period, runs, 0, 0, 0, 0, 0 FROM run_counts WHERE period IN ({list})"
+    ));
+    Ok(Tallies::of(periods, &names.into_iter().fold(query, Sql::bind).all(db).await?))
+}
+
+/// Gives what has been spent in one period.
+pub async fn spent(db: &mut Conn, period: &str) -> Result<Amount> {
+    Ok(sql!("SELECT tokens, usd FROM tallies WHERE period = $1", period).optional(db).await?.unwrap_or_default())
 }
 
 /// Names the tally of what an org has used of the operator's keys on the day of `time`.
@@ -120,7 +136,16 @@ pub fn personal_share(project_day: &str, owner: ActorId) -> String {
 }
 
 pub async fn add_runs(tx: &mut Tx, periods: &Periods, runs: i64) -> Result<()> {
-    add(tx, periods, Change { runs, ..Change::default() }).await
+    sql!(
+        "INSERT INTO run_counts (period, runs) VALUES ($2, $1), ($3, $1), ($4, $1)
+         ON CONFLICT (period) DO UPDATE SET runs = run_counts.runs + $1",
+        runs,
+        periods.day,
+        periods.total,
+        periods.project
+    )
+    .run(tx)
+    .await
 }
 
 /// Gives what a project spent on each of these days, less what other people's personal loops did.
@@ -151,20 +176,31 @@ pub async fn total_spend(db: &mut Conn) -> Result<Amount> {
     .await
 }
 
-pub(crate) async fn add(tx: &mut Tx, periods: &Periods, change: Change) -> Result<()> {
-    let names = periods.names();
-    let rows: Vec<String> = (0..names.len()).map(|index| format!("(${}, $1, $2, $3, $4, $5, $6)", index + 7)).collect();
-    let upsert = sql!(format!(
-        "INSERT INTO tallies (period, runs, tokens, usd, open_calls, reserved_tokens, reserved_usd) VALUES {}
-         ON CONFLICT (period) DO UPDATE SET
-             runs = tallies.runs + $1, tokens = tallies.tokens + $2, usd = tallies.usd + $3,
-             open_calls = tallies.open_calls + $4,
-             reserved_tokens = tallies.reserved_tokens + $5, reserved_usd = tallies.reserved_usd + $6",
-        rows.join(", ")
-    ));
-    let Change { runs, tokens, usd, reserved_tokens, reserved_usd, open_calls } = change;
-    let upsert = [runs, tokens, usd, open_calls, reserved_tokens, reserved_usd].iter().fold(upsert, Sql::bind);
-    names.into_iter().fold(upsert, Sql::bind).run(tx).await
+/// Makes a write to a call's row and, if that has changed the row, the change to its tallies. Gives the tallies as they
+/// were just before, without their runs. Every such statement locks them in the order of their names.
+pub(super) async fn add_with(tx: &mut Tx, write: Sql, periods: &Periods, change: Change) -> Result<Option<Tallies>> {
+    let upsert = |sql: &mut Sql| {
+        let Change { tokens, usd, reserved_tokens, reserved_usd, open_calls } = change;
+        let [tokens, usd, reserved_tokens, reserved_usd, open_calls] =
+            [tokens, usd, reserved_tokens, reserved_usd, open_calls].map(|number| sql.parameter(&number));
+        let names: Vec<String> = periods.names().into_iter().map(|name| format!("({})", sql.parameter(name))).collect();
+        format!(
+            "INSERT INTO tallies (period, tokens, usd, open_calls, reserved_tokens, reserved_usd)
+             SELECT column1, {tokens}, {usd}, {open_calls}, {reserved_tokens}, {reserved_usd}
+             FROM written, (VALUES {}) AS named WHERE TRUE ORDER BY column1
+             ON CONFLICT (period) DO UPDATE SET
+                 tokens = tallies.tokens + {tokens}, usd = tallies.usd + {usd},
+                 open_calls = tallies.open_calls + {open_calls},
+                 reserved_tokens = tallies.reserved_tokens + {reserved_tokens},
+                 reserved_usd = tallies.reserved_usd + {reserved_usd}
+             RETURNING period, 0 AS runs, tokens - {tokens} AS tokens, usd - {usd} AS usd,
+                 open_calls - {open_calls} AS open_calls, reserved_tokens - {reserved_tokens} AS reserved_tokens,
+                 reserved_usd - {reserved_usd} AS reserved_usd",
+            names.join(", ")
+        )
+    };
+    let rows: Vec<NamedTally> = write.then(tx, upsert).await?;
+    Ok((!rows.is_empty()).then(|| Tallies::of(periods, &rows)))
 }
 
 pub(crate) fn run_period(run: Option<RunId>) -> String {

@@ -241,8 +241,12 @@ pub async fn definitions_with_bundles(db: &mut Conn, project: ProjectId) -> Resu
 }
 
 /// Lists the first of the loops that the scheduler must look at now.
-pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<LoopId>> {
-    sql!("SELECT id FROM loops WHERE wake_at <= $1 ORDER BY wake_at LIMIT 1000", now).all(db).await
+pub async fn due(db: &mut Conn, now: Timestamp) -> Result<Vec<(ProjectId, LoopId)>> {
+    sql!("SELECT project_id, id FROM loops WHERE wake_at <= $1 ORDER BY wake_at LIMIT 1000", now).all(db).await
+}
+
+pub async fn home(db: &mut Conn, id: LoopId) -> Result<Home> {
+    sql!("SELECT project_id FROM loops WHERE id = $1", id).one(db).await
 }
 
 pub async fn next_due(db: &mut Conn, now: Timestamp) -> Result<Option<Timestamp>> {

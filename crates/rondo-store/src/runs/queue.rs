@@ -34,7 +34,6 @@ from_row! {
         pub max_open: Option<u64>,
         pub is_backing_off: bool,
         pub runs_on: Option<String>,
-        pub last_worker: Option<String>,
         pub loop_status: LoopStatus,
         pub loop_running: u64,
         pub loop_backing_off: u64,
@@ -66,7 +65,7 @@ pub async fn heads(db: &mut Conn, now: Timestamp, limit: u64) -> Result<Vec<Queu
         "SELECT runs.id, loop_id, runs.project_id, mode, ready_at, LENGTH(concurrency_keys) AS has_keys,
                 pr_group, max_open,
                  CASE WHEN backoff IS NULL THEN 0 ELSE 1 END AS is_backing_off, NULLIF(runs_on, '') AS runs_on,
-                 last_worker, loops.status AS loop_status,
+                 loops.status AS loop_status,
                  (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = loops.id) AS loop_running,
                  (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = loops.id) AS loop_backing_off,
                  (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = loops.id) AS loop_waiting
@@ -259,8 +258,9 @@ pub async fn end_backoffs(tx: &mut Tx, project: Option<ProjectId>, reason: Reaso
     .await
 }
 
-/// Makes a loop's runs that back off, or `only` one of them, running runs that have been told to end.
-pub async fn halt_backing_off(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>, ending: &Ending) -> Result<()> {
+/// Makes a loop's runs that back off, or `only` one of them, running runs that have been told to end. Gives their
+/// number.
+pub async fn halt_backing_off(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>, ending: &Ending) -> Result<u64> {
     sql!(
         "UPDATE runs SET status = 'running', backoff = NULL, backoff_reason = NULL, halt = $3
           WHERE backoff IS NOT NULL AND loop_id = $1 AND id = COALESCE($2, id)",
@@ -268,7 +268,7 @@ pub async fn halt_backing_off(tx: &mut Tx, loop_id: LoopId, only: Option<RunId>,
         only,
         ending
     )
-    .run(tx)
+    .changed_rows(tx)
     .await
 }
 

@@ -175,6 +175,10 @@ pub async fn find(db: &mut Conn, id: RunId) -> Result<Option<StoredRun>> {
     .await
 }
 
+pub async fn home(db: &mut Conn, id: RunId) -> Result<Home> {
+    sql!("SELECT project_id FROM runs WHERE id = $1", id).one(db).await
+}
+
 /// Gives the latest run of the line that `run` belongs to, unless that is `run` itself.
 pub async fn continued_by(db: &mut Conn, run: &StoredRun) -> Result<Option<RunId>> {
     sql!("SELECT MAX(id) FROM runs WHERE first_run = $1 AND id > $2", run.first_of_line(), run.id).one(db).await

@@ -5,4 +5,5 @@ mod forges;
 mod old_database;
 mod plain_columns;
 mod repositories;
+mod scheduling;
 mod tenants;

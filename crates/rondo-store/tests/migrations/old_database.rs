@@ -1,7 +1,5 @@
 //! A database at an earlier version of the schema, which a test fills and reads with plain SQL.
 
-use std::time::Duration;
-
 use rondo_store::{Cipher, Store};
 use rondo_testkit::{Database, Postgres};
 use serde_json::{Map, Value};
@@ -90,7 +88,7 @@ impl OldDatabase {
     pub(crate) async fn migrate(&mut self) {
         let cipher = self.cipher();
         let store = match &self.postgres {
-            Some(postgres) => Store::postgres(&postgres.url, cipher, Duration::from_secs(20)).await,
+            Some(postgres) => Store::postgres(postgres.database(), cipher).await,
             None => Store::sqlite(&self.folder.path().join("rondo.db"), cipher).await,
         };
         store.unwrap().close().await;

@@ -80,8 +80,7 @@ async fn renamed_columns_and_tables_keep_their_values(mut db: OldDatabase) {
 
     let run = json!({
         "pr_group": "the group", "origin_issue": "the issue", "max_open": 2, "concurrency_keys": "1 deploy\n",
-        "backoff": wait.to_string(), "resources": "sealed", "epoch": 3, "hand_over_at": 4, "last_worker": "worker-a",
-        "last_worker_epoch": 5, "workspace_epoch": 6,
+        "backoff": wait.to_string(), "resources": "sealed", "epoch": 3, "last_worker": "worker-a", "workspace_epoch": 6,
     });
     let names = run.as_object().unwrap().keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     assert_eq!(db.rows(&format!("SELECT {names} FROM runs")).await, json!([run]));

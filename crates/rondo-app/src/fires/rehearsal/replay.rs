@@ -19,7 +19,6 @@ use super::history::{self, History, Timeline};
 use crate::{
     App, Result,
     fires::reactions::provenance,
-    free_slots,
     resources::{connections, models, roles},
 };
 
@@ -63,7 +62,7 @@ pub async fn rehearse(
         to: now,
         earlier,
         project: store::identity::projects::limits(db, proposed.home).await?,
-        capacity: free_slots::capacity(app).max(1),
+        capacity: if app.settings.has_workers { u64::MAX } else { app.settings.capacity }.max(1),
         queue: app.settings.queue,
         past: Past::new(runs),
         is_wanted: Box::new(move || watched.strong_count() > 0 && began.elapsed() < LONGEST_REPLAY),

@@ -158,8 +158,9 @@ fn the_promises_hold_when_a_worker_is_killed() {
                 .iter()
                 .any(|it| pick(it, "name status running") == json!([busy.workers[0].name, "lost", 0]))
         );
-        let first = format!("describe --workflow-id {}/1", id(&busy.run));
-        patience::FAILOVER.wait_for_words("STATUS_TERMINATED", || TEMPORAL.workflow(&first).to_string());
+        // The same activity has gone on, so it is Temporal that has noticed the loss and chosen the other worker.
+        let activity = TEMPORAL.first_activity(id(&busy.run));
+        assert_eq!(activity["lastWorkerIdentity"], busy.workers[1].name, "{activity}");
     });
     assert_eq!(starts, 2);
 }
@@ -195,13 +196,13 @@ fn the_promises_hold_when_the_leading_server_is_killed() {
 #[test]
 fn the_promises_hold_when_temporal_is_down_for_longer_than_a_heartbeat_may_take() {
     let mut temporal = Temporal::start();
-    let starts = assert_survives(Installation::on(&POSTGRES, &temporal), "30s", |busy| {
+    let starts = assert_survives(Installation::on(&POSTGRES, &temporal), "9s", |busy| {
         temporal.0.stop();
         busy.servers[1].process.until_it_says("Temporal is down");
         busy.fire_on(1);
         let count = |busy: &BusyCluster| busy.slots().iter().map(|fire| fire["count"].as_u64().unwrap()).sum::<u64>();
         let before = count(busy);
-        patience::FAILOVER.wait_until("seventeen more slots have passed", || count(busy), |count| *count > before + 16);
+        patience::FAILOVER.wait_until("ten more slots have passed", || count(busy), |count| *count > before + 9);
         assert_eq!(busy.api().get(busy.acknowledged.last().unwrap())["status"], "queued");
         temporal.0.start_again();
         busy.api().until_status(busy.acknowledged.last().unwrap(), "finished");

@@ -73,7 +73,7 @@ fn a_used_database_or_a_missing_installation_is_refused_and_the_old_server_stays
     Project::new().rondo(&migrate).refused(&["there is no installation in"]);
     let [mut first, mut second] = [(); 2].map(|()| Server::on(None, Project::new(), &[]));
     [&mut first, &mut second].into_iter().for_each(Server::kill);
-    assert!(first.project.rondo(&migrate).stdout.contains("needs a copy of"));
+    assert!(first.project.rondo(&migrate).stdout.contains("It writes join.json there"));
     first.project.rondo(&["serve", "--listen", "127.0.0.1:0"]).refused(&["has moved to PostgreSQL", "to go back"]);
     second.project.rondo(&migrate).refused(&["has used that database already", "fix: give an empty one"]);
     second.restart();

@@ -11,7 +11,7 @@ use crate::support::{
     model::Model,
     patience, pick,
     script::scripted,
-    services::{Installation, POSTGRES, TEMPORAL, Temporal},
+    services::TEMPORAL,
     staged::{passes, staged},
 };
 
@@ -113,9 +113,8 @@ fn stages_and_candidates_go_on_elsewhere_and_no_finished_one_is_paid_for_again()
 
 #[test]
 fn a_pointer_that_leads_nowhere_fails_the_checks_on_another_worker_too() {
-    let mut temporal = Temporal::start();
     let project = Project::with_files(&[(".gitattributes", "*.bin filter=lfs\n")]);
-    let mut cluster = Cluster::on(Installation::on(&POSTGRES, &temporal), project);
+    let mut cluster = Cluster::new(project);
     let server = cluster.server();
     let mut first = cluster.worker(QUICK);
     let sleeper = Sleeper::new();
@@ -125,12 +124,16 @@ fn a_pointer_that_leads_nowhere_fails_the_checks_on_another_worker_too() {
         "command": format!("echo '{pointer}' > a.bin; {}; until [ -e go ]; do sleep 0.05; done", sleeper.detach()),
     })));
     sleeper.wait_until_alive();
-    // Without Temporal, the worker collects the work and then waits before the checks.
-    temporal.0.stop();
+    // The worker can collect the work, but can store nothing that comes of the checks.
+    cluster.installation.query(
+        r#"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';
+           CREATE TRIGGER refuse BEFORE UPDATE OF progress ON runs FOR EACH ROW
+           WHEN (OLD.progress LIKE '%"step":"check"%') EXECUTE FUNCTION refuse()"#,
+    );
     fs::write(first.path(&run, "agent/work/go"), "").unwrap();
     server.api.patience.wait_for_words(r#""step":"check""#, || cluster.installation.query("SELECT progress FROM runs"));
     first.process.kill();
-    temporal.0.start_again();
+    cluster.installation.query("DROP TRIGGER refuse ON runs");
     let _second = cluster.worker(QUICK);
     let finished = server.api.until_status(&run, "finished");
     assert_eq!(
@@ -214,14 +217,9 @@ fn carried_work_skills_objects_and_secrets_reach_each_new_worker_and_never_tempo
     assert_eq!(cluster.installation.blobs("carried").len(), 1);
     assert!(!cluster.installation.dump().contains("made-up-value"));
 
-    let history = TEMPORAL.workflow(&format!("show --workflow-id {}/1", id(&run)));
-    let mut payloads: Vec<String> = history.to_string().split("\"data\":").skip(1).map(decoded).collect();
-    payloads.sort();
-    payloads.dedup();
-    assert_eq!(payloads, ["\"begin\"", "\"check\"", &format!(r#"{{"run":"{}","stint":1}}"#, id(&run))]);
-}
-
-fn decoded(rest: &str) -> String {
-    use base64::prelude::*;
-    String::from_utf8(BASE64_STANDARD.decode(rest.split('"').nth(1).unwrap()).unwrap()).unwrap()
+    let activity = TEMPORAL.first_activity(id(&run));
+    assert!(
+        activity["activityType"]["name"] == "rondo.run" && !activity.to_string().contains("payloads"),
+        "{activity}"
+    );
 }

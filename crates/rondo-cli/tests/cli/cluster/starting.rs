@@ -8,7 +8,12 @@ use std::{
 use serde_json::json;
 
 use crate::support::{
-    Project, cluster::Cluster, daemon::free_port, packages::succeed, patience, services::Installation,
+    Project,
+    cluster::Cluster,
+    daemon::free_port,
+    packages::succeed,
+    patience,
+    services::{CERTIFICATES, Installation, POSTGRES, Temporal},
 };
 
 /// A script that stands in front of Temporal as a hosted cluster's gate does: it wants TLS, a client certificate and a
@@ -34,12 +39,6 @@ const GATE: &str = r#"
     });
     gate.listen(0, "127.0.0.1", () => console.log(gate.address().port));
     process.stdin.on("end", process.exit).resume();"#;
-
-const CERTIFICATES: &str = "
-    new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-    $new -subj /CN=ca -keyout ca.key -out ca.pem
-    $new -subj /CN=own -keyout own.key -out own.pem -CA ca.pem -CAkey ca.key \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
 
 #[test]
 fn a_wrong_address_or_a_service_that_is_down_is_named() {
@@ -77,6 +76,14 @@ fn a_wrong_address_or_a_service_that_is_down_is_named() {
         .rondo(&["serve", "--database", &installation.database])
         .refused(&["give --temporal with --database"]);
     Project::new().rondo(&["worker"]).refused(&["--database"]);
+    Project::new().rondo(&["serve", "--temporal", &closed]).refused(&["give --database or --join too"]);
+}
+
+#[test]
+fn a_temporal_without_standalone_activities_is_named() {
+    let temporal = Temporal::with_flags("--dynamic-config-value activity.enableStandalone=false");
+    let project = Installation::on(&POSTGRES, &temporal).configure(Project::new());
+    project.rondo(&["worker"]).refused(&["has no standalone activities", "`activity.enableStandalone`"]);
 }
 
 #[test]

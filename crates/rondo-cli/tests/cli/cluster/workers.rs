@@ -1,4 +1,4 @@
-//! Placing runs on workers, draining those, and stopping a loop that is on one.
+//! Giving runs to workers, draining those, and stopping a loop that is on one.
 
 use std::fs;
 
@@ -126,4 +126,57 @@ fn a_stop_needs_no_temporal() {
     server.api.fire(&loop_path);
     assert!(server.api.ok(&format!("POST {loop_path}/stop"), json!({}))["confirmed"] == true && !sleeper.is_alive());
     assert!(server.api.until_runs(&loop_path, 2).iter().all(|run| run["outcome"] == "stopped"));
+}
+
+#[test]
+fn the_queues_of_a_workers_labels_share_its_slots() {
+    let mut cluster = Cluster::new(Project::new());
+    let server = cluster.server();
+    let api = &server.api;
+    let worker = cluster.worker("--capacity 2 --label gpu,arm");
+    // The database now overstates the capacity, as a race of two servers might, so only the worker can hold to it.
+    cluster.installation.query("UPDATE workers SET capacity = 9");
+    let command = "touch ready; until [ -e go ]; do sleep 0.05; done";
+    let loops = [json!("gpu"), json!("arm"), json!(null)]
+        .map(|label| api.create(json!({"command": command, "runs_on": label, "concurrency": {"mode": "allow"}})));
+    let mut runs: Vec<String> = loops.iter().chain(&loops).map(|loop_| api.fire(loop_)).collect();
+    while !runs.is_empty() {
+        let at_work = || runs.iter().filter(|run| worker.path(run, "agent/work/ready").exists()).cloned().collect();
+        let at_work: Vec<String> = api
+            .patience
+            .wait_until("the slots are full", at_work, |at_work: &Vec<_>| at_work.len() >= runs.len().min(2));
+        assert!(api.get("/v1/workers")["workers"][0]["running"].as_u64() <= Some(2));
+        fs::write(worker.path(&at_work[0], "agent/work/go"), "").unwrap();
+        assert_eq!(api.until_status(&at_work[0], "finished")["outcome"], "unverified");
+        runs.retain(|run| *run != at_work[0]);
+    }
+}
+
+#[test]
+fn a_run_takes_all_its_steps_while_temporal_is_down() {
+    let mut temporal = Temporal::start();
+    let mut cluster = Cluster::on(Installation::on(&POSTGRES, &temporal), Project::new());
+    let server = cluster.server();
+    let api = &server.api;
+    let worker = cluster.worker("");
+    let command = "touch ready; until [ -e go ]; do sleep 0.05; done; echo pass >> passes";
+    let run = api.fire(&api.create(json!({"command": command, "checks": "test $(wc -l < passes) = 2"})));
+    cluster.project.until_exists(&worker.path(&run, "agent/work/ready"));
+    temporal.0.stop();
+    fs::write(worker.path(&run, "agent/work/go"), "").unwrap();
+    assert_eq!(pick(&api.until_status(&run, "finished"), "outcome attempts"), json!(["verified", 2]));
+}
+
+#[test]
+fn a_worker_that_is_started_again_goes_on_in_its_own_workspace() {
+    let mut cluster = Cluster::new(Project::new());
+    let server = cluster.server();
+    let api = &server.api;
+    let mut first = cluster.worker("");
+    let command = "test -e node_modules/kept || { mkdir node_modules; touch node_modules/kept; sleep 999; }";
+    let run = api.fire(&api.create(json!({"command": command})));
+    cluster.project.until_exists(&first.path(&run, "agent/work/node_modules/kept"));
+    let _idle = cluster.worker("");
+    cluster.start_again(&mut first);
+    assert_eq!(api.until_status(&run, "finished")["worker"], first.name);
 }

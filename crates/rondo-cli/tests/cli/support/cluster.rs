@@ -53,23 +53,26 @@ impl Cluster {
         worker.process = self.project.daemon(&worker.arguments, "ready for runs");
     }
 
-    /// Makes the data folder of one more machine. Gives it, and the arguments that run `command` there.
+    /// Makes the data folder of one more machine. Gives it, and the arguments that run `command` there. All but
+    /// the first get their key, their prices and what they allow from that one.
     fn machine(&mut self, command: &str) -> (PathBuf, Vec<String>) {
         let first = self.project.path("data");
-        let data =
-            if self.machines == 0 { first.clone() } else { self.project.path(&format!("data-{}", self.machines)) };
-        if self.machines > 0 {
+        let mut arguments: Vec<String> = command.split_whitespace().map(str::to_owned).collect();
+        let data = if self.machines == 0 {
+            arguments.extend(["--allow-repo".into(), ".".into()]);
+            first
+        } else {
+            let data = self.project.path(&format!("data-{}", self.machines));
             fs::create_dir(&data).unwrap();
-            for file in ["secrets.key", "prices.toml"].into_iter().filter(|file| first.join(file).exists()) {
-                fs::copy(first.join(file), data.join(file)).unwrap();
-            }
             if let Ok(cache) = first.join("agents").read_link() {
                 std::os::unix::fs::symlink(cache, data.join("agents")).unwrap();
             }
-        }
+            arguments.extend(["--join".into(), first.join("join.json").display().to_string()]);
+            data
+        };
         self.machines += 1;
-        let words = command.split_whitespace().chain(["--allow-repo", ".", "--data", data.to_str().unwrap()]);
-        (data.clone(), words.map(str::to_owned).collect())
+        arguments.extend(["--data".into(), data.display().to_string()]);
+        (data, arguments)
     }
 
     /// Waits for a checkpoint of the run that was begun after this call.

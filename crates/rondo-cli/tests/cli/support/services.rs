@@ -44,6 +44,14 @@ pub fn shared<T>(service: T, daemon: impl Fn(&T) -> &Daemon) -> T {
     service
 }
 
+pub fn with_bucket_login(project: Project) -> Project {
+    project
+        .env("AWS_ENDPOINT_URL", S3.url())
+        .env("AWS_ALLOW_HTTP", "true")
+        .env("AWS_ACCESS_KEY_ID", S3_KEY)
+        .env("AWS_SECRET_ACCESS_KEY", S3_SECRET)
+}
+
 fn words(line: &str) -> Vec<&str> {
     line.split_whitespace().collect()
 }
@@ -62,14 +70,10 @@ impl Installation {
 
     /// Gives every `rondo` of the project the variables that make it part of this installation.
     pub fn configure(&self, project: Project) -> Project {
-        project
+        with_bucket_login(project)
             .env("RONDO_DATABASE", &self.database)
             .env("RONDO_TEMPORAL", &self.temporal)
             .env("RONDO_BLOBS", format!("s3://rondo/{}", self.name))
-            .env("AWS_ENDPOINT_URL", S3.url())
-            .env("AWS_ALLOW_HTTP", "true")
-            .env("AWS_ACCESS_KEY_ID", S3_KEY)
-            .env("AWS_SECRET_ACCESS_KEY", S3_SECRET)
     }
 
     /// Gives the keys of the blobs below a folder.
@@ -93,25 +97,37 @@ impl Installation {
 
 impl Postgres {
     pub fn start() -> Self {
+        Self::after(|_| "")
+    }
+
+    /// Starts a server with the further flags that `prepare` gives, once that has made the files which they name.
+    pub fn after(prepare: impl FnOnce(&Program) -> &'static str) -> Self {
         let program = Program::at(Self::program("postgres")).unprivileged();
         let port = free_port();
+        let flags = prepare(&program);
         succeed(program.command_for(&Self::program("initdb")).args(words("-D data --no-sync -Atrust -Urondo -EUTF8")));
         // A transaction waits for the absent standby only if it asks to.
         let line = format!(
             "-D data -F -h 127.0.0.1 -p {port} -N 300 -c unix_socket_directories= -c autovacuum=off
-             -c synchronous_standby_names=absent -c synchronous_commit=local"
+             -c synchronous_standby_names=absent -c synchronous_commit=local {flags}"
         );
         let daemon = program.start(&words(&line), port);
         daemon.until_it_says("ready to accept connections");
         Self(daemon)
     }
 
-    fn url(&self, database: &str) -> String {
+    pub fn url(&self, database: &str) -> String {
         format!("postgres://rondo@127.0.0.1:{}/{database}", self.0.port)
     }
 
-    fn query(url: &str, statements: &str) -> String {
+    pub fn query(url: &str, statements: &str) -> String {
         succeed(Command::new(Self::program("psql")).args([url, "-XAtc", statements]))
+    }
+
+    /// Runs statements one by one, so that they share no transaction.
+    pub fn in_one_session(&self, statements: &[&str]) {
+        let mut psql = Command::new(Self::program("psql"));
+        succeed(psql.args([&self.url("postgres"), "-X"]).args(statements.iter().flat_map(|line| ["-c", line])));
     }
 
     /// Finds one of PostgreSQL's programs, which Debian keeps off the path.
@@ -126,10 +142,14 @@ impl Postgres {
 
 impl Temporal {
     pub fn start() -> Self {
+        Self::with_flags("")
+    }
+
+    pub fn with_flags(flags: &str) -> Self {
         let port = free_port();
         let line = format!(
             "server start-dev --headless --ip 127.0.0.1 --port {port} --db-filename t.db --sqlite-pragma journal_mode=WAL
-             --namespace other"
+             --namespace other {flags}"
         );
         let daemon = Self::program().start(&words(&line), port);
         daemon.until_it_says("Metrics:");
@@ -140,10 +160,10 @@ impl Temporal {
         format!("127.0.0.1:{}", self.0.port)
     }
 
-    /// Runs `temporal workflow`.
-    pub fn workflow(&self, line: &str) -> Value {
+    /// Describes the activity that first gave a run to a worker.
+    pub fn first_activity(&self, run: &str) -> Value {
         let program = Self::program();
-        let line = format!("workflow {line} --output json --address {}", self.address());
+        let line = format!("activity describe --activity-id {run}/1 --output json --address {}", self.address());
         succeed(program.command().args(words(&line))).parse().unwrap()
     }
 
@@ -204,3 +224,10 @@ impl Bucket {
         curl
     }
 }
+
+/// A script that makes `ca.pem`, and under that authority `own.pem` and `own.key` for the loopback address.
+pub const CERTIFICATES: &str = "
+    new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+    $new -subj /CN=ca -keyout ca.key -out ca.pem
+    $new -subj /CN=own -keyout own.key -out own.pem -CA ca.pem -CAkey ca.key \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
