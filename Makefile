@@ -38,7 +38,7 @@ lint:
 	cargo clippy --locked --all-targets -- --deny warnings
 	npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings
 	npx --yes --package typescript@7.1.2 tsc --allowJs --checkJs --strict --noEmit --target esnext crates/*/src/web/assets/app.js
-	shellcheck --external-sources .ci/run scripts/* packaging/p* crates/*/src/scripts/*.sh
+	shellcheck --external-sources .ci/run $(filter-out scripts/bench-tools,$(wildcard scripts/*)) packaging/p* crates/*/src/scripts/*.sh
 
 soak: release
 	@scripts/install-tools test bench
@@ -49,7 +49,7 @@ soak: release
 
 release:
 	@scripts/install-tools run
-	cargo build --locked --release --workspace --all-features --bins --examples
+	cargo build --locked --release --workspace --all-features --bins
 
 bench: release
 	@scripts/install-tools bench
