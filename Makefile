@@ -40,10 +40,12 @@ lint:
 	npx --yes --package typescript@7.1.2 tsc --allowJs --checkJs --strict --noEmit --target esnext crates/*/src/web/assets/app.js
 	shellcheck --external-sources .ci/run $(filter-out scripts/bench-tools,$(wildcard scripts/*)) packaging/p* crates/*/src/scripts/*.sh
 
+# The campaigns take turns, because each keeps the machine busy. RONDO_SOAK=2000 makes each that many runs.
 soak: release
 	@scripts/install-tools test bench
-	RONDO_TEST_PROGRAM=$(RELEASE) RONDO_SOAK=long PROPTEST_CASES=20000 \
-	    cargo test --locked --workspace --all-features -- --nocapture soak:: fuzz::
+	RONDO_TEST_PROGRAM=$(RELEASE) RONDO_SOAK=$(or $(RONDO_SOAK),long) \
+	    $(CARGO_TEST) $(CLUSTER_BUILD) --test cli -- --nocapture --test-threads 1 soak::
+	PROPTEST_CASES=20000 $(CARGO_TEST) $(CLUSTER_BUILD) -- fuzz::
 	$(SERVER_ON_TEMPORAL)
 	@scripts/fuzz-api $(RELEASE)
 

@@ -29,6 +29,7 @@ use rondo_agents::acp;
 use rondo_core::{definition, problem::Problem};
 use rondo_environments::images;
 use rondo_gateway::mcp;
+use rondo_runner::manifest;
 
 use crate::{
     commands::{
@@ -108,11 +109,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // These two start often, and need neither the parser nor any thread.
+    // These three start often, and need neither the parser nor any thread.
     let ended = match (env::args_os().nth(1), env::args_os().nth(2)) {
         (Some(command), _) if command == rondo_sandbox::init::ARGUMENT => rondo_sandbox::init::main(),
         (Some(command), Some(repository)) if command == rondo_sandbox::LFS_FILTER => {
             rondo_forge::serve_filter(repository.as_ref()).map(|()| ExitCode::SUCCESS)
+        }
+        (Some(command), _) if command == manifest::ARGUMENT => {
+            manifest::main(&env::args_os().skip(2).map(PathBuf::from).collect::<Vec<_>>()).map(|()| ExitCode::SUCCESS)
         }
         _ => start(Cli::parse()),
     };

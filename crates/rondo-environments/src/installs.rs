@@ -21,7 +21,8 @@ use rondo_core::{
 };
 use rondo_gateway::{Gateway, GatewayEvent, Grants};
 use rondo_sandbox::{
-    HOME, Limit, MaskedOutput, Resources, Sandboxes, Spec, Stream, lock, process, remove_tree, time_since_change,
+    DiskLimit, HOME, Limit, MaskedOutput, Resources, Sandboxes, Spec, Stream, lock, process, remove_tree,
+    time_since_change,
 };
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -187,7 +188,8 @@ impl Installs {
 impl Draft<'_> {
     /// Describes a sandbox that sees what is being made at `path`.
     pub fn spec(&self, argv: &[&str], path: &str) -> Spec {
-        let resources = Resources { disk: Some((self.folder.clone(), LARGEST_INSTALL)), ..Resources::housekeeping() };
+        let disk = Some(DiskLimit { folder: self.folder.clone(), bytes: LARGEST_INSTALL, room: None });
+        let resources = Resources { disk, ..Resources::housekeeping() };
         let spec = Spec::new(argv.iter().copied(), resources).writable(self.folder.join("made"), path);
         spec.writable(self.folder.join("home"), HOME).scratch(&self.folder.join("tmp"))
     }

@@ -55,9 +55,10 @@ mod workspace;
 pub use self::{
     control::Control,
     driver::{Dispatcher, Fired, Trial, Tried},
-    machine::Runner,
+    machine::{Reuse, Runner},
     migration::{Migrated, migrate},
     steps::Console,
     sweeper::{remove_undelivered, start_sweeper, sweep},
     worker::{TaskEnd, Worker, WorkerSettings},
+    workspace::manifest,
 };

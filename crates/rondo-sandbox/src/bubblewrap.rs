@@ -220,7 +220,7 @@ impl Sandboxes {
             allows_user_namespaces: spec.allows_user_namespaces,
             become_user: self.become_user,
             deadline: *self.deadline.borrow(),
-            largest_file: spec.resources.disk.map(|(_, bytes)| bytes),
+            largest_file: spec.resources.disk.map(|disk| disk.bytes),
             rlimits: self.cgroups.is_none().then_some((spec.resources.memory, spec.resources.processes)),
         }
     }

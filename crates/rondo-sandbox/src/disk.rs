@@ -11,6 +11,8 @@ use std::{
 
 use walkdir::WalkDir;
 
+use crate::DiskLimit;
+
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// The ratio of each pause to the walk before it, which holds measuring to about a twentieth of one core.
 const PAUSE_PER_WALK: u32 = 20;
@@ -23,6 +25,7 @@ const ENTRY_BYTES: u64 = 512;
 pub(crate) struct Monitor {
     folder: PathBuf,
     limit: u64,
+    room: Option<u64>,
     free_at_start: u64,
     /// The id of the process from which all of the sandbox descends.
     ancestor: Option<u32>,
@@ -35,8 +38,14 @@ struct Measurement {
 }
 
 impl Monitor {
-    pub(crate) fn new((folder, limit): (PathBuf, u64), ancestor: Option<u32>) -> Self {
-        Self { free_at_start: free_bytes(&folder), folder, limit, ancestor }
+    pub(crate) fn new(DiskLimit { folder, bytes: limit, room }: DiskLimit, ancestor: Option<u32>) -> Self {
+        Self { free_at_start: free_bytes(&folder), folder, limit, room, ancestor }
+    }
+
+    /// Tells without a walk whether the folder is far below its limit, by how little the whole disk has lost since the
+    /// folder was measured. What others free can mislead this, so it only judges a sandbox that has ended.
+    pub(crate) fn is_far_from_full(&self) -> bool {
+        self.room.is_some_and(|room| room.saturating_sub(free_bytes(&self.folder)) + NEARLY_FULL < self.limit)
     }
 
     pub(crate) async fn until_full(&self) {
@@ -101,7 +110,7 @@ fn measure(folder: &Path, limit: u64) -> Measurement {
     for entry in WalkDir::new(folder) {
         match entry.and_then(|entry| entry.metadata()) {
             Ok(file) if file.is_file() && file.nlink() > 1 && !linked.insert(file.ino()) => bytes += ENTRY_BYTES,
-            Ok(file) => bytes += ENTRY_BYTES + file.blocks() * 512,
+            Ok(file) => bytes += bytes_on_disk(&file),
             Err(error) => saw_all &= error.io_error().is_some_and(|error| error.kind() == ErrorKind::NotFound),
         }
         if bytes > limit {
@@ -109,6 +118,11 @@ fn measure(folder: &Path, limit: u64) -> Measurement {
         }
     }
     Measurement { bytes, saw_all }
+}
+
+/// Gives the bytes that one entry counts as.
+pub fn bytes_on_disk(entry: &fs::Metadata) -> u64 {
+    ENTRY_BYTES + entry.blocks() * 512
 }
 
 /// Gives the bytes that an ordinary user may still write to a folder's file system, or 0 if that is not known.
@@ -132,7 +146,10 @@ mod tests {
     #[test]
     fn deleted_files_count_even_while_the_disk_gains_free_space() {
         let folder = tempfile::tempdir().unwrap();
-        let monitor = Monitor::new((folder.path().to_owned(), 8 << 20), Some(std::process::id()));
+        let monitor = Monitor::new(
+            DiskLimit { folder: folder.path().to_owned(), bytes: 8 << 20, room: None },
+            Some(std::process::id()),
+        );
         let monitor = Monitor { free_at_start: 0, ..monitor };
         let bytes = vec![1; 9 << 20];
 

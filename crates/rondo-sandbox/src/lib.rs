@@ -24,11 +24,11 @@ mod spec;
 pub use self::{
     bubblewrap::Sandboxes,
     deadline::uptime,
-    disk::{free_bytes, time_since_change},
+    disk::{bytes_on_disk, free_bytes, time_since_change},
     image::resolve_within,
     lines::{MaskedOutput, Stream, WholeLines},
     memory::usable_memory,
     process::remove_tree,
     sandbox::{Exit, KillTimedOut, Limit, PreludeFailed, Sandbox},
-    spec::{GATEWAY_PORT, HOME, Image, LFS_FILTER, Mount, PROGRAM, Resources, Spec, gateway_url},
+    spec::{DiskLimit, GATEWAY_PORT, HOME, Image, LFS_FILTER, Mount, PROGRAM, Resources, Spec, gateway_url},
 };

@@ -1,6 +1,6 @@
 //! Follows a live sandbox: passes on its output, ends it, and proves that it has ended.
 
-use std::{os::fd::OwnedFd, path::PathBuf, process::ExitStatus, time::Duration};
+use std::{os::fd::OwnedFd, process::ExitStatus, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::OptionFuture;
@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use crate::{
-    Stream,
+    DiskLimit, Stream,
     cgroup::Cgroup,
     disk,
     protocol::{ControlMessage, LONGEST_FAILURE},
@@ -41,7 +41,7 @@ pub struct Sandbox {
     /// A pidfd of init, which cannot come to mean another process. It turns readable when the namespace is empty.
     init: OwnedFd,
     cgroup: Option<Cgroup>,
-    disk: Option<(PathBuf, u64)>,
+    disk: Option<DiskLimit>,
     deadline: watch::Receiver<Option<Duration>>,
 }
 
@@ -76,7 +76,7 @@ impl Sandbox {
         socket: UnixStream,
         files: Vec<OwnedFd>,
         cgroup: Option<Cgroup>,
-        disk: Option<(PathBuf, u64)>,
+        disk: Option<DiskLimit>,
         deadline: watch::Receiver<Option<Duration>>,
     ) -> Result<Self> {
         let mut files = files.into_iter();
@@ -153,7 +153,7 @@ impl Sandbox {
 
         let code = status.code().unwrap_or(128 + Signal::KILL.as_raw());
         if let Some(monitor) = monitor.filter(|_| !is_full) {
-            is_full = code == 128 + Signal::XFSZ.as_raw() || monitor.is_full().await;
+            is_full = code == 128 + Signal::XFSZ.as_raw() || (!monitor.is_far_from_full() && monitor.is_full().await);
         }
         let was_killed_for_memory = code != 0 && self.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);
         let limit = is_full.then_some(Limit::Disk).or(was_killed_for_memory.then_some(Limit::Memory));

@@ -38,6 +38,10 @@ const MISSING: [c_long; 11] = [
     libc::SYS_mount_setattr,
 ];
 
+/// These requests can change a file and leave its time of change as it was, by which Rondo tells what a sandbox has
+/// touched. They are `EXT4_IOC_MOVE_EXT`, `XFS_IOC_SWAPEXT`, `FS_IOC_ENABLE_VERITY` and `FS_IOC_SET_ENCRYPTION_POLICY`.
+const UNSTAMPED_CHANGES: [u64; 4] = [0xc028_660f, 0xc0c0_586d, 0x4080_6685, 0x800c_6613];
+
 const SOCKET_FAMILIES: [c_int; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 
 /// Applies the filters to this thread and to all that it starts.
@@ -59,9 +63,9 @@ pub(crate) fn apply(allows_user_namespaces: bool) -> Result<()> {
 
 fn forbidden(allows_user_namespaces: bool) -> Result<Calls> {
     let mut calls = always(FORBIDDEN);
-    // These two requests would let a program type into a terminal.
-    let typing = [libc::TIOCSTI, libc::TIOCLINUX].into_iter().map(|request| rule(1, SeccompCmpOp::Eq, request));
-    calls.insert(libc::SYS_ioctl, typing.collect::<Result<_>>()?);
+    // The first two requests would let a program type into a terminal.
+    let requests = [libc::TIOCSTI, libc::TIOCLINUX].into_iter().chain(UNSTAMPED_CHANGES);
+    calls.insert(libc::SYS_ioctl, requests.map(|request| rule(1, SeccompCmpOp::Eq, request)).collect::<Result<_>>()?);
     if !allows_user_namespaces {
         let flag = u64::from(libc::CLONE_NEWUSER.cast_unsigned());
         calls.insert(libc::SYS_clone, vec![rule(0, SeccompCmpOp::MaskedEq(flag), flag)?]);

@@ -94,8 +94,16 @@ impl Entry {
 pub struct Resources {
     pub memory: u64,
     pub processes: u64,
-    /// A host folder, and the bytes to which it may grow.
-    pub disk: Option<(PathBuf, u64)>,
+    pub disk: Option<DiskLimit>,
+}
+
+/// A host folder, and the bytes to which it may grow.
+#[derive(Clone, Debug)]
+pub struct DiskLimit {
+    pub folder: PathBuf,
+    pub bytes: u64,
+    /// The folder's size and the disk's free bytes together, if both were measured at some time before.
+    pub room: Option<u64>,
 }
 
 impl Spec {
@@ -157,8 +165,9 @@ impl Spec {
 }
 
 impl Resources {
-    pub fn of(limits: &RunLimits, folder: &Path) -> Self {
-        Self { memory: limits.memory, processes: limits.processes, disk: Some((folder.to_owned(), limits.disk)) }
+    pub fn of(limits: &RunLimits, folder: &Path, room: Option<u64>) -> Self {
+        let disk = Some(DiskLimit { folder: folder.to_owned(), bytes: limits.disk, room });
+        Self { memory: limits.memory, processes: limits.processes, disk }
     }
 
     /// Gives the limits for Rondo's own work, which must succeed even when the agent's limits are tiny or used up.

@@ -35,6 +35,7 @@ mod reviews;
 mod rough_provider;
 mod server;
 mod soak;
+mod spaces;
 mod stages;
 mod stopping;
 mod support;

@@ -10,13 +10,13 @@ use rondo_app::runs;
 use rondo_core::{
     catalog::resources::ResolvedResources,
     definition::HOST_IMAGE,
+    outcome::Reason,
     run::{
         RunStatus, TRANSCRIPT,
         backoff::Backoff,
         progress::{Progress, Step},
     },
 };
-use rondo_sandbox::remove_tree;
 use rondo_store as store;
 use rondo_store::runs::StoredRun;
 
@@ -75,9 +75,7 @@ pub(super) async fn drive(
         journal,
         deadline: None,
     };
-    if let Some(key) = &context.installed().setup {
-        let _ = context.setup_in_use.set(runner.setup_cache.hold(key).await?);
-    }
+    context.hold_cache().await?;
     if let Some(assigned) = arriving {
         let _timer = start_timer(runner, &context.run, &progress, &context.control);
         Box::pin(restore_on_worker(context, &mut progress, assigned.assignment.epoch)).await?;
@@ -118,13 +116,18 @@ pub(super) async fn drive(
         }
         commit(context, taken, &progress).await?;
         if taken == Step::Compete {
-            remove_tree(&context.workspace.candidates()).await?;
+            context.workspace.remove_candidates().await?;
         }
     }
-    if progress.step == Step::Approve {
-        return observed(runner, Step::Approve, steps::wait_for_approval(context, &progress)).await;
+    let status = match progress.step {
+        Step::Approve => observed(runner, Step::Approve, steps::wait_for_approval(context, &progress)).await?,
+        _ => observed(runner, Step::Finish, steps::finish(context, &progress)).await.map(|()| RunStatus::Finished)?,
+    };
+    // A process that has outlived its sandbox could still write to a space.
+    if progress.ending.as_ref().is_none_or(|ending| ending.reason != Reason::StopUnconfirmed) {
+        Box::pin(steps::give_back(context)).await;
     }
-    observed(runner, Step::Finish, steps::finish(context, &progress)).await.map(|()| RunStatus::Finished)
+    Ok(status)
 }
 
 async fn has_untaken_message(context: &RunContext<'_>) -> Result<bool> {

@@ -161,6 +161,7 @@ impl Trial<'_> {
     }
 
     pub async fn end(self) -> Result<()> {
+        steps::give_back(&self.context).await;
         remove_tree(&self.context.workspace.root).await
     }
 }

@@ -9,9 +9,8 @@ use rondo_core::{problem::Problem, run::Enforcement};
 use rondo_environments::{Installs, Toolchains, images::Images};
 use rondo_gateway::Gateway;
 use rondo_sandbox::{Resources, Sandboxes, Spec};
-use tokio_util::task::TaskTracker;
 
-use super::{assigned_run::AssignedRun, run_locks::RunLocks, setup_cache::SetupCache};
+use super::{assigned_run::AssignedRun, run_locks::RunLocks, setup_cache::SetupCache, spares::Reuse};
 
 /// The application, and this machine's sandboxes, gateway and caches. Its clones share all of them.
 #[derive(Clone)]
@@ -26,8 +25,7 @@ pub struct Runner {
     /// The folders of `rondo try` and `rondo shell`.
     pub(crate) trial_locks: RunLocks,
     pub(crate) setup_cache: SetupCache,
-    /// The tasks that outlast the run that began them.
-    pub(crate) background_jobs: TaskTracker,
+    pub reuse: Reuse,
     /// The run that this runner serves. Only a worker sets it: it makes a runner for each of its runs, with a fenced
     /// `app`.
     pub(crate) assigned: Option<Arc<AssignedRun>>,
@@ -45,14 +43,16 @@ impl Runner {
             gateway: gateway.clone(),
         };
         let toolchains = Toolchains(installs("toolchains"));
+        let runs = data.make_folder("runs")?;
+        let setups = data.make_folder("setups")?;
         Ok(Self {
+            reuse: Reuse::probe(&runs, &setups)?,
             installer: Installer::new(installs("agents"), object_opener(app.clone()), toolchains.clone()),
             toolchains,
             images: Images(installs("images")),
             trial_locks: RunLocks::new(data.make_folder("trials")?),
-            run_locks: RunLocks::new(data.make_folder("runs")?),
-            setup_cache: SetupCache::new(data.make_folder("setups")?, sandboxes.clone()),
-            background_jobs: TaskTracker::new(),
+            run_locks: RunLocks::new(runs),
+            setup_cache: SetupCache::new(setups, sandboxes.clone()),
             assigned: None,
             sandboxes,
             gateway,
@@ -60,10 +60,7 @@ impl Runner {
         })
     }
 
-    /// Waits for the background jobs, and then closes the store.
     pub async fn close(&self) {
-        self.background_jobs.close();
-        self.background_jobs.wait().await;
         self.app.store.close().await;
     }
 

@@ -1,14 +1,13 @@
 //! Caches what the `setup` of an environment has made, under a digest of its inputs.
 //!
 //! ```text
-//! KEY/made     home, work and tmp as setup left them, less the repository's own files. No sandbox writes to it.
-//! KEY/spare    a copy, which the next run takes by one rename. Another is made while that run works.
+//! KEY/made      home, work and tmp as setup left them, less the repository's own files. No sandbox writes to it.
+//! KEY/spares/   clean spaces with that and a checkout. A large repository with no setup has a key for these alone.
+//! KEY/users/    a file for each loop that has used the key, whose time says when.
 //! ```
-//!
-//! With the spare copy, a run starts at once however much was installed. It can change all of it, and needs no overlay
-//! file system.
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     path::{Path, PathBuf},
     sync::Arc,
@@ -19,6 +18,8 @@ use anyhow::{Result, ensure};
 use rondo_core::ids::LoopId;
 use rondo_sandbox::{Resources, Sandboxes, Spec, lock, process, remove_tree, time_since_change};
 use tokio_util::sync::CancellationToken;
+
+use super::spares::Spares;
 
 /// The number of setups that are kept for one loop, beside the one that is being made.
 const KEPT_FOR_A_LOOP: usize = 2;
@@ -31,14 +32,9 @@ pub(crate) struct SetupCache {
 
 pub(crate) struct CachedSetup {
     pub(crate) unused_for: Duration,
-    /// The id of its loop, a dot, and the digest of its inputs.
-    key: String,
-}
-
-impl CachedSetup {
-    pub(crate) fn loop_id(&self) -> Option<LoopId> {
-        self.key.split_once('.')?.0.parse().ok()
-    }
+    /// The loops that have used it, each with the time since then.
+    pub(crate) users: HashMap<LoopId, Duration>,
+    pub(crate) key: String,
 }
 
 impl SetupCache {
@@ -63,30 +59,19 @@ impl SetupCache {
         Ok(lock::share(&self.root.join(format!("{key}.used"))).await?)
     }
 
-    /// Makes `space`, which must not exist, a copy of what was made.
-    pub(crate) async fn restore(&self, key: &str, space: &Path, halted: &CancellationToken) -> Result<()> {
-        let folder = self.root.join(key);
-        match fs::rename(folder.join("spare"), space) {
-            Ok(()) => Ok(()),
-            Err(_) => self.copy(&folder.join("made"), space, halted).await,
-        }
+    pub(crate) fn record_use(&self, key: &str, user: LoopId) -> Result<()> {
+        fs::create_dir_all(self.users(key))?;
+        Ok(File::create(self.users(key).join(user.to_string())).map(drop)?)
+    }
+
+    pub(crate) fn spares(&self, key: &str) -> Spares {
+        Spares(self.root.join(key).join("spares"))
     }
 
     /// Stores `space` as the cached setup. The caller must hold the setup's lock.
-    pub(crate) async fn store(&self, key: &str, space: &Path, halted: &CancellationToken) -> Result<()> {
-        self.remove_oldest_of_loop(key).await?;
+    pub(crate) async fn store(&self, key: &str, user: LoopId, space: &Path, halted: &CancellationToken) -> Result<()> {
+        self.release_oldest(user).await?;
         self.copy_whole(space, &self.root.join(key).join("made"), halted).await
-    }
-
-    /// Makes the copy that the next run takes, unless it exists.
-    pub(crate) async fn make_spare(&self, key: &str, halted: &CancellationToken) -> Result<()> {
-        let _held = self.hold(key).await?;
-        let folder = self.root.join(key);
-        let _lock = lock::acquire(&folder.join("spare.lock")).await?;
-        match self.made(key).filter(|_| !folder.join("spare").exists()) {
-            Some(made) => self.copy_whole(&made, &folder.join("spare"), halted).await,
-            None => Ok(()),
-        }
     }
 
     /// Copies through a draft, so that `to` appears complete or not at all.
@@ -111,7 +96,10 @@ impl SetupCache {
     pub(crate) fn list(&self) -> Vec<CachedSetup> {
         let setup = |mark: fs::DirEntry| {
             let key = mark.file_name().to_str()?.strip_suffix(".used")?.to_owned();
-            Some(CachedSetup { unused_for: time_since_change(&mark.path())?, key })
+            let user =
+                |file: fs::DirEntry| Some((file.file_name().to_str()?.parse().ok()?, time_since_change(&file.path())?));
+            let users = fs::read_dir(self.users(&key)).into_iter().flatten().flatten().filter_map(user).collect();
+            Some(CachedSetup { unused_for: time_since_change(&mark.path())?, users, key })
         };
         let mut all: Vec<CachedSetup> =
             fs::read_dir(&self.root).into_iter().flatten().flatten().filter_map(setup).collect();
@@ -125,22 +113,28 @@ impl SetupCache {
         let Some(_unused) = lock::try_acquire(&mark)? else { return Ok(()) };
         let folder = self.root.join(key);
         // The folders are renamed first, so that a crash leaves nothing that looks complete.
-        for part in ["made", "spare"] {
+        for part in ["made", "spares"] {
             let _ = fs::rename(folder.join(part), folder.join(part).with_extension("old"));
         }
         remove_tree(&folder).await?;
         Ok(fs::remove_file(mark)?)
     }
 
-    /// Removes the setups beyond the latest few of the loop that the key `new` belongs to.
-    async fn remove_oldest_of_loop(&self, new: &str) -> Result<()> {
-        let loop_of = |key: &str| key.split_once('.').map(|(loop_id, _)| loop_id.to_owned());
-        let mut others = self.list();
-        others
-            .retain(|other| loop_of(&other.key) == loop_of(new) && other.key != new && self.made(&other.key).is_some());
-        for old in others.iter().skip(KEPT_FOR_A_LOOP) {
-            self.remove(old).await?;
+    /// Lets go of a loop's setups beyond its latest few, and removes those that no other loop uses.
+    async fn release_oldest(&self, user: LoopId) -> Result<()> {
+        let mut own = self.list();
+        own.retain(|setup| setup.users.contains_key(&user) && self.made(&setup.key).is_some());
+        own.sort_by_key(|setup| setup.users[&user]);
+        for old in own.iter().skip(KEPT_FOR_A_LOOP) {
+            match old.users.len() {
+                1 => self.remove(old).await?,
+                _ => remove_tree(&self.users(&old.key).join(user.to_string())).await?,
+            }
         }
         Ok(())
+    }
+
+    fn users(&self, key: &str) -> PathBuf {
+        self.root.join(key).join("users")
     }
 }

@@ -6,14 +6,37 @@
 set -euo pipefail
 pristine=/rondo/pristine
 
-# Makes a workspace of the base commit, what `setup` made and the changes, and nothing else.
+# Makes a workspace of the base commit, what `setup` made and the changes, and nothing else. /rondo/from has what the
+# loop's own `setup` left, if it has one: all of the space, or only what that changed in a clean one.
 prepare_check() {
-    [ ! -d /rondo/from ] || copy_space
+    [ -z "$COPIES_SETUP" ] || copy_setup
+    if [ -d /rondo/from ] && [ ! -f /rondo/from/removed ]; then copy_space; fi
     [ -e /work/.git ] || check_out
+    if [ -d /rondo/from ] || [ -e "$vault/baseline" ] || [ -z "$BASE" ]; then
+        change_after_setup
+    elif [ -e "$vault/$TREE" ]; then
+        use_vault
+        cd /work
+        GIT_INDEX_FILE=/work/.git/index switch_tree "$base" "$(<"$vault/$TREE")"
+        commit_changes
+    fi
+}
+
+# Makes the changes in a workspace that has more than the base's files and ignored ones.
+change_after_setup() {
+    local known=$vault/known-index
+    rm -f "$known"
+    if [ -f /rondo/from/removed ]; then
+        [ -z "$BASE" ] || cp -p /work/.git/index "$known"
+        remove_listed /rondo/from/removed
+        copy_space
+    elif [ ! -d /rondo/from ]; then
+        known=/work/.git/index
+    fi
     [ -e "$vault/$TREE" ] || return 0
     use_vault
     use_scratch_index
-    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$(<"$vault/$TREE")")"
+    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$(<"$vault/$TREE")")" "$known"
     commit_changes
 }
 
@@ -21,7 +44,7 @@ prepare_check() {
 check_out_result() {
     check_out
     use_vault
-    change_tree "$base" "$(<"$vault/$TREE")"
+    change_tree "$base" "$(<"$vault/$TREE")" /work/.git/index
     commit_changes
 }
 
@@ -34,6 +57,8 @@ commit_changes() {
     git pack-objects -q --revs --stdout <<<"$commit"$'\n'"^$BASE" | workspace_git index-pack --stdin >/dev/null
     workspace_git update-ref "refs/heads/$RESULT_BRANCH" "$commit"
     workspace_git symbolic-ref HEAD "refs/heads/$RESULT_BRANCH"
+    # Without a scratch index, the workspace's own has been changed.
+    [ -n "${GIT_INDEX_FILE-}" ] || return 0
     git read-tree --reset -i "$tree"
     cp --remove-destination "$GIT_INDEX_FILE" /work/.git/index
 }
@@ -65,9 +90,13 @@ restore_patch() {
 remember_tracked() {
     [ -d /work/.git ] || return 0
     cd /work
-    workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
+    local is_unchanged=''
+    if workspace_git diff-files --quiet --ignore-submodules; then is_unchanged=1; fi
+    [ -n "$is_unchanged" ] || workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
     cp -a .git $pristine/git
-    cp -a .git/index $pristine/index || return 0
+    # git never writes into an index, but replaces it, so a link is as good as a copy.
+    ln $pristine/git/index $pristine/index || return 0
+    [ -z "$is_unchanged" ] || return 0
     use_pristine
     git diff-files -z --name-only --ignore-submodules | git update-index -z --remove --stdin
 }
@@ -84,9 +113,17 @@ remember_patched() {
 put_back() {
     [ -f $pristine/index ] || return 0
     use_pristine
-    git update-index -q --ignore-submodules --refresh >/dev/null || true
-    git diff-files -z --name-only --ignore-submodules >$pristine/rewritten
-    if [ -n "$BASE" ] && [ -d .git ]; then cp -a --remove-destination $pristine/git/{HEAD,refs} $pristine/index .git/; fi
+    : >$pristine/rewritten
+    if ! git diff-files --quiet --ignore-submodules; then
+        git update-index -q --ignore-submodules --refresh >/dev/null || true
+        git diff-files -z --name-only --ignore-submodules >$pristine/rewritten
+    fi
+    if [ -n "$BASE" ] && [ -d .git ]; then
+        cp -a --remove-destination $pristine/git/{HEAD,refs} .git/
+        if [ -L .git/index ] || [ ! -f .git/index ] || ! cmp -s $pristine/index .git/index; then
+            cp -a --remove-destination $pristine/index .git/
+        fi
+    fi
     [ -s $pristine/rewritten ] || return 0
     open_up /work
     git checkout-index -f -u -z --stdin <$pristine/rewritten

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Does Rondo's git work on a workspace; checks.sh, leftovers.sh and submodules.sh follow it. It runs in a sandbox,
-# because what an agent has written is hostile.
+# Does Rondo's git work on a workspace; the other scripts follow it. It runs in a sandbox, because what an agent has
+# written is hostile.
 #
 # The vault is a repository that no agent, setup or check ever sees. Snapshots go through it, so nothing in the
 # workspace's own .git (settings, hooks, excludes, index) has any say. Only plumbing is used: `git add` and `git status`
@@ -34,9 +34,14 @@ prepare_on_setup() {
     is_open=1 record_baseline
 }
 
+prepare_on_copy_of_setup() {
+    copy_setup
+    prepare_on_setup
+}
+
 # Leaves only what an environment's setup made, which is the same for every commit with the same inputs.
 remove_checkout() {
-    open_up /work /home/rondo /tmp
+    open_space
     [ -n "$BASE" ] || return 0
     use_vault
     cd /work
@@ -50,8 +55,11 @@ remove_checkout() {
 # Remembers what `setup` made, so that it stays out of the patch.
 record_baseline() {
     use_vault
-    snapshot
+    [ -n "${is_open-}" ] || open_space
+    is_open=1 snapshot
     git write-tree >$vault/baseline
+    # Without the file, the baseline is known to be the base, which spares later steps the work of telling them apart.
+    [ "$(<$vault/baseline)" != "$(git rev-parse "$base^{tree}")" ] || rm $vault/baseline
     mv $vault/unstaged $vault/unstaged-before
     rm -f $vault/staging
 }
@@ -160,7 +168,7 @@ take_over() {
     for object in "$vault"/lfs/*; do
         [ ! -f "$object" ] || install -D -m 644 "$object" "$(lfs_path "$(sha256sum <"$object" | cut -c 1-64)")"
     done
-    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$result")"
+    change_tree "$baseline" "$(with_changes "$baseline" "$base" "$result")" $vault/git/index
     : >$vault/staging
 }
 
@@ -175,11 +183,17 @@ move_submodules() {
     done <$vault/moved-submodules
 }
 
-# Takes the tree that the workspace has, and the one that it is to have.
+# Takes the tree that the workspace has, the one that it is to have, and an index that may know some of its files already.
 change_tree() {
     use_scratch_index
-    git read-tree "$1"
+    [ ! -f "$3" ] || cp -p "$3" "$GIT_INDEX_FILE"
+    git read-tree --reset -i "$1"
     git update-index -q --refresh >/dev/null || true
+    switch_tree "$1" "$2"
+}
+
+# Does the same where the index has the first tree already.
+switch_tree() {
     remove_former_submodules "$1" "$2"
     git read-tree --reset -u "$2"
     fill_submodules
@@ -220,35 +234,21 @@ keep_only_left_out() {
     rmdir "$kept"
 }
 
-copy_space() {
-    cp -a --reflink=auto /rondo/from/work/. /work/
-    cp -a --reflink=auto /rondo/from/home/. /home/rondo/
-    cp -a --reflink=auto /rondo/from/tmp/. /tmp/
-}
-
-# Fills a candidate's folders with copies of the run's.
-copy_for_candidate() {
-    copy_space
-    cp -a --reflink=auto /rondo/from/out/. /rondo/out/
-    cp -a --reflink=auto /rondo/from-vault/. $vault/
-}
-
 # Undoes the work of the earlier stages in such a copy, because the candidate's checkpoint holds that too.
 undo_changes() {
     use_vault
     snapshot
-    change_tree "$(git write-tree)" "$baseline"
+    change_tree "$(git write-tree)" "$baseline" $vault/git/index
     rm -rf $vault/{patch,readable,added,changes,inline-tests,result,leftovers,lfs,dangling-pointers,moved-submodules}
     find /rondo/out -mindepth 1 -delete
 }
 
 check_out() {
     [ -n "$BASE" ] || return 0
-    init_repository /work/.git
-    echo $mirror/objects >/work/.git/objects/info/alternates
-    [ ! -e $mirror/shallow ] || cp $mirror/shallow /work/.git/
+    start_repository
     git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
-    git -C /work reset -q --hard "$BASE"
+    git -C /work update-ref HEAD "$BASE"
+    write_base
     if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && fill_submodules); fi
     # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
     if [ -n "$TARGET" ]; then
@@ -258,6 +258,12 @@ check_out() {
     set_reference "refs/remotes/origin/$BRANCH" "$ORIGIN"
     local default=/work/.git/refs/remotes/origin/HEAD
     [ -d $default ] || echo "ref: refs/remotes/origin/${TARGET:-$BRANCH}" >$default
+}
+
+start_repository() {
+    init_repository /work/.git
+    echo $mirror/objects >/work/.git/objects/info/alternates
+    [ ! -e $mirror/shallow ] || cp $mirror/shallow /work/.git/
 }
 
 # git cannot have both `main` and `main/fix`, so the second of two such names is left out.
@@ -288,7 +294,7 @@ use_scratch_index() {
 # Brings the vault's index up to the workspace, and lists what is not in it. Takes further folders to make readable.
 snapshot() {
     [ ! -e $vault/git/index.lock ] || rm $vault/git/index.lock
-    [ -n "${is_open-}" ] || open_up /work "$@"
+    [ -n "${is_open-}" ] || open_work "$@"
     cd /work
     [ ! -d /rondo/launch ] || put_away
     exclude_worktrees
@@ -298,6 +304,13 @@ snapshot() {
         stage
         { list_unstaged && list_changed_submodules; } | sort -zu >$vault/unstaged
     fi
+}
+
+# Opens what git must read to find the changes. Looking at no other file's mode saves most of the walk's time.
+open_work() {
+    find /work \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( \( -type p -o -type s \) -exec rm -f {} + \) \
+        -o \( -type f -path '*/.git*' ! -perm -u=r -exec chmod u+r {} + \)
+    [ $# = 0 ] || open_up "$@"
 }
 
 # A pipe would block git for ever, and a closed file or folder would stop it.
@@ -313,9 +326,9 @@ stage() {
     stage_submodules
     open_nested_repositories
     # shellcheck disable=SC2016
-    list_unstaged | sed -z 's|^|./|' |
-        xargs -0 -r bash -c 'find "$@" -maxdepth 0 ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' find \
-            >$vault/staging
+    list_unstaged | sed -z 's|^|./|' | xargs -0 -r bash -c 'find "$@" -maxdepth 0 \
+        \( -type f ! -perm -u=r -exec chmod u+r {} + -o -true \) ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' \
+        find >$vault/staging
     # The sizes are judged before any file is read, because sparse files cost an agent nothing.
     local bytes=0 size
     if [ -n "${most_staged-}" ]; then

@@ -139,6 +139,16 @@ impl RunContext<'_> {
         self.installed.get().unwrap_or(&NOTHING)
     }
 
+    /// Protects the run's cached setup and its spares from removal, for as long as this context lives.
+    pub(crate) async fn hold_cache(&self) -> anyhow::Result<()> {
+        let InstalledResources { setup, spares, .. } = self.installed();
+        if let Some(key) = setup.as_ref().or(spares.as_ref().map(|(key, _)| key)) {
+            let _ = self.setup_in_use.set(self.runner.setup_cache.hold(key).await?);
+            self.runner.setup_cache.record_use(key, self.run.loop_id)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn cached_setup(&self) -> Option<PathBuf> {
         self.runner.setup_cache.made(self.installed().setup.as_ref()?)
     }

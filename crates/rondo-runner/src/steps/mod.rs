@@ -13,6 +13,7 @@ mod finish;
 mod install;
 mod layout;
 mod preparation;
+mod spaces;
 mod stored_files;
 mod trial;
 
@@ -24,5 +25,6 @@ pub(crate) use self::{
     context::RunContext,
     finish::{finish, finish_candidate, start_over, wait_for_approval},
     preparation::{prepare, prepare_candidate, restore_candidate, restore_on_worker},
+    spaces::give_back,
     trial::{RunResult, open_shell, prepare_shell, try_checks},
 };

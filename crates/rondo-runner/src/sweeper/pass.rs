@@ -65,12 +65,14 @@ pub(crate) async fn sweep_continuously(runner: &Runner, also: impl AsyncFn() -> 
 
 async fn remove_setups(runner: &Runner) -> Result<()> {
     for setup in runner.setup_cache.list() {
-        let is_archived = match setup.loop_id() {
-            Some(loop_id) => store::loops::is_archived(&mut runner.app.read(), loop_id).await?,
-            None => false,
-        };
+        let mut is_archived = !setup.users.is_empty();
+        for user in setup.users.keys() {
+            is_archived &= store::loops::is_archived(&mut runner.app.read(), *user).await?;
+        }
         if is_archived || setup.unused_for >= runner.app.settings.retention.caches {
             runner.setup_cache.remove(&setup).await?;
+        } else if runner.app.disk_is_low() {
+            runner.setup_cache.spares(&setup.key).keep_newest(0).await?;
         }
     }
     Ok(())

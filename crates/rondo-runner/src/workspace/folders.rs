@@ -2,9 +2,10 @@
 //!
 //! ```text
 //! agent/{work,home,tmp,out}   the agent's
-//! clean/{work,home,tmp}       as `setup` left them, never shown to the agent
-//! check/{work,home,tmp}       made anew for each attempt's checks
+//! clean/{work,home,tmp}       what `setup` has changed in those, never shown to the agent
+//! check/{work,home,tmp}       cleaned for each attempt's checks
 //! check/pristine/             the tracked files as the first check found them, seen only by Rondo's own script
+//! retired/                    spaces that the run has done with, and that are cleaned for other runs at its end
 //! history/                    the commits, submodules and LFS objects that the run may see, read-only in its sandboxes
 //! vault/                      snapshots and the patch, seen only by Rondo's own script
 //! checkpoint/                 the archive from which the run can go on elsewhere, or a later run resume its conversation
@@ -24,8 +25,9 @@ use rondo_core::{
 use rondo_forge::TreeEntry;
 use rondo_sandbox::{Sandboxes, remove_tree};
 use rondo_store::runs::StoredRun;
+use uuid::Uuid;
 
-use super::outputs::ArtifactFile;
+use super::{outputs::ArtifactFile, space::SpaceFolder};
 use crate::{Runner, machine::LOCK};
 
 /// The name of the branch of a run that starts from no branch.
@@ -324,6 +326,9 @@ impl Workspace {
     /// Replaces the agent's folders, the vault and the conversation with a candidate's. If a crash cuts this short, a
     /// second call does the rest.
     pub(crate) async fn take_from(&self, candidate: &Self) -> anyhow::Result<()> {
+        if candidate.space(Space::Agent).exists() {
+            self.retire(Space::Agent).await?;
+        }
         let folders = |workspace: &Self| [workspace.space(Space::Agent), workspace.vault()];
         for (from, to) in folders(candidate).into_iter().zip(folders(self)).filter(|(from, _)| from.exists()) {
             remove_tree(&to).await?;
@@ -341,7 +346,34 @@ impl Workspace {
     }
 
     pub(crate) fn make(&self, space: Space, sandboxes: &Sandboxes) -> io::Result<()> {
-        ["", "work", "home", "tmp"].iter().try_for_each(|part| sandboxes.make_folder(&self.space(space).join(part)))
+        self.folder_of(space).make(sandboxes)
+    }
+
+    pub(crate) fn folder_of(&self, space: Space) -> SpaceFolder {
+        SpaceFolder(self.space(space))
+    }
+
+    /// Removes a space, or sets it aside if it can be used again.
+    pub(crate) async fn retire(&self, space: Space) -> anyhow::Result<()> {
+        if self.folder_of(space).has_record() {
+            fs::create_dir_all(self.retired())?;
+            fs::rename(self.space(space), self.retired().join(Uuid::new_v4().to_string()))?;
+        }
+        remove_tree(&self.space(space)).await
+    }
+
+    /// Retires the candidates' spaces, and removes all else of theirs.
+    pub(crate) async fn remove_candidates(&self) -> anyhow::Result<()> {
+        let folders = fs::read_dir(self.candidates()).into_iter().flatten().flatten();
+        for candidate in folders.map(|folder| Self { root: folder.path(), ..self.clone() }) {
+            candidate.retire(Space::Agent).await?;
+            candidate.retire(Space::Check).await?;
+        }
+        remove_tree(&self.candidates()).await
+    }
+
+    pub(crate) fn retired(&self) -> PathBuf {
+        self.of_run.join("retired")
     }
 
     /// Gives the folder with the tracked files as the first check found them.

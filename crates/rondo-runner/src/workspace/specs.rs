@@ -6,10 +6,14 @@ use rondo_core::{definition::RunLimits, run::Base, units::MIB};
 use rondo_forge::Mirrors;
 use rondo_sandbox::{HOME, Resources, Spec, host::WRAPPERS};
 
-use super::folders::{Space, Workspace};
+use super::{
+    folders::{Space, Workspace},
+    space::SpaceFolder,
+};
 
 pub(crate) const OUT: &str = "/rondo/out";
 pub(crate) const PROMPT: &str = "/rondo/prompt.md";
+const SPACE: &str = "/rondo/space";
 /// The size limit of one file in a patch. GitHub refuses a larger file.
 pub(crate) const LARGEST_FILE: u64 = 100 * MIB;
 pub(crate) const LARGEST_PATCH: u64 = 256 * MIB;
@@ -17,6 +21,7 @@ pub(crate) const LARGEST_PATCH: u64 = 256 * MIB;
 pub(crate) const LARGEST_CHANGE: u64 = 1024 * MIB;
 const SCRIPT: &str = concat!(
     include_str!("../scripts/workspace.sh"),
+    include_str!("../scripts/spaces.sh"),
     include_str!("../scripts/checks.sh"),
     include_str!("../scripts/leftovers.sh"),
     include_str!("../scripts/submodules.sh"),
@@ -25,7 +30,7 @@ const SCRIPT: &str = concat!(
 
 /// Describes a sandbox for the owner's commands or the agent, with no program yet.
 pub(crate) fn for_user(workspace: &Workspace, space: Space, limits: &RunLimits) -> Spec {
-    let spec = Spec::new([""; 0], Resources::of(limits, &workspace.space(space)));
+    let spec = Spec::new([""; 0], Resources::of(limits, &workspace.space(space), workspace.folder_of(space).room()));
     // These are the folders where `setup` can install tools without touching the workspace.
     let in_home =
         [".venv/bin", ".local/bin", ".cargo/bin", "go/bin", ".gem/bin"].map(|folder| format!("{HOME}/{folder}"));
@@ -43,6 +48,20 @@ pub(crate) fn for_user(workspace: &Workspace, space: Space, limits: &RunLimits) 
 /// Describes a sandbox that calls one function of Rondo's own script.
 pub(crate) fn for_script(workspace: &Workspace, function: &str, space: Space) -> Spec {
     mount(workspace, script(workspace, function).writable(workspace.vault(), "/rondo/vault"), space)
+}
+
+/// Describes a sandbox that calls a script function which builds a space, and so is shown all of that.
+pub(crate) fn for_building(workspace: &Workspace, function: &str, space: Space) -> Spec {
+    with_space(workspace, for_script(workspace, function, space), space)
+}
+
+pub(crate) fn with_space(workspace: &Workspace, spec: Spec, space: Space) -> Spec {
+    spec.writable(workspace.space(space), SPACE)
+}
+
+/// Describes such a sandbox for any space of the run. It is not shown the vault.
+pub(crate) fn for_filling(workspace: &Workspace, function: &str, folder: &SpaceFolder) -> Spec {
+    mount_folder(workspace, script(workspace, function), &folder.0).writable(&folder.0, SPACE)
 }
 
 /// Describes a sandbox that calls a script function in the checks' workspace, once the agent's code may have run
@@ -86,7 +105,10 @@ fn script(workspace: &Workspace, function: &str) -> Spec {
 }
 
 fn mount(workspace: &Workspace, spec: Spec, space: Space) -> Spec {
-    let folder = workspace.space(space);
+    mount_folder(workspace, spec, &workspace.space(space))
+}
+
+fn mount_folder(workspace: &Workspace, spec: Spec, folder: &Path) -> Spec {
     let spec =
         spec.writable(folder.join("work"), "/work").writable(folder.join("home"), HOME).scratch(&folder.join("tmp"));
     with_history(workspace, spec)

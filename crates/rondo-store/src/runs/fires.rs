@@ -78,7 +78,8 @@ pub async fn list(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing
 pub async fn list_with_runs(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<FireWithRun>> {
     sql!(
         "SELECT record, CASE WHEN event_id IS NULL THEN payload END AS payload, inputs, subject, outcome, started_at,
-                 finished_at, COALESCE(tallies.runs, 0) AS runs, COALESCE(tokens, 0) AS tokens, COALESCE(usd, 0) AS usd
+                 finished_at, CASE WHEN started_at IS NOT NULL OR status = 'queued' THEN 1 ELSE 0 END AS runs,
+                 COALESCE(tokens, 0) AS tokens, COALESCE(usd, 0) AS usd
           FROM fires LEFT JOIN runs ON runs.id = run_id LEFT JOIN tallies ON period = 'run ' || run_id
           WHERE fires.loop_id = $1",
         loop_id

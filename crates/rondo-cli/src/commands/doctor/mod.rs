@@ -63,6 +63,7 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
             report("processes", true, doctor.processes().await);
             report("disk", true, doctor.disk().await);
             report("spend", true, doctor.spend().await);
+            report("workspaces", false, Ok(doctor.workspaces()));
             report("path", false, Ok(doctor.program_folders()));
             doctor.close().await;
         }

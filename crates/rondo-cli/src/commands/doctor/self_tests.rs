@@ -10,7 +10,7 @@ use rondo_core::{
     run::{Enforcement, Run},
 };
 use rondo_gateway::Upstreams;
-use rondo_runner::{Control, Fired, Runner};
+use rondo_runner::{Control, Fired, Reuse, Runner};
 use serde_json::{Value, json};
 
 use crate::{open::open_runner, show::quoted};
@@ -57,6 +57,20 @@ impl Doctor {
         match folders.is_empty() {
             true => "every folder on PATH is the system's, or a known toolchain's".into(),
             false => format!("sandboxes see the programs, and nothing else, of {}", folders.join(", ")),
+        }
+    }
+
+    pub(super) fn workspaces(&self) -> String {
+        match self.runner.reuse {
+            Reuse::Cleaned(file_system) => {
+                format!("on {file_system}, only what a run has touched is made again for the next")
+            }
+            Reuse::Rebuilt => {
+                "all files are copied again between runs, since the data folder is not on ext4, XFS or Btrfs".into()
+            }
+            Reuse::Never => {
+                "each run copies all files, since the data folder's runs and setups are on two file systems".into()
+            }
         }
     }
 

@@ -15,6 +15,8 @@ pub struct Cluster {
 pub struct ClusterServer {
     pub process: Running,
     pub api: Api,
+    pub data: PathBuf,
+    arguments: Vec<String>,
 }
 
 pub struct Worker {
@@ -35,11 +37,25 @@ impl Cluster {
 
     /// Starts a server. The first process of a cluster has the project's own data folder, so that commands reach it.
     pub fn server(&mut self) -> ClusterServer {
-        let (data, arguments) = self.machine("serve --listen 127.0.0.1:0");
+        self.server_with("")
+    }
+
+    pub fn server_with(&mut self, flags: &str) -> ClusterServer {
+        let (data, arguments) = self.machine(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        self.launch_server(data, arguments)
+    }
+
+    /// Kills a server unless it has exited, and starts it again. It then has another port.
+    pub fn start_server_again(&self, server: &mut ClusterServer) {
+        server.process.kill();
+        *server = self.launch_server(server.data.clone(), server.arguments.clone());
+    }
+
+    fn launch_server(&self, data: PathBuf, arguments: Vec<String>) -> ClusterServer {
         let process = self.project.daemon(&arguments, "listening");
         let read = |file: PathBuf| fs::read_to_string(file).unwrap().trim().to_owned();
         let api = Api::new(read(data.join("server.url")), &read(self.project.path("data/admin.key")));
-        ClusterServer { process, api: api.with_patience(self.project.patience) }
+        ClusterServer { process, api: api.with_patience(self.project.patience), data, arguments }
     }
 
     pub fn worker(&mut self, flags: &str) -> Worker {
@@ -64,8 +80,10 @@ impl Cluster {
         } else {
             let data = self.project.path(&format!("data-{}", self.machines));
             fs::create_dir(&data).unwrap();
-            if let Ok(cache) = first.join("agents").read_link() {
-                std::os::unix::fs::symlink(cache, data.join("agents")).unwrap();
+            for name in ["agents", "toolchains"] {
+                if let Ok(cache) = first.join(name).read_link() {
+                    std::os::unix::fs::symlink(cache, data.join(name)).unwrap();
+                }
             }
             arguments.extend(["--join".into(), first.join("join.json").display().to_string()]);
             data

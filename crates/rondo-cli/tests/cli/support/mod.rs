@@ -20,6 +20,7 @@ pub mod patience;
 mod program;
 pub mod proxy;
 pub mod registry;
+pub mod relay;
 pub mod rough;
 pub mod script;
 pub mod server;

@@ -136,6 +136,8 @@ pub struct InstalledResources {
     pub skills: Vec<(String, PathBuf)>,
     /// The name under which the result of the environment's `setup` is cached.
     pub setup: Option<String>,
+    /// The key under which the run's spaces are kept for other runs, and the variant of those that fit its base.
+    pub spares: Option<(String, String)>,
     pub used: Vec<UsedResource>,
 }
 

@@ -9,21 +9,18 @@ use rondo_core::{
     outcome::Reason,
     run::{BY_CANDIDATE, TRANSCRIPT, progress::Progress, prompt::choice_prompt, ranking::Choice},
 };
-use rondo_sandbox::{Spec, remove_tree};
+use rondo_sandbox::Spec;
 use tokio::time::Instant;
 
 use super::{
     prompt::gather_briefing,
     review::{read_verdict, run_reviewer},
 };
-use crate::{
-    steps::{
-        checks::{Tree, build_check_space},
-        context::RunContext,
-        error::StepError,
-        stored_files::copy_artifacts,
-    },
-    workspace::Space,
+use crate::steps::{
+    checks::{Tree, build_check_space},
+    context::RunContext,
+    error::StepError,
+    stored_files::copy_artifacts,
 };
 
 const CANDIDATES: &str = "/rondo/candidates";
@@ -70,7 +67,6 @@ async fn ask(
     let with_work = |spec: Spec| spec.read_only(workspace.finalists(), CANDIDATES).env("RONDO_CANDIDATES", CANDIDATES);
     let turn = run_reviewer(context, reviewer, progress, &prompt, with_work).await?;
     let answer = read_verdict(context);
-    remove_tree(&workspace.space(Space::Check)).await?;
 
     let failed = |cause: String| Err(StepError::Ended(Reason::AgentError.because(cause)));
     match (turn.interruption, turn.outcome.failure, answer.choice) {

@@ -41,7 +41,6 @@ pub(crate) async fn review(
     reviewer: &Reviewer,
     progress: &Progress,
 ) -> Result<StepReport, StepError> {
-    let workspace = &context.workspace;
     let name = InstallSpec::name_or_command(context.installed().agents.reviewer.as_ref());
     let mut restarts = 0;
     let Turn { mut outcome, interruption, .. } = loop {
@@ -66,7 +65,6 @@ pub(crate) async fn review(
     }
 
     let outputs = read_verdict(context);
-    remove_tree(&workspace.space(Space::Check)).await?;
     outputs.notes.iter().for_each(|note| context.journal.record(Event::notice(note)));
     Ok(StepReport::Reviewed(Review {
         reviewer: reviewer.agent.role.clone().unwrap_or(name),

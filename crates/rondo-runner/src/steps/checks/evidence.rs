@@ -76,7 +76,7 @@ async fn find_evidence(
     evidence: &mut Evidence,
     progress: &Progress,
 ) -> Result<(), StepError> {
-    // A review removes the folders that the script is given.
+    // A run that has moved to another worker may not have the folders that the script is given.
     context.workspace.make(Space::Check, &context.runner.sandboxes)?;
     let split = specs::for_script(&context.workspace, "split_tests", Space::Check)
         .env("TEST_PATTERNS", TEST_PATTERNS.join("\n"));

@@ -10,7 +10,7 @@ use rondo_core::{
     text,
 };
 use rondo_environments::services::ServiceNeed;
-use rondo_sandbox::{Spec, remove_tree};
+use rondo_sandbox::Spec;
 
 use super::checkout::{dangling_pointers, failure_before_checks, fetch_moved_submodules};
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
         commands::{CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_with, script_answer},
         context::RunContext,
         error::StepError,
+        spaces,
     },
     workspace::{OUT, Space, specs},
 };
@@ -127,7 +128,7 @@ pub(super) async fn build_tree(
         return build_check_space(context, tree, progress).await.map(|()| None);
     }
     // The setup starts from nothing, or a dependency that the patch has removed would still be installed.
-    clear_check_space(context).await?;
+    spaces::make_empty(context, Space::Check).await?;
     run_build_script(context, script_on(context, tree, "check_out_result", progress)).await?;
     let stages = [(shared, ServiceNeed::None, "restore_tracked"), (own, ServiceNeed::All, "restore_patch")];
     for (lines, need, undo) in stages.into_iter().filter(|(lines, ..)| !lines.is_empty()) {
@@ -163,16 +164,16 @@ pub(crate) async fn build_check_space(
     tree: Tree,
     progress: &Progress,
 ) -> Result<(), StepError> {
-    clear_check_space(context).await?;
-    let clean =
-        Some(context.workspace.space(Space::Clean)).filter(|clean| clean.exists()).or_else(|| context.cached_setup());
+    let clean = context.workspace.folder_of(Space::Clean);
+    let is_whole_copy = clean.0.exists() && !clean.holds_changes();
+    let is_reused = match is_whole_copy {
+        true => spaces::make_empty(context, Space::Check).await.map(|()| false)?,
+        false => spaces::renew(context, Space::Check).await?,
+    };
     let build = script_on(context, tree, "prepare_check", progress);
-    run_build_script(context, clean.into_iter().fold(build, |spec, clean| spec.read_only(clean, "/rondo/from"))).await
-}
-
-async fn clear_check_space(context: &RunContext<'_>) -> Result<(), StepError> {
-    remove_tree(&context.workspace.space(Space::Check)).await?;
-    Ok(context.workspace.make(Space::Check, &context.runner.sandboxes)?)
+    let build = specs::with_space(&context.workspace, spaces::with_setup(context, build), Space::Check);
+    let build = build.env("COPIES_SETUP", if is_reused || is_whole_copy { "" } else { "1" });
+    run_build_script(context, if clean.0.exists() { build.read_only(clean.0, "/rondo/from") } else { build }).await
 }
 
 /// Describes a sandbox that calls a script function on a tree. The changes are committed with the title that they

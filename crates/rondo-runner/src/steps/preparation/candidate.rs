@@ -6,7 +6,7 @@ use rondo_core::run::progress::StepReport;
 use rondo_sandbox::remove_tree;
 
 use crate::{
-    steps::{commands::run_build_script, context::RunContext, error::StepError},
+    steps::{commands::run_build_script, context::RunContext, error::StepError, spaces},
     workspace::{OUT, Space, specs},
 };
 
@@ -20,18 +20,21 @@ pub(super) async fn copy_from_run(context: &RunContext<'_>) -> Result<(), StepEr
     let workspace = &context.workspace;
     let of_run = workspace.of_whole_run();
     make_empty_folders(context).await?;
-    let spec = specs::for_script(workspace, "copy_for_candidate", Space::Agent).writable(workspace.out(), OUT);
+    let is_reused = of_run.folder_of(Space::Agent).has_manifest() && spaces::renew(context, Space::Agent).await?;
+    context.runner.sandboxes.make_folder(&workspace.out())?;
+    run_build_script(context, specs::for_script(&of_run, "open_space", Space::Agent)).await?;
+    let spec = specs::for_building(workspace, "copy_for_candidate", Space::Agent).writable(workspace.out(), OUT);
     let spec = spec.read_only(of_run.space(Space::Agent), "/rondo/from").read_only(of_run.vault(), "/rondo/from-vault");
-    run_build_script(context, spec).await
+    run_build_script(context, spaces::with_setup(context, spec).env("IS_REUSED", if is_reused { "1" } else { "" }))
+        .await
 }
 
 /// Replaces the agent's folders and the vault with empty ones.
 pub(super) async fn make_empty_folders(context: &RunContext<'_>) -> anyhow::Result<()> {
     let workspace = &context.workspace;
     let sandboxes = &context.runner.sandboxes;
-    for leftover in [workspace.space(Space::Agent), workspace.vault()] {
-        remove_tree(&leftover).await?;
-    }
+    workspace.retire(Space::Agent).await?;
+    remove_tree(&workspace.vault()).await?;
     workspace.make(Space::Agent, sandboxes)?;
     Ok([workspace.out(), workspace.vault()].iter().try_for_each(|folder| sandboxes.make_folder(folder))?)
 }

@@ -12,7 +12,7 @@ use rondo_sandbox::remove_tree;
 
 use super::{
     earlier_work, previous_runs,
-    setup::{describe_failure, restore_or_run_setup, run_setup_lines, setup_key},
+    setup::{describe_failure, run_setup_lines, run_setup_unless_cached, setup_key},
     toolchains::{Provided, provide},
 };
 use crate::{
@@ -25,6 +25,7 @@ use crate::{
         error::StepError,
         install::install_resources,
         layout::{copy_layout_in, write_launch_files},
+        spaces,
     },
     workspace::{Space, specs},
 };
@@ -122,8 +123,10 @@ pub(in crate::steps) async fn set_up_workspace<'a>(
     let Provided { provisions, used, package_manager } = context.require_result(provide(context, &tree).await)?;
     let provided = InstalledResources { provisions, used, missing, ..InstalledResources::default() };
     let installed = install_resources(context, provided, package_manager).await?;
-    let installed = InstalledResources { setup: setup_key(context, &installed, &tree), ..installed };
+    let installed = InstalledResources { setup: setup_key(context, &installed, &tree).await?, ..installed };
+    let installed = InstalledResources { spares: spaces::spares_for(context, &installed, &tree), ..installed };
     let installed = context.installed.get_or_init(|| installed);
+    context.until_halted(context.hold_cache()).await??;
     write_launch_files(context).await?;
     make_workspace(context).await?;
     copy_layout_in(context).await?;
@@ -151,39 +154,49 @@ async fn note_ignored_settings(context: &RunContext<'_>, agent: Builtin) -> Resu
 
 async fn make_workspace(context: &RunContext<'_>) -> Result<(), StepError> {
     let workspace = &context.workspace;
-    let sandboxes = &context.runner.sandboxes;
     let setup = &context.installed().setup;
-    for leftover in
-        [workspace.space(Space::Agent), workspace.space(Space::Clean), workspace.vault(), workspace.previous()]
-    {
+    for leftover in [workspace.space(Space::Clean), workspace.vault(), workspace.previous()] {
         remove_tree(&leftover).await?;
     }
-    match setup {
-        Some(key) => restore_or_run_setup(context, key).await?,
-        None => workspace.make(Space::Agent, sandboxes)?,
+    let has_run_setup = match setup {
+        Some(key) => run_setup_unless_cached(context, key).await?,
+        None => false,
+    };
+    if !has_run_setup {
+        let is_reused = spaces::renew(context, Space::Agent).await?;
+        let has_candidates = context.run.definition.stages.iter().any(|stage| stage.agents.len() > 1);
+        if is_reused && (has_own_setup(context) || has_candidates) {
+            spaces::seal(context, Space::Agent).await?;
+        }
     }
-    [workspace.out(), workspace.vault()].iter().try_for_each(|folder| sandboxes.make_folder(folder))?;
-    match (setup, &context.run.base) {
-        (Some(_), _) => run_build_script(context, specs::for_script(workspace, "prepare_on_setup", Space::Agent)).await,
-        (None, Some(_)) => run_build_script(context, specs::for_script(workspace, "prepare", Space::Agent)).await,
-        (None, None) => Ok(()),
-    }
+    [workspace.out(), workspace.vault()].iter().try_for_each(|folder| context.runner.sandboxes.make_folder(folder))?;
+    let function = match (setup, &context.run.base) {
+        (Some(_), _) if has_run_setup || workspace.folder_of(Space::Agent).has_record() => "prepare_on_setup",
+        (Some(_), _) => "prepare_on_copy_of_setup",
+        (None, Some(_)) => "prepare",
+        (None, None) => return Ok(()),
+    };
+    run_build_script(context, spaces::with_setup(context, specs::for_building(workspace, function, Space::Agent))).await
 }
 
-/// Records what `setup` and `only_if` made, so that it stays out of the patch, and keeps a clean copy for the
-/// checks.
+fn has_own_setup(context: &RunContext<'_>) -> bool {
+    !context.own_setup().is_empty() || !context.run.definition.only_if.is_empty()
+}
+
+/// Records what `setup` and `only_if` made, so that it stays out of the patch, and keeps a copy of it for the checks.
 pub(in crate::steps) async fn remember_setup(context: &RunContext<'_>) -> Result<(), StepError> {
     let workspace = &context.workspace;
     let definition = &context.run.definition;
     let is_uncached = context.installed().setup.is_some() && context.cached_setup().is_none();
-    if context.own_setup().is_empty() && definition.only_if.is_empty() && !is_uncached {
+    if !has_own_setup(context) && !is_uncached {
         return Ok(());
     }
     run_build_script(context, context.with_layout(specs::for_script(workspace, "record_baseline", Space::Agent)))
         .await?;
     if definition.all_checks().next().is_some() || definition.metric.is_some() || definition.reviewer.is_some() {
         workspace.make(Space::Clean, &context.runner.sandboxes)?;
-        let copy = specs::for_script(workspace, "copy_space", Space::Clean);
+        let function = if workspace.folder_of(Space::Agent).has_manifest() { "save_changes" } else { "copy_space" };
+        let copy = specs::for_building(workspace, function, Space::Clean);
         run_build_script(context, copy.read_only(workspace.space(Space::Agent), "/rondo/from")).await?;
     }
     Ok(())

@@ -3,14 +3,16 @@
 use std::{fs::File, io, path::Path};
 
 use rondo_core::{
+    definition::RepoRef,
     outcome::Reason,
-    run::{ResourceKind, UsedResource, progress::InstalledResources},
+    run::{BaseSource, ResourceKind, UsedResource, progress::InstalledResources},
     text::{self, error_lines::ErrorLines, mask::Mask},
 };
 use rondo_environments::{services::ServiceNeed, short_digest};
 use rondo_forge::TreeEntry;
 use rondo_sandbox::{Spec, remove_tree};
-use serde_json::json;
+use rondo_store as store;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
@@ -19,20 +21,20 @@ use crate::{
         commands::{CommandOutput, input_variables, run_build_script, run_shell, sandbox_with},
         context::RunContext,
         error::StepError,
+        spaces,
     },
     workspace::{Space, specs},
 };
 
-/// Gives the key under which the environment's setup is cached, if it has a setup. No two loops share a key, so
-/// that nothing which one loop's repository did reaches another's runs.
-pub(super) fn setup_key(
+/// Gives the key under which the environment's setup is cached, if it has a setup.
+pub(super) async fn setup_key(
     context: &RunContext<'_>,
     installed: &InstalledResources,
     tree: &[TreeEntry],
-) -> Option<String> {
+) -> anyhow::Result<Option<String>> {
     let resources = &context.resources;
     if resources.setup.lines.is_empty() {
-        return None;
+        return Ok(None);
     }
     let mut files = Vec::new();
     if let Some(base) = &context.run.base {
@@ -58,12 +60,16 @@ pub(super) fn setup_key(
         |used: &&UsedResource| matches!(used.kind, ResourceKind::Toolchain | ResourceKind::Tool | ResourceKind::Image);
     let toolchains: Vec<_> = installed.used.iter().filter(is_beneath_setup).collect();
     let inputs = json!([
+        sharers(context).await?,
         lines,
         workdir,
         given,
         resources.variables,
         secrets,
         resources.network,
+        resources.network_is_operators,
+        resources.user_namespaces,
+        resources.services,
         registries,
         installed.tools,
         toolchains,
@@ -72,51 +78,57 @@ pub(super) fn setup_key(
         own_branch,
         files
     ]);
-    Some(format!("{}.{}", context.run.loop_id, short_digest(&inputs.to_string())))
+    Ok(Some(short_digest(&inputs.to_string())))
 }
 
-/// Leaves the agent's space with what the setup makes, and with no checkout.
-pub(super) async fn restore_or_run_setup(context: &RunContext<'_>, key: &str) -> Result<(), StepError> {
+/// Names the loops that may share a cached setup: a project's team loops with the same bases. Any other loop has its
+/// own, and so has one with a `layout`, whose files `setup` can read.
+async fn sharers(context: &RunContext<'_>) -> anyhow::Result<Value> {
+    let run = &context.run;
+    if !run.home.is_served() || run.private_to.is_some() || context.workspace.layout.is_some() {
+        return Ok(json!(run.loop_id));
+    }
+    // A run on another base only reads the cache, and that is the one of its loop's own base.
+    let bases = |repos: &[RepoRef]| json!([run.home.project(), repos.iter().map(|it| &it.base).collect::<Vec<_>>()]);
+    Ok(match run.base.as_ref().is_none_or(|base| base.source == BaseSource::OwnBase) {
+        true => bases(&run.definition.repos),
+        false => bases(&store::loops::load(&mut context.runner.app.read(), run.loop_id).await?.definition.repos),
+    })
+}
+
+/// Runs the setup in the agent's space unless it is cached, and tells whether it did. That leaves no checkout there.
+pub(super) async fn run_setup_unless_cached(context: &RunContext<'_>, key: &str) -> Result<bool, StepError> {
     let setup_cache = &context.runner.setup_cache;
-    let space = context.workspace.space(Space::Agent);
-    let _ = context.setup_in_use.set(context.until_halted(setup_cache.hold(key)).await??);
     let lock = context.until_halted(setup_cache.lock(key)).await??;
     if setup_cache.made(key).is_some() {
-        drop(lock);
         context.journal.step("Setup of the environment: cached");
-        context.require_result(setup_cache.restore(key, &space, context.control.token()).await)?;
+        return Ok(false);
     } else if context.run.base.as_ref().is_some_and(|base| !base.is_own()) {
         // Setup runs the commit's code, and only that of the loop's own base may decide how later runs are checked.
         drop(lock);
-        return run_environment_setup(context).await;
-    } else {
-        run_environment_setup(context).await?;
-        let mask = context.journal.mask.clone();
-        let made = space.clone();
-        let halted = context.control.token().clone();
-        let found = tokio::task::spawn_blocking(move || find_secret(&mask, &made, &halted)).await?;
-        match context.require_result(found.map_err(Into::into))? {
-            Some(found) => {
-                context.journal.note(format!("the environment's setup is not cached, because it left {found}"))
-            }
-            None => context.require_result(setup_cache.store(key, &space, context.control.token()).await)?,
+        return run_environment_setup(context).await.map(|()| true);
+    }
+    run_environment_setup(context).await?;
+    let space = context.workspace.space(Space::Agent);
+    let mask = context.journal.mask.clone();
+    let made = space.clone();
+    let halted = context.control.token().clone();
+    let found = tokio::task::spawn_blocking(move || find_secret(&mask, &made, &halted)).await?;
+    match context.require_result(found.map_err(Into::into))? {
+        Some(found) => context.journal.note(format!("the environment's setup is not cached, because it left {found}")),
+        None => {
+            context
+                .require_result(setup_cache.store(key, context.run.loop_id, &space, context.control.token()).await)?;
+            spaces::adopt(context, Space::Agent).await?;
         }
     }
-    let setup_cache = setup_cache.clone();
-    let key = key.to_owned();
-    let halted = context.control.token().clone();
-    context.runner.background_jobs.spawn(async move {
-        if let Err(error) = setup_cache.make_spare(&key, &halted).await {
-            tracing::warn!("the next run must copy its setup itself: {error:#}");
-        }
-    });
-    Ok(())
+    Ok(true)
 }
 
 async fn run_environment_setup(context: &RunContext<'_>) -> Result<(), StepError> {
     let workspace = &context.workspace;
     let sandboxes = &context.runner.sandboxes;
-    workspace.make(Space::Agent, sandboxes)?;
+    spaces::make_empty(context, Space::Agent).await?;
     sandboxes.make_folder(&workspace.vault())?;
     run_build_script(context, specs::for_script(workspace, "prepare", Space::Agent)).await?;
     let setup = &context.resources.setup;

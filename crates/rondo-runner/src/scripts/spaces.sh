@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# Fills spaces, cleans them for another run, and copies what was changed in one to another. It follows workspace.sh.
+#
+# A space that is used again has a record, with git's index for its files and with the manifest that manifest.rs keeps.
+# shellcheck disable=SC2154
+set -euo pipefail
+space=/rondo/space record=/rondo/space/record setup=/rondo/setup
+manifest=(/rondo/init __manifest)
+
+# Makes a clean space of an empty one, with all that is untouched of what it held before.
+fill() {
+    [ ! -d $space/used ] || "${manifest[@]}" salvage $space $space/used
+    rm -f $record/manifest
+    copy_setup
+    # A file that has been moved has another time of change, and git would write it again.
+    if [ -f $record/index ]; then
+        start_repository
+        GIT_INDEX_FILE=$record/index git -C /work update-index -q --ignore-submodules --refresh >/dev/null || true
+        rm -rf /work/.git
+    fi
+    seal
+}
+
+# Brings a clean space to the base, and records it. Its .git is made for each run, because that names the run's branch.
+seal() {
+    rm -f $record/manifest
+    if [ -n "$BASE" ]; then
+        check_out
+        mv $space/work/.git/index $record/index
+        rm -rf /work/.git
+    fi
+    [ -z "$HAS_MANIFEST" ] || "${manifest[@]}" record $space
+}
+
+# Copies what the space lacks of the cached setup. A copy keeps the time of its file, so it never counts as older.
+copy_setup() {
+    [ ! -d $setup ] || cp -a --update --reflink=auto $setup/{work,home,tmp} $space/
+}
+
+# Writes the base's files. In a clean space, those are only the ones that its own commit lacks.
+write_base() {
+    local path
+    [ -f $record/index ] || { git -C /work read-tree --reset -u "$BASE" && return; }
+    GIT_INDEX_FILE=$record/index git -C /work read-tree --reset -u --index-output=$space/work/.git/index "$BASE"
+    [ -d $setup ] || return 0
+    # A file that the earlier commit had may have hidden one of the setup's.
+    GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-only --no-renames --diff-filter=A "$BASE" |
+        while IFS= read -r -d '' path; do
+            while [[ $path = */* && ! -e /work/${path%/*} ]]; do path=${path%/*}; done
+            [[ -e $setup/work/$path || -L $setup/work/$path ]] || continue
+            # This fails where the base has a file in the place of a folder, or the other way round, and the base wins.
+            (cd $setup/work && cp -a --update --parents -t /work -- "$path" 2>/dev/null) || true
+        done
+}
+
+open_space() {
+    open_up /work /home/rondo /tmp
+}
+
+copy_space() {
+    cp -a --reflink=auto /rondo/from/{work,home,tmp} $space/
+}
+
+# Keeps only what has been changed in the space in /rondo/from, and the list of what to remove before that is copied.
+save_changes() {
+    "${manifest[@]}" changes /rondo/from $space
+    copy_listed $space/added
+}
+
+# Takes a list of paths, and copies those from /rondo/from.
+copy_listed() {
+    (cd /rondo/from && xargs -0 -r cp -a --reflink=auto --parents -t $space -- <"$1")
+}
+
+# Takes a list of paths, and removes those from the space.
+remove_listed() {
+    # shellcheck disable=SC2016
+    (cd $space && xargs -0 -r bash -c 'rm -rf -- "$@" 2>/dev/null || { chmod -Rf u+rwX -- "$@"; rm -rf -- "$@"; }' rm <"$1")
+}
+
+# Fills a candidate's folders with copies of the run's. A clean space only needs what the run has changed.
+copy_for_candidate() {
+    if [ -n "$IS_REUSED" ]; then
+        check_out
+        "${manifest[@]}" changes /rondo/from "$vault"
+        remove_listed "$vault"/removed
+        copy_listed "$vault"/added
+        rm "$vault"/{removed,added}
+    else
+        copy_space
+    fi
+    cp -a --reflink=auto /rondo/from/out/. /rondo/out/
+    cp -a --reflink=auto /rondo/from-vault/. "$vault"/
+}
