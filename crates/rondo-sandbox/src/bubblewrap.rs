@@ -4,28 +4,21 @@
 //! would only relabel root. Started by anyone else, the sandbox keeps that user's uid in a new user namespace.
 
 use std::{
-    collections::BTreeSet,
-    ffi::OsString,
     fs,
     io::{self, IsTerminal},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{
-            ffi::OsStringExt,
-            fs::{PermissionsExt, chown, fchown},
-        },
+        unix::fs::{PermissionsExt, chown, fchown},
     },
     path::{Path, PathBuf},
-    process::Stdio,
+    sync::OnceLock,
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use rondo_core::{problem::Problem, run::Enforcement};
-use rustix::termios::ttyname;
 use tokio::{
     io::{AsyncWriteExt, Interest},
-    net::UnixStream,
     process::Child,
     sync::{OnceCell, watch},
 };
@@ -35,9 +28,11 @@ use crate::{
     cgroup::{Cgroup, Cgroups},
     host::{self, Host},
     image::{self, HostPrograms},
-    init, process,
+    launch::{Launched, Launcher, START_TIMEOUT},
+    process,
     program::Program,
     protocol::{self, InitConfig},
+    ready::{ReadyPlace, Shape},
     spec::{Entry, HOME, PROGRAM},
 };
 
@@ -47,7 +42,6 @@ const UNPRIVILEGED_ID: u32 = 65_530;
 /// The size limit of a spec's variables. The kernel starts no program with over 2 MiB, arguments included.
 const LARGEST_ENVIRONMENT: usize = 1536 * 1024;
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The launcher of sandboxes, with what it has found out about the host.
 pub struct Sandboxes {
@@ -59,6 +53,9 @@ pub struct Sandboxes {
     become_user: Option<u32>,
     cgroups: Option<Cgroups>,
     deadline: watch::Sender<Option<Duration>>,
+    /// The folder for what is generated for sandboxes.
+    folder: PathBuf,
+    ready: OnceLock<ReadyPlace>,
 }
 
 impl Sandboxes {
@@ -81,6 +78,8 @@ impl Sandboxes {
             become_user,
             cgroups: Cgroups::discover(),
             deadline: watch::Sender::default(),
+            folder: data.join(host::FOLDER),
+            ready: OnceLock::new(),
         })
     }
 
@@ -96,6 +95,11 @@ impl Sandboxes {
     /// have had time to die.
     pub fn remove_orphaned_cgroups(&self) {
         self.cgroups.iter().for_each(Cgroups::remove_orphans);
+    }
+
+    /// Keeps a sandbox ready from now on. That only pays in a process that goes on to further runs.
+    pub fn keep_one_ready(&self) {
+        self.ready.get_or_init(|| ReadyPlace::new(self.folder.clone()));
     }
 
     /// Makes every sandbox end itself at this uptime, unless this is called again before.
@@ -138,24 +142,31 @@ impl Sandboxes {
 
     async fn start_from(&self, program: &Path, spec: Spec) -> Result<Sandbox> {
         let entries = self.entries(program, &spec).await?;
-        let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.create(&spec.resources)).transpose()?;
-        let (mut socket, sandbox_end) = UnixStream::pair()?;
-        let sandbox_end = sandbox_end.into_std()?;
-        sandbox_end.set_nonblocking(false)?;
-        let child = process::command(&self.bubblewrap)
-            .args(self.arguments(&entries, &spec))
-            .stdin(OwnedFd::from(sandbox_end))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            // Killed while it sets up, bubblewrap strands its child. The socket's closing ends both.
-            .kill_on_drop(false)
-            .spawn()
-            .context("cannot start bubblewrap")?;
+        let is_root = self.become_user.is_some();
+        let launcher = Launcher { bubblewrap: self.bubblewrap.clone(), is_root, has_image: spec.image.is_some() };
+        let place = self.ready.get().filter(|_| spec.console.is_none());
+        let shaped =
+            place.zip(spec.own_folder.as_ref()).and_then(|(place, own)| Some((place, Shape::of(&entries, own)?)));
+        if let Some((place, (shape, own))) = shaped {
+            let ready = place.take(&shape, &own).await;
+            place.refill(shape, launcher.clone());
+            // Someone may have ended the ready sandbox while it waited.
+            if let Some(ready) = ready.and_then(|mut ready| ready.child.try_wait().ok()?.is_none().then_some(ready)) {
+                return self.configure(ready, spec).await;
+            }
+        }
+        self.configure(launcher.launch(&entries, spec.console.as_deref())?, spec).await
+    }
 
+    /// Gives a launched sandbox its limits and its program.
+    async fn configure(&self, mut launched: Launched, spec: Spec) -> Result<Sandbox> {
+        let cgroup = self.cgroups.as_ref().map(|cgroups| cgroups.create(&spec.resources)).transpose()?;
         let disk = spec.resources.disk.clone();
         let deadline = self.deadline.subscribe();
-        let handshake = tokio::time::timeout(START_TIMEOUT, self.handshake(&mut socket, &child, cgroup.as_ref(), spec));
-        match handshake.await.context("the sandbox did not start in time")? {
+        let handshake = tokio::time::timeout(START_TIMEOUT, self.handshake(&mut launched, cgroup.as_ref(), spec));
+        let answered = handshake.await.context("the sandbox did not start in time")?;
+        let Launched { child, socket, .. } = launched;
+        match answered {
             Ok(files) => {
                 tracing::debug!(pid = child.id(), has_cgroup = cgroup.is_some(), "a sandbox started");
                 Sandbox::new(child, socket, files, cgroup, disk, deadline)
@@ -168,13 +179,9 @@ impl Sandboxes {
     }
 
     /// Sends init its cgroup files and its settings, and gives the pidfd and the listeners with which it answers.
-    async fn handshake(
-        &self,
-        socket: &mut UnixStream,
-        child: &Child,
-        cgroup: Option<&Cgroup>,
-        spec: Spec,
-    ) -> Result<Vec<OwnedFd>> {
+    async fn handshake(&self, launched: &mut Launched, cgroup: Option<&Cgroup>, spec: Spec) -> Result<Vec<OwnedFd>> {
+        launched.until_mounted().await?;
+        let Launched { child, socket, .. } = launched;
         // Only the owner of a pipe or a terminal can open it again as /dev/stdout.
         let terminal = spec.console.iter().map(AsFd::as_fd).filter(IsTerminal::is_terminal);
         let pipes = child.stdout.iter().map(AsFd::as_fd).chain(child.stderr.iter().map(AsFd::as_fd));
@@ -242,52 +249,6 @@ impl Sandboxes {
         };
         entries.sort_by_key(|entry| entry.path().components().count());
         Ok(entries)
-    }
-
-    fn arguments(&self, entries: &[Entry], spec: &Spec) -> Vec<OsString> {
-        let privileges = match self.become_user {
-            Some(_) => "--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID",
-            None => "--unshare-user",
-        };
-        let isolation =
-            "--unshare-pid --unshare-net --unshare-ipc --unshare-uts --hostname rondo --as-pid-1 --new-session";
-        let words = |text: &'static str| text.split(' ').map(OsString::from);
-        let mut arguments: Vec<OsString> =
-            [privileges, isolation, "--proc /proc --dev /dev"].into_iter().flat_map(words).collect();
-        // Without a name in /dev, `tty` would take the terminal for none.
-        if let Some(name) = spec.console.as_ref().and_then(|console| ttyname(console, Vec::new()).ok()) {
-            arguments.extend(["--dev-bind".into(), OsString::from_vec(name.into_bytes()), "/dev/console".into()]);
-        }
-        let mut present: BTreeSet<&Path> = ["/", "/dev"].map(Path::new).into();
-        for entry in entries {
-            // Left to bubblewrap, a missing parent would be closed to the unprivileged user.
-            let parents = entry.path().ancestors().skip(1);
-            let missing: Vec<&Path> = parents.filter(|parent| !present.contains(parent)).collect();
-            for parent in missing.into_iter().rev() {
-                arguments.extend(words("--perms 0755 --dir").chain([parent.into()]));
-            }
-            present.extend(entry.path().ancestors());
-            match entry {
-                Entry::Mount(Mount { source, writable: true, .. }) => {
-                    arguments.extend(["--bind".into(), source.into()])
-                }
-                Entry::Mount(Mount { source, .. }) => arguments.extend(["--ro-bind".into(), source.into()]),
-                Entry::Symlink { target, .. } => arguments.extend(["--symlink".into(), target.into()]),
-                Entry::EmptyFolder(_) => arguments.push("--tmpfs".into()),
-            }
-            arguments.push(entry.path().into());
-        }
-        for entry in entries.iter().filter(|entry| matches!(entry, Entry::EmptyFolder(_))) {
-            arguments.extend(["--remount-ro".into(), entry.path().into()]);
-        }
-        // Those folders, `/dev` and `/` are kept in memory, so writing to them would be a way around the limits.
-        arguments.extend(words("--remount-ro /dev --remount-ro / --"));
-        match spec.image {
-            Some(_) => arguments.extend(HostPrograms::rondo().map(OsString::from)),
-            None => arguments.push(PROGRAM.into()),
-        }
-        arguments.push(init::ARGUMENT.into());
-        arguments
     }
 
     /// Reads why a sandbox did not start from bubblewrap's stderr, and suggests a remedy.

@@ -53,7 +53,8 @@ fn supervise() -> Result<i32> {
     ensure!(rustix::process::getpid() == Pid::INIT, "this is only for use inside a sandbox");
     // Whatever Rondo's own parent left open would otherwise reach the agent.
     close_fds::set_fds_cloexec(3, &[]);
-    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.write_all(&[0])?;
     let mut files = protocol::receive_files(&socket)?;
     let mut socket = BufReader::new(socket);
     let mut line = String::new();

@@ -1,9 +1,10 @@
 //! Defines the messages on the unix socket between the host and init, a sandbox's first process.
 //!
-//! 1. The host sends the [`InitConfig`], with the files through which to join the cgroups, and any console.
-//! 2. Init answers with a pidfd of itself, and a listener for each port. Then it starts the program.
-//! 3. The host sends [`ControlMessage`]s. The socket's closing ends everything at once.
-//! 4. If the prelude fails, init sends what it printed, and exits.
+//! 1. Init sends one byte, which says that bubblewrap has made all mounts.
+//! 2. The host sends the [`InitConfig`], with the files through which to join the cgroups, and any console.
+//! 3. Init answers with a pidfd of itself, and a listener for each port. Then it starts the program.
+//! 4. The host sends [`ControlMessage`]s. The socket's closing ends everything at once.
+//! 5. If the prelude fails, init sends what it printed, and exits.
 
 use std::{
     io::{self, IoSlice, IoSliceMut},

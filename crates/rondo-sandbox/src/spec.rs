@@ -40,6 +40,9 @@ pub struct Spec {
     /// An open file that is the program's stdin instead. A terminal also gets its output, and becomes its own.
     pub console: Option<Arc<OwnedFd>>,
     pub mounts: Vec<Mount>,
+    /// The folder below which the sources of mounts are this run's alone, and may be replaced by equal ones. Only with it
+    /// can the sandbox be one that was started ahead.
+    pub own_folder: Option<PathBuf>,
     /// The host folders to keep out of sight even where they lie inside `/usr` or a toolchain.
     pub hidden: Vec<PathBuf>,
     /// The loopback ports inside the sandbox on which the host will answer.
@@ -54,7 +57,7 @@ pub struct Spec {
     pub allows_user_namespaces: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
     pub source: PathBuf,
     pub target: PathBuf,
@@ -70,7 +73,7 @@ pub struct Image {
 }
 
 /// One part of a sandbox's file system.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Entry {
     Mount(Mount),
     Symlink {
@@ -120,6 +123,7 @@ impl Spec {
             cwd: "/".into(),
             stdin: None,
             mounts: vec![],
+            own_folder: None,
             hidden: vec![],
             ports: vec![],
             resources,

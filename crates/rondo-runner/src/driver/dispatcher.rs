@@ -33,6 +33,7 @@ impl Dispatcher {
     pub async fn start(runner: Runner) -> Result<Arc<Self>> {
         let app = runner.app.clone();
         runner.probe().await?;
+        runner.sandboxes.keep_one_ready();
         for (run, _) in store::runs::running(&mut app.read()).await? {
             runs::interrupt(&app, run).await?;
         }

@@ -11,18 +11,29 @@ pristine=/rondo/pristine
 prepare_check() {
     [ -z "$COPIES_SETUP" ] || copy_setup
     if [ -d /rondo/from ] && [ ! -f /rondo/from/removed ]; then copy_space; fi
-    [ -e /work/.git ] || check_out
-    if [ -d /rondo/from ] || [ -e "$vault/baseline" ] || [ -z "$BASE" ]; then
+    if [ -n "$BASE" ] && [ ! -d /rondo/from ] && [ ! -e "$vault/baseline" ] && [ ! -d "$submodules" ] &&
+        [ ! -d "$vault/git/lfs" ]; then
+        check_out_at_once
+    else
+        [ -e /work/.git ] || check_out
         change_after_setup
-    elif [ -e "$vault/$TREE" ]; then
-        use_vault
-        cd /work
-        GIT_INDEX_FILE=/work/.git/index switch_tree "$base" "$(<"$vault/$TREE")"
-        commit_changes
     fi
 }
 
-# Makes the changes in a workspace that has more than the base's files and ignored ones.
+# Goes straight to the tree, where the workspace holds nothing but its files and ignored ones, and git needs no help.
+check_out_at_once() {
+    make_repository
+    [ ! -e "$vault/$TREE" ] || (
+        use_vault
+        commit_changes
+    )
+    write_files HEAD
+    # The files have only just been written, so remember_tracked would find nothing to add.
+    mkdir "$space/pristine"
+    copy_repository "$space/pristine"
+}
+
+# Makes the changes in a workspace of the base.
 change_after_setup() {
     local known=$vault/known-index
     rm -f "$known"
@@ -57,7 +68,7 @@ commit_changes() {
     git pack-objects -q --revs --stdout <<<"$commit"$'\n'"^$BASE" | workspace_git index-pack --stdin >/dev/null
     workspace_git update-ref "refs/heads/$RESULT_BRANCH" "$commit"
     workspace_git symbolic-ref HEAD "refs/heads/$RESULT_BRANCH"
-    # Without a scratch index, the workspace's own has been changed.
+    # With no scratch index, the files and the index are yet to be written.
     [ -n "${GIT_INDEX_FILE-}" ] || return 0
     git read-tree --reset -i "$tree"
     cp --remove-destination "$GIT_INDEX_FILE" /work/.git/index
@@ -93,12 +104,17 @@ remember_tracked() {
     local is_unchanged=''
     if workspace_git diff-files --quiet --ignore-submodules; then is_unchanged=1; fi
     [ -n "$is_unchanged" ] || workspace_git update-index -q --ignore-submodules --refresh >/dev/null || true
-    cp -a .git $pristine/git
-    # git never writes into an index, but replaces it, so a link is as good as a copy.
-    ln $pristine/git/index $pristine/index || return 0
-    [ -z "$is_unchanged" ] || return 0
+    copy_repository $pristine
+    [ -z "$is_unchanged" ] && [ -f $pristine/index ] || return 0
     use_pristine
     git diff-files -z --name-only --ignore-submodules | git update-index -z --remove --stdin
+}
+
+# Takes the folder in which to remember the workspace's .git and its index.
+copy_repository() {
+    cp -a /work/.git "$1/git"
+    # git never writes into an index, but replaces it, so a link is as good as a copy.
+    [ ! -f "$1/git/index" ] || ln "$1/git/index" "$1/index"
 }
 
 # Remembers the patched files as the tracked ones, for a run with no repository.

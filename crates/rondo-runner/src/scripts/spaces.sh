@@ -18,7 +18,7 @@ fill() {
         GIT_INDEX_FILE=$record/index git -C /work update-index -q --ignore-submodules --refresh >/dev/null || true
         rm -rf /work/.git
     fi
-    seal
+    may_lack_files=1 seal
 }
 
 # Brings a clean space to the base, and records it. Its .git is made for each run, because that names the run's branch.
@@ -37,11 +37,13 @@ copy_setup() {
     [ ! -d $setup ] || cp -a --update --reflink=auto $setup/{work,home,tmp} $space/
 }
 
-# Writes the base's files. In a clean space, those are only the ones that its own commit lacks.
-write_base() {
+# Takes a tree, and writes its files and the index. In a clean space, those are only the files that its own commit lacks.
+write_files() {
     local path
-    [ -f $record/index ] || { git -C /work read-tree --reset -u "$BASE" && return; }
-    GIT_INDEX_FILE=$record/index git -C /work read-tree --reset -u --index-output=$space/work/.git/index "$BASE"
+    [ -f $record/index ] || { git -C /work read-tree --reset -u "$1" && return; }
+    local update=(env "GIT_INDEX_FILE=$record/index" git -C /work read-tree -u "--index-output=$space/work/.git/index")
+    # The first way looks at no unchanged file, but refuses to replace one of the setup's.
+    if [ -n "${may_lack_files-}" ] || ! "${update[@]}" -m "$1" 2>/dev/null; then "${update[@]}" --reset "$1"; fi
     [ -d $setup ] || return 0
     # A file that the earlier commit had may have hidden one of the setup's.
     GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-only --no-renames --diff-filter=A "$BASE" |

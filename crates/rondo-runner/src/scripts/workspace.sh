@@ -29,8 +29,10 @@ prepare() {
 
 # Makes the agent's workspace around what an environment's setup made. All of that can be read, which saves a walk.
 prepare_on_setup() {
+    local is_checked_out=1
     check_out
     [ -z "$BASE" ] || cp -a /work/.git $vault/git
+    if [ -n "$BASE" ] && grep -qF .gitattributes /work/.git/index; then is_checked_out=''; fi
     is_open=1 record_baseline
 }
 
@@ -57,9 +59,11 @@ record_baseline() {
     use_vault
     [ -n "${is_open-}" ] || open_space
     is_open=1 snapshot
-    git write-tree >$vault/baseline
     # Without the file, the baseline is known to be the base, which spares later steps the work of telling them apart.
-    [ "$(<$vault/baseline)" != "$(git rev-parse "$base^{tree}")" ] || rm $vault/baseline
+    if [ -e $vault/staging ]; then
+        git write-tree >$vault/baseline
+        [ "$(<$vault/baseline)" != "$(git rev-parse "$base^{tree}")" ] || rm $vault/baseline
+    fi
     mv $vault/unstaged $vault/unstaged-before
     rm -f $vault/staging
 }
@@ -72,10 +76,12 @@ collect() {
     if [ -s $vault/unstaged ]; then list_left_out | sort -z; fi >$vault/left-out
     # Every folder has been made readable, so only the length of its path is left as a cause.
     if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
-    [ -z "$BASE" ] || keep_leftovers "$(git write-tree)"
+    local tree
+    tree=$(git write-tree)
+    [ -z "$BASE" ] || keep_leftovers "$tree"
     list_hook_files >$vault/hook-files
     # This is absent while no attempt has touched anything.
-    if [ -e $vault/staging ]; then write_patch; fi
+    if [ -e $vault/staging ]; then write_patch "$tree"; fi
 }
 
 # Lists what no patch can hold. Of what `setup` made, such as a submodule's checkout, it lists only what has been
@@ -189,11 +195,6 @@ change_tree() {
     [ ! -f "$3" ] || cp -p "$3" "$GIT_INDEX_FILE"
     git read-tree --reset -i "$1"
     git update-index -q --refresh >/dev/null || true
-    switch_tree "$1" "$2"
-}
-
-# Does the same where the index has the first tree already.
-switch_tree() {
     remove_former_submodules "$1" "$2"
     git read-tree --reset -u "$2"
     fill_submodules
@@ -245,11 +246,16 @@ undo_changes() {
 
 check_out() {
     [ -n "$BASE" ] || return 0
+    make_repository
+    write_files "$BASE"
+    if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && fill_submodules); fi
+}
+
+# Makes the workspace's .git, with its references and no index.
+make_repository() {
     start_repository
     git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
     git -C /work update-ref HEAD "$BASE"
-    write_base
-    if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && fill_submodules); fi
     # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
     if [ -n "$TARGET" ]; then
         set_reference "refs/remotes/origin/$TARGET" "$TARGET_COMMIT"
@@ -298,18 +304,31 @@ snapshot() {
     cd /work
     [ ! -d /rondo/launch ] || put_away
     exclude_worktrees
-    git ls-files -z --modified --others --exclude-standard >$vault/unstaged 2>$vault/warnings ||
-        { cat $vault/warnings >&2 && exit 1; }
-    if [ -s $vault/unstaged ] || [ -e .gitmodules ] || compgen -G '*/.gitmodules' >/dev/null; then
-        stage
-        { list_unstaged && list_changed_submodules; } | sort -zu >$vault/unstaged
-    fi
+    # Each walk costs as much as the repository is large, so the usual change is found and staged with these two alone.
+    if [ -n "${is_checked_out-}" ]; then : >$vault/touched; else list_touched; fi
+    list_untracked
+    : >$vault/unstaged
+    if [ -s $vault/touched ] || [ -s $vault/untracked ] || has_submodules; then stage; fi
+}
+
+# Lists the tracked files that are gone or have other times, each after a record with its kind of change.
+list_touched() {
+    git diff-files -z --name-status --ignore-submodules >$vault/touched
+}
+
+list_untracked() {
+    git ls-files -z --others --exclude-standard >$vault/untracked 2>$vault/warnings || { cat $vault/warnings >&2 && exit 1; }
+}
+
+has_submodules() {
+    [ -e .gitmodules ] || compgen -G '*/.gitmodules' >/dev/null
 }
 
 # Opens what git must read to find the changes. Looking at no other file's mode saves most of the walk's time.
 open_work() {
     find /work \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( \( -type p -o -type s \) -exec rm -f {} + \) \
-        -o \( -type f -path '*/.git*' ! -perm -u=r -exec chmod u+r {} + \)
+        -o \( -name '.git*' -type f ! -perm -u=r -exec chmod u+r {} + \)
+    [ ! -d /work/.git ] || open_up /work/.git
     [ $# = 0 ] || open_up "$@"
 }
 
@@ -320,23 +339,44 @@ open_up() {
 }
 
 stage() {
+    local is_plain=1 deleted=$vault/deleted
     : >$vault/staging
-    git update-index -q --ignore-submodules --refresh >/dev/null || true
-    git diff-files -z --name-only --ignore-submodules --diff-filter=D | git update-index -z --force-remove --stdin
-    stage_submodules
-    open_nested_repositories
-    # shellcheck disable=SC2016
-    list_unstaged | sed -z 's|^|./|' | xargs -0 -r bash -c 'find "$@" -maxdepth 0 \
-        \( -type f ! -perm -u=r -exec chmod u+r {} + -o -true \) ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0"' \
-        find >$vault/staging
-    # The sizes are judged before any file is read, because sparse files cost an agent nothing.
-    local bytes=0 size
-    if [ -n "${most_staged-}" ]; then
-        while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 $vault/staging | tr '\0' '\n')
-        [ $bytes -le "$most_staged" ] || exit $too_large
+    sed -zn 'N; s/^D\x00//p' $vault/touched >$deleted
+    # A folder or a link in the place of a tracked file hides its own files from git for as long as that is in the index.
+    if [ -s $deleted ]; then
+        git update-index -z --force-remove --stdin <$deleted
+        if [ -n "$(sed -z 's|^|./|' $deleted | xargs -0 sh -c 'find "$@" -maxdepth 0 -print -quit' find 2>/dev/null)" ]; then is_plain=''; fi
     fi
-    cut -z -d ' ' -f 2- $vault/staging | git update-index -z --add --replace --stdin
-    git ls-files -z -- "*/$placeholder" | git update-index -z --force-remove --stdin
+    if has_submodules || grep -qz '/$' $vault/untracked || [ -n "$(list_gitlinks | head -c 1)" ]; then is_plain=''; fi
+    if [ -z "$is_plain" ] || ! { sed -zn 'N; s/^[^D]\x00//p' $vault/touched && cat $vault/untracked; } | list_sizes all; then
+        is_plain=''
+        git update-index -q --ignore-submodules --refresh >/dev/null || true
+        stage_submodules
+        open_nested_repositories
+        list_unstaged >$vault/untracked
+        list_sizes <$vault/untracked || exit $too_large
+    fi
+    cut -z -d ' ' -f 2- $vault/staging | git update-index -z --add --replace --stdin 2>$vault/refused ||
+        { cat $vault/refused >&2 && exit 1; }
+    if [ -z "$is_plain" ] || [ -s $vault/refused ]; then
+        git ls-files -z -- "*/$placeholder" | git update-index -z --force-remove --stdin
+        { list_unstaged && list_changed_submodules; } | sort -zu >$vault/unstaged
+    fi
+}
+
+# Reads paths, and lists with their sizes the files that a patch can hold. It fails if those are too large together, and
+# with `all` also if there is any other. The sizes are judged before any file is read, because sparse files cost an agent
+# nothing.
+list_sizes() {
+    local bytes=0 size
+    # shellcheck disable=SC2016
+    sed -z 's|^|./|' | xargs -0 -r bash -c 'find "$@" -maxdepth 0 \( -type f ! -perm -u=r -exec chmod u+r {} + -o -true \) \
+        \( ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0" -o -printf "other\0" \)' find >$vault/sizes || exit 1
+    sed -z '/^other$/d' $vault/sizes >$vault/staging
+    if [ $# -gt 0 ] && grep -qzx other $vault/sizes; then return 1; fi
+    [ -n "${most_staged-}" ] || return 0
+    while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 $vault/staging | tr '\0' '\n')
+    [ $bytes -le "$most_staged" ]
 }
 
 # git looks into a folder that has a .git of its own only if the index has something below it.
@@ -356,9 +396,9 @@ list_unstaged() {
     git ls-files -z --others --exclude-standard
 }
 
+# Takes the tree of the workspace's files.
 write_patch() {
-    local tree
-    tree=$(git write-tree)
+    local tree=$1
     # This runs without the workspace's attributes, which could make a change look binary.
     GIT_WORK_TREE=$vault
     use_scratch_index

@@ -23,6 +23,7 @@ impl Worker {
     pub async fn start(mut runner: Runner, settings: WorkerSettings) -> Result<Arc<Self>> {
         let (name, lock) = identity::acquire(&mut runner)?;
         runner.probe().await?;
+        runner.sandboxes.keep_one_ready();
         let worker = Arc::new(Self::new(runner, name, lock, settings));
         worker.lease.send_replace(worker.register().await?);
         budget::backoffs::retry_rejected_keys(&worker.runner.app).await?;

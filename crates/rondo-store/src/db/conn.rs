@@ -1,24 +1,45 @@
 //! The handles through which statements are sent.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    ops::{Deref, DerefMut},
+    sync::Arc,
+};
 
 use futures_util::future::BoxFuture;
 
-use super::{cipher::Cipher, error::Result, pool::Link};
+use super::{cipher::Cipher, error::Result, pool::Link, shared_sync::SharedSync};
 
 /// Where statements go: into a transaction, or else to any free connection.
 pub struct Conn {
     pub(super) link: Link,
     pub(crate) cipher: Cipher,
     pub(crate) is_shared: bool,
+    /// What makes a commit durable, for SQLite.
+    pub(super) sync: Option<Arc<SharedSync>>,
+    /// Whether a statement may have changed a row.
+    pub(super) has_written: bool,
 }
 
 /// A transaction that may write. Dropping it without a commit rolls it back.
 pub struct Tx(pub(super) Conn);
 
 impl Tx {
+    /// Returns once the transaction is on disk.
     pub fn commit(self) -> BoxFuture<'static, Result<()>> {
-        Box::pin(async move { Ok(self.0.link.commit().await?) })
+        Box::pin(async move {
+            let Conn { link, sync, has_written, .. } = self.0;
+            link.commit().await?;
+            match sync.filter(|_| has_written) {
+                Some(sync) => sync.after_commit().await,
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Commits so that the transaction outlasts this process. On SQLite it only reaches the disk with the next one.
+    pub(crate) async fn commit_with_next_sync(mut self) -> Result<()> {
+        self.0.sync = None;
+        self.commit().await
     }
 }
 

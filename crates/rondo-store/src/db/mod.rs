@@ -9,5 +9,6 @@ mod open;
 mod pool;
 pub(crate) mod postgres;
 mod secret_shares;
+mod shared_sync;
 pub(crate) mod sql;
 pub(crate) mod store;

@@ -9,7 +9,7 @@ use sqlx::{
     sqlite::{SqliteConnectOptions, SqlitePoolOptions},
 };
 
-use super::{cipher::Cipher, error::Result, pool::Pool, postgres::Database, store::Store};
+use super::{cipher::Cipher, error::Result, pool::Pool, postgres::Database, shared_sync::SharedSync, store::Store};
 
 /// Only append to this list, because users' databases hold the checksums of released migrations.
 const MIGRATIONS: [(&str, &str); 11] = [
@@ -25,14 +25,15 @@ const MIGRATIONS: [(&str, &str); 11] = [
     ("forges", include_str!("../../migrations/0010_forges.sql")),
     ("scheduling", include_str!("../../migrations/0011_scheduling.sql")),
 ];
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
+/// Commits are synced all the same, by `SharedSync`.
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
 
 impl Store {
     pub async fn sqlite(path: &Path, cipher: Cipher) -> Result<Self> {
         let options = SqliteConnectOptions::new().filename(path).create_if_missing(true);
         let pool = |size| Pool::Sqlite(sqlite_pool(options.clone(), size, SQLITE_SETTINGS));
         // With one writing connection, writers queue in the pool instead of sleeping in SQLite's busy handler.
-        let store = Self { reader: pool(2), writer: pool(1), cipher, database: None, fence: None };
+        let mut store = Self { reader: pool(2), writer: pool(1), cipher, database: None, sync: None, fence: None };
 
         // sqlx takes no lock to migrate SQLite, and two first runs may start together.
         let lock = File::create(path.with_extension("lock"))?;
@@ -41,6 +42,7 @@ impl Store {
             store.close().await;
             return Err(error.context(format!("cannot open the database {}", path.display())).into());
         }
+        store.sync = Some(Arc::new(SharedSync::new(path)?));
         Ok(store)
     }
 
@@ -49,7 +51,14 @@ impl Store {
         // Reads have connections of their own, so that writes which wait for a lock hold up none.
         let pool = || database.pool(database.connections / 2).map(Pool::Postgres);
         let shown = database.shown();
-        let store = Self { reader: pool()?, writer: pool()?, cipher, database: Some(Arc::new(database)), fence: None };
+        let store = Self {
+            reader: pool()?,
+            writer: pool()?,
+            cipher,
+            database: Some(Arc::new(database)),
+            sync: None,
+            fence: None,
+        };
         store.migrate().await.with_context(|| format!("cannot open the database {shown}"))?;
         Ok(store)
     }

@@ -144,12 +144,15 @@ impl Sql {
 
     pub(crate) fn changed_rows(self, tx: &mut Tx) -> BoxFuture<'_, Result<u64>> {
         Box::pin(async move {
-            Ok(with_executor!(tx, |executor| self.into_query()?.execute(executor).await?.rows_affected()))
+            let changed = with_executor!(tx, |executor| self.into_query()?.execute(executor).await?.rows_affected());
+            tx.has_written |= changed > 0;
+            Ok(changed)
         })
     }
 
     /// Reads rows as they come, for results that are too large to hold at once.
     pub(crate) fn stream(self, db: &mut Conn) -> Result<BoxStream<'_, Result<AnyRow>>> {
+        db.has_written |= self.may_write();
         Ok(with_executor!(db, |executor| {
             self.into_query()?.fetch(executor).map(|row| Ok(AnyRow::try_from(&row?)?)).boxed()
         }))
@@ -160,11 +163,16 @@ impl Sql {
     }
 
     fn first_row(self, db: &mut Conn) -> BoxFuture<'_, Result<Option<AnyRow>>> {
+        db.has_written |= self.may_write();
         Box::pin(async move {
             with_executor!(db, |executor| {
                 Ok(self.into_query()?.fetch_optional(executor).await?.as_ref().map(AnyRow::try_from).transpose()?)
             })
         })
+    }
+
+    fn may_write(&self) -> bool {
+        !self.text.starts_with("SELECT")
     }
 
     fn into_query<Db: Database>(self) -> Result<Query<'static, Db, Db::Arguments>>

@@ -18,6 +18,7 @@ use super::{
     error::{Result, StoreError},
     pool::{Link, Pool},
     postgres::Database,
+    shared_sync::SharedSync,
     sql::{Sql, sql},
 };
 
@@ -28,6 +29,7 @@ pub struct Store {
     pub(super) cipher: Cipher,
     /// The PostgreSQL database, for what needs a connection of its own. SQLite has none.
     pub(super) database: Option<Arc<Database>>,
+    pub(super) sync: Option<Arc<SharedSync>>,
     pub(super) fence: Option<Fence>,
 }
 
@@ -128,7 +130,13 @@ impl Store {
     }
 
     fn conn(&self, link: Link) -> Conn {
-        Conn { link, cipher: self.cipher.clone(), is_shared: self.is_shared() }
+        Conn {
+            link,
+            cipher: self.cipher.clone(),
+            is_shared: self.is_shared(),
+            sync: self.sync.clone(),
+            has_written: false,
+        }
     }
 }
 

@@ -10,7 +10,11 @@ use rondo_core::{
     ids::{ActorId, Home, LoopId, RunId},
     loops::Loop,
     outcome::{Ending, Outcome},
-    run::{Base, RunStatus, backoff::Backoff, progress::Progress},
+    run::{
+        Base, RunStatus,
+        backoff::Backoff,
+        progress::{Progress, Step},
+    },
     text::template::Inputs,
 };
 
@@ -238,10 +242,18 @@ pub async fn set_destination(tx: &mut Tx, id: RunId, definition: &Definition, ba
 }
 
 /// Does nothing to a run that has finished, or that waits for approval.
+///
+/// Progress into a first attempt holds no work yet, so it shares the sync of the next commit. That comes before anything
+/// is spent.
 pub async fn save_progress(store: &Store, id: RunId, progress: &Progress) -> Result<()> {
+    let mut tx = store.write_unlocked().await?;
     sql!("UPDATE runs SET progress = $2 WHERE id = $1 AND status IN ('queued', 'running')", id, progress)
-        .run_alone(store)
-        .await
+        .run(&mut tx)
+        .await?;
+    match progress.step == Step::Attempt && progress.attempts <= 1 {
+        true => tx.commit_with_next_sync().await,
+        false => tx.commit().await,
+    }
 }
 
 /// Seals a run's resources into its row, where they stay until it finishes.

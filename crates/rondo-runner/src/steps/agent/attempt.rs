@@ -120,6 +120,9 @@ async fn prompt_and_run(
     messages::record_as_taken(context, &briefing.messages).await?;
 
     let sandbox = with_prompt(context, sandbox, &workspace.out());
+    // A connector's sandbox may have the same folders mounted, and must go on seeing what the agent sees.
+    let own_folder = context.resources.connectors.is_empty().then(|| workspace.root.clone());
+    let sandbox = Spec { own_folder, ..sandbox };
     let turn = run_turn(context, progress, sandbox, Role::Agent, command, servers).await?;
     if turn.outcome.conversation.is_some() && turn.outcome.failure.is_none() && turn.interruption.is_none() {
         let in_prompt = briefing.messages.iter().map(|message| message.id);

@@ -73,7 +73,8 @@ pub(crate) async fn run_checks(
         None => None,
     };
     let has_tracked_files = remember.is_some();
-    if let Some(remember) = remember {
+    // Building the workspace may have done that already.
+    if let Some(remember) = remember.filter(|_| !workspace.pristine().exists()) {
         context.runner.sandboxes.make_folder(&workspace.pristine())?;
         run_build_script(context, remember).await?;
     }
