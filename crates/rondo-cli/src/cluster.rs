@@ -35,7 +35,7 @@ pub(crate) struct StorageArgs {
     #[arg(long, env = "RONDO_BLOBS", value_name = "URL", hide_env_values = true)]
     blobs: Option<String>,
     /// How many connections this process may open to PostgreSQL for its queries
-    #[arg(long, value_name = "COUNT", default_value_t = 16, value_parser = clap::value_parser!(u32).range(4..=1000))]
+    #[arg(long, value_name = "COUNT", default_value_t = 8, value_parser = clap::value_parser!(u32).range(4..=1000))]
     database_connections: u32,
 }
 

@@ -2,11 +2,16 @@
 //!
 //! What a process is given itself always counts. Where that differs from the first server's, the process says so.
 
-use std::{path::Path, time::Duration};
+use std::{
+    fs::{self, File},
+    path::Path,
+    time::Duration,
+};
 
 use anyhow::Result;
 use rondo_app::{App, Storage, cluster::installation, read_price_file, read_prices};
 use rondo_core::{prices::Prices, text};
+use rondo_sandbox::lock;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
@@ -14,6 +19,8 @@ use crate::join_file::{self, Addresses, JoinFile};
 
 /// The interval at which a process looks whether the first server has been started with other settings.
 const LOOKED_AT_EVERY: Duration = Duration::from_secs(5);
+/// Of the servers that share a data folder, the one that holds this file is the first.
+const FIRST_LOCK: &str = "first.lock";
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settings {
@@ -28,7 +35,7 @@ pub(crate) enum Sharing {
     /// The process is in no cluster.
     Alone,
     /// It is the first server, and gathers its own settings to hand them out.
-    First(Addresses, Settings),
+    First { addresses: Addresses, first: Settings, lock: File },
     /// It has found these settings of the first server's.
     Other(Settings),
 }
@@ -41,10 +48,12 @@ impl Sharing {
             return Ok(Self::Alone);
         }
         let stored = installation::settings_in(storage.clone(), data).await?;
-        Ok(match addresses.filter(|_| stored.is_none() || data.join(join_file::NAME).exists()) {
-            Some(addresses) => Self::First(addresses, Settings::default()),
-            None => Self::Other(parse(stored)?),
-        })
+        if let Some(addresses) = addresses.filter(|_| stored.is_none() || data.join(join_file::NAME).exists())
+            && let Some(lock) = lock::try_acquire(&data.join(FIRST_LOCK))?
+        {
+            return Ok(Self::First { addresses, first: Settings::default(), lock });
+        }
+        Ok(Self::Other(parse(stored)?))
     }
 
     /// Gives the flags that the process is to use, of which `own` are those that it was given.
@@ -53,7 +62,7 @@ impl Sharing {
         let mut flags: Map<String, Value> = serde_json::from_value(serde_json::to_value(&own)?)?;
         match self {
             Self::Alone => return Ok(own),
-            Self::First(_, first) => {
+            Self::First { first, .. } => {
                 first.flags.extend(flags.into_iter().filter(|(_, value)| is_given(value)));
                 return Ok(own);
             }
@@ -78,7 +87,7 @@ impl Sharing {
         let text = text::decode(&read_price_file(data)?)?.to_string();
         match self {
             Self::Alone => {}
-            Self::First(_, first) => first.prices = text,
+            Self::First { first, .. } => first.prices = text,
             Self::Other(first) => {
                 let shared = Prices::with_overrides(first.prices.as_bytes())?;
                 if text.is_empty() {
@@ -92,18 +101,26 @@ impl Sharing {
     }
 
     /// Hands out the first server's settings, or in another process watches them. Call it once the process has joined.
-    pub(crate) async fn start(self, app: &App) -> Result<()> {
-        match self {
-            Self::Alone => {}
-            Self::First(addresses, first) => {
-                JoinFile::write(addresses, &app.data)?;
-                installation::hand_out(app, &serde_json::to_string(&first)?).await?;
+    /// The first server must hold the file that this gives for as long as it runs.
+    pub(crate) async fn start(self, app: &App) -> Result<Option<File>> {
+        let known = match self {
+            Self::Alone => return Ok(None),
+            Self::First { addresses, first, lock } => {
                 let file = app.data.0.join(join_file::NAME);
-                tracing::info!(file = %file.display(), "other servers and workers join with --join and a copy of this file");
+                let was_first = file.exists();
+                // The file comes first, so that a crash never leaves settings that no server could change.
+                JoinFile::write(addresses, &app.data)?;
+                if installation::hand_out(app, &serde_json::to_string(&first)?, was_first).await? {
+                    tracing::info!(file = %file.display(), "other servers and workers join with --join and a copy of this file");
+                    return Ok(Some(lock));
+                }
+                fs::remove_file(file)?;
+                first
             }
-            Self::Other(first) => drop(tokio::spawn(watch(app.clone(), first))),
-        }
-        Ok(())
+            Self::Other(first) => first,
+        };
+        tokio::spawn(watch(app.clone(), known));
+        Ok(None)
     }
 }
 

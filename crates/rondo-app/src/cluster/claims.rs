@@ -51,6 +51,9 @@ pub async fn claim(app: &App, run: RunId, claimant: &Claimant<'_>) -> Result<Res
             return Ok(Err(NotClaimed::Elsewhere));
         }
         epoch += 1;
+    } else if !workers::has_lease(db, claimant.name, claimant.lease_token).await? {
+        // Another process has registered under this name, and the assignment is its own.
+        return Ok(Err(NotClaimed::Elsewhere));
     }
     Ok(Ok(Claim { assignment: Assignment { run, epoch }, halt: seen.halt, is_fresh: seen.workspace_epoch.is_none() }))
 }

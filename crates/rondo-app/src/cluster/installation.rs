@@ -23,6 +23,7 @@ pub async fn settings(app: &App) -> Result<Option<String>> {
     Ok(installation::settings(&mut app.read()).await?)
 }
 
-pub async fn hand_out(app: &App, settings: &str) -> Result<()> {
-    Ok(installation::set_settings(&app.store, settings).await?)
+/// Tells whether it did. Of servers that start together with no claim to have been the first, only one does.
+pub async fn hand_out(app: &App, settings: &str, was_first: bool) -> Result<bool> {
+    Ok(installation::set_settings(&app.store, settings, was_first).await?)
 }

@@ -93,6 +93,7 @@ async fn find(db: &mut Conn, name: &str) -> Result<Worker> {
 
 /// Takes a worker's runs from it. Each leaves an orphan, and this gives their loops.
 async fn release_runs(tx: &mut Tx, worker: &str, now: Timestamp) -> Result<Vec<LoopId>> {
+    store::ledger::tallies::lock_all(tx).await?;
     let released = assignments::release(tx, worker, now + TIME_FOR_A_RETRY).await?;
     for &(run, loop_id) in &released {
         runs::interrupt_in(tx, run).await?;

@@ -142,6 +142,7 @@ pub(crate) async fn save(
     if let Some(delivery) = &delivery
         && let Some(earlier) = store::events::with_delivery(tx, project, delivery).await?
     {
+        tx.require_sync();
         return Ok(Ok(earlier));
     }
     if arrival == Arrival::Sent

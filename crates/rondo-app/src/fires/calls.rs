@@ -59,6 +59,8 @@ pub async fn fire(app: &App, caller: &Caller, id: LoopId, call: &FireCall) -> Re
     if let Some(key) = &call.idempotency_key
         && let Some(earlier) = store::runs::fires::with_key(&mut tx, id, key).await?
     {
+        tx.require_sync();
+        tx.commit().await?;
         return Ok(Fire { is_replay: true, ..earlier });
     }
 

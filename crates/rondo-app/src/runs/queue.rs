@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     admission::{ConcurrencyKeys, PendingRun, QueueFacts, may_start},
-    ids::RunId,
+    ids::{LoopId, RunId},
     loops::Unfinished,
     run::{backoff::Backoff, progress::Progress},
 };
 use rondo_store as store;
 use rondo_store::{
-    Scope, Tx,
+    Conn, Scope, Tx,
     cluster::signals::{self, Channel},
     runs::{
         StoredRun,
@@ -37,10 +37,7 @@ const STAGGERED_PLACES: u64 = 30;
 pub async fn start_queued(app: &App) -> Result<()> {
     let now = app.now();
     let db = &mut app.read();
-    if !queue::has_ready(db, now).await?
-        || !FreeSlots::read(app, db).await?.has_one(None)
-        || free_slots::lacks_disk(app)
-    {
+    if !queue::has_ready(db, now).await? || free_slots::lacks_disk(app) || !could_one_start(app, db, now).await? {
         return Ok(());
     }
     let mut tx = app.write_in_order(Scope::Installation).await?;
@@ -78,6 +75,22 @@ pub async fn back_off(app: &App, run: &StoredRun, progress: &Progress, backoff: 
     app.commit_and_wake(tx).await
 }
 
+/// Looks at the queue with no lock. The lock holds up every project, so it is not taken for runs that go on waiting.
+async fn could_one_start(app: &App, db: &mut Conn, now: Timestamp) -> Result<bool> {
+    let slots = FreeSlots::read(app, db).await?;
+    if !slots.has_one(None) {
+        return Ok(false);
+    }
+    let heads = queue::heads(db, now, HEADS_AT_ONCE).await?;
+    let mut holders = Holders::read(db, &heads).await?;
+    for run in &heads {
+        if holders.let_start(db, run, &slots, now).await? {
+            return Ok(true);
+        }
+    }
+    Ok(heads.len() as u64 == HEADS_AT_ONCE)
+}
+
 /// Goes through the heads of the queue in order, and tells whether any started.
 async fn start_one_of_each_loop(
     tx: &mut Tx,
@@ -85,27 +98,51 @@ async fn start_one_of_each_loop(
     slots: &mut FreeSlots,
     now: Timestamp,
 ) -> Result<bool> {
-    let mut keys_of_runs = HashMap::<RunId, ConcurrencyKeys>::new();
-    let mut key_holders = HashMap::new();
-    if heads.iter().any(|run| run.has_keys) {
-        key_holders = queue::key_holders(tx).await?;
-        for key in queue::keys(tx).await? {
-            keys_of_runs.entry(key.run_id).or_default().0.push((key.name, key.max_holders));
-        }
-    }
-    let mut open_pr_groups = HashMap::new();
+    let mut holders = Holders::read(tx, heads).await?;
     let mut had_their_turn = HashSet::new();
     for run in heads {
         if had_their_turn.contains(&run.loop_id) || !slots.has_one(None) {
             continue;
         }
-        if run.max_open.is_some() && !open_pr_groups.contains_key(&run.loop_id) {
-            open_pr_groups.insert(run.loop_id, queue::open_pr_groups(tx, run.loop_id).await?);
+        if holders.let_start(tx, run, slots, now).await? {
+            queue::start(tx, run.id, now).await?;
+            slots.take(run.runs_on.clone());
+            store::loops::record_turn(tx, run.loop_id).await?;
+            had_their_turn.insert(run.loop_id);
+        }
+    }
+    Ok(!had_their_turn.is_empty())
+}
+
+/// Who holds the concurrency keys and the places for open pull requests that queued runs need.
+#[derive(Default)]
+struct Holders {
+    keys_of_runs: HashMap<RunId, ConcurrencyKeys>,
+    key_holders: HashMap<String, u64>,
+    open_pr_groups: HashMap<LoopId, HashSet<String>>,
+}
+
+impl Holders {
+    async fn read(db: &mut Conn, heads: &[QueuedRun]) -> Result<Self> {
+        let mut holders = Self::default();
+        if heads.iter().any(|run| run.has_keys) {
+            holders.key_holders = queue::key_holders(db).await?;
+            for key in queue::keys(db).await? {
+                holders.keys_of_runs.entry(key.run_id).or_default().0.push((key.name, key.max_holders));
+            }
+        }
+        Ok(holders)
+    }
+
+    /// Tells whether a run may start, and if so counts it among the holders of its keys.
+    async fn let_start(&mut self, db: &mut Conn, run: &QueuedRun, slots: &FreeSlots, now: Timestamp) -> Result<bool> {
+        if run.max_open.is_some() && !self.open_pr_groups.contains_key(&run.loop_id) {
+            self.open_pr_groups.insert(run.loop_id, queue::open_pr_groups(db, run.loop_id).await?);
         }
         let pending = PendingRun {
             mode: run.mode,
             ready_at: run.ready_at,
-            keys: keys_of_runs.remove(&run.id).unwrap_or_default(),
+            keys: self.keys_of_runs.remove(&run.id).unwrap_or_default(),
             pr_group: run.pr_group.clone(),
             max_open: run.max_open,
             is_backing_off: run.is_backing_off,
@@ -120,24 +157,20 @@ async fn start_one_of_each_loop(
                 queued: 1,
                 ..Unfinished::default()
             },
-            key_holders: &key_holders,
-            open_pr_groups: open_pr_groups.get(&run.loop_id).unwrap_or(&no_groups),
-            // Older runs come first in `heads`, so they have had their chance.
+            key_holders: &self.key_holders,
+            open_pr_groups: self.open_pr_groups.get(&run.loop_id).unwrap_or(&no_groups),
+            // Older runs come first among the heads, so they have had their chance.
             is_behind_another: false,
-            has_free_slot: slots.has_one_for(tx, run.project_id, run.runs_on.as_deref()).await?,
+            has_free_slot: slots.has_one_for(db, run.project_id, run.runs_on.as_deref()).await?,
         };
         if let Err(reason) = may_start(&pending, &facts, now) {
             tracing::trace!(run_id = %run.id, ?reason, "the run goes on waiting");
-            continue;
+            return Ok(false);
         }
-        queue::start(tx, run.id, now).await?;
-        slots.take(run.runs_on.clone());
-        store::loops::record_turn(tx, run.loop_id).await?;
-        had_their_turn.insert(run.loop_id);
         // A run that was backing off is counted as a holder already.
         for (key, _) in pending.keys.0.into_iter().filter(|_| !run.is_backing_off) {
-            *key_holders.entry(key).or_default() += 1;
+            *self.key_holders.entry(key).or_default() += 1;
         }
+        Ok(true)
     }
-    Ok(!had_their_turn.is_empty())
 }

@@ -38,6 +38,8 @@ pub async fn send(app: &App, caller: &Caller, id: RunId, text: &str, idempotency
     if let Some(key) = &key
         && let Some(earlier) = store::runs::fires::with_key(&mut tx, loop_.id, key).await?
     {
+        tx.require_sync();
+        tx.commit().await?;
         return Ok(Fire { is_replay: true, ..earlier });
     }
     let fire = take(app, &mut tx, &mut loop_, &run, person, text, now).await?;

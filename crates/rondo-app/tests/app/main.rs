@@ -21,3 +21,4 @@ mod silence;
 mod steering;
 mod support;
 mod tenants;
+mod workers;

@@ -54,7 +54,8 @@ struct Usage {
     freed_bytes: u64,
 }
 
-pub(crate) async fn run(args: Args, data: &Path, json: bool) -> Result<ExitCode> {
+pub(crate) async fn run(mut args: Args, data: &Path, json: bool) -> Result<ExitCode> {
+    args.cluster.join(data)?;
     let storage = args.cluster.storage(DATABASE_WAIT).await?;
     let folder = DataFolder(data.to_owned());
     let has_own_database = folder.database().exists() && !folder.migration_mark().exists();

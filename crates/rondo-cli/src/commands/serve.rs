@@ -97,7 +97,7 @@ pub(crate) async fn run(mut args: Args, data: &Path) -> Result<ExitCode> {
     let handover = args.cluster.handover(&runner).await?;
     let enforcement = runner.enforcement();
     let _lock = if is_embedded { app.data.lock_alone()? } else { app.data.lock_shared().await? };
-    sharing.start(&app).await?;
+    let _first_lock = sharing.start(&app).await?;
     app.settings.retention.record_in(data)?;
     reconcilers::prepare(&app).await?;
     rondo_runner::start_sweeper(runner.clone());

@@ -21,7 +21,7 @@ pub async fn join(store: &Store, blobs: &Blobs) -> Result<String> {
         let message = "secrets.key in the data folder is not the one that this database was made with";
         return Err(Problem::new(
             message,
-            "remove that file, and give --join the file join.json from the first server's data folder",
+            "name an empty folder with --data, and give --join the first server's join.json",
         )
         .into());
     }
@@ -37,8 +37,14 @@ pub async fn settings(db: &mut Conn) -> Result<Option<String>> {
     Ok(sql!("SELECT settings FROM installation").optional(db).await?.flatten())
 }
 
-pub async fn set_settings(store: &Store, settings: &str) -> Result<()> {
-    sql!("UPDATE installation SET settings = $1", settings).run_alone(store).await
+/// Tells whether it has stored them, which without `may_replace` it only does if there are none.
+pub async fn set_settings(store: &Store, settings: &str, may_replace: bool) -> Result<bool> {
+    let update = sql!(
+        "UPDATE installation SET settings = $1 WHERE settings IS NULL OR $2 = 1 RETURNING id",
+        settings,
+        may_replace
+    );
+    Ok(!update.alone::<String>(store).await?.is_empty())
 }
 
 pub(super) async fn exists(db: &mut Conn) -> Result<bool> {

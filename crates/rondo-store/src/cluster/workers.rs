@@ -101,6 +101,10 @@ pub async fn list(db: &mut Conn) -> Result<Vec<Worker>> {
     Ok(sql!(text).all::<Row>(db).await?.into_iter().map(Worker::from).collect())
 }
 
+pub async fn has_lease(db: &mut Conn, name: &str, lease_token: &str) -> Result<bool> {
+    sql!("SELECT name FROM workers WHERE name = $1 AND lease_token = $2", name, lease_token).exists(db).await
+}
+
 pub async fn has_lapsed_lease(db: &mut Conn) -> Result<bool> {
     sql!(format!("SELECT name FROM workers WHERE lease_token IS NOT NULL AND alive_until < {NOW}")).exists(db).await
 }

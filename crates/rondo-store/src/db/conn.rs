@@ -36,6 +36,12 @@ impl Tx {
         })
     }
 
+    /// Makes the commit wait for the disk even if nothing is written. On SQLite, rows can be read before they are on
+    /// disk, so the answer to a repeated request needs this.
+    pub fn require_sync(&mut self) {
+        self.0.has_written = true;
+    }
+
     /// Commits so that the transaction outlasts this process. On SQLite it only reaches the disk with the next one.
     pub(crate) async fn commit_with_next_sync(mut self) -> Result<()> {
         self.0.sync = None;

@@ -10,6 +10,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::SeqCst},
 };
 
+use rondo_core::problem::Problem;
 use tokio::sync::Mutex;
 
 use super::error::Result;
@@ -17,8 +18,9 @@ use super::error::Result;
 pub(super) struct SharedSync {
     log: PathBuf,
     commits: AtomicU64,
-    /// The number of commits that are known to be on disk. It is locked for as long as a sync takes.
-    synced: Mutex<u64>,
+    /// The number of commits that are known to be on disk, or `None` once a sync has failed. It is locked for as long as
+    /// a sync takes.
+    synced: Mutex<Option<u64>>,
 }
 
 impl SharedSync {
@@ -26,23 +28,30 @@ impl SharedSync {
         // SQLite keeps the log beside the file that a link leads to.
         let mut log = database.canonicalize()?.into_os_string();
         log.push("-wal");
-        Ok(Self { log: log.into(), commits: AtomicU64::new(0), synced: Mutex::new(0) })
+        Ok(Self { log: log.into(), commits: AtomicU64::new(0), synced: Mutex::new(Some(0)) })
     }
 
     /// Returns once the commit that has just been made is on disk.
     pub(super) async fn after_commit(&self) -> Result<()> {
         let own = self.commits.fetch_add(1, SeqCst) + 1;
         let mut synced = self.synced.lock().await;
-        if *synced < own {
-            let covered = self.commits.load(SeqCst);
-            let log = self.log.clone();
-            match tokio::task::spawn_blocking(move || File::open(log)?.sync_data()).await? {
-                // The log is only removed once all of it has been synced into the database.
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-                Ok(()) | Err(_) => *synced = covered,
-            }
+        // Linux reports a failed write once, and drops the page, so a later sync that succeeds would prove nothing.
+        let failed =
+            || Problem::new("the disk has failed to store the database's log", "check it, and start Rondo again");
+        if synced.ok_or_else(failed)? >= own {
+            return Ok(());
         }
-        Ok(())
+        let covered = self.commits.load(SeqCst);
+        let result = match File::open(&self.log) {
+            // The log is only removed once all of it has been synced into the database.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            opened => {
+                let log = opened?;
+                tokio::task::spawn_blocking(move || log.sync_data()).await?
+            }
+        };
+        *synced = result.is_ok().then_some(covered);
+        Ok(result?)
     }
 }
 
@@ -55,19 +64,21 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn every_commit_is_covered_and_a_sync_that_fails_covers_none() {
+    async fn every_commit_is_covered_until_a_sync_fails() {
         let folder = tempfile::tempdir().unwrap();
         let database = folder.path().join("rondo.db");
         fs::write(&database, "").unwrap();
         let sync = SharedSync::new(&database).unwrap();
-        // This device cannot be synced.
-        std::os::unix::fs::symlink("/dev/null", &sync.log).unwrap();
-        assert!(join_all([(); 3].map(|()| sync.after_commit())).await.iter().all(Result::is_err));
-        assert_eq!(*sync.synced.lock().await, 0);
-
-        fs::remove_file(&sync.log).unwrap();
         fs::write(&sync.log, "frames").unwrap();
         assert!(join_all([(); 3].map(|()| sync.after_commit())).await.iter().all(Result::is_ok));
-        assert_eq!(*sync.synced.lock().await, 6);
+        assert_eq!(*sync.synced.lock().await, Some(3));
+
+        // This device cannot be synced.
+        fs::remove_file(&sync.log).unwrap();
+        std::os::unix::fs::symlink("/dev/null", &sync.log).unwrap();
+        assert!(join_all([(); 3].map(|()| sync.after_commit())).await.iter().all(Result::is_err));
+        fs::remove_file(&sync.log).unwrap();
+        fs::write(&sync.log, "frames").unwrap();
+        assert!(sync.after_commit().await.unwrap_err().to_string().contains("has failed to store"));
     }
 }

@@ -216,8 +216,12 @@ pub async fn close(tx: &mut Tx, call: &OpenCall, Charge { usage, amount, estimat
     tallies::add_with(tx, update, &call.periods, change).await.map(drop)
 }
 
-pub async fn open_of_run(db: &mut Conn, run: RunId) -> Result<Vec<OpenCall>> {
-    sql!("SELECT * FROM model_calls WHERE run_id = $1 AND state = 'open'", run).all(db).await
+/// Locks the calls too. One that was settling would otherwise wait for the tallies, while its row is waited for.
+pub async fn open_of_run(tx: &mut Tx, run: RunId) -> Result<Vec<OpenCall>> {
+    let lock = if tx.is_shared { "FOR UPDATE" } else { "" };
+    sql!(format!("SELECT * FROM model_calls WHERE run_id = $1 AND state = 'open' ORDER BY id {lock}"), run)
+        .all(tx)
+        .await
 }
 
 pub async fn runs_with_open_calls(db: &mut Conn, loop_id: LoopId) -> Result<Vec<RunId>> {

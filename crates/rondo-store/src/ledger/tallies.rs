@@ -176,6 +176,12 @@ pub async fn total_spend(db: &mut Conn) -> Result<Amount> {
     .await
 }
 
+/// Holds up all model calls on PostgreSQL until the transaction ends. One that closes the calls of several loops cannot
+/// lock their tallies in order, and would deadlock with a live call.
+pub async fn lock_all(tx: &mut Tx) -> Result<()> {
+    sql!("LOCK TABLE tallies IN EXCLUSIVE MODE").run(tx).await
+}
+
 /// Makes a write to a call's row and, if that has changed the row, the change to its tallies. Gives the tallies as they
 /// were just before, without their runs. Every such statement locks them in the order of their names.
 pub(super) async fn add_with(tx: &mut Tx, write: Sql, periods: &Periods, change: Change) -> Result<Option<Tallies>> {

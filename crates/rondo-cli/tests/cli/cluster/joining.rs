@@ -45,6 +45,7 @@ fn a_server_and_a_worker_need_only_the_join_file() {
     assert_eq!(pick(&finished, "summary spend.usd"), json!(["13", tokens / 1000.0]), "{finished}");
     assert!(tokens > 0.0 && processes.iter().all(|process| !process.stderr().contains("differs")));
     assert!(!server.path("data/join.json").exists());
+    assert_eq!(worker.rondo(&["gc"]).exit, 0);
 }
 
 #[test]
@@ -60,6 +61,10 @@ fn a_process_that_disagrees_with_the_first_server_says_so() {
         disagreeing.until_it_says(&format!("{setting} differs from the first server's"));
     }
     assert!(!agreeing.process.stderr().contains("differs") && !disagreeing.stderr().contains("--allow-repo"));
+
+    // A server in the first one's own folder is not the first too.
+    let beside = cluster.project.daemon(&["serve", "--listen", "127.0.0.1:0", "--keep-runs", "6"], "listening");
+    beside.until_it_says("--keep-runs differs from the first server's");
 
     first.process.kill();
     let _again = cluster.project.daemon(&["serve", "--listen", "127.0.0.1:0", "--keep-runs", "5"], "listening");
