@@ -25,6 +25,7 @@ use tokio::{
 
 use crate::{
     Mount, Sandbox, Spec,
+    ahead::{Ahead, LaunchedAhead},
     cgroup::{Cgroup, Cgroups},
     host::{self, Host},
     image::{self, HostPrograms},
@@ -56,6 +57,7 @@ pub struct Sandboxes {
     /// The folder for what is generated for sandboxes.
     folder: PathBuf,
     ready: OnceLock<ReadyPlace>,
+    ahead: LaunchedAhead,
 }
 
 impl Sandboxes {
@@ -80,6 +82,7 @@ impl Sandboxes {
             deadline: watch::Sender::default(),
             folder: data.join(host::FOLDER),
             ready: OnceLock::new(),
+            ahead: LaunchedAhead::default(),
         })
     }
 
@@ -142,20 +145,40 @@ impl Sandboxes {
 
     async fn start_from(&self, program: &Path, spec: Spec) -> Result<Sandbox> {
         let entries = self.entries(program, &spec).await?;
-        let is_root = self.become_user.is_some();
-        let launcher = Launcher { bubblewrap: self.bubblewrap.clone(), is_root, has_image: spec.image.is_some() };
-        let place = self.ready.get().filter(|_| spec.console.is_none());
-        let shaped =
-            place.zip(spec.own_folder.as_ref()).and_then(|(place, own)| Some((place, Shape::of(&entries, own)?)));
-        if let Some((place, (shape, own))) = shaped {
-            let ready = place.take(&shape, &own).await;
-            place.refill(shape, launcher.clone());
-            // Someone may have ended the ready sandbox while it waited.
-            if let Some(ready) = ready.and_then(|mut ready| ready.child.try_wait().ok()?.is_none().then_some(ready)) {
-                return self.configure(ready, spec).await;
-            }
+        let waiting = if spec.console.is_none() { self.take_waiting(&entries, &spec).await } else { None };
+        // Someone may have ended a sandbox while it waited.
+        let launched = match waiting.and_then(|mut it| it.child.try_wait().ok()?.is_none().then_some(it)) {
+            Some(launched) => launched,
+            None => self.launcher(&spec).launch(&entries, spec.console.as_deref())?,
+        };
+        self.configure(launched, spec).await
+    }
+
+    /// Launches a sandbox with the spec's file system, which [`Self::start`] uses for as long as the result is held. If that
+    /// fails, `start` launches its own and reports why.
+    pub async fn launch_ahead(&self, spec: &Spec) -> Option<Ahead> {
+        let entries = self.entries(&self.program.path().await.ok()?, spec).await.ok()?;
+        let (shape, _) = Shape::of(&entries, None)?;
+        Some(self.ahead.add(shape, self.launcher(spec).launch(&entries, None).ok()?))
+    }
+
+    /// Gives a sandbox with this file system that has been launched already, if there is one.
+    async fn take_waiting(&self, entries: &[Entry], spec: &Spec) -> Option<Launched> {
+        let Some((place, own_folder)) = self.ready.get().zip(spec.own_folder.as_deref()) else {
+            return self.ahead.take(&Shape::of(entries, None)?.0);
+        };
+        let (shape, own) = Shape::of(entries, Some(own_folder))?;
+        let ready = place.take(&shape, &own).await;
+        place.refill(shape, self.launcher(spec));
+        ready
+    }
+
+    fn launcher(&self, spec: &Spec) -> Launcher {
+        Launcher {
+            bubblewrap: self.bubblewrap.clone(),
+            is_root: self.become_user.is_some(),
+            has_image: spec.image.is_some(),
         }
-        self.configure(launcher.launch(&entries, spec.console.as_deref())?, spec).await
     }
 
     /// Gives a launched sandbox its limits and its program.

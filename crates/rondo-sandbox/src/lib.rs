@@ -4,6 +4,7 @@
 //! to the host by one unix socket. There is no way to run without a sandbox. The crate is internal and offers no Rust
 //! API.
 
+mod ahead;
 mod bubblewrap;
 mod cgroup;
 mod deadline;
@@ -24,6 +25,7 @@ mod seccomp;
 mod spec;
 
 pub use self::{
+    ahead::Ahead,
     bubblewrap::Sandboxes,
     deadline::uptime,
     disk::{bytes_on_disk, free_bytes, time_since_change},

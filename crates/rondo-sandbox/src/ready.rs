@@ -50,13 +50,13 @@ pub(crate) struct Shape {
 
 impl Shape {
     /// Gives the shape of a sandbox and the run's own sources, unless one of those is a folder with something in it.
-    pub(crate) fn of(entries: &[Entry], own_folder: &Path) -> Option<(Self, Vec<PathBuf>)> {
+    pub(crate) fn of(entries: &[Entry], own_folder: Option<&Path>) -> Option<(Self, Vec<PathBuf>)> {
         let mut shape = Self { entries: entries.to_vec(), identities: Vec::new(), are_folders: Vec::new() };
         let mut own: Vec<PathBuf> = Vec::new();
         for entry in &mut shape.entries {
             let Entry::Mount(Mount { source, .. }) = entry else { continue };
             let metadata = source.metadata().ok()?;
-            if !source.starts_with(own_folder) {
+            if own_folder.is_none_or(|folder| !source.starts_with(folder)) {
                 shape.identities.push((metadata.dev(), metadata.ino()));
                 continue;
             }

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, pick, server::Server};
 
+/// It spells out no path that a test commits, since such a file would be an input, and `setup` would run again.
 const SETUP: &str = "mkdir -p deps/{a,b,c,d,empty} deps/closed/in ~/lib; for name in deps/{a,b,c,d,closed/in}/file ~/lib/file \
-    /tmp/file; do echo made > $name; done; ln deps/a/file deps/a/link; ln -s a deps/symlink; chmod -R a-w deps/closed";
+    /tmp/file; do echo made > $name; done; ln deps/a/f?le deps/a/link; ln -s a deps/symlink; chmod -R a-w deps/closed";
 
 /// Prints all that a sandbox can see of its space, apart from times and from git's own files.
 const DESCRIBE: &str = r#"
@@ -137,6 +138,50 @@ fn the_loops_own_setup_and_earlier_stages_reach_checks_and_candidates_as_changes
 }
 
 #[test]
+fn a_link_that_one_commit_has_in_the_place_of_a_setups_file_spoils_no_spare() {
+    let project = large_project();
+    let setup = "mkdir deps; for it in old new; do echo ${it}er > deps/${it}er; done; touch -d 2020-01-01 deps/older";
+    let look = || project.run(json!({"environment": {"setup": setup}, "command": "cat deps/older deps/newer | xargs"}));
+    assert_eq!(look().run["summary"], "older newer");
+    fs::create_dir(project.path("repo/deps")).unwrap();
+    std::os::unix::fs::symlink("older", project.path("repo/deps/newer")).unwrap();
+    project.git(&["add", "-f", "deps"]);
+    project.commit(&[("src/2/200", "edited")]);
+    for _ in 0..3 {
+        assert_eq!(look().run["summary"], "older older");
+    }
+    project.git(&["revert", "--no-edit", "HEAD"]);
+    assert_eq!(look().run["summary"], "older newer");
+}
+
+#[test]
+fn a_file_that_a_winning_candidate_deleted_stays_deleted_for_later_candidates() {
+    let project = large_project();
+    project.run(json!({"command": "touch new", "checks": "true"}));
+    project.commit(&[("src/fresh", "")]);
+    let stages = json!([
+        {"name": "first", "candidates": 2, "command": "rm src/fresh"},
+        {"name": "second", "candidates": 2, "command": "test ! -e src/fresh && touch new"},
+    ]);
+    let ran = project.run(json!({"stages": stages, "checks": "test ! -e src/fresh"}));
+    assert_eq!(ran.ended("verified", "checks_passed").run["changes"]["files_changed"], 2);
+}
+
+#[test]
+fn checks_see_the_line_ends_that_the_patchs_attributes_ask_for() {
+    let keys = json!({"command": "echo 'src/** eol=crlf' > .gitattributes", "checks": "test $(wc -c < src/1/100) = 9"});
+    large_project().run(keys).ended("verified", "checks_passed");
+}
+
+#[test]
+fn removing_a_nested_repository_that_was_committed_by_accident_is_a_change() {
+    let project = large_project();
+    project.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},stray", "1".repeat(40))]);
+    project.git(&["commit", "-qm", "Add a stray repository"]);
+    assert_eq!(project.run(json!({"command": "git rm -q stray"})).run["changes"]["files_changed"], 1);
+}
+
+#[test]
 fn a_file_that_cannot_be_read_still_goes_into_the_patch() {
     let command =
         "echo hidden | tee src/1/100 > src/new; chmod 0 src/1/100 src/new .gitignore; mkfifo src/2/.gitignore";
@@ -167,5 +212,23 @@ fn team_loops_share_a_setup_where_project_base_environment_and_secrets_are_the_s
         json!({"visibility": "personal"}),
     ] {
         assert_ne!(stamp(other.clone()), shared, "{other}");
+    }
+}
+
+#[test]
+fn a_run_with_no_repository_gets_the_ready_sandbox_with_nothing_of_the_run_before() {
+    let server = Server::new();
+    let stand_ins = || {
+        let ready = walkdir::WalkDir::new(server.project.path("data/sandbox")).max_depth(2).into_iter().flatten();
+        let ready = ready.filter(|entry| entry.path().to_string_lossy().contains("/ready-"));
+        ready.filter_map(|entry| Some(entry.metadata().ok()?.ino().to_string())).collect::<Vec<_>>()
+    };
+    let command = "test ! -e left -a ! -e ~/left -a ! -e /tmp/left && touch left ~/left /tmp/left && stat -c %i /work";
+    server.run(json!({"command": command}));
+    for _ in 0..2 {
+        let waiting = server.patience.wait_until("a sandbox is ready", stand_ins, |inodes| inodes.len() > 4);
+        let run = server.run(json!({"command": command}));
+        assert_eq!(pick(&run, "outcome changes.files_changed"), json!(["unverified", 1]), "{run}");
+        assert!(waiting.iter().any(|inode| run["summary"] == **inode), "{waiting:?} {run}");
     }
 }

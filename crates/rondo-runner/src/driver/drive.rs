@@ -70,6 +70,7 @@ pub(super) async fn drive(
         resources,
         installed,
         setup_in_use: OnceLock::new(),
+        next_sandbox: Default::default(),
         workspace,
         control,
         journal,

@@ -105,6 +105,7 @@ impl Runner {
             resources: ResolvedResources { agents: AgentInstalls::default(), ..resources },
             installed: OnceLock::new(),
             setup_in_use: OnceLock::new(),
+            next_sandbox: Default::default(),
             workspace,
             control,
             journal,

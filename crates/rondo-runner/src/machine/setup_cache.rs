@@ -120,11 +120,15 @@ impl SetupCache {
         Ok(fs::remove_file(mark)?)
     }
 
-    /// Lets go of a loop's setups beyond its latest few, and removes those that no other loop uses.
+    /// Lets go of a loop's setups beyond its latest few. Of those that no other loop uses, it removes these, and the
+    /// spares of all.
     async fn release_oldest(&self, user: LoopId) -> Result<()> {
         let mut own = self.list();
         own.retain(|setup| setup.users.contains_key(&user) && self.made(&setup.key).is_some());
         own.sort_by_key(|setup| setup.users[&user]);
+        for replaced in own.iter().filter(|setup| setup.users.len() == 1) {
+            self.spares(&replaced.key).keep_newest(0).await?;
+        }
         for old in own.iter().skip(KEPT_FOR_A_LOOP) {
             match old.users.len() {
                 1 => self.remove(old).await?,

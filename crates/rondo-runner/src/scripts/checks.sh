@@ -28,6 +28,8 @@ check_out_at_once() {
         commit_changes
     )
     write_files HEAD
+    # Other attributes can change files that the patch does not, and a spare has those as the base's attributes made them.
+    if grep -qsF .gitattributes "$vault/changes"; then rm /work/.git/index && git -C /work read-tree --reset -u HEAD; fi
     # The files have only just been written, so remember_tracked would find nothing to add.
     mkdir "$space/pristine"
     copy_repository "$space/pristine"

@@ -33,8 +33,9 @@ seal() {
 }
 
 # Copies what the space lacks of the cached setup. A copy keeps the time of its file, so it never counts as older.
+# Without --remove-destination, cp would write through a link that a commit has in a file's place.
 copy_setup() {
-    [ ! -d $setup ] || cp -a --update --reflink=auto $setup/{work,home,tmp} $space/
+    [ ! -d $setup ] || cp -a --update --remove-destination --reflink=auto $setup/{work,home,tmp} $space/
 }
 
 # Takes a tree, and writes its files and the index. In a clean space, those are only the files that its own commit lacks.
@@ -42,17 +43,20 @@ write_files() {
     local path
     [ -f $record/index ] || { git -C /work read-tree --reset -u "$1" && return; }
     local update=(env "GIT_INDEX_FILE=$record/index" git -C /work read-tree -u "--index-output=$space/work/.git/index")
+    if [ -d $setup ]; then
+        GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-only --no-renames --diff-filter=A "$BASE"
+    fi >$record/gone &
     # The first way looks at no unchanged file, but refuses to replace one of the setup's.
     if [ -n "${may_lack_files-}" ] || ! "${update[@]}" -m "$1" 2>/dev/null; then "${update[@]}" --reset "$1"; fi
-    [ -d $setup ] || return 0
-    # A file that the earlier commit had may have hidden one of the setup's.
-    GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-only --no-renames --diff-filter=A "$BASE" |
-        while IFS= read -r -d '' path; do
-            while [[ $path = */* && ! -e /work/${path%/*} ]]; do path=${path%/*}; done
-            [[ -e $setup/work/$path || -L $setup/work/$path ]] || continue
-            # This fails where the base has a file in the place of a folder, or the other way round, and the base wins.
-            (cd $setup/work && cp -a --update --parents -t /work -- "$path" 2>/dev/null) || true
-        done
+    wait $!
+    # A file that only the earlier commit had may have hidden one of the setup's.
+    while IFS= read -r -d '' path; do
+        while [[ $path = */* && ! -e /work/${path%/*} ]]; do path=${path%/*}; done
+        [[ -e $setup/work/$path || -L $setup/work/$path ]] || continue
+        [ "$(realpath -m "$(dirname "/work/$path")")" = "$(dirname "/work/$path")" ] || continue
+        # This fails where the base has a file in the place of a folder, or the other way round, and the base wins.
+        (cd $setup/work && cp -a --update --remove-destination --parents -t /work -- "$path" 2>/dev/null) || true
+    done <$record/gone
 }
 
 open_space() {

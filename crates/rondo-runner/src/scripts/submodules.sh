@@ -24,9 +24,17 @@ fill_submodule() (
     [ -d "$history" ] && [ "$(realpath -m "$1")" = "$1" ] || exit 0
     unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
     earlier=$(head_of "$1") || earlier=
-    [ "$earlier" != "$2" ] || exit 0
+    # In a spare, the remote and the references are those of another run.
+    [ "$earlier" != "$2" ] || [ -n "${is_checking_out-}" ] || exit 0
     { read -r address && read -r branch && read -r tip; } <"$history/about"
-    mkdir -p "$1" && cd "$1" && rm -rf .git
+    mkdir -p "$1" && cd "$1"
+    if [ "$earlier" = "$2" ] && [ -d .git ] && [ ! -L .git ]; then
+        # The index spares the reset from writing every file again.
+        find .git -mindepth 1 -maxdepth 1 ! \( -name index -type f \) -exec rm -rf {} +
+        earlier=
+    else
+        rm -rf .git
+    fi
     git init -q --template= -b main --object-format="$FORMAT"
     echo "$history/objects" >.git/objects/info/alternates
     [ ! -e "$history/shallow" ] || cp "$history/shallow" .git/

@@ -248,7 +248,7 @@ check_out() {
     [ -n "$BASE" ] || return 0
     make_repository
     write_files "$BASE"
-    if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && fill_submodules); fi
+    if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && is_checking_out=1 fill_submodules); fi
 }
 
 # Makes the workspace's .git, with its references and no index.
@@ -305,8 +305,12 @@ snapshot() {
     [ ! -d /rondo/launch ] || put_away
     exclude_worktrees
     # Each walk costs as much as the repository is large, so the usual change is found and staged with these two alone.
-    if [ -n "${is_checked_out-}" ]; then : >$vault/touched; else list_touched; fi
+    if [ -n "${is_checked_out-}" ]; then : >$vault/touched; else list_touched; fi &
+    local touched=$!
+    list_gitlinks >$vault/gitlinks &
     list_untracked
+    wait $!
+    wait $touched
     : >$vault/unstaged
     if [ -s $vault/touched ] || [ -s $vault/untracked ] || has_submodules; then stage; fi
 }
@@ -321,14 +325,22 @@ list_untracked() {
 }
 
 has_submodules() {
-    [ -e .gitmodules ] || compgen -G '*/.gitmodules' >/dev/null
+    [ -s $vault/gitlinks ] || [ -e .gitmodules ] || compgen -G '*/.gitmodules' >/dev/null
 }
 
-# Opens what git must read to find the changes. Looking at no other file's mode saves most of the walk's time.
+# Opens what git must read to find the changes. Looking at no other file's mode, and into no ignored folder at the top,
+# saves most of the walk's time.
 open_work() {
-    find /work \( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( \( -type p -o -type s \) -exec rm -f {} + \) \
-        -o \( -name '.git*' -type f ! -perm -u=r -exec chmod u+r {} + \)
-    [ ! -d /work/.git ] || open_up /work/.git
+    local path skipped=()
+    local open=(\( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( \( -type p -o -type s \) -exec rm -f {} + \)
+        -o \( -name '.git*' -type f ! -perm -u=r -exec chmod u+r {} + \))
+    find /work -maxdepth 1 "${open[@]}"
+    while IFS= read -r -d '' path; do
+        [[ ! $path =~ ^\./[[:alnum:]._-]+$ ]] || skipped+=(-path "/work/${path#./}" -prune -o)
+    done < <(cd /work && find . -mindepth 1 -maxdepth 1 -type d ! -name .git -print0 | head -z -n 100 |
+        git check-ignore -z --stdin 2>/dev/null)
+    find /work "${skipped[@]}" "${open[@]}"
+    [ ! -d /work/.git ] || set -- /work/.git "$@"
     [ $# = 0 ] || open_up "$@"
 }
 
@@ -343,11 +355,11 @@ stage() {
     : >$vault/staging
     sed -zn 'N; s/^D\x00//p' $vault/touched >$deleted
     # A folder or a link in the place of a tracked file hides its own files from git for as long as that is in the index.
-    if [ -s $deleted ]; then
-        git update-index -z --force-remove --stdin <$deleted
-        if [ -n "$(sed -z 's|^|./|' $deleted | xargs -0 sh -c 'find "$@" -maxdepth 0 -print -quit' find 2>/dev/null)" ]; then is_plain=''; fi
-    fi
-    if has_submodules || grep -qz '/$' $vault/untracked || [ -n "$(list_gitlinks | head -c 1)" ]; then is_plain=''; fi
+    if [ -s $deleted ]; then git update-index -z --force-remove --stdin <$deleted; fi &
+    local removal=$! path
+    while IFS= read -r -d '' path; do [[ ! -e $path && ! -L $path ]] || is_plain=''; done <$deleted
+    if has_submodules || grep -qz '/$' $vault/untracked; then is_plain=''; fi
+    wait $removal
     if [ -z "$is_plain" ] || ! { sed -zn 'N; s/^[^D]\x00//p' $vault/touched && cat $vault/untracked; } | list_sizes all; then
         is_plain=''
         git update-index -q --ignore-submodules --refresh >/dev/null || true
@@ -372,7 +384,7 @@ list_sizes() {
     # shellcheck disable=SC2016
     sed -z 's|^|./|' | xargs -0 -r bash -c 'find "$@" -maxdepth 0 \( -type f ! -perm -u=r -exec chmod u+r {} + -o -true \) \
         \( ! -type d ! -size "+${LARGEST_FILE}c" -printf "%s %p\0" -o -printf "other\0" \)' find >$vault/sizes || exit 1
-    sed -z '/^other$/d' $vault/sizes >$vault/staging
+    sed -z '/^other$/d' $vault/sizes >$vault/staging || exit 1
     if [ $# -gt 0 ] && grep -qzx other $vault/sizes; then return 1; fi
     [ -n "${most_staged-}" ] || return 0
     while read -r size; do bytes=$((bytes + size)); done < <(cut -z -d ' ' -f 1 $vault/staging | tr '\0' '\n')

@@ -21,6 +21,7 @@ use rondo_core::{
     text::{self, mask::Mask},
     units::{show_duration, show_size},
 };
+use rondo_sandbox::Spec;
 use rondo_store::runs::StoredRun;
 
 use super::{commands::run_script, context::RunContext, error::StepError};
@@ -42,10 +43,8 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
     let is_empty =
         || !workspace.vault().join("git").exists() && fs::read_dir(&work).is_ok_and(|mut all| all.next().is_none());
     if !is_empty() {
-        let spec =
-            context.with_layout(specs::for_script(workspace, "collect", Space::Agent)).writable(workspace.out(), OUT);
-        let spec = spec.env("HAS_SECRETS", if context.journal.mask.is_empty() { "" } else { "1" });
-        let finished = run_script(context, spec, tokio::time::sleep(LONGEST_COLLECTION)).await;
+        let _launched = context.replace_next_sandbox(None);
+        let finished = run_script(context, collecting(context), tokio::time::sleep(LONGEST_COLLECTION)).await;
         let failure = match finished {
             Ok(finished) if finished.code == 0 => None,
             Ok(finished) if finished.code == FILE_TOO_LARGE => Some(Reason::TooLarge.because(format!(
@@ -89,6 +88,14 @@ pub(super) async fn collect_work(context: &RunContext<'_>, progress: &Progress) 
     }
     described.notes.extend(keep_what_was_left_out(context)?);
     Ok(described)
+}
+
+/// Describes the sandbox that collects the work.
+pub(super) fn collecting(context: &RunContext<'_>) -> Spec {
+    let workspace = &context.workspace;
+    let spec =
+        context.with_layout(specs::for_script(workspace, "collect", Space::Agent)).writable(workspace.out(), OUT);
+    spec.env("HAS_SECRETS", if context.journal.mask.is_empty() { "" } else { "1" })
 }
 
 /// Says where a workspace that is kept can be found after the run.

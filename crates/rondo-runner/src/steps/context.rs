@@ -4,7 +4,7 @@ use std::{
     fs::File,
     path::PathBuf,
     pin::pin,
-    sync::{Arc, LazyLock, OnceLock},
+    sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError},
 };
 
 use anyhow::Context;
@@ -19,7 +19,7 @@ use rondo_core::{
     },
 };
 use rondo_gateway::Grants;
-use rondo_sandbox::{KillTimedOut, Spec};
+use rondo_sandbox::{Ahead, KillTimedOut, Spec};
 use rondo_store::{self as store, runs::StoredRun};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -43,6 +43,8 @@ pub(crate) struct RunContext<'a> {
     pub(crate) installed: OnceLock<InstalledResources>,
     /// The shared lock that protects the run's cached setup from removal.
     pub(crate) setup_in_use: OnceLock<File>,
+    /// The sandbox for the next step, launched while this step is at work.
+    pub(crate) next_sandbox: Mutex<Option<Ahead>>,
     pub(crate) workspace: Workspace,
     pub(crate) control: Control,
     pub(crate) journal: Arc<Journal>,
@@ -62,6 +64,7 @@ impl RunContext<'_> {
             resources: self.resources.clone(),
             installed: self.installed.clone(),
             setup_in_use: OnceLock::new(),
+            next_sandbox: Default::default(),
             workspace: self.workspace.clone(),
             journal: Arc::new(self.journal.with_control(control.clone())),
             control,
@@ -137,6 +140,11 @@ impl RunContext<'_> {
     pub(crate) fn installed(&self) -> &InstalledResources {
         static NOTHING: LazyLock<InstalledResources> = LazyLock::new(InstalledResources::default);
         self.installed.get().unwrap_or(&NOTHING)
+    }
+
+    /// Keeps a sandbox for the next step, and gives the one that was kept before.
+    pub(super) fn replace_next_sandbox(&self, next: Option<Ahead>) -> Option<Ahead> {
+        std::mem::replace(&mut self.next_sandbox.lock().unwrap_or_else(PoisonError::into_inner), next)
     }
 
     /// Protects the run's cached setup and its spares from removal, for as long as this context lives.

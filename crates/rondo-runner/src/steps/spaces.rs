@@ -36,7 +36,7 @@ pub(super) fn spares_for(
     let key = installed.setup.clone().or_else(of_repository).filter(|_| context.runner.reuse != Reuse::Never)?;
     // Going from one commit to another, git would leave as they are the files that only these things change.
     let decisive = tree.iter().filter(|entry| entry.is_submodule() || entry.path.ends_with(".gitattributes"));
-    let decisive: Vec<_> = decisive.map(|entry| [&entry.object, &entry.path]).collect();
+    let decisive: Vec<_> = decisive.map(|entry| [&entry.mode, &entry.object, &entry.path]).collect();
     Some((key, short_digest(&json!([decisive, installed.missing]).to_string())))
 }
 
@@ -46,14 +46,14 @@ pub(super) async fn renew(context: &RunContext<'_>, space: Space) -> Result<bool
     let Some((key, variant)) = usable_spares(context) else {
         return make_empty(context, space).await.map(|()| false);
     };
-    if !folder.has_manifest() {
+    if !folder.has_manifest() || !folder.is_of_kind((key, variant)) {
         remove_tree(&folder.0).await?;
         context.runner.setup_cache.spares(key).take(variant, &folder.0);
         if folder.has_record() {
             return Ok(folder.note_room().map(|()| true)?);
         }
     }
-    clean(context, &folder).await.map(|()| true)
+    clean(context, &folder, (key, variant)).await.map(|()| true)
 }
 
 pub(super) async fn make_empty(context: &RunContext<'_>, space: Space) -> Result<(), StepError> {
@@ -63,8 +63,8 @@ pub(super) async fn make_empty(context: &RunContext<'_>, space: Space) -> Result
 
 /// Makes a clean space of the one in which the cached setup has just been made.
 pub(super) async fn adopt(context: &RunContext<'_>, space: Space) -> Result<(), StepError> {
-    if usable_spares(context).is_some() {
-        context.workspace.folder_of(space).begin_record(&context.runner.sandboxes)?;
+    if let Some(kind) = usable_spares(context) {
+        context.workspace.folder_of(space).begin_record(&context.runner.sandboxes, kind)?;
         seal(context, space).await?;
     }
     Ok(())
@@ -97,7 +97,7 @@ pub(crate) async fn give_back(context: &RunContext<'_>) {
         let folders: Vec<_> =
             own.into_iter().chain(retired).filter(SpaceFolder::has_record).take(MOST_SPARES).collect();
         for folder in folders {
-            clean(context, &folder).await?;
+            clean(context, &folder, (key, variant)).await?;
             context.runner.setup_cache.spares(key).put(variant, &folder.0).await?;
         }
         Ok::<_, StepError>(())
@@ -116,9 +116,9 @@ fn usable_spares<'a>(context: &'a RunContext<'_>) -> Option<(&'a str, &'a str)> 
 }
 
 /// Leaves a clean space in the folder, whatever is there now.
-async fn clean(context: &RunContext<'_>, folder: &SpaceFolder) -> Result<(), StepError> {
+async fn clean(context: &RunContext<'_>, folder: &SpaceFolder, kind: (&str, &str)) -> Result<(), StepError> {
     let sandboxes = &context.runner.sandboxes;
-    if folder.has_manifest() {
+    if folder.has_manifest() && folder.is_of_kind(kind) {
         folder.set_used_aside(sandboxes).await?;
         match run_filling(context, "fill", folder).await {
             Ok(()) => return Ok(remove_tree(&folder.used()).await?),
@@ -130,7 +130,7 @@ async fn clean(context: &RunContext<'_>, folder: &SpaceFolder) -> Result<(), Ste
     }
     remove_tree(&folder.0).await?;
     folder.make(sandboxes)?;
-    folder.begin_record(sandboxes)?;
+    folder.begin_record(sandboxes, kind)?;
     run_filling(context, "fill", folder).await
 }
 

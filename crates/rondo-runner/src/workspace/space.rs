@@ -19,6 +19,8 @@ pub(super) const SIZE: &str = "size";
 const ROOM: &str = "room";
 /// The file with the id of the boot in which the space was filled. Nothing in it is synced, so a power cut spoils it.
 const BOOT: &str = "boot";
+/// The file with the key and the variant of the spares that the space was filled as one of.
+const KIND: &str = "kind";
 const USED: &str = "used";
 pub(super) const REMOVED: &str = "removed";
 
@@ -31,13 +33,19 @@ impl SpaceFolder {
     }
 
     /// Marks a space as one that is to be used again, before it is filled.
-    pub(crate) fn begin_record(&self, sandboxes: &Sandboxes) -> io::Result<()> {
+    pub(crate) fn begin_record(&self, sandboxes: &Sandboxes, (key, variant): (&str, &str)) -> io::Result<()> {
         sandboxes.make_folder(&self.0.join(RECORD))?;
+        fs::write(self.in_record(KIND), format!("{key} {variant}"))?;
         fs::write(self.in_record(BOOT), boot_id()?)
     }
 
     pub(crate) fn has_record(&self) -> bool {
         fs::read(self.in_record(BOOT)).is_ok_and(|boot| boot_id().is_ok_and(|own| own == boot))
+    }
+
+    /// A run that is prepared again may find another setup than it did before.
+    pub(crate) fn is_of_kind(&self, (key, variant): (&str, &str)) -> bool {
+        fs::read_to_string(self.in_record(KIND)).is_ok_and(|kind| kind == format!("{key} {variant}"))
     }
 
     /// Whether what sandboxes have changed in the space can be told from the rest.

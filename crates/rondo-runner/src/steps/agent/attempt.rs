@@ -25,8 +25,8 @@ use super::{
 };
 use crate::{
     steps::{
-        commands::sandbox_with, context::RunContext, conversation, error::StepError, install::install_agent,
-        layout::copy_layout_in,
+        collect::collecting, commands::sandbox_with, context::RunContext, conversation, error::StepError,
+        install::install_agent, layout::copy_layout_in,
     },
     workspace::{RESULT, Space},
 };
@@ -54,6 +54,10 @@ pub(crate) async fn attempt(context: &RunContext<'_>, progress: &Progress) -> Re
     let mut servers = own_servers(context, Role::Agent).await?;
     add_connectors(context, &mut servers, &sandbox).await?;
 
+    // With no repository there may be nothing to collect.
+    if context.run.base.is_some() {
+        context.replace_next_sandbox(context.runner.sandboxes.launch_ahead(&collecting(context)).await);
+    }
     let mut spec = sandbox;
     let command = |conversation| AgentCommand { config, installed: installed.as_ref(), conversation };
     let mut restarts = 0;

@@ -79,9 +79,14 @@ pub(crate) async fn run_checks(
         run_build_script(context, remember).await?;
     }
     let mut results = Vec::new();
-    for line in lines {
-        let sandbox = sandbox_on(context, tree, ServiceNeed::All)?;
-        let result = match run_strict_shell(context, sandbox, tree.purpose(), line).await {
+    // Each sandbox is launched while the one before it is at work.
+    let sandboxes = &context.runner.sandboxes;
+    let sandbox = sandbox_on(context, tree, ServiceNeed::All)?;
+    let put_back = specs::for_script_between_checks(workspace, "put_back");
+    let mut _for_check = None;
+    for (index, line) in lines.iter().enumerate() {
+        let _for_put_back = if has_tracked_files { sandboxes.launch_ahead(&put_back).await } else { None };
+        let result = match run_strict_shell(context, sandbox.clone(), tree.purpose(), line).await {
             // The service has started on this very code before, so no further attempt would help.
             Err(error @ StepError::ServiceFailed(_)) if !results.is_empty() => {
                 return Err(StepError::Ended(context.ending_of(error)?));
@@ -91,7 +96,10 @@ pub(crate) async fn run_checks(
         let is_last = !result.passed && tree.has_new_code();
         results.push(result);
         if has_tracked_files {
-            let rewritten = script_answer(context, specs::for_script_between_checks(workspace, "put_back")).await?;
+            if !is_last && index + 1 < lines.len() {
+                _for_check = sandboxes.launch_ahead(&sandbox).await;
+            }
+            let rewritten = script_answer(context, put_back.clone()).await?;
             if !rewritten.is_empty() && tree == Tree::Result {
                 context.journal.note(format!(
                     "the check `{}` changed tracked files, which were put back as the patch has them: {}",

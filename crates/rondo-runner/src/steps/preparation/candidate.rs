@@ -21,6 +21,10 @@ pub(super) async fn copy_from_run(context: &RunContext<'_>) -> Result<(), StepEr
     let of_run = workspace.of_whole_run();
     make_empty_folders(context).await?;
     let is_reused = of_run.folder_of(Space::Agent).has_manifest() && spaces::renew(context, Space::Agent).await?;
+    if is_reused {
+        // If this candidate wins, a later stage's candidates copy what it has changed since the base.
+        spaces::seal(context, Space::Agent).await?;
+    }
     context.runner.sandboxes.make_folder(&workspace.out())?;
     run_build_script(context, specs::for_script(&of_run, "open_space", Space::Agent)).await?;
     let spec = specs::for_building(workspace, "copy_for_candidate", Space::Agent).writable(workspace.out(), OUT);

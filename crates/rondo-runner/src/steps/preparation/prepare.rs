@@ -1,6 +1,7 @@
 //! Gets everything ready for the first attempt: the agents, tools and skills, the workspace, `setup`, `only_if`, and
 //! any earlier work that the run goes on from.
 
+use futures_util::future::try_join;
 use rondo_app::is_cut_off;
 use rondo_core::{
     definition::Builtin,
@@ -100,7 +101,9 @@ pub(in crate::steps) async fn set_up_workspace<'a>(
         context.journal.step(&format!("Checking out {:.10}", base.commit));
         context.require(context.runner.app.mirrors.fetch(base)).await?;
         context.runner.app.mirrors.record_use(base, context.run.loop_id)?;
-        context.require(context.runner.app.mirrors.export_history(base, &context.workspace.history())).await?;
+        let history = context.workspace.history();
+        let mirrors = &context.runner.app.mirrors;
+        ((), tree) = context.require(try_join(mirrors.export_history(base, &history), mirrors.tree(base))).await?;
         if context.runner.app.mirrors.lacks_target(base).await {
             let cause = "the partial clone could not get the files of its default branch from its remote";
             context.journal.note(format!("{cause}, so the workspace lacks that branch"));
@@ -111,7 +114,6 @@ pub(in crate::steps) async fn set_up_workspace<'a>(
                 base.workdir
             ))));
         }
-        tree = context.require(context.runner.app.mirrors.tree(base)).await?;
         let fetcher = Fetcher::new(&context.runner.app, &context.run, &context.workspace, &context.journal);
         missing = context.require(fetcher.fetch_all(base, &tree)).await?;
         if missing.len() > MOST_MISSING_NAMED {
