@@ -41,7 +41,7 @@ pub struct Spec {
     pub console: Option<Arc<OwnedFd>>,
     pub mounts: Vec<Mount>,
     /// The folder below which the sources of mounts are this run's alone, and may be replaced by equal ones. Only with it
-    /// can the sandbox be one that was started ahead.
+    /// can a run take the ready sandbox.
     pub own_folder: Option<PathBuf>,
     /// The host folders to keep out of sight even where they lie inside `/usr` or a toolchain.
     pub hidden: Vec<PathBuf>,

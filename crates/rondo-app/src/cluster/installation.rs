@@ -23,7 +23,7 @@ pub async fn settings(app: &App) -> Result<Option<String>> {
     Ok(installation::settings(&mut app.read()).await?)
 }
 
-/// Tells whether it did. Of servers that start together with no claim to have been the first, only one does.
+/// Stores the first server's settings, and tells whether it did. If several new servers start together, only one does.
 pub async fn hand_out(app: &App, settings: &str, was_first: bool) -> Result<bool> {
     Ok(installation::set_settings(&app.store, settings, was_first).await?)
 }

@@ -120,8 +120,8 @@ impl SetupCache {
         Ok(fs::remove_file(mark)?)
     }
 
-    /// Lets go of a loop's setups beyond its latest few. Of those that no other loop uses, it removes these, and the
-    /// spares of all.
+    /// Makes room for a loop's new setup. The loop keeps its latest few, without their spares. A setup that another loop
+    /// uses is left whole.
     async fn release_oldest(&self, user: LoopId) -> Result<()> {
         let mut own = self.list();
         own.retain(|setup| setup.users.contains_key(&user) && self.made(&setup.key).is_some());

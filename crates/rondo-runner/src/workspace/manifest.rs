@@ -69,7 +69,7 @@ fn record(space: &Path) -> Result<()> {
         let entry = entry?;
         let metadata = entry.metadata()?;
         let path = entry.path().strip_prefix(space)?;
-        // A submodule is only filled again if its `.git` is missing, so none is ever kept.
+        // A submodule's `.git` is never kept, so that cleaning checks out all of the submodule's files again.
         let is_kept = !(path.starts_with("work") && path.iter().any(|name| name == ".git"));
         let Stamp { mode, version } = Stamp::of(&metadata);
         write!(file, "{mode} {} ", if is_kept { &version } else { "" })?;

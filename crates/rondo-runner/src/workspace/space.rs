@@ -19,7 +19,7 @@ pub(super) const SIZE: &str = "size";
 const ROOM: &str = "room";
 /// The file with the id of the boot in which the space was filled. Nothing in it is synced, so a power cut spoils it.
 const BOOT: &str = "boot";
-/// The file with the key and the variant of the spares that the space was filled as one of.
+/// The file with the key and the variant for which the space was filled.
 const KIND: &str = "kind";
 const USED: &str = "used";
 pub(super) const REMOVED: &str = "removed";
@@ -43,7 +43,7 @@ impl SpaceFolder {
         fs::read(self.in_record(BOOT)).is_ok_and(|boot| boot_id().is_ok_and(|own| own == boot))
     }
 
-    /// A run that is prepared again may find another setup than it did before.
+    /// Whether the space was filled for this key and variant. They can change when a run is prepared a second time.
     pub(crate) fn is_of_kind(&self, (key, variant): (&str, &str)) -> bool {
         fs::read_to_string(self.in_record(KIND)).is_ok_and(|kind| kind == format!("{key} {variant}"))
     }

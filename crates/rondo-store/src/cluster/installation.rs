@@ -37,7 +37,7 @@ pub async fn settings(db: &mut Conn) -> Result<Option<String>> {
     Ok(sql!("SELECT settings FROM installation").optional(db).await?.flatten())
 }
 
-/// Tells whether it has stored them, which without `may_replace` it only does if there are none.
+/// Stores the settings if there are none yet or `may_replace` is set, and tells whether it did.
 pub async fn set_settings(store: &Store, settings: &str, may_replace: bool) -> Result<bool> {
     let update = sql!(
         "UPDATE installation SET settings = $1 WHERE settings IS NULL OR $2 = 1 RETURNING id",

@@ -216,7 +216,7 @@ pub async fn close(tx: &mut Tx, call: &OpenCall, Charge { usage, amount, estimat
     tallies::add_with(tx, update, &call.periods, change).await.map(drop)
 }
 
-/// Locks the calls too. One that was settling would otherwise wait for the tallies, while its row is waited for.
+/// Lists a run's open calls and locks them, so that closing them cannot deadlock with one that is being settled.
 pub async fn open_of_run(tx: &mut Tx, run: RunId) -> Result<Vec<OpenCall>> {
     let lock = if tx.is_shared { "FOR UPDATE" } else { "" };
     sql!(format!("SELECT * FROM model_calls WHERE run_id = $1 AND state = 'open' ORDER BY id {lock}"), run)
