@@ -34,7 +34,7 @@ pub use self::base::{
     allowed::{Allowed, Repo},
     app::{App, Options, Settings},
     clock::Clock,
-    data_folder::{DataFolder, SERVER_LOCK, Storage, read_price_file, read_prices},
+    data_folder::{DataFolder, SERVER_LOCK, Storage, read_prices, read_prices_and_file},
     error::{Error, Result, is_cut_off},
     metrics::Metrics,
     retention::Retention,

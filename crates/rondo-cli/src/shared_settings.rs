@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Result;
-use rondo_app::{App, Storage, cluster::installation, read_price_file, read_prices};
+use rondo_app::{App, Storage, cluster::installation, read_prices_and_file};
 use rondo_core::{prices::Prices, text};
 use rondo_sandbox::lock;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -83,8 +83,8 @@ impl Sharing {
 
     /// Gives the prices that the process is to use.
     pub(crate) fn prices(&mut self, data: &Path) -> Result<Prices> {
-        let own = read_prices(data)?;
-        let text = text::decode(&read_price_file(data)?)?.to_string();
+        let (own, file) = read_prices_and_file(data)?;
+        let text = text::decode(&file)?.to_string();
         match self {
             Self::Alone => {}
             Self::First { first, .. } => first.prices = text,

@@ -126,15 +126,21 @@ impl DataFolder {
 
 /// Reads the built-in prices, and those of `prices.toml` in the data folder.
 pub fn read_prices(data: &Path) -> Result<Prices> {
-    let path = data.join(PRICES);
-    Prices::with_overrides(&read_price_file(data)?).map_err(|problem| {
-        let message = format!("{}:{}: {}", path.display(), problem.line.unwrap_or(1), problem.message);
-        Problem::new(message, problem.remedy).into()
-    })
+    read_prices_and_file(data).map(|(prices, _)| prices)
+}
+
+/// Reads those prices, and also gives the bytes of the file that they came from.
+pub fn read_prices_and_file(data: &Path) -> Result<(Prices, Vec<u8>)> {
+    let file = read_price_file(data)?;
+    let prices = Prices::with_overrides(&file).map_err(|problem| {
+        let message = format!("{}:{}: {}", data.join(PRICES).display(), problem.line.unwrap_or(1), problem.message);
+        Problem::new(message, problem.remedy)
+    })?;
+    Ok((prices, file))
 }
 
 /// Reads the bytes of `prices.toml`, of which there are none if the data folder has no such file.
-pub fn read_price_file(data: &Path) -> Result<Vec<u8>> {
+fn read_price_file(data: &Path) -> Result<Vec<u8>> {
     let path = data.join(PRICES);
     let is_too_large = path.metadata().is_ok_and(|file| file.len() > LARGEST_PRICES);
     let remedy = "list only the models whose prices you add or change";

@@ -75,11 +75,14 @@ pub async fn back_off(app: &App, run: &StoredRun, progress: &Progress, backoff: 
     app.commit_and_wake(tx).await
 }
 
-/// Looks at the queue with no lock. The lock holds up every project, so it is not taken for runs that go on waiting.
+/// Looks at the queue with no lock. On PostgreSQL the lock holds up every project, so it is not taken for runs that go on
+/// waiting. On SQLite it costs less than a second reading of the queue.
 async fn could_one_start(app: &App, db: &mut Conn, now: Timestamp) -> Result<bool> {
     let slots = FreeSlots::read(app, db).await?;
     if !slots.has_one(None) {
         return Ok(false);
+    } else if !app.store.is_shared() {
+        return Ok(true);
     }
     let heads = queue::heads(db, now, HEADS_AT_ONCE).await?;
     let mut holders = Holders::read(db, &heads).await?;
