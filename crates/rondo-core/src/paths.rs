@@ -2,7 +2,10 @@
 
 use std::{path::Path, sync::LazyLock};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::{
+    Match,
+    gitignore::{Gitignore, GitignoreBuilder},
+};
 
 use crate::problem::Problem;
 
@@ -107,10 +110,36 @@ impl Globs {
 
     /// Whether a pattern matches a file, by its path from the top of the repository.
     pub fn matches(&self, path: &str) -> bool {
+        self.matches_with(path, |folder| self.matches_folder(folder))
+    }
+
+    /// Gives [`Self::matches`] for a whole tree's paths. Files that follow each other in a folder share its verdict.
+    pub(crate) fn for_many(self) -> impl FnMut(&str) -> bool {
+        let mut last = (String::new(), self.matches_folder(""));
+        move |path| {
+            self.matches_with(path, |folder| {
+                if last.0 != folder {
+                    last = (folder.to_owned(), self.matches_folder(folder));
+                }
+                last.1
+            })
+        }
+    }
+
+    fn matches_with(&self, path: &str, matches_folder: impl FnOnce(&str) -> bool) -> bool {
         // A link in the place of a pattern's folder decides what is found below it.
-        let is_above = |pattern: &String| pattern.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        let is_above =
+            |pattern: &String| pattern.as_bytes().get(path.len()) == Some(&b'/') && pattern.starts_with(path);
+        let relative = path.trim_start_matches('/');
         self.patterns.iter().any(is_above)
-            || self.matcher.matched_path_or_any_parents(Path::new(path.trim_start_matches('/')), false).is_ignore()
+            || match self.matcher.matched(relative, false) {
+                Match::None => matches_folder(relative.rsplit_once('/').map_or("", |(folder, _)| folder)),
+                verdict => verdict.is_ignore(),
+            }
+    }
+
+    fn matches_folder(&self, folder: &str) -> bool {
+        self.matcher.matched_path_or_any_parents(folder, true).is_ignore()
     }
 }
 

@@ -113,6 +113,25 @@ fn a_spare_is_brought_to_the_commit_of_each_run() {
 }
 
 #[test]
+fn files_of_the_setup_stay_out_of_the_patch_when_a_commit_stops_hiding_them() {
+    let project = large_project();
+    let keys =
+        json!({"environment": {"setup": "mkdir -p deps; echo made | tee deps/x src/1/{y,y}"}, "command": "touch new"});
+    project.commit(&[("src/1/.gitignore", "y\n")]);
+    let changed = || project.run(keys.clone()).changed().join(" ");
+    assert_eq!([changed(), changed()], ["new", "new"]);
+    project.commit(&[("src/1/.gitignore", "")]);
+    assert_eq!([changed(), changed()], ["new", "new"]);
+
+    // A tracked file hides the setup's, which comes back once that is removed.
+    project.commit(&[("src/1/y", "tracked")]);
+    assert_eq!(changed(), "new");
+    project.git(&["rm", "-q", "src/1/y"]);
+    project.commit(&[]);
+    assert_eq!(changed(), "new");
+}
+
+#[test]
 fn the_loops_own_setup_and_earlier_stages_reach_checks_and_candidates_as_changes() {
     let project = large_project();
     let own =
@@ -173,6 +192,22 @@ fn checks_see_the_line_ends_that_the_patchs_attributes_ask_for() {
     large_project().run(keys).ended("verified", "checks_passed");
 }
 
+/// Tools that are built on libgit2, such as Cargo, refuse an index that git wrote without a checksum.
+#[test]
+fn the_index_of_a_workspace_always_has_its_checksum() {
+    let is_whole =
+        "test $(head -c -20 .git/index | sha1sum | head -c 40) = $(tail -c 20 .git/index | od -An -tx1 | tr -d ' \\n')";
+    let project = large_project();
+    for setup in [json!([]), json!("touch made")] {
+        let stages = json!([
+            {"name": "first", "command": format!("{is_whole} && rm src/1/100 && touch new")},
+            {"name": "second", "candidates": 2, "command": is_whole},
+        ]);
+        let checks = json!([format!("{is_whole} && rm src/2/200"), is_whole]);
+        project.run(json!({"setup": setup, "stages": stages, "checks": checks})).ended("verified", "checks_passed");
+    }
+}
+
 #[test]
 fn removing_a_nested_repository_that_was_committed_by_accident_is_a_change() {
     let project = large_project();
@@ -183,8 +218,7 @@ fn removing_a_nested_repository_that_was_committed_by_accident_is_a_change() {
 
 #[test]
 fn a_file_that_cannot_be_read_still_goes_into_the_patch() {
-    let command =
-        "echo hidden | tee src/1/100 > src/new; chmod 0 src/1/100 src/new .gitignore; mkfifo src/2/.gitignore";
+    let command = "echo hidden | tee src/1/100 > src/new; chmod 0 src/1/100 src/new .gitignore; mkfifo src/2/.git{ignore,attributes}";
     let ran =
         large_project().unprivileged().run(json!({"command": command, "checks": "grep -q hidden src/new src/1/100"}));
     assert_eq!(ran.ended("verified", "checks_passed").run["changes"]["files_changed"], 2);

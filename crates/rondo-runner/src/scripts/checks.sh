@@ -22,12 +22,19 @@ prepare_check() {
 
 # Goes straight to the tree, where the workspace holds nothing but its files and ignored ones, and git needs no help.
 check_out_at_once() {
-    make_repository
-    [ ! -e "$vault/$TREE" ] || (
+    local tree=$BASE
+    [ ! -e "$vault/$TREE" ] || tree=$(<"$vault/$TREE")
+    start_repository
+    (
+        write_references
+        [ -e "$vault/$TREE" ] || exit 0
         use_vault
         commit_changes
-    )
-    write_files HEAD
+    ) &
+    local commit=$!
+    # The files are read from the vault, so that they need not wait for the commit.
+    GIT_ALTERNATE_OBJECT_DIRECTORIES=$vault/git/objects write_files "$tree"
+    wait $commit
     # Other attributes can change files that the patch does not, and a spare has those as the base's attributes made them.
     if grep -qsF .gitattributes "$vault/changes"; then rm /work/.git/index && git -C /work read-tree --reset -u HEAD; fi
     # The files have only just been written, so remember_tracked would find nothing to add.
@@ -76,9 +83,9 @@ commit_changes() {
     cp --remove-destination "$GIT_INDEX_FILE" /work/.git/index
 }
 
-# `setup` may have installed hooks there, which must not run where the vault is in reach.
+# `setup` may have installed hooks there, which must not run where the vault is in reach. Nothing there outlasts a crash.
 workspace_git() {
-    git --git-dir=/work/.git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"
+    git --git-dir=/work/.git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.fsync=none "$@"
 }
 
 # Undoes whatever an environment's setup did to tracked files, just as its cache would.

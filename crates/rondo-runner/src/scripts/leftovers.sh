@@ -158,6 +158,8 @@ tree_of() {
 
 # Writes the patch of the tree that is_left_over has just found.
 write_leftover() {
+    # A branch may be named in any alphabet.
+    local LC_ALL=C.UTF-8
     local label=${2//[^[:alnum:]._]/-} format=--binary
     kept+=("$1") kept_trees+=" $tree"
     # A binary patch is compressed, so no secret in it could be masked.

@@ -2,6 +2,7 @@
 # Fills spaces, cleans them for another run, and copies what was changed in one to another. It follows workspace.sh.
 #
 # A space that is used again has a record, with git's index for its files and with the manifest that manifest.rs keeps.
+# The record's file `visible` lists what git sees there besides the commit's ordinary files, for as long as that is known.
 # shellcheck disable=SC2154
 set -euo pipefail
 space=/rondo/space record=/rondo/space/record setup=/rondo/setup
@@ -26,6 +27,7 @@ seal() {
     rm -f $record/manifest
     if [ -n "$BASE" ]; then
         check_out
+        [ ! -d $setup ] || (cd /work && git ls-files -z --others --exclude-standard && list_gitlinks) >$record/visible
         mv $space/work/.git/index $record/index
         rm -rf /work/.git
     fi
@@ -43,9 +45,7 @@ write_files() {
     local path
     [ -f $record/index ] || { git -C /work read-tree --reset -u "$1" && return; }
     local update=(env "GIT_INDEX_FILE=$record/index" git -C /work read-tree -u "--index-output=$space/work/.git/index")
-    if [ -d $setup ]; then
-        GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-only --no-renames --diff-filter=A "$BASE"
-    fi >$record/gone &
+    if [ -d $setup ]; then compare_with_base; fi >$record/gone &
     # The first way looks at no unchanged file, but refuses to replace one of the setup's.
     if [ -n "${may_lack_files-}" ] || ! "${update[@]}" -m "$1" 2>/dev/null; then "${update[@]}" --reset "$1"; fi
     wait $!
@@ -54,9 +54,22 @@ write_files() {
         while [[ $path = */* && ! -e /work/${path%/*} ]]; do path=${path%/*}; done
         [[ -e $setup/work/$path || -L $setup/work/$path ]] || continue
         [ "$(realpath -m "$(dirname "/work/$path")")" = "$(dirname "/work/$path")" ] || continue
+        rm -f $record/visible
         # This fails where the base has a file in the place of a folder, or the other way round, and the base wins.
         (cd $setup/work && cp -a --update --remove-destination --parents -t /work -- "$path" 2>/dev/null) || true
     done <$record/gone
+}
+
+# Lists the files that only the clean space's own commit has. Other rules for ignoring may show more of the setup's files.
+compare_with_base() {
+    GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-status --no-renames "$BASE" >$record/changed
+    if grep -qz '\.gitignore$' $record/changed; then rm -f $record/visible; fi
+    sed -zn 'N; s/^A\x00//p' $record/changed
+}
+
+# Says whether git is known to see none of the setup's files in a clean space, and no submodule.
+shows_only_the_commit() {
+    [ -e $record/visible ] && [ ! -s $record/visible ]
 }
 
 open_space() {

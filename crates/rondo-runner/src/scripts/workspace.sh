@@ -33,7 +33,7 @@ prepare_on_setup() {
     check_out
     [ -z "$BASE" ] || cp -a /work/.git $vault/git
     if [ -n "$BASE" ] && grep -qF .gitattributes /work/.git/index; then is_checked_out=''; fi
-    is_open=1 record_baseline
+    if [ -n "$is_checked_out" ] && shows_only_the_commit; then : >$vault/gitlinks; else is_open=1 record_baseline; fi
 }
 
 prepare_on_copy_of_setup() {
@@ -77,7 +77,7 @@ collect() {
     # Every folder has been made readable, so only the length of its path is left as a cause.
     if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
     local tree
-    tree=$(git write-tree)
+    tree=$(vault_git write-tree)
     [ -z "$BASE" ] || keep_leftovers "$tree"
     list_hook_files >$vault/hook-files
     # This is absent while no attempt has touched anything.
@@ -246,14 +246,15 @@ undo_changes() {
 
 check_out() {
     [ -n "$BASE" ] || return 0
-    make_repository
+    start_repository
+    write_references &
+    local references=$!
     write_files "$BASE"
+    wait $references
     if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && is_checking_out=1 fill_submodules); fi
 }
 
-# Makes the workspace's .git, with its references and no index.
-make_repository() {
-    start_repository
+write_references() {
     git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
     git -C /work update-ref HEAD "$BASE"
     # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
@@ -291,6 +292,12 @@ use_vault() {
     if [ -e $vault/baseline ]; then baseline=$(<$vault/baseline); else baseline=$base; fi
 }
 
+# Writes the vault's index without its checksum, which is half of the work. Tools that are built on libgit2 refuse such an
+# index, so a workspace never gets one.
+vault_git() {
+    git -c index.skipHash=true "$@"
+}
+
 use_scratch_index() {
     rm -f $vault/index $vault/index.lock
     export GIT_INDEX_FILE=$vault/index
@@ -300,14 +307,20 @@ use_scratch_index() {
 # Brings the vault's index up to the workspace, and lists what is not in it. Takes further folders to make readable.
 snapshot() {
     [ ! -e $vault/git/index.lock ] || rm $vault/git/index.lock
-    [ -n "${is_open-}" ] || open_work "$@"
-    cd /work
-    [ ! -d /rondo/launch ] || put_away
-    exclude_worktrees
-    # Each walk costs as much as the repository is large, so the usual change is found and staged with these two alone.
-    if [ -n "${is_checked_out-}" ]; then : >$vault/touched; else list_touched; fi &
+    # Each walk costs as much as the repository is large, so they run side by side, and the usual change needs no more.
+    list_touched &
     local touched=$!
-    list_gitlinks >$vault/gitlinks &
+    if [ -z "${is_open-}" ]; then open_work "$@"; fi >$vault/opened
+    cd /work
+    if [ -s $vault/opened ] || [ -d /rondo/launch ]; then
+        # What git has seen so far is out of date, and it may even be waiting for a pipe that is now gone.
+        { kill -KILL $touched && wait $touched; } 2>/dev/null || true
+        [ ! -d /rondo/launch ] || put_away
+        list_touched &
+        touched=$!
+    fi
+    exclude_worktrees
+    note_gitlinks &
     list_untracked
     wait $!
     wait $touched
@@ -315,9 +328,18 @@ snapshot() {
     if [ -s $vault/touched ] || [ -s $vault/untracked ] || has_submodules; then stage; fi
 }
 
-# Lists the tracked files that are gone or have other times, each after a record with its kind of change.
+# Lists the tracked files that are gone or have other times, each after a record with its kind of change. It is called in
+# the background, and git takes the place of that process so that it can be ended.
 list_touched() {
-    git diff-files -z --name-status --ignore-submodules >$vault/touched
+    exec >$vault/touched
+    [ -n "${is_checked_out-}" ] || exec git diff-files -z --name-status --ignore-submodules
+}
+
+# The list is kept from one snapshot to the next, because only stage_submodules changes the index's submodules.
+note_gitlinks() {
+    [ ! -e $vault/gitlinks ] || return 0
+    list_gitlinks >$vault/gitlinks-draft
+    mv $vault/gitlinks-draft $vault/gitlinks
 }
 
 list_untracked() {
@@ -328,12 +350,13 @@ has_submodules() {
     [ -s $vault/gitlinks ] || [ -e .gitmodules ] || compgen -G '*/.gitmodules' >/dev/null
 }
 
-# Opens what git must read to find the changes. Looking at no other file's mode, and into no ignored folder at the top,
-# saves most of the walk's time.
+# Opens what git must read to find the changes, and prints a dot for each. Looking at no other file's mode, and into no
+# ignored folder at the top, saves most of the walk's time.
 open_work() {
     local path skipped=()
-    local open=(\( -type d ! -perm -u=rwx -exec chmod u+rwx {} \; \) -o \( \( -type p -o -type s \) -exec rm -f {} + \)
-        -o \( -name '.git*' -type f ! -perm -u=r -exec chmod u+r {} + \))
+    local open=(\( -type d ! -perm -u=rwx -printf . -exec chmod u+rwx {} \; \)
+        -o \( \( -type p -o -type s \) -printf . -exec rm -f {} + \)
+        -o \( -name '.git*' -type f ! -perm -u=r -printf . -exec chmod u+r {} + \))
     find /work -maxdepth 1 "${open[@]}"
     while IFS= read -r -d '' path; do
         [[ ! $path =~ ^\./[[:alnum:]._-]+$ ]] || skipped+=(-path "/work/${path#./}" -prune -o)
@@ -355,20 +378,22 @@ stage() {
     : >$vault/staging
     sed -zn 'N; s/^D\x00//p' $vault/touched >$deleted
     # A folder or a link in the place of a tracked file hides its own files from git for as long as that is in the index.
-    if [ -s $deleted ]; then git update-index -z --force-remove --stdin <$deleted; fi &
+    if [ -s $deleted ]; then vault_git update-index -z --force-remove --stdin <$deleted; fi &
     local removal=$! path
     while IFS= read -r -d '' path; do [[ ! -e $path && ! -L $path ]] || is_plain=''; done <$deleted
     if has_submodules || grep -qz '/$' $vault/untracked; then is_plain=''; fi
-    wait $removal
-    if [ -z "$is_plain" ] || ! { sed -zn 'N; s/^[^D]\x00//p' $vault/touched && cat $vault/untracked; } | list_sizes all; then
+    [ -z "$is_plain" ] || { sed -zn 'N; s/^[^D]\x00//p' $vault/touched && cat $vault/untracked; } | list_sizes all ||
         is_plain=''
+    wait $removal
+    if [ -z "$is_plain" ]; then
+        rm $vault/gitlinks
         git update-index -q --ignore-submodules --refresh >/dev/null || true
         stage_submodules
         open_nested_repositories
         list_unstaged >$vault/untracked
         list_sizes <$vault/untracked || exit $too_large
     fi
-    cut -z -d ' ' -f 2- $vault/staging | git update-index -z --add --replace --stdin 2>$vault/refused ||
+    cut -z -d ' ' -f 2- $vault/staging | vault_git update-index -z --add --replace --stdin 2>$vault/refused ||
         { cat $vault/refused >&2 && exit 1; }
     if [ -z "$is_plain" ] || [ -s $vault/refused ]; then
         git ls-files -z -- "*/$placeholder" | git update-index -z --force-remove --stdin
@@ -420,7 +445,8 @@ write_patch() {
         rm $vault/index
     fi
     (ulimit -f $((LARGEST_PATCH / 1024)) && exec git diff-tree -r -p -M --binary "$base" "$result" >$vault/draft)
-    list_moved_submodules "$result"
+    list_changes "$result" &
+    local listing=$!
     set_aside_lfs_objects
     list_dangling_pointers "$result" >$vault/dangling-pointers
     if [ -n "$HAS_SECRETS" ]; then
@@ -429,11 +455,17 @@ write_patch() {
         git diff-tree -r -p -M --text --output-indicator-new='>' "$base" "$result" | sed -n '/^>/p' >>$vault/added
         find $vault/lfs -type f -exec cat {} + >>$vault/added
     fi
-    git diff-tree -r -z --numstat --no-renames "$base" "$result" >$vault/changes
-    # Rust keeps unit tests beside the code, so a path does not tell.
-    git diff-tree -r -z --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$result" -- '*.rs' >$vault/inline-tests
+    wait $listing
     echo "$result" >$vault/result
     mv $vault/draft $vault/patch
+}
+
+# Takes the result's tree.
+list_changes() {
+    list_moved_submodules "$1"
+    git diff-tree -r -z --numstat --no-renames "$base" "$1" >$vault/changes
+    # Rust keeps unit tests beside the code, so a path does not tell.
+    git diff-tree -r -z --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$1" -- '*.rs' >$vault/inline-tests
 }
 
 # Takes the result's tree. For each submodule that it adds or moves, writes the old commit, the new one and the path.

@@ -163,7 +163,7 @@ fn describe(
         work.secret = mask.find(added)?.map(str::to_owned);
     }
     work.touches_manifests = !workspace.moved_submodules().is_empty();
-    let setup_depends_on = setup.map(Setup::depends_on);
+    let mut setup_depends_on = setup.map(Setup::depends_on);
     let is_protected = std::cell::LazyCell::new(|| run.definition.protect.matcher());
     let hook_files = records(&vault.join("hook-files"))?.collect::<io::Result<HashSet<_>>>()?;
     let mut by_hooks = Vec::new();
@@ -191,7 +191,7 @@ fn describe(
         }
         let path = within.unwrap_or(path);
         work.touches_manifests |=
-            MANIFESTS.matches(path) || setup_depends_on.as_ref().is_some_and(|depends_on| depends_on(path));
+            MANIFESTS.matches(path) || setup_depends_on.as_mut().is_some_and(|depends_on| depends_on(path));
         let changes = &mut work.changes;
         changes.touches_tests |= TESTS.matches(path);
         changes.files_changed += 1;

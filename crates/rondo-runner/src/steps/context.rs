@@ -150,7 +150,7 @@ impl RunContext<'_> {
     /// Protects the run's cached setup and its spares from removal, for as long as this context lives.
     pub(crate) async fn hold_cache(&self) -> anyhow::Result<()> {
         let InstalledResources { setup, spares, .. } = self.installed();
-        if let Some(key) = setup.as_ref().or(spares.as_ref().map(|(key, _)| key)) {
+        if let Some(key) = setup.as_ref().or(spares.as_ref().map(|kind| &kind.key)) {
             let _ = self.setup_in_use.set(self.runner.setup_cache.hold(key).await?);
             self.runner.setup_cache.record_use(key, self.run.loop_id)?;
         }

@@ -6,7 +6,7 @@
 use std::{fs, time::Duration};
 
 use anyhow::Result;
-use rondo_core::run::progress::InstalledResources;
+use rondo_core::run::progress::{InstalledResources, SpareKind};
 use rondo_environments::short_digest;
 use rondo_forge::TreeEntry;
 use rondo_sandbox::{Spec, remove_tree};
@@ -23,12 +23,12 @@ use crate::{
 const FEWEST_FILES: usize = 200;
 const LONGEST_CLEANING: Duration = Duration::from_mins(10);
 
-/// Gives the key and the variant of the run's spares, unless it is to have none.
+/// Gives the kind of the run's spares, unless it is to have none.
 pub(super) fn spares_for(
     context: &RunContext<'_>,
     installed: &InstalledResources,
     tree: &[TreeEntry],
-) -> Option<(String, String)> {
+) -> Option<SpareKind> {
     let of_repository = || {
         let base = context.run.base.as_ref().filter(|_| tree.len() >= FEWEST_FILES)?;
         Some(short_digest(&json!([context.run.home.project(), base.repo.to_string_lossy()]).to_string()))
@@ -37,23 +37,23 @@ pub(super) fn spares_for(
     // Going from one commit to another, git would leave as they are the files that only these things change.
     let decisive = tree.iter().filter(|entry| entry.is_submodule() || entry.path.ends_with(".gitattributes"));
     let decisive: Vec<_> = decisive.map(|entry| [&entry.mode, &entry.object, &entry.path]).collect();
-    Some((key, short_digest(&json!([decisive, installed.missing]).to_string())))
+    Some(SpareKind { key, variant: short_digest(&json!([decisive, installed.missing]).to_string()) })
 }
 
 /// Makes a space clean, and tells whether it is one of those that are used again. Any other is left empty.
 pub(super) async fn renew(context: &RunContext<'_>, space: Space) -> Result<bool, StepError> {
     let folder = context.workspace.folder_of(space);
-    let Some((key, variant)) = usable_spares(context) else {
+    let Some(kind) = usable_spares(context) else {
         return make_empty(context, space).await.map(|()| false);
     };
-    if !folder.has_manifest() || !folder.is_of_kind((key, variant)) {
+    if !folder.has_manifest() || !folder.is_of_kind(kind) {
         remove_tree(&folder.0).await?;
-        context.runner.setup_cache.spares(key).take(variant, &folder.0);
+        context.runner.setup_cache.spares(&kind.key).take(&kind.variant, &folder.0);
         if folder.has_record() {
             return Ok(folder.note_room().map(|()| true)?);
         }
     }
-    clean(context, &folder, (key, variant)).await.map(|()| true)
+    clean(context, &folder, kind).await.map(|()| true)
 }
 
 pub(super) async fn make_empty(context: &RunContext<'_>, space: Space) -> Result<(), StepError> {
@@ -85,7 +85,7 @@ pub(super) fn with_setup(context: &RunContext<'_>, spec: Spec) -> Spec {
 pub(crate) async fn give_back(context: &RunContext<'_>) {
     // After a stop, nothing more is to run.
     let is_safe = context.control.ending().is_none() && !context.workspace.keep_mark().exists();
-    let Some((key, variant)) = usable_spares(context).filter(|_| is_safe && !context.runner.app.disk_is_low()) else {
+    let Some(kind) = usable_spares(context).filter(|_| is_safe && !context.runner.app.disk_is_low()) else {
         return;
     };
     let (context, _timer) = &context.for_part(Instant::now() + LONGEST_CLEANING, "the cleaning took too long");
@@ -97,8 +97,8 @@ pub(crate) async fn give_back(context: &RunContext<'_>) {
         let folders: Vec<_> =
             own.into_iter().chain(retired).filter(SpaceFolder::has_record).take(MOST_SPARES).collect();
         for folder in folders {
-            clean(context, &folder, (key, variant)).await?;
-            context.runner.setup_cache.spares(key).put(variant, &folder.0).await?;
+            clean(context, &folder, kind).await?;
+            context.runner.setup_cache.spares(&kind.key).put(&kind.variant, &folder.0).await?;
         }
         Ok::<_, StepError>(())
     };
@@ -108,15 +108,14 @@ pub(crate) async fn give_back(context: &RunContext<'_>) {
     }
 }
 
-/// Gives the key and the variant of the run's spares, unless they would need a setup that is not cached.
-fn usable_spares<'a>(context: &'a RunContext<'_>) -> Option<(&'a str, &'a str)> {
+/// Gives the kind of the run's spares, unless they would need a setup that is not cached.
+fn usable_spares<'a>(context: &'a RunContext<'_>) -> Option<&'a SpareKind> {
     let InstalledResources { spares, setup, .. } = context.installed();
-    let (key, variant) = spares.as_ref().filter(|_| setup.is_none() || context.cached_setup().is_some())?;
-    Some((key, variant))
+    spares.as_ref().filter(|_| setup.is_none() || context.cached_setup().is_some())
 }
 
 /// Leaves a clean space in the folder, whatever is there now.
-async fn clean(context: &RunContext<'_>, folder: &SpaceFolder, kind: (&str, &str)) -> Result<(), StepError> {
+async fn clean(context: &RunContext<'_>, folder: &SpaceFolder, kind: &SpareKind) -> Result<(), StepError> {
     let sandboxes = &context.runner.sandboxes;
     if folder.has_manifest() && folder.is_of_kind(kind) {
         folder.set_used_aside(sandboxes).await?;

@@ -58,7 +58,7 @@ pub(crate) async fn try_checks(context: &RunContext<'_>) -> Result<Vec<CheckResu
     }
     remember_setup(context).await?;
     build_check_space(context, Tree::Head, &Progress::default()).await?;
-    run_checks(context, Tree::Head, checks, &Progress::default()).await
+    run_checks(context, Tree::Head, checks, &Progress::default(), None).await
 }
 
 /// Makes the workspace in which a shell starts, with a run's patch applied if there is one. A `setup` that fails leaves

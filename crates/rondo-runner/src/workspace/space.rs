@@ -8,6 +8,7 @@
 
 use std::{fs, io, path::PathBuf};
 
+use rondo_core::run::progress::SpareKind;
 use rondo_sandbox::{Sandboxes, free_bytes, remove_tree};
 
 pub(super) const PARTS: [&str; 3] = ["work", "home", "tmp"];
@@ -33,7 +34,7 @@ impl SpaceFolder {
     }
 
     /// Marks a space as one that is to be used again, before it is filled.
-    pub(crate) fn begin_record(&self, sandboxes: &Sandboxes, (key, variant): (&str, &str)) -> io::Result<()> {
+    pub(crate) fn begin_record(&self, sandboxes: &Sandboxes, SpareKind { key, variant }: &SpareKind) -> io::Result<()> {
         sandboxes.make_folder(&self.0.join(RECORD))?;
         fs::write(self.in_record(KIND), format!("{key} {variant}"))?;
         fs::write(self.in_record(BOOT), boot_id()?)
@@ -44,7 +45,7 @@ impl SpaceFolder {
     }
 
     /// Whether the space was filled for this key and variant. They can change when a run is prepared a second time.
-    pub(crate) fn is_of_kind(&self, (key, variant): (&str, &str)) -> bool {
+    pub(crate) fn is_of_kind(&self, SpareKind { key, variant }: &SpareKind) -> bool {
         fs::read_to_string(self.in_record(KIND)).is_ok_and(|kind| kind == format!("{key} {variant}"))
     }
 

@@ -100,6 +100,8 @@ fn script(workspace: &Workspace, function: &str) -> Spec {
         .env("LARGEST_FILE", LARGEST_FILE.to_string())
         .env("LARGEST_CHANGE", LARGEST_CHANGE.to_string())
         .env("LARGEST_PATCH", LARGEST_PATCH.to_string())
+        // A path is any bytes, and each of the script's many programs starts faster with no locale to load.
+        .env("LC_ALL", "C")
         // The home folder is the agent's, and git would read its settings there.
         .env("HOME", "/nonexistent")
 }

@@ -50,6 +50,34 @@ fn nested_submodules_are_there_for_setup_the_agent_and_the_checks() {
 }
 
 #[test]
+fn a_submodule_in_a_spare_has_the_references_that_its_remote_has_now() {
+    let (project, library) = with_library();
+    let mut keys = checked_by(&["true"], json!({"setup": "touch ~/made"}));
+    keys["command"] = "git -C vendor rev-parse origin/main".into();
+    for version in ["3", "4"] {
+        library.commit(&[("version.txt", version)]);
+        project.git(&["-C", "vendor", "fetch", "-q"]);
+        assert_eq!(project.run(keys.clone()).run["summary"], head(&library));
+    }
+}
+
+#[test]
+fn a_later_stage_can_put_files_in_the_place_of_a_submodule_that_an_earlier_one_added() {
+    let library = Project::new();
+    let add = format!(
+        "mkdir vendor && git config -f .gitmodules submodule.vendor.path vendor && \
+         git update-index --add --cacheinfo 160000,{},vendor",
+        head(&library)
+    );
+    let stages = json!([
+        {"name": "add", "command": add},
+        {"name": "unname", "command": "rm .gitmodules"},
+        {"name": "remove", "command": format!("git rm -q --cached vendor && {FIX}; touch vendor/file && git add vendor")},
+    ]);
+    assert_eq!(Project::new().run(json!({"stages": stages})).changed(), ["status.txt", "vendor/file"]);
+}
+
+#[test]
 fn a_moved_pointer_is_in_the_patch_and_the_checks_see_its_commit() {
     let (project, library) = with_library();
     let newest = head(&library);

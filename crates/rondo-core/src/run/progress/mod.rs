@@ -23,6 +23,6 @@ mod work;
 
 pub use self::{
     advance::StepReport,
-    state::{InstalledResources, Prepared, Progress, Setback, StageProgress, Step},
+    state::{InstalledResources, Prepared, Progress, Setback, SpareKind, StageProgress, Step},
     work::{AgentStatus, Work},
 };

@@ -136,9 +136,17 @@ pub struct InstalledResources {
     pub skills: Vec<(String, PathBuf)>,
     /// The name under which the result of the environment's `setup` is cached.
     pub setup: Option<String>,
-    /// The key under which the run's spaces are kept for other runs, and the variant of those that fit its base.
-    pub spares: Option<(String, String)>,
+    pub spares: Option<SpareKind>,
     pub used: Vec<UsedResource>,
+}
+
+/// Says which spare workspaces fit a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpareKind {
+    /// The name under which they are kept for other runs.
+    pub key: String,
+    /// Tells apart those of one key that git cannot bring to each other's commits.
+    pub variant: String,
 }
 
 /// Why the last attempt was not accepted.

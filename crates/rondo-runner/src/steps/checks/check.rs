@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     evidence::compare_with_base,
-    trees::{Tree, broken_service, build_tree, run_checks},
+    trees::{Built, Tree, broken_service, build_tree, run_checks},
 };
 use crate::steps::{context::RunContext, error::StepError};
 
@@ -33,11 +33,12 @@ async fn check_result(
     deadline: Instant,
 ) -> Result<Vec<CheckResult>, StepError> {
     let began = Instant::now();
-    if let Some(failure) = build_tree(context, Tree::Result, progress).await? {
-        return Ok(vec![failure]);
-    }
-    let mut results =
-        run_checks(context, Tree::Result, &progress.due_checks(&context.run.definition), progress).await?;
+    let first_sandbox = match build_tree(context, Tree::Result, progress).await? {
+        Built::Ready(first_sandbox) => first_sandbox,
+        Built::Failed(failure) => return Ok(vec![failure]),
+    };
+    let lines = progress.due_checks(&context.run.definition);
+    let mut results = run_checks(context, Tree::Result, &lines, progress, first_sandbox).await?;
     if context.run.definition.evidence && !progress.base_is_unknown && results.iter().any(|check| !check.passed) {
         compare_with_base(context, &mut results, progress, began.elapsed(), deadline).await?;
     }

@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::trees::{Tree, build_tree, run_checks};
+use super::trees::{Built, Tree, build_tree, run_checks};
 use crate::{
     steps::{commands::script_answer, context::RunContext, error::StepError},
     workspace::{Space, specs},
@@ -138,10 +138,14 @@ async fn exit_codes(
     count: usize,
     progress: &Progress,
 ) -> Result<Vec<i32>, StepError> {
-    if let Some(failure) = build_tree(context, tree, progress).await? {
-        return Err(StepError::Ended(Reason::SetupFailed.because(format!("`{}` failed", failure.command))));
-    }
-    let results = run_checks(context, tree, &progress.due_checks(&context.run.definition)[..count], progress).await?;
+    let first_sandbox = match build_tree(context, tree, progress).await? {
+        Built::Ready(first_sandbox) => first_sandbox,
+        Built::Failed(failure) => {
+            return Err(StepError::Ended(Reason::SetupFailed.because(format!("`{}` failed", failure.command))));
+        }
+    };
+    let lines = &progress.due_checks(&context.run.definition)[..count];
+    let results = run_checks(context, tree, lines, progress, first_sandbox).await?;
     Ok(results.iter().map(|check| check.exit_code).collect())
 }
 

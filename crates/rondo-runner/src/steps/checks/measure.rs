@@ -6,7 +6,7 @@ use rondo_core::{
     text,
 };
 
-use super::trees::{Tree, broken_service, build_tree};
+use super::trees::{Built, Tree, broken_service, build_tree};
 use crate::{
     steps::{
         commands::{run_strict_shell, sandbox_for},
@@ -22,10 +22,12 @@ pub(crate) async fn measure(
     progress: &Progress,
 ) -> Result<StepReport, StepError> {
     let measured = async {
-        let Some(failure) = build_tree(context, Tree::Result, progress).await? else {
-            return read_metric(context, metric).await;
-        };
-        Ok(Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)))
+        match build_tree(context, Tree::Result, progress).await? {
+            Built::Ready(_first_sandbox) => read_metric(context, metric).await,
+            Built::Failed(failure) => {
+                Ok(Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)))
+            }
+        }
     };
     match measured.await {
         Err(StepError::ServiceFailed(log)) => {

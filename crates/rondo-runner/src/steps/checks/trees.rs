@@ -10,7 +10,7 @@ use rondo_core::{
     text,
 };
 use rondo_environments::services::ServiceNeed;
-use rondo_sandbox::Spec;
+use rondo_sandbox::{Ahead, Spec};
 
 use super::checkout::{dangling_pointers, failure_before_checks, fetch_moved_submodules};
 use crate::{
@@ -55,6 +55,14 @@ impl Tree {
     }
 }
 
+/// What came of building the workspace of a tree.
+pub(super) enum Built {
+    /// The workspace is there, and the sandbox of its first check may have been launched.
+    Ready(Option<Ahead>),
+    /// This failed before any check could run, such as a line of `setup`.
+    Failed(CheckResult),
+}
+
 /// Runs checks in the workspace that was built of `tree`. On the new code, they end at the first failure. On the old
 /// code, they are all run, since a failure there is no surprise.
 pub(crate) async fn run_checks(
@@ -62,6 +70,7 @@ pub(crate) async fn run_checks(
     tree: Tree,
     lines: &[String],
     progress: &Progress,
+    first_sandbox: Option<Ahead>,
 ) -> Result<Vec<CheckResult>, StepError> {
     let workspace = &context.workspace;
     // With no repository, the patch's files count as the tracked ones.
@@ -83,7 +92,7 @@ pub(crate) async fn run_checks(
     let sandboxes = &context.runner.sandboxes;
     let sandbox = sandbox_on(context, tree, ServiceNeed::All)?;
     let put_back = specs::for_script_between_checks(workspace, "put_back");
-    let mut _for_check = None;
+    let mut _for_check = first_sandbox;
     for (index, line) in lines.iter().enumerate() {
         let _for_put_back = if has_tracked_files { sandboxes.launch_ahead(&put_back).await } else { None };
         let result = match run_strict_shell(context, sandbox.clone(), tree.purpose(), line).await {
@@ -115,26 +124,24 @@ pub(crate) async fn run_checks(
     Ok(results)
 }
 
-/// Makes a fresh workspace of a tree, and gives the line of `setup` that fails on it, if one does.
-pub(super) async fn build_tree(
-    context: &RunContext<'_>,
-    tree: Tree,
-    progress: &Progress,
-) -> Result<Option<CheckResult>, StepError> {
+/// Makes a fresh workspace of a tree, with `setup` run again if the tree changes what that depends on.
+pub(super) async fn build_tree(context: &RunContext<'_>, tree: Tree, progress: &Progress) -> Result<Built, StepError> {
     if tree != Tree::Base
         && let Some(failure) = fetch_moved_submodules(context).await?
     {
-        return Ok(Some(failure));
+        return Ok(Built::Failed(failure));
     }
     if tree == Tree::Result
         && let Some(failure) = dangling_pointers(context)
     {
-        return Ok(Some(failure));
+        return Ok(Built::Failed(failure));
     }
     let shared = &context.resources.setup.lines;
     let own = &context.own_setup();
     if !(tree.has_new_code() && progress.work.touches_manifests) || shared.len() + own.len() == 0 {
-        return build_check_space(context, tree, progress).await.map(|()| None);
+        let build = renew_check_space(context, tree, progress).await?;
+        let first_sandbox = launch_first_check(context, tree).await?;
+        return run_build_script(context, build).await.map(|()| Built::Ready(first_sandbox));
     }
     // The setup starts from nothing, or a dependency that the patch has removed would still be installed.
     spaces::make_empty(context, Space::Check).await?;
@@ -145,12 +152,23 @@ pub(super) async fn build_tree(
             let spec = sandbox_on(context, tree, need)?;
             let finished = run_shell(context, spec, "Setup, for the changed dependencies", line).await?;
             if finished.code != 0 {
-                return Ok(Some(result_of(context, line, finished)));
+                return Ok(Built::Failed(result_of(context, line, finished)));
             }
         }
         run_build_script(context, script_on(context, tree, undo, progress)).await?;
     }
-    Ok(None)
+    Ok(Built::Ready(None))
+}
+
+/// Launches the sandbox of the first check while its workspace is being built, unless that copies what a setup has made.
+/// bubblewrap may make mount points in the very folders that the copy fills.
+async fn launch_first_check(context: &RunContext<'_>, tree: Tree) -> Result<Option<Ahead>, StepError> {
+    let workspace = &context.workspace;
+    let lacks_cached_setup = context.cached_setup().is_some() && !workspace.folder_of(Space::Check).has_record();
+    if lacks_cached_setup || workspace.space(Space::Clean).exists() {
+        return Ok(None);
+    }
+    Ok(context.runner.sandboxes.launch_ahead(&sandbox_on(context, tree, ServiceNeed::All)?).await)
 }
 
 /// Gives a failed check for a service that did not start on the result, provided that it does start on the base.
@@ -173,6 +191,11 @@ pub(crate) async fn build_check_space(
     tree: Tree,
     progress: &Progress,
 ) -> Result<(), StepError> {
+    run_build_script(context, renew_check_space(context, tree, progress).await?).await
+}
+
+/// Makes the checks' space clean or empty, and describes the sandbox that builds a workspace of the tree in it.
+async fn renew_check_space(context: &RunContext<'_>, tree: Tree, progress: &Progress) -> Result<Spec, StepError> {
     let clean = context.workspace.folder_of(Space::Clean);
     let is_whole_copy = clean.0.exists() && !clean.holds_changes();
     let is_reused = match is_whole_copy {
@@ -182,7 +205,7 @@ pub(crate) async fn build_check_space(
     let build = script_on(context, tree, "prepare_check", progress);
     let build = specs::with_space(&context.workspace, spaces::with_setup(context, build), Space::Check);
     let build = build.env("COPIES_SETUP", if is_reused || is_whole_copy { "" } else { "1" });
-    run_build_script(context, if clean.0.exists() { build.read_only(clean.0, "/rondo/from") } else { build }).await
+    Ok(if clean.0.exists() { build.read_only(clean.0, "/rondo/from") } else { build })
 }
 
 /// Describes a sandbox that calls a script function on a tree. The changes are committed with the title that they

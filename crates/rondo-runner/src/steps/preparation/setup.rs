@@ -38,10 +38,10 @@ pub(super) async fn setup_key(
     }
     let mut files = Vec::new();
     if let Some(base) = &context.run.base {
-        let depends_on = resources.setup.depends_on();
+        let mut depends_on = resources.setup.depends_on();
         // A setup may well build a submodule, whatever files that has.
         let inputs =
-            tree.iter().filter(|entry| entry.is_submodule() || base.within(&entry.path).is_some_and(&depends_on));
+            tree.iter().filter(|entry| entry.is_submodule() || base.within(&entry.path).is_some_and(&mut depends_on));
         files.extend(inputs.map(|entry| [&entry.mode, &entry.object, &entry.path]));
     }
     let secrets: Vec<_> = resources.secrets.iter().map(|secret| [&secret.name, &secret.revision]).collect();
