@@ -1,6 +1,6 @@
 //! What the first server hands out to the others, and what a process says that has been given something else.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt, thread};
 
 use serde_json::json;
 
@@ -46,6 +46,20 @@ fn a_server_and_a_worker_need_only_the_join_file() {
     assert!(tokens > 0.0 && processes.iter().all(|process| !process.stderr().contains("differs")));
     assert!(!server.path("data/join.json").exists());
     assert_eq!(worker.rondo(&["gc"]).exit, 0);
+}
+
+#[test]
+fn of_new_servers_that_start_together_only_one_is_the_first() {
+    let project = Cluster::new(Project::new()).project;
+    let folders = ["one", "two", "three"];
+    let serve = |folder| {
+        project.write(&format!("{folder}/secrets.key"), &"ab".repeat(32));
+        project.daemon(&["serve", "--listen", "127.0.0.1:0", "--data", &format!("../{folder}")], "listening")
+    };
+    let _servers = thread::scope(|scope| {
+        folders.map(|folder| scope.spawn(move || serve(folder))).map(|starting| starting.join().unwrap())
+    });
+    assert_eq!(folders.iter().filter(|folder| project.path(folder).join("join.json").exists()).count(), 1);
 }
 
 #[test]
