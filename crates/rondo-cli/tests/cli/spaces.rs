@@ -192,6 +192,20 @@ fn checks_see_the_line_ends_that_the_patchs_attributes_ask_for() {
     large_project().run(keys).ended("verified", "checks_passed");
 }
 
+/// The references are written beside the files, and so many tags take several writes.
+#[test]
+fn every_workspace_has_all_of_many_tags() {
+    let project = large_project();
+    let head = project.git(&["rev-parse", "HEAD"]);
+    let tags: String = (1000..1500).map(|number| format!("{} refs/tags/v{number}\n", head.trim())).collect();
+    project.write("repo/.git/packed-refs", &tags);
+    let has_all = "test $(git tag | wc -l) = 500";
+    for _ in 0..8 {
+        let keys = json!({"command": format!("{has_all} && touch new"), "checks": has_all});
+        project.run(keys).ended("verified", "checks_passed");
+    }
+}
+
 /// Tools that are built on libgit2, such as Cargo, refuse an index that git wrote without a checksum.
 #[test]
 fn the_index_of_a_workspace_always_has_its_checksum() {

@@ -32,7 +32,7 @@ check_out_at_once() {
         commit_changes
     ) &
     local commit=$!
-    # The files are read from the vault, so that they need not wait for the commit.
+    # The tree's objects are read from the vault, so that the files need not wait for the commit.
     GIT_ALTERNATE_OBJECT_DIRECTORIES=$vault/git/objects write_files "$tree"
     wait $commit
     # Other attributes can change files that the patch does not, and a spare has those as the base's attributes made them.
@@ -83,7 +83,8 @@ commit_changes() {
     cp --remove-destination "$GIT_INDEX_FILE" /work/.git/index
 }
 
-# `setup` may have installed hooks there, which must not run where the vault is in reach. Nothing there outlasts a crash.
+# `setup` may have installed hooks there, which must not run where the vault is in reach.
+# A workspace is built anew after a crash, so nothing in it is synced.
 workspace_git() {
     git --git-dir=/work/.git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.fsync=none "$@"
 }

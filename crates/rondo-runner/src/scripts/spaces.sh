@@ -60,7 +60,8 @@ write_files() {
     done <$record/gone
 }
 
-# Lists the files that only the clean space's own commit has. Other rules for ignoring may show more of the setup's files.
+# Lists the files that only the clean space's own commit has. It also forgets `visible` if a .gitignore differs, since
+# other rules may show more of the setup's files.
 compare_with_base() {
     GIT_INDEX_FILE=$record/index git -C /work diff-index --cached -z --name-status --no-renames "$BASE" >$record/changed
     if grep -qz '\.gitignore$' $record/changed; then rm -f $record/visible; fi

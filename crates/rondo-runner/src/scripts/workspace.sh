@@ -254,8 +254,10 @@ check_out() {
     if [ -d "$submodules" ]; then (cd /work && git config submodule.active . && is_checking_out=1 fill_submodules); fi
 }
 
+# This runs beside the git that writes the files, which would fail on a half-written list of tags.
 write_references() {
-    git --git-dir=$mirror show-ref --tags >/work/.git/packed-refs || true
+    git --git-dir=$mirror show-ref --tags >/work/.git/tags-draft || true
+    mv /work/.git/tags-draft /work/.git/packed-refs
     git -C /work update-ref HEAD "$BASE"
     # As in a clone, each branch is also the origin's. A loop with `carry` is ahead of that.
     if [ -n "$TARGET" ]; then
@@ -292,8 +294,8 @@ use_vault() {
     if [ -e $vault/baseline ]; then baseline=$(<$vault/baseline); else baseline=$base; fi
 }
 
-# Writes the vault's index without its checksum, which is half of the work. Tools that are built on libgit2 refuse such an
-# index, so a workspace never gets one.
+# Writes the vault's index without its checksum, which halves the time of writing it. Tools that are built on libgit2
+# refuse such an index, so a workspace never gets one.
 vault_git() {
     git -c index.skipHash=true "$@"
 }

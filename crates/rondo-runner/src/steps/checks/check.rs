@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     evidence::compare_with_base,
-    trees::{Built, Tree, broken_service, build_tree, run_checks},
+    trees::{Built, Purpose, Tree, broken_service, build_tree, run_checks},
 };
 use crate::steps::{context::RunContext, error::StepError};
 
@@ -33,7 +33,7 @@ async fn check_result(
     deadline: Instant,
 ) -> Result<Vec<CheckResult>, StepError> {
     let began = Instant::now();
-    let first_sandbox = match build_tree(context, Tree::Result, progress).await? {
+    let first_sandbox = match build_tree(context, Tree::Result, Purpose::Checks, progress).await? {
         Built::Ready(first_sandbox) => first_sandbox,
         Built::Failed(failure) => return Ok(vec![failure]),
     };

@@ -20,7 +20,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::trees::{Built, Tree, build_tree, run_checks};
+use super::trees::{Built, Purpose, Tree, build_tree, run_checks};
 use crate::{
     steps::{commands::script_answer, context::RunContext, error::StepError},
     workspace::{Space, specs},
@@ -138,7 +138,7 @@ async fn exit_codes(
     count: usize,
     progress: &Progress,
 ) -> Result<Vec<i32>, StepError> {
-    let first_sandbox = match build_tree(context, tree, progress).await? {
+    let first_sandbox = match build_tree(context, tree, Purpose::Checks, progress).await? {
         Built::Ready(first_sandbox) => first_sandbox,
         Built::Failed(failure) => {
             return Err(StepError::Ended(Reason::SetupFailed.because(format!("`{}` failed", failure.command))));

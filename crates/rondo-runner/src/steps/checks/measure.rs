@@ -6,7 +6,7 @@ use rondo_core::{
     text,
 };
 
-use super::trees::{Built, Tree, broken_service, build_tree};
+use super::trees::{Built, Purpose, Tree, broken_service, build_tree};
 use crate::{
     steps::{
         commands::{run_strict_shell, sandbox_for},
@@ -22,7 +22,7 @@ pub(crate) async fn measure(
     progress: &Progress,
 ) -> Result<StepReport, StepError> {
     let measured = async {
-        match build_tree(context, Tree::Result, progress).await? {
+        match build_tree(context, Tree::Result, Purpose::Metric, progress).await? {
             Built::Ready(_first_sandbox) => read_metric(context, metric).await,
             Built::Failed(failure) => {
                 Ok(Err(format!("`{}` exited with {}", text::one_line(&failure.command, 200), failure.exit_code)))

@@ -15,7 +15,9 @@ use rondo_sandbox::{Ahead, Spec};
 use super::checkout::{dangling_pointers, failure_before_checks, fetch_moved_submodules};
 use crate::{
     steps::{
-        commands::{CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_with, script_answer},
+        commands::{
+            CommandOutput, run_build_script, run_shell, run_strict_shell, sandbox_for, sandbox_with, script_answer,
+        },
         context::RunContext,
         error::StepError,
         spaces,
@@ -55,9 +57,15 @@ impl Tree {
     }
 }
 
+/// What a workspace is built for.
+pub(super) enum Purpose {
+    Checks,
+    Metric,
+}
+
 /// What came of building the workspace of a tree.
 pub(super) enum Built {
-    /// The workspace is there, and the sandbox of its first check may have been launched.
+    /// The workspace is there, and its first sandbox may have been launched.
     Ready(Option<Ahead>),
     /// This failed before any check could run, such as a line of `setup`.
     Failed(CheckResult),
@@ -125,7 +133,12 @@ pub(crate) async fn run_checks(
 }
 
 /// Makes a fresh workspace of a tree, with `setup` run again if the tree changes what that depends on.
-pub(super) async fn build_tree(context: &RunContext<'_>, tree: Tree, progress: &Progress) -> Result<Built, StepError> {
+pub(super) async fn build_tree(
+    context: &RunContext<'_>,
+    tree: Tree,
+    purpose: Purpose,
+    progress: &Progress,
+) -> Result<Built, StepError> {
     if tree != Tree::Base
         && let Some(failure) = fetch_moved_submodules(context).await?
     {
@@ -140,7 +153,11 @@ pub(super) async fn build_tree(context: &RunContext<'_>, tree: Tree, progress: &
     let own = &context.own_setup();
     if !(tree.has_new_code() && progress.work.touches_manifests) || shared.len() + own.len() == 0 {
         let build = renew_check_space(context, tree, progress).await?;
-        let first_sandbox = launch_first_check(context, tree).await?;
+        let first_sandbox = match purpose {
+            Purpose::Checks => sandbox_on(context, tree, ServiceNeed::All)?,
+            Purpose::Metric => sandbox_for(context, Space::Check),
+        };
+        let first_sandbox = launch_during_build(context, &first_sandbox).await;
         return run_build_script(context, build).await.map(|()| Built::Ready(first_sandbox));
     }
     // The setup starts from nothing, or a dependency that the patch has removed would still be installed.
@@ -160,15 +177,15 @@ pub(super) async fn build_tree(context: &RunContext<'_>, tree: Tree, progress: &
     Ok(Built::Ready(None))
 }
 
-/// Launches the sandbox of the first check while its workspace is being built, unless that copies what a setup has made.
-/// bubblewrap may make mount points in the very folders that the copy fills.
-async fn launch_first_check(context: &RunContext<'_>, tree: Tree) -> Result<Option<Ahead>, StepError> {
+/// Launches a sandbox while its workspace is being built, unless the build copies what a setup has made. bubblewrap may
+/// make mount points in the very folders that the copy fills.
+async fn launch_during_build(context: &RunContext<'_>, sandbox: &Spec) -> Option<Ahead> {
     let workspace = &context.workspace;
     let lacks_cached_setup = context.cached_setup().is_some() && !workspace.folder_of(Space::Check).has_record();
     if lacks_cached_setup || workspace.space(Space::Clean).exists() {
-        return Ok(None);
+        return None;
     }
-    Ok(context.runner.sandboxes.launch_ahead(&sandbox_on(context, tree, ServiceNeed::All)?).await)
+    context.runner.sandboxes.launch_ahead(sandbox).await
 }
 
 /// Gives a failed check for a service that did not start on the result, provided that it does start on the base.
