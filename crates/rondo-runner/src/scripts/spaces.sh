@@ -43,7 +43,10 @@ copy_setup() {
 # Takes a tree, and writes its files and the index. In a clean space, those are only the files that its own commit lacks.
 write_files() {
     local path
-    [ -f $record/index ] || { git -C /work read-tree --reset -u "$1" && return; }
+    if [ ! -f $record/index ]; then
+        git -C /work read-tree --reset -u "$1"
+        return
+    fi
     local update=(env "GIT_INDEX_FILE=$record/index" git -C /work read-tree -u "--index-output=$space/work/.git/index")
     if [ -d $setup ]; then compare_with_base; fi >$record/gone &
     # The first way looks at no unchanged file, but refuses to replace one of the setup's.

@@ -75,7 +75,7 @@ collect() {
     [ -e $vault/unstaged-before ] || : >$vault/unstaged-before
     if [ -s $vault/unstaged ]; then list_left_out | sort -z; fi >$vault/left-out
     # Every folder has been made readable, so only the length of its path is left as a cause.
-    if [[ $(<$vault/warnings) = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
+    if [[ $warnings = *'not open directory'* ]]; then printf 'paths of over 4,096 bytes\0' >>$vault/left-out; fi
     local tree
     tree=$(vault_git write-tree)
     [ -z "$BASE" ] || keep_leftovers "$tree"
@@ -344,8 +344,9 @@ note_gitlinks() {
     mv $vault/gitlinks-draft $vault/gitlinks
 }
 
+# What git says is kept in a variable, because a file would lose it on a full disk.
 list_untracked() {
-    git ls-files -z --others --exclude-standard >$vault/untracked 2>$vault/warnings || { cat $vault/warnings >&2 && exit 1; }
+    warnings=$(git ls-files -z --others --exclude-standard 2>&1 >$vault/untracked) || { echo "$warnings" >&2 && exit 1; }
 }
 
 has_submodules() {
@@ -376,7 +377,7 @@ open_up() {
 }
 
 stage() {
-    local is_plain=1 deleted=$vault/deleted
+    local is_plain=1 deleted=$vault/deleted refused
     : >$vault/staging
     sed -zn 'N; s/^D\x00//p' $vault/touched >$deleted
     # A folder or a link in the place of a tracked file hides its own files from git for as long as that is in the index.
@@ -395,9 +396,9 @@ stage() {
         list_unstaged >$vault/untracked
         list_sizes <$vault/untracked || exit $too_large
     fi
-    cut -z -d ' ' -f 2- $vault/staging | vault_git update-index -z --add --replace --stdin 2>$vault/refused ||
-        { cat $vault/refused >&2 && exit 1; }
-    if [ -z "$is_plain" ] || [ -s $vault/refused ]; then
+    refused=$(cut -z -d ' ' -f 2- $vault/staging | vault_git update-index -z --add --replace --stdin 2>&1) ||
+        { echo "$refused" >&2 && exit 1; }
+    if [ -z "$is_plain" ] || [ -n "$refused" ]; then
         git ls-files -z -- "*/$placeholder" | git update-index -z --force-remove --stdin
         { list_unstaged && list_changed_submodules; } | sort -zu >$vault/unstaged
     fi

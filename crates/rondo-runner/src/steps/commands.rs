@@ -140,7 +140,9 @@ pub(super) async fn run_script(
         Stream::Stderr => tail.push(&printed.push(stream, bytes).unwrap_or_default()),
     };
     let exit = context.runner.sandboxes.start(spec).await?.wait(output, stop).await?;
-    let output = text::one_line(&tail.into_text(), 500);
+    // git does not say why it could not write its output, which the script only ever sends to the run's own folder.
+    let output = tail.into_text().replace("unknown write failure on standard output", "the disk is full or failing");
+    let output = text::one_line(&output, 500);
     Ok(CommandOutput { code: exit.code, output, stdout: stdout.into_text(), error_lines: ErrorLines::default() })
 }
 

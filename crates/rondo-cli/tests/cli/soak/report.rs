@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use super::{Campaign, Counts, Site, kinds::Kind, text};
 
-/// How the kernel and SQLite say that the disk is full.
-const FULL_DISK: [&str; 2] = ["No space left on device", "database or disk is full"];
+/// How the kernel, SQLite and git say that the disk is full. The last is how Rondo puts a failed write of git's.
+const FULL_DISK: [&str; 4] =
+    ["No space left on device", "database or disk is full", "Out of diskspace", "the disk is full or failing"];
 
 impl<S: Site> Campaign<S> {
     pub(super) fn print_report(&self, faults: &str, runs: &[Value]) {
