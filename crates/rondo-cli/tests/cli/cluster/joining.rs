@@ -53,7 +53,7 @@ fn of_new_servers_that_start_together_only_one_is_the_first() {
     let project = Cluster::new(Project::new()).project;
     let folders = ["one", "two", "three"];
     let serve = |folder| {
-        project.write(&format!("{folder}/secrets.key"), &"ab".repeat(32));
+        project.write(&format!("{folder}/secrets.key"), "ab".repeat(32));
         project.daemon(&["serve", "--listen", "127.0.0.1:0", "--data", &format!("../{folder}")], "listening")
     };
     let _servers = thread::scope(|scope| {
