@@ -192,7 +192,7 @@ fn checks_see_the_line_ends_that_the_patchs_attributes_ask_for() {
     large_project().run(keys).ended("verified", "checks_passed");
 }
 
-/// The references are written beside the files, and so many tags take several writes.
+/// One git writes the list of tags while another reads it to check out the files. A list this long takes several writes.
 #[test]
 fn every_workspace_has_all_of_many_tags() {
     let project = large_project();

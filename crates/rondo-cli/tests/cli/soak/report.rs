@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Campaign, Counts, Site, kinds::Kind, text};
 
-/// How the kernel, SQLite and git say that the disk is full. The last is how Rondo puts a failed write of git's.
+/// How the kernel, SQLite and git say that the disk is full. The last is Rondo's wording for when git gives no reason.
 const FULL_DISK: [&str; 4] =
     ["No space left on device", "database or disk is full", "Out of diskspace", "the disk is full or failing"];
 

@@ -145,7 +145,7 @@ pub struct InstalledResources {
 pub struct SpareKind {
     /// The name under which they are kept for other runs.
     pub key: String,
-    /// Tells apart those of one key that git cannot bring to each other's commits.
+    /// A digest of what a checkout would not bring up to date, such as submodules and `.gitattributes`.
     pub variant: String,
 }
 

@@ -67,7 +67,7 @@ pub(super) enum Purpose {
 pub(super) enum Built {
     /// The workspace is there, and its first sandbox may have been launched.
     Ready(Option<Ahead>),
-    /// This failed before any check could run, such as a line of `setup`.
+    /// Something failed before any check could run, such as a line of `setup`.
     Failed(CheckResult),
 }
 
