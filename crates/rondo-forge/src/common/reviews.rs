@@ -24,6 +24,8 @@ pub(crate) struct Submitted {
     state: ReviewState,
     body: Option<String>,
     pub(crate) at: Option<Timestamp>,
+    /// The time up to which its author's comments belong to it.
+    written_until: Option<Timestamp>,
     /// Whether later comments may be added to it. Gitea does that with the replies to a review's comments.
     pub(crate) may_get_replies: bool,
     raw: Value,
@@ -36,11 +38,13 @@ struct ReviewFields {
     #[serde(default)]
     dismissed: bool,
     body: Option<String>,
-    /// The time of the submission, which GitHub leaves out until there has been one.
+    /// The time of the submission, which GitHub leaves out until there has been one. Gitea gives the time at which the
+    /// reviewer began to write, which may be hours earlier.
     submitted_at: Option<Timestamp>,
+    /// On Gitea, the time of the submission, or else of a later dismissal.
+    updated_at: Option<Timestamp>,
     /// Only Gitea has this field.
-    #[serde(default)]
-    comments_count: u64,
+    comments_count: Option<u64>,
 }
 
 /// A comment that a review makes on a file or on some of its lines.
@@ -63,7 +67,9 @@ pub(crate) struct LineComment {
 impl Submitted {
     /// Reads an item of the list of reviews. Gives `None` for a pending review, and for Gitea's requests for one.
     fn read(item: &Reply) -> Result<Option<Self>, Malformed> {
-        let ReviewFields { state, dismissed, body, submitted_at, comments_count } = item.parse()?;
+        let ReviewFields { state, dismissed, body, submitted_at, updated_at, comments_count } = item.parse()?;
+        let is_giteas = comments_count.is_some();
+        let written_until = updated_at.filter(|_| is_giteas).or(submitted_at);
         let state = match state.as_str() {
             _ if dismissed => ReviewState::Dismissed,
             "APPROVED" => ReviewState::Approved,
@@ -78,15 +84,17 @@ impl Submitted {
             user,
             state,
             body,
-            at: submitted_at,
-            may_get_replies: comments_count > 0,
+            // A dismissal must not make an old review look new.
+            at: if dismissed { submitted_at } else { written_until },
+            written_until,
+            may_get_replies: comments_count.is_some_and(|count| count > 0),
             raw: item.raw.clone(),
         }))
     }
 
     /// Tells whether a comment was submitted with the review, and is not a reply that was added to it.
     pub(crate) fn holds(&self, comment: &LineComment) -> bool {
-        login_of(&comment.user) == login_of(&self.user) && comment.created_at <= self.at
+        login_of(&comment.user) == login_of(&self.user) && comment.created_at <= self.written_until
     }
 
     pub(crate) fn with_remarks(self, comments: Vec<Remark>) -> Review {
@@ -194,6 +202,21 @@ mod tests {
             review.holds(&reply(comment).parse().unwrap())
         };
         assert_eq!([("ada", "09:59"), ("ada", "10:01"), ("eve", "10:00")].map(holds), [true, false, false]);
+    }
+
+    #[test]
+    fn a_review_on_gitea_dates_from_its_submission_and_keeps_its_comments_when_it_is_dismissed() {
+        let at = |time: &str| format!("2026-03-01T{time}:00Z");
+        let comment = json!({"id": 1, "user": {"login": "ada"}, "created_at": at("10:15")});
+        for (dismissed, time) in [(false, "10:30"), (true, "10:00")] {
+            let review = json!({
+                "id": 3, "state": "APPROVED", "dismissed": dismissed, "user": {"login": "ada"}, "comments_count": 1,
+                "submitted_at": at("10:00"), "updated_at": at("10:30"),
+            });
+            let review = Submitted::read(&reply(review)).unwrap().unwrap();
+            assert_eq!(review.at, at(time).parse().ok());
+            assert!(review.holds(&reply(comment.clone()).parse().unwrap()));
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Loops on a real Gitea server: from an event to a pull request, and on to its end.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -8,6 +9,7 @@ use crate::support::{
     forge::{SECRET, TestForge},
     gitea::Repo,
     mail::Mail,
+    patience,
 };
 
 /// An agent that mends the file, and in a later round whatever CI or a reviewer has said.
@@ -291,6 +293,32 @@ fn a_writers_review_gets_a_round_and_a_gate_or_the_last_round_asks_for_attention
     repo.report(&second["deliveries"][0]["commit"], "ci", "failure");
     server.until_notice("has used its 1 round");
     assert_eq!(server.until_fires(&loop_path, 3).len(), 3);
+}
+
+#[test]
+fn a_review_that_took_a_while_to_write_is_one_review_from_the_time_of_its_submission() {
+    let repo = Repo::new();
+    let server = repo.serve(json!({"poll": "1s"}));
+    let loop_path = server.create(fixer(&repo, json!({"triggers": null})));
+    server.until_status(&server.fire(&loop_path), "finished");
+    let draft = |remark: &str| {
+        let comments = json!([{"path": "status.txt", "body": remark, "new_position": 1}]);
+        repo.by_owner("POST /pulls/1/reviews", json!({"event": "PENDING", "body": "So far", "comments": comments}))
+    };
+    let review = draft("One day, rename this");
+    // Gitea's times are whole seconds.
+    let begun = Timestamp::now().as_second();
+    patience::TIMER.wait_until("two seconds begin", || Timestamp::now().as_second(), |now| *now >= begun + 2);
+    let triggers = json!({"on": "gitea:pull_request_review.submitted"});
+    let listener =
+        server.create(json!({"name": "listener", "command": "true", "repos": repo.url, "triggers": triggers}));
+    draft("One day, use another word");
+    repo.by_owner(&format!("POST /pulls/1/reviews/{}", review["id"]), json!({"event": "APPROVED", "body": "Fine"}));
+
+    assert_eq!(server.until_fires(&listener, 1), ["started admitted"]);
+    server.until_fires(&loop_path, 2);
+    repo.by(&repo.gitea.outsider, "POST /pulls/1/reviews", json!({"event": "COMMENT", "body": "line 3 is too long"}));
+    assert_eq!(server.until_fires(&loop_path, 3), ["started admitted", "skipped nothing_asked", "refused untrusted"]);
 }
 
 #[test]
