@@ -34,5 +34,5 @@ pub use self::{
     memory::usable_memory,
     process::remove_tree,
     sandbox::{Exit, KillTimedOut, Limit, PreludeFailed, Sandbox},
-    spec::{DiskLimit, GATEWAY_PORT, HOME, Image, LFS_FILTER, Mount, PROGRAM, Resources, Spec, gateway_url},
+    spec::{DiskLimit, GATEWAY_PORT, HOME, Image, LFS_FILTER, Mount, PROGRAM, Resources, Spec, WORK, gateway_url},
 };

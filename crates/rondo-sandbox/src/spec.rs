@@ -13,6 +13,9 @@ pub const PROGRAM: &str = "/rondo/init";
 /// The command of [`PROGRAM`] that git in a sandbox starts in place of git-lfs.
 pub const LFS_FILTER: &str = "__lfs-filter";
 pub const HOME: &str = "/home/rondo";
+/// The path at which a sandbox sees its workspace. Nothing of the host's is mounted below it, or that would pass for
+/// the repository's files.
+pub const WORK: &str = "/work";
 /// The port on which a sandbox finds the gateway. It lies below the ephemeral range, and a project's own tests are
 /// unlikely to want it.
 pub const GATEWAY_PORT: u16 = 24_680;

@@ -76,6 +76,11 @@ impl Runner {
         &self.sandboxes.host().program_folders
     }
 
+    /// Gives the host's toolchains that no sandbox sees, because it has its workspace at their path.
+    pub fn toolchains_left_out(&self) -> &[std::path::PathBuf] {
+        &self.sandboxes.host().left_out
+    }
+
     /// Says how this machine enforces a run's resource limits.
     pub fn enforcement(&self) -> Enforcement {
         self.sandboxes.enforcement()

@@ -21,7 +21,7 @@ use rondo_core::{
     text::{self, mask::Mask},
     units::{show_duration, show_size},
 };
-use rondo_sandbox::Spec;
+use rondo_sandbox::{Spec, WORK};
 use rondo_store::runs::StoredRun;
 
 use super::{commands::run_script, context::RunContext, error::StepError};
@@ -182,7 +182,7 @@ fn describe(
         };
         undone.retain(|part| !Path::new(path).starts_with(&part.folder));
         // An edit can happen while a hook runs, and be taken for the hook's.
-        let is_by_hooks = hook_files.contains(path) && !edited_files.contains(&format!("/work/{path}"));
+        let is_by_hooks = hook_files.contains(path) && !edited_files.contains(&format!("{WORK}/{path}"));
         by_hooks.extend(is_by_hooks.then(|| file.path.clone()));
         // What lies beside the repositories could be delivered to none of them.
         let within = run.base.as_ref().map_or(Some(path), |base| base.within(path));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rondo_core::{definition::RunLimits, run::Base, units::MIB};
 use rondo_forge::Mirrors;
-use rondo_sandbox::{HOME, Resources, Spec, host::WRAPPERS};
+use rondo_sandbox::{HOME, Resources, Spec, WORK, host::WRAPPERS};
 
 use super::{
     folders::{Space, Workspace},
@@ -37,12 +37,17 @@ pub(crate) fn for_user(workspace: &Workspace, space: Space, limits: &RunLimits) 
     let path = in_home.into_iter().chain([WRAPPERS.to_owned()]).collect();
     let hidden = workspace.base.iter().flat_map(folders_on_host).collect();
     let workdir = workspace.base.as_ref().map_or("", |base| &base.workdir);
-    Spec { cwd: format!("/work/{workdir}").trim_end_matches('/').into(), path, hidden, ..mount(workspace, spec, space) }
-        .env("CI", "true")
-        // The system is read-only, so what CI would install into it goes to the home folder.
-        .env("GEM_HOME", format!("{HOME}/.gem"))
-        .env("PIP_BREAK_SYSTEM_PACKAGES", "1")
-        .env("RONDO_BASE", workspace.base.as_ref().map_or("", |base| &base.commit))
+    Spec {
+        cwd: format!("{WORK}/{workdir}").trim_end_matches('/').into(),
+        path,
+        hidden,
+        ..mount(workspace, spec, space)
+    }
+    .env("CI", "true")
+    // The system is read-only, so what CI would install into it goes to the home folder.
+    .env("GEM_HOME", format!("{HOME}/.gem"))
+    .env("PIP_BREAK_SYSTEM_PACKAGES", "1")
+    .env("RONDO_BASE", workspace.base.as_ref().map_or("", |base| &base.commit))
 }
 
 /// Describes a sandbox that calls one function of Rondo's own script.
@@ -78,7 +83,7 @@ pub(crate) fn with_pristine(workspace: &Workspace, spec: Spec) -> Spec {
 /// but a vault of its own.
 pub(super) fn for_script_aside(workspace: &Workspace, function: &str, vault: &Path) -> Spec {
     let agent = workspace.space(Space::Agent);
-    let spec = script(workspace, function).read_only(agent.join("work"), "/work").read_only(agent.join("home"), HOME);
+    let spec = script(workspace, function).read_only(agent.join("work"), WORK).read_only(agent.join("home"), HOME);
     with_history(workspace, spec.read_only(workspace.vault(), "/rondo/from").writable(vault, "/rondo/vault"))
 }
 
@@ -112,7 +117,7 @@ fn mount(workspace: &Workspace, spec: Spec, space: Space) -> Spec {
 
 fn mount_folder(workspace: &Workspace, spec: Spec, folder: &Path) -> Spec {
     let spec =
-        spec.writable(folder.join("work"), "/work").writable(folder.join("home"), HOME).scratch(&folder.join("tmp"));
+        spec.writable(folder.join("work"), WORK).writable(folder.join("home"), HOME).scratch(&folder.join("tmp"));
     with_history(workspace, spec)
 }
 

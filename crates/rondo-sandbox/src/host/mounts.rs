@@ -17,7 +17,7 @@ use super::{
     toolchains::Toolchains,
     trust::{self, Trust},
 };
-use crate::{Mount, Spec, disk::time_since_change, image, process::remove_tree, spec::Entry};
+use crate::{Mount, Spec, WORK, disk::time_since_change, image, process::remove_tree, spec::Entry};
 
 /// The folder of the data folder that holds what is generated for sandboxes.
 pub(crate) const FOLDER: &str = "sandbox";
@@ -47,6 +47,8 @@ pub struct Host {
     pub(crate) env: Vec<(String, String)>,
     /// The folders on `PATH` that belong to no known toolchain. A sandbox sees only their programs.
     pub program_folders: Vec<PathBuf>,
+    /// The host's toolchains that no sandbox sees, because it has its workspace at their path.
+    pub left_out: Vec<PathBuf>,
     pub(crate) path: Vec<String>,
     /// The symbolic links to make in a sandbox's root.
     links: Vec<Entry>,
@@ -65,9 +67,9 @@ impl Host {
     pub(crate) fn discover(data: &Path, (uid, gid): (u32, u32)) -> Result<Self> {
         let as_text = |(name, value): (OsString, OsString)| Some((name.into_string().ok()?, value.into_string().ok()?));
         let env: Env = std::env::vars_os().filter_map(as_text).collect();
-        let toolchains = Toolchains::discover(&env, data);
+        let toolchains = Toolchains::discover(&env, data, WORK.as_ref());
         let registries = registries::discover(&env, &toolchains.prefixes());
-        let trust = Trust::discover(&env, &registries.certificate_files);
+        let trust = Trust::discover(&env, &registries.certificate_files, WORK.as_ref());
         let folder = data.join(FOLDER);
         fs::create_dir_all(&folder)?;
         let authority = Authority::open(&folder.join(AUTHORITY))?;
@@ -98,6 +100,7 @@ impl Host {
             authority,
             certificates: trust.named,
             program_folders: Vec::new(),
+            left_out: toolchains.left_out.into_iter().collect(),
             path: toolchains.path,
             links: Vec::new(),
             mounts: Vec::new(),

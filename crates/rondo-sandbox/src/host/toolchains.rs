@@ -54,23 +54,31 @@ pub(super) struct Toolchains {
     pub(super) shared: BTreeSet<PathBuf>,
     /// The folders of which only the programs are shown, because they belong to no known toolchain.
     pub(super) program_folders: BTreeSet<PathBuf>,
+    /// The folders and programs that are left out, because a sandbox has its workspace at their path.
+    pub(super) left_out: BTreeSet<PathBuf>,
     pub(super) credentials: BTreeSet<PathBuf>,
     pub(super) env: Vec<(String, String)>,
     /// The private paths. No folder that holds one of them is shared.
     private: Vec<PathBuf>,
+    workspace: PathBuf,
     visited: BTreeSet<PathBuf>,
 }
 
 impl Toolchains {
-    pub(super) fn discover(env: &Env, data: &Path) -> Self {
+    /// `workspace` is the path at which a sandbox sees its workspace.
+    pub(super) fn discover(env: &Env, data: &Path, workspace: &Path) -> Self {
         let home = env.get("HOME").map(PathBuf::from).unwrap_or_default();
         let private =
             [home.join(".ssh"), home.join(".local/share/keyrings"), data.to_owned(), "/etc".into(), "/run".into()];
-        let mut found = Self { private: private.into(), ..Self::default() };
+        let mut found = Self { private: private.into(), workspace: workspace.to_owned(), ..Self::default() };
         for (name, value) in VARIABLES.iter().filter_map(|name| Some((name.to_string(), env.get(*name)?))) {
             // A folder is mounted at its true path, and a link to it, such as SDKMAN's `current`, is not.
             let folder = Path::new(value).canonicalize().ok().filter(|_| value.starts_with('/'));
-            found.env.push((name, folder.map_or(value.clone(), |folder| folder.display().to_string())));
+            match folder {
+                Some(folder) if found.leaves_out(&folder) => {}
+                Some(folder) => found.env.push((name, folder.display().to_string())),
+                None => found.env.push((name, value.clone())),
+            }
         }
 
         let listed = env.get("PATH").into_iter().flat_map(|path| path.split(':'));
@@ -80,7 +88,7 @@ impl Toolchains {
                 continue;
             };
             let text = folder.display().to_string();
-            if found.may_share(&folder) && !found.path.contains(&text) {
+            if !found.leaves_out(&folder) && found.may_share(&folder) && !found.path.contains(&text) {
                 found.path.push(text);
                 found.visit(&folder, env);
             }
@@ -96,6 +104,13 @@ impl Toolchains {
 
     fn may_share(&self, path: &Path) -> bool {
         !self.private.iter().any(|private| private.starts_with(path))
+    }
+
+    /// Tells whether a path is where a sandbox has its workspace, and if so records it.
+    fn leaves_out(&mut self, path: &Path) -> bool {
+        let is_in_workspace = path.starts_with(&self.workspace);
+        self.left_out.extend(is_in_workspace.then(|| path.to_owned()));
+        is_in_workspace
     }
 
     fn share(&mut self, path: PathBuf) {
@@ -142,7 +157,9 @@ impl Toolchains {
         let named = env.get("RUSTUP_HOME").map(PathBuf::from);
         let usual = env.get("HOME").map(|home| Path::new(home).join(".rustup"));
         let mut homes = named.into_iter().chain([cargo_home.with_file_name(".rustup")]).chain(usual);
-        if let Some(home) = homes.find(|home| home.join("toolchains").exists()) {
+        if let Some(home) = homes.find(|home| home.join("toolchains").exists())
+            && !self.leaves_out(&home)
+        {
             self.env.push(("RUSTUP_HOME".into(), home.display().to_string()));
             self.share(home);
         }
@@ -156,6 +173,7 @@ impl Toolchains {
             if self.shared.iter().any(|shared| target.starts_with(shared))
                 || target.starts_with("/usr")
                 || target.starts_with("/etc")
+                || self.leaves_out(&target)
             {
                 continue;
             }
@@ -183,7 +201,7 @@ impl Toolchains {
     }
 }
 
-fn children(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+pub(super) fn children(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
@@ -203,6 +221,18 @@ fn normalize(path: &Path) -> PathBuf {
 mod tests {
     use super::*;
 
+    fn write_programs(home: &Path, files: &str) {
+        for file in files.split_whitespace().map(|file| home.join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(&file, "#!/bin/sh").unwrap();
+            fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        }
+    }
+
+    fn below(home: &Path, paths: &BTreeSet<PathBuf>) -> String {
+        paths.iter().filter_map(|path| path.strip_prefix(home).ok()?.to_str()).collect::<Vec<_>>().join(" ")
+    }
+
     #[test]
     fn toolchains_are_shown_and_what_lies_beside_them_is_not() {
         let home = tempfile::tempdir().unwrap();
@@ -211,25 +241,40 @@ mod tests {
                      .nvm/v22/bin/node .nvm/v22/lib/node_modules/x .nvm/v22/etc/npmrc bin/tool lib/private .local/bin/x .local/lib/x .local/lib/python3/site-packages/x \
                      .local/share/keyrings/x .local/share/pipx/ruff/bin/ruff .local/share/pipx/ruff/lib/x \
                      .local/share/pipx/ruff/pyvenv.cfg src/app/bin/run src/app/lib/private";
-        for file in files.split_whitespace().map(|file| home.join(file)) {
-            fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(&file, "#!/bin/sh").unwrap();
-            fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-        }
+        write_programs(home, files);
         std::os::unix::fs::symlink("../share/pipx/ruff/bin/ruff", home.join(".local/bin/ruff")).unwrap();
         let path = [".cargo/bin", ".pyenv/shims", ".nvm/v22/bin", "bin", ".local/bin", "src/app/bin", "", "missing"];
         let path = path.map(|folder| home.join(folder).display().to_string()).join(":") + ":.";
         let env = Env::from([("HOME".into(), home.display().to_string()), ("PATH".into(), path)]);
 
-        let found = Toolchains::discover(&env, &home.join("data"));
-        let below_home = |paths: &BTreeSet<PathBuf>| {
-            paths.iter().filter_map(|path| path.strip_prefix(home).ok()?.to_str()).collect::<Vec<_>>().join(" ")
-        };
+        let found = Toolchains::discover(&env, &home.join("data"), &home.join("work"));
         let shared = ".local/lib/python3 .local/share/pipx/ruff/bin .local/share/pipx/ruff/lib \
                       .local/share/pipx/ruff/pyvenv.cfg .nvm/v22/bin .nvm/v22/lib .pyenv .rustup";
-        assert_eq!(below_home(&found.program_folders), ".cargo/bin .local/bin bin src/app/bin");
-        assert_eq!(below_home(&found.shared), shared);
-        assert_eq!(below_home(&found.credentials), ".pyenv/versions/3/pip.conf");
+        assert_eq!(below(home, &found.program_folders), ".cargo/bin .local/bin bin src/app/bin");
+        assert_eq!(below(home, &found.shared), shared);
+        assert_eq!(below(home, &found.credentials), ".pyenv/versions/3/pip.conf");
         assert_eq!(found.env, [("RUSTUP_HOME".into(), home.join(".rustup").display().to_string())]);
+    }
+
+    #[test]
+    fn nothing_is_shown_where_a_sandbox_has_its_workspace() {
+        let home = tempfile::tempdir().unwrap();
+        let home = &home.path().canonicalize().unwrap();
+        let files = "work/.venv/bin/python work/.venv/pyvenv.cfg work/tools/lint work/jdk/bin/java work/linked/bin/tool \
+                     work/rustup/toolchains/stable workshop/bin/rustup";
+        write_programs(home, files);
+        std::os::unix::fs::symlink("../../work/linked/bin/tool", home.join("workshop/bin/tool")).unwrap();
+        let at = |path: &str| home.join(path).display().to_string();
+        let path = ["work/.venv/bin", "work/tools", "workshop/bin"].map(at).join(":");
+        let variables =
+            [("HOME", at("")), ("PATH", path), ("JAVA_HOME", at("work/jdk")), ("RUSTUP_HOME", at("work/rustup"))];
+        let env = Env::from(variables.map(|(name, value)| (name.into(), value)));
+
+        let found = Toolchains::discover(&env, &home.join("data"), &home.join("work"));
+        assert_eq!(below(home, &found.left_out), "work/.venv/bin work/jdk work/linked/bin/tool work/rustup work/tools");
+        assert_eq!(below(home, &found.shared), "");
+        assert_eq!(below(home, &found.program_folders), "workshop/bin");
+        assert_eq!(found.path[0], at("workshop/bin"));
+        assert_eq!(found.env, []);
     }
 }

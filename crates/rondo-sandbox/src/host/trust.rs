@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{env::Env, etc::File};
+use super::{env::Env, etc::File, toolchains::children};
 
 /// The file with every trusted certificate.
 pub(super) const BUNDLE: &str = "/etc/ssl/rondo/bundle.pem";
@@ -39,16 +39,21 @@ pub(super) struct Trust {
 }
 
 impl Trust {
-    /// `in_settings` are the files of certificates that the package managers' settings name.
-    pub(super) fn discover(env: &Env, in_settings: &[PathBuf]) -> Self {
+    /// `in_settings` are the files of certificates that the package managers' settings name. `workspace` is the path at
+    /// which a sandbox sees its workspace.
+    pub(super) fn discover(env: &Env, in_settings: &[PathBuf], workspace: &Path) -> Self {
+        let mut folder = env.get(FOLDER_VARIABLE).map(PathBuf::from).filter(|folder| folder.is_absolute());
+        // A folder cannot be mounted in the workspace, so its certificates go into the bundle instead.
+        let in_workspace = folder.take_if(|folder| folder.starts_with(workspace));
+        let in_folder: Vec<PathBuf> = in_workspace.into_iter().flat_map(children).collect();
         let in_variables = BUNDLE_VARIABLES.iter().chain([&NODE_VARIABLE]).filter_map(|name| env.get(*name));
         let named: BTreeSet<&Path> =
-            in_variables.map(Path::new).chain(in_settings.iter().map(PathBuf::as_path)).collect();
+            in_variables.map(Path::new).chain(in_settings.iter().chain(&in_folder).map(PathBuf::as_path)).collect();
         let system = SYSTEM_BUNDLES.map(Path::new).into_iter().find(|file| file.exists());
         let system = system.filter(|file| !named.contains(file) && !env.contains_key("SSL_CERT_FILE"));
         Self {
             named: named.into_iter().filter(|file| file.is_absolute()).map(certificates_in).collect(),
-            folder: env.get(FOLDER_VARIABLE).map(PathBuf::from).filter(|folder| folder.is_absolute()),
+            folder,
             system: system.map(certificates_in).unwrap_or_default(),
         }
     }
@@ -97,4 +102,22 @@ pub(super) fn java_store(bundle: &[u8]) -> Vec<u8> {
         store.extend(certificate);
     }
     store
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_of_certificates_in_the_workspace_is_trusted_without_a_mount() {
+        let folder = tempfile::tempdir().unwrap();
+        let certificate = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+        fs::write(folder.path().join("company.pem"), certificate).unwrap();
+        let env = Env::from([(FOLDER_VARIABLE.into(), folder.path().display().to_string())]);
+
+        let inside = Trust::discover(&env, &[], folder.path().parent().unwrap());
+        assert_eq!((inside.folder, inside.named.as_str()), (None, certificate));
+        let outside = Trust::discover(&env, &[], &folder.path().join("work"));
+        assert_eq!((outside.folder.as_deref(), outside.named.as_str()), (Some(folder.path()), ""));
+    }
 }

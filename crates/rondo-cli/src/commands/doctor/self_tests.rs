@@ -1,6 +1,10 @@
 //! The doctor's tests. Each is a real run in a scratch data folder, and aims at no server but the doctor's own.
 
-use std::{fs, net::TcpListener, path::Path};
+use std::{
+    fs,
+    net::TcpListener,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail, ensure};
 use rondo_app::{Options, fires::FireCall};
@@ -53,10 +57,14 @@ impl Doctor {
     }
 
     pub(super) fn program_folders(&self) -> String {
-        let folders: Vec<String> = self.runner.program_folders().iter().map(|it| it.display().to_string()).collect();
-        match folders.is_empty() {
-            true => "every folder on PATH is the system's, or a known toolchain's".into(),
-            false => format!("sandboxes see the programs, and nothing else, of {}", folders.join(", ")),
+        let list = |paths: &[PathBuf]| paths.iter().map(|it| it.display().to_string()).collect::<Vec<_>>().join(", ");
+        let shown = match self.runner.program_folders() {
+            [] => "every folder on a sandbox's PATH is the system's, or a known toolchain's".into(),
+            folders => format!("sandboxes see the programs, and nothing else, of {}", list(folders)),
+        };
+        match self.runner.toolchains_left_out() {
+            [] => shown,
+            left_out => format!("{shown}. Their workspace is at /work, so they cannot see {}", list(left_out)),
         }
     }
 
