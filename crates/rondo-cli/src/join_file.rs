@@ -3,6 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::Result;
+use hex::FromHex;
 use rondo_app::DataFolder;
 use rondo_core::{problem::Problem, text};
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,9 @@ pub(crate) const NAME: &str = "join.json";
 pub(crate) struct JoinFile {
     #[serde(flatten)]
     addresses: Addresses,
-    /// The text of `secrets.key`.
-    secrets_key: String,
+    /// The key in `secrets.key`. It is decoded here, so that a damaged one is never written to a data folder.
+    #[serde(with = "hex")]
+    secrets_key: [u8; 32],
 }
 
 /// The values of the flags of the same names.
@@ -43,7 +45,7 @@ impl JoinFile {
     }
 
     pub(crate) fn write(addresses: Addresses, data: &DataFolder) -> Result<()> {
-        let secrets_key = fs::read_to_string(data.secrets_key())?.trim().to_owned();
+        let secrets_key = FromHex::from_hex(fs::read_to_string(data.secrets_key())?.trim())?;
         write_private(&data.0.join(NAME), &serde_json::to_string_pretty(&Self { addresses, secrets_key })?)
     }
 
@@ -51,7 +53,7 @@ impl JoinFile {
     pub(crate) fn install_key(self, data: &Path) -> Result<Addresses> {
         let key = DataFolder::create(data)?.secrets_key();
         if !key.exists() {
-            write_private(&key, &self.secrets_key)?;
+            write_private(&key, &hex::encode(self.secrets_key))?;
         }
         Ok(self.addresses)
     }

@@ -85,8 +85,12 @@ fn a_process_that_disagrees_with_the_first_server_says_so() {
     agreeing.process.until_it_says("the first server now has other flags or prices");
 
     cluster.project.write("cut.json", r#"{"database": "postgres://me:made-up-password@host/db", "temporal": 7"#);
-    for (file, words) in [("../cut.json", "it is not such a file"), ("../absent.json", "No such file")] {
-        let ran = cluster.project.rondo(&["worker", "--join", file]);
+    let whole = fs::read_to_string(cluster.project.path("data/join.json")).unwrap();
+    cluster.project.write("long-key.json", whole.replace(r#""secrets_key": ""#, r#""secrets_key": "0"#));
+    let damaged = "it is not such a file";
+    for (file, words) in [("../cut.json", damaged), ("../long-key.json", damaged), ("../absent.json", "No such file")] {
+        let ran = cluster.project.rondo(&["worker", "--join", file, "--data", "../data-refused"]);
+        assert!(!cluster.project.path("data-refused/secrets.key").exists());
         assert!(!ran.stderr.contains("made-up-password"));
         ran.refused(&[words, "a whole copy of join.json"]);
     }
