@@ -76,7 +76,9 @@ impl Program {
     }
 
     pub fn command_for(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
+        // A script's background job ignores SIGQUIT, and a server that inherited this could not be stopped.
+        let mut command = Command::new("env");
+        command.arg("--default-signal=QUIT").arg(program);
         let folder = self.folder.path();
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", folder).env("TMPDIR", folder);
         command.env("GITEA_WORK_DIR", folder).env("TEMPORAL_VERSION_CHECK_DISABLED", "true").current_dir(folder);
