@@ -59,11 +59,14 @@ pub struct NewUser {
     pub role: Option<UserRole>,
 }
 
-/// A change to a user.
+/// A change to a user. What is left out stays as it is.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UserEdit {
-    pub status: UserStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<UserStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<UserRole>,
 }
 
 /// A key to make.

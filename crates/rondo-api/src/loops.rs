@@ -31,8 +31,9 @@ pub struct LoopQuery {
     pub name: Option<String>,
 }
 
-/// The keys of a loop file with `instructions`, and optionally `visibility` and `take_ownership`. A new loop may have
-/// `from_template`, whose keys the others are merged into.
+/// The keys of a loop file with `instructions`, and optionally `visibility`, `take_ownership` and `text`, which is the
+/// loop file as it was written and is kept for its comments. A new loop may have `from_template`, whose keys the others
+/// are merged into.
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct LoopKeys(pub Map<String, Value>);
 

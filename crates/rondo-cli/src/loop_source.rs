@@ -8,9 +8,11 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use rondo_core::{
+    definition::file_with_keys,
     definition::{Definition, LARGEST_FILE, LoopFile},
     prices::Prices,
     problem::Problem,
+    text,
 };
 use rondo_gateway::Upstreams;
 
@@ -46,6 +48,18 @@ impl LoopSource {
 
     pub(crate) fn definition(&self) -> &Definition {
         &self.parsed.definition
+    }
+
+    /// Gives the text as it was written. Very long instructions are left out, since the keys have them, and a request has
+    /// no room for them twice.
+    pub(crate) fn text_for_server(&self) -> Result<String, Problem> {
+        let text = text::decode(&self.bytes)?;
+        if text.len() as u64 <= LARGEST_FILE / 4 {
+            return Ok(text);
+        }
+        let mut keys = self.definition().keys().clone();
+        keys["instructions"].take();
+        file_with_keys(Some(&text), &keys)
     }
 
     /// Makes an error that shows each problem at the place of the key that it names.

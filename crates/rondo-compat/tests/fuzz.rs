@@ -9,7 +9,8 @@ mod fuzz {
         sample::{Index, select},
         test_runner::RngSeed,
     };
-    use rondo_compat::tessl::{Home, phrase, read_manifest};
+    use rondo_compat::tessl::{Home, read_manifest};
+    use rondo_core::schedule::phrase;
     use rondo_core::{
         catalog::templates,
         definition::{Accounts, Definition, FireParameters, LoopFile, Overrides, Purpose, write_file},

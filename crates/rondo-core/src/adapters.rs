@@ -30,6 +30,8 @@ pub type ReadManifest = fn(bytes: &[u8], repo: &str, forge: ForgeKind) -> Result
 /// One loop of a file in a repository.
 pub struct Declaration {
     pub definition: Definition,
+    /// The loop file as it was written, unless the loop comes from another product's manifest.
+    pub text: Option<String>,
     /// The part of the file that has the loop, if the file can hold several.
     pub section: Option<String>,
     /// What the adapter keeps with the loop for itself.

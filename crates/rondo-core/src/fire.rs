@@ -49,6 +49,10 @@ pub struct Fire {
     /// The first of the scheduled times that this record stands for.
     #[schemars(with = "Option<String>")]
     pub slot: Option<Timestamp>,
+    /// The last of those times, if there are several.
+    #[serde(default)]
+    #[schemars(with = "Option<String>")]
+    pub last_slot: Option<Timestamp>,
     /// The number of fires that this record stands for, such as several missed times of a schedule.
     pub count: u64,
     #[schemars(with = "String")]
@@ -79,6 +83,7 @@ impl Fire {
             trigger: None,
             event_id: None,
             slot: None,
+            last_slot: None,
             count: 1,
             created_at: now,
             is_replay: false,

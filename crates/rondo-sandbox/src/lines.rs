@@ -5,6 +5,9 @@ use rondo_core::text::{
     mask::{Mask, Masking},
 };
 
+/// An unfinished line is looked at anew with each piece, so a longer one waits for its end.
+const LONGEST_PREVIEW: usize = 1000;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stream {
     Stdout,
@@ -66,6 +69,18 @@ impl MaskedOutput {
         let (lines, masking) = &mut self.0[stream as usize];
         let masked = masking.push(text::plain(&lines.push(bytes)).as_bytes());
         Some(String::from_utf8_lossy(&masked).into_owned()).filter(|lines| !lines.is_empty())
+    }
+
+    /// Gives what may be shown so far of a short line that has not ended, such as the dots of a test run. The whole line
+    /// still comes when it ends.
+    pub fn unfinished_line(&self, stream: Stream) -> String {
+        let (lines, masking) = &self.0[stream as usize];
+        if lines.pending.len() > LONGEST_PREVIEW {
+            return String::new();
+        }
+        let mut bytes = lines.pending.clone();
+        text::drop_partial_character(&mut bytes);
+        masking.preview(&text::plain(&String::from_utf8_lossy(&bytes)))
     }
 
     pub fn finish(&mut self) -> impl Iterator<Item = (Stream, String)> {

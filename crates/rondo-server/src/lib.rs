@@ -48,7 +48,7 @@ pub fn router(app: App, rate: NonZeroU32, public_url: Option<Url>) -> Router {
     api::add_to(&mut routes);
     hooks::add_to(&mut routes);
     routes.add_unlisted("/mcp", any(Endpoint::new(mcp::answer)));
-    web::add_to(&mut routes);
+    web::add_to(&mut routes, &app);
     compat::agent_ceo::add_to(&mut routes);
     compat::posthog::add_to(&mut routes);
     compat::runloop::add_to(&mut routes);

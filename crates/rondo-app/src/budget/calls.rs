@@ -149,7 +149,6 @@ impl RunBudget {
             return Ok(Err(Decision::Wait));
         }
         let mut periods = Periods::new(run.home, run.loop_id, run.definition.zone(), Some(run.id), now);
-        periods.others.extend(conditions.private_to.map(|owner| tallies::personal_share(&periods.project, owner)));
         let mut allowance = None;
         if self.needs_allowance(provider).await? {
             let (period, cap) = match self.allowance(now).await? {

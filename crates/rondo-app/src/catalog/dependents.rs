@@ -1,85 +1,125 @@
-//! Finds the loops that use a saved entry, so that a person knows what deleting it would stop.
+//! Finds the loops that depend on something saved, themselves or through a role, an environment or a connector.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use rondo_core::{
     catalog::CatalogKind,
-    definition::{Connection, Definition, EnvironmentRef},
-    events::source_of,
+    definition::{Connection, Connector, Definition, Destination, Environment},
     identity::access::{Caller, KeyScope},
-    loops::Loop,
+    ids::LoopId,
+    loops::uses::{self, LINEAR, UseKind},
 };
-use rondo_store::{self as store, Conn};
+use rondo_store as store;
+use rondo_store::{Conn, catalog::entries, loops::Viewer};
 
 use crate::{
     App, Result,
-    resources::{
-        connections::{self, Saved},
-        resolve,
-    },
+    resources::connections::{self, Saved},
 };
 
-/// Only the newest loops are looked at, so that a page stays quick in a project with thousands.
-const MOST_LOOPS: u64 = 300;
+/// A list has no more loops than this, so that a page stays quick in a project with thousands.
+pub const MOST_LISTED: usize = 50;
 
-/// The names of the loops that use each thing, by that thing's name.
-pub type Dependents = HashMap<String, Vec<String>>;
+/// The ids and names of the active and paused loops that depend on one thing, newest first.
+pub type Dependents = Vec<(LoopId, String)>;
+type Use = (UseKind, String);
 
-/// Gives, for each entry of a kind, the names of the loops that use it and that the caller may see.
-pub async fn by_entry(app: &App, caller: &Caller, kind: CatalogKind) -> Result<Dependents> {
-    let db = &mut app.read();
-    let loops = readable_loops(db, caller).await?;
-    let connections = connections::all(db, caller.project).await?;
-    let mut dependents = Dependents::new();
-    for loop_ in &loops {
-        add(&mut dependents, loop_, used_by(&loop_.definition, kind, &connections));
-    }
-    Ok(dependents)
+/// What a project's roles, environments and connectors name in turn.
+pub(crate) struct Graph {
+    viewer: Viewer,
+    /// For each thing, those that name it.
+    named_by: HashMap<Use, Vec<Use>>,
 }
 
-/// Does what [`by_entry`] does, for secrets.
-pub async fn by_secret(app: &App, caller: &Caller) -> Result<Dependents> {
-    let db = &mut app.read();
-    let mut dependents = Dependents::new();
-    for loop_ in readable_loops(db, caller).await? {
-        if let Ok(Ok(found)) = resolve::look_up(db, loop_.home, &loop_.definition, app.now()).await {
-            add(&mut dependents, &loop_, found.secrets.into_iter().map(|secret| secret.name));
-        }
-    }
-    Ok(dependents)
-}
-
-async fn readable_loops(db: &mut Conn, caller: &Caller) -> Result<Vec<Loop>> {
+/// Gives the dependents of each of the things of one kind that have these names.
+pub async fn of(app: &App, caller: &Caller, kind: UseKind, names: Vec<String>) -> Result<HashMap<String, Dependents>> {
     caller.needs(KeyScope::Read)?;
-    let mut loops = store::loops::newest_live(db, caller.project, MOST_LOOPS).await?;
-    loops.retain(|loop_| caller.may_read(&loop_.state.ownership));
-    Ok(loops)
-}
-
-/// Lists the loop once under each name that it uses.
-fn add(dependents: &mut Dependents, loop_: &Loop, used: impl IntoIterator<Item = String>) {
-    for name in used.into_iter().collect::<HashSet<_>>() {
-        dependents.entry(name).or_default().push(loop_.definition.name.clone());
+    let db = &mut app.read();
+    let mut graph = Graph::of_roles(db, caller).await?;
+    if kind == UseKind::Secret {
+        graph.add_secrets(db).await?;
     }
+    let mut found = HashMap::new();
+    for name in names {
+        found.insert(name.clone(), graph.users(db, vec![(kind, name)], false, MOST_LISTED).await?);
+    }
+    Ok(found)
 }
 
-fn used_by(definition: &Definition, kind: CatalogKind, connections: &[Saved]) -> Vec<String> {
-    let equipment = &definition.equipment;
-    let patterns = || definition.triggers.iter().flat_map(|trigger| trigger.patterns());
-    let is_used = |Saved { name, connection, .. }: &&Saved| match connection {
-        Connection::Forge(forge) => definition.named_repos().any(|repo| forge.name_of(repo).is_some()),
-        Connection::Linear(_) => patterns().any(|pattern| pattern.starts_with("linear:")),
-        _ => definition.notify.iter().any(|listener| connection.carries(name, &listener.to)),
-    };
-    match kind {
-        CatalogKind::Environment => match &equipment.environment {
-            Some(EnvironmentRef::Named(name)) => {
-                [name].into_iter().chain(&equipment.base_environment).cloned().collect()
+/// Gives the dependents of each connection.
+pub async fn of_connections(app: &App, caller: &Caller) -> Result<HashMap<String, Dependents>> {
+    caller.needs(KeyScope::Read)?;
+    let db = &mut app.read();
+    let all = connections::all(db, caller.project).await?;
+    let mut found = HashMap::new();
+    if all.is_empty() {
+        return Ok(found);
+    }
+    let graph = Graph::of_roles(db, caller).await?;
+    let mut repos = store::loops::uses::names(db, caller.project, UseKind::Repo).await?;
+    repos.extend(graph.named_by.keys().filter(|(kind, _)| *kind == UseKind::Repo).map(|(_, repo)| repo.clone()));
+    let destinations = store::loops::uses::names(db, caller.project, UseKind::Destination).await?;
+    for Saved { name, connection, .. } in &all {
+        let is_carried = |to: &&String| to.parse().is_ok_and(|to: Destination| connection.carries(name, &to));
+        let served: Vec<Use> = match connection {
+            Connection::Forge(forge) => {
+                let served = repos.iter().filter(|repo| forge.name_of(repo).is_some());
+                served.take(MOST_LISTED).map(|repo| (UseKind::Repo, repo.clone())).collect()
             }
-            Some(EnvironmentRef::Written(_)) | None => equipment.base_environment.iter().cloned().collect(),
-        },
-        CatalogKind::Connector => equipment.connectors.clone(),
-        CatalogKind::Connection => connections.iter().filter(is_used).map(|saved| saved.name.clone()).collect(),
-        CatalogKind::Source => patterns().filter_map(|pattern| source_of(pattern)).map(str::to_owned).collect(),
+            Connection::Linear(_) => vec![(UseKind::Sender, LINEAR.to_owned())],
+            _ => destinations
+                .iter()
+                .filter(is_carried)
+                .take(MOST_LISTED)
+                .map(|to| (UseKind::Destination, to.clone()))
+                .collect(),
+        };
+        found.insert(name.clone(), graph.users(db, served, false, MOST_LISTED).await?);
+    }
+    Ok(found)
+}
+
+impl Graph {
+    pub(crate) async fn of_roles(db: &mut Conn, caller: &Caller) -> Result<Self> {
+        let mut graph = Self { viewer: caller.into(), named_by: HashMap::new() };
+        for (name, keys) in store::catalog::roles::list(db, caller.project).await? {
+            for used in uses::of(&Definition::salvage(keys)) {
+                graph.named_by.entry(used).or_default().push((UseKind::Role, name.clone()));
+            }
+        }
+        Ok(graph)
+    }
+
+    async fn add_secrets(&mut self, db: &mut Conn) -> Result<()> {
+        let mut add =
+            |secret: &String, user: Use| self.named_by.entry((UseKind::Secret, secret.clone())).or_default().push(user);
+        for stored in entries::list(db, self.viewer.project, CatalogKind::Environment).await? {
+            let environment = Environment::from_stored(&stored.entry.keys).unwrap_or_default();
+            uses::secrets_of(&environment)
+                .for_each(|secret| add(secret, (UseKind::Environment, stored.entry.name.clone())));
+        }
+        for stored in entries::list(db, self.viewer.project, CatalogKind::Connector).await? {
+            if let Ok(Connector::Stdio { secrets, .. }) = Connector::from_stored(&stored.entry.keys) {
+                secrets.iter().for_each(|secret| add(secret, (UseKind::Connector, stored.entry.name.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the loops that name one of these things, or something that names one.
+    pub(crate) async fn users(
+        &self,
+        db: &mut Conn,
+        mut pending: Vec<Use>,
+        only_active: bool,
+        limit: usize,
+    ) -> Result<Dependents> {
+        let mut found = BTreeMap::new();
+        // Nothing names a role, so this comes to an end.
+        while let Some(used) = pending.pop().filter(|_| found.len() < limit) {
+            found.extend(store::loops::uses::users(db, self.viewer, &used, only_active, limit).await?);
+            pending.extend(self.named_by.get(&used).into_iter().flatten().filter(|_| used.0 != UseKind::Role).cloned());
+        }
+        Ok(found.into_iter().rev().take(limit).collect())
     }
 }

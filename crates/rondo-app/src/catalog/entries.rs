@@ -21,15 +21,32 @@ use crate::{App, Result, base::audit, loops::needs, resources::linear};
 const OWN_CONNECTOR: &str = "rondo";
 
 /// Replaces an entry's keys, apart from the credentials that `keys` does not mention. Gives the entry as it is shown.
-pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, mut keys: Value) -> Result<Value> {
+pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, keys: Value) -> Result<Value> {
+    change(app, caller, kind, name, |_| Ok(keys)).await
+}
+
+/// Does what [`save`] does, with the keys that `edit` makes of those that the entry has within the transaction. It is
+/// given them without their credentials, or `None` if there is no such entry.
+pub async fn change(
+    app: &App,
+    caller: &Caller,
+    kind: CatalogKind,
+    name: &str,
+    edit: impl FnOnce(Option<Value>) -> Result<Value, Denied>,
+) -> Result<Value> {
     caller.needs(KeyScope::Admin)?;
     let now = app.now();
     let mut tx = app.write(caller.project).await?;
-    let mut entry = match entries::find_to_replace(&mut tx, caller.project, kind, name).await? {
-        Some(known) if known.is_open_to(Some(caller.actor)) => known,
-        Some(_) => return Err(Denied::Conflict(format!("the name `{name}` is taken")).into()),
+    let known = entries::find_to_replace(&mut tx, caller.project, kind, name).await?;
+    if known.as_ref().is_some_and(|known| !known.is_open_to(Some(caller.actor))) {
+        return Err(Denied::Conflict(format!("the name `{name}` is taken")).into());
+    }
+    let mut keys = edit(known.as_ref().map(|known| credentials::hidden(kind, &known.keys)))?;
+    let mut entry = match known {
+        Some(known) => known,
         None => new_entry(&mut tx, caller, kind, name, now).await?,
     };
+    entry.annotations.shift_remove(super::health::LAST_TEST);
     for (name, value) in keys["secret_variables"].as_object().into_iter().flatten() {
         let refusal =
             |problem: Problem| Denied::from(problem.at_key(format!("secret_variables.{}", text::one_line(name, 100))));
@@ -141,7 +158,7 @@ fn check(kind: CatalogKind, name: &str, keys: &Value) -> Result<(), Vec<Problem>
 }
 
 /// Gives an entry's keys without its credentials. `webhook_url` lacks the server's own address.
-fn shown(project: ProjectId, kind: CatalogKind, Entry { name, number, keys, .. }: Entry) -> Value {
+pub(super) fn shown(project: ProjectId, kind: CatalogKind, Entry { name, number, keys, .. }: Entry) -> Value {
     let connection = Connection::from_stored(&keys).ok().filter(|_| kind == CatalogKind::Connection);
     let mut keys = credentials::hidden(kind, &keys);
     if kind == CatalogKind::Source || connection.is_some_and(|connection| connection.hook_key().is_some()) {

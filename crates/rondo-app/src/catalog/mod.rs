@@ -6,6 +6,7 @@ mod connections;
 pub mod dependents;
 pub mod entries;
 pub mod environments;
+pub mod health;
 mod idempotency;
 pub mod objects;
 pub mod roles;

@@ -3,7 +3,7 @@
 use rondo_core::{
     definition::{Definition, Overrides, Trigger, TriggerKind, check_inputs},
     fire::{Admission, Fire, FireReason, Source, Verdict},
-    identity::access::{Action, Caller, Denied, KeyScope},
+    identity::access::{Action, Caller, Denied, KeyScope, Visibility},
     ids::{Home, LoopId, RunId},
     loops::{Loop, edit::Edit},
     page::{Listing, Page},
@@ -12,6 +12,7 @@ use rondo_core::{
 };
 use rondo_store as store;
 use serde_json::Value;
+use uuid::Uuid;
 
 use super::admit::{FireRequest, admit, new_fire};
 use crate::{
@@ -109,6 +110,14 @@ pub async fn launch(app: &App, caller: &Caller, edit: Edit, call: &FireCall) -> 
     let Fire { run_id, admission, .. } = fired?;
     Ok(run_id
         .ok_or_else(|| Denied::Conflict(format!("the run was refused: {}", admission.detail.unwrap_or_default())))?)
+}
+
+/// Starts a run of a definition's setup and checks, with no agent and no model. Its roles must have been filled in.
+pub async fn try_out(app: &App, caller: &Caller, definition: &Definition, visibility: Visibility) -> Result<RunId> {
+    let suffix = Uuid::new_v4().simple().to_string();
+    let tried = definition.for_a_try(&suffix[..8]).map_err(Denied::Invalid)?;
+    let keys = tried.keys().as_object().cloned().unwrap_or_default();
+    launch(app, caller, Edit { keys, visibility: Some(visibility), ..Edit::default() }, &FireCall::default()).await
 }
 
 /// Saves the definition under its name, apart from all served loops, and fires it.

@@ -3,6 +3,7 @@
 
 mod admit;
 mod calls;
+pub mod causes;
 mod continuation;
 pub(crate) mod reactions;
 pub mod rehearsal;
@@ -10,6 +11,6 @@ mod schedule;
 
 pub(crate) use self::{admit::new_fire, continuation::fire_continuation};
 pub use self::{
-    calls::{FireCall, Via, fire, fire_in_foreground, foreground_loop, launch, list},
+    calls::{FireCall, Via, fire, fire_in_foreground, foreground_loop, launch, list, try_out},
     schedule::process_due,
 };

@@ -65,7 +65,7 @@ async fn fire_slot(app: &App, tx: &mut Tx, loop_: &mut Loop, slot: Slot, now: Ti
         && let Some(last) = store::runs::fires::latest(tx, loop_.id).await?
         && (last.source, &last.trigger, &last.admission) == (fire.source, &fire.trigger, &fire.admission)
     {
-        fire = Fire { count: last.count + fire.count, ..last };
+        fire = Fire { count: last.count + fire.count, last_slot: fire.last_slot.or(fire.slot), ..last };
     }
     Ok(store::runs::fires::save(tx, &fire, None, None).await?)
 }

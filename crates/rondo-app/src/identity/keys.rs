@@ -1,5 +1,6 @@
 //! API keys, and finding out who holds one. A key belongs to one project of its org.
 
+use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
     identity::{
         ApiKey,
@@ -16,6 +17,10 @@ use uuid::Uuid;
 
 use crate::{App, Result, base::audit};
 
+const USE_RECORDED_EVERY: SignedDuration = SignedDuration::from_hours(1);
+/// So much of a key is stored in the clear: `rk_` and 6 of its 64 digits.
+const PREFIX_LENGTH: usize = 9;
+
 /// A key, a session or a link in the clear. It is shown once and never stored.
 pub struct Token(pub String);
 
@@ -31,7 +36,22 @@ impl Token {
 }
 
 pub async fn authenticate(app: &App, key: &Token) -> Result<Option<Caller>> {
-    Ok(store::identity::keys::holder_by_hash(&mut app.read(), &key.hash()).await?.map(caller))
+    let holder = store::identity::keys::holder_by_hash(&mut app.read(), &key.hash()).await?;
+    Ok(holder.inspect(|holder| note_use(app, holder)).map(caller))
+}
+
+/// Records in the background that a key is in use, so that no request waits for that or fails by it.
+fn note_use(app: &App, holder: &KeyHolder) {
+    let now = app.now();
+    if holder.last_used_at.is_none_or(|last| now.duration_since(last).abs() >= USE_RECORDED_EVERY) {
+        let store = app.store.clone();
+        let key = holder.key_id;
+        tokio::spawn(async move {
+            if let Err(error) = store::identity::keys::record_use(&store, key, now).await {
+                tracing::debug!("the use of a key is not recorded: {error:#}");
+            }
+        });
+    }
 }
 
 /// Lets a caller act in a project of their org under their own name. Only a key with an admin's rights may name another
@@ -63,7 +83,7 @@ pub async fn create(
     mut scopes: Vec<KeyScope>,
 ) -> Result<(ApiKey, Token)> {
     caller.needs(KeyScope::Admin)?;
-    check_name(name, "._- ")?;
+    check_persons_name(name)?;
     let mut tx = app.write(Scope::Installation).await?;
     store::identity::projects::org(&mut tx, project)
         .await?
@@ -77,7 +97,7 @@ pub async fn create(
     if scopes.is_empty() {
         return Err(Denied::invalid("scopes", "the key could do nothing", "give it `read`, `fire` or `write`").into());
     }
-    let (key, token) = insert(&mut tx, project, name, user, scopes).await?;
+    let (key, token) = insert(&mut tx, project, name, user, scopes, app.now()).await?;
     audit::record(&mut tx, caller, "key.create", key.id, app.now()).await?;
     tx.commit().await?;
     Ok((key, token))
@@ -101,7 +121,8 @@ pub async fn revoke(app: &App, caller: &Caller, id: ActorId) -> Result<ApiKey> {
 
 pub(super) async fn holder(app: &App, key: Option<ActorId>) -> Result<Option<Caller>> {
     let Some(key) = key else { return Ok(None) };
-    Ok(store::identity::keys::holder(&mut app.read(), key).await?.map(caller))
+    let holder = store::identity::keys::holder(&mut app.read(), key).await?;
+    Ok(holder.inspect(|holder| note_use(app, holder)).map(caller))
 }
 
 pub(super) async fn insert(
@@ -110,9 +131,20 @@ pub(super) async fn insert(
     name: &str,
     user_id: Option<ActorId>,
     scopes: Vec<KeyScope>,
+    now: Timestamp,
 ) -> Result<(ApiKey, Token)> {
-    let key = ApiKey { id: store::ids::next(), name: name.to_owned(), project_id, user_id, scopes, revoked_at: None };
     let token = Token::new("rk");
+    let key = ApiKey {
+        id: store::ids::next(),
+        name: name.to_owned(),
+        project_id,
+        user_id,
+        scopes,
+        prefix: Some(token.0[..PREFIX_LENGTH].to_owned()),
+        created_at: Some(now),
+        last_used_at: None,
+        revoked_at: None,
+    };
     store::identity::keys::insert(tx, &key, &token.hash()).await?;
     Ok((key, token))
 }
@@ -127,7 +159,19 @@ pub(super) async fn check_an_admin_is_left(db: &mut Conn, org: &str) -> Result<(
     Ok(())
 }
 
-/// Checks the name of a key, a user or an org. `also` holds the characters that it may have besides letters and digits.
+/// Checks the name of a user, or of a key, which is often named after one. It may be in any script. A colon is kept
+/// for the names that Rondo gives to services and loops.
+pub(super) fn check_persons_name(name: &str) -> Result<(), Denied> {
+    let is_allowed = |c: char| c.is_alphanumeric() || " ._-@+'’".contains(c) || ('\u{300}'..='\u{36f}').contains(&c);
+    let is_tidy = name.starts_with(char::is_alphanumeric) && !name.ends_with(' ') && !name.contains("  ");
+    if is_tidy && name.chars().all(is_allowed) && name.chars().count() <= 100 {
+        return Ok(());
+    }
+    let remedy = "use up to 100 letters, digits, single spaces and `._-@+'`, starting with a letter or digit";
+    Err(Denied::invalid("name", "it is not a plain name", remedy))
+}
+
+/// Checks the name of an org. `also` holds the characters that it may have besides letters and digits.
 pub(super) fn check_name(name: &str, also: &str) -> Result<(), Denied> {
     let remedy = format!("use up to 100 letters, digits and `{also}`, starting with a letter or digit");
     if text::is_word(name, also) { Ok(()) } else { Err(Denied::invalid("name", "it is not a plain name", remedy)) }

@@ -1,5 +1,6 @@
 //! Orgs, and their audit logs.
 
+use jiff::Timestamp;
 use rondo_core::{
     budget::Allowance,
     identity::{
@@ -24,7 +25,7 @@ use crate::{
 /// Makes the operator's org unless there is one. `keep` is given its admin's key before that is committed.
 pub async fn bootstrap(app: &App, keep: impl FnOnce(&Token) -> anyhow::Result<()>) -> Result<()> {
     let mut tx = app.write(Scope::Installation).await?;
-    if let Some(key) = insert(&mut tx, OPERATORS_ORG).await? {
+    if let Some(key) = insert(&mut tx, OPERATORS_ORG, app.now()).await? {
         keep(&key)?;
     }
     Ok(tx.commit().await?)
@@ -35,7 +36,8 @@ pub async fn create(app: &App, caller: &Caller, org: &str) -> Result<Token> {
     caller.needs_operator()?;
     keys::check_name(org, "-_")?;
     let mut tx = app.write(Scope::Installation).await?;
-    let key = insert(&mut tx, org).await?.ok_or_else(|| Denied::Conflict(format!("the org `{org}` exists")))?;
+    let key =
+        insert(&mut tx, org, app.now()).await?.ok_or_else(|| Denied::Conflict(format!("the org `{org}` exists")))?;
     audit::record(&mut tx, caller, "org.create", org, app.now()).await?;
     tx.commit().await?;
     Ok(key)
@@ -93,12 +95,12 @@ pub async fn audit_log(app: &App, caller: &Caller, page: &Page) -> Result<Listin
 }
 
 /// Makes an org with one project and one admin. Gives nothing if the org exists.
-async fn insert(tx: &mut Tx, org: &str) -> Result<Option<Token>> {
+async fn insert(tx: &mut Tx, org: &str, now: Timestamp) -> Result<Option<Token>> {
     if !store::identity::orgs::insert(tx, org).await? {
         return Ok(None);
     }
     let project = store::identity::projects::insert(tx, org).await?;
     let admin = users::insert(tx, org, "admin", UserRole::Admin).await?;
     let scopes = vec![KeyScope::Read, KeyScope::Fire, KeyScope::Write, KeyScope::Admin];
-    Ok(Some(keys::insert(tx, project, "first", Some(admin.id), scopes).await?.1))
+    Ok(Some(keys::insert(tx, project, "first", Some(admin.id), scopes, now).await?.1))
 }

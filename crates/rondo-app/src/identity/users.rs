@@ -21,8 +21,12 @@ use crate::{
 
 pub async fn create(app: &App, caller: &Caller, name: &str, role: UserRole) -> Result<User> {
     caller.needs(KeyScope::Admin)?;
-    keys::check_name(name, "._-@+")?;
+    keys::check_persons_name(name)?;
     let mut tx = app.write(Scope::Installation).await?;
+    let known = store::identity::users::names(&mut tx, &caller.org).await?;
+    if let Some(known) = known.iter().find(|known| known.to_lowercase() == name.to_lowercase()) {
+        return Err(Denied::Conflict(format!("the user `{known}` exists")).into());
+    }
     let user = insert(&mut tx, &caller.org, name, role).await?;
     audit::record(&mut tx, caller, "user.create", user.id, app.now()).await?;
     tx.commit().await?;
@@ -59,11 +63,25 @@ pub async fn set_status(app: &App, caller: &Caller, id: ActorId, new: UserStatus
             let why = format!("its owner, {}, has been {new}", user.name);
             unfinished::cancel(&mut tx, &mut loop_, None, &why, now).await?;
             loop_.pause_itself(cause, why, now);
+        } else {
+            loop_.note_restored_owner(&user.name);
         }
         status::update(&mut tx, &mut loop_, now).await?;
     }
     audit::record(&mut tx, caller, &format!("user.{new}"), id, now).await?;
     app.commit_and_wake(tx).await?;
+    Ok(user)
+}
+
+/// A new role holds at once. A key only has an admin's rights if it was made with the scope `admin`.
+pub async fn set_role(app: &App, caller: &Caller, id: ActorId, role: UserRole) -> Result<User> {
+    caller.needs(KeyScope::Admin)?;
+    let mut tx = app.write(Scope::Installation).await?;
+    let user =
+        store::identity::users::set_role(&mut tx, &caller.org, id, role).await?.ok_or(Denied::NotFound("user"))?;
+    keys::check_an_admin_is_left(&mut tx, &caller.org).await?;
+    audit::record(&mut tx, caller, &format!("user.{role}"), id, app.now()).await?;
+    tx.commit().await?;
     Ok(user)
 }
 

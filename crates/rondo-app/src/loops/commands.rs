@@ -72,6 +72,17 @@ pub async fn command_and_wait(
     Ok(loop_)
 }
 
+/// Records that a person has seen a loop's missed slots or refused fires.
+pub async fn dismiss_trouble(app: &App, caller: &Caller, id: LoopId) -> Result<()> {
+    caller.needs(KeyScope::Write)?;
+    let mut tx = app.write(caller.project).await?;
+    let mut loop_ = authorise(&mut tx, caller, id, Action::Signal).await?;
+    loop_.dismiss_trouble();
+    status::update(&mut tx, &mut loop_, app.now()).await?;
+    audit::record(&mut tx, caller, "loop.dismiss", id, app.now()).await?;
+    Ok(tx.commit().await?)
+}
+
 /// Archives a loop, and lets its runs finish.
 pub async fn retire(app: &App, caller: &Caller, id: LoopId) -> Result<()> {
     caller.needs(KeyScope::Write)?;

@@ -1,15 +1,14 @@
 //! Making and editing loops.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use rondo_core::{
-    definition::Definition,
+    definition::{Definition, file_with_keys},
     identity::access::{Action, Caller, Denied, KeyScope, Ownership},
     ids::{Home, LoopId},
     loops::{Loop, LoopCommand, LoopStatus, edit::Edit},
+    problem::Problem,
 };
-use rondo_forge::Needs;
+
 use rondo_store as store;
 use rondo_store::{
     Conn, Tx,
@@ -18,18 +17,23 @@ use rondo_store::{
 };
 use serde_json::Value;
 
-use super::{commands, find::authorise, needs, status, subscriptions, unfinished, validate::Validator};
-use crate::{App, Result, base::audit, resources::rights};
+use super::{commands, find::authorise, needs, status, subscriptions, texts, unfinished, validate::Validator};
+use crate::{
+    App, Result,
+    base::audit,
+    resources::{host, rights},
+};
 
 pub async fn create(app: &App, caller: &Caller, edit: Edit) -> Result<Loop> {
     caller.needs(KeyScope::Write)?;
-    let Edit { keys, is_lenient, visibility, admits_services, is_active, annotations, .. } = edit;
+    let Edit { keys, text, is_lenient, visibility, admits_services, is_active, annotations, .. } = edit;
     let definition = Definition::from_json(keys.into()).map_err(Denied::Invalid)?;
     if !is_lenient {
-        check_rights(app, caller, &rights::new_needs(&definition, None)).await?;
+        check_repositories(app, caller, &definition, None).await?;
     }
     let now = app.now();
     store::ids::catch_up(&mut app.read()).await?;
+    let text = text.map(|text| file_with_keys(Some(&text), definition.keys())).transpose().map_err(Denied::from)?;
     let mut loop_ = Loop::new(store::ids::next(), Home::Served(caller.project), definition, now);
     let owner = Some(caller.actor);
     loop_.state.ownership =
@@ -43,7 +47,7 @@ pub async fn create(app: &App, caller: &Caller, edit: Edit) -> Result<Loop> {
     if is_active == Some(false) {
         commands::apply(&mut tx, caller, &mut loop_, LoopCommand::Pause, None, now).await?;
     }
-    save(&mut tx, &mut loop_, &caller.name, now).await?;
+    save(&mut tx, &mut loop_, text.as_deref(), &caller.name, now).await?;
     audit::record(&mut tx, caller, "loop.create", loop_.id, now).await?;
     app.commit_and_wake(tx).await?;
     Ok(loop_)
@@ -63,11 +67,14 @@ pub async fn edit(
     let mut before = authorise(&mut tx, caller, id, Action::Signal).await?;
     let edit = edit(&before)?;
     let definition = redefinition(caller, &before, &edit)?;
-    let needs = definition.as_ref().map(|it| rights::new_needs(it, Some(&before.definition))).unwrap_or_default();
-    if !needs.is_empty() && !edit.is_lenient {
+    let has_new_needs = |new: &&Definition| {
+        !rights::new_needs(new, Some(&before.definition)).is_empty()
+            || !new_folders(new, Some(&before.definition)).is_empty()
+    };
+    if let Some(definition) = definition.as_ref().filter(has_new_needs).filter(|_| !edit.is_lenient) {
         // No lock may be held while a forge is asked.
         drop(tx);
-        check_rights(app, caller, &needs).await?;
+        check_repositories(app, caller, definition, Some(&before.definition)).await?;
         tx = app.write(caller.project).await?;
         let revision = before.revision;
         before = authorise(&mut tx, caller, id, Action::Signal).await?;
@@ -82,7 +89,7 @@ pub async fn edit(
     if let Some(definition) = definition {
         loop_.state.check_editable()?;
         edit.apply_rights(caller, &mut loop_.state)?;
-        loop_.redefine(definition);
+        let text = texts::revise(&mut tx, &mut loop_, definition, edit.text.as_deref()).await?;
         loop_.state.annotations.extend(edit.annotations);
 
         let mut found = validator.check(&mut tx, &mut loop_, now).await?;
@@ -92,7 +99,11 @@ pub async fn edit(
         }
         found.refuse(edit.is_lenient)?;
         check_name_and_pool(&mut tx, &loop_, Some(&before)).await?;
-        save(&mut tx, &mut loop_, &caller.name, now).await?;
+        save(&mut tx, &mut loop_, text.as_deref(), &caller.name, now).await?;
+        let private_to = loop_.state.ownership.private_to();
+        if private_to != before.state.ownership.private_to() {
+            store::runs::listings::set_private_to(&mut tx, id, private_to).await?;
+        }
         audit::record(&mut tx, caller, "loop.edit", id, now).await?;
     }
     if let Some(is_active) = edit.is_active.filter(|wanted| *wanted != (loop_.state.status == LoopStatus::Active)) {
@@ -110,18 +121,33 @@ fn redefinition(caller: &Caller, before: &Loop, edit: &Edit) -> Result<Option<De
     }
     before.state.check_editable()?;
     edit.apply_rights(caller, &mut before.state.clone())?;
-    let mut keys = if edit.is_partial { before.definition.keys().clone() } else { Value::Null };
-    json_patch::merge(&mut keys, &edit.keys.clone().into());
+    let mut keys = Value::from(edit.keys.clone());
+    if edit.is_partial {
+        let patch = std::mem::replace(&mut keys, before.definition.keys().clone());
+        json_patch::merge(&mut keys, &patch);
+    }
     Definition::from_json(keys).map(Some).map_err(Denied::Invalid)
 }
 
-async fn check_rights(app: &App, caller: &Caller, needs: &BTreeMap<String, Needs>) -> Result<()> {
-    let problems = rights::missing(app, caller.project, needs).await?;
+/// Asks forges and git about each repository that is new to a loop, or of which it needs more than `before`.
+async fn check_repositories(app: &App, caller: &Caller, new: &Definition, before: Option<&Definition>) -> Result<()> {
+    let mut problems = rights::missing(app, caller.project, &rights::new_needs(new, before)).await?;
+    // A folder that is not allowed is refused later, in words that do not tell whether it exists.
+    for folder in new_folders(new, before).into_iter().filter(|folder| host::repo(app, folder).is_ok()) {
+        if let Err(error) = host::checkout(app, folder).await {
+            problems.push(error.downcast::<Problem>()?.at_key("repos"));
+        }
+    }
     if problems.is_empty() { Ok(()) } else { Err(Denied::Invalid(problems).into()) }
 }
 
+fn new_folders<'a>(new: &'a Definition, before: Option<&Definition>) -> Vec<&'a str> {
+    let is_known = |repo: &str| before.is_some_and(|before| before.repos.iter().any(|it| it.repo == repo));
+    new.repos.iter().map(|it| it.repo.as_str()).filter(|repo| !repo.contains("://") && !is_known(repo)).collect()
+}
+
 /// Saves a loop that has been validated, with all that follows from its definition. That never resumes it.
-pub(crate) async fn save(tx: &mut Tx, loop_: &mut Loop, by: &str, now: Timestamp) -> Result<()> {
+pub(crate) async fn save(tx: &mut Tx, loop_: &mut Loop, text: Option<&str>, by: &str, now: Timestamp) -> Result<()> {
     loop_.note_edit(now);
     if loop_.state.lacks.is_some() {
         loop_.state.lacks = needs::first_lack(tx, loop_, now).await?;
@@ -134,7 +160,8 @@ pub(crate) async fn save(tx: &mut Tx, loop_: &mut Loop, by: &str, now: Timestamp
     if loop_.revision > 1 {
         pulls::wake(tx, Wake::OpenOfLoop(loop_.id)).await?;
     }
-    Ok(store::loops::revisions::insert(tx, loop_, by, now).await?)
+    store::loops::uses::replace(tx, loop_).await?;
+    Ok(store::loops::revisions::insert(tx, loop_, text, by, now).await?)
 }
 
 pub(crate) async fn name_is_taken(db: &mut Conn, loop_: &Loop) -> Result<bool> {

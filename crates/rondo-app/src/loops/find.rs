@@ -79,6 +79,11 @@ pub async fn list(app: &App, caller: &Caller, filter: LoopFilter<'_>, page: &Pag
     Ok(store::loops::list(db, caller.into(), filter, page).await?)
 }
 
+pub async fn has_any(app: &App, caller: &Caller) -> Result<bool> {
+    caller.needs(KeyScope::Read)?;
+    Ok(store::loops::has_any(&mut app.read(), caller.into()).await?)
+}
+
 /// Lists loops by their position, for APIs that page by offset. It also counts all of them.
 pub async fn list_from(app: &App, caller: &Caller, offset: u64, limit: u64) -> Result<(Vec<Loop>, u64)> {
     caller.needs(KeyScope::Read)?;

@@ -7,8 +7,10 @@ pub(crate) mod find;
 pub(crate) mod finished_runs;
 pub(crate) mod needs;
 pub mod previews;
+pub mod readiness;
 pub(crate) mod status;
 pub(crate) mod subscriptions;
+pub(crate) mod texts;
 pub mod trends;
 pub(crate) mod unfinished;
 pub(crate) mod validate;
@@ -16,10 +18,11 @@ pub(crate) mod validate;
 pub use rondo_store::loops::LoopFilter;
 
 pub use self::{
-    commands::{command, command_and_wait, retire},
+    commands::{command, command_and_wait, dismiss_trouble, retire},
     edit::{create, edit},
     find::{
-        audit_log, find, find_by_name_or_id, find_for, id_of, id_to_fire, list, list_from, pool_size, replaced_by,
-        revisions,
+        audit_log, find, find_by_name_or_id, find_for, has_any, id_of, id_to_fire, list, list_from, pool_size,
+        replaced_by, revisions,
     },
+    texts::revision,
 };

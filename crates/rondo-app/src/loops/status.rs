@@ -49,6 +49,7 @@ pub(crate) async fn update(tx: &mut Tx, loop_: &mut Loop, now: Timestamp) -> Res
         loop_.count_processes(store::cluster::workers::orphans_of(tx, loop_.id).await?);
     }
     loop_.notify_if_overdue(now);
+    loop_.outdate_past_refusals(now);
     outbox::post(tx, loop_, now).await?;
     Ok(store::loops::save(tx, loop_).await?)
 }

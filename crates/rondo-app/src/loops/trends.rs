@@ -1,20 +1,15 @@
-//! How loops and projects have been doing. It reads running counts and the latest runs, so that nothing is scanned.
+//! How a loop has been doing. It reads running counts and the latest runs, so that nothing is scanned.
 //!
 //! A function that takes a `Loop` checks no rights, since its caller has been given that loop.
 
-use std::collections::BTreeMap;
-
-use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use rondo_core::{
     identity::access::{Action, Caller, KeyScope},
     ids::LoopId,
     loops::{Loop, agent_totals::AgentTotals},
-    models::usage::Amount,
-    money::Usd,
     run::Measurement,
 };
 use rondo_store as store;
-pub use rondo_store::runs::history::RunSummary;
+pub use rondo_store::{ledger::tallies::Tally, runs::history::RunSummary};
 use rondo_store::{
     ledger::tallies::{self, Periods},
     runs::history,
@@ -23,37 +18,13 @@ use rondo_store::{
 use super::find::find_for;
 use crate::{App, Result};
 
-/// One day of a project, in UTC, without other people's personal loops.
-pub struct Day {
-    pub date: Date,
-    pub usd: Usd,
-    /// The number of runs with each outcome, and under `merged` that of merged pull requests.
-    pub counts: BTreeMap<String, u64>,
-}
-
 /// A loop at a glance.
 pub struct Activity {
     /// The latest runs that have left the queue, oldest first.
     pub runs: Vec<RunSummary>,
     pub runs_today: u64,
-    pub today: Amount,
-    pub total: Amount,
-}
-
-/// Gives the last `count` days, oldest first.
-pub async fn days(app: &App, caller: &Caller, count: u16) -> Result<Vec<Day>> {
-    caller.needs(KeyScope::Read)?;
-    let db = &mut app.read();
-    let first = TimeZone::UTC.to_datetime(app.now()).date() - (i32::from(count) - 1).days();
-    let dates: Vec<Date> = first.series(1.day()).take(count.into()).collect();
-    let spent = tallies::project_spend(db, caller.into(), &dates).await?;
-    let counts = store::ledger::daily_counts::since(db, caller.into(), first).await?;
-    let counts_on = |date| {
-        let mut sums = BTreeMap::new();
-        counts.iter().filter(|it| it.day == date).for_each(|it| *sums.entry(it.word.clone()).or_default() += it.count);
-        sums
-    };
-    Ok(dates.into_iter().zip(spent).map(|(date, usd)| Day { date, usd, counts: counts_on(date) }).collect())
+    pub today: Tally,
+    pub total: Tally,
 }
 
 pub async fn activity(app: &App, loop_: &Loop, runs: u16) -> Result<Activity> {
@@ -61,7 +32,7 @@ pub async fn activity(app: &App, loop_: &Loop, runs: u16) -> Result<Activity> {
     let used = tallies::read(db, &Periods::of_loop(loop_, app.now())).await?;
     let mut runs = history::latest(db, loop_.id, runs.into()).await?;
     runs.reverse();
-    Ok(Activity { runs, runs_today: used.day.runs, today: used.day.used, total: used.total.used })
+    Ok(Activity { runs, runs_today: used.day.runs, today: used.day, total: used.total })
 }
 
 /// Gives what the latest finished runs measured, oldest first, each with whether its result was kept.

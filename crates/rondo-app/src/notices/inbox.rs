@@ -3,7 +3,7 @@
 use rondo_core::{
     identity::access::{Caller, Denied, KeyScope},
     ids::NoticeId,
-    notices::ListedNotice,
+    notices::{ListedNotice, Notice},
     page::{Listing, Page},
 };
 use rondo_store as store;
@@ -19,6 +19,13 @@ pub async fn list(app: &App, caller: &Caller, only_unread: bool, page: &Page) ->
         listed.messages = store::delivery::outbox::of_notice(db, listed.notice.id).await?;
     }
     Ok(listing)
+}
+
+/// Lists the newest notices that wait in the inbox, without the state of their messages.
+pub async fn unread(app: &App, caller: &Caller, limit: u16) -> Result<Vec<Notice>> {
+    caller.needs(KeyScope::Read)?;
+    let listing = store::delivery::notices::list(&mut app.read(), caller.into(), true, &Page::first(limit)).await?;
+    Ok(listing.items.into_iter().map(|listed| listed.notice).collect())
 }
 
 /// It stops counting at `limit`.

@@ -5,5 +5,5 @@ pub mod follow_up;
 mod records;
 pub(crate) mod snapshot;
 
-pub use self::records::{Push, list, record_push, record_state};
+pub use self::records::{Push, list, list_open, record_push, record_state};
 pub(crate) use self::records::{after_run, record_move, refund_round};

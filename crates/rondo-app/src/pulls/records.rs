@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use rondo_core::{
     delivery::pulls::{Pull, PullState, Totals},
-    identity::access::Caller,
+    identity::access::{Caller, KeyScope},
     ids::{Home, LoopId, PullId, RunId},
     loops::Loop,
     money::Usd,
@@ -75,6 +75,9 @@ pub async fn record_state(app: &App, home: Home, id: PullId, state: PullState, w
     let mut stored = pulls::load(&mut tx, id).await?;
     if std::mem::replace(&mut stored.pull.state, state) != state {
         stored.pull.ended_at = (state != PullState::Open).then_some(now);
+        for run in &stored.pull.run_ids {
+            store::runs::listings::clear_todo(&mut tx, *run).await?;
+        }
         match state {
             PullState::Merged => {
                 let loop_ = store::loops::load(&mut tx, stored.pull.loop_id).await?;
@@ -135,6 +138,12 @@ pub async fn list(app: &App, caller: &Caller, loop_id: LoopId, page: &Page) -> R
     let usd_per_merged = usd.and_then(|usd| usd.0.checked_div(merged)).map(Usd);
     let totals = Totals { open: count(PullState::Open), merged, closed: count(PullState::Closed), usd, usd_per_merged };
     Ok((pulls::list(db, loop_id, page).await?, totals))
+}
+
+/// Lists the open pull requests of all loops that the caller may see.
+pub async fn list_open(app: &App, caller: &Caller, page: &Page) -> Result<Listing<Pull>> {
+    caller.needs(KeyScope::Read)?;
+    Ok(pulls::list_open(&mut app.read(), caller.into(), page).await?)
 }
 
 /// Has the follower look at what may have waited for a finished run, and at what the run claimed, which the forge may

@@ -14,7 +14,14 @@ use super::{
     jobs::BackgroundJobs,
     notifier, poller, reaper, replier, scheduler, trust_checker,
 };
-use crate::{App, Wakeup, budget::backoffs, cluster::handover::Handover, fan_out, repository, runs::queue, steering};
+use crate::{
+    App, Wakeup,
+    budget::backoffs,
+    cluster::handover::Handover,
+    fan_out, repository,
+    runs::{queue, todos},
+    steering,
+};
 
 /// Clears what the last server left behind. It comes before any run is resumed, so that a failure here interrupts none.
 pub async fn prepare(app: &App) -> anyhow::Result<()> {
@@ -67,6 +74,9 @@ pub fn start(app: &App, handover: Option<Arc<dyn Handover>>) {
     spawn_in_leader(app, "trust-checker", outside, &is_leader, trust_checker::check_due);
     spawn_in_leader(app, "follower", outside, &is_leader, follower::follow_due);
     spawn_in_leader(app, "syncer", outside, &is_leader, sync_due);
+    spawn_in_leader(app, "lister", None, &is_leader, async |app, _| {
+        Ok(todos::list_earlier(&app).await?.then(|| app.now()))
+    });
     spawn_in_leader(app, "reaper", None, &is_leader, async |app, _| {
         Ok(reaper::expire_by_age(&app).await?.then(|| app.now()))
     });

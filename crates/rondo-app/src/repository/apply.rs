@@ -109,12 +109,12 @@ impl Sync<'_> {
         let mut ready = Vec::new();
         for declaration in loops.unwrap_or_default() {
             let name = declaration.definition.name.clone();
-            let (loop_, own) = self.adopt(tx, &path, declaration).await?;
+            let (loop_, text, own) = self.adopt(tx, &path, declaration).await?;
             let named = |problem: Problem| Problem { message: format!("in `{name}`, {}", problem.message), ..problem };
             found.faults.extend(own.faults.into_iter().map(named));
             found.missing.extend(own.missing.into_iter().map(named));
             self.declared.insert(name);
-            ready.push(loop_);
+            ready.push((loop_, text));
         }
         let in_file = |problem| FileProblem { file: path.clone(), problem };
         if !found.faults.is_empty() {
@@ -122,27 +122,27 @@ impl Sync<'_> {
             return Ok(());
         }
         self.result.warnings.extend(found.missing.into_iter().map(in_file));
-        for mut loop_ in ready {
+        for (mut loop_, text) in ready {
             let is_same = |before: &Loop| before.revision == loop_.revision && file_of(before).is_some();
             match self.known.get(&loop_.definition.name).is_some_and(is_same) {
                 true => store::loops::save(tx, &loop_).await?,
-                false => edit::save(tx, &mut loop_, &self.by, self.now).await?,
+                false => edit::save(tx, &mut loop_, text.as_deref(), &self.by, self.now).await?,
             }
         }
         Ok(())
     }
 
-    /// Gives the loop as a file declares it, with what is wrong with it. Nothing is saved.
+    /// Gives the loop as a file declares it, with its text and what is wrong with it. Nothing is saved.
     async fn adopt(
         &self,
         db: &mut Conn,
         path: &str,
-        Declaration { definition, section, annotations }: Declaration,
-    ) -> Result<(Loop, Findings)> {
+        Declaration { definition, text, section, annotations }: Declaration,
+    ) -> Result<(Loop, Option<String>, Findings)> {
         let holder = &self.holders[&definition.name];
         let new = || Loop::new(store::ids::next(), Home::Served(self.project), definition.clone(), self.now);
         let mut loop_ = self.known.get(&definition.name).cloned().unwrap_or_else(new);
-        loop_.redefine(definition);
+        let text = crate::loops::texts::revise(db, &mut loop_, definition, text.as_deref()).await?;
         let state = &mut loop_.state;
         state.annotations.extend(annotations);
         let commit = self.result.commit.clone().unwrap_or_default();
@@ -159,7 +159,7 @@ impl Sync<'_> {
         } else {
             found.faults.extend(self.name_clash(db, &loop_).await?);
         }
-        Ok((loop_, found))
+        Ok((loop_, text, found))
     }
 
     /// Says why a loop cannot have its name, if a loop from elsewhere is in the way.

@@ -71,5 +71,6 @@ fn read_loop_file(bytes: &[u8], name: &str, repo: &str) -> Result<Vec<Declaratio
     if keys["repos"].is_null() {
         keys["repos"] = json!([repo]);
     }
-    Ok(vec![Declaration { definition: Definition::from_json(keys)?, section: None, annotations: Map::new() }])
+    let text = rondo_core::text::decode(bytes).ok();
+    Ok(vec![Declaration { definition: Definition::from_json(keys)?, text, section: None, annotations: Map::new() }])
 }

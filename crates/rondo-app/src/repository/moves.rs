@@ -2,7 +2,7 @@
 //! does the rest.
 
 use rondo_core::{
-    definition::{repo_key, slug, write_file},
+    definition::{file_with_keys, repo_key, slug},
     delivery::pulls::PullState,
     identity::access::{Action, Caller, Denied, KeyScope, Visibility},
     ids::LoopId,
@@ -92,7 +92,8 @@ async fn offer_file(app: &App, loop_: &Loop, client: &ForgeClient, repo: &str) -
     let deliver = &loop_.definition.deliver;
     let message = if deliver.sign_off { format!("{title}\n\nSigned-off-by: {}", by.author) } else { title.clone() };
     let new = NewCommit { by: &by, message: &message, date: loop_.created_at };
-    let commit = app.mirrors.add(&base, (&path, &write_file(&keys)?), new).await?;
+    let written = loops::revision(app, loop_, loop_.revision).await?.text;
+    let commit = app.mirrors.add(&base, (&path, &file_with_keys(written.as_deref(), &keys)?), new).await?;
     let remote = client.remote().await?;
     let branch = app.mirrors.free_branch(&remote, &format!("{}move-{name}-{commit:.8}", deliver.branch_prefix)).await?;
     if app.mirrors.look_up(&remote, &format!("refs/heads/{branch}")).await?.is_none() {

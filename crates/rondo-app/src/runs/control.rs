@@ -105,6 +105,7 @@ async fn reopen(tx: &mut Tx, mut loop_: Loop, run: StoredRun) -> Result<()> {
         state.failures_in_a_row = state.failures_in_a_row.saturating_sub((outcome == Outcome::Failed).into());
         state.finished_runs -= 1;
         store::ledger::daily_counts::add_runs(tx, &loop_, outcome, -1, finished_at).await?;
+        store::runs::listings::delete(tx, run.id).await?;
         store::loops::save(tx, &loop_).await?;
     }
     Ok(store::runs::reopen(tx, run.id, &run.progress.deliver_from_artifacts()).await?)

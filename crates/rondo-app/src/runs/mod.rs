@@ -12,8 +12,11 @@ pub mod local;
 pub mod queue;
 mod read;
 pub mod requests;
+pub mod search;
+pub mod todos;
+pub mod totals;
 
-pub use rondo_store::runs::history::RunFilter;
+pub use rondo_store::runs::{StoredRun, history::RunFilter};
 
 pub(crate) use self::finish::interrupt_in;
 pub use self::{

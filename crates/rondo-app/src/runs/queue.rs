@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
-    admission::{ConcurrencyKeys, PendingRun, QueueFacts, may_start},
+    admission::{self, ConcurrencyKeys, PendingRun, QueueFacts, WaitReason, may_start},
     ids::{LoopId, RunId},
     loops::Unfinished,
     run::{backoff::Backoff, progress::Progress},
@@ -75,6 +75,29 @@ pub async fn back_off(app: &App, run: &StoredRun, progress: &Progress, backoff: 
     app.commit_and_wake(tx).await
 }
 
+/// Says what a queued run waits for now, which may no longer be what its fire said.
+pub(super) async fn wait_of(app: &App, run: &StoredRun) -> Result<Option<String>> {
+    let db = &mut app.read();
+    let Some(queued) = queue::find(db, run.id).await? else { return Ok(None) };
+    let mut holders = Holders::default();
+    if queued.has_keys {
+        holders.key_holders = queue::key_holders(db).await?;
+        holders.keys_of_runs.insert(run.id, ConcurrencyKeys(queue::keys_of(db, run.id).await?));
+    }
+    let slots = FreeSlots::read(app, db).await?;
+    let reason = holders.let_start(db, &queued, &slots, app.now()).await?.err();
+    Ok(Some(match (reason, &run.backoff) {
+        (Some(WaitReason::Backoff), None) => {
+            "it waits for an earlier run, which a provider or a forge has turned away".into()
+        }
+        (Some(WaitReason::Backoff), Some(backoff)) => format!("it waits to try again: {}", backoff.ending().detail),
+        (Some(WaitReason::KeyBusy), _) if !queued.has_keys => "it waits for the loop's earlier run to end".into(),
+        (Some(reason), _) => admission::queued(&run.definition, reason).detail.unwrap_or_default(),
+        (None, _) if free_slots::lacks_disk(app) => "it waits, as the server's disk is nearly full".into(),
+        (None, _) => "it waits for its turn".into(),
+    }))
+}
+
 /// Looks at the queue with no lock. On PostgreSQL the lock holds up every project, so it is not taken for runs that go on
 /// waiting. On SQLite it costs less than a second reading of the queue.
 async fn could_one_start(app: &App, db: &mut Conn, now: Timestamp) -> Result<bool> {
@@ -87,7 +110,7 @@ async fn could_one_start(app: &App, db: &mut Conn, now: Timestamp) -> Result<boo
     let heads = queue::heads(db, now, HEADS_AT_ONCE).await?;
     let mut holders = Holders::read(db, &heads).await?;
     for run in &heads {
-        if holders.let_start(db, run, &slots, now).await? {
+        if holders.let_start(db, run, &slots, now).await?.is_ok() {
             return Ok(true);
         }
     }
@@ -107,7 +130,7 @@ async fn start_one_of_each_loop(
         if had_their_turn.contains(&run.loop_id) || !slots.has_one(None) {
             continue;
         }
-        if holders.let_start(tx, run, slots, now).await? {
+        if holders.let_start(tx, run, slots, now).await?.is_ok() {
             queue::start(tx, run.id, now).await?;
             slots.take(run.runs_on.clone());
             store::loops::record_turn(tx, run.loop_id).await?;
@@ -137,8 +160,14 @@ impl Holders {
         Ok(holders)
     }
 
-    /// Tells whether a run may start, and if so counts it among the holders of its keys.
-    async fn let_start(&mut self, db: &mut Conn, run: &QueuedRun, slots: &FreeSlots, now: Timestamp) -> Result<bool> {
+    /// Counts a run among the holders of its keys if it may start, and otherwise says why it may not.
+    async fn let_start(
+        &mut self,
+        db: &mut Conn,
+        run: &QueuedRun,
+        slots: &FreeSlots,
+        now: Timestamp,
+    ) -> Result<Result<(), WaitReason>> {
         if run.max_open.is_some() && !self.open_pr_groups.contains_key(&run.loop_id) {
             self.open_pr_groups.insert(run.loop_id, queue::open_pr_groups(db, run.loop_id).await?);
         }
@@ -168,12 +197,12 @@ impl Holders {
         };
         if let Err(reason) = may_start(&pending, &facts, now) {
             tracing::trace!(run_id = %run.id, ?reason, "the run goes on waiting");
-            return Ok(false);
+            return Ok(Err(reason));
         }
         // A run that was backing off is counted as a holder already.
         for (key, _) in pending.keys.0.into_iter().filter(|_| !run.is_backing_off) {
             *self.key_holders.entry(key).or_default() += 1;
         }
-        Ok(true)
+        Ok(Ok(()))
     }
 }

@@ -50,7 +50,7 @@ async fn a_loop_that_cannot_be_read_is_refused_and_can_be_mended_while_others_fi
         ping(&app, &guest).await;
         app.fan_out().await;
         assert_eq!(damaged.fires().await, ["refused unreadable 1"], "{damage}");
-        assert!(damaged.load().await.trouble().unwrap().contains("cannot be read"));
+        assert!(damaged.load().await.trouble().unwrap().to_string().contains("cannot be read"));
         for loop_ in &healthy {
             app.finish(loop_.fire_records().await[0].run_id.unwrap(), Reason::NoChecks).await;
             loop_.command(LoopCommand::Stop).await;

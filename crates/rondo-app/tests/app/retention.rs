@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use rondo_app::{identity::orgs, loops, reconcilers::reaper, runs};
+use rondo_app::{identity::orgs, reconcilers::reaper, runs};
 use rondo_core::{outcome::Reason, page::Page};
 use rondo_testkit::{TestApp, on_both, verdict};
 use serde_json::json;
@@ -44,8 +44,8 @@ async fn old_runs_go_when_the_operator_says_so_and_still_count_toward_the_loops_
     }
     app.move_to("03T12:00");
     let totals = async || {
-        let days = loops::trends::days(&app, &app.admin, 5).await.unwrap();
-        days.into_iter().map(|day| (day.usd, day.counts)).collect::<Vec<_>>()
+        let totals = runs::totals::since(&app, &app.admin, jiff::Timestamp::UNIX_EPOCH).await.unwrap();
+        (totals.cost, totals.outcomes[0].runs)
     };
     let before = totals().await;
     reaper::expire_all(&app).await.unwrap();

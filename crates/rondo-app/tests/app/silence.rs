@@ -1,6 +1,7 @@
 //! A loop that does not do its work is not left looking well, and its owner is told once.
 
 use rondo_app::catalog::{WriteContext, dependents, entries, secrets};
+use rondo_core::loops::uses::UseKind;
 use rondo_core::{
     catalog::{CatalogKind, registry::SecretKey},
     outcome::Reason,
@@ -23,7 +24,7 @@ async fn a_night_of_missed_slots_raises_one_notice_and_a_restart_none(app: TestA
     app.tick_at("01T07:00").await;
     app.tick_at("02T07:00").await;
     assert_eq!(app.inbox().await, ["attention"]);
-    assert!(nightly.load().await.trouble().unwrap().contains("missed its slots"));
+    assert!(nightly.load().await.trouble().unwrap().to_string().contains("missed its slots"));
     app.finish(nightly.fire_run().await, Reason::NoChange).await;
     assert_eq!(nightly.load().await.trouble(), None);
 
@@ -46,15 +47,15 @@ async fn a_loop_that_loses_its_connection_source_or_secret_raises_one_notice(app
         app.create_loop(json!({"triggers": {"on": "source:ci.failed"}})).await,
         app.create_loop(json!({"name": "deploys", "secrets": "TOKEN"})).await,
     ];
-    let dependents = dependents::by_entry(&app, &app.admin, CatalogKind::Connection).await.unwrap();
-    assert_eq!(dependents["forge"], ["hears"]);
-    assert_eq!(dependents::by_secret(&app, &app.admin).await.unwrap()["TOKEN"], ["deploys"]);
+    assert_eq!(dependents::of_connections(&app, &app.admin).await.unwrap()["forge"][0].1, "hears");
+    let of_secrets = dependents::of(&app, &app.admin, UseKind::Secret, vec!["TOKEN".into()]).await.unwrap();
+    assert_eq!(of_secrets["TOKEN"], [(loops[2].id, "deploys".to_owned())]);
 
     entries::delete(&app, &app.admin, CatalogKind::Connection, "forge").await.unwrap();
     entries::delete(&app, &app.admin, CatalogKind::Source, "ci").await.unwrap();
     secrets::delete(&app, &admin, &SecretKey::Name("TOKEN".into())).await.unwrap();
     for loop_ in &loops {
-        assert!(loop_.load().await.trouble().unwrap().contains("has lost something"));
+        assert!(loop_.load().await.trouble().unwrap().to_string().contains("has lost something"));
     }
     assert_eq!(loops[2].fire().await.run_id, None);
     assert_eq!(app.inbox().await, ["attention"; 3]);

@@ -215,7 +215,7 @@ async fn a_personal_loops_runs_and_spend_are_in_its_owners_totals_alone(app: Tes
         app.finish(run, Reason::NoChecks).await;
     }
     for (caller, runs, tokens) in [(&owner, 2, 720), (&app.admin, 1, 20)] {
-        let today = loops::trends::days(&app, caller, 1).await.unwrap().remove(0);
-        assert_eq!((today.counts["unverified"], today.usd), (runs, Usd(Usd::dollars(tokens).0 / 1_000_000)));
+        let totals = rondo_app::runs::totals::since(&app, caller, jiff::Timestamp::UNIX_EPOCH).await.unwrap();
+        assert_eq!((totals.outcomes[0].runs, totals.cost.usd), (runs, Usd(Usd::dollars(tokens).0 / 1_000_000)));
     }
 }

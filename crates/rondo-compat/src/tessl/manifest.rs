@@ -59,6 +59,7 @@ pub fn read_manifest(bytes: &[u8], home: &Home<'_>) -> Result<Vec<Entry>, Vec<Pr
 /// Reads a manifest for the repository sync.
 pub(crate) fn declarations(bytes: &[u8], repo: &str, forge: ForgeKind) -> Result<Vec<Declaration>, Vec<Problem>> {
     let declaration = |Entry { definition, section, annotations }| Declaration {
+        text: None,
         definition,
         section: Some(section.into()),
         annotations,

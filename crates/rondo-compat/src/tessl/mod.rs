@@ -8,7 +8,6 @@ mod findings;
 pub(crate) mod layout;
 mod loops;
 mod manifest;
-pub mod phrase;
 mod project;
 mod runs;
 mod triggers;

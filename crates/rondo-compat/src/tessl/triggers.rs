@@ -4,10 +4,11 @@ use rondo_core::{
     definition::reader::{Field, Table},
     events,
     problem::Problem,
+    schedule::phrase,
 };
 use serde_json::{Value, json};
 
-use super::{action, phrase, project::Home};
+use super::{action, project::Home};
 use crate::json::{null_if_empty, object, without_nulls};
 
 /// The fields of a trigger on events. `quiet` has no effect: it asks for no acknowledgement on the issue, and Rondo

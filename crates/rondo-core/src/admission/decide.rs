@@ -101,7 +101,8 @@ pub fn by_status(state: &State) -> Option<Admission> {
     Some(Admission::new(Verdict::Refused, reason, format!("the loop is {}, by {by}{why}", state.status)))
 }
 
-fn queued(definition: &Definition, reason: WaitReason) -> Admission {
+/// Says why a run is in the queue.
+pub fn queued(definition: &Definition, reason: WaitReason) -> Admission {
     let (reason, detail) = match reason {
         WaitReason::LoopHalted => (FireReason::Paused, "it waits for the loop to be resumed".to_owned()),
         WaitReason::Debounce => (
@@ -201,5 +202,6 @@ fn by_limits(limits: &Limits, source: Source, facts: &AdmissionFacts<'_>, now: T
 fn spent(account: &Account, runs: u64) -> Option<String> {
     let average = |used: u64| used.div_ceil(runs.max(1));
     let more = Amount { tokens: average(account.used.tokens), usd: Usd(average(account.used.usd.0)) };
-    account.passed_by(more).filter(|_| account.open_calls == 0)
+    let limit = account.passed_by(more).filter(|_| account.open_calls == 0)?;
+    Some(if runs == u64::MAX { limit } else { format!("{limit}, and what is left would not pay for an average run") })
 }

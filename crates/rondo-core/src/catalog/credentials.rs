@@ -38,6 +38,11 @@ pub fn hidden(kind: CatalogKind, keys: &Value) -> Value {
     shown.into()
 }
 
+/// Lists the credentials that an entry has, apart from those that have names of their own.
+pub fn set_in(keys: &Value) -> Vec<&'static str> {
+    SINGLE.into_iter().filter(|key| !keys[key].is_null()).collect()
+}
+
 /// Gives the keys that an edit leaves. Credentials are never shown, so those that it does not mention are kept, and one
 /// is removed by setting it to null.
 pub fn after_edit(kind: CatalogKind, saved: &Value, edit: Value) -> Result<Value, Problem> {

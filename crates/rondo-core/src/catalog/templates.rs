@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::{
-    definition::LoopFile,
+    definition::{LoopFile, file_with_keys},
     problem::{Problem, suggest},
 };
 
@@ -17,6 +17,18 @@ pub const ALL: [(&str, &str); 8] = [
     ("issue-triage", include_str!("../../templates/issue-triage.md")),
     ("changelog", include_str!("../../templates/changelog.md")),
 ];
+
+/// The task of a first loop, which suits any repository that has tests.
+pub const FIRST_TASK: &str = "\
+Run the project's tests. If any fail, fix the cause in the code, not in the test.
+If they all pass, find one real bug or unhandled edge case, fix it, and add a test that fails without your fix.
+Keep the change small. If you find nothing worth changing, change nothing.";
+
+/// Gives the text of a template, with its comments and with the keys that name it.
+pub fn file(name: &str) -> Result<String, Problem> {
+    let written = ALL.iter().find(|(known, _)| *known == name).map(|(_, file)| *file);
+    file_with_keys(written, &keys(name)?)
+}
 
 /// Gives the keys of a template.
 pub fn keys(name: &str) -> Result<Value, Problem> {

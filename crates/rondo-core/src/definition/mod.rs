@@ -33,7 +33,7 @@ pub use self::{
         Connector, ContextRef, Database, Environment, EnvironmentRef, Equipment, ForkAccess, HOST_IMAGE, HostRule,
         Network, Registry, Remote, Service, Setup, SkillRef, ToolRef, ToolchainRef,
     },
-    file::{KeysFile, LoopFile, write_file, write_keys},
+    file::{KeysFile, LoopFile, amend_file, file_with_keys, on_one_line, write_file, write_keys},
     loop_::{Ceilings, Definition, FireParameters, Place, Plan, Purpose, check_role},
     names::{
         branch_name, plain_name, repo_key, role_name, sandbox_variable, slug, variable_name, web_address, worker_label,
@@ -44,7 +44,7 @@ pub use self::{
     },
     size::LARGEST_FILE,
     triggers::{Trigger, TriggerKind},
-    variants::{Accounts, Overrides, as_list, check_inputs, missing_account},
+    variants::{Accounts, AskedInput, Overrides, as_list, check_inputs, missing_account},
     written::{
         AllowedWrite, ConnectionKeys, ConnectorKeys, Effort, EnvironmentKeys, Form, Layout, Mode, Protocol, RoleKeys,
         Security, SourceKeys, ToolAccess, WrittenKeys, schema,

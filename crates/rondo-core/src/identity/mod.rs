@@ -57,6 +57,13 @@ pub struct ApiKey {
     /// The user whose key this is. It is null for a service key.
     pub user_id: Option<ActorId>,
     pub scopes: Vec<KeyScope>,
+    /// The first characters of the secret, by which its holder can tell it from others. Keys from release 0.1.0 have none.
+    pub prefix: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub created_at: Option<Timestamp>,
+    /// When the key was last used, to within an hour.
+    #[schemars(with = "Option<String>")]
+    pub last_used_at: Option<Timestamp>,
     #[schemars(with = "Option<String>")]
     pub revoked_at: Option<Timestamp>,
 }

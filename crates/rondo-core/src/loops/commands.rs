@@ -40,6 +40,11 @@ impl Loop {
                 return Err(Denied::Conflict(format!("a loop that is {state} cannot {command}")));
             }
         };
+        if status == Active && self.state.owner_is_inactive {
+            return Err(Denied::Conflict(
+                "the loop's owner is no longer active; take the loop over, and then resume it".into(),
+            ));
+        }
         if status == Active {
             // The slots that passed while the loop had ended were never due.
             if !self.state.status.is_live() {
@@ -81,6 +86,13 @@ impl Loop {
             self.notify(Topic::Paused, None, format!("{why}. It starts no run until it is resumed."));
             self.set_status(LoopStatus::Paused, RONDO, Some(why), now);
             self.state.status_cause = Some(cause);
+        }
+    }
+
+    /// Records that the loop's owner is active again. Only a person resumes the loop.
+    pub fn note_restored_owner(&mut self, name: &str) {
+        if matches!(self.state.status_cause, Some(StatusCause::OwnerDeactivated | StatusCause::OwnerRemoved)) {
+            self.state.status_reason = Some(format!("its owner, {name}, was away and is back, so it can be resumed"));
         }
     }
 

@@ -12,6 +12,8 @@ use crate::{
 pub struct Edit {
     /// The keys of the definition, as a loop file has them.
     pub keys: Map<String, Value>,
+    /// The loop file that the keys were read from, which is kept for its comments and its order.
+    pub text: Option<String>,
     /// Whether `keys` is a JSON merge patch, and not the whole definition.
     pub is_partial: bool,
     /// Whether the definition may name what the project lacks. The loop's fires are then refused until that is
@@ -47,7 +49,7 @@ impl Edit {
         }
         // Sending a key counts, even with an unchanged value.
         let is_open = self.keys.keys().all(|key| OPEN_KEYS.contains(&key.as_str()));
-        if !self.is_partial || !is_open || (self.visibility.is_some() && !caller.is_admin) {
+        if !self.is_partial || !is_open || self.text.is_some() || (self.visibility.is_some() && !caller.is_admin) {
             caller.may(Action::Edit, ownership)?;
         }
         if let Some(visibility) = self.visibility.filter(|visibility| *visibility != ownership.visibility) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -15,6 +15,7 @@ use crate::{
 
 /// The number of coming slots that a forecast lists.
 const SLOTS_LISTED: usize = 10;
+const MOST_SLOTS_COUNTED: u64 = 300;
 
 /// When a loop would fire, and the most that it could cost.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -35,18 +36,29 @@ pub struct Forecast {
 impl Forecast {
     /// Forecasts a loop as it would be once saved, when a new `every` has its first slot at once.
     pub fn of_loop(loop_: &Loop, is_priced: bool, now: Timestamp) -> Self {
-        Self {
-            next: loop_.state.cursors.upcoming(&loop_.definition, SLOTS_LISTED),
-            ..Self::of(&loop_.definition, is_priced, now)
-        }
+        let next = loop_.state.cursors.upcoming(&loop_.definition, SLOTS_LISTED);
+        Self::new(&loop_.definition, next, is_priced, loop_.created_at, now)
     }
 
     pub fn of(definition: &Definition, is_priced: bool, from: Timestamp) -> Self {
+        let next = definition.next_slots(Timestamp::from_second(from.as_second()).unwrap_or(from), SLOTS_LISTED);
+        Self::new(definition, next, is_priced, from, from)
+    }
+
+    fn new(
+        definition: &Definition,
+        next: Vec<Timestamp>,
+        is_priced: bool,
+        created_at: Timestamp,
+        now: Timestamp,
+    ) -> Self {
+        let deadline = definition.limits.deadline(created_at);
+        let most = WorstCase::of(&definition.limits).until(deadline, &definition.zone(), now);
         Self {
             triggers: definition.triggers.iter().map(Trigger::in_words).collect(),
-            next: definition.next_slots(Timestamp::from_second(from.as_second()).unwrap_or(from), SLOTS_LISTED),
-            worst_case: is_priced.then(|| WorstCase::of(&definition.limits)),
-            by_schedule: WorstCase::of_schedules(definition, from).filter(|_| is_priced),
+            next: next.into_iter().filter(|slot| deadline.is_none_or(|end| *slot < end)).collect(),
+            worst_case: is_priced.then_some(most),
+            by_schedule: most.by_schedules(definition, now, deadline).filter(|_| is_priced),
             warnings: definition.schedule_warnings().collect(),
         }
     }
@@ -69,26 +81,34 @@ impl WorstCase {
         Self { day_usd, month_usd: day_usd.times(31).min(ever) }
     }
 
-    /// Gives what the schedules alone can cost in the 31 days after `from`, if nothing else fires the loop.
-    pub fn of_schedules(definition: &Definition, from: Timestamp) -> Option<Self> {
-        let most = Self::of(&definition.limits);
+    /// Leaves out the days after a loop's `limits.total.time` has passed.
+    fn until(self, deadline: Option<Timestamp>, zone: &TimeZone, now: Timestamp) -> Self {
+        let Some(deadline) = deadline else { return self };
+        let days = (zone.to_datetime(deadline).date() - zone.to_datetime(now).date()).get_days() + 1;
+        let month_usd = self.month_usd.min(self.day_usd.times(u64::try_from(days).unwrap_or(0)));
+        Self { day_usd: self.day_usd.min(month_usd), month_usd }
+    }
+
+    /// Gives the part of this that the schedules can cost in the 31 days after `from`, if nothing else fires the loop.
+    fn by_schedules(self, definition: &Definition, from: Timestamp, deadline: Option<Timestamp>) -> Option<Self> {
         let per_run = definition.limits.caps.run.usd?;
         let zone = definition.zone();
-        let end = from.checked_add(SignedDuration::from_hours(31 * 24)).ok()?;
+        let end = from.checked_add(SignedDuration::from_hours(31 * 24)).ok()?.min(deadline.unwrap_or(Timestamp::MAX));
+        let runs_a_day = definition.limits.day_runs.min(self.day_usd.0.div_ceil(per_run.0.max(1)));
         let mut days = BTreeMap::<_, u64>::new();
         for schedule in definition.triggers.iter().filter_map(Trigger::schedule) {
-            let at_once = matches!(schedule, Schedule::Every(_)).then_some(from);
-            for slot in at_once.into_iter().chain(schedule.slots(from)).take_while(|slot| *slot <= end) {
-                let slots = days.entry(slot.to_zoned_datetime(zone.clone()).date()).or_default();
-                *slots += 1;
-                // A schedule that uses up the day's limits adds nothing to them.
-                if *slots >= definition.limits.day_runs.min(1440) {
-                    return Some(most);
-                }
+            let mut next = if matches!(schedule, Schedule::Every(_)) { Some(from) } else { schedule.next(from, from) };
+            while let Some(slot) = next.filter(|slot| *slot < end) {
+                let local = slot.to_zoned_datetime(zone.clone());
+                let runs = days.entry(local.date()).or_default();
+                // A schedule this dense is taken to fill its day, so that counting its slots stays quick.
+                *runs = if *runs >= MOST_SLOTS_COUNTED { runs_a_day } else { runs_a_day.min(*runs + 1) };
+                next =
+                    schedule.next(from, if *runs < runs_a_day { slot } else { local.end_of_day().ok()?.timestamp() });
             }
         }
-        let costs = days.values().map(|slots| per_run.times(*slots).min(most.day_usd));
-        let month_usd = Usd(costs.clone().fold(0, |sum, cost| cost.0.saturating_add(sum))).min(most.month_usd);
+        let costs = days.values().map(|slots| per_run.times(*slots).min(self.day_usd));
+        let month_usd = Usd(costs.clone().fold(0, |sum, cost| cost.0.saturating_add(sum))).min(self.month_usd);
         Some(Self { day_usd: costs.max()?, month_usd })
     }
 }

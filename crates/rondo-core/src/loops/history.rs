@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
+    definition::write_file,
     fire::FireReason,
     ids::{RevisionId, RunId},
     outcome::Outcome,
+    problem::Problem,
 };
 
 /// The file of the project's repository that holds a loop.
@@ -56,6 +58,12 @@ pub struct Refusal {
     pub reason: FireReason,
     pub detail: String,
     pub at: Timestamp,
+    /// Whether its cause may have gone, so that it calls for nobody's attention any more.
+    #[serde(default)]
+    pub is_outdated: bool,
+    /// The time at which the limit that caused it begins anew.
+    #[serde(default)]
+    pub until: Option<Timestamp>,
 }
 
 /// One saved version of a loop's definition.
@@ -64,7 +72,16 @@ pub struct Revision {
     pub id: RevisionId,
     pub revision: u64,
     pub definition: Map<String, Value>,
+    /// The loop file as it was written, with its comments. It is null for a revision that was only given as keys.
+    pub text: Option<String>,
     pub made_by: String,
     #[schemars(with = "String")]
     pub created_at: Timestamp,
+}
+
+impl Revision {
+    /// Gives the loop file, which is made from the keys if nobody has written one.
+    pub fn file(&self) -> Result<String, Problem> {
+        self.text.clone().map_or_else(|| write_file(&self.definition.clone().into()), Ok)
+    }
 }

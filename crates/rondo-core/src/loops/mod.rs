@@ -17,9 +17,12 @@ pub mod repository;
 pub mod slots;
 mod state;
 mod status;
+mod trouble;
+pub mod uses;
 
 pub use self::{
     receipt::{Receipt, Recheck},
     state::{Loop, State},
     status::{LoopCommand, LoopStatus, StatusCause, Unfinished},
+    trouble::Trouble,
 };

@@ -10,6 +10,8 @@ use crate::{ids::RunId, notices::Topic};
 pub struct PendingNotice {
     pub topic: Topic,
     pub run: Option<RunId>,
+    /// The words that follow the loop's name in the title.
+    pub headline: &'static str,
     pub text: String,
     pub is_for_inbox_only: bool,
 }

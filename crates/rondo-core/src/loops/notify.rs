@@ -25,10 +25,14 @@ const LONGEST_TEXT: usize = 2500;
 const QUESTIONS_REMEMBERED: usize = 20;
 
 impl PendingNotice {
+    fn new(topic: Topic, run: Option<RunId>, text: String) -> Self {
+        Self { topic, run, headline: topic.headline(), text, is_for_inbox_only: false }
+    }
+
     pub fn into_notice(self, id: NoticeId, loop_: &Loop, now: Timestamp) -> Notice {
-        let Self { topic, run, text, .. } = self;
+        let Self { topic, run, headline, text, .. } = self;
         let loop_name = loop_.definition.name.clone();
-        let title = text::one_line(&format!("{loop_name} {}", topic.headline()), 500);
+        let title = text::one_line(&format!("{loop_name} {headline}"), 500);
         let text = text::plain(&text::head(text.trim(), LONGEST_TEXT));
         Notice { id, topic, loop_id: loop_.id, loop_name, run_id: run, title, text, created_at: now }
     }
@@ -37,7 +41,7 @@ impl PendingNotice {
 impl Loop {
     /// Adds a notice for the loop's owner, which is sent once the loop has been stored.
     pub fn notify(&mut self, topic: Topic, run: Option<RunId>, text: String) {
-        self.pending_notices.push(PendingNotice { topic, run, text, is_for_inbox_only: false });
+        self.pending_notices.push(PendingNotice::new(topic, run, text));
     }
 
     /// Adds the notice of a finished run. When failures follow each other closely, only the first goes further than the
@@ -76,12 +80,8 @@ impl Loop {
             }
             Outcome::Stopped => Topic::Stopped,
             Outcome::Failed if sent.last_failure.is_some_and(|last| now.duration_since(last).abs() < COOLDOWN) => {
-                return self.pending_notices.push(PendingNotice {
-                    topic: Topic::Failed,
-                    run: Some(run),
-                    text,
-                    is_for_inbox_only: true,
-                });
+                let notice = PendingNotice::new(Topic::Failed, Some(run), text);
+                return self.pending_notices.push(PendingNotice { is_for_inbox_only: true, ..notice });
             }
             Outcome::Failed => {
                 sent.last_failure = Some(now);
@@ -121,11 +121,12 @@ impl Loop {
         if [DayBudget, DayRuns, ProjectBudget, ProjectRuns, PoolRuns].contains(reason)
             && !std::mem::replace(&mut self.state.notices_sent.over_budget, true)
         {
-            self.notify(
-                Topic::OverBudget,
-                None,
-                format!("Its fires are refused until the day ends: {}", detail.as_deref().unwrap_or_default()),
-            );
+            let text = format!("Its fires are refused until the day ends: {}", detail.as_deref().unwrap_or_default());
+            let mut notice = PendingNotice::new(Topic::OverBudget, None, text);
+            if [DayRuns, ProjectRuns, PoolRuns].contains(reason) {
+                notice.headline = "has had as many runs as it may";
+            }
+            self.pending_notices.push(notice);
         }
     }
 
@@ -138,10 +139,6 @@ impl Loop {
                 format!("It missed {}, from {first} on, while no server was scheduling it.", counted(count, "slot"));
             self.notify(Topic::Attention, None, text);
         }
-    }
-
-    pub fn has_missed_slots(&self) -> bool {
-        self.state.notices_sent.missed_slots
     }
 
     pub fn notify_of_loss(&mut self, what: &str) {
@@ -159,6 +156,11 @@ impl Loop {
             // The refusals that follow have the same cause.
             self.state.notices_sent.cannot_run = true;
             self.notify_of_loss(lack);
+        }
+        if lack.is_none() {
+            self.outdate_refusals(|refusal| {
+                matches!(refusal.reason, FireReason::MissingEquipment | FireReason::InvalidRole)
+            });
         }
         self.state.lacks = lack;
     }

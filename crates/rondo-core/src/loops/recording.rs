@@ -1,6 +1,6 @@
 //! How a loop's state takes in each fire, finished run and edit.
 
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -9,6 +9,7 @@ use super::{
     status::StatusCause,
 };
 use crate::{
+    admission::ROLLING_DAY,
     fire::{Fire, FireReason, Verdict},
     outcome::{Ending, Outcome, REPLACED, Reason},
     text::counted,
@@ -27,6 +28,9 @@ impl Loop {
             self.count_failure(StatusCause::OutOfBudget, &reason.to_string(), detail(), fire.created_at);
         }
         self.notify_of_refusal(&fire.admission);
+        if fire.admission.makes_a_run() {
+            self.outdate_refusals_by_run();
+        }
         self.note_trigger(fire);
     }
 
@@ -87,19 +91,33 @@ impl Loop {
             self.state.triggers.insert(trigger.key.clone(), record);
         }
         self.state.updated_at = Some(now);
+        self.outdate_refusals(|_| true);
     }
 
     /// Enters a fire in the record of its trigger.
     fn note_trigger(&mut self, Fire { trigger, admission, run_id, created_at, .. }: &Fire) {
         use FireReason::{Archived, Ended, Filtered, OwnWrite, Paused, Untrusted};
+        let until = end_of_limit(admission.reason, self.definition.zone(), *created_at);
         let Some(record) = trigger.as_ref().and_then(|key| self.state.triggers.get_mut(key)) else { return };
         let is_refused = admission.verdict == Verdict::Refused;
         record.refusal = (is_refused && ![Paused, Ended, Archived, Untrusted].contains(&admission.reason)).then(|| {
-            Refusal { reason: admission.reason, detail: admission.detail.clone().unwrap_or_default(), at: *created_at }
+            let detail = admission.detail.clone().unwrap_or_default();
+            Refusal { reason: admission.reason, detail, at: *created_at, is_outdated: false, until }
         });
         if !is_refused && ![Filtered, OwnWrite].contains(&admission.reason) {
             record.fired_at = Some(*created_at);
         }
         record.last_run = run_id.map(|run| (run, *created_at)).or(record.last_run);
+    }
+}
+
+/// Gives the time at which a daily limit that has refused a fire begins anew. `zone` is that of the loop's day.
+fn end_of_limit(reason: FireReason, zone: TimeZone, now: Timestamp) -> Option<Timestamp> {
+    let midnight = |zone| Some(now.to_zoned_datetime(zone).tomorrow().ok()?.start_of_day().ok()?.timestamp());
+    match reason {
+        FireReason::DayRuns | FireReason::DayBudget => midnight(zone),
+        FireReason::ProjectRuns | FireReason::ProjectBudget => midnight(TimeZone::UTC),
+        FireReason::IssueRuns | FireReason::PoolRuns => now.checked_add(ROLLING_DAY).ok(),
+        _ => None,
     }
 }

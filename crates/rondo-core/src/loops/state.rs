@@ -17,7 +17,6 @@ use crate::{
     definition::Definition,
     identity::access::{Ownership, Visibility},
     ids::{ActorId, Home, LoopId, RunId},
-    outcome::Outcome,
     run::{Base, backoff::Backoff},
 };
 
@@ -129,34 +128,6 @@ impl Loop {
         }
     }
 
-    /// Says why a person should look at the loop, if one should.
-    pub fn trouble(&self) -> Option<String> {
-        let state = &self.state;
-        let receipt =
-            state.receipt.as_ref().filter(|_| matches!(state.status, LoopStatus::Stopping | LoopStatus::Stopped));
-        if receipt.is_some_and(|receipt| !receipt.confirmed) {
-            return Some("Its stop is not confirmed.".into());
-        }
-        let refusal = state.triggers.values().find_map(|trigger| trigger.refusal.as_ref());
-        match (state.status, state.last_run.as_ref().map(|last| last.outcome)) {
-            _ if state.is_archived() => None,
-            (LoopStatus::Paused, _) if state.status_cause.is_some() => {
-                Some(format!("It paused itself: {}", state.status_reason.as_ref()?))
-            }
-            (status, _) if status != LoopStatus::Active => None,
-            _ if self.definition.fault.is_some() => Some(format!("It cannot run: {}", self.definition.fault.as_ref()?)),
-            _ if state.lacks.is_some() => {
-                Some(format!("It has lost something that it needs: {}", state.lacks.as_ref()?))
-            }
-            _ if state.backoff.is_some() => Some(format!("It is waiting: {}", state.backoff.as_ref()?.ending().detail)),
-            _ if state.notices_sent.overdue => Some("It is overdue for a good run.".into()),
-            _ if self.has_missed_slots() => Some("It has missed its slots, and has not run since.".into()),
-            (_, Some(Outcome::NeedsInput)) => Some("Its last run needs an answer.".into()),
-            (_, Some(Outcome::Failed)) => Some(format!("Its last run failed: {}", state.last_error.as_ref()?)),
-            _ => Some(format!("A fire was refused: {}", refusal?.detail)),
-        }
-    }
-
     /// Gives the time at which the scheduler must next look at the loop.
     pub fn wake_at(&self) -> Option<Timestamp> {
         let state = &self.state;
@@ -165,7 +136,8 @@ impl Loop {
             _ if self.definition.fault.is_some() && state.status.is_live() => None,
             LoopStatus::Paused if state.is_archived() => None,
             LoopStatus::Active | LoopStatus::Paused => {
-                state.cursors.next().into_iter().chain(deadline).chain(self.overdue_at()).min()
+                let ends_of_refusals = self.current_refusals().filter_map(|refusal| refusal.until);
+                state.cursors.next().into_iter().chain(deadline).chain(self.overdue_at()).chain(ends_of_refusals).min()
             }
             LoopStatus::Draining => deadline,
             LoopStatus::Stopped => state.receipt.as_ref().filter(|receipt| receipt.recheck.is_none())?.recheck_due,

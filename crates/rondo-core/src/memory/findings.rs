@@ -147,6 +147,10 @@ impl Finding {
             self.tags = items("tags", &tags, 0, LONGEST_TAG)?;
         }
         self.relink(edit.link, edit.unlink.as_deref())?;
+        // What is seen again has not been resolved.
+        if edit.evidence.is_some() && self.state == FindingState::Resolved {
+            self.state = FindingState::Open;
+        }
         self.state = edit.state.unwrap_or(self.state);
         self.updated_at = now;
         self.observation_count += u64::from(edit.evidence.is_some());

@@ -33,6 +33,8 @@ pub enum Event {
     Spend(Spend),
 }
 
+/// What each further line of a tool's input begins with, which tells it from the lines of the result.
+pub const MORE_INPUT: &str = "  | ";
 const LONGEST_TEXT: usize = 32 * 1024;
 const LONGEST_TOOL_TEXT: usize = 4 * 1024;
 
@@ -86,7 +88,9 @@ impl Event {
                 let author = text::one_line(author, 100);
                 indented(&format!("\n== Message from {author}, sent {created_at:.0}{taken}\n    "), text)
             }
-            Self::ToolCall { tool, input } => indented(&format!("\n> {tool}: "), input),
+            Self::ToolCall { tool, input } => {
+                format!("\n> {tool}: {}\n", input.replace('\n', &format!("\n{MORE_INPUT}")))
+            }
             Self::ToolResult { output, failed: true } => indented("    (failed) ", output),
             Self::ToolResult { output, .. } if output.is_empty() => String::new(),
             Self::ToolResult { output, .. } => indented("    ", output),

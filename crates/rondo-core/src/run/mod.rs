@@ -9,6 +9,7 @@ mod base;
 mod environment;
 pub mod event;
 pub mod evidence;
+pub mod listing;
 pub mod message;
 mod parts;
 pub mod progress;
@@ -32,6 +33,6 @@ pub use self::{
     parts::{Candidate, CandidateResult, PartStatus, Payer, StageResult},
     record::Run,
     results::{ChangedFile, Changes, Measurement, Review, ReviewVerdict},
-    spend::Spend,
+    spend::{Cost, Spend},
     status::RunStatus,
 };

@@ -1,6 +1,6 @@
 //! What a run's model calls have cost. The serialised names are public.
 
-use std::iter::Sum;
+use std::{iter::Sum, ops::AddAssign};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -48,5 +48,33 @@ impl Sum for Spend {
             calls: sum.calls + more.calls,
             estimated: sum.estimated || more.estimated,
         })
+    }
+}
+
+/// What runs have cost, in the parts that a total must keep apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    /// The dollars of the calls that have ended, with the estimated part.
+    pub usd: Usd,
+    pub estimated_usd: Usd,
+    /// The most that the open calls can cost. None of it has been spent.
+    pub reserved_usd: Usd,
+    /// The tokens of models that have no price.
+    pub unpriced_tokens: u64,
+}
+
+impl Cost {
+    /// Gives the dollars that providers have reported.
+    pub fn known_usd(&self) -> Usd {
+        Usd(self.usd.0.saturating_sub(self.estimated_usd.0))
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, more: Self) {
+        self.usd = self.usd + more.usd;
+        self.estimated_usd = self.estimated_usd + more.estimated_usd;
+        self.reserved_usd = self.reserved_usd + more.reserved_usd;
+        self.unpriced_tokens = self.unpriced_tokens.saturating_add(more.unpriced_tokens);
     }
 }

@@ -28,6 +28,8 @@ pub struct Mask(Option<Arc<Finder>>);
 struct Finder {
     patterns: AhoCorasick,
     labels: Vec<String>,
+    /// The patterns in order, in which those that begin with a text are found by halving.
+    sorted: Vec<String>,
 }
 
 /// The state of masking a stream, however that is cut into pieces. No pattern holds a line end, so only an unfinished
@@ -57,7 +59,8 @@ impl Mask {
             // By default the library builds a table, which takes 3,000 bytes for each byte of a secret.
             let kind = Some(AhoCorasickKind::ContiguousNFA);
             let patterns = AhoCorasick::builder().kind(kind).match_kind(MatchKind::LeftmostLongest).build(all.keys());
-            Finder { patterns: patterns.expect("secrets are few and short"), labels: all.into_values().collect() }
+            let (sorted, labels) = all.into_iter().unzip();
+            Finder { patterns: patterns.expect("secrets are few and short"), labels, sorted }
         });
         Self(finder.map(Arc::new))
     }
@@ -113,7 +116,7 @@ impl Mask {
 
     /// Gives the label of the first secret that a file holds.
     pub fn find(&self, mut source: impl Read) -> io::Result<Option<&str>> {
-        let Some(Finder { patterns, labels }) = self.0.as_deref() else { return Ok(None) };
+        let Some(Finder { patterns, labels, .. }) = self.0.as_deref() else { return Ok(None) };
         let mut window = Vec::new();
         while source.by_ref().take(1 << 20).read_to_end(&mut window)? > 0 {
             if let Some(found) = patterns.find(&window) {
@@ -135,6 +138,25 @@ impl Masking {
         let inside_character =
             self.held[before_any_open_match..].iter().take(3).take_while(|byte| *byte & 0xc0 == 0x80).count();
         self.release(after_lines.max(before_any_open_match + inside_character))
+    }
+
+    /// Masks a line that has not ended, and leaves off an end that may turn out to begin a secret. It takes nothing from
+    /// the stream, which still brings the whole line.
+    pub fn preview(&self, line: &str) -> String {
+        let Some(finder) = &self.mask.0 else { return line.to_owned() };
+        if !self.held.is_empty() {
+            return String::new();
+        }
+        let may_begin_a_secret = |start: &usize| {
+            let rest = &line[*start..];
+            let first = finder.sorted.partition_point(|pattern| pattern.as_str() <= rest);
+            finder.sorted.get(first).is_some_and(|pattern| pattern.starts_with(rest))
+        };
+        let end = line.char_indices().map(|(start, _)| start).find(may_begin_a_secret).unwrap_or(line.len());
+        // A whole secret that the cut would go through is left off too.
+        let end =
+            finder.patterns.find_iter(line).find(|found| found.range().contains(&end)).map_or(end, |it| it.start());
+        self.mask.text(&line[..end]).into_owned()
     }
 
     pub fn finish(&mut self) -> Vec<u8> {

@@ -59,10 +59,14 @@ pub(super) async fn drive(
     if progress.has_waited {
         reopen_transcript(runner, &run, &workspace).await?;
     }
+    let has_begun = workspace.transcript().metadata().is_ok_and(|file| file.len() > 0);
     let transcript = Transcript::open(&workspace.transcript(), run.definition.limits.run.log)?;
     let _sharing =
         assigned.map(|_| live_log::share_continuously(runner.app.store.clone(), run.id, workspace.transcript()));
     let journal = Arc::new(Journal::new(control.clone(), transcript, resources.mask(), &progress));
+    if has_begun && progress.step != Step::Finish && !progress.is_work_only_in_artifacts() && !progress.is_moved {
+        journal.step("The run was interrupted by a restart or a wait, and takes up its last step again");
+    }
     let installed = installed.map_or_else(OnceLock::new, OnceLock::from);
     let context = &RunContext {
         runner,

@@ -34,14 +34,14 @@ use crate::{Control, Runner, sweeper};
 pub enum Fired {
     Ran(Box<Run>),
     /// The fire was refused, or it was a message that has joined a run which another process drives.
-    NotRun(Fire),
+    NotRun(Box<Fire>),
 }
 
 /// What came of a message that a run had not taken.
 enum TakenUp {
     /// This run takes it, and the file is its lock.
     By(RunId, File),
-    Refused(Fire),
+    Refused(Box<Fire>),
     /// There is no such message, or another process is to see to it.
     NotHere,
 }
@@ -86,7 +86,7 @@ impl Runner {
         let fire = fires::fire_in_foreground(&self.app, definition, base, call, id).await?;
         if fire.run_id.is_none() {
             remove_tree(&self.run_locks.folder(id)).await?;
-            return Ok(Fired::NotRun(fire));
+            return Ok(Fired::NotRun(Box::new(fire)));
         }
         self.drive_line(id, lock, &control).await
     }
@@ -95,11 +95,11 @@ impl Runner {
     /// continues it, to its end.
     pub async fn reply(&self, run: &StoredRun, text: &str, control: Control) -> Result<Fired> {
         let fire = messages::send_in_foreground(&self.app, run, text).await?;
-        let Some(taker) = fire.run_id else { return Ok(Fired::NotRun(fire)) };
+        let Some(taker) = fire.run_id else { return Ok(Fired::NotRun(Box::new(fire))) };
         Ok(match self.take_up_stranded(taker).await? {
             TakenUp::By(id, lock) => self.drive_line(id, lock, &control).await?,
             TakenUp::Refused(refused) => Fired::NotRun(refused),
-            TakenUp::NotHere => Fired::NotRun(fire),
+            TakenUp::NotHere => Fired::NotRun(Box::new(fire)),
         })
     }
 
@@ -151,7 +151,7 @@ impl Runner {
         }
         Ok(match (taker, fire) {
             (Some(taker), _) => TakenUp::By(taker, if taker == id { own_lock } else { next_lock }),
-            (None, Some(refused)) => TakenUp::Refused(refused),
+            (None, Some(refused)) => TakenUp::Refused(Box::new(refused)),
             (None, None) => TakenUp::NotHere,
         })
     }

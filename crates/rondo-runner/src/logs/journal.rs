@@ -79,6 +79,14 @@ impl Journal {
         }
     }
 
+    /// Writes the start of a line of output, which has been masked, to the transcript before the line has ended.
+    pub(crate) fn show_unfinished(&self, line: &str) {
+        // Whether such a line must be kept from passing for one of Rondo's own only shows once it is whole.
+        if !line.is_empty() && !line.starts_with(['=', '>', '!']) {
+            self.entries().transcript.push_unfinished(line);
+        }
+    }
+
     pub(crate) fn step(&self, title: &str) {
         self.record(Event::step(title));
     }

@@ -18,6 +18,8 @@ pub(crate) struct Transcript {
     end: VecDeque<u8>,
     end_bytes: usize,
     dropped: u64,
+    /// The start of a line that has been written before its end has come.
+    unfinished: String,
 }
 
 pub(crate) fn ends_with(path: &Path, text: &str) -> io::Result<bool> {
@@ -35,7 +37,8 @@ impl Transcript {
         let written = start.metadata()?.len();
         let end_bytes = half.min((2 * half).saturating_sub(written)) as usize;
         let room_in_start = half.saturating_sub(written) as usize;
-        let mut transcript = Self { start, room_in_start, end: VecDeque::new(), end_bytes, dropped: 0 };
+        let mut transcript =
+            Self { start, room_in_start, end: VecDeque::new(), end_bytes, dropped: 0, unfinished: String::new() };
         // The start stops short of its room by less than one character.
         if room_in_start < char::MAX.len_utf8() {
             transcript.push("\n[… what followed was lost when Rondo was killed …]\n");
@@ -43,7 +46,26 @@ impl Transcript {
         Ok(transcript)
     }
 
+    /// Adds whole lines. If the first is not the one that has been begun, that one is ended here and comes again whole.
     pub(crate) fn push(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        match text.strip_prefix(&std::mem::take(&mut self.unfinished)) {
+            Some(rest) => self.write(rest),
+            None => self.write(&format!("\n{text}")),
+        }
+    }
+
+    /// Adds what is new of a line that has not ended, unless another has been begun.
+    pub(crate) fn push_unfinished(&mut self, line: &str) {
+        if let Some(new) = line.strip_prefix(&self.unfinished) {
+            self.write(new);
+            self.unfinished.push_str(new);
+        }
+    }
+
+    fn write(&mut self, text: &str) {
         let (first, rest) = text.as_bytes().split_at(text.floor_char_boundary(self.room_in_start));
         self.room_in_start = if rest.is_empty() { self.room_in_start - first.len() } else { 0 };
         // A full disk must not end the run; the loss is stated with the rest.

@@ -466,7 +466,7 @@ write_patch() {
 # Takes the result's tree.
 list_changes() {
     list_moved_submodules "$1"
-    git diff-tree -r -z --numstat --no-renames "$base" "$1" >$vault/changes
+    git diff-tree -r -z --numstat -M "$base" "$1" >$vault/changes
     # Rust keeps unit tests beside the code, so a path does not tell.
     git diff-tree -r -z --name-only -G 'assert|#\[(.*test|ignore)' "$base" "$1" -- '*.rs' >$vault/inline-tests
 }

@@ -169,31 +169,39 @@ fn describe(
     let mut by_hooks = Vec::new();
     let parts = run.base.as_ref().map_or(&[][..], |base| &base.parts);
     let mut undone: Vec<_> = parts.iter().filter(|part| part.pushed.is_some()).collect();
-    for record in records(&vault.join("changes"))? {
-        let record = record?;
+    let mut changed = records(&vault.join("changes"))?;
+    while let Some(record) = changed.next().transpose()? {
+        let malformed = || io::Error::other("git's list of changes is malformed");
         let [insertions, deletions, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else {
-            return Err(io::Error::other("git's list of changes is malformed"));
+            return Err(malformed());
         };
+        // The old path and the new one of a renamed file follow as records of their own.
+        let paths: Vec<String> =
+            if path.is_empty() { changed.by_ref().take(2).collect::<io::Result<_>>()? } else { vec![path.into()] };
+        let path = paths.last().ok_or_else(malformed)?;
         let file = ChangedFile {
             path: text::one_line(&mask.text(path), 300),
             binary: insertions == "-",
             insertions: insertions.parse().unwrap_or(0),
             deletions: deletions.parse().unwrap_or(0),
         };
-        undone.retain(|part| !Path::new(path).starts_with(&part.folder));
+
         // An edit can happen while a hook runs, and be taken for the hook's.
         let is_by_hooks = hook_files.contains(path) && !edited_files.contains(&format!("{WORK}/{path}"));
         by_hooks.extend(is_by_hooks.then(|| file.path.clone()));
-        // What lies beside the repositories could be delivered to none of them.
-        let within = run.base.as_ref().map_or(Some(path), |base| base.within(path));
-        if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(&*is_protected) {
-            work.protected.push(file.path.clone());
+        for path in &paths {
+            undone.retain(|part| !Path::new(path).starts_with(&part.folder));
+            // What lies beside the repositories could be delivered to none of them.
+            let within = run.base.as_ref().map_or(Some(path.as_str()), |base| base.within(path));
+            if work.protected.len() < MOST_PATHS_NAMED && within.is_none_or(&*is_protected) {
+                work.protected.push(text::one_line(&mask.text(path), 300));
+            }
+            let path = within.unwrap_or(path);
+            work.touches_manifests |=
+                MANIFESTS.matches(path) || setup_depends_on.as_mut().is_some_and(|depends_on| depends_on(path));
+            work.changes.touches_tests |= TESTS.matches(path);
         }
-        let path = within.unwrap_or(path);
-        work.touches_manifests |=
-            MANIFESTS.matches(path) || setup_depends_on.as_mut().is_some_and(|depends_on| depends_on(path));
         let changes = &mut work.changes;
-        changes.touches_tests |= TESTS.matches(path);
         changes.files_changed += 1;
         changes.insertions += file.insertions;
         changes.deletions += file.deletions;

@@ -107,7 +107,10 @@ pub(super) async fn run_logged(context: &RunContext<'_>, spec: Spec) -> Result<C
         tail.push(&lines);
         context.journal.record(Event::Output(lines));
     };
-    let output = |stream, bytes: &[u8]| printed.push(stream, bytes).into_iter().for_each(|lines| record(stream, lines));
+    let output = |stream, bytes: &[u8]| {
+        printed.push(stream, bytes).into_iter().for_each(|lines| record(stream, lines));
+        context.journal.show_unfinished(&printed.unfinished_line(stream));
+    };
     let exit = context.runner.gateway.run_sandbox(spec, context.grants(), output, context.control.halted()).await?;
     printed.finish().for_each(|(stream, line)| record(stream, line));
     interruption_of(context, exit).map_or(

@@ -47,6 +47,7 @@ pub(super) fn add_to(routes: &mut Routes) {
     }
     routes.operation("GET /v1/roles", "list_roles", Read, "List all roles", list_roles);
     routes.operation("PUT /v1/roles/{name}", "save_role", Admin, "Save a role", save_role);
+    routes.operation("DELETE /v1/roles/{name}", "delete_role", Admin, "Delete a role", delete_role);
 }
 
 async fn list<List: From<Vec<CatalogEntry>>>(
@@ -107,6 +108,11 @@ async fn save_role(
 ) -> ApiResult<Json<Role>> {
     roles::save(&app, &caller, &name, &keys).await?;
     Ok(Json(role_view(name, keys)))
+}
+
+async fn delete_role(State(app): State<App>, Auth(caller): Auth, Path(name): Path<String>) -> ApiResult<Json<Deleted>> {
+    roles::delete(&app, &caller, &name).await?;
+    Ok(Json(Deleted { deleted: true }))
 }
 
 fn entry_view(entry: Value, origin: &Origin) -> serde_json::Result<CatalogEntry> {

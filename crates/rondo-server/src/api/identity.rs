@@ -16,6 +16,7 @@ use rondo_app::{
     },
 };
 use rondo_core::{
+    identity::access::Denied,
     identity::{
         ApiKey, Project, User,
         access::{
@@ -41,7 +42,7 @@ pub(super) fn add_to(routes: &mut Routes) {
     routes.operation("PUT /v1/projects/{id}", "save_project", Admin, "Set a project's limits", save_project);
     routes.operation("GET /v1/users", "list_users", Admin, "List users", list_users);
     routes.operation("POST /v1/users", "create_user", Admin, "Add a user", create_user);
-    routes.operation("PATCH /v1/users/{id}", "update_user", Admin, "Deactivate, remove or restore a user", update_user);
+    routes.operation("PATCH /v1/users/{id}", "update_user", Admin, "Change a user's role or status", update_user);
     routes.operation("GET /v1/keys", "list_keys", Admin, "List keys", list_keys);
     routes.operation("POST /v1/keys", "create_key", Admin, "Make a key, which is shown once as `key`", create_key);
     routes.operation("DELETE /v1/keys/{id}", "revoke_key", Admin, "Revoke a key", revoke_key);
@@ -91,7 +92,15 @@ async fn update_user(
     Path(user_id): Path<String>,
     Body(edit): Body<UserEdit>,
 ) -> ApiResult<Json<User>> {
-    Ok(Json(users::set_status(&app, &caller, id(&user_id, "user")?, edit.status).await?))
+    let user_id = id(&user_id, "user")?;
+    let mut user = None;
+    if let Some(role) = edit.role {
+        user = Some(users::set_role(&app, &caller, user_id, role).await?);
+    }
+    if let Some(status) = edit.status {
+        user = Some(users::set_status(&app, &caller, user_id, status).await?);
+    }
+    Ok(Json(user.ok_or_else(|| Denied::invalid("status", "nothing is to change", "give `status` or `role`"))?))
 }
 
 async fn list_keys(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<KeyList>> {

@@ -162,16 +162,24 @@ pub(crate) fn with_template(mut keys: LoopKeys) -> anyhow::Result<LoopKeys> {
     Ok(read(merged)?)
 }
 
-/// Makes an edit that replaces a definition. The keys about the loop's ownership are no part of that definition.
+/// Makes an edit that replaces a definition. The loop's ownership and its text are no part of that definition.
 fn replacing_edit(LoopKeys(mut keys): LoopKeys) -> Result<Edit, Denied> {
     #[derive(Deserialize)]
-    struct OwnershipKeys {
+    struct OtherKeys {
         visibility: Option<Visibility>,
         take_ownership: Option<bool>,
+        text: Option<String>,
     }
-    let OwnershipKeys { visibility, take_ownership } =
-        read(["visibility", "take_ownership"].into_iter().map(|key| (key, keys.shift_remove(key))).collect())?;
-    Ok(Edit { keys, is_partial: false, visibility, take_ownership: take_ownership == Some(true), ..Edit::default() })
+    let OtherKeys { visibility, take_ownership, text } =
+        read(["visibility", "take_ownership", "text"].into_iter().map(|key| (key, keys.shift_remove(key))).collect())?;
+    Ok(Edit {
+        keys,
+        text,
+        is_partial: false,
+        visibility,
+        take_ownership: take_ownership == Some(true),
+        ..Edit::default()
+    })
 }
 
 /// Makes an edit that merges the keys into a definition.

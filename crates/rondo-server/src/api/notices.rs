@@ -5,11 +5,11 @@ use axum::{
     extract::{Path, State},
 };
 use rondo_api::{ConnectionTest, NoticeList, NoticeQuery, ReadNotice};
-use rondo_app::{
-    App,
-    notices::{channels, inbox},
+use rondo_app::{App, catalog::health, notices::inbox};
+use rondo_core::{
+    catalog::CatalogKind,
+    identity::access::KeyScope::{Admin, Read, Write},
 };
-use rondo_core::identity::access::KeyScope::{Admin, Read, Write};
 
 use crate::{
     error::ApiResult,
@@ -49,6 +49,6 @@ async fn test_connection(
     Auth(caller): Auth,
     Path(name): Path<String>,
 ) -> ApiResult<Json<ConnectionTest>> {
-    let error = channels::test_connection(&app, &caller, &name).await?;
+    let error = health::test(&app, &caller, CatalogKind::Connection, &name).await?;
     Ok(Json(ConnectionTest { works: error.is_none(), error }))
 }

@@ -41,8 +41,8 @@ impl Assistant {
         let agents = trends::agent_totals(&self.app, &found).await?;
         let mut shown = json!(LoopView { agents, ..LoopView::from(&found) });
         let is_priced = models::price_test(&self.app, found.home.project()).await?;
-        let usd = Some(activity.today.usd).filter(|_| is_priced(&found.definition));
-        shown["today"] = json!({"runs": activity.runs_today, "usd": usd, "tokens": activity.today.tokens});
+        let usd = Some(activity.today.used.usd).filter(|_| is_priced(&found.definition));
+        shown["today"] = json!({"runs": activity.runs_today, "usd": usd, "tokens": activity.today.used.tokens});
         Ok(shown)
     }
 
@@ -90,7 +90,7 @@ fn loop_summary(loop_: &Loop) -> Value {
     json!({
         "id": loop_.id, "name": loop_.definition.name, "repository": loop_.repository(),
         "status": state.status, "status_reason": state.status_reason,
-        "trouble": loop_.trouble(), "triggers": triggers.collect::<Value>(), "next_slot": state.next_slot(),
+        "trouble": loop_.trouble().map(|trouble| trouble.to_string()), "triggers": triggers.collect::<Value>(), "next_slot": state.next_slot(),
         "last_outcome": state.last_run.as_ref().map(|last| last.outcome),
     })
 }

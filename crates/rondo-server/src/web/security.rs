@@ -1,12 +1,15 @@
 //! The defences that every page gets: security headers, and a check against cross-site request forgery.
 
 use axum::{
-    extract::Request,
-    http::{HeaderName, HeaderValue, header},
+    extract::{Request, State},
+    http::{HeaderName, HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use rondo_app::App;
 use rondo_core::identity::access::Denied;
+
+use super::once::once;
 
 use crate::web::shared::response::PageError;
 
@@ -21,12 +24,18 @@ const SECURITY_HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 /// Refuses a request that could change something unless it came from this site, and adds the security headers.
-pub(super) async fn guard(request: Request, next: Next) -> Response {
-    with_security_headers(match request.method().is_safe() || is_from_this_site(&request) {
-        true => next.run(request).await,
-        false => PageError::from(Denied::Forbidden("the request did not come from a page of this site".into()))
-            .into_response(),
-    })
+pub(super) async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
+    if !request.method().is_safe() && !is_from_this_site(&request) {
+        let refusal = Denied::Forbidden("the request did not come from a page of this site".into());
+        return with_security_headers(PageError::from(refusal).into_response());
+    }
+    let is_scripts_form = !request.method().is_safe() && request.headers().contains_key("x-script");
+    let mut response = once(app, request, next).await.into_response();
+    // The script decides for itself whether to go to the next page, or to bring this one up to date.
+    if is_scripts_form && response.status().is_redirection() {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
+    with_security_headers(response)
 }
 
 /// Adds the security headers that a response lacks. A download therefore keeps its own, stricter policy.

@@ -104,6 +104,20 @@ pub async fn save(tx: &mut Tx, project: ProjectId, kind: CatalogKind, entry: &En
     .await
 }
 
+/// Stores an entry's annotations, unless it has been saved again since it was read.
+pub async fn annotate(tx: &mut Tx, project: ProjectId, kind: CatalogKind, entry: &Entry) -> Result<()> {
+    sql!(
+        "UPDATE catalog SET annotations = $5 WHERE project_id = $1 AND kind = $2 AND name = $3 AND updated_at = $4",
+        project,
+        kind,
+        entry.name,
+        entry.updated_at,
+        entry.annotations
+    )
+    .run(tx)
+    .await
+}
+
 pub async fn delete(tx: &mut Tx, project: ProjectId, kind: CatalogKind, name: &str) -> Result<()> {
     sql!("DELETE FROM catalog WHERE project_id = $1 AND kind = $2 AND name = $3", project, kind, name).run(tx).await
 }

@@ -24,3 +24,8 @@ pub async fn find(db: &mut Conn, project: ProjectId, name: &str) -> Result<Optio
 pub async fn list(db: &mut Conn, project: ProjectId) -> Result<Vec<(String, Value)>> {
     sql!("SELECT name, definition FROM roles WHERE project_id = $1", project).all(db).await
 }
+
+/// Tells whether there was such a role.
+pub async fn delete(tx: &mut Tx, project: ProjectId, name: &str) -> Result<bool> {
+    Ok(sql!("DELETE FROM roles WHERE project_id = $1 AND name = $2", project, name).changed_rows(tx).await? > 0)
+}

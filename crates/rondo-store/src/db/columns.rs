@@ -22,11 +22,13 @@ use rondo_core::{
     identity::access::{KeyScope, UserRole, UserStatus},
     ids::*,
     loops::agent_totals::AgentShare,
+    loops::uses::UseKind,
     loops::{LoopStatus, State, repository::Repository},
     memory::findings::{Finding, FindingState, Observation},
     money::Usd,
     notices::{MessageState, Notice},
     outcome::{Ending, Outcome, Reason},
+    run::listing::Todo,
     run::{ArtifactKind, Base, RunStatus, backoff::Backoff, progress::Progress},
     text::template::Inputs,
 };
@@ -191,7 +193,7 @@ texts! {
     ActorId, AgentId, AuditId, CallId, EntryId, EventId, FindingId, FireId, LoopId, MessageId, NoticeId, ObjectId,
     OutboxId, ProposalId, PullId, RevisionId, RunId, SecretId, SkillId,
     ArtifactKind, CatalogKind, Date, Destination, FindingState, LoopStatus, MessageState, Mode, ObjectState, Outcome,
-    ObjectFormat, PullState, Reason, RunStatus, UserRole, UserStatus, WorkerStatus,
+    ObjectFormat, PullState, Reason, RunStatus, Todo, UseKind, UserRole, UserStatus, WorkerStatus,
 }
 
 // Records are stored as JSON, so a field that is added to one needs a default.

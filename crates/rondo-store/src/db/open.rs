@@ -12,7 +12,7 @@ use sqlx::{
 use super::{cipher::Cipher, error::Result, pool::Pool, postgres::Database, shared_sync::SharedSync, store::Store};
 
 /// Only append to this list, because users' databases hold the checksums of released migrations.
-const MIGRATIONS: [(&str, &str); 11] = [
+const MIGRATIONS: [(&str, &str); 12] = [
     ("runs", include_str!("../../migrations/0001_runs.sql")),
     ("estimates", include_str!("../../migrations/0002_estimates.sql")),
     ("base checks", include_str!("../../migrations/0003_base_checks.sql")),
@@ -24,6 +24,7 @@ const MIGRATIONS: [(&str, &str); 11] = [
     ("repositories", include_str!("../../migrations/0009_repositories.sql")),
     ("forges", include_str!("../../migrations/0010_forges.sql")),
     ("scheduling", include_str!("../../migrations/0011_scheduling.sql")),
+    ("review", include_str!("../../migrations/0012_review.sql")),
 ];
 /// Commits are synced all the same, by `SharedSync`.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";

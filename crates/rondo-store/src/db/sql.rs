@@ -72,6 +72,11 @@ impl Sql {
         self
     }
 
+    /// Adds to the end of the text.
+    pub(crate) fn push(&mut self, more: &str) {
+        self.text = format!("{} {more}", self.text).into();
+    }
+
     /// Binds one more value, and gives the name by which the text is to call it.
     pub(crate) fn parameter(&mut self, value: &(impl ToCell + ?Sized)) -> String {
         self.values.push(value.to_cell());

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use rondo_core::{
+    ids::LoopId,
     ids::{Home, NoticeId},
     notices::{ListedNotice, Notice, Topic},
     page::{Listing, Page},
@@ -61,13 +62,28 @@ pub async fn mark_read_up_to(store: &Store, viewer: Viewer, newest: NoticeId) ->
     sql!(text, viewer.project, viewer.actor, newest).run_alone(store).await
 }
 
-/// Marks a run's question and its requests for approval as read, now that someone has acted on them.
+/// Marks a run's question, its requests for approval and its failure as read, now that someone has acted on them.
 pub async fn mark_answered(tx: &mut Tx, run: &StoredRun) -> Result<()> {
+    let is_answered = |notice: &Notice| {
+        notice.run_id == Some(run.id)
+            && matches!(notice.topic, Topic::NeedsInput | Topic::NeedsApproval | Topic::Failed)
+    };
+    mark_read_where(tx, run.home, run.loop_id, run.created_at, is_answered).await
+}
+
+/// Marks as read those of a loop's notices since a time that a test chooses.
+pub async fn mark_read_where(
+    tx: &mut Tx,
+    home: Home,
+    loop_id: LoopId,
+    since: Timestamp,
+    is_chosen: impl Fn(&Notice) -> bool,
+) -> Result<()> {
     let text =
         format!("SELECT record FROM notices WHERE project_id = $1 {UNREAD} AND loop_id = $2 AND created_at >= $3");
-    let unread: Vec<Notice> = sql!(text, run.home, run.loop_id, run.created_at).all(tx).await?;
+    let unread: Vec<Notice> = sql!(text, home, loop_id, since).all(tx).await?;
     for notice in unread {
-        if notice.run_id == Some(run.id) && matches!(notice.topic, Topic::NeedsInput | Topic::NeedsApproval) {
+        if is_chosen(&notice) {
             sql!("UPDATE notices SET is_read = 1 WHERE id = $1", notice.id).run(tx).await?;
         }
     }

@@ -16,6 +16,7 @@ use crate::{
         columns::from_row,
         sql::{first_of_each_project, sql},
     },
+    loops::Viewer,
     runs::StoredRun,
 };
 
@@ -206,6 +207,18 @@ pub async fn delete_unopened_of_run(tx: &mut Tx, loop_id: LoopId, run: RunId) ->
 
 pub async fn list(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<Pull>> {
     sql!("SELECT record FROM pulls WHERE loop_id = $1", loop_id).page(db, "id", page).await
+}
+
+/// Lists the open pull requests of all loops that the viewer may see.
+pub async fn list_open(db: &mut Conn, viewer: Viewer, page: &Page) -> Result<Listing<Pull>> {
+    sql!(
+        "SELECT record FROM pulls JOIN loops ON loops.id = loop_id
+         WHERE pulls.project_id = $1 AND pulls.state = 'open' AND COALESCE(private_to, $2) = $2",
+        viewer.project,
+        viewer.actor
+    )
+    .page(db, "pulls.id", page)
+    .await
 }
 
 pub async fn all(db: &mut Conn, loop_id: LoopId) -> Result<Vec<Pull>> {

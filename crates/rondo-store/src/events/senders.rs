@@ -22,6 +22,11 @@ pub async fn count_event(tx: &mut Tx, project: ProjectId, sender: &str, limit: u
     .await
 }
 
+/// Gives the minute in which a sender last sent an event.
+pub async fn last_seen(db: &mut Conn, project: ProjectId, sender: &str) -> Result<Option<Timestamp>> {
+    sql!("SELECT minute * 60000 FROM senders WHERE project_id = $1 AND name = $2", project, sender).optional(db).await
+}
+
 pub async fn refusals(db: &mut Conn, project: ProjectId) -> Result<Vec<(String, u64)>> {
     sql!("SELECT name, refused FROM senders WHERE project_id = $1 AND refused > 0 ORDER BY name", project).all(db).await
 }

@@ -16,7 +16,8 @@ from_row!(AuditEntry { id, actor, action, subject, created_at });
 
 pub async fn insert(tx: &mut Tx, org: &str, entry: &AuditEntry) -> Result<()> {
     sql!(
-        "INSERT INTO audit (id, org, actor, action, subject, created_at) VALUES ($1, $2, $3, $4, $5, $6)",
+        "INSERT INTO audit (id, org, actor, action, subject, created_at, loop_id)
+         VALUES ($1, $2, $3, $4, $5, $6, (SELECT loop_id FROM runs WHERE id = $5))",
         entry.id,
         org,
         entry.actor,
@@ -32,8 +33,16 @@ pub async fn list(db: &mut Conn, org: &str, page: &Page) -> Result<Listing<Audit
     sql!("SELECT * FROM audit WHERE org = $1", org).page(db, "id", page).await
 }
 
+/// Lists what was done to a loop and to its runs. Each has an index of its own, so they are read apart.
 pub async fn list_for_loop(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<AuditEntry>> {
-    sql!("SELECT * FROM audit WHERE subject = $1 AND action LIKE 'loop.%'", loop_id).page(db, "id", page).await
+    let own = sql!("SELECT * FROM audit WHERE subject = $1 AND action LIKE 'loop.%'", loop_id);
+    let Listing { mut items, has_more } = own.page::<AuditEntry>(db, "id", page).await?;
+    let of_runs = sql!("SELECT * FROM audit WHERE loop_id = $1", loop_id).page(db, "id", page).await?;
+    items.extend(of_runs.items);
+    items.sort_by_key(|entry| std::cmp::Reverse(entry.id));
+    let has_more = has_more || of_runs.has_more || items.len() > page.limit.into();
+    items.truncate(page.limit.into());
+    Ok(Listing { items, has_more })
 }
 
 /// Lists the times that a loop was paused, resumed, drained or stopped, oldest first.

@@ -11,19 +11,19 @@ use rondo_core::{
 };
 
 use crate::{
-    Conn, Result, Tx,
+    Conn, Result, Store, Tx,
     db::{columns::from_row, sql::sql},
 };
 
 /// A key opens something while it is not revoked, its org is not suspended, and its user, if it has one, is active.
 const USABLE_KEYS: &str = "
     SELECT api_keys.id AS key_id, api_keys.name AS key_name, project_id, projects.org, scopes, user_id,
-           users.name AS user_name, role
+           users.name AS user_name, role, last_used_at
     FROM api_keys JOIN projects ON projects.id = project_id LEFT JOIN users ON users.id = user_id
     WHERE revoked_at IS NULL AND COALESCE(users.status, 'active') = 'active'
       AND NOT EXISTS (SELECT 1 FROM orgs WHERE orgs.name = projects.org AND is_suspended = 1)";
 
-from_row!(ApiKey { id, name, project_id, user_id, scopes, revoked_at });
+from_row!(ApiKey { id, name, project_id, user_id, scopes, prefix, created_at, last_used_at, revoked_at });
 
 from_row! {
     /// A usable key and its user. A service's key has no user.
@@ -36,20 +36,23 @@ from_row! {
         pub user_id: Option<ActorId>,
         pub user_name: Option<String>,
         pub role: Option<UserRole>,
+        pub last_used_at: Option<Timestamp>,
     }
 }
 
 pub async fn insert(tx: &mut Tx, key: &ApiKey, hash: &str) -> Result<()> {
     sql!(
-        "INSERT INTO api_keys (id, project_id, user_id, name, hash, scopes, has_admin_scope)
-          VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        "INSERT INTO api_keys (id, project_id, user_id, name, hash, scopes, has_admin_scope, prefix, created_at)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
         key.id,
         key.project_id,
         key.user_id,
         key.name,
         hash,
         key.scopes,
-        key.scopes.contains(&KeyScope::Admin)
+        key.scopes.contains(&KeyScope::Admin),
+        key.prefix,
+        key.created_at
     )
     .run(tx)
     .await
@@ -72,6 +75,10 @@ pub async fn revoke(tx: &mut Tx, org: &str, id: ActorId, now: Timestamp) -> Resu
     )
     .optional(tx)
     .await
+}
+
+pub async fn record_use(store: &Store, key: ActorId, now: Timestamp) -> Result<()> {
+    sql!("UPDATE api_keys SET last_used_at = $2 WHERE id = $1", key, now).run_alone(store).await
 }
 
 pub async fn holder_by_hash(db: &mut Conn, hash: &str) -> Result<Option<KeyHolder>> {

@@ -1,7 +1,10 @@
 //! An org's people.
 
 use rondo_core::{
-    identity::{User, access::UserStatus},
+    identity::{
+        User,
+        access::{UserRole, UserStatus},
+    },
     ids::ActorId,
     page::{Listing, Page},
 };
@@ -40,4 +43,12 @@ pub async fn list(db: &mut Conn, org: &str, page: &Page) -> Result<Listing<User>
 
 pub async fn set_status(tx: &mut Tx, org: &str, id: ActorId, status: UserStatus) -> Result<Option<User>> {
     sql!("UPDATE users SET status = $3 WHERE id = $1 AND org = $2 RETURNING *", id, org, status).optional(tx).await
+}
+
+pub async fn set_role(tx: &mut Tx, org: &str, id: ActorId, role: UserRole) -> Result<Option<User>> {
+    sql!("UPDATE users SET role = $3 WHERE id = $1 AND org = $2 RETURNING *", id, org, role).optional(tx).await
+}
+
+pub async fn names(db: &mut Conn, org: &str) -> Result<Vec<String>> {
+    sql!("SELECT name FROM users WHERE org = $1", org).all(db).await
 }

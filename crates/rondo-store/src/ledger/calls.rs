@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use rondo_core::{
     budget::{CandidateUse, ProjectLimits, charge::Charge},
-    ids::{ActorId, CallId, LoopId, RunId},
+    ids::{CallId, LoopId, RunId},
     models::usage::Amount,
     money::Usd,
+    run::Cost,
     run::{Payer, Spend},
 };
 
@@ -21,7 +22,13 @@ use crate::{
         columns::{capped, from_row},
         sql::{Sql, sql},
     },
+    loops::Viewer,
 };
+
+const COST: &str = "CAST(COALESCE(SUM(CASE WHEN state <> 'open' THEN usd END), 0) AS BIGINT) AS usd,
+    CAST(COALESCE(SUM(estimated_usd), 0) AS BIGINT) AS estimated_usd,
+    CAST(COALESCE(SUM(CASE WHEN state = 'open' THEN usd END), 0) AS BIGINT) AS reserved_usd,
+    CAST(COALESCE(SUM(CASE WHEN state <> 'open' AND usd IS NULL THEN tokens END), 0) AS BIGINT) AS unpriced_tokens";
 
 pub struct NewCall<'a> {
     pub id: CallId,
@@ -54,7 +61,7 @@ from_row! {
     pub struct CallConditions {
         pub is_halted: bool,
         pub loop_revision: u64,
-        pub private_to: Option<ActorId>,
+
         pub project_limits: Option<ProjectLimits>,
     }
 }
@@ -123,7 +130,7 @@ impl OpenCall {
 
 pub async fn conditions(db: &mut Conn, run: RunId) -> Result<CallConditions> {
     sql!(
-        "SELECT CASE WHEN halt IS NULL THEN 0 ELSE 1 END AS is_halted, loops.revision AS loop_revision, private_to,
+        "SELECT CASE WHEN halt IS NULL THEN 0 ELSE 1 END AS is_halted, loops.revision AS loop_revision,
                  projects.limits AS project_limits
           FROM runs JOIN loops ON loops.id = loop_id LEFT JOIN projects ON projects.id = runs.project_id
           WHERE runs.id = $1",
@@ -212,7 +219,8 @@ pub async fn close(tx: &mut Tx, call: &OpenCall, Charge { usage, amount, estimat
         usage.cache_write.saturating_add(usage.long_cache_write),
         usage.output
     );
-    let change = Change { tokens: capped(amount.tokens), usd: capped(amount.usd.0), ..call.release() };
+    let estimated_usd = capped(estimated_usd.unwrap_or_default().0);
+    let change = Change { tokens: capped(amount.tokens), usd: capped(amount.usd.0), estimated_usd, ..call.release() };
     tallies::add_with(tx, update, &call.periods, change).await.map(drop)
 }
 
@@ -244,7 +252,23 @@ pub async fn spend(db: &mut Conn, run: RunId) -> Result<Spend> {
     Ok(Payer::total(&spend_by_payer(db, run).await?, |_| true))
 }
 
-/// Adds up the same for each stage, candidate and reviewer.
+/// Adds up the calls of a run in the parts that a total keeps apart.
+pub async fn cost(db: &mut Conn, run: RunId) -> Result<Cost> {
+    sql!(format!("SELECT {COST} FROM model_calls WHERE run_id = $1"), run).one(db).await
+}
+
+/// Adds up the same for all of a project's runs that have not finished.
+pub async fn cost_of_unfinished(db: &mut Conn, viewer: Viewer) -> Result<Cost> {
+    // Adding 0 keeps the planner on the index of unfinished runs, which are few.
+    let text = format!(
+        "SELECT {COST} FROM model_calls WHERE run_id IN (
+             SELECT runs.id FROM runs JOIN loops ON loops.id = runs.loop_id
+             WHERE runs.status IN ('queued', 'running', 'waiting') AND runs.project_id + 0 = $1 AND COALESCE(private_to, $2) = $2)"
+    );
+    sql!(text, viewer.project, viewer.actor).one(db).await
+}
+
+/// Adds up a run's ended calls for each stage, candidate and reviewer.
 pub async fn spend_by_payer(db: &mut Conn, run: RunId) -> Result<Vec<(Payer, Spend)>> {
     let query = sql!(
         "SELECT stage, candidate, is_reviewer, CAST(COALESCE(SUM(calls), 0) AS BIGINT) AS calls,

@@ -5,20 +5,7 @@
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use rondo_core::{loops::Loop, outcome::Outcome};
 
-use crate::{
-    Conn, Result, Tx,
-    db::{columns::from_row, sql::sql},
-    loops::Viewer,
-};
-
-from_row! {
-    pub struct DailyCount {
-        pub day: Date,
-        /// An outcome, or `merged`.
-        pub word: String,
-        pub count: u64,
-    }
-}
+use crate::{Conn, Result, Tx, db::sql::sql, loops::Viewer};
 
 pub async fn add_runs(tx: &mut Tx, loop_: &Loop, outcome: Outcome, runs: i64, at: Timestamp) -> Result<()> {
     add(tx, loop_, &outcome.to_string(), runs, at).await
@@ -28,16 +15,16 @@ pub async fn add_merge(tx: &mut Tx, loop_: &Loop, at: Timestamp) -> Result<()> {
     add(tx, loop_, "merged", 1, at).await
 }
 
-/// Lists the counts of the shared loops, and those of the viewer's personal loops under the same words.
-pub async fn since(db: &mut Conn, viewer: Viewer, first: Date) -> Result<Vec<DailyCount>> {
+/// Counts the merges of the shared loops and of the viewer's personal ones, from a day on.
+pub async fn merges_since(db: &mut Conn, viewer: Viewer, first: Date) -> Result<u64> {
     sql!(
-        "SELECT day, REPLACE(word, $3, '') AS word, count FROM daily_counts
-          WHERE project_id = $1 AND day >= $2 AND count > 0 AND REPLACE(word, $3, '') NOT LIKE '% %'",
+        "SELECT CAST(COALESCE(SUM(count), 0) AS BIGINT) FROM daily_counts
+         WHERE project_id = $1 AND day >= $2 AND word IN ('merged', $3)",
         viewer.project,
         first,
-        format!(" {}", viewer.actor)
+        format!("merged {}", viewer.actor)
     )
-    .all(db)
+    .one(db)
     .await
 }
 

@@ -3,4 +3,5 @@
 pub mod agent_totals;
 pub mod calls;
 pub mod daily_counts;
+pub mod run_totals;
 pub mod tallies;

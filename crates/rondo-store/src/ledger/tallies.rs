@@ -5,7 +5,7 @@
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use rondo_core::{
     budget::{Account, Cap},
-    ids::{ActorId, Home, LoopId, RunId},
+    ids::{Home, LoopId, RunId},
     loops::Loop,
     models::usage::Amount,
     money::Usd,
@@ -17,7 +17,6 @@ use crate::{
         columns::{Cell, FromCell, FromRow, ToCell, from_row, get, home_number},
         sql::{Sql, sql},
     },
-    loops::Viewer,
 };
 
 /// The names of the tallies that a run or a model call counts toward.
@@ -27,7 +26,7 @@ pub struct Periods {
     pub day: String,
     pub total: String,
     pub project: String,
-    /// Those that only some calls count toward: a person's share of the project's day, and an org's allowance.
+    /// Those that only some calls count toward, such as an org's allowance.
     pub others: Vec<String>,
 }
 
@@ -45,7 +44,9 @@ pub struct Tallies {
 pub struct Tally {
     pub runs: u64,
     pub used: Amount,
-    reserved: Amount,
+    /// The part of the dollars in `used` that no provider reported.
+    pub estimated_usd: Usd,
+    pub reserved: Amount,
     open_calls: u64,
 }
 
@@ -54,6 +55,7 @@ pub struct Tally {
 pub(super) struct Change {
     pub(super) tokens: i64,
     pub(super) usd: i64,
+    pub(super) estimated_usd: i64,
     pub(super) reserved_tokens: i64,
     pub(super) reserved_usd: i64,
     pub(super) open_calls: i64,
@@ -96,6 +98,7 @@ impl Tallies {
             own.fold(Tally::default(), |sum, NamedTally { tally, .. }| Tally {
                 runs: sum.runs + tally.runs,
                 used: sum.used + tally.used,
+                estimated_usd: sum.estimated_usd + tally.estimated_usd,
                 reserved: sum.reserved + tally.reserved,
                 open_calls: sum.open_calls + tally.open_calls,
             })
@@ -114,8 +117,8 @@ pub async fn read(db: &mut Conn, periods: &Periods) -> Result<Tallies> {
     let names = periods.names();
     let list = (1..=names.len()).map(|number| format!("${number}")).collect::<Vec<_>>().join(", ");
     let query = sql!(format!(
-        "SELECT period, 0 AS runs, tokens, usd, open_calls, reserved_tokens, reserved_usd FROM tallies WHERE period IN ({list})
-         UNION ALL SELECT period, runs, 0, 0, 0, 0, 0 FROM run_counts WHERE period IN ({list})"
+        "SELECT period, 0 AS runs, tokens, usd, estimated_usd, open_calls, reserved_tokens, reserved_usd FROM tallies WHERE period IN ({list})
+         UNION ALL SELECT period, runs, 0, 0, 0, 0, 0, 0 FROM run_counts WHERE period IN ({list})"
     ));
     Ok(Tallies::of(periods, &names.into_iter().fold(query, Sql::bind).all(db).await?))
 }
@@ -130,11 +133,6 @@ pub fn allowance_day(org: &str, time: Timestamp) -> String {
     format!("allowance {org} {}", TimeZone::UTC.to_datetime(time).date())
 }
 
-/// Names the tally of what a person's personal loops have used of their project's day.
-pub fn personal_share(project_day: &str, owner: ActorId) -> String {
-    format!("{project_day} {owner}")
-}
-
 pub async fn add_runs(tx: &mut Tx, periods: &Periods, runs: i64) -> Result<()> {
     sql!(
         "INSERT INTO run_counts (period, runs) VALUES ($2, $1), ($3, $1), ($4, $1)
@@ -146,23 +144,6 @@ pub async fn add_runs(tx: &mut Tx, periods: &Periods, runs: i64) -> Result<()> {
     )
     .run(tx)
     .await
-}
-
-/// Gives what a project spent on each of these days, less what other people's personal loops did.
-pub async fn project_spend(db: &mut Conn, viewer: Viewer, days: &[Date]) -> Result<Vec<Usd>> {
-    let periods: Vec<String> = days.iter().map(|day| project_day(Home::Served(viewer.project), *day)).collect();
-    let Some((first, last)) = periods.first().zip(periods.last()) else { return Ok(Vec::new()) };
-    let query = sql!("SELECT period, usd FROM tallies WHERE period >= $1 AND period < $2", first, format!("{last} z"));
-    let rows: Vec<(String, Usd)> = query.all(db).await?;
-    let seen_on = |day: &String| {
-        let sum = |is_counted: &dyn Fn(&str) -> bool| {
-            rows.iter().filter(|(name, _)| is_counted(name)).map(|(_, usd)| usd.0).sum::<u64>()
-        };
-        let own = personal_share(day, viewer.actor);
-        let hidden = sum(&|name| name.starts_with(day.as_str()) && name != day && name != own);
-        Usd(sum(&|name| name == day).saturating_sub(hidden))
-    };
-    Ok(periods.iter().map(seen_on).collect())
 }
 
 /// Gives what all served loops have spent.
@@ -186,20 +167,23 @@ pub async fn lock_all(tx: &mut Tx) -> Result<()> {
 /// were just before, without their runs. Every such statement locks them in the order of their names.
 pub(super) async fn add_with(tx: &mut Tx, write: Sql, periods: &Periods, change: Change) -> Result<Option<Tallies>> {
     let upsert = |sql: &mut Sql| {
-        let Change { tokens, usd, reserved_tokens, reserved_usd, open_calls } = change;
-        let [tokens, usd, reserved_tokens, reserved_usd, open_calls] =
-            [tokens, usd, reserved_tokens, reserved_usd, open_calls].map(|number| sql.parameter(&number));
+        let Change { tokens, usd, estimated_usd, reserved_tokens, reserved_usd, open_calls } = change;
+        let [tokens, usd, estimated_usd, reserved_tokens, reserved_usd, open_calls] =
+            [tokens, usd, estimated_usd, reserved_tokens, reserved_usd, open_calls]
+                .map(|number| sql.parameter(&number));
         let names: Vec<String> = periods.names().into_iter().map(|name| format!("({})", sql.parameter(name))).collect();
         format!(
-            "INSERT INTO tallies (period, tokens, usd, open_calls, reserved_tokens, reserved_usd)
-             SELECT column1, {tokens}, {usd}, {open_calls}, {reserved_tokens}, {reserved_usd}
+            "INSERT INTO tallies (period, tokens, usd, estimated_usd, open_calls, reserved_tokens, reserved_usd)
+             SELECT column1, {tokens}, {usd}, {estimated_usd}, {open_calls}, {reserved_tokens}, {reserved_usd}
              FROM written, (VALUES {}) AS named WHERE TRUE ORDER BY column1
              ON CONFLICT (period) DO UPDATE SET
                  tokens = tallies.tokens + {tokens}, usd = tallies.usd + {usd},
+                 estimated_usd = tallies.estimated_usd + {estimated_usd},
                  open_calls = tallies.open_calls + {open_calls},
                  reserved_tokens = tallies.reserved_tokens + {reserved_tokens},
                  reserved_usd = tallies.reserved_usd + {reserved_usd}
              RETURNING period, 0 AS runs, tokens - {tokens} AS tokens, usd - {usd} AS usd,
+                 estimated_usd - {estimated_usd} AS estimated_usd,
                  open_calls - {open_calls} AS open_calls, reserved_tokens - {reserved_tokens} AS reserved_tokens,
                  reserved_usd - {reserved_usd} AS reserved_usd",
             names.join(", ")
@@ -228,6 +212,7 @@ impl FromRow for NamedTally {
         let tally = Tally {
             runs: get(row, "runs")?,
             used: Amount::from_row(row)?,
+            estimated_usd: get(row, "estimated_usd")?,
             reserved,
             open_calls: get(row, "open_calls")?,
         };

@@ -4,5 +4,6 @@ pub mod proposals;
 pub mod repositories;
 pub mod revisions;
 mod rows;
+pub mod uses;
 
 pub use self::rows::*;

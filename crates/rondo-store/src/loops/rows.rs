@@ -5,8 +5,10 @@ use rondo_core::{
     definition::{Definition, SkillRef},
     identity::access::Caller,
     ids::{ActorId, Home, LoopId, ProjectId},
+    loops::Trouble,
     loops::{Loop, LoopStatus, State},
     page::{Listing, Page},
+    run::listing::search_text_of_loop,
 };
 use uuid::Uuid;
 
@@ -35,9 +37,13 @@ pub struct Viewer {
 pub enum LoopFilter<'a> {
     All,
     Named(&'a str),
-    /// The name holds this text, in any letter case.
+    /// The name or the label holds this text, in any letter case.
     NameContains(&'a str),
-    /// A person should look at the loop.
+    /// The same, among the archived loops.
+    Archived(&'a str),
+    /// The same, among all loops.
+    Anywhere(&'a str),
+    /// A person should look at the loop itself, and not only at one of its runs.
     Troubled,
 }
 
@@ -86,12 +92,12 @@ pub async fn save(tx: &mut Tx, loop_: &Loop) -> Result<()> {
     let wake_at = loop_.wake_at().filter(|_| loop_.home.is_served());
     sql!(
         "INSERT INTO loops (id, project_id, created_at, name, definition, revision, state, status, private_to, wake_at,
-                             pool, owner, declared_as, is_troubled, is_moving, has_kept_work, has_bundles)
-          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+                             pool, owner, declared_as, is_troubled, is_moving, has_kept_work, has_bundles, search_text)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
           ON CONFLICT (id) DO UPDATE SET
               name = $4, definition = $5, revision = $6, state = $7, status = $8, private_to = $9, wake_at = $10,
               pool = $11, owner = $12, declared_as = $13, is_troubled = $14, is_moving = $15, has_kept_work = $16,
-              has_bundles = $17",
+              has_bundles = $17, search_text = $18",
         loop_.id,
         loop_.home,
         loop_.created_at,
@@ -105,13 +111,23 @@ pub async fn save(tx: &mut Tx, loop_: &Loop) -> Result<()> {
         pool,
         state.ownership.owner,
         declared_as,
-        loop_.trouble().is_some(),
+        loop_.trouble().is_some_and(Trouble::is_of_the_loop),
         state.pending_move.is_some(),
         state.kept.is_some(),
-        has_bundles(definition)
+        has_bundles(definition),
+        search_text_of_loop(definition)
     )
     .run(tx)
     .await
+}
+
+/// Writes the columns by which lists find a loop, and leaves its definition and its state as they are stored.
+pub async fn refresh_search(tx: &mut Tx, loop_: &Loop) -> Result<()> {
+    let is_troubled = loop_.trouble().is_some_and(Trouble::is_of_the_loop);
+    let search_text = search_text_of_loop(&loop_.definition);
+    sql!("UPDATE loops SET is_troubled = $2, search_text = $3 WHERE id = $1", loop_.id, is_troubled, search_text)
+        .run(tx)
+        .await
 }
 
 pub async fn find(db: &mut Conn, id: LoopId) -> Result<Option<Loop>> {
@@ -135,12 +151,19 @@ pub async fn named(db: &mut Conn, home: Home, name: &str) -> Result<Vec<Loop>> {
 
 pub async fn list(db: &mut Conn, viewer: Viewer, filter: LoopFilter<'_>, page: &Page) -> Result<Listing<Loop>> {
     let visible = |condition: &str| sql!(format!("{VISIBLE} {condition}"), viewer.project, viewer.actor);
+    let matching = |condition: &str, text: &str| {
+        let query = format!(
+            r"SELECT * FROM loops WHERE project_id = $1 AND COALESCE(private_to, $2) = $2 {condition}
+                AND search_text LIKE $3 ESCAPE '\'"
+        );
+        sql!(query, viewer.project, viewer.actor, containing(Some(&text.to_lowercase())))
+    };
     let query = match filter {
         LoopFilter::All => visible(""),
         LoopFilter::Named(name) => visible("AND name = $3").bind(name),
-        LoopFilter::NameContains(text) => {
-            visible(r"AND LOWER(name) LIKE LOWER($3) ESCAPE '\'").bind(&containing(Some(text)))
-        }
+        LoopFilter::NameContains(text) => matching("AND name IS NOT NULL", text),
+        LoopFilter::Archived(text) => matching("AND name IS NULL", text),
+        LoopFilter::Anywhere(text) => matching("", text),
         // An archived loop is listed too while its stop is not confirmed.
         LoopFilter::Troubled => sql!(
             "SELECT * FROM loops WHERE project_id = $1 AND is_troubled = 1 AND COALESCE(private_to, $2) = $2",
@@ -184,9 +207,10 @@ pub async fn live(db: &mut Conn, project: ProjectId, only_troubled: bool) -> Res
     sql!(format!("SELECT * FROM loops WHERE project_id = $1 AND {LIVE} {troubled} ORDER BY id"), project).all(db).await
 }
 
-pub async fn newest_live(db: &mut Conn, project: ProjectId, limit: u64) -> Result<Vec<Loop>> {
-    let text = format!("SELECT * FROM loops WHERE project_id = $1 AND {LIVE} ORDER BY id DESC LIMIT $2");
-    sql!(text, project, limit).all(db).await
+/// Whether a project has a loop, archived or not, that the viewer may see.
+pub async fn has_any(db: &mut Conn, viewer: Viewer) -> Result<bool> {
+    let text = "SELECT 1 FROM loops WHERE project_id = $1 AND COALESCE(private_to, $2) = $2 LIMIT 1";
+    sql!(text, viewer.project, viewer.actor).exists(db).await
 }
 
 pub async fn is_archived(db: &mut Conn, id: LoopId) -> Result<bool> {

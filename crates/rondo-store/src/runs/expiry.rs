@@ -34,7 +34,7 @@ pub async fn delete(tx: &mut Tx, run: RunId) -> Result<Vec<String>> {
     }
     let mut folders: Vec<String> =
         sql!("DELETE FROM artifacts WHERE run_id = $1 RETURNING folder", run).all(tx).await?;
-    for table in ["fires", "model_calls", "live_logs", "messages", "threads", "candidates"] {
+    for table in ["fires", "model_calls", "live_logs", "messages", "threads", "candidates", "run_listings"] {
         sql!(format!("DELETE FROM {table} WHERE run_id = $1"), run).run(tx).await?;
     }
     sql!("DELETE FROM tallies WHERE period = $1", tallies::run_period(Some(run))).run(tx).await?;

@@ -14,6 +14,7 @@ use rondo_core::{
 use crate::{
     Conn, Result, Tx,
     db::{columns::from_row, sql::sql},
+    loops::Viewer,
 };
 
 from_row! {
@@ -33,6 +34,21 @@ from_row! {
         pub usd: Usd,
     }
 }
+
+from_row! {
+    /// A fire, with what tells it from others.
+    pub struct FireWithCause {
+        pub record: Fire,
+        /// The name of its event, unless that has expired.
+        pub event: Option<String>,
+        /// The start of its payload.
+        pub payload: Option<String>,
+    }
+}
+
+const WITH_CAUSE: &str =
+    "SELECT record, name AS event, SUBSTR(COALESCE(events.payload, fires.payload), 1, 4000) AS payload
+    FROM fires LEFT JOIN events ON events.id = event_id";
 
 /// Saving a fire again changes only its record.
 pub async fn save(tx: &mut Tx, fire: &Fire, payload: Option<&str>, idempotency_key: Option<&str>) -> Result<()> {
@@ -73,6 +89,33 @@ pub async fn first_of_run(db: &mut Conn, run: RunId) -> Result<Option<Fire>> {
 
 pub async fn list(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<Fire>> {
     sql!("SELECT record FROM fires WHERE loop_id = $1", loop_id).page(db, "id", page).await
+}
+
+pub async fn list_with_causes(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<FireWithCause>> {
+    sql!(format!("{WITH_CAUSE} WHERE loop_id = $1"), loop_id).page(db, "fires.id", page).await
+}
+
+/// Finds the fire that made a run, unless it has expired.
+pub async fn cause_of_run(db: &mut Conn, run: RunId) -> Result<Option<FireWithCause>> {
+    sql!(format!("{WITH_CAUSE} WHERE run_id = $1 ORDER BY fires.id LIMIT 1"), run).optional(db).await
+}
+
+/// Lists the first fires that an event has made of the viewer's loops, each with its loop's name.
+pub async fn of_event(
+    db: &mut Conn,
+    viewer: Viewer,
+    event: EventId,
+    limit: u64,
+) -> Result<Vec<(Fire, Option<String>)>> {
+    sql!(
+        "SELECT record, name FROM fires JOIN loops ON loops.id = loop_id
+         WHERE event_id = $1 AND COALESCE(private_to, $2) = $2 LIMIT $3",
+        event,
+        viewer.actor,
+        limit
+    )
+    .all(db)
+    .await
 }
 
 pub async fn list_with_runs(db: &mut Conn, loop_id: LoopId, page: &Page) -> Result<Listing<FireWithRun>> {

@@ -8,9 +8,11 @@ pub mod candidates;
 pub mod expiry;
 pub mod fires;
 pub mod history;
+pub mod listings;
 pub mod messages;
 pub mod queue;
 mod rows;
+pub mod search;
 pub mod waiting;
 
 pub use self::rows::*;

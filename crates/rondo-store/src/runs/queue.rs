@@ -18,6 +18,15 @@ use crate::{
     ledger::tallies::Periods,
 };
 
+const QUEUED: &str = "SELECT runs.id, loop_id, runs.project_id, mode, ready_at, LENGTH(concurrency_keys) AS has_keys,
+           pr_group, max_open,
+            CASE WHEN backoff IS NULL THEN 0 ELSE 1 END AS is_backing_off, NULLIF(runs_on, '') AS runs_on,
+            loops.status AS loop_status,
+            (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = loops.id) AS loop_running,
+            (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = loops.id) AS loop_backing_off,
+            (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = loops.id) AS loop_waiting
+     FROM runs JOIN loops ON loops.id = loop_id";
+
 from_row!(Unfinished { running, queued, backing_off, waiting, candidates, extra_slots });
 from_row!(NewestQueued { run, ready_at, fires, is_for_a_message });
 
@@ -62,19 +71,14 @@ pub async fn next_ready(db: &mut Conn, now: Timestamp) -> Result<Option<Timestam
 /// may start under the same conditions, it lists only the oldest.
 pub async fn heads(db: &mut Conn, now: Timestamp, limit: u64) -> Result<Vec<QueuedRun>> {
     sql!(
-        "SELECT runs.id, loop_id, runs.project_id, mode, ready_at, LENGTH(concurrency_keys) AS has_keys,
-                pr_group, max_open,
-                 CASE WHEN backoff IS NULL THEN 0 ELSE 1 END AS is_backing_off, NULLIF(runs_on, '') AS runs_on,
-                 loops.status AS loop_status,
-                 (SELECT COUNT(*) FROM runs WHERE status = 'running' AND loop_id = loops.id) AS loop_running,
-                 (SELECT COUNT(*) FROM runs WHERE backoff IS NOT NULL AND loop_id = loops.id) AS loop_backing_off,
-                 (SELECT COUNT(*) FROM runs WHERE status = 'waiting' AND loop_id = loops.id) AS loop_waiting
-          FROM runs JOIN loops ON loops.id = loop_id
+        format!(
+            "{QUEUED}
           WHERE runs.id IN (
               SELECT MIN(id) FROM runs WHERE status = 'queued' AND ready_at <= $1
               GROUP BY loop_id, concurrency_keys, mode, runs_on, backoff IS NULL, max_open,
                        CASE WHEN max_open IS NOT NULL AND pr_group <> 'run ' || id THEN pr_group END)
-          ORDER BY last_turn, runs.id LIMIT $2",
+          ORDER BY last_turn, runs.id LIMIT $2"
+        ),
         now,
         limit
     )
@@ -82,9 +86,18 @@ pub async fn heads(db: &mut Conn, now: Timestamp, limit: u64) -> Result<Vec<Queu
     .await
 }
 
+/// Finds a run if it is queued.
+pub async fn find(db: &mut Conn, id: RunId) -> Result<Option<QueuedRun>> {
+    sql!(format!("{QUEUED} WHERE runs.id = $1 AND runs.status = 'queued'"), id).optional(db).await
+}
+
 /// Lists the concurrency keys of all unfinished runs.
 pub async fn keys(db: &mut Conn) -> Result<Vec<RunKey>> {
     sql!("SELECT * FROM run_keys").all(db).await
+}
+
+pub async fn keys_of(db: &mut Conn, run: RunId) -> Result<Vec<(String, u64)>> {
+    sql!("SELECT name, max_holders FROM run_keys WHERE run_id = $1", run).all(db).await
 }
 
 /// Counts the runs that hold each concurrency key.
@@ -178,21 +191,21 @@ pub async fn not_begun(db: &mut Conn, loop_id: LoopId) -> Result<Vec<(RunId, Per
     .await
 }
 
-/// Finishes those runs as stopped, or `only` one of them, and gives the tallies that each counted toward.
+/// Finishes those runs as stopped, or `only` one of them, and gives each with the tallies that it counted toward.
 pub async fn cancel_not_begun(
     tx: &mut Tx,
     loop_id: LoopId,
     only: Option<RunId>,
     progress: &Progress,
     now: Timestamp,
-) -> Result<Vec<Periods>> {
+) -> Result<Vec<(RunId, Periods)>> {
     const WHICH: &str = "status = 'queued' AND loop_id = $1 AND id = COALESCE($2, id) AND started_at IS NULL";
     sql!(format!("DELETE FROM run_keys WHERE run_id IN (SELECT id FROM runs WHERE {WHICH})"), loop_id, only)
         .run(tx)
         .await?;
     let text = format!(
         "UPDATE runs SET status = 'finished', outcome = 'stopped', progress = $3, finished_at = $4
-         WHERE {WHICH} RETURNING periods"
+         WHERE {WHICH} RETURNING id, periods"
     );
     sql!(text, loop_id, only, progress, now).all(tx).await
 }

@@ -77,6 +77,11 @@ impl Reader {
         self.state.events.drain(..)
     }
 
+    /// Gives what may be shown so far of a line of plain output that has not ended.
+    pub fn unfinished_line(&self, stream: Stream) -> String {
+        self.printed.unfinished_line(stream)
+    }
+
     pub fn conversation(&self) -> Option<&str> {
         self.state.turn.conversation.as_deref()
     }

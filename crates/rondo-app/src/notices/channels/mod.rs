@@ -8,5 +8,5 @@ mod targets;
 mod unsent;
 mod web;
 
-pub(crate) use self::send::send;
-pub use self::{send::test_connection, unsent::Unsent};
+pub(crate) use self::send::{send, test_connection};
+pub use self::unsent::Unsent;

@@ -62,7 +62,7 @@ pub(crate) async fn send(
 
 /// Finds out whether a connection's service answers and takes its credentials, and gives what is wrong if anything is.
 /// Only a webhook is sent something that a person would see.
-pub async fn test_connection(app: &App, caller: &Caller, name: &str) -> Result<Option<String>> {
+pub(crate) async fn test_connection(app: &App, caller: &Caller, name: &str) -> Result<Option<String>> {
     caller.needs(KeyScope::Admin)?;
     let saved = connections::named(app, caller.project, name).await?.ok_or(Denied::NotFound("connection"))?;
     let Saved { name, connection, is_operators } = saved;

@@ -31,12 +31,6 @@ use serde_json::{Map, Value, json};
 use self::{files::Files, project::Project};
 use crate::{loop_source, show};
 
-const FIRST_TASK: &str = "\
-Run the project's tests. If any fail, fix the cause in the code, not in the test.
-
-If they all pass, find one real bug or unhandled edge case, fix it, and add a test that fails without your fix.
-Keep the change small. If you find nothing worth changing, change nothing.";
-
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// What the agent should do [default: fix failing tests, or one small bug]
@@ -68,7 +62,9 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let name = format!("{}-task", one_line(&checkout.root.file_name().unwrap_or_default().to_string_lossy(), 80));
     let (stem, text) = match &args.template {
         Some(template) => (template.as_str(), from_template(template, &args, agent, &project)?),
-        None => ("task", render::first_loop(&name, agent, &project, args.task.as_deref().unwrap_or(FIRST_TASK))),
+        None => {
+            ("task", render::first_loop(&name, agent, &project, args.task.as_deref().unwrap_or(templates::FIRST_TASK)))
+        }
     };
     let definition = LoopFile::parse(text.as_bytes(), stem).map_err(|problems| problems[0].clone())?.definition;
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use reqwest::Method;
-use rondo_api::{AuditList, CreatedKey, EntryKeys, NewKey, NewUser, ProjectKeys, Role, UserEdit};
+use rondo_api::{AuditList, CreatedKey, Deleted, EntryKeys, NewKey, NewUser, ProjectKeys, Role, UserEdit};
 use rondo_core::{
     budget::{ProjectDay, ProjectLimits},
     definition::role_name,
@@ -56,6 +56,11 @@ pub(crate) enum Roles {
         name: String,
         #[command(flatten)]
         keys: Box<RoleArgs>,
+    },
+    /// Delete a role. Loops that name it no longer run
+    Rm {
+        #[arg(value_parser = role_name)]
+        name: String,
     },
 }
 
@@ -119,6 +124,12 @@ pub(crate) enum Users {
         #[arg(long)]
         admin: bool,
     },
+    /// Make a user an admin or a member
+    Role {
+        name: String,
+        /// `admin` or `member`
+        role: UserRole,
+    },
     /// Set a user's status. Unless a user is active, their keys open nothing and their loops are paused
     Set {
         name: String,
@@ -167,6 +178,9 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
 async fn roles(client: &Client, print: &Printer, command: Roles) -> Result<()> {
     match command {
         Roles::Ls => print.table(&client.all("roles").await?, ROLE_COLUMNS)?,
+        Roles::Rm { name } => {
+            print.confirmation(&client.call_bare::<Deleted>(Method::DELETE, &format!("/roles/{name}")).await?)
+        }
         Roles::Save { name, keys } => {
             let mut keys = json!(keys);
             if let Some(keys) = keys.as_object_mut() {
@@ -200,7 +214,11 @@ async fn users(client: &Client, print: &Printer, command: Users) -> Result<()> {
         }
         Users::Set { name, status } => {
             let path = format!("/users/{}", user_id(client, &name).await?);
-            client.call(Method::PATCH, &path, &UserEdit { status }).await?
+            client.call(Method::PATCH, &path, &UserEdit { status: Some(status), role: None }).await?
+        }
+        Users::Role { name, role } => {
+            let path = format!("/users/{}", user_id(client, &name).await?);
+            client.call(Method::PATCH, &path, &UserEdit { status: None, role: Some(role) }).await?
         }
     };
     print.fields(&saved);

@@ -2,12 +2,17 @@
 //!
 //! Each remembers where its keys are written, so that a problem that is found later can still be given its place.
 
+mod amend;
 mod locations;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
+use std::ops::Range;
+
 use serde_json::{Map, Value};
+
+pub use self::amend::{amend_file, file_with_keys, on_one_line};
 
 use self::{
     locations::{Locations, span_at},
@@ -71,7 +76,7 @@ impl KeysFile {
 impl LoopFile {
     /// Reads a file whose name, less its ending, is `stem`. Problems come in the order of their lines.
     pub fn parse(bytes: &[u8], stem: &str) -> Result<Self, Vec<Problem>> {
-        let Parts { yaml, body, body_line, body_span } = Parts::split(bytes).map_err(|problem| vec![problem])?;
+        let Parts { yaml, body, body_line, body_span, .. } = Parts::split(bytes).map_err(|problem| vec![problem])?;
         let document = Document::parse(&yaml, FRONT_MATTER, KeyCase::Folded).map_err(|problem| vec![problem])?;
         let Document { keys, mut locations, duplicates: mut problems } = document;
         let mut keys = into_mapping(keys).map_err(|problem| vec![problem.at_line(2)])?;
@@ -143,6 +148,10 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
 struct Parts {
     /// The front matter. All that precedes it is blanked out, so that its lines and offsets are those of the file.
     yaml: String,
+    /// Where the front matter's keys are in the decoded text.
+    yaml_range: Range<usize>,
+    /// Where the line below the front matter begins.
+    body_start: usize,
     /// The text below the front matter, trimmed.
     body: String,
     body_line: u64,
@@ -171,7 +180,9 @@ impl Parts {
         let start = offset_of(opening + 1);
         let mut yaml: String = text[..start].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
         yaml.push_str(&text[start..offset_of(closing)]);
-        let body = text[offset_of(closing + 1)..].trim().to_owned();
-        Ok(Self { yaml, body, body_line: closing as u64 + 2, body_span: span_of(closing + 1) })
+        let body_start = offset_of(closing + 1);
+        let body = text[body_start..].trim().to_owned();
+        let yaml_range = start..offset_of(closing);
+        Ok(Self { yaml, yaml_range, body_start, body, body_line: closing as u64 + 2, body_span: span_of(closing + 1) })
     }
 }

@@ -68,7 +68,7 @@ impl Document {
             let line = key.referenced.line();
             let key_span = span_of(&key.referenced);
             let key = match case {
-                KeyCase::Folded => key.value.to_lowercase().replace(['-', ' '], "_"),
+                KeyCase::Folded => folded_key(&key.value),
                 KeyCase::Kept => key.value,
             };
             let path = child_path(path, &text::head(&key, 100));
@@ -86,6 +86,10 @@ impl Document {
         }
         map
     }
+}
+
+pub(super) fn folded_key(written: &str) -> String {
+    written.to_lowercase().replace(['-', ' '], "_")
 }
 
 fn span_of(location: &Location) -> Option<Span> {

@@ -6,6 +6,7 @@ mod place;
 mod plan;
 mod read;
 mod roles;
+mod trying;
 
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
@@ -24,7 +25,7 @@ use crate::{
         equipment::{Equipment, Network},
         settings::{Concurrency, Deliver, Limits, Metric, RepoRef},
         triggers::{Trigger, TriggerKind},
-        variants::{InputTemplates, Overlays, Param},
+        variants::{AskedInput, InputTemplates, Overlays, Param},
     },
     events,
     outcome::Outcome,
@@ -129,6 +130,18 @@ impl Definition {
         let inputs = self.inputs.fill(&Value::Null);
         let has_value = |name: &str| inputs.get(name).is_some_and(|value| !value.is_empty());
         self.params.iter().all(|param| param.is_optional || has_value(&param.name))
+    }
+
+    /// Lists the inputs that a caller is to give, or may give in place of the loop's own values.
+    pub fn asked_inputs(&self) -> Vec<AskedInput> {
+        let defaults = self.inputs.fill(&Value::Null);
+        let asked = |param: &Param| AskedInput {
+            name: param.name.clone(),
+            description: self.keys["params"][&param.name]["description"].as_str().unwrap_or_default().to_owned(),
+            default: defaults.get(&param.name).cloned().unwrap_or_default(),
+            is_optional: param.is_optional,
+        };
+        self.params.iter().map(asked).collect()
     }
 
     /// Gives the position of the trigger whose inputs a payload fills in the foreground: the first for calls, or else

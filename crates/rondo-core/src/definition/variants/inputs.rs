@@ -32,6 +32,15 @@ pub(crate) struct Param {
     pub(crate) is_hidden: bool,
 }
 
+/// An input that a form asks for before it fires a loop.
+pub struct AskedInput {
+    pub name: String,
+    pub description: String,
+    /// The value that the loop gives it, which is empty if it gives none.
+    pub default: String,
+    pub is_optional: bool,
+}
+
 impl InputTemplates {
     pub(crate) fn read(table: &Table<'_>) -> Self {
         Self(table.entries("inputs", |name, field| Some((name.to_owned(), read_template(name, field)?))))

@@ -12,6 +12,6 @@ pub(super) use self::{
 };
 pub use self::{
     accounts::{Accounts, missing_account},
-    inputs::check_inputs,
+    inputs::{AskedInput, check_inputs},
     overrides::{Overrides, as_list},
 };

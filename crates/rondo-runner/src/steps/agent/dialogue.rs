@@ -61,6 +61,7 @@ impl<'a> Dialogue<'a> {
         self.context.journal.mark_activity();
         let State { reader, is_conversation_saved, taken } = &mut *self.state();
         record(self.context, reader.push(stream, bytes), taken);
+        self.context.journal.show_unfinished(&reader.unfinished_line(stream));
         self.has_ended.send_replace(reader.has_ended());
         self.has_input.notify_one();
         // A reviewer begins afresh each time.

@@ -2,22 +2,29 @@
 
 use axum::extract::Path;
 use maud::{Markup, html};
-use rondo_app::catalog::agents;
+use rondo_app::{
+    Error,
+    catalog::{agents, dependents},
+};
 use rondo_core::{
     catalog::registry::{AgentFilter, AgentSource, RegisteredAgent},
     definition::Builtin,
-    identity::access::KeyScope,
+    identity::access::{Denied, KeyScope},
     ids::AgentId,
+    loops::uses::UseKind,
+    problem::Problem,
 };
 use serde_json::{Value, json};
 
+use super::catalog::{delete_question, used_by};
 use crate::{
     extract::{id, read},
     web::shared::{
         components::{badge, heading, table},
         form_data::FormData,
-        forms::{action_button, form_card, input},
-        response::{PageResult, redirect},
+        forms::{add_form, button, input},
+        layout::Refresh,
+        response::PageResult,
         visitor::Visitor,
     },
 };
@@ -31,6 +38,8 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
     let latest = AgentFilter { version: Some("latest".into()), ..AgentFilter::default() };
     let newest =
         agents::list(&visitor.app, &visitor.caller, &latest, &visitor.paging_by::<AgentId>()).await?.page.items;
+    let names = agents.items.iter().map(|agent| agent.name.clone()).collect();
+    let dependents = dependents::of(&visitor.app, &visitor.caller, UseKind::Agent, names).await?;
     let built_in = Builtin::ALL.map(|builtin| {
         let package = builtin.package();
         [
@@ -41,19 +50,15 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         ]
     });
     let registered = |RegisteredAgent { id, name, version, source, created_at, .. }: &RegisteredAgent| {
-        let delete = action_button(
-            &format!("/agents/{id}/delete"),
-            "Delete",
-            "small danger",
-            &[],
-            Some("Delete this version of the agent?"),
-        );
+        let delete = button(&format!("/agents/{id}/delete"), "Delete")
+            .class("small danger")
+            .confirm(delete_question(name, dependents.get(name)));
         let source = source.as_ref().map(source_cell).unwrap_or_default();
         [
             html! {
                 span.title { (name) } " "
                 @if newest.iter().any(|newest| newest.id == *id) { (badge("in force")) }
-                br; code.quiet { (id) } " " (visitor.relative_time(*created_at))
+                small { code { (id) } ", " (visitor.relative_time(*created_at)) ". " (used_by(dependents.get(name), 3)) }
             },
             html! { (version.as_deref().unwrap_or_default()) },
             source,
@@ -61,17 +66,17 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         ]
     };
     let inputs = html! {
-        .pair { (input("name", "Name").required().hint("A loop names it as its `agent`.")) (input("version", "Version").hint("A package's version, or a repository's tag, branch or commit.")) }
-        .pair { (input("kind", "Comes from").options(SOURCES)) (input("source", "Package or URL").required()) }
+        .pair { (input("name", "Name").required(true).hint("Loops choose it by this name. Registering a name again adds a version.")) (input("version", "Version").hint("A package's version, or a repository's tag, branch or commit.")) }
+        .pair { (input("kind", "Comes from").options(SOURCES)) (input("source", "Package or URL").required(true)) }
         (input("setup", "Setup").lines(2).code().hint("Shell lines that run once, after it is installed."))
     };
     let body = html! {
         (heading("Agents", "Two are built in. Register any other, and it is installed when a run first needs it.", html! {}))
+        @if visitor.can(KeyScope::Write) { (add_form("New agent", "/agents", "Register", false, inputs)) }
         (table(["Agent", "Version", "Source", "Actions"], built_in.into_iter().chain(agents.items.iter().map(registered))))
-        (visitor.pager(&agents, &[], |last| last.id.to_string()))
-        @if visitor.can(KeyScope::Write) { (form_card("Register an agent", "/agents", "Register", inputs)) }
+        (visitor.pager(&agents, |last| last.id.to_string()))
     };
-    visitor.page("Agents", body).await
+    visitor.page("Agents", Refresh::Seldom, body).await
 }
 
 pub(crate) async fn register(visitor: Visitor, form: FormData) -> PageResult {
@@ -83,20 +88,30 @@ pub(crate) async fn register(visitor: Visitor, form: FormData) -> PageResult {
         source[kind]["ref"] = form.non_empty("version").into();
     }
     let source = read(source)?;
-    agents::register(
-        &visitor.app,
-        &visitor.write_context(),
-        form.get("name").into(),
-        form.non_empty("version"),
-        Some(source),
-    )
-    .await?;
-    redirect("/agents")
+    let name = form.get("name");
+    match agents::register(&visitor.app, &visitor.write_context(), name.into(), form.non_empty("version"), Some(source))
+        .await
+    {
+        Err(Error::Denied(Denied::Invalid(problems))) => {
+            Err(Denied::Invalid(problems.into_iter().map(at_its_field).collect()))?
+        }
+        registered => registered?,
+    };
+    visitor.done("/agents", format!("`{name}` is registered."))
+}
+
+/// The API's keys for an agent's source are nested, and the form's fields are not.
+fn at_its_field(problem: Problem) -> Problem {
+    match problem.key.as_deref().and_then(|key| key.rsplit('.').next()) {
+        Some("agent_setup") => problem.at_key("setup"),
+        Some("ref") => problem.at_key("version"),
+        _ => problem,
+    }
 }
 
 pub(crate) async fn delete(visitor: Visitor, Path(agent): Path<String>) -> PageResult {
     agents::delete(&visitor.app, &visitor.write_context(), id(&agent, "agent")?).await?;
-    redirect("/agents")
+    visitor.done("/agents", "The agent is deleted.")
 }
 
 fn source_cell(AgentSource { kind, npm, pip, git, object }: &AgentSource) -> Markup {

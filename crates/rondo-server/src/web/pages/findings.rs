@@ -11,11 +11,14 @@ use rondo_core::{
 use crate::{
     extract::id,
     web::shared::{
-        components::{badge, empty_state, external_link, heading, prose, run_link, table},
+        components::{badge, empty_state, external_link, heading, heading_below, prose, run_link, table},
         form_data::FormData,
-        forms::action_button,
-        response::{PageResult, redirect},
+        forms::button,
+        layout::Refresh,
+        markdown::markdown,
+        response::PageResult,
         visitor::Visitor,
+        words,
     },
 };
 
@@ -35,13 +38,13 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         (heading("Findings", "Problems that runs noticed and left for later.", html! {}))
         (visitor.tabs("state", &TABS))
         @if findings.items.is_empty() {
-            (empty_state("No findings here", html! { "Agents record them as they work. " a href="/loops/new" { "Create a loop" } " that asks its agent to record what it cannot fix." }))
+            (empty_state("No findings here", html! { "An agent records one when its loop asks it to note what it cannot fix." }))
         } @else {
             (table(["Finding", "State", "Times seen", "Updated"], findings.items.iter().map(row)))
-            (visitor.pager(&findings, &["state"], |last| last.id.to_string()))
+            (visitor.pager(&findings, |last| last.id.to_string()))
         }
     };
-    visitor.page("Findings", body).await
+    visitor.page("Findings", Refresh::Seldom, body).await
 }
 
 pub(crate) async fn show(visitor: Visitor, Path(finding): Path<String>) -> PageResult {
@@ -57,27 +60,29 @@ pub(crate) async fn show(visitor: Visitor, Path(finding): Path<String>) -> PageR
         [
             visitor.relative_time(observation.observed_at),
             html! { @for line in &observation.evidence { (prose(line)) } },
-            observation.run_id.map(run_link).unwrap_or_default(),
+            observation.run_id.map(|run| run_link(run, "See the run")).unwrap_or_default(),
         ]
     });
+    let actions = html! { @for (state, label) in STATE_BUTTONS.iter().filter(|(state, _)| *state != finding.state && visitor.can(KeyScope::Write)) {
+        (button(&visitor.path, label).field("state", state))
+    } };
+    let title = html! { bdi { (finding.title) } " " (badge(finding.state)) };
     let body = html! {
-        header.heading {
-            div { p.crumbs { a href="/findings" { "Findings" } } h1 { bdi { (finding.title) } " " (badge(finding.state)) } p.quiet { (finding.tags.join(", ")) } }
-            .actions { @for (state, label) in STATE_BUTTONS.iter().filter(|(state, _)| *state != finding.state && visitor.can(KeyScope::Write)) {
-                (action_button(&visitor.path, label, "", &[("state", &state.to_string())], None))
-            } }
-        }
+        (heading_below(("/findings", "Findings"), title, html! { p.quiet { (finding.tags.join(", ")) } }, actions))
         .card {
-            @for (title, text) in sections { h2 { (title) } (prose(text)) }
+            @for (title, text) in sections { h2 { (title) } (markdown(text)) }
             @for link in &finding.links { p { (external_link(&link.url, &link.url)) } }
         }
-        section { h2 { "Observations" } (table(["When", "Evidence", "Run"], rows)) (visitor.pager(&observations, &[], |last| last.id.to_string())) }
+        section { h2 { "Observations" } (table(["When", "Evidence", "Run"], rows)) (visitor.pager(&observations, |last| last.id.to_string())) }
     };
-    visitor.page(&finding.title, body).await
+    visitor.page(&finding.title, Refresh::Seldom, body).await
 }
 
 pub(crate) async fn set_state(visitor: Visitor, Path(finding): Path<String>, form: FormData) -> PageResult {
     let edit = FindingEdit { state: Some(form.parsed("state")?), ..FindingEdit::default() };
     let edited = findings::edit(&visitor.app, Person(&visitor.caller), id(&finding, "finding")?, edit).await?;
-    redirect(&format!("/findings/{}", edited.id))
+    visitor.done(
+        &format!("/findings/{}", edited.id),
+        format!("The finding is {}.", words::of_status(&edited.state.to_string()).to_lowercase()),
+    )
 }

@@ -7,40 +7,36 @@ use rondo_core::{
     notices::{ListedNotice, MessageState, Topic},
 };
 
-use super::runs::reply_path;
+use super::runs::answer_form;
 use crate::web::shared::{
     components::{badge, empty_state, heading, prose},
     form_data::FormData,
-    forms::action_button,
-    response::{PageResult, redirect},
+    forms::button,
+    layout::Refresh,
+    response::{Flash, PageResult},
     visitor::Visitor,
 };
 
 pub(crate) async fn show(visitor: Visitor) -> PageResult {
     let only_unread = visitor.query.get("show").is_empty();
     let notices = inbox::list(&visitor.app, &visitor.caller, only_unread, &visitor.paging()).await?;
-    let newest = notices
-        .items
-        .first()
-        .filter(|_| only_unread && visitor.can(KeyScope::Write))
-        .map(|listed| listed.notice.id.to_string());
-    let all_read = html! { div #all-read data-live { @if let Some(id) = newest { (action_button("/inbox", "Mark all as read", "", &[("up_to", &id)], None)) } } };
+    let is_first_page = visitor.query.get("after").is_empty();
+    let newest = notices.items.first().filter(|_| only_unread && is_first_page && visitor.can(KeyScope::Write));
+    let all_read = html! { @if let Some(newest) = newest { (button("/inbox", "Mark all as read").field("up_to", newest.notice.id)) } };
     let body = html! {
         (heading("Inbox", "What your loops have to tell you.", all_read))
         (visitor.tabs("show", &[("", "Unread"), ("all", "All")]))
-        div #notices data-live data-poll {
-            @if notices.items.is_empty() {
-                (empty_state("Nothing to read", html! {
-                    "Failures and questions arrive here. To hear of them by Slack or email, add a " a href="/connections" { "connection" }
-                    " and give the loop " code { "notify" } "."
-                }))
-            } @else {
-                ul.card.flush.plain { @for listed in &notices.items { (entry(&visitor, listed, only_unread)) } }
-                (visitor.pager(&notices, &["show"], |last| last.notice.id.to_string()))
-            }
+        @if notices.items.is_empty() {
+            (empty_state("Nothing to read", html! {
+                "Failures and questions arrive here. To hear of them by Slack or email, add a " a href="/connections" { "connection" }
+                " and give the loop " code { "notify" } "."
+            }))
+        } @else {
+            ul #notices .card.flush.rows { @for listed in &notices.items { (entry(&visitor, listed)) } }
         }
+        (visitor.pager(&notices, |last| last.notice.id.to_string()))
     };
-    visitor.page("Inbox", body).await
+    visitor.page("Inbox", Refresh::Often, body).await
 }
 
 pub(crate) async fn mark_read(visitor: Visitor, form: FormData) -> PageResult {
@@ -48,30 +44,32 @@ pub(crate) async fn mark_read(visitor: Visitor, form: FormData) -> PageResult {
         Some(_) => inbox::mark_all_read(&visitor.app, &visitor.caller, form.parsed("up_to")?).await?,
         None => inbox::mark_read(&visitor.app, &visitor.caller, form.parsed("id")?).await?,
     }
-    redirect("/inbox")
+    // Opening a notice needs no confirmation.
+    let message = if form.is_ticked("opened") { "" } else { "Marked as read." };
+    Flash { message: message.into(), is_bad: false }.and_go_to(visitor.back_or("/inbox"))
 }
 
-fn entry(visitor: &Visitor, ListedNotice { notice, messages, .. }: &ListedNotice, is_unread: bool) -> Markup {
+fn entry(visitor: &Visitor, ListedNotice { notice, messages, is_read }: &ListedNotice) -> Markup {
+    let page = notice.run_id.map_or(format!("/loops/{}", notice.loop_id), |run| format!("/runs/{run}"));
+    let may_mark = !is_read && visitor.can(KeyScope::Write);
     html! {
-        li.row {
-            .line {
-                a.title href=(notice.run_id.map_or(format!("/loops/{}", notice.loop_id), |run| format!("/runs/{run}"))) { bdi { (notice.title) } }
+        li.row id={ "notice-" (notice.id) } data-row {
+            (badge(notice.topic))
+            .what {
+                // Opening a notice marks it as read, which a link must not do, so its title is then a button.
+                @if may_mark { (button("/inbox", &notice.title).class("title").field("id", notice.id).field("opened", true).back(&page)) }
+                @else { a.title href=(page) { bdi { (notice.title) } } }
+                .cause.limited tabindex="0" { (prose(&notice.text)) }
                 .meta {
-                    (visitor.relative_time(notice.created_at)) (badge(notice.topic))
-                    @if is_unread && visitor.can(KeyScope::Write) { (action_button("/inbox", "Mark as read", "small", &[("id", &notice.id.to_string())], None)) }
+                    (visitor.relative_time(notice.created_at))
+                    @for message in messages.iter().filter(|message| message.state != MessageState::Sent) {
+                        span { "Not sent to " (message.to) @if message.state == MessageState::Pending { " yet" } @if let Some(error) = &message.error { ": " (error) } }
+                    }
                 }
             }
-            (prose(&notice.text))
-            @match (notice.topic, notice.run_id.filter(|_| is_unread && visitor.can(KeyScope::Write))) {
-                (Topic::NeedsInput, Some(run)) => form.answer method="post" action=(reply_path(run)) {
-                    textarea name="text" rows="2" required aria-label={ "Your answer to " (notice.loop_name) } placeholder="Your answer" {}
-                    button.primary { "Send" }
-                },
-                (Topic::NeedsApproval, Some(run)) => p { a href={ "/runs/" (run) } { "See the result, and decide" } },
-                _ => {},
-            }
-            @for message in messages.iter().filter(|message| message.state != MessageState::Sent) {
-                small { (message.to) ": " (message.state) @if let Some(error) = &message.error { ", " (error) } }
+            .actions { @if may_mark { (button("/inbox", "Mark as read").class("small").key('e').field("id", notice.id).back(&visitor.address)) } }
+            @if let Some(run) = notice.run_id.filter(|_| may_mark && notice.topic == Topic::NeedsInput) {
+                .below { (answer_form(run, "Your answer", &visitor.address)) }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The page that lists, creates and revokes API keys.
 
-use axum::extract::Path;
+use axum::{Extension, extract::Path, response::IntoResponse};
 use maud::{Markup, html};
 use rondo_app::identity::{keys, users};
 use rondo_core::{
@@ -15,10 +15,11 @@ use rondo_core::{
 use crate::{
     extract::id,
     web::shared::{
-        components::{badge, heading, table},
+        components::{badge, heading, table, toned_badge},
         form_data::FormData,
-        forms::{action_button, form_card, input},
-        response::{PageResult, redirect},
+        forms::{add_form, button, input},
+        layout::Refresh,
+        response::{Done, PageResult},
         visitor::Visitor,
     },
 };
@@ -27,11 +28,12 @@ const SERVICE: &str = "service";
 const ADMIN_SERVICE: &str = "admin-service";
 const HOLDERS: [(&str, &str); 3] =
     [("", "The user of this name"), (SERVICE, "A service"), (ADMIN_SERVICE, "A service that is an admin")];
-const SCOPES: [(KeyScope, &str); 4] = [
-    (KeyScope::Read, "Read, which signing in needs"),
-    (KeyScope::Fire, "Fire loops and post events"),
-    (KeyScope::Write, "Make, change and stop loops"),
-    (KeyScope::Admin, "Manage users, keys and equipment, if it is an admin's"),
+/// Each scope, what it allows in a word, and the same at length.
+const SCOPES: [(KeyScope, &str, &str); 4] = [
+    (KeyScope::Read, "read", "Read, which signing in needs"),
+    (KeyScope::Fire, "start runs", "Start runs and post events"),
+    (KeyScope::Write, "change loops", "Make, change and stop loops"),
+    (KeyScope::Admin, "manage", "Manage users, keys and the setup, if it is an admin's"),
 ];
 
 pub(crate) async fn list(visitor: Visitor) -> PageResult {
@@ -47,46 +49,43 @@ pub(crate) async fn create(visitor: Visitor, form: FormData) -> PageResult {
         ADMIN_SERVICE => (None, true),
         _ => (Some(form.parsed("user")?), true),
     };
-    let is_ticked = |scope: &KeyScope| form.non_empty(&scope.to_string()).is_some();
-    let scopes = SCOPES.iter().map(|(scope, _)| *scope).filter(is_ticked);
+    let is_ticked = |scope: &KeyScope| form.is_ticked(&scope.to_string());
+    let scopes = SCOPES.iter().map(|(scope, _, _)| *scope).filter(is_ticked);
     let scopes: Vec<KeyScope> = scopes.filter(|scope| *scope != KeyScope::Admin || may_manage).collect();
 
     let (key, secret) = keys::create(&visitor.app, caller, form.get("name"), caller.project, user, scopes).await?;
-    show(&visitor, html! { p.note { "Copy the key " b { (key.name) } " now. It is shown only this once." code.secret { (secret.0) } } }).await
+    let shown = html! { p #new-key .note tabindex="-1" data-attention { "Copy the key " b { (key.name) } " now. It is shown only this once." code.secret { (secret.0) } } };
+    Ok((Extension(Done), show(&visitor, shown).await?).into_response())
 }
 
 /// A key that is meant for a person must be theirs, or it would go on working after they have left.
 async fn user_named(visitor: &Visitor, name: &str) -> rondo_app::Result<ActorId> {
     let users = users::list(&visitor.app, &visitor.caller, &Page::first(u16::MAX)).await?.items;
-    let user = users.iter().find(|user| user.name.eq_ignore_ascii_case(name));
+    let user = users.iter().find(|user| user.name.to_lowercase() == name.to_lowercase());
     Ok(user.ok_or_else(|| Denied::invalid("user", "no user has the key's name", "choose whom the key is for"))?.id)
 }
 
 pub(crate) async fn revoke(visitor: Visitor, Path(key): Path<String>) -> PageResult {
-    keys::revoke(&visitor.app, &visitor.caller, id(&key, "key")?).await?;
-    redirect("/keys")
+    let key = keys::revoke(&visitor.app, &visitor.caller, id(&key, "key")?).await?;
+    visitor.done("/keys", format!("The key {} is revoked.", key.name))
 }
 
 async fn show(visitor: &Visitor, new_key: Markup) -> PageResult {
     let keys = keys::list(&visitor.app, &visitor.caller, &visitor.paging()).await?;
     let users = users::list(&visitor.app, &visitor.caller, &Page::first(u16::MAX)).await?.items;
     let row = |key: &ApiKey| {
-        let owner = users.iter().find(|user| Some(user.id) == key.user_id).map_or("A service", |user| &user.name);
-        let scopes: Vec<String> = key.scopes.iter().map(ToString::to_string).collect();
-        let revoke = action_button(
-            &format!("/keys/{}/revoke", key.id),
-            "Revoke",
-            "small danger",
-            &[],
-            Some("Whatever uses it is locked out at once. Revoke it?"),
-        );
-        let actions = if key.revoked_at.is_some() { badge("revoked") } else { revoke };
+        let user = users.iter().find(|user| Some(user.id) == key.user_id);
+        let may: Vec<&str> =
+            SCOPES.iter().filter(|(scope, _, _)| key.scopes.contains(scope)).map(|(_, word, _)| *word).collect();
+        let revoke = button(&format!("/keys/{}/revoke", key.id), "Revoke").class("small danger").back(&visitor.address);
+        let is_suspended = user.is_some_and(|user| user.status != UserStatus::Active);
         [
-            html! { span.title { (key.name) } },
-            html! { (owner) },
-            html! { (key.project_id.0) },
-            html! { (scopes.join(", ")) },
-            actions,
+            html! { span.title { (key.name) } small { @if let Some(prefix) = &key.prefix { code { (prefix) "…" } " " } "project " (key.project_id.0) } },
+            html! { bdi { (user.map_or("A service", |user| &user.name)) } small { "May " (may.join(", ")) } },
+            key.created_at.map(|time| visitor.relative_time(time)).unwrap_or_default(),
+            key.last_used_at.map_or(html! { span.quiet { "Not yet" } }, |time| visitor.relative_time(time)),
+            html! { @if key.revoked_at.is_some() { (badge("revoked")) } @else if is_suspended { (toned_badge("paused", "User inactive")) } @else { (badge("active")) } },
+            html! { @if key.revoked_at.is_none() { (revoke.confirm("Whatever uses it is locked out at once. Revoke it?")) } },
         ]
     };
     let owners: Vec<(String, &str)> = users
@@ -96,22 +95,20 @@ async fn show(visitor: &Visitor, new_key: Markup) -> PageResult {
         .collect();
     let inputs = html! {
         .pair {
-            (input("name", "Name").required())
+            (input("name", "Name").required(true))
             (input("user", "For").options(HOLDERS.into_iter().chain(owners.iter().map(|(id, name)| (id.as_str(), *name)))))
         }
         fieldset.checks {
             legend { "It may" }
-            @for (scope, label) in SCOPES { label.check { input type="checkbox" name=(scope) checked; (label) } }
+            @for (scope, _, label) in SCOPES { label.check { input type="checkbox" name=(scope) checked; (label) } }
         }
     };
     let body = html! {
         (heading("Keys", "For signing in, for the APIs, and for assistants, which find an MCP server at `/mcp`.", html! {}))
-        div #keys data-live {
-            (table(["Key", "For", "Project", "Scopes", "Actions"], keys.items.iter().map(row)))
-            (visitor.pager(&keys, &[], |last| last.id.to_string()))
-        }
-        (form_card("Make a key", "/keys", "Make key", inputs))
-        div #result data-live role="status" { (new_key) }
+        (add_form("New key", "/keys", "Make key", false, inputs))
+        (new_key)
+        (table(["Key", "For", "Made", "Last used", "Status", "Actions"], keys.items.iter().map(row)))
+        (visitor.pager(&keys, |last| last.id.to_string()))
     };
-    visitor.page("Keys", body).await
+    visitor.page("Keys", Refresh::Never, body).await
 }

@@ -25,7 +25,7 @@ use crate::{
         document::bare_page,
         form_data::FormData,
         forms::input,
-        response::{PageResult, unauthorized},
+        response::{PageResult, on_this_site, unauthorized},
         session::{session_token, set_cookie},
     },
 };
@@ -46,9 +46,9 @@ pub(crate) async fn form(State(app): State<App>, origin: Origin, request: Parts)
     let form = html! {
         h1 { "Sign in" }
         @if query.get("link").is_empty() {
-            form method="post" action="/sign-in" {
+            form method="post" action="/sign-in" data-failure="Not signed in" {
                 input type="hidden" name="next" value=(query.get("next"));
-                (input("key", "API key").secret().required())
+                (input("key", "API key").secret().required(true))
                 button.primary { "Sign in" }
             }
             p.quiet { "Or run " code { "rondo open" } " on the server, and follow its link." }
@@ -56,7 +56,7 @@ pub(crate) async fn form(State(app): State<App>, origin: Origin, request: Parts)
             @if let Some(Caller { name, org, .. }) = &signed_in {
                 p.alert { "You are signed in as " bdi { (name) } " of " (org) ". Go on only if this link is your own: it makes you whoever made it." }
             }
-            form method="post" action="/sign-in" data-submit-at-once[signed_in.is_none()] {
+            form method="post" action="/sign-in" data-failure="Not signed in" data-submit-at-once[signed_in.is_none()] {
                 input type="hidden" name="link" value=(query.get("link"));
                 button.primary { "Continue" }
             }
@@ -82,12 +82,7 @@ pub(crate) async fn submit(State(app): State<App>, origin: Origin, request: Part
     let caller = caller.map_err(unauthorized)?;
     check_rate(&request, &caller)?;
     let session = sessions::begin(&app, &caller).await?;
-    let is_on_this_site = |path: &&str| {
-        path.starts_with('/')
-            && !path.starts_with("//")
-            && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
-    };
-    let next = Some(form.get("next")).filter(is_on_this_site).unwrap_or("/");
+    let next = on_this_site(form.get("next")).unwrap_or("/");
     Ok(([(header::SET_COOKIE, set_cookie(&origin, session.0, SESSION_LIFE.as_secs()))], Redirect::to(next))
         .into_response())
 }

@@ -3,9 +3,9 @@
 
 use maud::{Markup, html};
 use rondo_app::loops::trends::Activity;
-use rondo_core::{budget::Cap, models::usage::Amount, run::Measurement, units::show_count};
+use rondo_core::run::Measurement;
 
-use super::components::{outcome_or_status, show_amount, with_spaces};
+use super::{components::outcome_or_status, words::of_status};
 
 /// The number of runs that a run strip has room for.
 pub(crate) const STRIP_RUNS: u16 = 20;
@@ -24,7 +24,7 @@ pub(crate) struct Segment {
     pub(crate) value: f64,
 }
 
-/// Renders stacked bars. `ends` label the first bar and the last, and `top` formats the height of the tallest.
+/// Renders stacked bars. `ends` label the first bar and the last, and `top` words the height of the tallest.
 pub(crate) fn bar_chart(bars: &[Bar], ends: [&str; 2], top: impl Fn(f64) -> String) -> Markup {
     let sum = |segments: &[Segment]| segments.iter().map(|segment| segment.value).sum::<f64>();
     let max = bars.iter().map(|bar| sum(&bar.segments)).fold(0.0, f64::max);
@@ -71,7 +71,7 @@ pub(crate) fn metric_chart(measurements: &[(Measurement, bool)]) -> Markup {
     let [first, last] = [line.first(), line.last()].map(|value| value.map(f64::to_string).unwrap_or_default());
     let label = format!("The metric went from {first} to {last}");
     chart_frame(
-        &high.to_string(),
+        &format!("Highest: {high}"),
         measurements.len() * 10,
         &label,
         shapes,
@@ -96,26 +96,15 @@ pub(crate) fn run_strip(activity: &Activity) -> Markup {
     let label = if words.is_empty() {
         "No runs yet".into()
     } else {
-        format!("Latest runs, oldest first: {}", with_spaces(words.join(", ")))
+        format!(
+            "Latest runs, oldest first: {}",
+            words.iter().map(|word| of_status(word)).collect::<Vec<_>>().join(", ")
+        )
     };
     html! {
         span.strip role="img" aria-label=(label) {
             @for _ in words.len()..STRIP_RUNS.into() { i {} }
-            @for word in &words { i data-word=(word) title=(with_spaces(word)) {} }
-        }
-    }
-}
-
-/// Renders spend against its cap: in dollars, or in tokens for a model with no price.
-pub(crate) fn spend_gauge(used: Amount, cap: Cap) -> Markup {
-    let (value, max, words) = match cap.usd.filter(|_| used.usd.0 > 0 || used.tokens == 0) {
-        Some(usd) => (used.usd.0, usd.0, usd.to_string()),
-        None => (used.tokens, cap.tokens.unwrap_or_default(), show_count(cap.tokens.unwrap_or_default())),
-    };
-    html! {
-        span.gauge {
-            span { (show_amount(used)) span.quiet { " of " (words) } }
-            progress value=(value) max=(max) data-word=[(value > max / 5 * 4).then_some("near")] aria-label="Spend against its cap" {}
+            @for word in &words { i data-word=(word) title=(of_status(word)) {} }
         }
     }
 }

@@ -2,19 +2,29 @@
 
 use std::fmt::Display;
 
-use jiff::Timestamp;
 use maud::{Markup, Render, html};
 use rondo_core::{
-    definition::web_address, fire::Source, ids::RunId, models::usage::Amount, outcome::Outcome, run::RunStatus,
-    text::one_line, units::show_count,
+    definition::web_address,
+    ids::{LoopId, RunId},
+    outcome::Outcome,
+    run::{Changes, RunStatus},
+    text::one_line,
 };
 
-pub(crate) fn exact_time(time: Timestamp) -> String {
-    time.strftime("%F %T UTC").to_string()
-}
+use super::words;
 
 pub(crate) fn heading(title: &str, about: &str, actions: Markup) -> Markup {
     html! { header.heading { div { h1 { (one_line(title, 100)) } p.quiet { (sentence(about)) } } .actions { (actions) } } }
+}
+
+/// Renders the heading of a page that lies below a list.
+pub(crate) fn heading_below(list: (&str, &str), title: Markup, about: Markup, actions: Markup) -> Markup {
+    html! {
+        header.heading {
+            div { p.crumbs { a href=(list.0) { (list.1) } } h1 { (title) } (about) }
+            .actions { (actions) }
+        }
+    }
 }
 
 /// Renders what a list shows when it has no items. `next` says what to do about that.
@@ -39,12 +49,13 @@ pub(crate) fn detail_list<'a>(facts: impl IntoIterator<Item = (&'a str, Option<M
 
 /// Renders a status, verdict or other value of one of Rondo's enums. The stylesheet colours it by its `data-word`.
 pub(crate) fn badge(word: impl Display) -> Markup {
-    html! { span.badge data-word=(word.to_string()) { (with_spaces(word)) } }
+    let word = word.to_string();
+    toned_badge(&word, &words::of_status(&word))
 }
 
-/// Turns a snake_case name into words.
-pub(crate) fn with_spaces(word: impl Display) -> String {
-    word.to_string().replace('_', " ")
+/// Renders a badge with the colour of one word, and a label of its own.
+pub(crate) fn toned_badge(word: &str, label: &str) -> Markup {
+    html! { span.badge data-word=(word) { (label) } }
 }
 
 /// Gives a run's outcome, or its status until it has one.
@@ -52,24 +63,20 @@ pub(crate) fn outcome_or_status(status: RunStatus, outcome: Option<Outcome>) -> 
     outcome.map_or(status.to_string(), |outcome| outcome.to_string())
 }
 
-/// Names what fired a loop, in words that can follow "by".
-pub(crate) fn source_label(source: Source) -> &'static str {
-    match source {
-        Source::Api | Source::CommandLine => "a call",
-        Source::Schedule => "its schedule",
-        Source::Event => "an event",
-        Source::FollowUp => "a follow-up",
-        Source::Message => "a message",
-    }
+pub(crate) fn run_link(run: RunId, label: &str) -> Markup {
+    html! { a href={ "/runs/" (run) } { (label) } }
 }
 
-pub(crate) fn run_link(run: RunId) -> Markup {
-    html! { a.code href={ "/runs/" (run) } { (short_id(run)) } }
+pub(crate) fn loop_link(id: LoopId, label: &str) -> Markup {
+    html! { a href={ "/loops/" (id) } { bdi { (one_line(label, 100)) } } }
 }
 
-/// Gives the last eight digits of a run's id. The start of an id is its time, so only the end tells two apart.
-pub(crate) fn short_id(run: RunId) -> String {
-    run.to_string().split_off(28)
+pub(crate) fn line_counts(added: u64, removed: u64) -> Markup {
+    html! { span.counts { span.added { "+" (added) } " " span.removed { "−" (removed) } } }
+}
+
+pub(crate) fn size_of(changes: &Changes) -> Markup {
+    html! { @if changes.files_changed > 0 { (line_counts(changes.insertions, changes.deletions)) } }
 }
 
 /// Renders a link to another site. If `url` is not a web address, only the label is rendered.
@@ -77,15 +84,16 @@ pub(crate) fn external_link(url: &str, label: &str) -> Markup {
     html! { @if let Ok(url) = web_address(url) { a href=(url) rel="noopener noreferrer" { (label) } } @else { (label) } }
 }
 
-/// Renders one of Rondo's own messages, with a capital letter and with the text between backticks as code.
-pub(crate) fn sentence(words: &str) -> Markup {
-    let first = words
-        .split(' ')
-        .next()
-        .filter(|word| word.chars().all(|c| c.is_ascii_alphabetic()))
-        .map_or(0, |word| word.len().min(1));
-    let words = words[..first].to_ascii_uppercase() + &words[first..];
-    html! { @for (index, part) in words.split('`').enumerate() { @if index % 2 == 0 { (part) } @else { code { (part) } } } }
+/// Renders one of Rondo's own messages, with a capital letter and with the text between backticks as code. A backtick
+/// that has no partner stays.
+pub(crate) fn sentence(message: &str) -> Markup {
+    let message = words::capitalised(message);
+    let parts: Vec<&str> = message.split('`').collect();
+    html! {
+        @if parts.len().is_multiple_of(2) { (message) } @else {
+            @for (index, part) in parts.iter().enumerate() { @if index % 2 == 0 { (part) } @else { code { (part) } } }
+        }
+    }
 }
 
 /// Renders text that a person or an agent wrote, and keeps its line breaks.
@@ -93,7 +101,14 @@ pub(crate) fn prose(text: &str) -> Markup {
     html! { p.prose { (text) } }
 }
 
-/// Formats spend in dollars, or in tokens if the model has no price, so that it does not look free.
-pub(crate) fn show_amount(Amount { tokens, usd }: Amount) -> String {
-    if usd.0 == 0 && tokens > 0 { format!("{} tokens", show_count(tokens)) } else { usd.to_string() }
+/// Renders what a program printed, in a box of limited height that opens at its end.
+pub(crate) fn output(label: &str, text: &str) -> Markup {
+    html! { .output tabindex="0" role="group" aria-label=(label) { pre { (text) } } }
+}
+
+/// Renders a payload as indented JSON, or as it is if it has been cut short.
+pub(crate) fn payload(json: &str) -> Markup {
+    let indented =
+        serde_json::from_str::<serde_json::Value>(json).map_or_else(|_| json.to_owned(), |value| format!("{value:#}"));
+    html! { pre.payload tabindex="0" { (rondo_core::text::visible(&indented)) } }
 }

@@ -2,6 +2,8 @@
 
 use maud::{DOCTYPE, Markup, html};
 
+use crate::web::assets;
+
 /// Renders a whole page that has no menu.
 pub(crate) fn bare_page(title: &str, body: Markup) -> Markup {
     document(title, "bare", html! { main #main { (brand()) .card { (body) } } })
@@ -15,9 +17,10 @@ pub(super) fn document(title: &str, body_class: &str, body: Markup) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) " · Rondo" }
-                link rel="icon" href="/assets/icon.svg";
-                link rel="stylesheet" href="/assets/app.css";
-                script type="module" src="/assets/app.js" {}
+                link rel="icon" href=(assets::path("icon.svg"));
+                link rel="stylesheet" href=(assets::path("app.css"));
+                script type="module" src=(assets::path("app.js")) {}
+                @for module in assets::modules() { link rel="modulepreload" href=(module); }
             }
             body class=(body_class) { (body) }
         }
@@ -25,5 +28,5 @@ pub(super) fn document(title: &str, body_class: &str, body: Markup) -> Markup {
 }
 
 pub(super) fn brand() -> Markup {
-    html! { a.brand href="/" { img src="/assets/icon.svg" alt="" width="24" height="24"; "Rondo" } }
+    html! { a.brand href="/" { img src=(assets::path("icon.svg")) alt="" width="22" height="22"; "Rondo" } }
 }

@@ -6,9 +6,8 @@ use axum::{
     body::Bytes,
     extract::{FromRequest, Request},
 };
-use rondo_core::{definition::KeysFile, identity::access::Denied};
+use rondo_core::identity::access::Denied;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::response::PageError;
 use crate::extract::{read, whole};
@@ -48,9 +47,8 @@ impl FormData {
             .map_err(|_| Denied::invalid(name, "it is not one of the choices", "load the page again"))
     }
 
-    /// Reads a field as keys that are written in YAML or JSON.
-    pub(crate) fn yaml(&self, name: &str) -> Result<Value, Denied> {
-        Ok(KeysFile::parse(self.raw(name).unwrap_or_default().as_bytes()).map_err(Denied::Invalid)?.keys)
+    pub(crate) fn is_ticked(&self, name: &str) -> bool {
+        !self.get(name).is_empty()
     }
 }
 

@@ -1,14 +1,17 @@
-//! What a page's handler answers with, and how its errors are shown.
+//! What a page's handler answers with: a confirmation for the next page, or an error.
 
 use axum::{
-    http::StatusCode,
+    Extension,
+    http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
 };
 use maud::html;
-use rondo_core::text::in_url;
+use rondo_core::text::{in_url, one_line};
 
-use super::{components::sentence, document::bare_page};
+use super::{components::sentence, document::bare_page, form_data::FormData, session::cookie_value, words};
 use crate::error::ApiError;
+
+const FLASH_COOKIE: &str = "rondo_flash";
 
 pub(crate) type PageResult = Result<Response, PageError>;
 
@@ -19,8 +22,38 @@ pub(crate) enum PageError {
     Error(ApiError),
 }
 
-pub(crate) fn redirect(path: &str) -> PageResult {
-    Ok(Redirect::to(path).into_response())
+/// Marks the answer to a form that has taken effect.
+#[derive(Clone, Copy)]
+pub(crate) struct Done;
+
+/// What became of a form. A cookie carries it to the page that follows, which shows it once.
+pub(crate) struct Flash {
+    pub(crate) message: String,
+    pub(crate) is_bad: bool,
+}
+
+impl Flash {
+    pub(crate) fn read(headers: &HeaderMap) -> Option<Self> {
+        let fields = FormData::parse(cookie_value(headers, FLASH_COOKIE)?.as_bytes());
+        Some(Self { message: fields.non_empty("message")?, is_bad: fields.get("bad") == "true" })
+    }
+
+    /// Gives the `Set-Cookie` value that removes the cookie.
+    pub(crate) fn removal() -> String {
+        format!("{FLASH_COOKIE}=; Path=/; Max-Age=0")
+    }
+
+    pub(crate) fn and_go_to(self, path: &str) -> PageResult {
+        let value = format!("bad={}&message={}", self.is_bad, in_url(&one_line(&self.message, 500)));
+        let cookie = format!("{FLASH_COOKIE}={value}; Path=/; Max-Age=30; HttpOnly; SameSite=Lax");
+        Ok((Extension(Done), [(header::SET_COOKIE, cookie)], Redirect::to(path)).into_response())
+    }
+}
+
+/// Gives a path that came with a request, if going there cannot lead to another site.
+pub(crate) fn on_this_site(path: &str) -> Option<&str> {
+    let is_plain = path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    (is_plain && path.starts_with('/') && !path.starts_with("//")).then_some(path)
 }
 
 impl<E: Into<ApiError>> From<E> for PageError {
@@ -39,14 +72,21 @@ impl IntoResponse for PageError {
             }
             Self::Error(error) => error,
         };
-        let title = if error.status == StatusCode::NOT_FOUND { "Not found" } else { "That was not done" };
+        let title = match error.status {
+            StatusCode::NOT_FOUND => "Not found",
+            StatusCode::FORBIDDEN => "Not allowed",
+            _ => "That was not done",
+        };
         let body = html! {
             h1 { (title) }
             div #refusal {
-                @for problem in &error.problems { p.error role="alert" data-key=[&problem.key] { (sentence(&problem.to_string())) } }
-                @if error.problems.is_empty() { p.error role="alert" { (sentence(&error.message)) } }
+                @for problem in &error.problems {
+                    @let field = problem.key.as_deref().and_then(|key| key.split(['.', '[']).next());
+                    p.error role="alert" data-field=[field] { (sentence(&words::problem(problem))) }
+                }
+                @if error.problems.is_empty() { p.error role="alert" { (sentence(&words::for_the_web(&error.message))) } }
             }
-            p { a href="/" { "Go to your loops" } }
+            p { a.button href="/" { "Go to the first page" } }
         };
         (error.status, bare_page(title, body)).into_response()
     }

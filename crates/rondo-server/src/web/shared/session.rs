@@ -1,4 +1,4 @@
-//! The cookie that holds a session.
+//! The cookie that holds a session, and the reading of cookies.
 
 use axum::http::{HeaderMap, header};
 use cookie::{Cookie, SameSite, time::Duration};
@@ -14,9 +14,13 @@ pub(crate) fn set_cookie(origin: &Origin, value: String, seconds: i64) -> String
 
 /// Gives the session token in the request's cookie, or an empty token if there is no such cookie.
 pub(crate) fn session_token(headers: &HeaderMap, origin: &Origin) -> Token {
+    Token(cookie_value(headers, cookie_name(origin)).unwrap_or_default())
+}
+
+pub(crate) fn cookie_value(headers: &HeaderMap, name: &str) -> Option<String> {
     let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-    let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == cookie_name(origin));
-    Token(found.map(|cookie| cookie.value().to_owned()).unwrap_or_default())
+    let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name);
+    found.map(|cookie| cookie.value().to_owned())
 }
 
 /// Gives the cookie's name. The `__Host-` prefix, which needs HTTPS, keeps other hosts of the domain from setting the

@@ -43,6 +43,7 @@ pub(crate) async fn run(client: &Client, print: &Printer, args: &Args) -> Result
     let mut keys = submission.keys.clone();
     keys.insert("visibility".into(), json!(args.visibility));
     keys.insert("take_ownership".into(), args.take_ownership.into());
+    keys.insert("text".into(), submission.source.text_for_server()?.into());
     let keys = LoopKeys(keys);
     let applied = match submission.existing {
         Some(id) => client.call::<ChangedLoop>(Method::PUT, &format!("/loops/{id}"), &keys).await,

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use reqwest::Method;
 use rondo_api::{ChangedLoop, Deleted, RepositoryChoice, RepositoryQuery, RevisionList};
 use rondo_core::{
-    definition::write_file,
+    definition::file_with_keys,
     loops::repository::{FileProblem, Repository},
     problem::Problem,
     text::one_line,
@@ -148,16 +148,18 @@ async fn move_to_repository(client: &Client, print: &Printer, name: &str, to: Op
 
 async fn export(client: &Client, print: &Printer, name: &str, out: Option<PathBuf>) -> Result<()> {
     let page = client.get::<RevisionList>(&format!("{}/revisions?limit=1", client.loop_path(name).await?)).await?;
-    let mut keys = page.read()?.revisions.pop().context("the server has no revision of the loop")?.definition;
+    let revision = page.read()?.revisions.pop().context("the server has no revision of the loop")?;
+    let mut keys = revision.definition;
     // A file with no `repos` would work on the repository that holds it.
     if ["repos", "role"].into_iter().all(|key| keys.get(key).is_none_or(Value::is_null)) {
         keys.insert("repos".into(), json!([]));
     }
     let keys = Value::from(keys);
+    let text = file_with_keys(revision.text.as_deref(), &keys)?;
     match out {
-        Some(path) => loop_source::write_new(&path, &write_file(&keys)?)?,
+        Some(path) => loop_source::write_new(&path, &text)?,
         None if print.json => show::json(&keys),
-        None => print::write_text(write_file(&keys)?.as_bytes())?,
+        None => print::write_text(text.as_bytes())?,
     }
     Ok(())
 }

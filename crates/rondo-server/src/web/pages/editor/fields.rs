@@ -1,207 +1,154 @@
 //! The form's fields, each of which reads and writes some of a loop's keys.
 //!
-//! Invariant: a field that is left alone changes nothing, and keys that no field can show are carried along whole.
+//! Invariant: a field that is left alone changes nothing, and a field that is edited changes only what it shows.
 
-use rondo_compat::tessl::phrase;
-use rondo_core::{definition::as_list, problem::Problem, units};
+use rondo_core::{
+    definition::{Definition, as_list},
+    problem::Problem,
+};
 use serde_json::{Value, json};
 
-use crate::web::shared::form_data::FormData;
+use crate::web::shared::key_fields::{self, Format, get, set};
+
+/// In the list of agents, a role has this before its name.
+pub(super) const ROLE_PREFIX: &str = "role:";
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
-    /// One value, at this dotted path.
-    Text(&'static str),
-    /// The list under this key, with one item to a line.
-    Lines(&'static str),
+    /// The value at this dotted path.
+    Key(&'static str, Format),
+    /// The address of each repository.
+    Repos,
+    /// The branch of the first repository.
+    Base,
+    /// An agent, or a role in its place.
+    Agent,
     Deliver,
-    Schedule,
-    TimeZone,
 }
 
-/// Every field, with its name in the form.
-pub(super) const ALL: [(&str, Field); 13] = [
-    ("name", Field::Text("name")),
-    ("instructions", Field::Text("instructions")),
-    ("repos", Field::Lines("repos")),
-    ("agent", Field::Text("agent")),
-    ("model", Field::Text("model")),
-    ("command", Field::Text("command")),
-    ("schedule", Field::Schedule),
-    ("timezone", Field::TimeZone),
-    ("checks", Field::Lines("checks")),
+/// Every field but those of the schedules, with its name in the form.
+pub(super) const ALL: [(&str, Field); 14] = [
+    ("name", Field::Key("name", Format::Text)),
+    ("instructions", Field::Key("instructions", Format::Text)),
+    ("repos", Field::Repos),
+    ("base", Field::Base),
+    ("agent", Field::Agent),
+    ("model", Field::Key("model", Format::Text)),
+    ("command", Field::Key("command", Format::Text)),
+    ("environment", Field::Key("environment", Format::TextOrTable)),
+    ("setup", Field::Key("setup", Format::Commands)),
+    ("checks", Field::Key("checks", Format::Commands)),
     ("deliver", Field::Deliver),
-    ("run_usd", Field::Text("limits.run.usd")),
-    ("run_time", Field::Text("limits.run.time")),
-    ("day_usd", Field::Text("limits.day.usd")),
+    ("run_usd", Field::Key("limits.run.usd", Format::Number)),
+    ("day_usd", Field::Key("limits.day.usd", Format::Number)),
+    ("run_time", Field::Key("limits.run.time", Format::Text)),
 ];
 
-/// Gives the keys that the form carried along, with the changed fields written into them.
-pub(super) fn submitted_keys(form: &FormData) -> Value {
-    let mut keys = serde_json::from_str(form.get("keys")).ok().filter(Value::is_object).unwrap_or(json!({}));
-    for (name, field) in ALL {
-        if form.raw(name).is_some() && field.read(&keys).is_some_and(|shown| shown.trim() != form.get(name)) {
-            field.write(&mut keys, form.get(name));
-        }
-    }
-    keys
-}
-
-/// Fills in the required keys that are still empty, so that an unfinished draft can be previewed.
-pub(super) fn with_placeholders(keys: &Value) -> Value {
-    let mut keys = keys.clone();
-    for key in ["name", "instructions"] {
-        if keys[key].as_str().is_none_or(str::is_empty) {
-            keys[key] = "…".into();
-        }
-    }
-    keys
-}
-
-/// Whether some field shows this problem beside itself.
-pub(super) fn has_field_for(keys: &Value, problem: &Problem) -> bool {
-    ALL.iter().any(|(_, field)| field.owns(keys, problem))
-}
-
 impl Field {
-    /// Gives the field's text, or `None` if the keys hold more than the field can show.
-    pub(super) fn read(self, keys: &Value) -> Option<String> {
-        let schedule_key = |key: &str| {
-            schedule_index(keys).map_or(Value::Null, |index| as_list(&keys["triggers"])[index][key].clone())
-        };
+    pub(super) fn show(self, keys: &Value) -> String {
+        let text = |value: &Value| Format::Text.show(value);
         match self {
-            Self::Text(path) => as_text(path.split('.').fold(keys, |table, key| &table[key])),
-            Self::Lines(key) => {
-                let lines = as_list(&keys[key])
-                    .iter()
-                    .map(|item| as_text(item).filter(|line| !line.contains('\n')))
-                    .collect::<Option<Vec<_>>>();
-                lines.map(|lines| lines.join("\n"))
+            Self::Key(path, format) => format.show(get(keys, path)),
+            Self::Repos => as_list(&keys["repos"]).iter().map(|it| text(address_of(it))).collect::<Vec<_>>().join("\n"),
+            Self::Base => as_list(&keys["repos"]).first().map(|first| text(&first["base"])).unwrap_or_default(),
+            Self::Agent if keys["agent"].is_null() && !keys["role"].is_null() => {
+                format!("{ROLE_PREFIX}{}", text(&keys["role"]))
             }
+            Self::Agent => text(&keys["agent"]),
             Self::Deliver => {
-                let form = if keys["deliver"].is_object() { &keys["deliver"]["as"] } else { &keys["deliver"] };
-                as_text(form).map(|form| if form.is_empty() { "patch".into() } else { form })
+                let form = text(if keys["deliver"].is_object() { &keys["deliver"]["as"] } else { &keys["deliver"] });
+                if form.is_empty() { "patch".into() } else { form }
             }
-            Self::Schedule => as_text(&schedule_key("every"))
-                .filter(|period| !period.is_empty())
-                .map(|period| format!("every {period}"))
-                .or(as_text(&schedule_key("cron"))),
-            Self::TimeZone => as_text(&schedule_key("timezone")),
         }
     }
 
-    fn write(self, keys: &mut Value, typed: &str) {
-        let given = Some(typed).filter(|typed| !typed.is_empty());
-        let patch = match self {
-            Self::Text(path) => {
-                let number = typed.parse::<serde_json::Number>().ok().filter(|_| path.ends_with(".usd"));
-                path.rsplit('.').fold(number.map_or(json!(given), Value::Number), |inner, key| json!({key: inner}))
-            }
-            Self::Lines(key) => {
-                json!({key: given.map(|_| typed.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Value>())})
-            }
-            // Only `allow` is kept, because the other keys under `deliver` do not suit every form of delivery.
-            Self::Deliver => {
-                let allow = keys["deliver"]["allow"].clone();
-                return keys["deliver"] =
-                    if allow.is_null() { typed.into() } else { json!({"as": typed, "allow": allow}) };
-            }
-            Self::Schedule | Self::TimeZone => {
-                let mut triggers = as_list(&keys["triggers"]);
-                match (self, schedule_index(keys), given) {
-                    (Self::TimeZone, Some(index), _) => {
-                        json_patch::merge(&mut triggers[index], &json!({"timezone": given}))
-                    }
-                    (Self::Schedule, Some(index), None) => drop(triggers.remove(index)),
-                    (Self::Schedule, index, Some(typed)) => {
-                        let index = index.unwrap_or(triggers.len());
-                        triggers.resize(triggers.len().max(index + 1), json!({}));
-                        json_patch::merge(&mut triggers[index], &parse_schedule(typed));
-                    }
-                    _ => {}
+    pub(super) fn write(self, keys: &mut Value, typed: &str) -> Result<(), Problem> {
+        let given = Format::Text.read(typed)?;
+        match self {
+            Self::Key(path, format) => key_fields::set(keys, path, format.read(typed)?),
+            Self::Repos => write_repos(keys, typed),
+            Self::Base => write_base(keys, given)?,
+            Self::Agent => {
+                if self.show(keys).starts_with(ROLE_PREFIX) {
+                    set(keys, "role", None);
                 }
-                json!({"triggers": triggers.first().map(|_| &triggers)})
+                let role = typed.strip_prefix(ROLE_PREFIX);
+                role.into_iter().for_each(|role| set(keys, "role", Some(role.into())));
+                set(keys, "agent", given.filter(|_| role.is_none()));
             }
-        };
-        json_patch::merge(keys, &patch);
+            Self::Deliver => write_delivery(keys, typed),
+        }
+        Ok(())
     }
 
     /// Whether the problem is about a key that this field shows.
-    pub(super) fn owns(self, keys: &Value, problem: &Problem) -> bool {
+    pub(super) fn owns(self, problem: &Problem) -> bool {
         let key = problem.key.as_deref().unwrap_or_default();
-        let trigger = schedule_index(keys).map(|index| format!("triggers[{index}]"));
-        let in_schedule = trigger.and_then(|trigger| key.strip_prefix(&trigger));
         let is_below =
             |path: &str| key.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
-        self.read(keys).is_some()
-            && match self {
-                Self::Text(path) | Self::Lines(path) => is_below(path),
-                Self::Deliver => is_below("deliver"),
-                Self::Schedule => matches!(in_schedule, Some("" | ".cron" | ".every")),
-                Self::TimeZone => in_schedule == Some(".timezone"),
-            }
-    }
-}
-
-fn as_text(value: &Value) -> Option<String> {
-    match value {
-        Value::Null => Some(String::new()),
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        Value::Array(_) | Value::Object(_) => None,
-    }
-}
-
-/// Gives the index of the first trigger that has `cron` or `every`.
-fn schedule_index(keys: &Value) -> Option<usize> {
-    as_list(&keys["triggers"]).iter().position(|trigger| trigger.get("cron").or(trigger.get("every")).is_some())
-}
-
-/// Turns a typed schedule into a patch for its trigger. Text that is neither a phrase nor a period is taken as `cron`,
-/// whose validation then judges it.
-fn parse_schedule(typed: &str) -> Value {
-    let lower = typed.to_lowercase();
-    let period = lower.strip_prefix("every ").unwrap_or(&lower);
-    let weekly = |error| phrase::as_cron(&format!("weekly on {period}")).map_err(|_| error);
-    match (
-        phrase::as_cron(typed).or_else(weekly),
-        [period.to_owned(), format!("1 {period}")].into_iter().find(|period| units::duration(period).is_ok()),
-    ) {
-        (Err(_), Some(period)) => json!({"every": period, "cron": null}),
-        (cron, _) => json!({"cron": cron.unwrap_or(typed.into()), "every": null}),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rondo_core::catalog::templates;
-
-    use super::*;
-
-    fn submit(keys: &Value, typed: &[(&str, &str)]) -> Value {
-        let shown = ALL.iter().filter_map(|(name, field)| Some((*name, field.read(keys)?)));
-        let mut form = url::form_urlencoded::Serializer::new(String::new());
-        submitted_keys(&FormData::parse(
-            form.append_pair("keys", &keys.to_string()).extend_pairs(shown).extend_pairs(typed).finish().as_bytes(),
-        ))
-    }
-
-    #[test]
-    fn a_form_that_is_left_alone_changes_nothing() {
-        let odd = json!({"repos": [{"repo": "r", "base": "b"}], "checks": ["a\nb"], "triggers": ["api", {"every": "1h", "name": "n"}]});
-        for keys in templates::ALL.map(|(name, _)| templates::keys(name).unwrap()).into_iter().chain([odd]) {
-            assert_eq!(submit(&keys, &[]), keys);
+        // A missing connection is mended by another repository, or outside the form.
+        let lacks_a_forge = (is_below("deliver") || is_below("triggers")) && problem.message.contains("repositor");
+        match self {
+            Self::Key(path, _) => is_below(path),
+            Self::Repos => (is_below("repos") && key != "repos[0].base") || lacks_a_forge,
+            Self::Base => key == "repos[0].base",
+            Self::Agent => is_below("agent") || is_below("role"),
+            Self::Deliver => is_below("deliver") && !lacks_a_forge,
         }
     }
+}
 
-    #[test]
-    fn a_schedule_is_read_as_people_type_it() {
-        let triggers = |typed| {
-            submit(&json!({"triggers": ["api", {"every": "1h"}]}), &[("schedule", typed)])["triggers"][1].take()
-        };
-        let expected = json!([{"cron": "0 6 * * 1-5"}, {"every": "2 hours"}, {"every": "1 hour"}, {"every": "90m"}, {"cron": "0 9 * * 1"}, {"cron": "5 4 * * *"}]);
-        let typed = ["Weekdays at 6am", "Every 2 hours", "every hour", "90m", "every Monday at 9am", " 5 4 * * * "];
-        assert_eq!(json!(typed.map(triggers)), expected);
-        assert_eq!(submit(&json!({"triggers": {"every": "1h"}}), &[("schedule", "")]), json!({}));
+fn address_of(repo: &Value) -> &Value {
+    if repo.is_object() { &repo["repo"] } else { repo }
+}
+
+/// A repository keeps its other keys, also when its address is corrected.
+fn write_repos(keys: &mut Value, typed: &str) {
+    let old = as_list(&keys["repos"]);
+    let addresses: Vec<&str> = typed.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let is_gone = |repo: &&Value| addresses.iter().all(|address| address_of(repo) != address);
+    let entry = |(index, address): (usize, &&str)| match old
+        .iter()
+        .find(|repo| address_of(repo) == address)
+        .or(old.get(index).filter(is_gone))
+    {
+        Some(Value::Object(known)) => {
+            let mut known = known.clone();
+            known.insert("repo".into(), json!(address));
+            known.into()
+        }
+        _ => json!(address),
+    };
+    set_list(keys, "repos", addresses.iter().enumerate().map(entry).collect());
+}
+
+fn write_base(keys: &mut Value, base: Option<Value>) -> Result<(), Problem> {
+    let mut repos = as_list(&keys["repos"]);
+    match repos.first_mut() {
+        Some(first) if first.is_object() => set(first, "base", base),
+        Some(first) => base.into_iter().for_each(|base| *first = json!({"repo": first.clone(), "base": base})),
+        None if base.is_some() => {
+            return Err(Problem::new("there is no repository to have it", "give one, or leave this empty"));
+        }
+        None => {}
     }
+    set_list(keys, "repos", repos);
+    Ok(())
+}
+
+/// The keys that only suit another form of delivery go with that form.
+fn write_delivery(keys: &mut Value, form: &str) {
+    if !keys["deliver"].is_object() {
+        return set(keys, "deliver", Some(form.into()));
+    }
+    set(keys, "deliver.as", Some(form.into()));
+    let alone = json!({"name": "n", "command": "true", "deliver": keys["deliver"]});
+    let unsuited = Definition::from_json(alone).err().into_iter().flatten().filter_map(|problem| problem.key);
+    unsuited.filter(|key| key.starts_with("deliver.") && key != "deliver.as").for_each(|key| set(keys, &key, None));
+}
+
+/// A list of one that was written without its brackets stays so.
+pub(super) fn set_list(keys: &mut Value, key: &str, mut items: Vec<Value>) {
+    let was_alone = !keys[key].is_array() && !keys[key].is_null();
+    set(keys, key, if items.is_empty() || (was_alone && items.len() == 1) { items.pop() } else { Some(items.into()) });
 }

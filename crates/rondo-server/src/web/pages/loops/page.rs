@@ -1,29 +1,38 @@
 //! A loop's page: its status, its buttons and a summary of its definition.
 
+use anyhow::Result;
 use axum::extract::Path;
 use maud::{Markup, html};
 use rondo_app::loops::{
     self,
+    readiness::Readiness,
     trends::{self, Activity},
 };
 use rondo_core::{
     definition::Definition,
-    identity::access::{Action, KeyScope},
-    loops::{Loop, LoopCommand, LoopStatus, agent_totals::AgentTotals},
+    identity::access::{Action, KeyScope, Visibility},
+    loops::{Loop, LoopCommand, LoopStatus, Trouble, agent_totals::AgentTotals},
     money::Usd,
     text::one_line,
     units::show_duration,
 };
 
-use super::{receipt, tabs};
+use super::{
+    alerts::{self, Alert, command_button},
+    list::{next_run, owner_name},
+    receipt, tabs,
+};
 use crate::{
     extract::id,
     web::shared::{
-        charts::{STRIP_RUNS, metric_chart, run_strip, spend_gauge},
-        components::{badge, detail_list, external_link, sentence, show_amount, table, with_spaces},
-        forms::action_button,
+        charts::{STRIP_RUNS, metric_chart, run_strip},
+        components::{badge, detail_list, external_link, heading_below, sentence, table, toned_badge},
+        cost,
+        forms::button,
+        layout::Refresh,
         response::PageResult,
         visitor::Visitor,
+        words,
     },
 };
 
@@ -31,8 +40,7 @@ use crate::{
 const MEASURED_RUNS: u16 = 100;
 
 pub(crate) async fn show(visitor: Visitor, Path(loop_id): Path<String>) -> PageResult {
-    let app = &visitor.app;
-    let caller = &visitor.caller;
+    let Visitor { app, caller, .. } = &visitor;
     let loop_ = loops::find(app, caller, id(&loop_id, "loop")?).await?;
     let Loop { definition, state, .. } = &loop_;
     let activity = trends::activity(app, &loop_, STRIP_RUNS).await?;
@@ -41,52 +49,77 @@ pub(crate) async fn show(visitor: Visitor, Path(loop_id): Path<String>) -> PageR
         None => Vec::new(),
     };
     let agents = trends::agent_totals(app, &loop_).await?;
-    let body = html! {
-        header #heading .heading data-live data-poll {
-            div {
-                p.crumbs { a href="/" { "Loops" } }
-                h1 { bdi { (one_line(definition.label(), 100)) } " " (badge(state.status)) @if state.is_archived() { " " (badge("archived")) } }
-                @if let Some(description) = definition.keys()["description"].as_str() { p.quiet.clamp { (description) } }
-            }
-            .actions { (actions(&visitor, &loop_)) }
-        }
-        div #standing .stack data-live {
-            (status_notes(&visitor, &loop_))
-            @if let Some(receipt) = state.receipt.as_ref().filter(|_| matches!(state.status, LoopStatus::Stopping | LoopStatus::Stopped)) {
-                (receipt::show(&visitor, receipt))
-            }
-            section.card aria-label="At a glance" { (at_a_glance(&visitor, &loop_, &activity)) }
-            @if let Some(metric) = definition.metric.as_ref().filter(|_| !measurements.is_empty()) {
-                section.card { h2 { "Metric" } p.quiet { code { (metric.command) } ", where " (metric.better) " is better" } (metric_chart(&measurements)) }
-            }
-            @if !agents.is_empty() { section { h2 { "Agents" } (agent_table(&agents)) } }
-        }
-        (visitor.tabs("tab", &tabs::ALL))
-        div #tab data-live { (tabs::show(&visitor, &loop_).await?) }
+    let owner = owner_name(&visitor, state.ownership.owner).await?;
+    let is_stopped = matches!(state.status, LoopStatus::Stopping | LoopStatus::Stopped);
+    let title = html! {
+        bdi { (one_line(definition.label(), 100)) } " " (badge(state.status))
+        @if state.is_archived() { " " (badge("archived")) }
+        @if state.ownership.visibility == Visibility::Personal { " " (badge("personal")) }
     };
-    visitor.page(definition.label(), body).await
+    let about = html! { @if let Some(description) = &definition.description { p.quiet.clamp { (description) } } };
+    let body = html! {
+        (heading_below(("/loops", "Loops"), title, about, actions(&visitor, &loop_)))
+        div #standing .stack.tight {
+            @for Alert { tone, label, cause, actions } in all_alerts(&visitor, &loop_).await? {
+                .banner data-word=(tone) { (toned_badge(tone, label)) p { (cause) } .actions { (actions) } }
+            }
+            (status_notes(&visitor, &loop_))
+            @if let Some(receipt) = state.receipt.as_ref().filter(|_| is_stopped) { (receipt::show(&visitor, receipt)) }
+        }
+        .columns {
+            .stack {
+                (visitor.tabs("tab", &tabs::ALL))
+                div id={ "tab-" (visitor.query.get("tab")) } .stack.tight { (tabs::show(&visitor, &loop_).await?) }
+                @if let Some(metric) = definition.metric.as_ref().filter(|_| !measurements.is_empty()) {
+                    section { h2 { "Metric" span.quiet { code { (metric.command) } ", where " (metric.better) " is better" } } .card { (metric_chart(&measurements)) } }
+                }
+                @if !agents.is_empty() { section { h2 { "Agents" span.quiet { "Costs include estimates" } } (agent_table(&agents)) } }
+                @if let Some(receipt) = state.receipt.as_ref().filter(|_| !is_stopped) { (receipt::show(&visitor, receipt)) }
+            }
+            aside.card.properties aria-label="About this loop" { (facts(&visitor, &loop_, &activity, &owner)) }
+        }
+    };
+    visitor.page(definition.label(), Refresh::Often, body).await
 }
 
-fn actions(visitor: &Visitor, Loop { id, state, .. }: &Loop) -> Markup {
+/// How the last run ended is not among these, since that run heads the list below with its own buttons.
+async fn all_alerts(visitor: &Visitor, loop_: &Loop) -> Result<Vec<Alert>> {
+    let mut all = Vec::new();
+    if !loop_.state.is_archived() {
+        let lacks = Readiness::of(&visitor.app, &visitor.caller).await?.lacks(loop_).await?;
+        all.extend(lacks.iter().map(|lack| alerts::of_lack(visitor, loop_, lack)));
+    }
+    let is_news =
+        |trouble: &Trouble<'_>| trouble.is_of_the_loop() && (all.is_empty() || !matches!(trouble, Trouble::Lacks(_)));
+    let trouble = loop_.trouble().filter(is_news);
+    all.extend(trouble.map(|trouble| alerts::of_trouble(visitor, loop_, trouble)));
+    Ok(all)
+}
+
+/// Pause and Resume share their place, so that the focus stays on it.
+fn actions(visitor: &Visitor, loop_: &Loop) -> Markup {
     use LoopStatus::*;
-    let button = |command: LoopCommand, label, class, question| {
-        action_button(&format!("/loops/{id}/order"), label, class, &[("order", &command.to_string())], question)
-    };
+    let Loop { id, state, .. } = loop_;
+    let here = &visitor.address;
     let may_archive = state.declared.is_none() && visitor.caller.may(Action::Archive, &state.ownership).is_ok();
     html! {
-        @if state.status == Active && visitor.can(KeyScope::Fire) { (action_button(&format!("/loops/{id}/fire"), "Run now", "primary", &[], None)) }
+        span #run-now { (alerts::run_now(visitor, loop_, "primary")) }
         @if visitor.can(KeyScope::Write) && !state.is_archived() {
-            @match state.status {
-                Active => (button(LoopCommand::Pause, "Pause", "", None)),
-                Paused | Draining | Stopped | Drained | Completed => (button(LoopCommand::Resume, "Resume", "primary", None)),
+            @if visitor.can(KeyScope::Fire) { span #try { (button(&format!("/loops/{id}/try"), "Try with no model")) } }
+            @if state.check_editable().is_ok() { a #edit .button href={ "/loops/" (id) "/edit" } { "Edit" } }
+            span #pause { @match state.status {
+                Active => (command_button(loop_, LoopCommand::Pause, "Pause").back(here)),
                 Stopping => {}
-            }
-            @if state.declared.is_none() { a.button href={ "/loops/" (id) "/edit" } { "Edit" } }
-            @match state.status {
-                Active | Paused | Draining => (button(LoopCommand::Stop, "Stop", "danger", None)),
-                Stopped | Drained | Completed if may_archive => (button(LoopCommand::Archive, "Archive", "danger", Some("An archived loop can never run again. Archive it?"))),
+                _ if state.owner_is_inactive => {}
+                Paused | Draining | Stopped | Drained | Completed => (command_button(loop_, LoopCommand::Resume, "Resume").class("primary").back(here)),
+            } }
+            span #stop { @match state.status {
+                Active | Paused | Draining => (command_button(loop_, LoopCommand::Stop, "Stop").class("danger").back(here)),
+                Stopped | Drained | Completed if may_archive => {
+                    (command_button(loop_, LoopCommand::Archive, "Archive").class("danger").confirm("An archived loop can never run again. Archive it?"))
+                }
                 Stopping | Stopped | Drained | Completed => {}
-            }
+            } }
         }
     }
 }
@@ -94,16 +127,16 @@ fn actions(visitor: &Visitor, Loop { id, state, .. }: &Loop) -> Markup {
 /// Renders why the loop is not simply active, and where it is kept if a repository declares it.
 fn status_notes(visitor: &Visitor, loop_: &Loop) -> Markup {
     let state = &loop_.state;
+    let is_told = matches!(loop_.trouble(), Some(Trouble::PausedItself(_)));
     html! {
-        @if let Some(trouble) = loop_.trouble() {
-            p.alert { (sentence(&trouble)) }
-        } @else if !matches!(state.status, LoopStatus::Active | LoopStatus::Stopped) || state.status_reason.is_some() {
+        @if !is_told && (!matches!(state.status, LoopStatus::Active | LoopStatus::Stopped) || state.status_reason.is_some()) {
             p.note {
-                (sentence(&state.status.to_string())) " by " bdi { (state.status_by.as_deref().unwrap_or_default()) }
+                (words::of_status(&state.status.to_string())) " by " bdi { (state.status_by.as_deref().unwrap_or_default()) }
                 @if let Some(at) = state.status_at { ", " (visitor.relative_time(at)) }
-                @if let Some(why) = &state.status_reason { ": " (why) } @else { "." }
+                "." @if let Some(why) = &state.status_reason { " " (sentence(why)) }
             }
         }
+        @if state.owner_is_inactive && !is_told && !state.is_archived() { p.alert { "Its owner is no longer active. It can run again once someone edits it and takes it over." } }
         @if let Some(declared) = &state.declared {
             p.note { "It is kept in " code { (declared.file) } " of " (external_link(&declared.repo, &declared.repo)) ", so change it there." }
         }
@@ -119,45 +152,38 @@ fn agent_table(agents: &[AgentTotals]) -> Markup {
             html! { (totals.wins) },
             html! { (totals.merges) },
             cost(totals.usd),
-            if totals.merges > 0 {
-                cost(totals.usd_per_merged)
-            } else {
-                html! { span.quiet { "None merged" } }
-            },
+            html! { @if totals.merges > 0 { (cost(totals.usd_per_merged)) } @else { span.quiet { "None merged" } } },
         ]
     };
-    table(["Agent", "Runs", "Wins", "Merges", "Cost", "Per merged change"], agents.iter().map(row))
+    table(["Agent", "Runs", "Wins", "Merges", "Cost", "Per merge"], agents.iter().map(row))
 }
 
-fn at_a_glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, activity: &Activity) -> Markup {
-    let Definition { stages, triggers, repos, checks, limits, deliver, .. } = definition;
+fn facts(visitor: &Visitor, loop_: &Loop, activity: &Activity, owner: &str) -> Markup {
+    let definition @ Definition { stages, triggers, repos, checks, limits, deliver, .. } = &loop_.definition;
+    let zone = definition.zone();
+    let today = html! {
+        (cost::gauge(&activity.today, limits.caps.day))
+        small { (activity.runs_today) " of " (limits.day_runs) " runs, since midnight in " (zone.iana_name().unwrap_or("UTC")) }
+    };
+    let total = html! { (cost::in_words(cost::of_tally(&activity.total))) @if let Some(cap) = limits.caps.total.usd { span.quiet { " of " (cap) } } };
+    let starts = html! { @for trigger in triggers { .clamp title=(trigger.in_words()) { (trigger.in_words()) } } @if triggers.is_empty() { "On request" } };
+    let agents = html! { @for stage in stages.iter() { .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (stage.in_words()) } } };
+    let seen_by = if loop_.state.ownership.visibility == Visibility::Personal {
+        "Personal: nobody else sees it"
+    } else {
+        "The whole team sees it"
+    };
     detail_list([
         ("Recent runs", Some(run_strip(activity))),
-        ("Spent today", Some(spend_gauge(activity.today, limits.caps.day))),
-        ("Runs today", Some(html! { (activity.runs_today) span.quiet { " of " (limits.day_runs) } })),
-        (
-            "Spent in all",
-            Some(
-                html! { (show_amount(activity.total)) @if let Some(cap) = limits.caps.total.usd { span.quiet { " of " (cap) } } },
-            ),
-        ),
-        (
-            "Starts",
-            Some(
-                html! { @for trigger in triggers { .clamp title=(trigger.in_words()) { (trigger.in_words()) } } @if triggers.is_empty() { "When it is fired" } },
-            ),
-        ),
-        ("Next slot", state.next_slot().map(|slot| visitor.relative_time(slot))),
-        (
-            if stages.len() > 1 { "Stages" } else { "Agent" },
-            Some(
-                html! { @for stage in stages.iter() { .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (stage.in_words()) } } },
-            ),
-        ),
+        ("Starts", Some(starts)),
+        ("Next run", next_run(visitor, loop_)),
+        ("Spent today", Some(today)),
+        ("Spent in all", Some(total)),
         (
             "Each run",
             Some(html! { "Up to " (limits.caps.run.usd.unwrap_or_default()) " and " (show_duration(limits.run.time)) }),
         ),
+        (if stages.len() > 1 { "Stages" } else { "Agent" }, Some(agents)),
         (
             "Repository",
             (!repos.is_empty())
@@ -169,6 +195,7 @@ fn at_a_glance(visitor: &Visitor, Loop { definition, state, .. }: &Loop, activit
                 html! { @for check in checks { code.clamp { (check) } } @if checks.is_empty() { "None, so no run is verified" } },
             ),
         ),
-        ("Delivers", Some(html! { "A " (with_spaces(deliver.form)) })),
+        ("Delivers", Some(html! { "A " (deliver.form.to_string().replace('_', " ")) })),
+        ("Owner", Some(html! { bdi { (owner) } small { (seen_by) } })),
     ])
 }

@@ -3,38 +3,37 @@
 use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::{
-    fires, loops, pulls,
-    runs::{self, RunFilter},
+    loops, pulls,
+    runs::search::{self, Direction, Query},
 };
 use rondo_core::{
-    definition::write_file,
     delivery::pulls::Pull,
-    fire::Fire,
-    identity::AuditEntry,
+    identity::{AuditEntry, access::KeyScope},
     loops::Loop,
     page::Page,
-    run::{Run, RunStatus},
-    text::{one_line, visible},
+    text::visible,
 };
 
+use super::fires;
 use crate::web::{
-    pages::runs::duration,
+    pages::runs::row,
     shared::{
-        components::{
-            badge, empty_state, exact_time, external_link, outcome_or_status, run_link, sentence, short_id,
-            source_label, table,
-        },
+        components::{badge, empty_state, external_link, table},
+        diff::texts,
+        navigation::ROWS_PER_PAGE,
         visitor::Visitor,
+        words,
     },
 };
 
 /// The value of the query's `tab`, and the label, of each tab.
 pub(crate) const ALL: [(&str, &str); 5] =
     [("", "Runs"), ("fires", "Fires"), ("pulls", "Pull requests"), ("revisions", "Revisions"), ("audit", "Audit log")];
+const REVISIONS_PER_PAGE: u16 = 10;
 
 pub(crate) async fn show(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
     match visitor.query.get("tab") {
-        "fires" => fires(visitor, loop_).await,
+        "fires" => fires::show(visitor, loop_).await,
         "pulls" => pulls(visitor, loop_).await,
         "revisions" => revisions(visitor, loop_).await,
         "audit" => audit(visitor, loop_).await,
@@ -43,72 +42,22 @@ pub(crate) async fn show(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
 }
 
 async fn runs(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
-    let runs =
-        runs::list(&visitor.app, &visitor.caller, RunFilter::new(Some(loop_.id), None), &visitor.paging()).await?;
-    if runs.items.is_empty() {
-        let next = html! { "Choose Run now, or wait for a trigger. If you expected a run, its " a href="?tab=fires" { "fires" } " say why there was none." };
+    let query = Query { loop_id: Some(loop_.id), ..Query::default() };
+    let after = visitor.query.get("after").parse().ok();
+    let found = search::find(&visitor.app, &visitor.caller, query, after, Direction::Older, ROWS_PER_PAGE).await?;
+    if found.ids.is_empty() {
+        let next = html! {
+            @if visitor.can(KeyScope::Fire) { "Choose Run now, or wait for a trigger. " }
+            "If you expected a run, its " a href="?tab=fires" { "fires" } " say why there was none."
+        };
         return Ok(empty_state("No runs yet", next));
     }
-    // These go at the top of the first page, so that a long queue or a busy loop does not hide them.
-    let mut on_top = Vec::new();
-    for status in [RunStatus::Waiting, RunStatus::Running] {
-        let filter = RunFilter::new(Some(loop_.id), Some(status));
-        on_top.extend(runs::list(&visitor.app, &visitor.caller, filter, &Page::first(20)).await?.items);
-    }
-    on_top.retain(|run| {
-        visitor.query.non_empty("after").is_none() && runs.items.iter().all(|listed| listed.id != run.id)
-    });
-    let entry = |run: &Run| {
-        let word = outcome_or_status(run.status, run.outcome);
-        let changes = &run.changes;
-        let title = Some(one_line(&run.summary, 160))
-            .filter(|line| !line.is_empty())
-            .unwrap_or(format!("Run {}", short_id(run.id)));
-        html! {
-            li data-word=(word) {
-                div {
-                    a.title.clamp href={ "/runs/" (run.id) } { (title) }
-                    @if run.status == RunStatus::Queued { small { "It waits, and its " a href="?tab=fires" { "fire" } " says for what." } }
-                    @if let Some(detail) = &run.detail { small.clamp { (sentence(detail)) } }
-                }
-                .meta {
-                    @if changes.files_changed > 0 { span { span.added { "+" (changes.insertions) } " " span.removed { "−" (changes.deletions) } } }
-                    @if run.spend.calls > 0 { span { (run.spend.cost()) } }
-                    @if let Some(duration) = duration(run) { span { (duration) } }
-                    (visitor.relative_time(run.created_at))
-                    (badge(&word))
-                }
-            }
-        }
-    };
     Ok(html! {
-        ol.card.timeline { @for run in on_top.iter().chain(&runs.items) { (entry(run)) } }
-        (visitor.pager(&runs, &[], |last| last.id.to_string()))
+        ul.card.flush.rows.of-one-loop { @for listed in search::all_listed(&visitor.app, &found.ids).await? {
+            (row::show(visitor, &listed, &format!("/runs/{}?loop={}", listed.run.id, loop_.id), html! {}))
+        } }
+        (visitor.pager_to(found.next.map(|id| id.to_string())))
     })
-}
-
-async fn fires(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
-    let fires = fires::list(&visitor.app, &visitor.caller, loop_.id, &visitor.paging()).await?;
-    if fires.items.is_empty() {
-        return Ok(empty_state(
-            "Nothing has fired it yet",
-            "Each slot, event and call is listed here with what was decided. Choose Run now to make the first.",
-        ));
-    }
-    let row = |Fire { admission, source, fired_by, count, .. }: &Fire, at, run: Option<Markup>| {
-        [
-            visitor.relative_time(at),
-            html! { (sentence(source_label(*source))) @if let Some(by) = fired_by { small { bdi { (by) } } } },
-            html! { (badge(admission.verdict)) @if *count > 1 { " ×" (count) } },
-            html! { @if let Some(detail) = &admission.detail { (sentence(detail)) small.code { (admission.reason) } } @else { "Nothing stood in its way" } },
-            run.unwrap_or_default(),
-        ]
-    };
-    let rows =
-        fires.items.iter().map(|fire| row(fire, fire.slot.unwrap_or(fire.created_at), fire.run_id.map(run_link)));
-    Ok(
-        html! { (table(["When", "By", "Verdict", "Why", "Run"], rows)) (visitor.pager(&fires, &["tab"], |last| last.id.to_string())) },
-    )
 }
 
 async fn pulls(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
@@ -124,33 +73,38 @@ async fn pulls(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
     Ok(html! {
         p.quiet {
             (totals.open) " open, " (totals.merged) " merged, " (totals.closed) " closed."
-            @if let Some(usd) = totals.usd_per_merged { " Each merged change has cost " (usd) "." }
+            @if let Some(usd) = totals.usd_per_merged { " Each merged change has cost " (usd) ", estimates included." }
         }
         (table(["Pull request", "State", "Follow-ups", "Opened"], pulls.items.iter().map(row)))
-        (visitor.pager(&pulls, &["tab"], |last| last.id.to_string()))
+        (visitor.pager(&pulls, |last| last.id.to_string()))
     })
 }
 
+/// Each revision shows how it differs from the one before it.
 async fn revisions(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
-    let revisions = loops::revisions(&visitor.app, &visitor.caller, loop_.id, &visitor.paging()).await?;
+    let page = Page { limit: REVISIONS_PER_PAGE + 1, ..visitor.paging() };
+    let revisions = loops::revisions(&visitor.app, &visitor.caller, loop_.id, &page).await?.items;
+    let shown = &revisions[..revisions.len().min(REVISIONS_PER_PAGE.into())];
+    let may_restore = visitor.can(KeyScope::Write) && loop_.state.check_editable().is_ok();
     Ok(html! {
-        .card.flush { @for (index, revision) in revisions.items.iter().enumerate() {
-            details.row id={ "revision-" (revision.revision) } open[revision.revision == loop_.revision] {
+        @for (index, revision) in shown.iter().enumerate() {
+            @let file = revision.file()?;
+            details.card.flush.file id={ "revision-" (revision.revision) } open[index == 0] {
                 summary {
                     span.title { "Revision " (revision.revision) }
-                    span.quiet {
-                        "by " bdi { (revision.made_by) } ", " (visitor.relative_time(revision.created_at))
-                        @if let Some(before) = revisions.items.get(index + 1).map(|older| &older.definition) {
-                            @let removed = before.keys().filter(|key| !revision.definition.contains_key(*key));
-                            @let changed = revision.definition.keys().filter(|key| before.get(*key) != revision.definition.get(*key));
-                            "; changed " (changed.chain(removed).cloned().collect::<Vec<_>>().join(", "))
-                        }
+                    span.quiet { "by " bdi { (revision.made_by) } ", " (visitor.relative_time(revision.created_at)) }
+                    @if revision.revision == loop_.revision { (badge("current")) }
+                }
+                @if let Some(older) = revisions.get(index + 1) { (texts::show(&older.file()?, &file)) }
+                .entry {
+                    details open[revisions.get(index + 1).is_none()] { summary { "The whole file" } pre { (visible(&file)) } }
+                    @if may_restore && revision.revision != loop_.revision {
+                        a.button.small href={ "/loops/" (loop_.id) "/edit?restore=" (revision.revision) } { "Restore in the editor" }
                     }
                 }
-                pre { (visible(&write_file(&revision.definition.clone().into())?)) }
             }
-        } }
-        (visitor.pager(&revisions, &["tab"], |last| last.id.to_string()))
+        }
+        (visitor.pager_to(shown.last().filter(|_| revisions.len() > shown.len()).map(|last| last.id.to_string())))
     })
 }
 
@@ -162,10 +116,13 @@ async fn audit(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
             "Its revisions show what has come from its repository.",
         ));
     }
-    let row = |AuditEntry { actor, action, created_at, .. }: &AuditEntry| {
-        [html! { (exact_time(*created_at)) }, html! { (actor) }, html! { code { (action) } }]
+    let row = |AuditEntry { actor, action, subject, created_at, .. }: &AuditEntry| {
+        let what = words::of_action(action);
+        let what =
+            html! { @if action.starts_with("run.") { a href={ "/runs/" (subject) } { (what) } } @else { (what) } };
+        [what, html! { bdi { (actor) } }, html! { (visitor.exact_time(*created_at)) }]
     };
     Ok(
-        html! { (table(["When", "Who", "What"], entries.items.iter().map(row))) (visitor.pager(&entries, &["tab"], |last| last.id.to_string())) },
+        html! { (table(["What", "Who", "When"], entries.items.iter().map(row))) (visitor.pager(&entries, |last| last.id.to_string())) },
     )
 }

@@ -1,17 +1,25 @@
-//! A run's page, its downloads, and the commands that are given from it.
+//! The list of runs, a run's page, its downloads, and the commands that are given to a run.
 
+mod actions;
+mod changes;
 mod commands;
-mod diff;
 mod downloads;
+mod facts;
+mod filter;
+mod list;
 mod page;
 mod parts;
 mod results;
+pub(super) mod row;
 mod steering;
 mod transcript;
+mod verdict;
 
+pub(super) use self::{actions::answer_form, commands::go_to_run};
 pub(crate) use self::{
-    commands::{approve, cancel, deliver, redeliver, reject, reply},
+    changes::changed_file,
+    commands::{approve, cancel, deliver, dismiss, redeliver, reject, reply, run_again},
     downloads::artifact,
-    page::{duration, show, transcript_piece},
-    steering::reply_path,
+    list::list,
+    page::{show, transcript_piece},
 };

@@ -1,29 +1,27 @@
-//! A run's page: what it is doing, what it changed, and how it was judged.
+//! A run's page. It leads with Rondo's verdict, and then has the evidence, the changes and the conversation.
 
 use anyhow::Result;
 use axum::{extract::Path, response::IntoResponse};
 use maud::{Markup, html};
-use rondo_app::runs;
+use rondo_app::{
+    fires::causes,
+    runs::{
+        self,
+        search::{self, Direction},
+    },
+};
 use rondo_core::{
-    identity::access::KeyScope,
+    ids::RunId,
     run::{Run, RunStatus},
-    text::counted,
-    units::{show_count, show_duration},
 };
 
-use super::{
-    parts::stages_and_candidates,
-    results::{hosts_and_artifacts, results},
-    steering, transcript,
-};
+use super::{changes, facts, filter, parts::stages_and_candidates, results, row, steering, transcript, verdict};
 use crate::{
     extract::id,
     web::shared::{
-        components::{
-            badge, detail_list, external_link, outcome_or_status, run_link, sentence, short_id, source_label,
-            with_spaces,
-        },
-        forms::action_button,
+        components::loop_link,
+        icons::{self, Icon},
+        layout::Refresh,
         response::PageResult,
         visitor::Visitor,
     },
@@ -31,48 +29,45 @@ use crate::{
 
 pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResult {
     let run = find(&visitor, &run).await?;
-    let is_finished = run.status == RunStatus::Finished;
-    let title = format!("Run {}", short_id(run.id));
-    let stored = runs::load(&visitor.app, run.id).await?;
-    let may_redeliver = is_finished && stored.progress.accepted.is_some();
-    let is_on_a_forge = stored.base.as_ref().is_some_and(|base| !base.parts.is_empty());
-    let may_offer =
-        is_on_a_forge && !may_redeliver && run.continued_by.is_none() && runs::ending_if_offered(&stored).is_ok();
-    let has_result = is_finished || run.status == RunStatus::Waiting;
-    let button = |verb: &str, label, class| action_button(&format!("/runs/{}/{verb}", run.id), label, class, &[], None);
-    let talk = html! {
-        div #messages .stack data-live { (steering::messages(&visitor, &run)) }
-        (steering::reply_form(&visitor, &run))
+    let listed = search::listed(&visitor.app, run.id).await?;
+    let cause = causes::of_run(&visitor.app, &run).await?;
+    let list = filter::carried_to(&visitor, "/runs");
+    let previous = neighbour(&visitor, run.id, Direction::Newer).await?;
+    let next = neighbour(&visitor, run.id, Direction::Older).await?;
+    // Whoever goes through what is still to review wants the next run once this one is dealt with.
+    let onward = match visitor.query.get("show") {
+        "review" | "waiting" | "questions" | "failures" | "results" => {
+            next.as_deref().or(previous.as_deref()).unwrap_or("/")
+        }
+        _ => "",
     };
+    let title = row::title(&listed.run);
     let body = html! {
-        header #heading .heading data-live data-poll[!is_finished] {
-            div {
-                p.crumbs { a href="/" { "Loops" } " / " a href={ "/loops/" (run.loop_id) } { bdi { (run.loop_name) } } }
-                h1 { (title) " " (badge(outcome_or_status(run.status, run.outcome))) }
-                @if let Some(detail) = &run.detail { p.quiet { (sentence(detail)) } }
+        .bar {
+            p.crumbs { a href=(list) { "Runs" } " / " (loop_link(run.loop_id, listed.run.definition.label())) }
+            nav.actions aria-label="Other runs" { (step("Previous run", icons::UP, 'k', previous.as_deref())) (step("Next run", icons::DOWN, 'j', next.as_deref())) }
+        }
+        (verdict::show(&visitor, &run, &listed, onward).await?)
+        .columns {
+            .stack {
+                (steering::to_approve(&visitor, &run).await?)
+                (stages_and_candidates(&run))
+                (results::evidence(&run, &listed.run))
+                (results::account(&run))
+                @if run.status.is_at_work() { (conversation(&visitor, &run, onward).await?) }
             }
-            .actions { @if visitor.can(KeyScope::Write) {
-                @if !is_finished { (button("cancel", "Cancel run", "danger")) }
-                @if may_redeliver { (button("redeliver", "Deliver again", "primary")) }
-                @if may_offer { (button("deliver", "Offer as a pull request", "")) }
-            } }
+            aside.card.properties aria-label="About this run" { (facts::show(&visitor, &run, &listed, cause.as_ref())) }
         }
-        div #standing .stack data-live {
-            @if let Some(backoff) = &run.backoff { p.alert { "It waits, and tries again " (visitor.relative_time(backoff.until)) ". " (sentence(&backoff.ending().detail)) } }
-            @if transcript::is_buffered(&visitor, &run).await? { p.note { "It has printed so much that the rest of its transcript shows only when it ends." } }
-            @for message in &run.attention { p.alert { "The agent asks: " (message) } }
-            @for note in &run.notes { p.note { (sentence(note)) } }
-            (steering::approval(&visitor, &run).await?)
-            section.card aria-label="At a glance" { (at_a_glance(&visitor, &run)) }
-            (stages_and_candidates(&run))
-        }
-        // While the agent works, its results go below the transcript, so that the transcript does not move as they arrive.
-        @if has_result { div #results .stack data-live { (results(&visitor, &run).await?) } (talk) }
-        @if !visitor.is_polling { section { h2 { "Transcript" } (transcript::show(&visitor, &run).await?) } }
-        @if !has_result { (talk) div #results .stack data-live { (results(&visitor, &run).await?) } }
-        div #leavings .stack data-live { (hosts_and_artifacts(&run)) }
+        (changes::show(&visitor, &run, &listed.run).await?)
+        @if !run.status.is_at_work() { (conversation(&visitor, &run, onward).await?) }
+        (results::hosts_and_artifacts(&run))
     };
-    visitor.page(&format!("{title} of {}", run.loop_name), body).await
+    let refresh = match run.status {
+        RunStatus::Running => Refresh::EverySecond,
+        RunStatus::Queued | RunStatus::Waiting => Refresh::Often,
+        RunStatus::Finished => Refresh::Seldom,
+    };
+    visitor.page(&format!("{title} · {}", run.loop_name), refresh, body).await
 }
 
 /// Gives only a piece of the transcript, which is what the script asks for while it follows a run.
@@ -80,56 +75,31 @@ pub(crate) async fn transcript_piece(visitor: Visitor, Path(run): Path<String>) 
     Ok(transcript::show(&visitor, &find(&visitor, &run).await?).await?.into_response())
 }
 
-/// Formats how long a run took, once it has finished.
-pub(crate) fn duration(run: &Run) -> Option<String> {
-    Some(show_duration(run.finished_at?.duration_since(run.started_at?).unsigned_abs()))
-}
-
 async fn find(visitor: &Visitor, run: &str) -> Result<Run> {
     Ok(runs::find(&visitor.app, &visitor.caller, id(run, "run")?).await?)
 }
 
-fn at_a_glance(visitor: &Visitor, run: &Run) -> Markup {
-    let text = |text: &Option<String>| text.as_ref().map(|text| html! { span.clamp { (text) } });
-    let spend = &run.spend;
-    let deliveries = html! { @for delivery in &run.deliveries { div { (external_link(&delivery.url, &with_spaces(delivery.kind))) } } };
-    detail_list([
-        (
-            "Fired",
-            Some(
-                html! { (visitor.relative_time(run.created_at)) @if let Some(source) = run.source { span.quiet { " by " (source_label(source)) } } },
-            ),
-        ),
-        ("Continues", run.continues.map(run_link)),
-        ("Took", duration(run).map(|duration| html! { (duration) })),
-        ("Attempts", Some(html! { (run.attempts) })),
-        (
-            "Spend",
-            Some(
-                html! { (spend.cost()) small { (show_count(spend.tokens)) " tokens in " (counted(spend.calls, "call")) } },
-            ),
-        ),
-        ("Agent", text(&run.agent)),
-        ("Model", text(&run.model)),
-        ("Base commit", run.base_commit.as_ref().map(|commit| html! { code { (format!("{commit:.10}")) } })),
-        ("Worker", text(&run.worker)),
-        (
-            "Metric",
-            run.metric.map(|metric| html! { (metric.before) @if let Some(after) = metric.after { " → " (after) } }),
-        ),
-        (
-            "Inputs",
-            run.inputs
-                .iter()
-                .next()
-                .map(|_| html! { @for (name, value) in &run.inputs { .clamp { (name) ": " (value) } } }),
-        ),
-        (
-            "Approved by",
-            run.approval.as_ref().and_then(|approval| {
-                Some(html! { bdi { (approval.approved_by.as_ref()?) } @if let Some(comment) = &approval.comment { small.clamp { (comment) } } })
-            }),
-        ),
-        ("Delivered", run.deliveries.first().map(|_| deliveries)),
-    ])
+async fn conversation(visitor: &Visitor, run: &Run, onward: &str) -> Result<Markup> {
+    Ok(html! {
+        section #conversation .stack.tight {
+            h2 { "Conversation" }
+            @if transcript::is_buffered(visitor, run).await? { p.note { "It has printed so much that the rest shows only when it ends." } }
+            (transcript::show(visitor, run).await?)
+            (steering::messages(visitor, run))
+            (steering::reply_form(visitor, run, onward))
+        }
+    })
+}
+
+/// Gives the address of the run beside this one, in the list that the visitor has come from.
+async fn neighbour(visitor: &Visitor, run: RunId, direction: Direction) -> Result<Option<String>> {
+    let found = search::find(&visitor.app, &visitor.caller, filter::of(visitor)?, Some(run), direction, 1).await?;
+    Ok(found.ids.first().map(|other| filter::carried_to(visitor, &format!("/runs/{other}"))))
+}
+
+fn step(label: &str, icon: Icon, key: char, address: Option<&str>) -> Markup {
+    html! { @match address {
+        Some(address) => a.button.small href=(address) data-key=(key) aria-label=(label) title={ (label) " (" (key) ")" } { (icon) },
+        None => button.small disabled aria-label=(label) { (icon) },
+    } }
 }

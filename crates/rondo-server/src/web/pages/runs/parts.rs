@@ -8,22 +8,25 @@ use rondo_core::{
 };
 
 use super::downloads::download_path;
-use crate::web::shared::components::{badge, prose, sentence};
+use crate::web::shared::{
+    components::{badge, sentence, size_of},
+    markdown::markdown,
+};
 
 pub(super) fn stages_and_candidates(run: &Run) -> Markup {
     html! {
         @if run.stages.len() > 1 {
-            section { h2 { "Stages" } .card.flush { @for (index, own) in run.stages.iter().enumerate() { (stage(index, own)) } } }
+            section #stages { h2 { "Stages" } .card.flush { @for (index, own) in run.stages.iter().enumerate() { (stage(index, own)) } } }
         }
         @if !run.candidates.is_empty() {
-            section { h2 { "Candidates" } .card.flush { @for own in &run.candidates { (candidate(run, own)) } } }
+            section #candidates { h2 { "Candidates" } .card.flush { @for own in &run.candidates { (candidate(run, own)) } } }
         }
     }
 }
 
 fn stage(index: usize, stage: &StageResult) -> Markup {
     html! {
-        details.row.part id={ "stage-" (index) } {
+        details.item.part id={ "stage-" (index) } {
             summary {
                 (badge(stage.status))
                 span.title { (stage.name) }
@@ -33,7 +36,7 @@ fn stage(index: usize, stage: &StageResult) -> Markup {
             }
             div {
                 p.quiet { (sentence(stage.detail.as_deref().unwrap_or("it has not ended"))) }
-                @if !stage.summary.is_empty() { (prose(&stage.summary)) }
+                @if !stage.summary.is_empty() { (markdown(&stage.summary)) }
             }
         }
     }
@@ -43,22 +46,22 @@ fn candidate(run: &Run, candidate: &CandidateResult) -> Markup {
     let CandidateResult { number, changes, .. } = candidate;
     let download = |name: &str, label: &str| {
         let name = format!("{BY_CANDIDATE}/{number}/{name}");
-        html! { @if run.artifacts.iter().any(|it| it.name == name) { a.button href=(download_path(run.id, &name)) download { (label) } } }
+        html! { @if run.artifacts.iter().any(|it| it.name == name) { a.button.small href=(download_path(run.id, &name)) download { (label) } } }
     };
     html! {
-        details.row.part id={ "candidate-" (number) } {
+        details.item.part id={ "candidate-" (number) } {
             summary {
                 (badge(candidate.standing().replace(' ', "_")))
                 span.title { "Candidate " (number) @if run.stages.len() > 1 { " of " (candidate.stage) } }
                 (agent(&candidate.agent, candidate.model.as_deref()))
-                @if changes.files_changed > 0 { span { span.added { "+" (changes.insertions) } " " span.removed { "−" (changes.deletions) } } }
+                (size_of(changes))
                 (figures(candidate.attempts, &candidate.spend))
                 @if let Some(why) = candidate.why.as_ref().or(candidate.detail.as_ref()) { small { (sentence(why)) } }
             }
             div {
                 @for finding in candidate.evidence.in_words() { p.quiet { (sentence(finding)) } }
                 @for note in &candidate.notes { p.note { (sentence(note)) } }
-                @if !candidate.summary.is_empty() { p.quiet { "Its own summary:" } (prose(&candidate.summary)) }
+                @if !candidate.summary.is_empty() { p.quiet { "Its own summary:" } (markdown(&candidate.summary)) }
                 .actions { (download(PATCH, "Its patch")) (download(TRANSCRIPT, "Its transcript")) }
             }
         }

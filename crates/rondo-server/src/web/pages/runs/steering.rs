@@ -1,48 +1,49 @@
-//! The parts of a run's page in which a person talks to the run, and decides about a result that waits.
+//! The parts of a run's page in which a person talks to the run, and reads what they are asked to approve.
 
 use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::runs::artifacts;
 use rondo_core::{
     identity::access::KeyScope,
-    ids::RunId,
     outcome::Outcome,
     run::{Run, RunStatus, message::Message},
     text,
 };
 
 use crate::web::shared::{
-    components::{prose, run_link, sentence},
-    forms::{action_button, input},
+    components::prose,
+    forms::{action, input},
+    markdown::markdown,
+    navigation::with_query,
     visitor::Visitor,
 };
 
-/// Renders the writes that a result brings with it, and the buttons that decide about exactly what the page shows.
-pub(super) async fn approval(visitor: &Visitor, run: &Run) -> Result<Markup> {
-    let Some(approval) = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting) else {
+/// Renders the files and the writes that a result which waits for approval brings with it. A write is shown as plain
+/// text, so that nothing of what will be posted is hidden.
+pub(super) async fn to_approve(visitor: &Visitor, run: &Run) -> Result<Markup> {
+    if run.status != RunStatus::Waiting {
         return Ok(html! {});
-    };
-    let mut texts = Vec::new();
-    for file in run.files_to_approve() {
-        texts.push((&file.name, artifacts::open(&visitor.app, run.id, &file.name, 0).await?.read(file.bytes).await?));
     }
-    Ok(html! {
-        section .card.approval {
-            h2 { @if run.waits_between_stages() { "The run needs approval to go on" } @else { "This result needs approval" } }
-            p { (sentence(&approval.detail)) ". Nothing has been delivered. Unless someone decides, the run ends " (visitor.relative_time(approval.expires_at)) "." }
-            @for (name, bytes) in &texts { h3 { (name) } (prose(&text::plain(&String::from_utf8_lossy(bytes)))) }
-            @for (place, text) in run.requests.iter().map(|request| request.describe()) { h3 { (place) } (prose(&text)) }
-            @if visitor.can(KeyScope::Write) {
-                .actions { @for (verb, label, class) in [("approve", "Approve", "primary"), ("reject", "Reject", "danger")] {
-                    (action_button(&format!("/runs/{}/{verb}", run.id), label, class, &[("digest", &approval.digest)], None))
-                } }
-                p.quiet { "Below are " a href="#results" { "its checks and changes" } ". To have it changed first, " a href="#reply" { "send the agent a message" } "." }
+    let mut files = Vec::new();
+    for file in run.files_to_approve() {
+        let bytes = artifacts::open(&visitor.app, run.id, &file.name, 0).await?.read(file.bytes).await?;
+        files.push((&file.name, text::plain(&String::from_utf8_lossy(&bytes))));
+    }
+    Ok(html! { @if !files.is_empty() || !run.requests.is_empty() {
+        section #to-approve .stack.tight {
+            h2 { "What you would approve" }
+            @for (name, text) in &files {
+                .card {
+                    p.crumbs { (name) }
+                    @if name.to_lowercase().ends_with(".md") { (markdown(text)) details { summary { "As it was written" } (prose(text)) } } @else { (prose(text)) }
+                }
             }
+            @for (place, text) in run.requests.iter().map(|request| request.describe()) { .card { p.crumbs { (place) } (prose(&text)) } }
         }
-    })
+    } })
 }
 
-/// Renders what people have said to the run, and the answers that its agent offers.
+/// Renders what people have said to the run, and whether the agent has had it.
 pub(super) fn messages(visitor: &Visitor, run: &Run) -> Markup {
     let state = |message: &Message| match (&message.refusal, message.taken_at) {
         (Some(refusal), _) => html! { "Refused: " (refusal) },
@@ -50,36 +51,27 @@ pub(super) fn messages(visitor: &Visitor, run: &Run) -> Markup {
         (None, None) if run.status == RunStatus::Finished => html! { "Not taken; it goes with the next message" },
         (None, None) => html! { "Not yet taken by the agent" },
     };
-    let has_open_question = run.outcome == Some(Outcome::NeedsInput) && run.continued_by.is_none();
-    html! {
-        @if let Some(later) = run.continued_by { p.note { "The run " (run_link(later)) " has gone on with this work, and takes further messages." } }
-        @if !run.messages.is_empty() {
-            section { h2 { "Messages" } ul.card.flush.plain { @for message in &run.messages {
-                li.row { .line { b { bdi { (message.author) } } .meta { (visitor.relative_time(message.created_at)) } } (prose(&message.text)) small { (state(message)) } }
-            } } }
-        }
-        @if has_open_question && !run.choices.is_empty() && visitor.can(KeyScope::Write) {
-            .actions.choices role="group" aria-label="Answers that the agent offers" {
-                @for choice in &run.choices { (action_button(&reply_path(run.id), choice, "", &[("text", choice)], None)) }
-            }
-        }
-    }
+    html! { @if !run.messages.is_empty() {
+        ul #sent .card.flush { @for message in &run.messages {
+            li.entry { .meta { b { bdi { (message.author) } } (visitor.relative_time(message.created_at)) span { (state(message)) } } (prose(&message.text)) }
+        } }
+    } }
 }
 
-/// Renders the form for a message. It is outside the parts of the page that are kept current, so that no draft is lost.
-pub(super) fn reply_form(visitor: &Visitor, run: &Run) -> Markup {
-    let label = if run.outcome == Some(Outcome::NeedsInput) { "Your answer" } else { "Message to the agent" };
-    let hint =
-        "a run that has finished is continued by a new one, with the same work. A message never approves a result.";
-    html! {
-        @if visitor.can(KeyScope::Write) {
-            section #reply .card.panel {
-                form method="post" action=(reply_path(run.id)) { (input("text", label).lines(3).required().hint(hint)) button.primary { "Send" } }
-            }
+/// An open question has its box beside the verdict instead.
+pub(super) fn reply_form(visitor: &Visitor, run: &Run, onward: &str) -> Markup {
+    let path = format!("/runs/{}/messages", run.id);
+    let hint = match run.status {
+        RunStatus::Finished => "A new run goes on with the same work.",
+        RunStatus::Waiting => "The result goes back to the agent. A message never approves it.",
+        RunStatus::Queued | RunStatus::Running => "The agent takes it as soon as it can.",
+    };
+    let is_asking = run.outcome == Some(Outcome::NeedsInput) && run.continued_by.is_none();
+    html! { @if visitor.can(KeyScope::Write) && !is_asking {
+        form #reply .card method="post" action=(action(&with_query(&path, &[("back", onward)]))) autocomplete="off"
+            data-draft=(path) data-failure="Not sent" data-key="r" {
+            (input("text", "Message to the agent").lines(2).required(true).hint(hint))
+            .actions { button.primary { "Send" } }
         }
-    }
-}
-
-pub(crate) fn reply_path(run: RunId) -> String {
-    format!("/runs/{run}/messages")
+    } }
 }

@@ -1,4 +1,4 @@
-//! Shows a piece of a transcript as blocks, with its tool calls folded.
+//! Shows a piece of a transcript as blocks, with each tool call beside its result.
 //!
 //! Only the last block can still grow. The script therefore asks for the piece that begins with that block, and
 //! replaces the block with it.
@@ -7,7 +7,7 @@ use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::runs::{self, artifacts};
 use rondo_core::{
-    run::{Run, RunStatus, TRANSCRIPT},
+    run::{Run, RunStatus, TRANSCRIPT, event::MORE_INPUT},
     text,
 };
 
@@ -41,7 +41,10 @@ pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
     let total_bytes =
         run.artifacts.iter().find(|artifact| artifact.name == TRANSCRIPT).map_or(0, |artifact| artifact.bytes);
     let from = visitor.query.get("from").parse::<u32>().map_or(total_bytes.saturating_sub(PIECE_BYTES), u64::from);
-    let mut piece = artifacts::transcript(&visitor.app, run.id, from, PIECE_BYTES).await?;
+    let mut piece = match visitor.has_static("transcript") {
+        true => Vec::new(),
+        false => artifacts::transcript(&visitor.app, run.id, from, PIECE_BYTES).await?,
+    };
     if piece.len() as u64 == PIECE_BYTES || run.status != RunStatus::Finished {
         text::drop_partial_character(&mut piece);
     }
@@ -49,17 +52,19 @@ pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
     let is_finished = run.status == RunStatus::Finished;
     let own_path = format!("/runs/{}/transcript", run.id);
     let more = (!is_finished || (end < total_bytes && visitor.path == own_path)).then_some(own_path);
+    let piece_at = |from: u64| format!("{}#conversation", visitor.here_with("from", &from.to_string()));
+    let has_later = is_finished && from + PIECE_BYTES < total_bytes;
     Ok(html! {
-        @if from > 0 { p.quiet { a href={ "?from=" (from.saturating_sub(PIECE_BYTES)) "#transcript" } { "Show what came before" } } }
-        div #transcript .card.transcript data-more=[more] tabindex="0" role="log" aria-live="off" aria-label="Transcript"
+        @if from > 0 { p.quiet { a href=(piece_at(from.saturating_sub(PIECE_BYTES))) { "Show what came before" } } }
+        div #transcript .card.transcript data-static data-more=[more] tabindex="0" role="log" aria-live="off" aria-label="Conversation"
             data-empty=(match run.status {
-                RunStatus::Queued => "The run is waiting for its turn.",
+                RunStatus::Queued => "The run has not begun.",
                 RunStatus::Running => "The run is starting.",
                 RunStatus::Waiting | RunStatus::Finished => "The run never began, or its transcript has expired.",
             }) {
             @for block in blocks(&piece) { (block.render(from)) }
         }
-        @if is_finished && end < total_bytes { p.quiet { a href={ "?from=" (end) "#transcript" } { "Show what came after" } } }
+        @if has_later { p.quiet { a href=(piece_at(from + PIECE_BYTES)) { "Show what came after" } } }
     })
 }
 
@@ -89,7 +94,7 @@ fn blocks(piece: &[u8]) -> Vec<Block<'_>> {
         let continues = |last: &&mut Block<'_>| match last.kind {
             _ if last.bytes.len() >= BLOCK_BYTES => false,
             // A notice can come between a call and its result.
-            Kind::Tool => kind == Kind::Notice || line.starts_with(b"    "),
+            Kind::Tool => kind == Kind::Notice || line.starts_with(b"    ") || line.starts_with(MORE_INPUT.as_bytes()),
             Kind::Text => kind == Kind::Text,
             Kind::Step | Kind::Notice => false,
         };
@@ -131,18 +136,25 @@ impl Block<'_> {
 }
 
 fn tool_call(words: &str, offset: u64) -> Markup {
-    let (tool, rest) = words.split_once(": ").unwrap_or(("", words));
-    let (notices, lines): (Vec<_>, Vec<_>) =
-        rest.lines().enumerate().partition(|(index, line)| *index > 0 && line.starts_with("! "));
+    let (tool, rest) = words.split_once(": ").unwrap_or((words.trim_end_matches(':'), ""));
+    let mut lines = rest.lines().peekable();
+    let mut input = vec![lines.next().unwrap_or_default()];
+    input.extend(std::iter::from_fn(|| {
+        lines.next_if(|line| line.starts_with(MORE_INPUT)).map(|line| &line[MORE_INPUT.len()..])
+    }));
+    let (notices, result): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("! "));
+    let result = result.iter().map(|line| line.strip_prefix("    ").unwrap_or(line)).collect::<Vec<_>>().join("\n");
+    let failure = result.strip_prefix("(failed) ");
+    let result = failure.unwrap_or(&result);
     html! {
-        details id={ "tool-" (offset) } {
+        details.tool id={ "tool-" (offset) } open[failure.is_some()] {
             summary {
-                b { (tool) } @if rest.contains("\n    (failed) ") { span.removed { "failed" } }
-                span { (text::one_line(rest.lines().next().unwrap_or_default(), 200)) }
+                span.call { b { (tool) } " " (text::one_line(input[0], 200)) }
+                span.result { @if failure.is_some() { span.removed { "Failed " } } (text::one_line(result, 200)) }
             }
-            pre { @for (_, line) in lines { (line.strip_prefix("    ").unwrap_or(line)) "\n" } }
+            div { pre.call { (input.join("\n")) } pre.result { (result) } }
         }
-        @for (_, notice) in notices { p.notice { (sentence(&notice[2..])) } }
+        @for notice in notices { p.notice { (sentence(&notice[2..])) } }
     }
 }
 

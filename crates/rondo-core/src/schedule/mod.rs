@@ -1,5 +1,8 @@
 //! When a scheduled trigger is due. Each such time is a slot, and a trigger is armed when it is first saved.
 
+pub mod phrase;
+pub mod words;
+
 use std::time::Duration;
 
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
@@ -113,7 +116,12 @@ impl Schedule {
     pub fn in_words(&self) -> String {
         match self {
             Self::Cron(cron, zone) => {
-                format!("{} ({})", cron.describe().trim_end_matches('.'), zone.iana_name().unwrap_or("UTC"))
+                let described = || cron.describe().trim_end_matches('.').to_owned();
+                format!(
+                    "{} ({})",
+                    words::of_cron(cron.as_str()).unwrap_or_else(described),
+                    zone.iana_name().unwrap_or("UTC")
+                )
             }
             Self::Every(period) => format!("Every {}", show_duration(*period)),
             Self::At(at) => format!("Once, at {}", at.strftime("%F %R UTC")),
