@@ -5,11 +5,14 @@
 
 use std::{env, path::Path, process::Command};
 
+use axum::{http::StatusCode, response::IntoResponse};
 use serde_json::{Value, json};
 
 use crate::support::{
-    FIX, FIXED, Project,
-    model::ask,
+    ASK, FIX, FIXED, KEY, Project, Sleeper,
+    forge::TestForge,
+    gitea::Repo,
+    model::{Model, ask, endless_silence, message},
     packages::{self, succeed},
     patience,
     script::scripted,
@@ -20,12 +23,33 @@ use crate::support::{
 const HOSTILE: &str = r#""><img src=x onerror=alert(1) data-injected><svg onload=alert(2) data-injected>"#;
 const CLOSING: &str = "</textarea></title></pre><script data-injected>alert(3)</script> ![](http://127.0.0.1:1/a.png) [a](javascript:alert(4))";
 
+/// The model never answers a call that asks for this many tokens.
+const ENDLESS: u64 = 50_000;
+
+/// Starts a server whose model uses all the tokens that a call asks for.
+fn server_with_a_model() -> (Server, Model) {
+    let model = Model::new(|request| match request.body["max_tokens"].as_u64() {
+        None => StatusCode::NOT_FOUND.into_response(),
+        Some(ENDLESS) => endless_silence(),
+        Some(tokens) => message(1, tokens),
+    });
+    let long: String = (1..100).map(|line| format!("{line}\n")).collect();
+    let project = Project::with_files(&[("status.txt", "broken\n"), ("long.txt", &long)]).model(&model);
+    (Server::start(project, &[]).with_patience(patience::FLOOD), model)
+}
+
 fn drive(script: &str, server: &Server, mut given: Value) {
     let modules =
         ["playwright-core@1.66.1", "axe-core@4.14.1"].map(|package| packages::npm(package).join("node_modules"));
     given["url"] = server.url.as_str().into();
     given["key"] = server.key.as_str().into();
     given["hostile"] = HOSTILE.into();
+    given["repo"] = json!(server.project.path("repo"));
+    given["fix"] = FIX.into();
+    given["fixed"] = FIXED.into();
+    given["ask"] = ASK.into();
+    given["paidCall"] = ask("claude-sonnet-5-5", 1, 40_000).into();
+    given["endlessCall"] = ask("claude-sonnet-5-5", 1, ENDLESS).into();
     given["closing"] = CLOSING.into();
     given["screenshots"] = env::var("RONDO_SCREENSHOTS").ok().into();
     let mut node = Command::new("node");
@@ -35,9 +59,64 @@ fn drive(script: &str, server: &Server, mut given: Value) {
 }
 
 #[test]
+fn a_first_visit_leads_to_a_verified_run() {
+    let model = scripted(100);
+    let server = Server::start(Project::new().with_agent_cache(), &[]).with_patience(patience::FLOOD);
+    let given = json!({"link": server.rondo(&["open"])["url"], "modelKey": KEY, "modelUrl": model.url});
+    drive("first_visit.cjs", &server, given);
+}
+
+#[test]
+fn the_first_page_says_what_needs_a_person_what_is_ready_and_what_it_cost() {
+    let (server, _model) = server_with_a_model();
+    drive("review.cjs", &server, json!({}));
+}
+
+#[test]
+fn the_editor_keeps_what_people_write() {
+    let (server, _model) = server_with_a_model();
+    drive("editor.cjs", &server, json!({}));
+}
+
+#[test]
+fn drafts_are_never_lost_and_overwrite_nothing() {
+    let (server, _model) = server_with_a_model();
+    drive("drafts.cjs", &server, json!({}));
+}
+
+#[test]
+fn a_loops_page_acts_once_and_gives_true_reasons() {
+    let (server, _model) = server_with_a_model();
+    drive("loop.cjs", &server, json!({}));
+}
+
+#[test]
+fn a_runs_page_leads_with_the_verdict() {
+    let mut server = Server::new().with_patience(patience::FLOOD);
+    let sleeper = Sleeper::new();
+    let run = server
+        .fire(&server.create(json!({"name": "interrupted", "command": format!("{}; sleep 600", sleeper.detach())})));
+    sleeper.wait_until_alive();
+    server.restart();
+    drive("run.cjs", &server, json!({"interrupted": run.strip_prefix("/v1")}));
+}
+
+#[test]
+fn the_setup_forms_confirm_and_replace_nothing_unseen() {
+    drive("setup.cjs", &Server::new().with_patience(patience::FLOOD), json!({}));
+}
+
+#[test]
+fn a_forge_is_connected_and_its_pull_requests_are_listed() {
+    let repo = Repo::new();
+    let server = Server::start(Project::new(), &[]).with_patience(patience::FLOOD);
+    drive("forge.cjs", &server, json!({"forgeRepo": repo.url(), "connection": repo.connection()}));
+}
+
+#[test]
 fn a_person_makes_a_loop_watches_it_reads_its_diff_and_stops_it() {
     let server = Server::new().with_patience(patience::FLOOD);
-    drive("journey.cjs", &server, json!({"link": server.rondo(&["open"])["url"], "repo": server.project.path("repo")}));
+    drive("journey.cjs", &server, json!({}));
     let created = &server.get("/v1/loops")["loops"][0];
     assert_eq!([&created["name"], &created["instructions"], &created["status"]], [HOSTILE, CLOSING, "stopped"]);
 }
@@ -51,11 +130,7 @@ fn a_person_reads_a_plan_approves_it_and_watches_the_candidates() {
     let stages = json!([{"name": "plan", "command": plan}, {"name": "agree", "approve": true}, {"name": "build", "candidates": candidates}]);
     let loop_path = server.create(json!({"stages": stages, "checks": FIXED, "repos": server.project.path("repo")}));
     let waiting = server.until_status(&server.fire(&loop_path), "waiting");
-    drive(
-        "stages.cjs",
-        &server,
-        json!({"link": server.rondo(&["open"])["url"], "run": waiting["id"], "loop": waiting["loop_id"]}),
-    );
+    drive("stages.cjs", &server, json!({"run": waiting["id"], "loop": waiting["loop_id"]}));
 }
 
 #[test]
@@ -68,7 +143,7 @@ fn a_person_answers_sends_a_result_back_and_approves_it() {
     );
     let keys = json!({"command": command, "checks": FIXED, "repos": server.project.path("repo"), "deliver": {"approve": true}});
     let asked = server.run(keys);
-    drive("steering.cjs", &server, json!({"link": server.rondo(&["open"])["url"], "run": asked["id"]}));
+    drive("steering.cjs", &server, json!({"run": asked["id"]}));
     let last = &server.get("/v1/runs")["runs"][0];
     assert_eq!([&last["outcome"], &last["approval"]["approved_by"]], ["verified", "admin"]);
 }
@@ -98,7 +173,7 @@ fn every_page_is_usable_when_empty_and_harmless_when_full_of_hostile_text() {
     let measured = server.run(optimizing);
     let failed = server.run(json!({"command": format!("echo '{text}'"), "checks": format!("echo '{text}'; false"), "limits": {"failures": 1, "run": {"attempts": 1}}}));
     let loop_page = |run: &Value| format!("/loops/{}", run["loop_id"].as_str().unwrap());
-    server.ok("POST /v1/events", json!({"name": "custom:poke", "payload": {"text": text}}));
+    let event = server.ok("POST /v1/events", json!({"name": "custom:poke", "payload": {"text": text}}));
     server.until_fires(&format!("/v1{}", loop_page(&run)), 2);
     server.ok(&format!("POST /v1{}/stop", loop_page(&measured)), json!({"reason": text}));
 
@@ -129,6 +204,14 @@ fn every_page_is_usable_when_empty_and_harmless_when_full_of_hostile_text() {
         verified.clone(),
         format!("/findings/{}", finding.as_str().unwrap()),
     ]);
-    more.extend(["/contexts/notes", "/environments?edit=node"].map(str::to_owned));
+    more.extend([format!("{verified}/files/0"), format!("/events/{}", event["id"].as_str().unwrap())]);
+    let entries = [
+        "environments/edit/node",
+        "roles/edit/helper",
+        "connectors/edit/search",
+        "connections/edit/phone",
+        "sources/edit/builds",
+    ];
+    more.extend(entries.into_iter().chain(["contexts/notes"]).map(|path| format!("/{path}")));
     drive("pages.cjs", &server, json!({"state": "full", "more": more, "run": verified}));
 }

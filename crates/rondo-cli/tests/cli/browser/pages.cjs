@@ -1,58 +1,70 @@
-const { assert, given, inBrowser } = require("./session.cjs");
+// Visits every page as an admin, a member and a reader.
 
-inBrowser(async (page, inspect) => {
-  const isEmpty = given.state === "empty";
-  await page.goto("/inbox");
-  await page.getByLabel("API key").fill("wrong");
-  await page.keyboard.press("Enter");
-  await page.getByText("not a key which works").waitFor();
-  if (isEmpty) await inspect("sign-in");
-  await page.getByLabel("API key").fill(given.key);
-  await page.keyboard.press("Enter");
-  await page.waitForURL("/inbox");
+const { assert, given, keyOf, scenarios } = require("./session.cjs");
 
-  const menu = await page.locator("nav[aria-label=Main] a").evaluateAll((links) => links.map((link) => link.pathname));
-  assert.equal(menu.length, 13);
-  for (const [index, path] of [...menu, ...(isEmpty ? ["/loops/new", "/nowhere"] : given.more)].entries()) {
-    assert.equal((await page.goto(path)).status(), path === "/nowhere" ? 404 : 200, path);
-    await inspect(`${given.state}-${index}${path.replace(/[0-9a-f-]{36}/, "").replace(/\W+/g, "-")}`, isEmpty ? 1 : 2);
+const isEmpty = given.state === "empty";
+const FORMS = ["/connections/new", "/connections/new?type=github", "/environments/new", "/roles/new"];
+const FOR_ADMINS = /^\/(users|keys)$|^(?!\/loops).*\/new/;
+const FOR_WRITERS = /^\/loops\/(new|.*\/edit)/;
+let paths;
+
+/** Checks that each page opens for whom it is meant, and offers no form to a reader. */
+async function visitAll({ go, count, inspect }, role, isRefused, looks) {
+  for (const [index, path] of paths.entries()) {
+    assert.equal((await go(path)).status(), path === "/nowhere" ? 404 : isRefused(path) ? 403 : 200, `${role} ${path}`);
+    if (role === "reader") assert.equal(await count("main form[method=post] button:visible"), 0, path);
+    const name = `${given.state}-${role}-${index}${path.replace(/[0-9a-f-]{36}/, "").replace(/\W+/g, "-")}`;
+    if (!isRefused(path)) await inspect(name, looks);
   }
-  if (isEmpty) return;
+}
 
-  await page.goto(given.run);
-  const call = page.locator("#transcript details", { hasText: "shell" });
-  assert.equal(await call.locator("pre").isVisible(), false);
-  await call.locator("summary").press("Enter");
-  assert.equal((await call.locator("pre").innerText()).split(given.closing).length, 3);
-  await page.getByRole("cell", { name: "refused.invalid:443" }).waitFor();
-  for (const name of ["page.html", "image.svg"]) {
-    const download = page.waitForEvent("download");
-    await page.evaluate((url) => location.assign(url), `${given.run}/artifacts/${name}`);
-    assert.equal((await download).suggestedFilename(), name);
-  }
+const asAdmin = {
+  async "an admin signs in, and sees every page"({ signIn }) {
+    const tab = await signIn(null);
+    const { page, go, fill, see, inspect } = tab;
+    await go("/inbox");
+    await fill({ "API key": "wrong" });
+    await page.keyboard.press("Enter");
+    await see(".error", "not a key which works");
+    if (isEmpty) await inspect("sign-in");
+    await fill({ "API key": given.key });
+    await page.keyboard.press("Enter");
+    await page.waitForURL("/inbox");
 
-  const send = async (path, typed, button) => {
-    await page.goto(path);
-    for (const [label, text] of Object.entries(typed)) await page.getByLabel(label, { exact: true }).fill(text);
-    await page.getByRole("button", { name: button, exact: true }).first().click();
-  };
-  await send("/roles", { Name: given.hostile, Keys: "agent: codex" }, "Save role");
-  await page.locator("#notes-name", { hasText: "cannot name a role" }).waitFor();
-  assert.equal(await page.getByLabel("Keys").inputValue(), "agent: codex");
-  for (const [path, typed, button, result] of [
-    ["/roles", { Name: "coder", Keys: "agent: codex" }, "Save role", "coder"],
-    ["/agents", { Name: "mine", "Package or URL": "made-up" }, "Register", "npm made-up"],
-    ["/secrets", {}, "Delete", "No secrets yet"],
-    ["/secrets", { Name: "OTHER", Value: given.closing }, "Save secret", "OTHER"],
-    ["/environments", { Name: "rust", Keys: "setup: cargo fetch" }, "Save", "setup: cargo fetch"],
-    ["/sources", {}, "Delete", "No sources yet"],
-    ["/connections", {}, "Test", "phone (works|does not work)"],
-    ["/contexts/notes", { Document: "Newer" }, "Save a new version", "Version 2"],
-    ["/users", { Name: "second" }, "Add user", "Deactivate"],
-    ["/keys", { Name: "second" }, "Make key", "rk_[0-9a-f]{64}"],
-    ["/inbox", {}, "Mark all as read", "Nothing to read"],
-  ]) {
-    await send(path, typed, button);
-    await page.getByText(new RegExp(result)).first().waitFor();
-  }
-});
+    const menu = await page
+      .locator("nav[aria-label=Main] a")
+      .evaluateAll((links) => links.map((link) => link.pathname));
+    assert.equal(menu.length, 16);
+    paths = [...menu, "/pulls", "/loops/new", ...(isEmpty ? ["/nowhere"] : ["/start", ...FORMS, ...given.more])];
+    await visitAll(tab, "admin", () => false, isEmpty ? ["light-wide"] : undefined);
+  },
+};
+
+const whenFull = {
+  async "a member sees all but the admins' pages"({ signIn }) {
+    const tab = await signIn(await keyOf("member", "member", ["read", "fire", "write"]));
+    await visitAll(tab, "member", (path) => FOR_ADMINS.test(path), ["dark-wide"]);
+  },
+
+  async "a reader sees no button"({ signIn }) {
+    const tab = await signIn(await keyOf("reader", "member", ["read"]));
+    await visitAll(tab, "reader", (path) => FOR_ADMINS.test(path) || FOR_WRITERS.test(path), ["light-narrow"]);
+  },
+
+  async "a tool call is beside its result, and an artifact is only downloaded"({ page, go, find, see }) {
+    await go(given.run);
+    const call = find("#transcript .tool", "shell");
+    await call.locator("summary").press("Enter");
+    const [input, result] = [call.locator("pre.call"), call.locator("pre.result")];
+    for (const part of [input, result]) assert.ok((await part.innerText()).includes(given.closing));
+    assert.equal((await input.boundingBox()).y, (await result.boundingBox()).y);
+    await see("#hosts td", "refused.invalid:443");
+    for (const name of ["page.html", "image.svg"]) {
+      const download = page.waitForEvent("download");
+      await page.evaluate((url) => location.assign(url), `${given.run}/artifacts/${name}`);
+      assert.equal((await download).suggestedFilename(), name);
+    }
+  },
+};
+
+scenarios(isEmpty ? asAdmin : { ...asAdmin, ...whenFull });
