@@ -1,5 +1,6 @@
 //! An org's people, and what becomes of their loops when they leave.
 
+use jiff::Timestamp;
 use rondo_core::{
     identity::{
         User,
@@ -44,45 +45,54 @@ pub async fn behind(app: &App, actor: Option<ActorId>) -> Result<Option<User>> {
     Ok(store::identity::users::find(&mut app.read(), None, actor).await?)
 }
 
-/// The keys of a user who is not active open nothing. Their loops are paused, and their runs cancelled.
-pub async fn set_status(app: &App, caller: &Caller, id: ActorId, new: UserStatus) -> Result<User> {
+/// A new role holds at once, but a key only has an admin's rights if it was made with the scope `admin`. The keys of a
+/// user who is not active open nothing.
+pub async fn edit(
+    app: &App,
+    caller: &Caller,
+    id: ActorId,
+    role: Option<UserRole>,
+    status: Option<UserStatus>,
+) -> Result<User> {
     caller.needs(KeyScope::Admin)?;
+    if role.is_none() && status.is_none() {
+        return Err(Denied::invalid("status", "nothing is to change", "give `status` or `role`").into());
+    }
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
     let user =
-        store::identity::users::set_status(&mut tx, &caller.org, id, new).await?.ok_or(Denied::NotFound("user"))?;
+        store::identity::users::edit(&mut tx, &caller.org, id, role, status).await?.ok_or(Denied::NotFound("user"))?;
     keys::check_an_admin_is_left(&mut tx, &caller.org).await?;
-    let cause = match new {
-        UserStatus::Active => None,
-        UserStatus::Deactivated => Some(StatusCause::OwnerDeactivated),
-        UserStatus::Removed => Some(StatusCause::OwnerRemoved),
-    };
-    for mut loop_ in store::loops::owned_by(&mut tx, id).await? {
-        loop_.state.owner_is_inactive = cause.is_some();
-        if let Some(cause) = cause {
-            let why = format!("its owner, {}, has been {new}", user.name);
-            unfinished::cancel(&mut tx, &mut loop_, None, &why, now).await?;
-            loop_.pause_itself(cause, why, now);
-        } else {
-            loop_.note_restored_owner(&user.name);
-        }
-        status::update(&mut tx, &mut loop_, now).await?;
+    if let Some(role) = role {
+        audit::record(&mut tx, caller, &format!("user.{role}"), id, now).await?;
     }
-    audit::record(&mut tx, caller, &format!("user.{new}"), id, now).await?;
+    if let Some(status) = status {
+        tell_loops(&mut tx, &user, now).await?;
+        audit::record(&mut tx, caller, &format!("user.{status}"), id, now).await?;
+    }
     app.commit_and_wake(tx).await?;
     Ok(user)
 }
 
-/// A new role holds at once. A key only has an admin's rights if it was made with the scope `admin`.
-pub async fn set_role(app: &App, caller: &Caller, id: ActorId, role: UserRole) -> Result<User> {
-    caller.needs(KeyScope::Admin)?;
-    let mut tx = app.write(Scope::Installation).await?;
-    let user =
-        store::identity::users::set_role(&mut tx, &caller.org, id, role).await?.ok_or(Denied::NotFound("user"))?;
-    keys::check_an_admin_is_left(&mut tx, &caller.org).await?;
-    audit::record(&mut tx, caller, &format!("user.{role}"), id, app.now()).await?;
-    tx.commit().await?;
-    Ok(user)
+/// Pauses the loops of a user who is not active, and cancels their runs.
+async fn tell_loops(tx: &mut Tx, user: &User, now: Timestamp) -> Result<()> {
+    let cause = match user.status {
+        UserStatus::Active => None,
+        UserStatus::Deactivated => Some(StatusCause::OwnerDeactivated),
+        UserStatus::Removed => Some(StatusCause::OwnerRemoved),
+    };
+    for mut loop_ in store::loops::owned_by(tx, user.id).await? {
+        loop_.state.owner_is_inactive = cause.is_some();
+        if let Some(cause) = cause {
+            let why = format!("its owner, {}, has been {}", user.name, user.status);
+            unfinished::cancel(tx, &mut loop_, None, &why, now).await?;
+            loop_.pause_itself(cause, why, now);
+        } else {
+            loop_.note_restored_owner(&user.name);
+        }
+        status::update(tx, &mut loop_, now).await?;
+    }
+    Ok(())
 }
 
 pub(super) async fn insert(tx: &mut Tx, org: &str, name: &str, role: UserRole) -> Result<User> {

@@ -233,7 +233,7 @@ async fn an_orgs_admin_cannot_reach_into_another_org(app: TestApp) {
         make_key(project, None).await,
         make_key(stranger.project, Some(ann.caller.actor)).await,
         keys::revoke(&app, &stranger, ann.caller.key).await.map(drop),
-        users::set_status(&app, &stranger, ann.caller.actor, UserStatus::Removed).await.map(drop),
+        users::edit(&app, &stranger, ann.caller.actor, None, Some(UserStatus::Removed)).await.map(drop),
         projects::save(&app, &stranger, Some(project), ProjectLimits::default()).await.map(drop),
     ];
     assert_eq!(refusals.map(denied), ["project", "user", "key", "user", "project"].map(Denied::NotFound));
@@ -255,7 +255,7 @@ async fn an_org_keeps_its_last_admin(app: TestApp) {
     app.other_org("acme").await;
     let revoked = keys::revoke(&app, admin, admin.key).await.map(drop);
     assert!(matches!(denied(revoked), Denied::Conflict(_)));
-    let deactivated = users::set_status(&app, admin, admin.actor, UserStatus::Deactivated).await.map(drop);
+    let deactivated = users::edit(&app, admin, admin.actor, None, Some(UserStatus::Deactivated)).await.map(drop);
     assert!(matches!(denied(deactivated), Denied::Conflict(_)));
     assert!(app.authenticate(&app.admin_token).await.is_some());
 
@@ -268,7 +268,7 @@ async fn a_deactivated_user_loses_their_keys_and_their_loops_halt(app: TestApp) 
     let ann = app.member("ann").await;
     let loop_ = app.create_loop_as(&ann.caller, loop_edit(json!({}))).await;
     let run = loop_.fire_run().await;
-    users::set_status(&app, &app.admin, ann.caller.actor, UserStatus::Deactivated).await.unwrap();
+    users::edit(&app, &app.admin, ann.caller.actor, None, Some(UserStatus::Deactivated)).await.unwrap();
     assert!(app.authenticate(&ann.token).await.is_none());
     assert_eq!(app.running().await, [(run, Some(Reason::Cancelled.because("its owner, ann, has been deactivated")))]);
     assert_eq!(loops::find(&app, &app.admin, loop_.id).await.unwrap().state.status, LoopStatus::Paused);

@@ -14,6 +14,7 @@ mod orgs;
 mod queue;
 mod rehearsal;
 mod retention;
+mod review;
 mod runs;
 mod schedules;
 mod sessions;

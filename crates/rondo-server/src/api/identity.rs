@@ -16,7 +16,6 @@ use rondo_app::{
     },
 };
 use rondo_core::{
-    identity::access::Denied,
     identity::{
         ApiKey, Project, User,
         access::{
@@ -92,15 +91,7 @@ async fn update_user(
     Path(user_id): Path<String>,
     Body(edit): Body<UserEdit>,
 ) -> ApiResult<Json<User>> {
-    let user_id = id(&user_id, "user")?;
-    let mut user = None;
-    if let Some(role) = edit.role {
-        user = Some(users::set_role(&app, &caller, user_id, role).await?);
-    }
-    if let Some(status) = edit.status {
-        user = Some(users::set_status(&app, &caller, user_id, status).await?);
-    }
-    Ok(Json(user.ok_or_else(|| Denied::invalid("status", "nothing is to change", "give `status` or `role`"))?))
+    Ok(Json(users::edit(&app, &caller, id(&user_id, "user")?, edit.role, edit.status).await?))
 }
 
 async fn list_keys(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<KeyList>> {

@@ -41,12 +41,23 @@ pub async fn list(db: &mut Conn, org: &str, page: &Page) -> Result<Listing<User>
     sql!("SELECT * FROM users WHERE org = $1", org).page(db, "id", page).await
 }
 
-pub async fn set_status(tx: &mut Tx, org: &str, id: ActorId, status: UserStatus) -> Result<Option<User>> {
-    sql!("UPDATE users SET status = $3 WHERE id = $1 AND org = $2 RETURNING *", id, org, status).optional(tx).await
-}
-
-pub async fn set_role(tx: &mut Tx, org: &str, id: ActorId, role: UserRole) -> Result<Option<User>> {
-    sql!("UPDATE users SET role = $3 WHERE id = $1 AND org = $2 RETURNING *", id, org, role).optional(tx).await
+pub async fn edit(
+    tx: &mut Tx,
+    org: &str,
+    id: ActorId,
+    role: Option<UserRole>,
+    status: Option<UserStatus>,
+) -> Result<Option<User>> {
+    sql!(
+        "UPDATE users SET role = COALESCE($3, role), status = COALESCE($4, status)
+         WHERE id = $1 AND org = $2 RETURNING *",
+        id,
+        org,
+        role,
+        status
+    )
+    .optional(tx)
+    .await
 }
 
 pub async fn names(db: &mut Conn, org: &str) -> Result<Vec<String>> {

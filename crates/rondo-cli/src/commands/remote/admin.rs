@@ -1,6 +1,6 @@
 //! `rondo roles`, `projects`, `users`, `keys` and `audit`: the commands that administer an org.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
 use rondo_api::{AuditList, CreatedKey, Deleted, EntryKeys, NewKey, NewUser, ProjectKeys, Role, UserEdit};
@@ -227,9 +227,10 @@ async fn users(client: &Client, print: &Printer, command: Users) -> Result<()> {
 
 async fn keys(client: &Client, print: &Printer, command: Keys) -> Result<()> {
     match command {
-        Keys::Ls => {
-            print.table(&client.all("keys").await?, columns!(key: ApiKey => name, id, scopes, user_id, revoked_at))?
-        }
+        Keys::Ls => print.table(
+            &client.all("keys").await?,
+            columns!(key: ApiKey => name, id, prefix, scopes, user_id, last_used_at, revoked_at),
+        )?,
         Keys::Add { name, user, scopes } => {
             let user_id = match user {
                 Some(user) => Some(user_id(client, &user).await?),
@@ -244,11 +245,9 @@ async fn keys(client: &Client, print: &Printer, command: Keys) -> Result<()> {
 }
 
 async fn user_id(client: &Client, name: &str) -> Result<ActorId> {
-    for user in client.all::<User>("users").await? {
-        let user = user.read()?;
-        if user.name == name {
-            return Ok(user.id);
-        }
-    }
-    bail!(Problem::new(format!("there is no user `{name}`"), "`rondo users add` makes one"))
+    let users: Vec<User> = client.all::<User>("users").await?.iter().map(|user| user.read()).collect::<Result<_>>()?;
+    // An earlier release allowed names that differ only in case.
+    let exact = users.iter().find(|user| user.name == name);
+    let user = exact.or(users.iter().find(|user| user.name.to_lowercase() == name.to_lowercase()));
+    Ok(user.ok_or_else(|| Problem::new(format!("there is no user `{name}`"), "`rondo users add` makes one"))?.id)
 }

@@ -166,3 +166,16 @@ fn mistakes_are_named_with_their_remedy() {
     assert_eq!(elsewhere.rondo(&["show", "task", "--json"]).text("role"), "writer");
     elsewhere.rondo(&["stop", "task"]).refused(&["lacks the scope `write`"]);
 }
+
+#[test]
+fn a_loop_file_comes_back_as_it_was_written() {
+    let server = Server::new();
+    let written = "---\n# Ask before raising the budget\nlimits:\n  day: {usd: 11}  # agreed in May\nname: kept\n\
+                   repos: []\ncommand: \"true\"\n# checks: ./slow-suite.sh\n---\nDo   the task.\n";
+    let file = server.project.write("kept.md", written);
+    let id = server.rondo(&["apply", file.to_str().unwrap()])["id"].take();
+    let exported = || server.project.rondo(&["export", "kept"]).stdout;
+    assert_eq!(exported(), written);
+    server.ok(&format!("PATCH /v1/loops/{}", id.as_str().unwrap()), json!({"limits": {"day": {"usd": 12}}}));
+    assert_eq!(exported(), written.replace("11", "12"));
+}

@@ -132,7 +132,7 @@ document.addEventListener("click", (event) => {
 // What cannot be kept is worth a warning.
 addEventListener("beforeunload", (event) => {
   const hasSecret = (/** @type {HTMLElement} */ form) =>
-    all("[data-secret]", form).some((it) => isControl(it) && it.value);
+    all("[data-secret]", form).some((it) => isControl(it) && it.value !== (it.getAttribute("value") ?? ""));
   const forms = all("form[data-draft]").filter((form) => editedForms.has(form));
   if (forms.some((form) => unstored.has(form) || hasSecret(form))) event.preventDefault();
 });

@@ -23,8 +23,11 @@ const idOf = (node) => (node instanceof Element && node.getAttribute("id")) || "
 /** @param {Node} node @returns {boolean} */
 const isLocal = (node) => node instanceof Element && node.hasAttribute("data-local");
 
-/** @param {Node} node @returns {string} */
-const shapeOf = (node) => (node instanceof Element ? `${node.tagName} ${node.getAttribute("name")}` : node.nodeName);
+/** Nodes that have no id are matched, in their order, with those of the same shape. @param {Node} node @returns {string} */
+function shapeOf(node) {
+  if (node instanceof HTMLDivElement) return `DIV ${node.classList[0]} ${node.dataset.label}`;
+  return isControl(node) ? `${node.tagName} ${node.name}` : node.nodeName;
+}
 
 /** @param {Element} old @param {Element} fresh @param {Rules} [rules] @returns {void} */
 export function morph(old, fresh, rules = {}) {

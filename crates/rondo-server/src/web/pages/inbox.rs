@@ -9,12 +9,14 @@ use rondo_core::{
 
 use super::runs::answer_form;
 use crate::web::shared::{
-    components::{badge, empty_state, heading, prose},
+    components::{badge, empty_state, heading, output, sentence},
     form_data::FormData,
     forms::button,
     layout::Refresh,
+    markdown::markdown,
     response::{Flash, PageResult},
     visitor::Visitor,
+    words,
 };
 
 pub(crate) async fn show(visitor: Visitor) -> PageResult {
@@ -52,6 +54,8 @@ pub(crate) async fn mark_read(visitor: Visitor, form: FormData) -> PageResult {
 fn entry(visitor: &Visitor, ListedNotice { notice, messages, is_read }: &ListedNotice) -> Markup {
     let page = notice.run_id.map_or(format!("/loops/{}", notice.loop_id), |run| format!("/runs/{run}"));
     let may_mark = !is_read && visitor.can(KeyScope::Write);
+    // Rondo's own words come first. What follows them may be the agent's, or a command's.
+    let (cause, rest) = notice.text.split_once("\n\n").unwrap_or((&notice.text, ""));
     html! {
         li.row id={ "notice-" (notice.id) } data-row {
             (badge(notice.topic))
@@ -59,7 +63,11 @@ fn entry(visitor: &Visitor, ListedNotice { notice, messages, is_read }: &ListedN
                 // Opening a notice marks it as read, which a link must not do, so its title is then a button.
                 @if may_mark { (button("/inbox", &notice.title).class("title").field("id", notice.id).field("opened", true).back(&page)) }
                 @else { a.title href=(page) { bdi { (notice.title) } } }
-                .cause.limited tabindex="0" { (prose(&notice.text)) }
+                @if cause.contains('\n') { (output("What it says", cause)) } @else { p.cause { (sentence(&words::for_the_web(cause))) } }
+                @if !rest.is_empty() {
+                    @let rest = html! { .cause.limited tabindex="0" { (markdown(rest)) } };
+                    @if notice.topic == Topic::Failed { details { summary { "Details" } (rest) } } @else { (rest) }
+                }
                 .meta {
                     (visitor.relative_time(notice.created_at))
                     @for message in messages.iter().filter(|message| message.state != MessageState::Sent) {

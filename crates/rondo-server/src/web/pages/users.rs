@@ -61,14 +61,14 @@ pub(crate) async fn change(visitor: Visitor, Path(user): Path<String>, form: For
     let Visitor { app, caller, .. } = &visitor;
     let user = id(&user, "user")?;
     let message = if form.is_ticked("role") {
-        match users::set_role(app, caller, user, form.parsed("role")?).await? {
+        match users::edit(app, caller, user, Some(form.parsed("role")?), None).await? {
             User { name, role: UserRole::Admin, .. } => {
                 format!("Made {name} an admin. To manage users and the setup, they need a key that may.")
             }
             User { name, role: UserRole::Member, .. } => format!("Made {name} a member."),
         }
     } else {
-        match users::set_status(app, caller, user, form.parsed("status")?).await? {
+        match users::edit(app, caller, user, None, Some(form.parsed("status")?)).await? {
             User { name, status: UserStatus::Active, .. } => {
                 format!("Restored {name}. Their loops stay paused until someone resumes them.")
             }

@@ -17,6 +17,7 @@ pub(crate) struct Input<'a> {
     is_required: bool,
     is_code: bool,
     is_secret: bool,
+    is_private: bool,
     /// The id of a `datalist` with values to choose from.
     suggestions: Option<&'a str>,
     /// What goes beside the label.
@@ -131,7 +132,12 @@ impl<'a> Input<'a> {
 
     /// Keeps what is typed out of drafts, and hides it if it is one line.
     pub(crate) fn secret(self) -> Self {
-        Self { is_secret: true, ..self }
+        Self { is_secret: true, is_private: true, ..self }
+    }
+
+    /// Keeps what is typed out of drafts, since it may hold a credential.
+    pub(crate) fn private(self) -> Self {
+        Self { is_private: true, ..self }
     }
 
     /// Makes the control a text area of at least this height.
@@ -170,14 +176,14 @@ impl Render for Input<'_> {
                 @match &self.control {
                     Control::Line => {
                         input.code[*is_code] id=(id) name=(name) type=(if *is_secret { "password" } else { "text" }) value=(value)
-                            placeholder=(placeholder) required[*is_required] list=[self.suggestions] data-secret[*is_secret]
+                            placeholder=(placeholder) required[*is_required] list=[self.suggestions] data-secret[self.is_private]
                             autocomplete=(if *is_secret { "new-password" } else { "off" }) autocapitalize="none" spellcheck="false"
                             aria-describedby=(notes) aria-invalid=[invalid];
                     }
                     // HTML drops a line end at the very start of a text area, so one is added to protect the value's own.
                     Control::Lines(rows) => {
                         textarea.code[*is_code] id=(id) name=(name) rows=(rows) placeholder=(placeholder) required[*is_required]
-                            data-secret[*is_secret] spellcheck=(!is_code) aria-describedby=(notes) aria-invalid=[invalid] { "\n" (value) }
+                            data-secret[self.is_private] spellcheck=(!is_code) aria-describedby=(notes) aria-invalid=[invalid] { "\n" (value) }
                     }
                     Control::Choice(choices) => {
                         select id=(id) name=(name) aria-describedby=(notes) aria-invalid=[invalid] {

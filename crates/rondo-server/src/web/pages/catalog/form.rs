@@ -99,23 +99,24 @@ fn control(field: &Field, saved: Option<&Described>, value: &str, problems: Vec<
         input(key, label).placeholder(placeholder).hint(hint).problems(problems).required(field.is_required && !is_set);
     let removal_box = |name: &str, label: Markup| html! { label.check.removal { input type="checkbox" name=(removal(key, name)); (label) } };
     html! { @match field.control {
-        Control::Line(_) => (plain.value(value)),
-        Control::Lines(_) if key == "instructions" => (plain.value(value).lines(4)),
-        Control::Lines(_) => (plain.value(value).lines(2).code()),
-        Control::Choice(choices) => (plain.value(value).options(choices.iter().copied())),
-        Control::Checkbox => label.check.field { input type="checkbox" name=(key) value="true" checked[!value.is_empty()]; (label) },
-        Control::Secret | Control::LongSecret => {
-            @let plain = if field.control == Control::LongSecret { plain.secret().lines(3).code() } else { plain.secret() };
-            @if is_set { (plain.status(toned_badge("passed", "Set")).placeholder("Leave it empty to keep the saved one")) } @else { (plain) }
-            @if is_set && !field.is_required { (removal_box("", html! { "Remove the saved " (label.to_lowercase()) })) }
-        }
-        Control::NamedSecrets(names) => {
-            (plain.secret().lines(1).code())
-            @for name in saved.map(|saved| Format::Items.show(&saved.keys[names])).unwrap_or_default().lines() {
-                (removal_box(name, html! { "Remove " code { (name) } (toned_badge("passed", "Set")) }))
+            Control::Line(_) if key == "url" => (plain.value(value).private()),
+    Control::Line(_) => (plain.value(value)),
+            Control::Lines(_) if key == "instructions" => (plain.value(value).lines(4)),
+            Control::Lines(_) => (plain.value(value).lines(2).code()),
+            Control::Choice(choices) => (plain.value(value).options(choices.iter().copied())),
+            Control::Checkbox => label.check.field { input type="checkbox" name=(key) value="true" checked[!value.is_empty()]; (label) },
+            Control::Secret | Control::LongSecret => {
+                @let plain = if field.control == Control::LongSecret { plain.secret().lines(3).code() } else { plain.secret() };
+                @if is_set { (plain.status(toned_badge("passed", "Set")).placeholder("Leave it empty to keep the saved one")) } @else { (plain) }
+                @if is_set && !field.is_required { (removal_box("", html! { "Remove the saved " (label.to_lowercase()) })) }
             }
-        }
-    } }
+            Control::NamedSecrets(names) => {
+                (plain.secret().lines(1).code())
+                @for name in saved.map(|saved| Format::Items.show(&saved.keys[names])).unwrap_or_default().lines() {
+                    (removal_box(name, html! { "Remove " code { (name) } (toned_badge("passed", "Set")) }))
+                }
+            }
+        } }
 }
 
 fn is_edited(opened: &Shown, sent: &FormData, key: &str) -> bool {

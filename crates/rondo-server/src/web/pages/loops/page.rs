@@ -167,7 +167,7 @@ fn facts(visitor: &Visitor, loop_: &Loop, activity: &Activity, owner: &str) -> M
     };
     let total = html! { (cost::in_words(cost::of_tally(&activity.total))) @if let Some(cap) = limits.caps.total.usd { span.quiet { " of " (cap) } } };
     let starts = html! { @for trigger in triggers { .clamp title=(trigger.in_words()) { (trigger.in_words()) } } @if triggers.is_empty() { "On request" } };
-    let agents = html! { @for stage in stages.iter() { .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (stage.in_words()) } } };
+    let agents = html! { @for stage in stages.iter() { .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (sentence(&stage.in_words())) } } };
     let seen_by = if loop_.state.ownership.visibility == Visibility::Personal {
         "Personal: nobody else sees it"
     } else {

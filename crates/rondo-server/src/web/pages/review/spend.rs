@@ -101,6 +101,6 @@ fn chart(review: &Review<'_>, steps: &[Group<Timestamp>]) -> Markup {
     let Some(peak) = steps.iter().max_by_key(|step| step.cost.usd).filter(|peak| peak.cost.usd > Usd(0)) else {
         return html! {};
     };
-    let top = |_| format!("Dearest {unit}: {}, {}", when(peak), cost::in_words(peak.cost));
+    let top = |_| format!("Costliest {unit}: {}, {}", when(peak), cost::in_words(peak.cost));
     bar_chart(&steps.iter().map(bar).collect::<Vec<_>>(), [&when(&steps[0]), "now"], top)
 }

@@ -40,7 +40,9 @@ fn with_actions(visitor: &Visitor, listed: &ListedRun, address: &str, more: Mark
         (Some(ending), _) if matches!(outcome, Some(Outcome::Failed | Outcome::Stopped)) => {
             ending.detail.lines().next()
         }
-        (None, Some(approval)) if run.status == RunStatus::Waiting => Some(approval.detail.as_str()),
+        (None, Some(approval)) if run.status == RunStatus::Waiting && progress.checks.is_empty() => {
+            Some(approval.detail.as_str())
+        }
         _ => wait.as_deref(),
     };
     let is_open_question = *todo == Some(Todo::Question);

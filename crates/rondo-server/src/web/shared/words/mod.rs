@@ -14,7 +14,8 @@ use rondo_core::{
 pub(crate) use self::endings::of_reason;
 
 /// The parts of messages that name a command or a key, each with what a page says in its place.
-const REPLACEMENTS: [(&str, &str); 6] = [
+const REPLACEMENTS: [(&str, &str); 7] = [
+    ("`agent_setup` can", "its setup can"),
     ("give its web address in `repos`", "give its web address as the repository"),
     ("give the repository's web address in `repos`", "give the repository's web address"),
     ("change `repos`", "choose another repository"),
