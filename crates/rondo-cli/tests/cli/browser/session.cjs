@@ -2,10 +2,12 @@
 
 const assert = require("node:assert/strict");
 const { execFileSync } = require("node:child_process");
-const axe = require("axe-core");
+const { readFileSync } = require("node:fs");
+
 const { chromium } = require("playwright-core");
 
 const given = JSON.parse(process.argv[2]);
+const AXE = readFileSync(require.resolve("axe-core/axe.min.js"), "utf8");
 const PATIENCE_MS = 120_000;
 const LOOKS = {
   "light-wide": ["light", 1280],
@@ -67,7 +69,7 @@ async function keyOf(name, role, scopes) {
 
 /** Checks the page as it stands, in some of its looks. */
 async function inspect(page, name, looks = ["light-wide", "dark-narrow"]) {
-  await page.evaluate(axe.source);
+  await page.evaluate(AXE);
   for (const look of given.screenshots ? Object.keys(LOOKS) : looks) {
     const [colorScheme, width] = LOOKS[look];
     await page.emulateMedia({ colorScheme });
