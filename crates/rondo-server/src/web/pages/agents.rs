@@ -66,7 +66,11 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         ]
     };
     let inputs = html! {
-        .pair { (input("name", "Name").required(true).hint("Loops choose it by this name. Registering a name again adds a version.")) (input("version", "Version").hint("A package's version, or a repository's tag, branch or commit.")) }
+        .pair {
+            (input("name", "Name").required(true)
+                .hint("Loops choose it by this name. Registering a name again adds a version."))
+            (input("version", "Version").hint("A package's version, or a repository's tag, branch or commit."))
+        }
         .pair { (input("kind", "Comes from").options(SOURCES)) (input("source", "Package or URL").required(true)) }
         (input("setup", "Setup").lines(2).code().hint("Shell lines that run once, after it is installed."))
     };

@@ -84,7 +84,10 @@ pub(crate) async fn save(visitor: Visitor, Path(name): Path<String>, form: FormD
     let other_change = html! {
         .entry {
             h2 { "Not saved: " bdi { (newer.author) } " saved version " (based_on) " while you were editing" }
-            p { "Their change is below, and is now in your draft too. Where you both changed the same lines, the draft has both, between marks. Look at it, and save again." }
+            p {
+                "Their change is below, and is now in your draft too. Where you both changed the same lines, the \
+                 draft has both, between marks. Look at it, and save again."
+            }
         }
         (texts::show(base, &newer.text))
     };
@@ -112,7 +115,10 @@ async fn page(visitor: &Visitor, name: &str, draft: Option<Draft>) -> PageResult
         return Err(Denied::NotFound("context").into());
     }
     let about = html! { @if let Some(it) = &document {
-        p.quiet { "Version " (it.version.unwrap_or_default()) ", by " bdi { (it.author) } ", " (visitor.relative_time(it.created_at)) }
+        p.quiet {
+            "Version " (it.version.unwrap_or_default()) ", by " bdi { (it.author) }
+            ", " (visitor.relative_time(it.created_at))
+        }
     } };
     let (text, based_on) = document.map(|it| (it.text, it.version.unwrap_or_default())).unwrap_or_default();
     let draft = draft.unwrap_or(Draft { base: text.clone(), text, based_on, other_change: None });
@@ -123,7 +129,9 @@ async fn page(visitor: &Visitor, name: &str, draft: Option<Draft>) -> PageResult
                 data-reset[draft.other_change.is_some()] data-failure="Not saved" {
                 input type="hidden" name="based_on" value=(draft.based_on);
                 input type="hidden" name="base" value=(draft.base);
-                @if let Some(change) = &draft.other_change { section #conflict .card.flush.conflict tabindex="-1" data-attention { (change) } }
+                @if let Some(change) = &draft.other_change {
+                    section #conflict .card.flush.conflict tabindex="-1" data-attention { (change) }
+                }
                 (input("text", "Document").lines(8).code().value(&draft.text))
                 .actions { button.primary { "Save a new version" } }
             }
@@ -147,7 +155,11 @@ async fn posts(visitor: &Visitor, name: &str) -> Result<Markup> {
             } @else if feed.items.is_empty() { li.none { "Nothing has been posted." } }
             @for post in &feed.items {
                 li.entry id={ "post-" (post.id) } {
-                    .meta { b { bdi { (post.author) } } (visitor.relative_time(post.created_at)) @if let Some(run) = post.run_id { (run_link(run, "See the run")) } }
+                    .meta {
+                        b { bdi { (post.author) } }
+                        (visitor.relative_time(post.created_at))
+                        @if let Some(run) = post.run_id { (run_link(run, "See the run")) }
+                    }
                     (markdown(&post.text))
                 }
             }

@@ -73,7 +73,10 @@ pub(crate) async fn show(visitor: Visitor, Path(finding): Path<String>) -> PageR
             @for (title, text) in sections { h2 { (title) } (markdown(text)) }
             @for link in &finding.links { p { (external_link(&link.url, &link.url)) } }
         }
-        section { h2 { "Observations" } (table(["When", "Evidence", "Run"], rows)) (visitor.pager(&observations, |last| last.id.to_string())) }
+        section {
+            h2 { "Observations" }
+            (table(["When", "Evidence", "Run"], rows)) (visitor.pager(&observations, |last| last.id.to_string()))
+        }
     };
     visitor.page(&finding.title, Refresh::Seldom, body).await
 }

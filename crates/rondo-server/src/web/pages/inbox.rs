@@ -24,13 +24,17 @@ pub(crate) async fn show(visitor: Visitor) -> PageResult {
     let notices = inbox::list(&visitor.app, &visitor.caller, only_unread, &visitor.paging()).await?;
     let is_first_page = visitor.query.get("after").is_empty();
     let newest = notices.items.first().filter(|_| only_unread && is_first_page && visitor.can(KeyScope::Write));
-    let all_read = html! { @if let Some(newest) = newest { (button("/inbox", "Mark all as read").field("up_to", newest.notice.id)) } };
+    let all_read = html! {
+        @if let Some(newest) = newest { (button("/inbox", "Mark all as read").field("up_to", newest.notice.id)) }
+    };
     let body = html! {
         (heading("Inbox", "What your loops have to tell you.", all_read))
         (visitor.tabs("show", &[("", "Unread"), ("all", "All")]))
         @if notices.items.is_empty() {
             (empty_state("Nothing to read", html! {
-                "Failures and questions arrive here. To hear of them by Slack or email, add a " a href="/connections" { "connection" }
+                "Failures and questions arrive here. To hear of them by Slack or email, add a " a href="/connections" {
+                    "connection"
+                }
                 " and give the loop " code { "notify" } "."
             }))
         } @else {
@@ -61,9 +65,15 @@ fn entry(visitor: &Visitor, ListedNotice { notice, messages, is_read }: &ListedN
             (badge(notice.topic))
             .what {
                 // Opening a notice marks it as read, which a link must not do, so its title is then a button.
-                @if may_mark { (button("/inbox", &notice.title).class("title").field("id", notice.id).field("opened", true).back(&page)) }
+                @if may_mark {
+                    (button("/inbox", &notice.title).class("title").field("id", notice.id).field("opened", true).back(&page))
+                }
                 @else { a.title href=(page) { bdi { (notice.title) } } }
-                @if cause.contains('\n') { (output("What it says", cause)) } @else { p.cause { (sentence(&words::for_the_web(cause))) } }
+                @if cause.contains('\n') {
+                    (output("What it says", cause))
+                } @else {
+                    p.cause { (sentence(&words::for_the_web(cause))) }
+                }
                 @if !rest.is_empty() {
                     @let rest = html! { .cause.limited tabindex="0" { (markdown(rest)) } };
                     @if notice.topic == Topic::Failed { details { summary { "Details" } (rest) } } @else { (rest) }
@@ -71,11 +81,19 @@ fn entry(visitor: &Visitor, ListedNotice { notice, messages, is_read }: &ListedN
                 .meta {
                     (visitor.relative_time(notice.created_at))
                     @for message in messages.iter().filter(|message| message.state != MessageState::Sent) {
-                        span { "Not sent to " (message.to) @if message.state == MessageState::Pending { " yet" } @if let Some(error) = &message.error { ": " (error) } }
+                        span {
+                            "Not sent to " (message.to)
+                            @if message.state == MessageState::Pending { " yet" }
+                            @if let Some(error) = &message.error { ": " (error) }
+                        }
                     }
                 }
             }
-            .actions { @if may_mark { (button("/inbox", "Mark as read").class("small").key('e').field("id", notice.id).back(&visitor.address)) } }
+            .actions {
+                @if may_mark {
+                    (button("/inbox", "Mark as read").class("small").key('e').field("id", notice.id).back(&visitor.address))
+                }
+            }
             @if let Some(run) = notice.run_id.filter(|_| may_mark && notice.topic == Topic::NeedsInput) {
                 .below { (answer_form(run, "Your answer", &visitor.address)) }
             }

@@ -54,7 +54,11 @@ pub(crate) async fn create(visitor: Visitor, form: FormData) -> PageResult {
     let scopes: Vec<KeyScope> = scopes.filter(|scope| *scope != KeyScope::Admin || may_manage).collect();
 
     let (key, secret) = keys::create(&visitor.app, caller, form.get("name"), caller.project, user, scopes).await?;
-    let shown = html! { p #new-key .note tabindex="-1" data-attention { "Copy the key " b { (key.name) } " now. It is shown only this once." code.secret { (secret.0) } } };
+    let shown = html! {
+        p #new-key .note tabindex="-1" data-attention {
+            "Copy the key " b { (key.name) } " now. It is shown only this once." code.secret { (secret.0) }
+        }
+    };
     Ok((Extension(Done), show(&visitor, shown).await?).into_response())
 }
 
@@ -80,11 +84,22 @@ async fn show(visitor: &Visitor, new_key: Markup) -> PageResult {
         let revoke = button(&format!("/keys/{}/revoke", key.id), "Revoke").class("small danger").back(&visitor.address);
         let is_suspended = user.is_some_and(|user| user.status != UserStatus::Active);
         [
-            html! { span.title { (key.name) } small { @if let Some(prefix) = &key.prefix { code { (prefix) "…" } " " } "project " (key.project_id.0) } },
+            html! {
+                span.title { (key.name) }
+                small { @if let Some(prefix) = &key.prefix { code { (prefix) "…" } " " } "project " (key.project_id.0) }
+            },
             html! { bdi { (user.map_or("A service", |user| &user.name)) } small { "May " (may.join(", ")) } },
             key.created_at.map(|time| visitor.relative_time(time)).unwrap_or_default(),
             key.last_used_at.map_or(html! { span.quiet { "Not yet" } }, |time| visitor.relative_time(time)),
-            html! { @if key.revoked_at.is_some() { (badge("revoked")) } @else if is_suspended { (toned_badge("paused", "User inactive")) } @else { (badge("active")) } },
+            html! {
+                @if key.revoked_at.is_some() {
+                    (badge("revoked"))
+                } @else if is_suspended {
+                    (toned_badge("paused", "User inactive"))
+                } @else {
+                    (badge("active"))
+                }
+            },
             html! { @if key.revoked_at.is_none() { (revoke.confirm("Whatever uses it is locked out at once. Revoke it?")) } },
         ]
     };

@@ -35,14 +35,21 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
                 code.title { (name) }
                 .meta {
                     span { "Changed " (visitor.relative_time(*updated_at)) }
-                    span { @if variables::is_only_for_models(name) { "For the org's models" } @else { (used_by(dependents.get(name), 3)) } }
+                    span {
+                        @if variables::is_only_for_models(name) {
+                            "For the org's models"
+                        } @else {
+                            (used_by(dependents.get(name), 3))
+                        }
+                    }
                 }
             }
             @if may_write {
                 .actions { (delete.confirm(delete_question(name, dependents.get(name)))) }
                 details.below data-close-when-done {
                     summary { "Replace the value" }
-                    form.answer method="post" action=(action(&with_query("/secrets", &[("back", here)]))) autocomplete="off" data-failure="Not saved" {
+                    form.answer method="post" action=(action(&with_query("/secrets", &[("back", here)])))
+                        autocomplete="off" data-failure="Not saved" {
                         input type="hidden" name="replace" value=(name);
                         textarea.code name="value" rows="1" required spellcheck="false" aria-label={ "New value of " (name) } {}
                         button { "Replace" }

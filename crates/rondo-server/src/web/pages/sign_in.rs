@@ -54,7 +54,10 @@ pub(crate) async fn form(State(app): State<App>, origin: Origin, request: Parts)
             p.quiet { "Or run " code { "rondo open" } " on the server, and follow its link." }
         } @else {
             @if let Some(Caller { name, org, .. }) = &signed_in {
-                p.alert { "You are signed in as " bdi { (name) } " of " (org) ". Go on only if this link is your own: it makes you whoever made it." }
+                p.alert {
+                    "You are signed in as " bdi { (name) }
+                    " of " (org) ". Go on only if this link is your own: it makes you whoever made it."
+                }
             }
             form method="post" action="/sign-in" data-failure="Not signed in" data-submit-at-once[signed_in.is_none()] {
                 input type="hidden" name="link" value=(query.get("link"));

@@ -106,14 +106,18 @@ fn model_step(visitor: &Visitor, providers: &[Provider]) -> Markup {
     let names: Vec<&str> = providers.iter().map(|provider| words::of_provider(*provider)).collect();
     html! {
         @if !names.is_empty() { p { "There is a key for " (names.join(" and ")) ". Saving another replaces it." } }
-        p.quiet { "Claude Code needs a key for Anthropic, and Codex one for OpenAI. It is stored encrypted, and never enters a sandbox." }
+        p.quiet {
+            "Claude Code needs a key for Anthropic, and Codex one for OpenAI. It is stored encrypted, and never \
+             enters a sandbox."
+        }
         @if visitor.can(KeyScope::Admin) {
             form method="post" action=(action("/start/model")) autocomplete="off" data-failure="Not saved" {
                 .pair {
                     (input("provider", "Provider").options(Provider::ALL.map(|it| (it.to_string(), words::of_provider(it)))))
                     (input("value", "API key").secret().required(true))
                 }
-                (input("url", "Address").placeholder("The provider's own").hint("Only for a gateway, or another server that has the provider's API."))
+                (input("url", "Address").placeholder("The provider's own")
+                    .hint("Only for a gateway, or another server that has the provider's API."))
                 .actions { button.primary { "Save key" } }
             }
         } @else { p { "Only an admin can save one." } }
@@ -123,10 +127,22 @@ fn model_step(visitor: &Visitor, providers: &[Provider]) -> Markup {
 fn repository_step(visitor: &Visitor, forges: &[&str], allowed: &[String]) -> Markup {
     html! {
         @if !forges.is_empty() { p { "Loops can use the repositories of " (forges.join(", ")) "." } }
-        @if !allowed.is_empty() { p { "This server allows " @for (index, place) in allowed.iter().enumerate() { @if index > 0 { ", " } code { (place) } } "." } }
-        p.quiet { "With a connection to your forge, loops can hear its events and open pull requests. A public repository needs none for a patch that you read here." }
+        @if !allowed.is_empty() {
+            p {
+                "This server allows "
+                @for (index, place) in allowed.iter().enumerate() { @if index > 0 { ", " } code { (place) } } "."
+            }
+        }
+        p.quiet {
+            "With a connection to your forge, loops can hear its events and open pull requests. A public repository \
+             needs none for a patch that you read here."
+        }
         @if visitor.can(KeyScope::Admin) {
-            .actions { @for (kind, label) in FORGES { a.button href={ "/connections/new?type=" (kind) "&back=/start" } { "Connect " (label) } } }
+            .actions {
+                @for (kind, label) in FORGES {
+                    a.button href={ "/connections/new?type=" (kind) "&back=/start" } { "Connect " (label) }
+                }
+            }
         } @else { p { "Only an admin can add a connection." } }
     }
 }
@@ -134,25 +150,46 @@ fn repository_step(visitor: &Visitor, forges: &[&str], allowed: &[String]) -> Ma
 fn template_step(visitor: &Visitor, loop_: Option<&Loop>) -> Markup {
     html! {
         @if let Some(loop_) = loop_ { p { "Your newest loop is " (loop_link(loop_.id, loop_.definition.label())) "." } }
-        p.quiet { "A loop is a task, the checks that its result must pass, and limits. You see the most that it can cost before you save it." }
-        @if visitor.can(KeyScope::Write) { (gallery("", "/start")) } @else { p { "Your key can only read, so someone else has to make one." } }
+        p.quiet {
+            "A loop is a task, the checks that its result must pass, and limits. You see the most that it can cost \
+             before you save it."
+        }
+        @if visitor.can(KeyScope::Write) {
+            (gallery("", "/start"))
+        } @else {
+            p { "Your key can only read, so someone else has to make one." }
+        }
     }
 }
 
 fn try_step(visitor: &Visitor, loop_: Option<&Loop>) -> Markup {
     html! {
-        p.quiet { "A try runs the loop's setup and checks on your repository, in a sandbox. No agent starts, so it costs nothing." }
+        p.quiet {
+            "A try runs the loop's setup and checks on your repository, in a sandbox. No agent starts, so it costs \
+             nothing."
+        }
         @if let Some(loop_) = loop_.filter(|_| visitor.can(KeyScope::Write) && visitor.can(KeyScope::Fire)) {
-            .actions { (button(&format!("/loops/{}/try", loop_.id), "Try with no model").class("primary")) (loop_link(loop_.id, loop_.definition.label())) }
+            .actions {
+                (button(&format!("/loops/{}/try", loop_.id), "Try with no model").class("primary"))
+                (loop_link(loop_.id, loop_.definition.label()))
+            }
         }
     }
 }
 
 fn run_step(visitor: &Visitor, loop_: Option<&Loop>) -> Markup {
     html! {
-        p.quiet { "A run is verified when your checks pass on its result, in a fresh sandbox. The agent's own word never makes it so." }
+        p.quiet {
+            "A run is verified when your checks pass on its result, in a fresh sandbox. The agent's own word never \
+             makes it so."
+        }
         @if let Some(loop_) = loop_ {
-            @if loop_.definition.checks.is_empty() { p.alert { "This loop has no checks, so none of its runs can be verified. Edit it, and add the command that runs your tests." } }
+            @if loop_.definition.checks.is_empty() {
+                p.alert {
+                    "This loop has no checks, so none of its runs can be verified. Edit it, and add the command that \
+                     runs your tests."
+                }
+            }
             .actions { (super::loops::run_now(visitor, loop_, "primary")) (loop_link(loop_.id, loop_.definition.label())) }
         }
     }

@@ -36,7 +36,13 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
                 .confirm("Their keys stop working, and their loops are paused. Go on?"),
             UserStatus::Deactivated | UserStatus::Removed => change("Restore", "status", "active"),
         };
-        let actions = html! { @if *id == visitor.caller.actor { span.quiet { "You" } } @else { .actions.even { (other_role) (other_status) } } };
+        let actions = html! {
+            @if *id == visitor.caller.actor {
+                span.quiet { "You" }
+            } @else {
+                .actions.even { (other_role) (other_status) }
+            }
+        };
         [html! { span.title { bdi { (name) } } }, sentence(&role.to_string()), badge(status), actions]
     };
     let inputs = html! { .pair {

@@ -37,14 +37,24 @@ pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator
     html! {
         .card.flush { table {
             thead { tr { @for heading in headings { th scope="col" { span.unseen[heading == "Actions"] { (heading) } } } } }
-            tbody { @for row in rows { tr { @for (heading, cell) in headings.iter().zip(row) { td data-label=(heading) { (cell) } } } } }
+            tbody {
+                @for row in rows {
+                    tr { @for (heading, cell) in headings.iter().zip(row) { td data-label=(heading) { (cell) } } }
+                }
+            }
         } }
     }
 }
 
 /// Renders labelled values, and leaves out those that are `None`.
 pub(crate) fn detail_list<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> Markup {
-    html! { dl.facts { @for (name, value) in facts { @if let Some(value) = value { div data-label=(name) { dt { (name) } dd { (value) } } } } } }
+    html! {
+        dl.facts {
+            @for (name, value) in facts {
+                @if let Some(value) = value { div data-label=(name) { dt { (name) } dd { (value) } } }
+            }
+        }
+    }
 }
 
 /// Renders a status, verdict or other value of one of Rondo's enums. The stylesheet colours it by its `data-word`.

@@ -40,7 +40,8 @@ pub(crate) fn gauge(tally: &Tally, cap: Cap) -> Markup {
     html! {
         span.gauge {
             span { (spent) span.quiet { " of " (most) } }
-            progress value=(value) max=(max) data-word=[(value > max / 5 * 4).then_some("near")] aria-label="Spend against its cap" {}
+            progress value=(value) max=(max) data-word=[(value > max / 5 * 4).then_some("near")]
+                aria-label="Spend against its cap" {}
             (reservation(cost.reserved_usd))
         }
     }

@@ -100,7 +100,8 @@ impl<'a> Button<'a> {
 impl Render for Button<'_> {
     fn render(&self) -> Markup {
         html! {
-            form.inline method="post" action=(action(&self.path)) data-confirm=[&self.question] data-failure={ "“" (self.label) "” failed" } {
+            form.inline method="post" action=(action(&self.path)) data-confirm=[&self.question]
+                data-failure={ "“" (self.label) "” failed" } {
                 @for (name, value) in &self.hidden_fields { input type="hidden" name=(name) value=(value); }
                 button class=(self.class) data-key=[self.key] aria-keyshortcuts=[self.key] { (self.label) }
             }
@@ -177,18 +178,22 @@ impl Render for Input<'_> {
                     Control::Line => {
                         input.code[*is_code] id=(id) name=(name) type=(if *is_secret { "password" } else { "text" }) value=(value)
                             placeholder=(placeholder) required[*is_required] list=[self.suggestions] data-secret[self.is_private]
-                            autocomplete=(if *is_secret { "new-password" } else { "off" }) autocapitalize="none" spellcheck="false"
+                            autocomplete=(if *is_secret { "new-password" } else { "off" }) autocapitalize="none"
+                                spellcheck="false"
                             aria-describedby=(notes) aria-invalid=[invalid];
                     }
                     // HTML drops a line end at the very start of a text area, so one is added to protect the value's own.
                     Control::Lines(rows) => {
                         textarea.code[*is_code] id=(id) name=(name) rows=(rows) placeholder=(placeholder) required[*is_required]
-                            data-secret[self.is_private] spellcheck=(!is_code) aria-describedby=(notes) aria-invalid=[invalid] { "\n" (value) }
+                            data-secret[self.is_private] spellcheck=(!is_code) aria-describedby=(notes)
+                                aria-invalid=[invalid] { "\n" (value) }
                     }
                     Control::Choice(choices) => {
                         select id=(id) name=(name) aria-describedby=(notes) aria-invalid=[invalid] {
                             @for (choice, label) in choices { option value=(choice) selected[choice == value] { (label) } }
-                            @if !value.is_empty() && choices.iter().all(|(choice, _)| choice != value) { option value=(value) selected { (value) } }
+                            @if !value.is_empty() && choices.iter().all(|(choice, _)| choice != value) {
+                                option value=(value) selected { (value) }
+                            }
                         }
                     }
                 }

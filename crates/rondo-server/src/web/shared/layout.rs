@@ -127,7 +127,8 @@ impl Visitor {
                     }
                     .account {
                         span { bdi { (self.caller.name) } small { (self.caller.org) ", project " (self.caller.project.0) } }
-                        button.small.plain.keys-only popovertarget="shortcuts" data-key="?" aria-label="Keyboard shortcuts" { "?" }
+                        button.small.plain.keys-only popovertarget="shortcuts" data-key="?"
+                            aria-label="Keyboard shortcuts" { "?" }
                         form method="post" action="/sign-out" { button.small.plain { "Sign out" } }
                     }
                 }

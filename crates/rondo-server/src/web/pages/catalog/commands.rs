@@ -48,7 +48,8 @@ pub(crate) async fn new(visitor: Visitor, Extension(kind): Extension<Kind>) -> P
                 a href=(visitor.here_with("type", word)) { span.title { (name) } small { (purpose) } }
             } }
         } @else {
-            form #entry .card.narrow method="post" action=(action(&visitor.address)) autocomplete="off" data-draft=(visitor.address) data-failure="Not saved" {
+            form #entry .card.narrow method="post" action=(action(&visitor.address)) autocomplete="off"
+                data-draft=(visitor.address) data-failure="Not saved" {
                 (input("name", "Name").required(true).value(word))
                 (form::show(&fields::of(kind, word), None, &Shown::new(), None, &Shown::new()))
                 (buttons(&visitor, kind))
@@ -180,7 +181,8 @@ async fn edit_page(visitor: &Visitor, kind: Kind, origin: &Origin, saved: &Descr
     let body = html! {
         (heading_below((&kind.path(), &kind.title()), html! { (name) }, html! {}, html! { @if may_write { (delete) } }))
         .columns {
-            form #entry .card method="post" action=(action(&address)) autocomplete="off" data-draft=(visitor.path) data-failure="Not saved" {
+            form #entry .card method="post" action=(action(&address)) autocomplete="off" data-draft=(visitor.path)
+                data-failure="Not saved" {
                 fieldset disabled[!may_write] { (inputs) }
                 @if may_write { (buttons(visitor, kind)) } @else { p.quiet { "Only an admin can change it." } }
             }
@@ -195,5 +197,9 @@ async fn edit_page(visitor: &Visitor, kind: Kind, origin: &Origin, saved: &Descr
 }
 
 fn buttons(visitor: &Visitor, kind: Kind) -> Markup {
-    html! { .actions.submit { button.primary { "Save" } a.button href=(visitor.back_or(&kind.path())) data-discard { "Cancel" } } }
+    html! {
+        .actions.submit {
+            button.primary { "Save" } a.button href=(visitor.back_or(&kind.path())) data-discard { "Cancel" }
+        }
+    }
 }

@@ -87,7 +87,9 @@ pub(super) fn show(
         input type="hidden" name="shown" value=(Value::from_iter(opened.clone()));
         @for field in usual { (one(field)) }
         @if !advanced.is_empty() {
-            details #advanced open[advanced.iter().any(is_in_use)] { summary { "More settings" } @for field in &advanced { (one(field)) } }
+            details #advanced open[advanced.iter().any(is_in_use)] {
+                summary { "More settings" } @for field in &advanced { (one(field)) }
+            }
         }
     }
 }
@@ -97,17 +99,27 @@ fn control(field: &Field, saved: Option<&Described>, value: &str, problems: Vec<
     let is_set = saved.is_some_and(|saved| saved.credentials.contains(&key));
     let plain =
         input(key, label).placeholder(placeholder).hint(hint).problems(problems).required(field.is_required && !is_set);
-    let removal_box = |name: &str, label: Markup| html! { label.check.removal { input type="checkbox" name=(removal(key, name)); (label) } };
+    let removal_box = |name: &str, label: Markup| {
+        html! {
+            label.check.removal { input type="checkbox" name=(removal(key, name)); (label) }
+        }
+    };
     html! { @match field.control {
             Control::Line(_) if key == "url" => (plain.value(value).private()),
     Control::Line(_) => (plain.value(value)),
             Control::Lines(_) if key == "instructions" => (plain.value(value).lines(4)),
             Control::Lines(_) => (plain.value(value).lines(2).code()),
             Control::Choice(choices) => (plain.value(value).options(choices.iter().copied())),
-            Control::Checkbox => label.check.field { input type="checkbox" name=(key) value="true" checked[!value.is_empty()]; (label) },
+            Control::Checkbox => label.check.field {
+                input type="checkbox" name=(key) value="true" checked[!value.is_empty()]; (label)
+            },
             Control::Secret | Control::LongSecret => {
                 @let plain = if field.control == Control::LongSecret { plain.secret().lines(3).code() } else { plain.secret() };
-                @if is_set { (plain.status(toned_badge("passed", "Set")).placeholder("Leave it empty to keep the saved one")) } @else { (plain) }
+                @if is_set {
+                    (plain.status(toned_badge("passed", "Set")).placeholder("Leave it empty to keep the saved one"))
+                } @else {
+                    (plain)
+                }
                 @if is_set && !field.is_required { (removal_box("", html! { "Remove the saved " (label.to_lowercase()) })) }
             }
             Control::NamedSecrets(names) => {

@@ -110,7 +110,10 @@ mod tests {
     }
 
     const ODD: &str = "---\nagent: claude # usual\nrepos: [{ repo: r, base: b }]\nchecks: [\"a\\nb\"]\n\
-                       triggers:\n  - cron: 0 6 * * *\n    timezone: Asia/Tokyo\n  - { cron: 0 18 * * *, with: { model: null } }\n\
+                       triggers:\n  - cron: 0 6 * * *\n    timezone: Asia/Tokyo\n  - {
+                           cron: 0 18 * * *, with: { model: null }
+                       }
+                       \n\
                        deliver: { as: pull_request, draft: true, allow: [comment] }\n---\nTask\n";
 
     #[test]

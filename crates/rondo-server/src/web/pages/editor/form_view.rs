@@ -32,7 +32,8 @@ const MOST_AGENTS: u16 = 200;
 /// The keys that the form shows, wholly or in part, or that need no mention.
 #[rustfmt::skip]
 const SHOWN_KEYS: [&str; 15] = [
-    "name", "description", "template", "instructions", "repos", "agent", "role", "model", "command", "environment", "setup", "checks",
+    "name", "description", "template", "instructions", "repos", "agent", "role", "model", "command", "environment",
+    "setup", "checks",
     "deliver", "triggers", "limits",
 ];
 
@@ -108,12 +109,17 @@ impl<'a> FormView<'a> {
                 legend { "The task" }
                 @if let Some(description) = keys["description"].as_str() { p.quiet { (sentence(description)) } }
                 (self.field(input("name", "Name").placeholder("fix-flaky-tests")))
-                (self.field(input("instructions", "Instructions").lines(4).placeholder("Find one flaky test and fix its cause.").hint(task_hint)))
+                (self.field(input("instructions", "Instructions").lines(4)
+                    .placeholder("Find one flaky test and fix its cause.").hint(task_hint)))
                 .pair.wide-first {
-                    (self.field(input("repos", "Repository").lines(1).code().placeholder("https://github.com/you/project").hint(&repos_hint)))
+                    (self.field(input("repos", "Repository").lines(1).code()
+                        .placeholder("https://github.com/you/project").hint(&repos_hint)))
                     (self.field(input("base", "Branch").placeholder("Its default")))
                 }
-                .pair { (self.field(input("agent", "Agent").options(self.agents().await?))) (self.field(input("model", "Model").placeholder("The agent's usual one"))) }
+                .pair {
+                    (self.field(input("agent", "Agent").options(self.agents().await?)))
+                    (self.field(input("model", "Model").placeholder("The agent's usual one")))
+                }
                 details #own-command data-open[has_command] open[has_command] {
                     summary { "Run a command of your own" }
                     (self.field(input("command", "Command").lines(2).code().hint("A shell line. It gets the prompt on stdin.")))
@@ -121,9 +127,14 @@ impl<'a> FormView<'a> {
             }
             fieldset {
                 legend { "The result" }
-                (self.field(input("checks", "Checks").lines(2).code().placeholder("npm test").hint("A run is verified when these pass in a fresh sandbox. One command to a line; indent a command's further lines.")))
-                (self.field(input("setup", "Setup").lines(1).code().placeholder("npm ci").hint("Commands that install what the agent and the checks need.")))
-                .pair { (self.field(input("environment", "Environment").options(self.environments().await?))) (self.field(input("deliver", "Deliver").options(DELIVERIES))) }
+                (self.field(input("checks", "Checks").lines(2).code().placeholder("npm test")
+                    .hint("A run is verified when these pass in a fresh sandbox. One command to a line; indent a command's further lines.")))
+                (self.field(input("setup", "Setup").lines(1).code().placeholder("npm ci")
+                    .hint("Commands that install what the agent and the checks need.")))
+                .pair {
+                    (self.field(input("environment", "Environment").options(self.environments().await?)))
+                    (self.field(input("deliver", "Deliver").options(DELIVERIES)))
+                }
             }
             fieldset { legend { "When" } (self.schedules()) }
             fieldset {
@@ -133,7 +144,10 @@ impl<'a> FormView<'a> {
                     (self.field(input("day_usd", "Dollars a day").placeholder("25")))
                     (self.field(input("run_time", "Time a run").placeholder("30m")))
                 }
-                p.hint { @if !others.is_empty() { "The loop also has " code { (others.join(", ")) } ". " } "Events, secrets, stages and all else are set in the text." }
+                p.hint {
+                    @if !others.is_empty() { "The loop also has " code { (others.join(", ")) } ". " }
+                    "Events, secrets, stages and all else are set in the text."
+                }
             }
         } })
     }
@@ -144,7 +158,9 @@ impl<'a> FormView<'a> {
             self.problems.iter().partition(|(field, _)| self.shows_problems_of(field));
         let lacks_a_connection = self.problems.iter().any(|(_, said)| said.contains("under Connections"));
         html! {
-            @if let Some((first, _)) = at_fields.first() { p.error { a href={ "#field-" (first) } { (counted(at_fields.len() as u64, "problem")) " in the form" } } }
+            @if let Some((first, _)) = at_fields.first() {
+                p.error { a href={ "#field-" (first) } { (counted(at_fields.len() as u64, "problem")) " in the form" } }
+            }
             @for (_, said) in others { p.error[self.is_refused].hint[!self.is_refused] { (sentence(said)) } }
             @if lacks_a_connection { p.hint { a href="/connections" { "Open Connections" } ". Your draft is kept." } }
         }
@@ -184,10 +200,16 @@ impl<'a> FormView<'a> {
         html! {
             @for (position, row) in self.rows.iter().enumerate() {
                 @if position > 0 && position + 1 == self.rows.len() {
-                    details #another-schedule open[!self.value(&row.names()[0]).is_empty()] { summary { "Add another schedule" } (pair(position, row)) }
+                    details #another-schedule open[!self.value(&row.names()[0]).is_empty()] {
+                        summary { "Add another schedule" } (pair(position, row))
+                    }
                 } @else { (pair(position, row)) }
             }
-            datalist #zones data-static { @if !self.visitor.has_static("zones") { @for zone in jiff::tz::db().available() { option value=(zone.as_str()) {} } } }
+            datalist #zones data-static {
+                @if !self.visitor.has_static("zones") {
+                    @for zone in jiff::tz::db().available() { option value=(zone.as_str()) {} }
+                }
+            }
         }
     }
 

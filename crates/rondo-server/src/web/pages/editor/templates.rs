@@ -36,7 +36,8 @@ pub(crate) fn gallery(chosen: &str, back: &str) -> Markup {
     html! {
         nav.gallery aria-label="Templates" {
             @for (name, description) in all {
-                a href=(with_query("/loops/new", &[("template", name), ("back", back)])) aria-current=[(name == chosen).then_some("true")] {
+                a href=(with_query("/loops/new", &[("template", name), ("back", back)]))
+                    aria-current=[(name == chosen).then_some("true")] {
                     span.title { (capitalised(&name.replace('-', " "))) } small { (sentence(&description)) }
                 }
             }

@@ -88,9 +88,12 @@ impl Editor {
         let body = html! {
             (heading_below(("/loops", "Loops"), html! { bdi { (title) } }, html! { p.quiet { (self.about()) } }, html! {}))
             @if self.replaced.is_none() {
-                details #templates .templates { summary { "Start from a template" } (templates::gallery(query.get("template"), query.get("back"))) }
+                details #templates .templates {
+                    summary { "Start from a template" } (templates::gallery(query.get("template"), query.get("back")))
+                }
             }
-            form #editor .editor method="post" action=(action(&with_query(&address, &[("back", query.get("back"))]))) novalidate autocomplete="off"
+            form #editor .editor method="post" action=(action(&with_query(&address, &[("back", query.get("back"))])))
+                novalidate autocomplete="off"
                 data-preview data-draft=(address) data-reset[self.is_reopened] data-failure="Not saved" {
                 input type="hidden" name="revision" value=[self.revision];
                 input type="hidden" name="merged_from" value=[self.merged_from];
@@ -130,7 +133,13 @@ impl Editor {
     async fn inputs(&self, problems: Vec<Problem>) -> Result<(Markup, Markup)> {
         let switch = |label| html! { button.small.switch #switch name="do" value="switch" { (label) } };
         let was_a_save = self.is_refused && self.sent.get("do") == "save";
-        let refusal = html! { @if was_a_save { p.error role="alert" { b { "Not saved." } @if self.is_reopened { " Look at the other change, and save again." } } } };
+        let refusal = html! {
+            @if was_a_save {
+                p.error role="alert" {
+                    b { "Not saved." } @if self.is_reopened { " Look at the other change, and save again." }
+                }
+            }
+        };
         if let Some(form) = &self.draft.form {
             let typed = (!self.is_reopened).then_some(&self.sent);
             let view = FormView::new(&self.visitor, form, typed, problems, self.is_refused);
@@ -142,10 +151,13 @@ impl Editor {
             #as-text .field {
                 .label { label for="field-text" { "Loop file" } }
                 .numbered {
-                    textarea.code #field-text name="text" rows="24" spellcheck="false" autocapitalize="none" aria-describedby="unplaced"
+                    textarea.code #field-text name="text" rows="24" spellcheck="false" autocapitalize="none"
+                        aria-describedby="unplaced"
                         aria-invalid=[(!problems.is_empty()).then_some("true")] { "\n" (self.draft.text) }
                 }
-                p.hint { (sentence("Keys go between the two `---` lines, and the task below them. It is saved as you write it, with its comments.")) }
+                p.hint {
+                    (sentence("Keys go between the two `---` lines, and the task below them. It is saved as you write it, with its comments."))
+                }
             }
         };
         Ok((inputs, html! { (refusal) @for problem in &problems { (line_problem(problem)) } }))
@@ -162,7 +174,10 @@ impl Editor {
             section #conflict .card.flush.conflict tabindex="-1" data-attention[self.is_reopened && self.is_refused] {
                 .entry {
                     h2 { bdi { (newer.made_by) } " saved revision " (newer.revision) " while you were editing" }
-                    p { "Their change is below, and is now in your draft too. Where you both changed the same lines, the text has both, between marks." }
+                    p {
+                        "Their change is below, and is now in your draft too. Where you both changed the same lines, \
+                         the text has both, between marks."
+                    }
                 }
                 (texts::show(&base.file()?, &newer.file()?))
             }
@@ -177,7 +192,10 @@ impl Editor {
             #ownership {
                 input type="hidden" name="shown_visibility" value=(shown);
                 @if self.is_owned_by_another() {
-                    label.check { input type="checkbox" name="take_ownership" checked[self.sent.is_ticked("take_ownership")]; "Take the loop over. Only its owner can change it." }
+                    label.check {
+                        input type="checkbox" name="take_ownership" checked[self.sent.is_ticked("take_ownership")];
+                            "Take the loop over. Only its owner can change it."
+                    }
                 } @else {
                     (input("visibility", "Who can see it").options(VISIBILITIES).value(self.sent.raw("visibility").unwrap_or(shown)))
                 }
@@ -193,5 +211,10 @@ fn line_problem(problem: &Problem) -> Markup {
         Some(key) => format!("`{key}`: {}", words::problem(problem)),
         None => words::problem(problem),
     };
-    html! { p.error data-line=[problem.line] { @if let Some(line) = problem.line { a href="#field-text" { "Line " (line) } ": " } span { (sentence(&said)) } } }
+    html! {
+        p.error data-line=[problem.line] {
+            @if let Some(line) = problem.line { a href="#field-text" { "Line " (line) } ": " }
+            span { (sentence(&said)) }
+        }
+    }
 }

@@ -70,7 +70,13 @@ pub(super) fn lack_in_words(lack: &Lack) -> String {
 }
 
 pub(crate) fn add_a_key(visitor: &Visitor) -> Markup {
-    html! { @if visitor.can(KeyScope::Admin) { a.button.small href="/start#model" { "Save a model key" } } @else { span.quiet { "Ask an admin" } } }
+    html! {
+        @if visitor.can(KeyScope::Admin) {
+            a.button.small href="/start#model" { "Save a model key" }
+        } @else {
+            span.quiet { "Ask an admin" }
+        }
+    }
 }
 
 pub(super) fn command_button<'a>(loop_: &Loop, command: LoopCommand, label: &'a str) -> Button<'a> {
@@ -89,13 +95,21 @@ fn run_now_in_place(visitor: &Visitor, loop_: &Loop) -> Markup {
 fn fire_button(visitor: &Visitor, loop_: &Loop, class: &str, back: &str) -> Markup {
     let path = format!("/loops/{}/fire", loop_.id);
     html! { @if loop_.state.status == LoopStatus::Active && visitor.can(KeyScope::Fire) {
-        @if loop_.definition.asked_inputs().is_empty() { (button(&path, "Run now").class(class).back(back)) } @else { a class={ "button " (class) } href=(path) { "Run now" } }
+        @if loop_.definition.asked_inputs().is_empty() {
+            (button(&path, "Run now").class(class).back(back))
+        } @else {
+            a class={ "button " (class) } href=(path) { "Run now" }
+        }
     } }
 }
 
 fn edit(visitor: &Visitor, loop_: &Loop) -> Markup {
     let label = if loop_.state.owner_is_inactive { "Take over" } else { "Edit loop" };
-    html! { @if visitor.can(KeyScope::Write) && loop_.state.check_editable().is_ok() { a.button.small href={ "/loops/" (loop_.id) "/edit" } { (label) } } }
+    html! {
+        @if visitor.can(KeyScope::Write) && loop_.state.check_editable().is_ok() {
+            a.button.small href={ "/loops/" (loop_.id) "/edit" } { (label) }
+        }
+    }
 }
 
 /// The stored reason ends in the code of the last failure.

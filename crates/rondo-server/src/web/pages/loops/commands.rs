@@ -40,10 +40,12 @@ pub(crate) async fn ask_for_inputs(visitor: Visitor, Path(loop_id): Path<String>
     let page = format!("/loops/{}", loop_.id);
     let body = html! {
         (heading_below((&page, loop_.definition.label()), html! { "Run now" }, html! { p.quiet { "This loop takes inputs for each run." } }, html! {}))
-        form.card.narrow method="post" action=(action(&visitor.path)) autocomplete="off" data-draft=(visitor.path) data-failure="Not started" {
+        form.card.narrow method="post" action=(action(&visitor.path)) autocomplete="off" data-draft=(visitor.path)
+            data-failure="Not started" {
             @for AskedInput { name, description, default, is_optional } in loop_.definition.asked_inputs() {
                 @let label = if is_optional { format!("{name} (optional)") } else { name.clone() };
-                (input(&field_of(&name), &label).lines(1).placeholder(&default).hint(&description).required(!is_optional && default.is_empty()))
+                (input(&field_of(&name), &label).lines(1).placeholder(&default)
+                    .hint(&description).required(!is_optional && default.is_empty()))
             }
             .actions { button.primary { "Start the run" } a.button href=(page) { "Cancel" } }
         }

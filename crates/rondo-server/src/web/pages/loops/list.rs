@@ -54,14 +54,18 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
             @if !matches!(filter, LoopFilter::Troubled) {
                 form.filters role="search" data-filters {
                     input type="hidden" name="show" value=(query.get("show"));
-                    input type="search" name="name" value=(search) placeholder="Find a loop" aria-label="Find a loop" data-key="/";
+                    input type="search" name="name" value=(search) placeholder="Find a loop" aria-label="Find a loop"
+                        data-key="/";
                 }
             }
         }
         @match filter {
             _ if !rows.is_empty() => {
                 .card.flush {
-                    .loop.columns-of-loops aria-hidden="true" { span { "Loop" } span { "Status" } span { "Recent runs" } span { "Next run" } span { "Spent in its day" } }
+                    .loop.columns-of-loops aria-hidden="true" {
+                        span { "Loop" }
+                        span { "Status" } span { "Recent runs" } span { "Next run" } span { "Spent in its day" }
+                    }
                     ul.rows { @for row in rows { (row) } }
                 }
                 (visitor.pager(&loops, |last| last.id.to_string()))
@@ -116,7 +120,10 @@ async fn row(
                 .meta {
                     span.clamp { @if triggers.is_empty() { "On request" } @else { (triggers.join("; ")) } }
                     @if let Some(repository) = &repository { span.clamp { (repository) } }
-                    span { @if state.ownership.visibility == Visibility::Personal { b { "Personal" } ", " } "owned by " bdi { (owner) } }
+                    span {
+                        @if state.ownership.visibility == Visibility::Personal { b { "Personal" } ", " }
+                        "owned by " bdi { (owner) }
+                    }
                 }
                 @if let Some(alert) = &alert { p.cause.clamp { (alert.cause) } }
             }

@@ -71,9 +71,14 @@ pub(crate) async fn show(visitor: Visitor, Path(loop_id): Path<String>) -> PageR
                 (visitor.tabs("tab", &tabs::ALL))
                 div id={ "tab-" (visitor.query.get("tab")) } .stack.tight { (tabs::show(&visitor, &loop_).await?) }
                 @if let Some(metric) = definition.metric.as_ref().filter(|_| !measurements.is_empty()) {
-                    section { h2 { "Metric" span.quiet { code { (metric.command) } ", where " (metric.better) " is better" } } .card { (metric_chart(&measurements)) } }
+                    section {
+                        h2 { "Metric" span.quiet { code { (metric.command) } ", where " (metric.better) " is better" } }
+                        .card { (metric_chart(&measurements)) }
+                    }
                 }
-                @if !agents.is_empty() { section { h2 { "Agents" span.quiet { "Costs include estimates" } } (agent_table(&agents)) } }
+                @if !agents.is_empty() {
+                    section { h2 { "Agents" span.quiet { "Costs include estimates" } } (agent_table(&agents)) }
+                }
                 @if let Some(receipt) = state.receipt.as_ref().filter(|_| !is_stopped) { (receipt::show(&visitor, receipt)) }
             }
             aside.card.properties aria-label="About this loop" { (facts(&visitor, &loop_, &activity, &owner)) }
@@ -136,9 +141,14 @@ fn status_notes(visitor: &Visitor, loop_: &Loop) -> Markup {
                 "." @if let Some(why) = &state.status_reason { " " (sentence(why)) }
             }
         }
-        @if state.owner_is_inactive && !is_told && !state.is_archived() { p.alert { "Its owner is no longer active. It can run again once someone edits it and takes it over." } }
+        @if state.owner_is_inactive && !is_told && !state.is_archived() {
+            p.alert { "Its owner is no longer active. It can run again once someone edits it and takes it over." }
+        }
         @if let Some(declared) = &state.declared {
-            p.note { "It is kept in " code { (declared.file) } " of " (external_link(&declared.repo, &declared.repo)) ", so change it there." }
+            p.note {
+                "It is kept in " code { (declared.file) }
+                " of " (external_link(&declared.repo, &declared.repo)) ", so change it there."
+            }
         }
     }
 }
@@ -165,9 +175,19 @@ fn facts(visitor: &Visitor, loop_: &Loop, activity: &Activity, owner: &str) -> M
         (cost::gauge(&activity.today, limits.caps.day))
         small { (activity.runs_today) " of " (limits.day_runs) " runs, since midnight in " (zone.iana_name().unwrap_or("UTC")) }
     };
-    let total = html! { (cost::in_words(cost::of_tally(&activity.total))) @if let Some(cap) = limits.caps.total.usd { span.quiet { " of " (cap) } } };
-    let starts = html! { @for trigger in triggers { .clamp title=(trigger.in_words()) { (trigger.in_words()) } } @if triggers.is_empty() { "On request" } };
-    let agents = html! { @for stage in stages.iter() { .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (sentence(&stage.in_words())) } } };
+    let total = html! {
+        (cost::in_words(cost::of_tally(&activity.total)))
+        @if let Some(cap) = limits.caps.total.usd { span.quiet { " of " (cap) } }
+    };
+    let starts = html! {
+        @for trigger in triggers { .clamp title=(trigger.in_words()) { (trigger.in_words()) } }
+        @if triggers.is_empty() { "On request" }
+    };
+    let agents = html! {
+        @for stage in stages.iter() {
+            .clamp title=(stage.in_words()) { @if stages.len() > 1 { (stage.name) ": " } (sentence(&stage.in_words())) }
+        }
+    };
     let seen_by = if loop_.state.ownership.visibility == Visibility::Personal {
         "Personal: nobody else sees it"
     } else {

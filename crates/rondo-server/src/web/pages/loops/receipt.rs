@@ -16,7 +16,8 @@ pub(crate) fn show(visitor: &Visitor, receipt: &Receipt) -> Markup {
         |time: Option<Timestamp>| receipt.stopped_at.map(|_| html! { (time.map_or("None".into(), exact_time)) });
     let recheck = match &receipt.recheck {
         Some(recheck) => Some(html! {
-            (counted(recheck.runs_since, "run")) " and " (counted(recheck.model_calls_since, "model call")) " since, as of " (exact_time(recheck.checked_at))
+            (counted(recheck.runs_since, "run")) " and " (counted(recheck.model_calls_since, "model call"))
+            " since, as of " (exact_time(recheck.checked_at))
         }),
         None => receipt.recheck_due.map(|due| html! { "Due " (visitor.relative_time(due)) }),
     };

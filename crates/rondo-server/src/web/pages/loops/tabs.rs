@@ -63,7 +63,10 @@ async fn runs(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
 async fn pulls(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
     let (pulls, totals) = pulls::list(&visitor.app, &visitor.caller, loop_.id, &visitor.paging()).await?;
     if pulls.items.is_empty() {
-        let next = html! { "A loop opens them once it delivers a pull request and has a " a href="/connections" { "connection" } " to its forge." };
+        let next = html! {
+            "A loop opens them once it delivers a pull request and has a " a href="/connections" { "connection" }
+            " to its forge."
+        };
         return Ok(empty_state("No pull requests", next));
     }
     let row = |pull: &Pull| {
@@ -99,7 +102,9 @@ async fn revisions(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
                 .entry {
                     details open[revisions.get(index + 1).is_none()] { summary { "The whole file" } pre { (visible(&file)) } }
                     @if may_restore && revision.revision != loop_.revision {
-                        a.button.small href={ "/loops/" (loop_.id) "/edit?restore=" (revision.revision) } { "Restore in the editor" }
+                        a.button.small href={ "/loops/" (loop_.id) "/edit?restore=" (revision.revision) } {
+                            "Restore in the editor"
+                        }
                     }
                 }
             }
@@ -122,7 +127,8 @@ async fn audit(visitor: &Visitor, loop_: &Loop) -> Result<Markup> {
             html! { @if action.starts_with("run.") { a href={ "/runs/" (subject) } { (what) } } @else { (what) } };
         [what, html! { bdi { (actor) } }, html! { (visitor.exact_time(*created_at)) }]
     };
-    Ok(
-        html! { (table(["What", "Who", "When"], entries.items.iter().map(row))) (visitor.pager(&entries, |last| last.id.to_string())) },
-    )
+    Ok(html! {
+        (table(["What", "Who", "When"], entries.items.iter().map(row)))
+        (visitor.pager(&entries, |last| last.id.to_string()))
+    })
 }

@@ -63,15 +63,24 @@ pub(crate) async fn show(visitor: Visitor) -> PageResult {
             }
             .actions {
                 nav.segments aria-label="Period" { @for choice in Period::ALL {
-                    a href=(visitor.here_with("period", choice.word())) data-in-place aria-current=[(choice == period).then_some("true")] { (choice.label()) }
+                    a href=(visitor.here_with("period", choice.word())) data-in-place
+                        aria-current=[(choice == period).then_some("true")] { (choice.label()) }
                 } }
                 @if let Some(first) = first { a.button.primary href=(review.address_of(first)) data-key="s" { "Start review" } }
             }
         }
-        @if !has_had_a_result { p #first-steps .note { "No run has had a result yet. " a href="/start" { "Go on with the first steps" } "." } }
+        @if !has_had_a_result {
+            p #first-steps .note {
+                "No run has had a result yet. " a href="/start" { "Go on with the first steps" } "."
+            }
+        }
         .tiles {
-            a.card href="#needs" data-word=[(needs.count > 0).then_some("attention")] { span { "Needs you" } b { (needs.counted()) } }
-            a.card href="#ready" data-word=[(ready.count > 0).then_some("verified")] { span { "Ready to review" } b { (ready.counted()) } }
+            a.card href="#needs" data-word=[(needs.count > 0).then_some("attention")] {
+                span { "Needs you" } b { (needs.counted()) }
+            }
+            a.card href="#ready" data-word=[(ready.count > 0).then_some("verified")] {
+                span { "Ready to review" } b { (ready.counted()) }
+            }
             a.card href="#cost" { span { "Spent" } b { (totals.cost.known_usd()) } (spend::besides(totals.cost)) }
         }
         .columns {

@@ -71,7 +71,10 @@ fn loop_row(visitor: &Visitor, loop_: &Loop, trouble: Trouble<'_>) -> Markup {
     html! {
         li.row id={ "loop-" (loop_.id) } data-row {
             (toned_badge(alert.tone, alert.label))
-            .what { a.title.clamp href={ "/loops/" (loop_.id) } { bdi { (loop_.definition.label()) } } p.cause.clamp { (alert.cause) } }
+            .what {
+                a.title.clamp href={ "/loops/" (loop_.id) } { bdi { (loop_.definition.label()) } }
+                p.cause.clamp { (alert.cause) }
+            }
             .actions { (alert.actions) }
         }
     }
@@ -83,7 +86,10 @@ fn without_a_key(visitor: &Visitor, provider: Provider, loops: &[Loop]) -> Marku
             (toned_badge("failed", "Cannot run"))
             .what {
                 a.title href="/start#model" { "There is no model key for " (words::of_provider(provider)) }
-                .meta { @for loop_ in loops { (loop_link(loop_.id, loop_.definition.label())) } @if loops.len() == usize::from(ROWS) { span { "and perhaps more" } } }
+                .meta {
+                    @for loop_ in loops { (loop_link(loop_.id, loop_.definition.label())) }
+                    @if loops.len() == usize::from(ROWS) { span { "and perhaps more" } }
+                }
             }
             .actions { (alerts::add_a_key(visitor)) }
         }
@@ -98,7 +104,11 @@ fn notice_row(visitor: &Visitor, notice: &Notice) -> Markup {
                 a.title.clamp href=[notice.run_id.map(|run| format!("/runs/{run}"))] { bdi { (notice.title) } }
                 p.cause.clamp { (notice.text) }
             }
-            .actions { @if visitor.can(KeyScope::Write) { (button("/inbox", "Dismiss").class("small").key('e').field("id", notice.id).back(&visitor.address)) } }
+            .actions {
+                @if visitor.can(KeyScope::Write) {
+                    (button("/inbox", "Dismiss").class("small").key('e').field("id", notice.id).back(&visitor.address))
+                }
+            }
         }
     }
 }

@@ -45,7 +45,11 @@ pub(crate) async fn pull_requests(visitor: Visitor) -> PageResult {
     }
     let body = html! {
         (heading("Open pull requests", "What your loops have offered, and nobody has merged or closed.", html! {}))
-        @if rows.is_empty() { (empty_state("None is open", "They are listed here once a loop opens one.")) } @else { ul.card.flush.rows { @for row in rows { (row) } } }
+        @if rows.is_empty() {
+            (empty_state("None is open", "They are listed here once a loop opens one."))
+        } @else {
+            ul.card.flush.rows { @for row in rows { (row) } }
+        }
         (visitor.pager(&open, |last| last.id.to_string()))
     };
     visitor.page("Open pull requests", Refresh::Seldom, body).await

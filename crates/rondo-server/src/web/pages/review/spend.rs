@@ -51,17 +51,25 @@ pub(super) async fn section(
                         (line(html! { "Reported by providers" }, cost.known_usd().to_string()))
                         (line(html! { span title="Calls that were cut off, or whose price is a stand-in" { "Estimated" } }, cost.estimated_usd.to_string()))
                         (line(html! { span title="The most that the calls under way can cost" { "Reserved, not spent" } }, cost.reserved_usd.to_string()))
-                        @if cost.unpriced_tokens > 0 { (line(html! { "Tokens with no price" }, show_count(cost.unpriced_tokens))) }
+                        @if cost.unpriced_tokens > 0 {
+                            (line(html! { "Tokens with no price" }, show_count(cost.unpriced_tokens)))
+                        }
                     }
                     (chart(review, &steps))
                 }
                 .entry {
-                    h3 { a href={ "/runs?period=" (review.period.word()) } { (counted(outcomes.iter().map(|group| group.runs).sum::<u64>(), "finished run")) } }
+                    h3 {
+                        a href={ "/runs?period=" (review.period.word()) } {
+                            (counted(outcomes.iter().map(|group| group.runs).sum::<u64>(), "finished run"))
+                        }
+                    }
                     dl.sums {
                         @for Group { key, runs, cost } in ended {
                             (line(html! { a.legend data-word=(key) href=(review.list_of(&key.to_string())) { (runs) " " (label(*key, *runs)) } }, cost::in_words(*cost)))
                         }
-                        @if of_unfinished.usd > Usd(0) { (line(html! { span.legend data-word="running" { "Not finished yet" } }, cost::in_words(*of_unfinished))) }
+                        @if of_unfinished.usd > Usd(0) {
+                            (line(html! { span.legend data-word="running" { "Not finished yet" } }, cost::in_words(*of_unfinished)))
+                        }
                     }
                 }
                 @if !costliest.is_empty() {
@@ -72,7 +80,10 @@ pub(super) async fn section(
                 @if let Some((merges, usd)) = per_merge {
                     .entry {
                         dl.sums { (line(html! { "Cost per merged change" }, usd.to_string())) }
-                        small { "All spend of " (DAYS_OF_MERGES / 7) " weeks, estimates included, over " (counted(merges, "merge")) "." }
+                        small {
+                            "All spend of " (DAYS_OF_MERGES / 7) " weeks, estimates included, over "
+                            (counted(merges, "merge")) "."
+                        }
                     }
                 }
             }

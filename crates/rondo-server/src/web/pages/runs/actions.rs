@@ -38,9 +38,11 @@ pub(super) fn dismissal(run: RunId, todo: Todo) -> Button<'static> {
 pub(super) fn pull_request_link(run: &StoredRun, class: &str) -> Option<Markup> {
     let pull = run.progress.deliveries.iter().find(|delivery| delivery.kind == DeliveryKind::PullRequest)?;
     let url = web_address(&pull.url).ok()?;
-    Some(
-        html! { a class={ "button " (class) } href=(url) target="_blank" rel="noopener noreferrer" data-key="o" { "Open pull request" } },
-    )
+    Some(html! {
+        a class={ "button " (class) } href=(url) target="_blank" rel="noopener noreferrer" data-key="o" {
+            "Open pull request"
+        }
+    })
 }
 
 /// Every button leads back to the list. With `has_earlier`, a dismissal goes for the loop's earlier failures too.
@@ -57,8 +59,12 @@ pub(super) fn in_a_row(visitor: &Visitor, ListedRun { run, todo, .. }: &ListedRu
                 (run_button(run.id, "again", "Run again").class("small").back(here))
             }
             @if visitor.can(KeyScope::Write) {
-                @if let Some([approve, reject]) = decision(run) { (approve.class("small primary").back(here)) (reject.class("small").back(here)) }
-                @if *todo == Some(Todo::Failure) && run.progress.accepted.is_some() { (run_button(run.id, "redeliver", "Deliver again").class("small").back(here)) }
+                @if let Some([approve, reject]) = decision(run) {
+                    (approve.class("small primary").back(here)) (reject.class("small").back(here))
+                }
+                @if *todo == Some(Todo::Failure) && run.progress.accepted.is_some() {
+                    (run_button(run.id, "redeliver", "Deliver again").class("small").back(here))
+                }
                 @if let Some(dismissal) = dismissal { (dismissal.class("small").back(here)) }
             }
         }
@@ -88,7 +94,8 @@ pub(super) fn choices(run: &StoredRun, back: &str) -> Markup {
 pub(crate) fn answer_form(run: RunId, label: &str, back: &str) -> Markup {
     let path = format!("/runs/{run}/messages");
     html! {
-        form.answer method="post" action=(action(&with_query(&path, &[("back", back)]))) autocomplete="off" data-draft=(path) data-failure="Not sent" {
+        form.answer method="post" action=(action(&with_query(&path, &[("back", back)]))) autocomplete="off"
+            data-draft=(path) data-failure="Not sent" {
             textarea name="text" rows="1" required aria-label=(label) placeholder=(label) data-key="r" {}
             button { "Send" }
         }

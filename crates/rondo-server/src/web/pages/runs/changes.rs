@@ -54,10 +54,15 @@ pub(super) async fn show(visitor: &Visitor, run: &Run, stored: &StoredRun) -> Re
     Ok(html! {
         section #changes .stack.tight {
             .bar {
-                h2 { "Changes" span.quiet { (counted(changes.files_changed, "file")) } (line_counts(changes.insertions, changes.deletions)) }
+                h2 {
+                    "Changes" span.quiet { (counted(changes.files_changed, "file")) }
+                    (line_counts(changes.insertions, changes.deletions))
+                }
                 .actions {
                     @if is_carried { a.button.small href=(download_path(run.id, PATCH)) download { "This run's changes alone" } }
-                    a.button.small href=(download_path(run.id, if is_carried { CARRIED } else { PATCH })) download { "Download the patch" }
+                    a.button.small href=(download_path(run.id, if is_carried { CARRIED } else { PATCH })) download {
+                        "Download the patch"
+                    }
                 }
             }
             @if run.checks.is_empty() { p.alert { "No check has run on this patch." } }
@@ -109,7 +114,10 @@ fn all_files(run: RunId, patch: &str, files_changed: u64) -> Markup {
         }
         .files {
             @if unnamed > 0 || patch.len() as u64 + 4 > MOST_BYTES {
-                p.alert { "The patch is too long to show whole, so download it." @if unnamed > 0 { " It changes " (counted(unnamed, "more file")) "." } }
+                p.alert {
+                    "The patch is too long to show whole, so download it."
+                    @if unnamed > 0 { " It changes " (counted(unnamed, "more file")) "." }
+                }
             }
             @for (index, file) in files.iter().enumerate() { (one_file(run, index, file, lines_before[index] + file.length)) }
         }
@@ -125,7 +133,11 @@ fn one_file(run: RunId, index: usize, file: &File<'_>, lines_so_far: usize) -> M
         details.card.flush.file id={ "file-" (index) } open[is_shown] {
             summary { code { (file.name) } span.quiet { (file.remarks.join(", ")) } (marks(file)) }
             .diff data-load=[(!is_coloured && file.length > 0).then(|| format!("{address}?alone=1"))] {
-                @if is_shown { (view::lines(file, is_coloured)) } @else { p.rest { a href=(address) { "Show its " (counted(file.length as u64, "line")) } } }
+                @if is_shown {
+                    (view::lines(file, is_coloured))
+                } @else {
+                    p.rest { a href=(address) { "Show its " (counted(file.length as u64, "line")) } }
+                }
             }
         }
     }

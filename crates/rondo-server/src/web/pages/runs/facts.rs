@@ -24,7 +24,9 @@ pub(super) fn show(visitor: &Visitor, run: &Run, listed: &ListedRun, cause: Opti
     };
     let time = row::elapsed(&listed.run, visitor.now).filter(|_| run.status != RunStatus::Waiting);
     let inputs = html! { @for (name, value) in &run.inputs { .clamp { (name) ": " (value) } } };
-    let deliveries = html! { @for it in &run.deliveries { div { (external_link(&it.url, &words::of_status(&it.kind.to_string()))) } } };
+    let deliveries = html! {
+        @for it in &run.deliveries { div { (external_link(&it.url, &words::of_status(&it.kind.to_string()))) } }
+    };
     let approver = run.approval.as_ref().and_then(|approval| {
         Some(html! { bdi { (approval.approved_by.as_ref()?) } @if let Some(comment) = &approval.comment { small.clamp { (comment) } } })
     });

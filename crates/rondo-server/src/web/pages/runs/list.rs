@@ -28,27 +28,38 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
     };
     let next = found.next.map(|id| id.to_string());
     let address_of = |id| filter::carried_to(&visitor, &format!("/runs/{id}"));
-    let start = html! { @if let Some(first) = found.ids.first() { a.button href=(address_of(*first)) data-key="s" { "Go through them" } } };
+    let start = html! {
+        @if let Some(first) = found.ids.first() {
+            a.button href=(address_of(*first)) data-key="s" { "Go through them" }
+        }
+    };
     let body = html! {
         (heading("Runs", "What every loop has done, beginning with the latest.", start))
         form.filters role="search" data-filters {
-            input type="search" name="q" value=(query.get("q")) placeholder="Search loops, summaries and files" aria-label="Search runs" data-key="/";
+            input type="search" name="q" value=(query.get("q")) placeholder="Search loops, summaries and files"
+                aria-label="Search runs" data-key="/";
             select name="show" aria-label="Show" {
                 @for (word, label, _) in filter::CHOICES { option value=(word) selected[word == query.get("show")] { (label) } }
             }
             select name="period" aria-label="Period" {
                 option value="" { "Any time" }
-                @for period in Period::ALL { option value=(period.word()) selected[period.word() == query.get("period")] { (period.label()) } }
+                @for period in Period::ALL {
+                    option value=(period.word()) selected[period.word() == query.get("period")] { (period.label()) }
+                }
             }
             @if let Some(loop_) = &only_loop {
                 input type="hidden" name="loop" value=(loop_.id);
-                a.button href=(visitor.here_with("loop", "")) title="Show the runs of all loops" { span.clamp { bdi { (loop_.definition.label()) } } " ×" }
+                a.button href=(visitor.here_with("loop", "")) title="Show the runs of all loops" {
+                    span.clamp { bdi { (loop_.definition.label()) } } " ×"
+                }
             }
             noscript { button { "Filter" } }
         }
         @match (runs.is_empty(), &next) {
             (false, _) => {
-                ul.card.flush.rows { @for listed in &runs { (row::show(&visitor, listed, &address_of(listed.run.id), html! {})) } }
+                ul.card.flush.rows {
+                    @for listed in &runs { (row::show(&visitor, listed, &address_of(listed.run.id), html! {})) }
+                }
                 (visitor.pager_to(next))
             }
             (true, Some(next)) => (empty_state("None among the latest runs", html! {

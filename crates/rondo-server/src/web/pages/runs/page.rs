@@ -45,7 +45,10 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
     let body = html! {
         .bar {
             p.crumbs { a href=(list) { "Runs" } " / " (loop_link(run.loop_id, listed.run.definition.label())) }
-            nav.actions aria-label="Other runs" { (step("Previous run", icons::UP, 'k', previous.as_deref())) (step("Next run", icons::DOWN, 'j', next.as_deref())) }
+            nav.actions aria-label="Other runs" {
+                (step("Previous run", icons::UP, 'k', previous.as_deref()))
+                (step("Next run", icons::DOWN, 'j', next.as_deref()))
+            }
         }
         (verdict::show(&visitor, &run, &listed, onward).await?)
         .columns {
@@ -83,7 +86,9 @@ async fn conversation(visitor: &Visitor, run: &Run, onward: &str) -> Result<Mark
     Ok(html! {
         section #conversation .stack.tight {
             h2 { "Conversation" }
-            @if transcript::is_buffered(visitor, run).await? { p.note { "It has printed so much that the rest shows only when it ends." } }
+            @if transcript::is_buffered(visitor, run).await? {
+                p.note { "It has printed so much that the rest shows only when it ends." }
+            }
             (transcript::show(visitor, run).await?)
             (steering::messages(visitor, run))
             (steering::reply_form(visitor, run, onward))

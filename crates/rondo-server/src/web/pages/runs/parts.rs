@@ -16,7 +16,10 @@ use crate::web::shared::{
 pub(super) fn stages_and_candidates(run: &Run) -> Markup {
     html! {
         @if run.stages.len() > 1 {
-            section #stages { h2 { "Stages" } .card.flush { @for (index, own) in run.stages.iter().enumerate() { (stage(index, own)) } } }
+            section #stages {
+                h2 { "Stages" }
+                .card.flush { @for (index, own) in run.stages.iter().enumerate() { (stage(index, own)) } }
+            }
         }
         @if !run.candidates.is_empty() {
             section #candidates { h2 { "Candidates" } .card.flush { @for own in &run.candidates { (candidate(run, own)) } } }
@@ -46,7 +49,11 @@ fn candidate(run: &Run, candidate: &CandidateResult) -> Markup {
     let CandidateResult { number, changes, .. } = candidate;
     let download = |name: &str, label: &str| {
         let name = format!("{BY_CANDIDATE}/{number}/{name}");
-        html! { @if run.artifacts.iter().any(|it| it.name == name) { a.button.small href=(download_path(run.id, &name)) download { (label) } } }
+        html! {
+            @if run.artifacts.iter().any(|it| it.name == name) {
+                a.button.small href=(download_path(run.id, &name)) download { (label) }
+            }
+        }
     };
     html! {
         details.item.part id={ "candidate-" (number) } {

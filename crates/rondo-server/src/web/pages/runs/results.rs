@@ -35,7 +35,10 @@ pub(super) fn evidence(run: &Run, stored: &StoredRun) -> Markup {
                 @for (index, result) in run.checks.iter().enumerate() { (check(index, result)) }
                 @for command in &not_run { .item { (toned_badge("skipped", "Not run")) code.clamp { (command) } } }
                 @for (is_good, finding) in findings {
-                    .item { (if is_good { toned_badge("passed", "Tests") } else { toned_badge("attention", "Tests") }) span { (sentence(finding)) } }
+                    .item {
+                        (if is_good { toned_badge("passed", "Tests") } else { toned_badge("attention", "Tests") })
+                        span { (sentence(finding)) }
+                    }
                 }
                 @if let Some(metric) = run.metric {
                     .item { (badge("metric")) span { (metric.before) @if let Some(after) = metric.after { " → " (after) } } }
@@ -75,12 +78,18 @@ pub(super) fn hosts_and_artifacts(run: &Run) -> Markup {
     html! {
         @if !run.refused_hosts.is_empty() {
             section #hosts {
-                h2 { "Refused hosts" span.quiet { "The agent tried to reach these, and the loop's " code { "network" } " does not allow them" } }
+                h2 {
+                    "Refused hosts" span.quiet {
+                        "The agent tried to reach these, and the loop's " code { "network" } " does not allow them"
+                    }
+                }
                 (table(["Host", "Tries"], run.refused_hosts.iter().map(|refused| [html! { code { (refused.host) } }, html! { (refused.count) }])))
             }
         }
         @if !run.artifacts.is_empty() {
-            section #artifacts { h2 { "Downloads" } (table(["Name", "Kind", "Size", "Made by"], run.artifacts.iter().map(artifact))) }
+            section #artifacts {
+                h2 { "Downloads" } (table(["Name", "Kind", "Size", "Made by"], run.artifacts.iter().map(artifact)))
+            }
         }
     }
 }
@@ -88,7 +97,10 @@ pub(super) fn hosts_and_artifacts(run: &Run) -> Markup {
 fn check(index: usize, CheckResult { command, passed, exit_code, output: printed, on_base }: &CheckResult) -> Markup {
     html! {
         details.item id={ "check-" (index) "-" (passed) } open[!passed] {
-            summary { (badge(if *passed { "passed" } else { "failed" })) code.clamp { (command) } @if !passed { span.quiet { "exit code " (exit_code) } } }
+            summary {
+                (badge(if *passed { "passed" } else { "failed" })) code.clamp { (command) }
+                @if !passed { span.quiet { "exit code " (exit_code) } }
+            }
             div {
                 @if let Some(on_base) = on_base.filter(|_| !passed) { p { (sentence(on_base.meaning())) "." } }
                 @if printed.is_empty() { p.quiet { "It printed nothing." } } @else { (output("The check's output", printed)) }

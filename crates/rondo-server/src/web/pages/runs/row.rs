@@ -63,7 +63,9 @@ fn with_actions(visitor: &Visitor, listed: &ListedRun, address: &str, more: Mark
                 }
             }
             (actions)
-            @if is_open_question && progress.summary.trim() != title(run) { .below.question tabindex="0" { (markdown(&progress.summary)) } }
+            @if is_open_question && progress.summary.trim() != title(run) {
+                .below.question tabindex="0" { (markdown(&progress.summary)) }
+            }
             (actions::reply_in_a_row(visitor, listed))
         }
     }

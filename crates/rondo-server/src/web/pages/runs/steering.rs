@@ -35,10 +35,16 @@ pub(super) async fn to_approve(visitor: &Visitor, run: &Run) -> Result<Markup> {
             @for (name, text) in &files {
                 .card {
                     p.crumbs { (name) }
-                    @if name.to_lowercase().ends_with(".md") { (markdown(text)) details { summary { "As it was written" } (prose(text)) } } @else { (prose(text)) }
+                    @if name.to_lowercase().ends_with(".md") {
+                        (markdown(text)) details { summary { "As it was written" } (prose(text)) }
+                    } @else {
+                        (prose(text))
+                    }
                 }
             }
-            @for (place, text) in run.requests.iter().map(|request| request.describe()) { .card { p.crumbs { (place) } (prose(&text)) } }
+            @for (place, text) in run.requests.iter().map(|request| request.describe()) {
+                .card { p.crumbs { (place) } (prose(&text)) }
+            }
         }
     } })
 }
@@ -53,7 +59,12 @@ pub(super) fn messages(visitor: &Visitor, run: &Run) -> Markup {
     };
     html! { @if !run.messages.is_empty() {
         ul #sent .card.flush { @for message in &run.messages {
-            li.entry { .meta { b { bdi { (message.author) } } (visitor.relative_time(message.created_at)) span { (state(message)) } } (prose(&message.text)) }
+            li.entry {
+                .meta {
+                    b { bdi { (message.author) } } (visitor.relative_time(message.created_at)) span { (state(message)) }
+                }
+                (prose(&message.text))
+            }
         } }
     } }
 }

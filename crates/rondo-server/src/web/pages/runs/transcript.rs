@@ -56,7 +56,8 @@ pub(super) async fn show(visitor: &Visitor, run: &Run) -> Result<Markup> {
     let has_later = is_finished && from + PIECE_BYTES < total_bytes;
     Ok(html! {
         @if from > 0 { p.quiet { a href=(piece_at(from.saturating_sub(PIECE_BYTES))) { "Show what came before" } } }
-        div #transcript .card.transcript data-static data-more=[more] tabindex="0" role="log" aria-live="off" aria-label="Conversation"
+        div #transcript .card.transcript data-static data-more=[more] tabindex="0" role="log" aria-live="off"
+            aria-label="Conversation"
             data-empty=(match run.status {
                 RunStatus::Queued => "The run has not begun.",
                 RunStatus::Running => "The run is starting.",

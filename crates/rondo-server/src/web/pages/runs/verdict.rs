@@ -55,14 +55,19 @@ pub(super) async fn show(visitor: &Visitor, run: &Run, listed: &ListedRun, onwar
             }
             @if let Some(approval) = approval {
                 p { (sentence(&approval.detail)) "." }
-                p.quiet { "Nothing has been delivered. Unless someone decides, the run ends " (visitor.relative_time(approval.expires_at)) "." }
+                p.quiet {
+                    "Nothing has been delivered. Unless someone decides, the run ends "
+                    (visitor.relative_time(approval.expires_at)) "."
+                }
             }
             @if let Some(backoff) = &run.backoff { p.quiet { "It tries again " (visitor.relative_time(backoff.until)) "." } }
             @if is_asking { .question { (markdown(&run.summary)) } }
             @for message in &run.attention { p.alert { (toned_badge("attention", "The agent asks")) " " (message) } }
             @for note in &run.notes { p.note { (sentence(note)) } }
             @match run.continued_by {
-                Some(later) => p.quiet { (run_link(later, "A later run")) " has gone on with this work, and takes further replies." },
+                Some(later) => p.quiet {
+                    (run_link(later, "A later run")) " has gone on with this work, and takes further replies."
+                },
                 None if is_asking && visitor.can(KeyScope::Write) => {
                     (actions::choices(stored, onward))
                     (actions::answer_form(run.id, "Your answer", onward))
@@ -111,18 +116,29 @@ fn buttons(visitor: &Visitor, run: &Run, listed: &ListedRun, loop_: Option<&Loop
     html! {
         (actions::pull_request_link(stored, "primary").unwrap_or_default())
         @if may_write {
-            @if let Some([approve, reject]) = actions::decision(stored) { (approve.class("primary").back(onward)) (reject.back(onward)) }
+            @if let Some([approve, reject]) = actions::decision(stored) {
+                (approve.class("primary").back(onward)) (reject.back(onward))
+            }
             @if may_redeliver { (run_button(run.id, "redeliver", "Deliver again").class("primary")) }
-            @if may_offer { (run_button(run.id, "deliver", "Offer as a pull request").key('o').confirm("Open a pull request with this patch?")) }
+            @if may_offer {
+                (run_button(run.id, "deliver", "Offer as a pull request").key('o')
+                    .confirm("Open a pull request with this patch?"))
+            }
         }
         @if needs_a_key && visitor.can(KeyScope::Admin) { a.button.primary href="/start#model" { "Save a model key" } }
-        @if has_gone_badly && !may_redeliver && is_active && visitor.can(KeyScope::Fire) { (run_button(run.id, "again", "Run again").class("primary")) }
+        @if has_gone_badly && !may_redeliver && is_active && visitor.can(KeyScope::Fire) {
+            (run_button(run.id, "again", "Run again").class("primary"))
+        }
         @if (has_gone_badly || run.status == RunStatus::Queued) && live_loop.is_some() && !is_active {
             a.button href={ "/loops/" (run.loop_id) } { "See why the loop is not active" }
         }
         @if may_write {
-            @if has_gone_badly && live_loop.is_some_and(|loop_| loop_.state.check_editable().is_ok()) { a.button href={ "/loops/" (run.loop_id) "/edit" } { "Edit loop" } }
-            @if run.status == RunStatus::Waiting || listed.todo.is_some_and(|todo| todo != Todo::Question) { a.button href="#reply" data-focus="field-text" { "Reply" } }
+            @if has_gone_badly && live_loop.is_some_and(|loop_| loop_.state.check_editable().is_ok()) {
+                a.button href={ "/loops/" (run.loop_id) "/edit" } { "Edit loop" }
+            }
+            @if run.status == RunStatus::Waiting || listed.todo.is_some_and(|todo| todo != Todo::Question) {
+                a.button href="#reply" data-focus="field-text" { "Reply" }
+            }
             @if let Some(todo) = listed.todo { (actions::dismissal(run.id, todo).back(onward)) }
             @if run.status.is_at_work() { (run_button(run.id, "cancel", "Cancel run").class("danger")) }
         }

@@ -19,7 +19,9 @@ pub(crate) struct Merged {
 
 pub(crate) fn show(old: &str, new: &str) -> Markup {
     if are_too_long(&[old, new]) {
-        return html! { p.rest { "It is too long to compare. This is the newer text." } pre.payload tabindex="0" { (visible(new)) } };
+        return html! {
+            p.rest { "It is too long to compare. This is the newer text." } pre.payload tabindex="0" { (visible(new)) }
+        };
     }
     let diff = format!("diff --git a/text b/text\n{}", diffy::create_patch(&with_line_end(old), &with_line_end(new)));
     html! { .diff { @for file in patch::files(&diff) { (view::lines(&file, false)) } } }

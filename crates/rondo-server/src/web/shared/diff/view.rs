@@ -34,7 +34,10 @@ pub(crate) fn lines(file: &File<'_>, has_colours: bool) -> Markup {
             } }
         }
         @if file.length > MOST_LINES {
-            p.rest { "The patch has " (counted((file.length - MOST_LINES) as u64, "more line")) " of this file. Download it to read them." }
+            p.rest {
+                "The patch has " (counted((file.length - MOST_LINES) as u64, "more line"))
+                " of this file. Download it to read them."
+            }
         }
     }
 }
