@@ -59,14 +59,18 @@ pub struct NewUser {
     pub role: Option<UserRole>,
 }
 
-/// A change to a user. What is left out stays as it is.
+/// A change to a user.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UserEdit {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<UserStatus>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub role: Option<UserRole>,
+    pub status: UserStatus,
+}
+
+/// The role that a user is to have.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RoleChoice {
+    pub role: UserRole,
 }
 
 /// A key to make.

@@ -55,9 +55,7 @@ pub async fn edit(
     status: Option<UserStatus>,
 ) -> Result<User> {
     caller.needs(KeyScope::Admin)?;
-    if role.is_none() && status.is_none() {
-        return Err(Denied::invalid("status", "nothing is to change", "give `status` or `role`").into());
-    }
+
     let now = app.now();
     let mut tx = app.write(Scope::Installation).await?;
     let user =

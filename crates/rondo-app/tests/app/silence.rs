@@ -1,9 +1,9 @@
 //! A loop that does not do its work is not left looking well, and its owner is told once.
 
 use rondo_app::catalog::{WriteContext, dependents, entries, secrets};
-use rondo_core::loops::uses::UseKind;
 use rondo_core::{
     catalog::{CatalogKind, registry::SecretKey},
+    loops::uses::UseKind,
     outcome::Reason,
 };
 use rondo_testkit::{TestApp, on_both};

@@ -14,6 +14,7 @@ use rondo_core::{
     run::{
         RunStatus, TRANSCRIPT,
         backoff::Backoff,
+        event::Event,
         progress::{Progress, Step},
     },
 };
@@ -65,6 +66,8 @@ pub(super) async fn drive(
         assigned.map(|_| live_log::share_continuously(runner.app.store.clone(), run.id, workspace.transcript()));
     let journal = Arc::new(Journal::new(control.clone(), transcript, resources.mask(), &progress));
     if has_begun && progress.step != Step::Finish && !progress.is_work_only_in_artifacts() && !progress.is_moved {
+        // The interruption may have left a line unfinished, and a step needs an empty line before it.
+        journal.record(Event::Output("\n".into()));
         journal.step("The run was interrupted by a restart or a wait, and takes up its last step again");
     }
     let installed = installed.map_or_else(OnceLock::new, OnceLock::from);

@@ -5,7 +5,8 @@ use axum::{
     extract::{Path, State},
 };
 use rondo_api::{
-    AuditList, CreatedKey, KeyList, NewKey, NewUser, ProjectKeys, ProjectList, SignInLink, UserEdit, UserList,
+    AuditList, CreatedKey, KeyList, NewKey, NewUser, ProjectKeys, ProjectList, RoleChoice, SignInLink, UserEdit,
+    UserList,
 };
 use rondo_app::{
     App,
@@ -41,7 +42,8 @@ pub(super) fn add_to(routes: &mut Routes) {
     routes.operation("PUT /v1/projects/{id}", "save_project", Admin, "Set a project's limits", save_project);
     routes.operation("GET /v1/users", "list_users", Admin, "List users", list_users);
     routes.operation("POST /v1/users", "create_user", Admin, "Add a user", create_user);
-    routes.operation("PATCH /v1/users/{id}", "update_user", Admin, "Change a user's role or status", update_user);
+    routes.operation("PATCH /v1/users/{id}", "update_user", Admin, "Change a user's status", update_user);
+    routes.operation("PUT /v1/users/{id}/role", "set_user_role", Admin, "Change a user's role", set_user_role);
     routes.operation("GET /v1/keys", "list_keys", Admin, "List keys", list_keys);
     routes.operation("POST /v1/keys", "create_key", Admin, "Make a key, which is shown once as `key`", create_key);
     routes.operation("DELETE /v1/keys/{id}", "revoke_key", Admin, "Revoke a key", revoke_key);
@@ -91,7 +93,16 @@ async fn update_user(
     Path(user_id): Path<String>,
     Body(edit): Body<UserEdit>,
 ) -> ApiResult<Json<User>> {
-    Ok(Json(users::edit(&app, &caller, id(&user_id, "user")?, edit.role, edit.status).await?))
+    Ok(Json(users::edit(&app, &caller, id(&user_id, "user")?, None, Some(edit.status)).await?))
+}
+
+async fn set_user_role(
+    State(app): State<App>,
+    Auth(caller): Auth,
+    Path(user_id): Path<String>,
+    Body(choice): Body<RoleChoice>,
+) -> ApiResult<Json<User>> {
+    Ok(Json(users::edit(&app, &caller, id(&user_id, "user")?, Some(choice.role), None).await?))
 }
 
 async fn list_keys(State(app): State<App>, Auth(caller): Auth, Paging(page): Paging) -> ApiResult<Json<KeyList>> {

@@ -186,7 +186,7 @@ async fn every_route_refuses_no_key_too_narrow_a_key_and_another_orgs(app: TestA
             routes += 1;
         }
     }
-    assert_eq!(routes, 161);
+    assert_eq!(routes, 163);
     assert_eq!(admin.get(&things.loop_path).await["status"], "active");
 }
 

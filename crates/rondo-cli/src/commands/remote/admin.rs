@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
-use rondo_api::{AuditList, CreatedKey, Deleted, EntryKeys, NewKey, NewUser, ProjectKeys, Role, UserEdit};
+use rondo_api::{AuditList, CreatedKey, Deleted, EntryKeys, NewKey, NewUser, ProjectKeys, Role, RoleChoice, UserEdit};
 use rondo_core::{
     budget::{ProjectDay, ProjectLimits},
     definition::role_name,
@@ -214,11 +214,11 @@ async fn users(client: &Client, print: &Printer, command: Users) -> Result<()> {
         }
         Users::Set { name, status } => {
             let path = format!("/users/{}", user_id(client, &name).await?);
-            client.call(Method::PATCH, &path, &UserEdit { status: Some(status), role: None }).await?
+            client.call(Method::PATCH, &path, &UserEdit { status }).await?
         }
         Users::Role { name, role } => {
             let path = format!("/users/{}", user_id(client, &name).await?);
-            client.call(Method::PATCH, &path, &UserEdit { status: None, role: Some(role) }).await?
+            client.call(Method::PUT, &format!("{path}/role"), &RoleChoice { role }).await?
         }
     };
     print.fields(&saved);

@@ -97,10 +97,33 @@ scenarios({
     await page.close();
     const later = await anotherTab();
     await later.go("/loops/new");
+    await later.fill({ Checks: "typed before the offer is taken" });
     await later.press("Restore it");
     await isWhole(later);
     await later.press("Discard it");
     await later.holds("Name", "");
+  },
+
+  async "typing is never taken for a shortcut, or lost to a sending"({ page, go, see, field, holds }) {
+    const asked = await (await makeLoop({ command: given.ask })).run();
+    await go("/");
+    await field("Your answer").fill("Keep");
+    await page.request.post(`${asked.path}/dismiss`, { headers: { origin: given.url } });
+    await see(".outdated");
+    await page.keyboard.type(" as is");
+    await holds("Your answer", "Keep as is");
+
+    await api("PUT /v1/contexts/quick", { text: "Old." });
+    await go("/contexts/quick");
+    await field("Document").fill("New.");
+    await page.keyboard.press("Control+Enter");
+    await see(".toast", "Saved as version 2");
+    await holds("Document", "New.");
+    await field("New entry").fill("first");
+    await page.route("**/feed?*", (route) => page.keyboard.type("second").then(() => route.continue()));
+    await page.keyboard.press("Enter");
+    await see("#feed .markdown", "first");
+    await holds("New entry", "second");
   },
 
   async "a save that never arrives says so beside its button"({ page, go, fill, press, see, seeInView, signIn }) {

@@ -29,7 +29,7 @@ scenarios({
     await press("Try with no model");
     await see("h1", "The setup and the checks pass");
     await see(".properties", /Spend\$0\.00/);
-    await follow("Back to the first steps");
+    await follow("First steps");
     await press("Run now");
     await see("h1", "Verified");
     await go("/");

@@ -62,7 +62,7 @@ scenarios({
     await see("h1", "stopped");
     await see(".diff [data-mark='-']", "broken");
     await see(".diff [data-mark='+']", hostile);
-    await see("#transcript h3", "stopped (cancelled)");
+    await see("#transcript h3", "The run was cancelled");
     assert.ok(await page.evaluate(() => window.isSamePage));
     await inspect("run-cancelled");
 

@@ -85,7 +85,7 @@ scenarios({
     await see(".title:focus", "Mend the tax");
     await key("Enter");
     await see("#summary", "Mend the tax");
-    await key("j");
+    for (const pressed of ["?", "a", "Escape", "j"]) await key(pressed);
     await see("#summary", "Mend the cart");
     await key("a");
     await see("#summary", "Mend the tax");

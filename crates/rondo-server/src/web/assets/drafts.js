@@ -20,11 +20,19 @@ const unstored = new WeakSet();
 /** @param {HTMLFormElement} form @param {HTMLElement | null} [button] @returns {string[][]} */
 export const fieldsOf = (form, button) => [...new FormData(form, button)].map(([name, value]) => [name, String(value)]);
 
-/** @param {HTMLFormElement} form @returns {string} */
-const keyOf = (form) => `${PREFIX}${document.querySelector("main")?.dataset.user} ${form.dataset.draft}`;
+/** Each tab has its own drafts, so that typing in one never replaces another's. */
+const tab = sessionStorage.getItem("tab") ?? crypto.getRandomValues(new Uint32Array(2)).join("-");
+sessionStorage.setItem("tab", tab);
 
-/** @param {Storage} storage @param {string} key @returns {Draft | null} */
-const read = (storage, key) => JSON.parse(storage.getItem(key) ?? "null");
+/** @param {HTMLFormElement} form @returns {string} */
+const prefixOf = (form) => `${PREFIX}${document.querySelector("main")?.dataset.user} ${form.dataset.draft} `;
+
+/** @param {string} prefix @returns {(Draft & {key: string})[]} the drafts whose keys begin so, newest first */
+const stored = (prefix) =>
+  Object.entries(localStorage)
+    .filter(([key]) => key.startsWith(prefix))
+    .map(([key, draft]) => ({ key, ...JSON.parse(draft) }))
+    .sort((one, other) => other.savedAt - one.savedAt);
 
 /** @param {HTMLFormElement} form @returns {void} */
 function store(form) {
@@ -32,8 +40,7 @@ function store(form) {
   const secrets = all("[data-secret]", form).map((control) => control.getAttribute("name"));
   const fields = fieldsOf(form).filter(([name]) => !secrets.includes(name ?? ""));
   try {
-    const draft = JSON.stringify({ fields, savedAt: Date.now() });
-    for (const storage of [sessionStorage, localStorage]) storage.setItem(keyOf(form), draft);
+    localStorage.setItem(prefixOf(form) + tab, JSON.stringify({ fields, savedAt: Date.now() }));
     unstored.delete(form);
   } catch {
     unstored.add(form);
@@ -44,10 +51,7 @@ function store(form) {
 export function forget(form) {
   editedForms.delete(form);
   form.querySelector(".draft")?.remove();
-  const own = sessionStorage.getItem(keyOf(form));
-  sessionStorage.removeItem(keyOf(form));
-  // The shared copy may be the draft of another tab.
-  if (own === localStorage.getItem(keyOf(form))) localStorage.removeItem(keyOf(form));
+  localStorage.removeItem(prefixOf(form) + tab);
 }
 
 /** @param {string} label @param {() => void} act @returns {HTMLElement} */
@@ -82,18 +86,19 @@ function restore(form, { fields }) {
 
 /** @param {HTMLFormElement} form @returns {void} */
 function lookForDraft(form) {
-  const key = keyOf(form);
-  const own = read(sessionStorage, key);
-  const shared = read(localStorage, key);
+  const drafts = stored(prefixOf(form));
+  const own = drafts.find(({ key }) => key === prefixOf(form) + tab);
+  const [shared] = drafts;
   if (own) restore(form, own);
   else if (shared && !form.querySelector(".draft")) {
-    const take = () => {
-      sessionStorage.setItem(key, JSON.stringify(shared));
-      restore(form, shared);
-    };
     const discard = () => {
-      localStorage.removeItem(key);
-      forget(form);
+      localStorage.removeItem(shared.key);
+      form.querySelector(".draft")?.remove();
+    };
+    const take = () => {
+      discard();
+      localStorage.setItem(prefixOf(form) + tab, JSON.stringify({ fields: shared.fields, savedAt: Date.now() }));
+      restore(form, shared);
     };
     const time = new Date(shared.savedAt).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
     tell(form, `You have an unsaved draft from ${time}.`, button("Restore it", take), button("Discard it", discard));
@@ -129,14 +134,18 @@ document.addEventListener("click", (event) => {
   else event.preventDefault();
 });
 
+document.addEventListener("click", (event) => {
+  const isLeavingADraft = targetOf(event, ".templates a") && all("#editor").some((form) => editedForms.has(form));
+  if (isLeavingADraft && !confirm("Open the template? Your draft is kept, and Back returns to it."))
+    event.preventDefault();
+});
+
 // What cannot be kept is worth a warning.
 addEventListener("beforeunload", (event) => {
   const hasSecret = (/** @type {HTMLElement} */ form) =>
     all("[data-secret]", form).some((it) => isControl(it) && it.value !== (it.getAttribute("value") ?? ""));
-  const forms = all("form[data-draft]").filter((form) => editedForms.has(form));
+  const forms = all(".app form").filter((form) => editedForms.has(form));
   if (forms.some((form) => unstored.has(form) || hasSecret(form))) event.preventDefault();
 });
 
-for (const key of Object.keys(localStorage).filter((key) => key.startsWith(PREFIX))) {
-  if ((read(localStorage, key)?.savedAt ?? 0) < Date.now() - KEPT_MS) localStorage.removeItem(key);
-}
+for (const { key, savedAt } of stored(PREFIX)) if (savedAt < Date.now() - KEPT_MS) localStorage.removeItem(key);

@@ -2,6 +2,7 @@
 
 import { fieldsOf, forget, keep } from "./drafts.js";
 import { chooseRow, chosenRow } from "./keys.js";
+import { isControl } from "./morph.js";
 import {
   address,
   all,
@@ -44,7 +45,10 @@ function rest(ms) {
 /** @returns {void} */
 function showRest() {
   const left = restLeft();
-  for (const button of all("form[method=post] button")) button.ariaDisabled = left > 0 ? "true" : null;
+  for (const button of document.querySelectorAll("button")) {
+    const isResting = button.form?.method === "post" && (left > 0 || underWay.has(button.form));
+    button.ariaDisabled = isResting ? "true" : null;
+  }
   if (left > 0) setTimeout(showRest, left);
 }
 
@@ -70,10 +74,25 @@ async function send(form, button) {
   const { response, page } = answer;
   const destination = response.headers.get("location");
   const refusal = page.getElementById("refusal");
-  if (destination) await goOn(form, new URL(destination, location.href));
+  if (destination) await goOn(form, new URL(destination, location.href), new URLSearchParams(fields));
   else if (refusal) showRefusal(form, refusal, response.status);
   else if (!page.querySelector("main")) showFailure(form, `The server answered with the status ${response.status}.`);
   else showAnswer(form, page, response.ok);
+}
+
+/**
+ * Notes what has been typed into a form while it was on its way, and gives a function that puts that back.
+ * @param {HTMLFormElement} form @param {URLSearchParams} sent @returns {() => void}
+ */
+function typedSince(form, sent) {
+  const field = all(":is(textarea, [type=text]):focus", form).find(isControl);
+  const [typed, before] = [field?.value ?? "", sent.get(field?.name ?? "") ?? ""];
+  return () => {
+    if (!field || typed === before) return;
+    // A field that is emptied after each sending, as for a message, gets only what was added.
+    field.value = field.value === "" ? typed.replace(before, "") : typed;
+    keep(form);
+  };
 }
 
 /** @param {HTMLFormElement} form @returns {void} */
@@ -84,8 +103,11 @@ function finish(form) {
   form.closest("#add, [data-close-when-done], .on-demand")?.removeAttribute("open");
 }
 
-/** Follows a form that has taken effect. @param {HTMLFormElement} form @param {URL} destination */
-async function goOn(form, destination) {
+/**
+ * Follows a form that has taken effect.
+ * @param {HTMLFormElement} form @param {URL} destination @param {URLSearchParams} sent @returns {Promise<void>}
+ */
+async function goOn(form, destination, sent) {
   if (address(destination) !== address()) {
     forget(form);
     // The next page may be slow to come, and starts its own rest when it does.
@@ -93,8 +115,10 @@ async function goOn(form, destination) {
     return location[location.pathname === "/sign-in" ? "replace" : "assign"](destination);
   }
   const row = chosenRow();
+  const restoreTyping = typedSince(form, sent);
   finish(form);
   await refresh("refresh");
+  restoreTyping();
   rest(REST_MS);
   if (row >= 0 && (document.activeElement === document.body || !document.activeElement?.checkVisibility())) {
     chooseRow(row);
@@ -188,10 +212,12 @@ document.addEventListener("submit", async (event) => {
   underWay.add(form);
   sending.count += 1;
   submitter?.setAttribute("aria-busy", "true");
+  showRest();
   await send(form, submitter).finally(() => {
     underWay.delete(form);
     sending.count -= 1;
     submitter?.removeAttribute("aria-busy");
+    showRest();
   });
 });
 
@@ -211,7 +237,25 @@ document.addEventListener("restored", (event) => {
   if (form instanceof HTMLFormElement && event instanceof CustomEvent) preview(form, event.detail);
 });
 
-document.addEventListener("updated", showRest);
+/** Where the mouse is, and the address of the button that was last seen there. */
+const pointer = { x: -1, y: -1, action: "" };
+
+/** @returns {string} */
+const actionUnderPointer = () =>
+  document.elementFromPoint(pointer.x, pointer.y)?.closest("form")?.action.split("?")[0] ?? "";
+
+document.addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
+  Object.assign(pointer, { x, y });
+  pointer.action = actionUnderPointer();
+});
+
+// A click that was meant for one run must not reach another that has just moved into its place.
+document.addEventListener("updated", () => {
+  const action = actionUnderPointer();
+  if (pointer.action && action && action !== pointer.action && restLeft() <= 0) rest(REST_MS);
+  pointer.action = action;
+  showRest();
+});
 addEventListener("pageshow", () => restLeft() > REST_MS && rest(REST_MS));
 
 const signIn = document.querySelector("form[data-submit-at-once]");

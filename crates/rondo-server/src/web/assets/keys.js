@@ -49,6 +49,7 @@ document.addEventListener("keydown", (event) => {
   if (event.isComposing) return;
   if (isControl(target)) return whileTyping(event, target);
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (document.querySelector(":popover-open") && key !== "?") return;
   const element = elementFor(key);
   const step = { j: 1, k: -1 }[key];
   if (!element && !step) return;

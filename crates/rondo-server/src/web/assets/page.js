@@ -75,10 +75,29 @@ export function show(page, rules) {
   const focused = document.activeElement;
   const toasts = all("#messages .toast", page);
   document.title = page.title;
+  const draft = draftInHand();
   morph(document.body, page.body, rules);
-  if (focused !== document.activeElement && isHtml(focused)) focused.focus({ preventScroll: true });
+  const successor = focused?.isConnected ? focused : formOfDraft(draft, document)?.querySelector("textarea");
+  if (successor !== document.activeElement && isHtml(successor)) successor.focus({ preventScroll: true });
   toasts.forEach(showToast);
   document.dispatchEvent(new Event("updated"));
+}
+
+/** Names the draft that has the focus. @returns {string | undefined} */
+const draftInHand = () => document.activeElement?.closest("textarea")?.form?.dataset.draft;
+
+/** @param {string | undefined} draft @param {Document} page @returns {HTMLElement | undefined} */
+const formOfDraft = (draft, page) => all("form[data-draft]", page).find((form) => form.dataset.draft === draft);
+
+/**
+ * Holds back a page that lacks the box in which someone is typing. Their next letters would be taken for shortcuts.
+ * @param {Document} page @returns {boolean} whether it is held back
+ */
+function holdBack(page) {
+  const form = formOfDraft(draftInHand(), document);
+  if (!form || formOfDraft(draftInHand(), page)) return false;
+  if (!form.querySelector(".outdated")) form.append(local("p", "hint outdated", "This has been dealt with elsewhere."));
+  return true;
 }
 
 /** A `poll` leaves the confirmation of a form to the tab that sent it. @param {"poll" | "refresh"} purpose */
@@ -89,11 +108,11 @@ export async function refresh(purpose) {
   if (!answer) return showOffline();
   const { response, page } = answer;
   if (response.redirected || [403, 404].includes(response.status)) return location.reload();
-  if (!response.ok) return;
+  if (!response.ok || (purpose === "poll" && holdBack(page))) return;
   shownAddress = address();
   show(page, {
     isFrozen: (element) => editedForms.has(element),
-    keepsValue: (control) => control === document.activeElement || control.closest(".menu-switch") !== null,
+    keepsValue: (control) => control.matches("[data-filters] :focus, .menu-switch input"),
   });
 }
 

@@ -57,7 +57,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
         [
             html! {
                 span.title { (name) } " "
-                @if newest.iter().any(|newest| newest.id == *id) { (badge("in force")) }
+                @if newest.iter().any(|newest| newest.id == *id) { (badge("in use")) }
                 small { code { (id) } ", " (visitor.relative_time(*created_at)) ". " (used_by(dependents.get(name), 3)) }
             },
             html! { (version.as_deref().unwrap_or_default()) },

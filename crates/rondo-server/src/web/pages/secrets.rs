@@ -51,7 +51,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
                     form.answer method="post" action=(action(&with_query("/secrets", &[("back", here)])))
                         autocomplete="off" data-failure="Not saved" {
                         input type="hidden" name="replace" value=(name);
-                        textarea.code name="value" rows="1" required spellcheck="false" aria-label={ "New value of " (name) } {}
+                        textarea.code name="value" rows="1" data-secret required spellcheck="false" aria-label={ "New value of " (name) } {}
                         button { "Replace" }
                     }
                 }

@@ -95,13 +95,24 @@ pub(crate) fn external_link(url: &str, label: &str) -> Markup {
 }
 
 /// Renders one of Rondo's own messages, with a capital letter and with the text between backticks as code. A backtick
-/// that has no partner stays.
+/// that has no partner stays, and so do those within a quoted command.
 pub(crate) fn sentence(message: &str) -> Markup {
     let message = words::capitalised(message);
-    let parts: Vec<&str> = message.split('`').collect();
+    let mut cuts = vec![0];
+    let mut depth = 0;
+    for (index, _) in message.match_indices('`') {
+        let is_word_end = message[index + 1..].chars().next().is_none_or(|next| !next.is_alphanumeric());
+        let opens = depth == 0 || !is_word_end;
+        depth += if opens { 1 } else { -1 };
+        if depth == i32::from(opens) {
+            cuts.extend([index, index + 1]);
+        }
+    }
+    cuts.push(message.len());
+    let parts = cuts.chunks(2).map(|cut| &message[cut[0]..cut[1]]);
     html! {
-        @if parts.len().is_multiple_of(2) { (message) } @else {
-            @for (index, part) in parts.iter().enumerate() { @if index % 2 == 0 { (part) } @else { code { (part) } } }
+        @if depth > 0 { (message) } @else {
+            @for (index, part) in parts.enumerate() { @if index % 2 == 0 { (part) } @else { code { (part) } } }
         }
     }
 }
@@ -121,4 +132,20 @@ pub(crate) fn payload(json: &str) -> Markup {
     let indented =
         serde_json::from_str::<serde_json::Value>(json).map_or_else(|_| json.to_owned(), |value| format!("{value:#}"));
     html! { pre.payload tabindex="0" { (rondo_core::text::visible(&indented)) } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_backticks_that_quote_become_code() {
+        for (message, rendered) in [
+            ("use `a` or `--b`.", "Use <code>a</code> or <code>--b</code>."),
+            ("`echo `x`; exit 2` failed", "<code>echo `x`; exit 2</code> failed"),
+            ("a lone ` stays", "A lone ` stays"),
+        ] {
+            assert_eq!(sentence(message).into_string(), rendered);
+        }
+    }
 }

@@ -83,7 +83,7 @@ impl Visitor {
             minutes @ ..2880 => format!("{} h", (minutes + 30) / 60),
             minutes => format!("{} days", (minutes + 720) / 1440),
         };
-        let words = match ahead.is_positive() {
+        let words = match ahead.as_secs() > 1 {
             true => format!("in {span}"),
             false if ahead.as_mins() == 0 => "just now".to_owned(),
             false => format!("{span} ago"),

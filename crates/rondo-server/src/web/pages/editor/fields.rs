@@ -27,7 +27,8 @@ pub(super) enum Field {
 }
 
 /// Every field but those of the schedules, with its name in the form.
-pub(super) const ALL: [(&str, Field); 14] = [
+pub(super) const ALL: [(&str, Field); 15] = [
+    ("label", Field::Key("label", Format::Text)),
     ("name", Field::Key("name", Format::Text)),
     ("instructions", Field::Key("instructions", Format::Text)),
     ("repos", Field::Repos),

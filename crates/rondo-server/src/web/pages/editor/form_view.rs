@@ -31,8 +31,8 @@ const DELIVERIES: [(&str, &str); 3] =
 const MOST_AGENTS: u16 = 200;
 /// The keys that the form shows, wholly or in part, or that need no mention.
 #[rustfmt::skip]
-const SHOWN_KEYS: [&str; 15] = [
-    "name", "description", "template", "instructions", "repos", "agent", "role", "model", "command", "environment",
+const SHOWN_KEYS: [&str; 16] = [
+    "name", "label", "description", "template", "instructions", "repos", "agent", "role", "model", "command", "environment",
     "setup", "checks",
     "deliver", "triggers", "limits",
 ];
@@ -108,7 +108,10 @@ impl<'a> FormView<'a> {
             fieldset {
                 legend { "The task" }
                 @if let Some(description) = keys["description"].as_str() { p.quiet { (sentence(description)) } }
-                (self.field(input("name", "Name").placeholder("fix-flaky-tests")))
+                .pair {
+                        (self.field(input("name", "Name").placeholder("fix-flaky-tests")))
+                        (self.field(input("label", "Shown as").placeholder("Its name")))
+                    }
                 (self.field(input("instructions", "Instructions").lines(4)
                     .placeholder("Find one flaky test and fix its cause.").hint(task_hint)))
                 .pair.wide-first {
@@ -122,7 +125,7 @@ impl<'a> FormView<'a> {
                 }
                 details #own-command data-open[has_command] open[has_command] {
                     summary { "Run a command of your own" }
-                    (self.field(input("command", "Command").lines(2).code().hint("A shell line. It gets the prompt on stdin.")))
+                    (self.field(input("command", "Command").lines(2).code().hint("A shell line that gets the prompt on stdin. It runs in place of the agent.")))
                 }
             }
             fieldset {

@@ -64,7 +64,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
                 .card.flush {
                     .loop.columns-of-loops aria-hidden="true" {
                         span { "Loop" }
-                        span { "Status" } span { "Recent runs" } span { "Next run" } span { "Spent in its day" }
+                        span { "Status" } span { "Recent runs" } span { "Next run" } span { "Spent today" }
                     }
                     ul.rows { @for row in rows { (row) } }
                 }

@@ -76,7 +76,7 @@ pub(crate) async fn show(visitor: Visitor, Path(loop_id): Path<String>) -> PageR
                         .card { (metric_chart(&measurements)) }
                     }
                 }
-                @if !agents.is_empty() {
+                @if !agents.is_empty() && visitor.query.get("tab").is_empty() {
                     section { h2 { "Agents" span.quiet { "Costs include estimates" } } (agent_table(&agents)) }
                 }
                 @if let Some(receipt) = state.receipt.as_ref().filter(|_| !is_stopped) { (receipt::show(&visitor, receipt)) }

@@ -73,7 +73,7 @@ pub(super) async fn section(
                     }
                 }
                 @if !costliest.is_empty() {
-                    .entry { h3 { "Loops that cost most" } dl.sums { @for Group { key, cost, .. } in costliest {
+                    .entry { h3 { "Their costliest loops" } dl.sums { @for Group { key, cost, .. } in costliest {
                         (line(loop_link(key.id, key.definition.label()), cost::in_words(*cost)))
                     } } }
                 }

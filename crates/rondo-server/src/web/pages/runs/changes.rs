@@ -144,5 +144,5 @@ fn one_file(run: RunId, index: usize, file: &File<'_>, lines_so_far: usize) -> M
 }
 
 fn marks(file: &File<'_>) -> Markup {
-    html! { @if file.has_tests() { (toned_badge("test", "Test")) } (line_counts(file.added, file.removed)) }
+    html! { @if file.has_tests() { (toned_badge("test", "Test")) } @if file.added + file.removed > 0 { (line_counts(file.added, file.removed)) } }
 }

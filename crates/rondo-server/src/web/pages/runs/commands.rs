@@ -107,5 +107,11 @@ pub(crate) async fn reject(visitor: Visitor, Path(run): Path<String>, form: Form
 async fn decide(visitor: &Visitor, run: RunId, is_approved: bool, form: &FormData) -> PageResult {
     let decision = Decision { is_approved, text: None, digest: Some(form.get("digest")) };
     approvals::decide(&visitor.app, &visitor.caller, run, decision).await?;
-    visitor.done(&format!("/runs/{run}"), if is_approved { "Approved." } else { "Rejected. Its patch is kept." })
+    // The next page may be that of another run, so the message says which one it is about.
+    let loop_name = runs::load(&visitor.app, run).await?.definition.label().to_owned();
+    let message = match is_approved {
+        true => format!("Approved the run of “{loop_name}”."),
+        false => format!("Rejected the run of “{loop_name}”. Its patch is kept."),
+    };
+    visitor.done(&format!("/runs/{run}"), message)
 }

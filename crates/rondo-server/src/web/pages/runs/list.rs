@@ -36,7 +36,7 @@ pub(crate) async fn list(visitor: Visitor) -> PageResult {
     let body = html! {
         (heading("Runs", "What every loop has done, beginning with the latest.", start))
         form.filters role="search" data-filters {
-            input type="search" name="q" value=(query.get("q")) placeholder="Search loops, summaries and files"
+            input type="search" name="q" value=(query.get("q")) placeholder="Search loops and summaries"
                 aria-label="Search runs" data-key="/";
             select name="show" aria-label="Show" {
                 @for (word, label, _) in filter::CHOICES { option value=(word) selected[word == query.get("show")] { (label) } }

@@ -43,9 +43,12 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
     };
     let title = row::title(&listed.run);
     let body = html! {
-        .bar {
-            p.crumbs { a href=(list) { "Runs" } " / " (loop_link(run.loop_id, listed.run.definition.label())) }
-            nav.actions aria-label="Other runs" {
+        .bar.run-bar {
+            p.crumbs { a href=(list) { "Runs" } " / " (loop_link(run.loop_id, listed.run.definition.label())) " / " bdi.title { (title) } }
+            nav.actions aria-label="This run and others" {
+                a.section href="#verdict" { "Verdict" }
+                @if run.changes.files_changed > 0 { a.section href="#changes" { "Changes" } }
+                a.section href="#conversation" { "Conversation" }
                 (step("Previous run", icons::UP, 'k', previous.as_deref()))
                 (step("Next run", icons::DOWN, 'j', next.as_deref()))
             }

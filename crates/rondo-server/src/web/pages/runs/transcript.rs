@@ -7,11 +7,12 @@ use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::runs::{self, artifacts};
 use rondo_core::{
+    outcome::Reason,
     run::{Run, RunStatus, TRANSCRIPT, event::MORE_INPUT},
     text,
 };
 
-use crate::web::shared::{components::sentence, visitor::Visitor};
+use crate::web::shared::{components::sentence, visitor::Visitor, words::of_reason};
 
 /// The most bytes of a transcript that one request shows.
 const PIECE_BYTES: u64 = 256 * 1024;
@@ -127,12 +128,23 @@ impl Block<'_> {
         let words = words.trim_matches('\n');
         html! {
             @match self.kind {
-                Kind::Step => h3 data-from=(offset) { (after_mark) },
+                Kind::Step => h3 data-from=(offset) { (step_in_words(after_mark)) },
                 Kind::Notice => p.notice data-from=(offset) { (sentence(after_mark)) },
                 Kind::Text => pre data-from=(offset) { (words) },
                 Kind::Tool => div data-from=(offset) { (tool_call(after_mark, offset)) },
             }
         }
+    }
+}
+
+/// The last step names the run's ending by its codes, as in `failed (agent_error): DETAIL`.
+fn step_in_words(title: &str) -> String {
+    let (codes, detail) = title.split_once(": ").unwrap_or((title, ""));
+    let reason = codes.strip_suffix(')').and_then(|codes| codes.split_once(" (")?.1.parse::<Reason>().ok());
+    match reason.map(|reason| of_reason(reason).headline) {
+        Some(headline) if detail.is_empty() => headline.to_owned(),
+        Some(headline) => format!("{headline}: {detail}"),
+        None => title.to_owned(),
     }
 }
 

@@ -47,36 +47,39 @@ pub(super) async fn show(visitor: &Visitor, run: &Run, listed: &ListedRun, onwar
     let approval = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting);
     let is_asking = run.outcome == Some(Outcome::NeedsInput);
     Ok(html! {
-        header #verdict .card.verdict data-word=(word) {
-            h1 { (badge(&word)) " " span { (headline) } }
-            @if let Some((cause, printed)) = cause {
-                p { (sentence(&words::for_the_web(cause))) }
-                @if !printed.is_empty() { (output("What it printed", printed)) }
-            }
-            @if let Some(approval) = approval {
-                p { (sentence(&approval.detail)) "." }
-                p.quiet {
-                    "Nothing has been delivered. Unless someone decides, the run ends "
-                    (visitor.relative_time(approval.expires_at)) "."
+            header #verdict .card.verdict data-word=(word) {
+                h1 { (badge(&word)) " " span { (headline) } }
+                @if let Some((cause, printed)) = cause {
+                    p { (sentence(&words::for_the_web(cause))) }
+                    @if !printed.is_empty() { (output("What it printed", printed)) }
                 }
-            }
-            @if let Some(backoff) = &run.backoff { p.quiet { "It tries again " (visitor.relative_time(backoff.until)) "." } }
-            @if is_asking { .question { (markdown(&run.summary)) } }
-            @for message in &run.attention { p.alert { (toned_badge("attention", "The agent asks")) " " (message) } }
-            @for note in &run.notes { p.note { (sentence(note)) } }
-            @match run.continued_by {
-                Some(later) => p.quiet {
-                    (run_link(later, "A later run")) " has gone on with this work, and takes further replies."
-                },
-                None if is_asking && visitor.can(KeyScope::Write) => {
-                    (actions::choices(stored, onward))
-                    (actions::answer_form(run.id, "Your answer", onward))
+                @if let Some(approval) = approval {
+                    p { (sentence(&approval.detail)) "." }
+                    p.quiet {
+                        "Nothing has been delivered. Unless someone decides, the run ends "
+                        (visitor.relative_time(approval.expires_at)) "."
+                    }
                 }
-                None => @if !next.is_empty() && visitor.can(KeyScope::Write) { p.quiet { (next) } },
+                @if let Some(name) = run.approval.as_ref().and_then(|approval| approval.approved_by.as_ref()) {
+                    p { "Approved by " bdi { (name) } "." }
+                }
+    @if let Some(backoff) = &run.backoff { p.quiet { "It tries again " (visitor.relative_time(backoff.until)) "." } }
+                @if is_asking { .question { (markdown(&run.summary)) } }
+                @for message in &run.attention { p.alert { (toned_badge("attention", "The agent asks")) " " (message) } }
+                @for note in &run.notes { p.note { (sentence(note)) } }
+                @match run.continued_by {
+                    Some(later) => p.quiet {
+                        (run_link(later, "A later run")) " has gone on with this work, and takes further replies."
+                    },
+                    None if is_asking && visitor.can(KeyScope::Write) => {
+                        (actions::choices(stored, onward))
+                        (actions::answer_form(run.id, "Your answer", onward))
+                    }
+                    None => @if !next.is_empty() && visitor.can(KeyScope::Write) { p.quiet { (next) } },
+                }
+                .actions { (buttons(visitor, run, listed, loop_.as_ref(), onward)) }
             }
-            .actions { (buttons(visitor, run, listed, loop_.as_ref(), onward)) }
-        }
-    })
+        })
 }
 
 /// Says what an unfinished run is doing.
@@ -142,6 +145,6 @@ fn buttons(visitor: &Visitor, run: &Run, listed: &ListedRun, loop_: Option<&Loop
             @if let Some(todo) = listed.todo { (actions::dismissal(run.id, todo).back(onward)) }
             @if run.status.is_at_work() { (run_button(run.id, "cancel", "Cancel run").class("danger")) }
         }
-        @if stored.definition.is_a_try() && is_finished { a.button href="/start" { "Back to the first steps" } }
+        @if stored.definition.is_a_try() && is_finished { a.button href="/start" { "First steps" } }
     }
 }

@@ -14,7 +14,9 @@ use rondo_core::{
 pub(crate) use self::endings::of_reason;
 
 /// The parts of messages that name a command or a key, each with what a page says in its place.
-const REPLACEMENTS: [(&str, &str); 7] = [
+const REPLACEMENTS: [(&str, &str); 9] = [
+    ("add `agent: claude`, `agent: codex` or a `command`", "give an agent, such as `claude` or `codex`, or a command"),
+    ("it is missing; add it", "it is missing; fill it in"),
     ("`agent_setup` can", "its setup can"),
     ("give its web address in `repos`", "give its web address as the repository"),
     ("give the repository's web address in `repos`", "give the repository's web address"),
@@ -120,7 +122,9 @@ pub(crate) fn for_the_web(message: &str) -> String {
         COMMAND.replace_all(message, |found: &Captures<'_>| format!("add one under {}", capitalised(&found[1])));
     let message = REPLACEMENTS.iter().fold(message.into_owned(), |message, (old, new)| message.replace(old, new));
     match message.strip_prefix("the key lacks the scope ") {
-        Some(scope) => format!("the key that you signed in with may not do this; an admin can make one with {scope}"),
+        Some(scope) => {
+            format!("the key that you signed in with may not do this; an admin can make one that has the right {scope}")
+        }
         None => message,
     }
 }
