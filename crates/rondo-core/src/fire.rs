@@ -1,6 +1,6 @@
 //! A fire is one request to run a loop, together with what was decided about it. The serialised names are public.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,9 @@ use crate::{
     problem::Problem,
     string_enum,
 };
+
+/// The span over which `limits.day.runs_per_issue` and `limits.pool.runs` count runs.
+pub const ROLLING_DAY: SignedDuration = SignedDuration::from_hours(24);
 
 string_enum! {
     /// What became of a fire. `started` and `queued` made a run, `joined` added the fire to an unfinished run, `skipped` and

@@ -19,6 +19,8 @@ use crate::{App, Result, base::audit, loops::needs, resources::linear};
 
 /// The name under which every run gets Rondo's own tools.
 const OWN_CONNECTOR: &str = "rondo";
+/// The annotation that holds the result of an entry's last test. Saving the entry removes it.
+pub(super) const LAST_TEST: &str = "last_test";
 
 /// Replaces an entry's keys, apart from the credentials that `keys` does not mention. Gives the entry as it is shown.
 pub async fn save(app: &App, caller: &Caller, kind: CatalogKind, name: &str, keys: Value) -> Result<Value> {
@@ -46,7 +48,7 @@ pub async fn change(
         Some(known) => known,
         None => new_entry(&mut tx, caller, kind, name, now).await?,
     };
-    entry.annotations.shift_remove(super::health::LAST_TEST);
+    entry.annotations.shift_remove(LAST_TEST);
     for (name, value) in keys["secret_variables"].as_object().into_iter().flatten() {
         let refusal =
             |problem: Problem| Denied::from(problem.at_key(format!("secret_variables.{}", text::one_line(name, 100))));

@@ -14,11 +14,8 @@ use rondo_store::catalog::entries::{self, StoredEntry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::roles;
+use super::{entries::LAST_TEST, roles};
 use crate::{App, Result, notices::channels};
-
-/// The annotation that holds the result of an entry's last test. Saving the entry removes it.
-pub(super) const LAST_TEST: &str = "last_test";
 
 #[derive(Serialize, Deserialize)]
 pub struct Test {
@@ -88,7 +85,7 @@ pub async fn list_roles(app: &App, caller: &Caller) -> Result<Vec<Described>> {
 pub async fn test(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -> Result<Option<String>> {
     caller.needs(KeyScope::Admin)?;
     let found = entries::find(&mut app.read(), caller.project, kind, name).await?;
-    let StoredEntry { mut entry, is_operators } = found.ok_or(Denied::NotFound(kind.word()))?;
+    let StoredEntry { entry, is_operators } = found.ok_or(Denied::NotFound(kind.word()))?;
     let error = match (kind, Connector::from_stored(&entry.keys)) {
         (CatalogKind::Connection, _) => channels::test_connection(app, caller, name).await?,
         (CatalogKind::Connector, Ok(Connector::Remote(remote))) => {
@@ -98,9 +95,12 @@ pub async fn test(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -> 
         _ => return Err(Denied::Conflict(format!("this {kind} is only tried by a run")).into()),
     };
     let test = Test { at: app.now(), error: error.as_deref().map(|error| text::one_line(error, 1000)) };
-    entry.annotations.insert(LAST_TEST.into(), serde_json::to_value(test)?);
     let mut tx = app.write(caller.project).await?;
-    entries::annotate(&mut tx, caller.project, kind, &entry).await?;
+    // The entry is read again, since the test may have refreshed its token.
+    if let Some(StoredEntry { mut entry, .. }) = entries::find(&mut tx, caller.project, kind, name).await? {
+        entry.annotations.insert(LAST_TEST.into(), serde_json::to_value(test)?);
+        entries::annotate(&mut tx, caller.project, kind, &entry).await?;
+    }
     tx.commit().await?;
     Ok(error)
 }

@@ -9,6 +9,7 @@ pub mod environments;
 pub mod health;
 mod idempotency;
 pub mod objects;
+pub mod readiness;
 pub mod roles;
 pub mod secrets;
 pub mod skills;

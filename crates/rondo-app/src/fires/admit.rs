@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use rondo_core::{
-    admission::{self, AdmissionFacts, Origin, PendingRun, QueueFacts, ROLLING_DAY},
+    admission::{self, AdmissionFacts, Origin, PendingRun, QueueFacts},
     definition::{Definition, FireParameters, Mode, Overrides, Plan, Purpose, Trigger},
     events::{Item, Subject},
-    fire::{Admission, Fire, FireReason, Source, Verdict},
+    fire::{Admission, Fire, FireReason, ROLLING_DAY, Source, Verdict},
     identity::access::OPERATORS_ORG,
     ids::RunId,
     loops::Loop,

@@ -8,7 +8,6 @@ use rondo_core::{
     loops::{Loop, LoopCommand, LoopStatus, edit::Edit},
     problem::Problem,
 };
-
 use rondo_store as store;
 use rondo_store::{
     Conn, Tx,
@@ -135,7 +134,10 @@ async fn check_repositories(app: &App, caller: &Caller, new: &Definition, before
     // A folder that is not allowed is refused later, in words that do not tell whether it exists.
     for folder in new_folders(new, before).into_iter().filter(|folder| host::repo(app, folder).is_ok()) {
         if let Err(error) = host::checkout(app, folder).await {
-            problems.push(error.downcast::<Problem>()?.at_key("repos"));
+            let message = error.downcast::<Problem>()?.message;
+            problems.push(
+                Problem::new(message, "name the folder of a git repository that the server allows").at_key("repos"),
+            );
         }
     }
     if problems.is_empty() { Ok(()) } else { Err(Denied::Invalid(problems).into()) }

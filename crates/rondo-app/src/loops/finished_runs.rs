@@ -8,7 +8,7 @@ use rondo_core::{
 };
 use rondo_store::{self as store, Tx, runs::StoredRun};
 
-use crate::{Result, chains, runs::todos};
+use crate::{Result, chains};
 
 pub(crate) async fn record(
     tx: &mut Tx,
@@ -19,7 +19,7 @@ pub(crate) async fn record(
     now: Timestamp,
 ) -> Result<()> {
     store::ledger::daily_counts::add_runs(tx, loop_, ending.reason.outcome(), 1, now).await?;
-    todos::record(tx, run, progress, ending.reason.outcome()).await?;
+    super::run_listings::record(tx, run, progress, ending.reason.outcome()).await?;
     let candidates = store::runs::candidates::list(tx, run.id).await?;
     let spent = store::ledger::calls::spend_by_payer(tx, run.id).await?;
     let shares = AgentShare::of_run(&run.definition, progress, &candidates, &spent);

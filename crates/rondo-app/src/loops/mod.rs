@@ -7,7 +7,7 @@ pub(crate) mod find;
 pub(crate) mod finished_runs;
 pub(crate) mod needs;
 pub mod previews;
-pub mod readiness;
+pub(crate) mod run_listings;
 pub(crate) mod status;
 pub(crate) mod subscriptions;
 pub(crate) mod texts;

@@ -124,7 +124,7 @@ pub(super) async fn first_lack(db: &mut Conn, loop_: &Loop, now: Timestamp) -> R
     Ok(all_lacks(db, loop_, now).await?.first().map(ToString::to_string))
 }
 
-pub(super) async fn all_lacks(db: &mut Conn, loop_: &Loop, now: Timestamp) -> Result<Vec<Problem>> {
+pub(crate) async fn all_lacks(db: &mut Conn, loop_: &Loop, now: Timestamp) -> Result<Vec<Problem>> {
     let mut missing = connections::missing_for(db, loop_).await?;
     missing.extend(match roles::apply(db, loop_).await? {
         Ok(whole) => resolve::look_up(db, loop_.home, &whole, now).await?.err().unwrap_or_default(),

@@ -16,7 +16,7 @@ use rondo_store::{
 };
 
 use super::{agent_sessions, finished_runs};
-use crate::{Result, runs::todos};
+use crate::Result;
 
 /// Cancels a loop's unfinished runs, or `only` one of them.
 pub(crate) async fn cancel(
@@ -95,7 +95,7 @@ pub(super) async fn cancel_queued(
     let cancelled = store::runs::queue::cancel_not_begun(tx, loop_.id, only, &progress, now).await?;
     for (id, periods) in &cancelled {
         if let Some(run) = store::runs::find(tx, *id).await?.filter(|run| run.home.is_served()) {
-            todos::record(tx, &run, &progress, Outcome::Stopped).await?;
+            super::run_listings::record(tx, &run, &progress, Outcome::Stopped).await?;
         }
         // A run that never began uses up no limit.
         tallies::add_runs(tx, periods, -1).await?;

@@ -1,42 +1,28 @@
-//! Lists each finished run with what it leaves for a person to do, and takes that off the list once it is dealt with.
+//! Takes what a run has left to do off the list, and lists the runs that an earlier release has stored.
 
 use jiff::{SignedDuration, Timestamp};
 use rondo_core::{
-    events::Subject,
     identity::access::{Action, Caller, Denied, KeyScope},
     ids::RunId,
     notices::{Notice, Topic},
-    outcome::Outcome,
-    run::{
-        listing::{Todo, search_text},
-        progress::Progress,
-    },
+    run::listing::Todo,
 };
 use rondo_store as store;
-use rondo_store::{
-    Scope, Tx,
-    runs::{
-        StoredRun,
-        listings::{self, NewListing},
+use rondo_store::{Scope, runs::listings};
+
+use crate::{
+    App, Result,
+    base::audit,
+    loops::{
+        find::authorise,
+        run_listings::{insert, settle},
     },
 };
-use serde_json::json;
-use sha2::{Digest, Sha256};
-
-use crate::{App, Result, base::audit, loops::find::authorise};
 
 /// So many runs and loops from before there were listings are listed in one transaction.
 const BATCH: u64 = 200;
 /// Such a run leaves nothing to do if it is older than this.
 const LONG_AGO: SignedDuration = SignedDuration::from_hours(7 * 24);
-
-/// Lists a run that has just finished. One that has ended well settles the earlier questions and failures of its task.
-pub(crate) async fn record(tx: &mut Tx, run: &StoredRun, progress: &Progress, outcome: Outcome) -> Result<()> {
-    if outcome.is_good() {
-        listings::clear_setbacks_of_task(tx, run.loop_id, &task_of(run)).await?;
-    }
-    insert(tx, run, progress, Todo::of(&run.definition, outcome, progress)).await
-}
 
 /// Records that a person has dealt with a run. With `with_earlier`, that goes for its loop's earlier failures too.
 pub async fn dismiss(app: &App, caller: &Caller, id: RunId, with_earlier: bool) -> Result<()> {
@@ -56,12 +42,6 @@ pub async fn dismiss(app: &App, caller: &Caller, id: RunId, with_earlier: bool) 
     }
     audit::record(&mut tx, caller, "run.dismiss", id, app.now()).await?;
     Ok(tx.commit().await?)
-}
-
-/// Takes a run that someone has acted on off the list, and its notices out of the inbox.
-pub(crate) async fn settle(tx: &mut Tx, run: &StoredRun) -> Result<()> {
-    listings::clear_todo(tx, run.id).await?;
-    Ok(store::delivery::notices::mark_answered(tx, run).await?)
 }
 
 /// Lists the next of the loops and runs that an earlier release has stored. Tells whether there may be more.
@@ -92,16 +72,4 @@ pub async fn list_earlier(app: &App) -> Result<bool> {
     }
     tx.commit().await?;
     Ok(true)
-}
-
-async fn insert(tx: &mut Tx, run: &StoredRun, progress: &Progress, todo: Option<Todo>) -> Result<()> {
-    let cost = store::ledger::calls::cost(tx, run.id).await?;
-    let search_text = &search_text(&run.definition, progress);
-    Ok(listings::insert(tx, &NewListing { run: run.id, todo, task: &task_of(run), cost, search_text }).await?)
-}
-
-/// Gives a text that is the same for a loop's runs that have the same subject and the same inputs.
-fn task_of(run: &StoredRun) -> String {
-    let task = json!([run.subject.as_ref().and_then(Subject::key), run.inputs]);
-    hex::encode(&Sha256::digest(task.to_string())[..8])
 }

@@ -171,7 +171,7 @@ pub(super) async fn latest_of_line(db: &mut Conn, run: &StoredRun) -> Result<Sto
 /// Sees to it that the agent of `taker`, which is `run` or continues it, is given the messages that `run` has not taken.
 async fn hand_to(tx: &mut Tx, loop_: &mut Loop, run: &StoredRun, taker: RunId) -> Result<()> {
     loop_.forget_questions();
-    crate::runs::todos::settle(tx, run).await?;
+    crate::loops::run_listings::settle(tx, run).await?;
     match run.status {
         RunStatus::Finished => messages::pass_on(tx, run.id, taker).await?,
         RunStatus::Waiting => match run.progress.clone().send_back(&run.definition) {

@@ -275,11 +275,9 @@ async fn a_deactivated_user_loses_their_keys_and_their_loops_halt(app: TestApp) 
     app.finish(run, Reason::Cancelled).await;
 
     let fire = async || verdict(&fires::fire(&app, &app.admin, loop_.id, &FireCall::default()).await.unwrap());
-    let resume = async || loops::command(&app, &app.admin, loop_.id, LoopCommand::Resume, None).await;
-    assert!(matches!(denied(resume().await), Denied::Conflict(_)));
-    assert!(fire().await.starts_with("refused"));
+    loops::command(&app, &app.admin, loop_.id, LoopCommand::Resume, None).await.unwrap();
+    assert_eq!(fire().await, "refused owner_inactive");
     let takeover = Edit { take_ownership: true, ..partial_edit(json!({})) };
     loops::edit(&app, &app.admin, loop_.id, |_| Ok(takeover)).await.unwrap();
-    resume().await.unwrap();
     assert_eq!(fire().await, "started admitted");
 }

@@ -71,7 +71,7 @@ fn nothing_that_a_sandbox_did_reaches_the_next_and_what_it_left_alone_is_kept() 
         let runs = [(); 3].map(|()| {
             let path = server.fire(&loop_path);
             let run = server.until_status(&path, "finished");
-            assert_eq!(pick(&run, "outcome changes.files_changed"), json!(["verified", 200]), "{run}");
+            assert_eq!(pick(&run, "outcome changes.files_changed"), json!(["verified", 100]), "{run}");
             server.patience.wait_until("both spaces are spares", || spares(&server.project), |count| *count == 2);
             (server.get(&format!("{path}/artifacts/seen")), run)
         });
@@ -151,7 +151,7 @@ fn the_loops_own_setup_and_earlier_stages_reach_checks_and_candidates_as_changes
     for text in ["one", "two"] {
         project.commit(&[("src/fresh", text)]);
         let ran = project.run(keys.clone()).ended("verified", "checks_passed");
-        let expected = json!([202, "passed", "passed"]);
+        let expected = json!([102, "passed", "passed"]);
         assert_eq!(pick(&ran.run, "changes.files_changed candidates.0.status candidates.1.status"), expected);
     }
 }
@@ -180,7 +180,7 @@ fn a_file_that_a_winning_candidate_deleted_stays_deleted_for_later_candidates() 
     project.commit(&[("src/fresh", "")]);
     let stages = json!([
         {"name": "first", "candidates": 2, "command": "rm src/fresh"},
-        {"name": "second", "candidates": 2, "command": "test ! -e src/fresh && touch new"},
+        {"name": "second", "candidates": 2, "command": "test ! -e src/fresh && echo new > new"},
     ]);
     let ran = project.run(json!({"stages": stages, "checks": "test ! -e src/fresh"}));
     assert_eq!(ran.ended("verified", "checks_passed").run["changes"]["files_changed"], 2);

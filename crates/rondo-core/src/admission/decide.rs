@@ -1,6 +1,6 @@
 //! What becomes of a fire: the one rule through which every run is made.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{
     pending_run::PendingRun,
@@ -20,8 +20,6 @@ use crate::{
 
 /// The number of fires that may join one run. It bounds the size of a prompt, which carries the payload of each fire.
 const MOST_FIRES_IN_A_RUN: u64 = 100;
-/// The span over which `limits.day.runs_per_issue` and `limits.pool.runs` count runs.
-pub const ROLLING_DAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// What the loop has used, what it is doing, and what the machine has left.
 #[derive(Clone, Copy, Debug)]

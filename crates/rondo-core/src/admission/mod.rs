@@ -7,7 +7,7 @@ mod start;
 mod tests;
 
 pub use self::{
-    decide::{AdmissionFacts, NewestQueued, ROLLING_DAY, admit, by_status, queued},
+    decide::{AdmissionFacts, NewestQueued, admit, by_status, queued},
     pending_run::{ConcurrencyKeys, Origin, PendingRun, own_pr_group},
     start::{QueueFacts, WaitReason, may_start},
 };

@@ -40,11 +40,6 @@ impl Loop {
                 return Err(Denied::Conflict(format!("a loop that is {state} cannot {command}")));
             }
         };
-        if status == Active && self.state.owner_is_inactive {
-            return Err(Denied::Conflict(
-                "the loop's owner is no longer active; take the loop over, and then resume it".into(),
-            ));
-        }
         if status == Active {
             // The slots that passed while the loop had ended were never due.
             if !self.state.status.is_live() {

@@ -9,8 +9,7 @@ use super::{
     status::StatusCause,
 };
 use crate::{
-    admission::ROLLING_DAY,
-    fire::{Fire, FireReason, Verdict},
+    fire::{Fire, FireReason, ROLLING_DAY, Verdict},
     outcome::{Ending, Outcome, REPLACED, Reason},
     text::counted,
 };

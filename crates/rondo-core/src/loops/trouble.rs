@@ -74,6 +74,7 @@ impl Loop {
         let last_outcome = state.last_run.as_ref().map(|last| last.outcome);
         let troubles = [
             self.definition.fault.as_deref().map(Trouble::Unreadable),
+            state.owner_is_inactive.then_some(Trouble::Lacks("an active owner")),
             state.lacks.as_deref().map(Trouble::Lacks),
             state.backoff.as_ref().map(Trouble::BackingOff),
             state.notices_sent.overdue.then_some(Trouble::Overdue),

@@ -6,8 +6,8 @@ use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
 use super::setup::RehearsalSetup;
 use crate::{
-    admission::ROLLING_DAY,
     budget::{Account, Cap},
+    fire::ROLLING_DAY,
     models::usage::Amount,
 };
 

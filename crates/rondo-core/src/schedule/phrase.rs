@@ -4,8 +4,10 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::{Captures, Regex};
 
-use super::words::{ORDINALS, WEEKDAYS};
 use crate::{problem::Problem, text::one_line, units};
+
+pub(super) const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
+pub(super) const ORDINALS: [&str; 5] = ["first", "second", "third", "fourth", "fifth"];
 
 /// The words that a phrase may have and that add nothing to it.
 const FILLERS: [&str; 9] = ["", "at", "on", "and", "every", "each", "the", "of", "in"];

@@ -110,6 +110,9 @@ async fn a_loop_is_listed_changed_paused_and_archived(app: TestApp) {
 async fn a_ready_made_loop_remembers_its_template(app: TestApp) {
     let folder = tempfile::tempdir().unwrap();
     let repo = folder.path().canonicalize().unwrap();
+    // This is the least that git takes for a repository.
+    [".git/objects", ".git/refs"].into_iter().for_each(|folder| std::fs::create_dir_all(repo.join(folder)).unwrap());
+    std::fs::write(repo.join(".git/HEAD"), "ref: refs/heads/main\n").unwrap();
     let admin = server_allowing(app, Repo::Folder(repo.clone())).await;
     let ours = admin.ok("POST /v1/loops", json!({"from_template": "changelog", "repos": repo, "deliver": null})).await;
     let theirs = create_loop(&admin, json!({"readyMadeLoop": "conformance", "repoUrl": repo})).await;

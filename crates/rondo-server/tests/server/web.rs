@@ -61,7 +61,7 @@ async fn a_session_has_its_keys_rights_and_ends_with_it(app: TestApp) {
     for tab in ["fires", "pulls", "revisions", "audit"] {
         assert_eq!(page_status(&one, &format!("{team}?tab={tab}")).await, 200, "{tab}");
     }
-    let overview = one.send("GET /", "").await;
+    let overview = one.send("GET /loops", "").await;
     assert_eq!(overview.status, 200);
     assert_eq!(["the-admins-own", "the-teams-own"].map(|name| text(&overview.body).contains(name)), [false, true]);
     let forms = [

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::{
+    catalog::readiness::Readiness,
     catalog::{entries, secrets},
-    loops::{self, LoopFilter, readiness::Readiness},
+    loops::{self, LoopFilter},
     runs::search::{self, Direction, Query, Show},
 };
 use rondo_core::{

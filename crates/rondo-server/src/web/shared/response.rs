@@ -8,7 +8,7 @@ use axum::{
 use maud::html;
 use rondo_core::text::{in_url, one_line};
 
-use super::{components::sentence, document::bare_page, form_data::FormData, session::cookie_value, words};
+use super::{components::sentence, document::bare_page, session::cookie_value, words};
 use crate::error::ApiError;
 
 const FLASH_COOKIE: &str = "rondo_flash";
@@ -34,8 +34,9 @@ pub(crate) struct Flash {
 
 impl Flash {
     pub(crate) fn read(headers: &HeaderMap) -> Option<Self> {
-        let fields = FormData::parse(cookie_value(headers, FLASH_COOKIE)?.as_bytes());
-        Some(Self { message: fields.non_empty("message")?, is_bad: fields.get("bad") == "true" })
+        let cookie = cookie_value(headers, FLASH_COOKIE)?;
+        let (tone, message) = url::form_urlencoded::parse(cookie.as_bytes()).next()?;
+        (!message.is_empty()).then(|| Self { message: message.into(), is_bad: tone == "bad" })
     }
 
     /// Gives the `Set-Cookie` value that removes the cookie.
@@ -44,7 +45,7 @@ impl Flash {
     }
 
     pub(crate) fn and_go_to(self, path: &str) -> PageResult {
-        let value = format!("bad={}&message={}", self.is_bad, in_url(&one_line(&self.message, 500)));
+        let value = format!("{}={}", if self.is_bad { "bad" } else { "good" }, in_url(&one_line(&self.message, 500)));
         let cookie = format!("{FLASH_COOKIE}={value}; Path=/; Max-Age=30; HttpOnly; SameSite=Lax");
         Ok((Extension(Done), [(header::SET_COOKIE, cookie)], Redirect::to(path)).into_response())
     }

@@ -110,10 +110,7 @@ mod tests {
     }
 
     const ODD: &str = "---\nagent: claude # usual\nrepos: [{ repo: r, base: b }]\nchecks: [\"a\\nb\"]\n\
-                       triggers:\n  - cron: 0 6 * * *\n    timezone: Asia/Tokyo\n  - {
-                           cron: 0 18 * * *, with: { model: null }
-                       }
-                       \n\
+                       triggers:\n  - cron: 0 6 * * *\n    timezone: Asia/Tokyo\n  - { cron: 0 18 * * *, with: { model: null } }\n\
                        deliver: { as: pull_request, draft: true, allow: [comment] }\n---\nTask\n";
 
     #[test]
@@ -130,7 +127,7 @@ mod tests {
             (("schedule-1", "weekdays at 7pm"), "0 18 * * *", "\"0 19 * * 1-5\""),
             (("schedule-2", "every 2h"), "null } }\n", "null } }\n  - { every: 2h }\n"),
             (("repos", "other"), "repo: r,", "repo: other,"),
-            (("deliver", "patch"), "pull_request, draft: true,", "patch,"),
+            (("deliver", "patch"), "pull_request,", "patch,"),
         ];
         for (typed, old, new) in changes {
             assert_eq!(edited(ODD, &[typed]), ODD.replace(old, new));

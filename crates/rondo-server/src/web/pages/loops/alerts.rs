@@ -1,7 +1,7 @@
 //! What is wrong with a loop, in plain words and with the buttons that put it right.
 
 use maud::{Markup, html};
-use rondo_app::loops::readiness::Lack;
+use rondo_app::catalog::readiness::Lack;
 use rondo_core::{
     identity::access::KeyScope,
     loops::{Loop, LoopCommand, LoopStatus, Trouble},

@@ -3,11 +3,9 @@
 use axum::extract::Path;
 use maud::html;
 use rondo_app::{
+    catalog::readiness::{Lack, Readiness},
     fires::{self, FireCall},
-    loops::{
-        self, previews,
-        readiness::{Lack, Readiness},
-    },
+    loops::{self, previews},
 };
 use rondo_core::{
     definition::AskedInput,
@@ -103,6 +101,11 @@ pub(crate) async fn try_out(visitor: Visitor, Path(loop_id): Path<String>) -> Pa
 pub(crate) async fn command(visitor: Visitor, Path(loop_id): Path<String>, form: FormData) -> PageResult {
     let loop_id: LoopId = id(&loop_id, "loop")?;
     let command = form.parsed("order")?;
+    if command == LoopCommand::Resume
+        && loops::find(&visitor.app, &visitor.caller, loop_id).await?.state.owner_is_inactive
+    {
+        return Err(Denied::Conflict("its owner is no longer active; take the loop over first".into()).into());
+    }
     let state = loops::command_and_wait(&visitor.app, &visitor.caller, loop_id, command, None).await?.state;
     let is_confirmed = state.status == LoopStatus::Stopped && state.receipt.is_some_and(|receipt| receipt.confirmed);
     let message = match command {

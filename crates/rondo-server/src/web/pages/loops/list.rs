@@ -5,8 +5,9 @@ use std::collections::{HashMap, hash_map::Entry};
 use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::{
+    catalog::readiness::Readiness,
     identity::users,
-    loops::{self, LoopFilter, readiness::Readiness, trends},
+    loops::{self, LoopFilter, trends},
 };
 use rondo_core::{
     identity::access::{KeyScope, Visibility},

@@ -3,10 +3,12 @@
 use anyhow::Result;
 use axum::extract::Path;
 use maud::{Markup, html};
-use rondo_app::loops::{
-    self,
-    readiness::Readiness,
-    trends::{self, Activity},
+use rondo_app::{
+    catalog::readiness::Readiness,
+    loops::{
+        self,
+        trends::{self, Activity},
+    },
 };
 use rondo_core::{
     definition::Definition,

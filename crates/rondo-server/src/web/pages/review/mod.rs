@@ -2,42 +2,20 @@
 
 mod needs;
 mod ready;
+mod section;
 mod spend;
 
-use maud::{Markup, html};
+use maud::html;
 use rondo_app::{
     loops,
-    runs::{
-        search::{self, Direction, Query, Show},
-        totals,
-    },
+    runs::{search::Show, totals},
 };
-use rondo_core::{ids::RunId, outcome::Outcome, run::RunStatus};
+use rondo_core::{outcome::Outcome, run::RunStatus};
 
 pub(crate) use self::ready::pull_requests;
+use self::section::{MOST_COUNTED, Review};
 use super::start;
 use crate::web::shared::{layout::Refresh, period::Period, response::PageResult, visitor::Visitor};
-
-/// Each kind of thing has this many rows, and then a link to the rest.
-const ROWS: u16 = 8;
-/// Counting stops here.
-const MOST_COUNTED: u16 = 99;
-
-/// What the sections of the page have in common.
-struct Review<'a> {
-    visitor: &'a Visitor,
-    period: Period,
-    since: jiff::Timestamp,
-}
-
-/// A section, and the number of things in it.
-#[derive(Default)]
-struct Section {
-    rows: Vec<Markup>,
-    count: usize,
-    /// Whether there are more than were counted.
-    has_more: bool,
-}
 
 pub(crate) async fn show(visitor: Visitor) -> PageResult {
     if !loops::has_any(&visitor.app, &visitor.caller).await? {
@@ -92,49 +70,4 @@ pub(crate) async fn show(visitor: Visitor) -> PageResult {
         }
     };
     visitor.page("Review", Refresh::Often, body).await
-}
-
-impl Review<'_> {
-    async fn find(&self, show: Show, limit: u16) -> anyhow::Result<search::Found> {
-        let query = Query { show, since: Some(self.since), ..Query::default() };
-        Ok(search::find(&self.visitor.app, &self.visitor.caller, query, None, Direction::Older, limit).await?)
-    }
-
-    /// Gives the address of a run's page, from which the keyboard leads to all else that is still to review.
-    fn address_of(&self, run: RunId) -> String {
-        format!("/runs/{run}?show=review&period={}", self.period.word())
-    }
-
-    fn list_of(&self, show: &str) -> String {
-        format!("/runs?show={show}&period={}", self.period.word())
-    }
-
-    /// Adds the first runs of one kind, and a link to them all if there are more. `word` names the kind in an address.
-    async fn add_runs(&self, section: &mut Section, show: Show, word: &str, all: &str) -> anyhow::Result<()> {
-        let search::Found { ids, next } = self.find(show, MOST_COUNTED).await?;
-        for listed in search::all_listed(&self.visitor.app, &ids[..ids.len().min(ROWS.into())]).await? {
-            section.rows.push(super::runs::row::show(self.visitor, &listed, &self.address_of(listed.run.id), html! {}));
-        }
-        section.count(ids.len(), next.is_some(), &self.list_of(word), all);
-        Ok(())
-    }
-}
-
-impl Section {
-    /// Counts things of one kind, and leads to their own list if the section has no room for them all.
-    fn count(&mut self, count: usize, has_more: bool, address: &str, label: &str) {
-        self.count += count;
-        self.has_more |= has_more;
-        if count > ROWS.into() || has_more {
-            self.rows.push(html! { li.more { a href=(address) { (label) } } });
-        }
-    }
-
-    fn counted(&self) -> String {
-        format!("{}{}", self.count, if self.has_more { "+" } else { "" })
-    }
-
-    fn list(&self, when_empty: &str) -> Markup {
-        html! { ul.card.flush.rows { @for row in &self.rows { (row) } @if self.rows.is_empty() { li.none { (when_empty) } } } }
-    }
 }

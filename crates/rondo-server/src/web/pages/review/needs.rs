@@ -3,7 +3,8 @@
 use anyhow::Result;
 use maud::{Markup, html};
 use rondo_app::{
-    loops::{self, LoopFilter, readiness::Readiness},
+    catalog::readiness::Readiness,
+    loops::{self, LoopFilter},
     notices::inbox,
     runs::search::{self, Show},
 };
@@ -16,7 +17,7 @@ use rondo_core::{
     run::{RunStatus, listing::Todo},
 };
 
-use super::{MOST_COUNTED, ROWS, Review, Section};
+use super::section::{MOST_COUNTED, ROWS, Review, Section};
 use crate::web::{
     pages::{loops::alerts, runs::row},
     shared::{

@@ -10,7 +10,7 @@ use rondo_core::{
     definition::web_address, delivery::pulls::Pull, outcome::Outcome, page::Page, run::listing::Todo, text::counted,
 };
 
-use super::{MOST_COUNTED, ROWS, Review, Section};
+use super::section::{MOST_COUNTED, ROWS, Review, Section};
 use crate::web::{
     pages::runs::row,
     shared::{

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use rondo_app::runs::totals::{self, DAYS_OF_MERGES, Group, Totals};
 use rondo_core::{money::Usd, outcome::Outcome, run::Cost, text::counted, units::show_count};
 
-use super::Review;
+use super::section::Review;
 use crate::web::shared::{
     charts::{Bar, Segment, bar_chart},
     components::loop_link,

@@ -10,10 +10,10 @@ use rondo_core::{
 };
 use rondo_store as store;
 
-use super::needs;
+use super::dependents::Graph;
 use crate::{
     App, Result,
-    catalog::dependents::Graph,
+    loops::needs,
     resources::{host, models, roles},
 };
 
