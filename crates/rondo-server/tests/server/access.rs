@@ -92,6 +92,7 @@ fn well_formed_body(template: &str) -> Value {
         "messages" => json!({"text": "t"}),
         "repository" => json!({"repo": "/nowhere"}),
         "links" => json!({"type": "ticket", "url": "https://example.com/1"}),
+        _ if template.ends_with("/role") => json!({"role": "admin"}),
         _ if template.contains("/users/") => json!({"status": "active"}),
         _ if template.contains("/contexts/") => json!({"text": "t"}),
         _ if template.contains("/secret_shares/") => json!({"shared_with": []}),

@@ -66,4 +66,10 @@ document.addEventListener("click", (event) => {
   field.focus();
 });
 
+// Whoever comes back from a row's page goes on from that row.
+document.addEventListener("click", (event) => {
+  if (targetOf(event, "[data-row] a.title")) history.replaceState({ row: chosenRow() }, "");
+});
+if (history.state?.row >= 0) chooseRow(history.state.row);
+
 document.addEventListener("toggle", (event) => targetOf(event, "#add[open]")?.querySelector("input")?.focus(), true);

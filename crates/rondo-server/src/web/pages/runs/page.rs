@@ -42,6 +42,8 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
         _ => "",
     };
     let title = row::title(&listed.run);
+    // A finished patch comes before the conversation, and takes the page's whole width.
+    let is_patch_first = !run.status.is_at_work() && run.changes.files_changed > 0;
     let body = html! {
         .bar.run-bar {
             p.crumbs { a href=(list) { "Runs" } " / " (loop_link(run.loop_id, listed.run.definition.label())) " / " bdi.title { (title) } }
@@ -60,12 +62,12 @@ pub(crate) async fn show(visitor: Visitor, Path(run): Path<String>) -> PageResul
                 (stages_and_candidates(&run))
                 (results::evidence(&run, &listed.run))
                 (results::account(&run))
-                @if run.status.is_at_work() { (conversation(&visitor, &run, onward).await?) }
+                @if !is_patch_first { (conversation(&visitor, &run, onward).await?) }
             }
             aside.card.properties aria-label="About this run" { (facts::show(&visitor, &run, &listed, cause.as_ref())) }
         }
         (changes::show(&visitor, &run, &listed.run).await?)
-        @if !run.status.is_at_work() { (conversation(&visitor, &run, onward).await?) }
+        @if is_patch_first { (conversation(&visitor, &run, onward).await?) }
         (results::hosts_and_artifacts(&run))
     };
     let refresh = match run.status {
