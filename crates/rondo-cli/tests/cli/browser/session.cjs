@@ -158,7 +158,13 @@ async function scenarios(all) {
   });
   async function signIn(key, options) {
     const viewport = { width: 1280, height: 800 };
-    const context = await browser.newContext({ baseURL: given.url, timezoneId: "UTC", viewport, ...options });
+    const context = await browser.newContext({
+      baseURL: given.url,
+      timezoneId: "UTC",
+      reducedMotion: "reduce",
+      viewport,
+      ...options,
+    });
     context.setDefaultTimeout(PATIENCE_MS);
     const headers = { origin: given.url };
     if (key) await context.request.post("/sign-in", { form: { key }, headers, maxRedirects: 0 });
