@@ -72,20 +72,23 @@ pub async fn find(
         Direction::Older => ("<", ">=", "ORDER BY finished_at DESC, run_id DESC"),
         Direction::Newer => (">", "<=", "ORDER BY finished_at, run_id"),
     };
-    let stretch = || {
+    let stretch = |end: Option<Place>| {
+        // SQLite seeks by only one lower bound, so the period must begin no earlier than the stretch does.
+        let oldest = if direction == Direction::Older { end } else { from };
+        let since = filter.since.max(oldest.map(|place| place.finished_at));
         let mut query = Sql::new("SELECT finished_at, run_id FROM run_listings WHERE");
-        by_index(&mut query, viewer, filter);
+        by_index(&mut query, viewer, Filter { since, ..filter });
         from.into_iter().for_each(|place| compare(&mut query, beyond, place));
+        end.into_iter().for_each(|place| compare(&mut query, within, place));
         query
     };
     let mut end = None;
     if !filter.words.is_empty() || (filter.loop_id.is_some() && (filter.outcome.is_some() || filter.todo.is_some())) {
-        let mut last = stretch();
+        let mut last = stretch(None);
         last.push(&format!("{order} LIMIT 1 OFFSET {MOST_READ}"));
         end = last.optional::<Place>(db).await?;
     }
-    let mut query = stretch();
-    end.into_iter().for_each(|place| compare(&mut query, within, place));
+    let mut query = stretch(end);
     by_row(&mut query, viewer, filter);
     query.push(&format!("{order} LIMIT {}", u64::from(limit) + 1));
 
