@@ -1,4 +1,4 @@
-//! Holds the workspace to the layers that `docs/architecture.md` describes.
+//! Holds the workspace to the layers that `ARCHITECTURE.md` describes.
 #![allow(clippy::unwrap_used)]
 
 mod imports;

@@ -8,7 +8,7 @@ use crate::support::{
     registry::{Registry, TOKEN},
 };
 
-const RECIPES: &str = include_str!("../../../../../docs/recipes.md");
+const RECIPES: &str = include_str!("../../../../../docs/guides/prepare-a-repository.md");
 
 fn recipe(heading: &str) -> &'static str {
     let section = RECIPES.split_once(&format!("\n## {heading}\n")).unwrap().1;
