@@ -7,10 +7,13 @@ mod daemon;
 mod export;
 mod fire_args;
 mod foreground;
+mod help;
 mod invalid_file;
 mod join_file;
 mod logging;
 mod loop_source;
+#[cfg(test)]
+mod manual;
 mod open;
 mod private_file;
 mod project;
@@ -40,21 +43,31 @@ use crate::{
 
 /// The exit code for bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
+/// The place in a command's help of the flags that all commands share, which is after its own.
+const LAST: usize = 100;
+
+const FIRST_STEPS: &str = "\
+To begin, run these in a git repository:
+  rondo doctor                # proves that sandboxes work on this machine
+  rondo init                  # writes .rondo/task.md
+  rondo run .rondo/task.md    # runs it once
+
+`rondo COMMAND --help` explains a command, with examples.";
 
 /// Runs coding agents unattended: sandboxed, capped and checked.
 #[derive(Parser)]
-#[command(name = "rondo", version, max_term_width = 100)]
+#[command(name = "rondo", version, max_term_width = 100, after_help = FIRST_STEPS)]
 struct Cli {
     /// Where Rondo keeps its runs, agents and prices [default: rondo, in your XDG data folder]
-    #[arg(long, global = true, env = "RONDO_DATA", value_name = "DIR", hide_env_values = true)]
+    #[arg(long, global = true, env = "RONDO_DATA", value_name = "DIR", hide_env_values = true, display_order = LAST)]
     data: Option<PathBuf>,
 
     /// The project of the server to act in [default: RONDO_PROJECT, or else your key's]
-    #[arg(long, global = true, value_name = "ID")]
+    #[arg(long, global = true, value_name = "ID", display_order = LAST)]
     project: Option<u32>,
 
     /// Print the result as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = LAST)]
     json: bool,
 
     #[command(subcommand)]
@@ -63,9 +76,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a first loop that suits this repository
+    /// Write a first loop, with the setup and checks that this repository needs
     Init(init::Args),
-    /// Validate a loop file or a tessl.json, and show when it fires and the most that it can cost
+    /// Validate a loop file, and show its schedule and the most that it can cost
     Check(check::Args),
     /// Print the JSON Schema of a loop file's keys, for editors and validators
     Schema,
@@ -77,9 +90,9 @@ enum Command {
     Shell(shell::Args),
     /// Run a loop once, from HEAD, leaving the checkout untouched
     Run(run::Args),
-    /// Run loops unattended, and answer the APIs
+    /// Start the server, which runs loops on their triggers and serves the web app
     Serve(Box<serve::Args>),
-    /// Run the sandboxes of servers that share a PostgreSQL database
+    /// Run sandboxes for a cluster of servers
     Worker(worker::Args),
     /// Move the data folder's installation to PostgreSQL and S3, and verify the copy
     Migrate(migrate::Args),
@@ -89,14 +102,17 @@ enum Command {
     Restore(backup::RestoreArgs),
     /// Show what takes space in the data folder, and free what has expired
     Gc(gc::Args),
-    /// Print the carried.patch of an earlier run of `rondo run`
+    /// Print all the work that a `carry` loop had kept by an earlier run
     Carried(carried::Args),
     /// Prove on this host that isolation, killing and limits work
     Doctor(doctor::Args),
     #[command(flatten)]
     Remote(remote::Command),
     /// Print a completion script for a shell
-    Completions { shell: Shell },
+    Completions {
+        /// The shell that is to read the script
+        shell: Shell,
+    },
     /// Write the manual's pages into a folder
     #[command(name = "__manual", hide = true)]
     Manual { folder: PathBuf },
@@ -118,12 +134,18 @@ fn main() -> ExitCode {
         (Some(command), _) if command == manifest::ARGUMENT => {
             manifest::main(&env::args_os().skip(2).map(PathBuf::from).collect::<Vec<_>>()).map(|()| ExitCode::SUCCESS)
         }
-        _ => start(Cli::parse()),
+        _ => start(parse_arguments()),
     };
     ended.unwrap_or_else(|error| {
         show::error(&error);
         ExitCode::from(CANNOT_START)
     })
+}
+
+fn parse_arguments() -> Cli {
+    // Clap reports a request for help as an error, so only an error pays for putting the full help together.
+    Cli::try_parse()
+        .unwrap_or_else(|error| help::add_to(Cli::command()).try_get_matches().err().unwrap_or(error).exit())
 }
 
 #[tokio::main]
@@ -154,7 +176,10 @@ async fn start(Cli { data, project, json, command }: Cli) -> Result<ExitCode> {
         Command::Restore(args) => backup::restore(args, &data?, json).await,
         Command::Gc(args) => gc::run(args, &data?, json).await,
         Command::Carried(args) => carried::run(args, &data?).await,
-        Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder).map(|()| ExitCode::SUCCESS)?),
+        Command::Manual { folder } => {
+            clap_mangen::generate_to(help::add_to(Cli::command()), folder)?;
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Doctor(args) => doctor::run(&args, &data?, json).await,
         Command::Remote(command) => remote::run(command, &data?, project, json).await,
         Command::Acp { line, session } => acp::take_turn(&line, session).await.map(|()| ExitCode::SUCCESS),

@@ -10,6 +10,7 @@ mod callers;
 mod clock;
 mod installation;
 mod loops;
+pub mod manual;
 mod postgres;
 mod runs;
 mod wait;

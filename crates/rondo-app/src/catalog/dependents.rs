@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use rondo_core::{
     catalog::CatalogKind,
-    definition::{Connection, Connector, Definition, Destination, Environment},
+    definition::{Connection, Definition, Destination},
     identity::access::{Caller, KeyScope},
     ids::LoopId,
     loops::uses::{self, LINEAR, UseKind},
@@ -12,6 +12,7 @@ use rondo_core::{
 use rondo_store as store;
 use rondo_store::{Conn, catalog::entries, loops::Viewer};
 
+use super::health;
 use crate::{
     App, Result,
     resources::connections::{self, Saved},
@@ -91,16 +92,13 @@ impl Graph {
     }
 
     async fn add_secrets(&mut self, db: &mut Conn) -> Result<()> {
-        let mut add =
-            |secret: &String, user: Use| self.named_by.entry((UseKind::Secret, secret.clone())).or_default().push(user);
-        for stored in entries::list(db, self.viewer.project, CatalogKind::Environment).await? {
-            let environment = Environment::from_stored(&stored.entry.keys).unwrap_or_default();
-            uses::secrets_of(&environment)
-                .for_each(|secret| add(secret, (UseKind::Environment, stored.entry.name.clone())));
-        }
-        for stored in entries::list(db, self.viewer.project, CatalogKind::Connector).await? {
-            if let Ok(Connector::Stdio { secrets, .. }) = Connector::from_stored(&stored.entry.keys) {
-                secrets.iter().for_each(|secret| add(secret, (UseKind::Connector, stored.entry.name.clone())));
+        let kinds = [(CatalogKind::Environment, UseKind::Environment), (CatalogKind::Connector, UseKind::Connector)];
+        for (kind, use_kind) in kinds {
+            for stored in entries::list(db, self.viewer.project, kind).await? {
+                for secret in health::named_secrets(kind, &stored.entry) {
+                    let users = self.named_by.entry((UseKind::Secret, secret)).or_default();
+                    users.push((use_kind, stored.entry.name.clone()));
+                }
             }
         }
         Ok(())

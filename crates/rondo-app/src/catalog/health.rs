@@ -96,8 +96,10 @@ pub async fn test(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -> 
     };
     let test = Test { at: app.now(), error: error.as_deref().map(|error| text::one_line(error, 1000)) };
     let mut tx = app.write(caller.project).await?;
-    // The entry is read again, since the test may have refreshed its token.
-    if let Some(StoredEntry { mut entry, .. }) = entries::find(&mut tx, caller.project, kind, name).await? {
+    // The entry is read again, since the test may have refreshed its token. If a person has saved it meanwhile, the
+    // result is about keys that it no longer has.
+    let current = entries::find(&mut tx, caller.project, kind, name).await?.map(|stored| stored.entry);
+    if let Some(mut entry) = current.filter(|current| current.updated_at == entry.updated_at) {
         entry.annotations.insert(LAST_TEST.into(), serde_json::to_value(test)?);
         entries::annotate(&mut tx, caller.project, kind, &entry).await?;
     }
@@ -105,7 +107,7 @@ pub async fn test(app: &App, caller: &Caller, kind: CatalogKind, name: &str) -> 
     Ok(error)
 }
 
-fn named_secrets(kind: CatalogKind, entry: &Entry) -> Vec<String> {
+pub(super) fn named_secrets(kind: CatalogKind, entry: &Entry) -> Vec<String> {
     match (kind, Connector::from_stored(&entry.keys)) {
         (CatalogKind::Environment, _) => {
             uses::secrets_of(&Environment::from_stored(&entry.keys).unwrap_or_default()).cloned().collect()

@@ -37,7 +37,9 @@ use crate::{
 const ANY_REPOSITORY: &str = "https://example.com/owner/name";
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0 for a valid loop, and with 2 after listing every problem.")]
+#[command(
+    after_help = "It needs no server, and shows the loop's stages, its candidates and its next ten scheduled times. Exits with 0 for a valid loop, and with 2 after listing every problem."
+)]
 pub(crate) struct Args {
     /// The loop file, or a tessl.json
     file: PathBuf,

@@ -28,8 +28,9 @@ const NO_ORIGIN: &str = "this repository has no web address as its `origin`, so 
     add `deliver`, and check `repos`";
 
 #[derive(clap::Args)]
-#[command(after_help = "It overwrites nothing, and lists whatever needs a hand.")]
+#[command(after_help = "It overwrites nothing, and lists what you must still set up by hand.")]
 pub(crate) struct Args {
+    /// A tessl.json, or a file with the JSON that PostHog or Tessl gives for one loop
     file: PathBuf,
 
     /// The folder to write to [default: .rondo, in this repository]

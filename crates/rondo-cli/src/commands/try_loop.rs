@@ -17,7 +17,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0 if they pass, 1 if they do not, 2 for bad input.")]
+#[command(
+    after_help = "The checks of the loop's stages are not run. Exits with 0 if the setup and the checks pass, 1 if they do not, and 2 for bad input."
+)]
 pub(crate) struct Args {
     /// The loop file. It is tried on the repository that holds it
     file: PathBuf,

@@ -1,6 +1,7 @@
 //! Checks the OpenAPI document, the shared types and the measuring of requests, against a server in this process.
 
 mod answers;
+mod reference;
 mod server;
 
 use std::collections::HashSet;

@@ -104,14 +104,13 @@ pub async fn save(tx: &mut Tx, project: ProjectId, kind: CatalogKind, entry: &En
     .await
 }
 
-/// Stores an entry's annotations, unless it has been saved again since it was read.
+/// Stores an entry's annotations, and leaves its keys as they are.
 pub async fn annotate(tx: &mut Tx, project: ProjectId, kind: CatalogKind, entry: &Entry) -> Result<()> {
     sql!(
-        "UPDATE catalog SET annotations = $5 WHERE project_id = $1 AND kind = $2 AND name = $3 AND updated_at = $4",
+        "UPDATE catalog SET annotations = $4 WHERE project_id = $1 AND kind = $2 AND name = $3",
         project,
         kind,
         entry.name,
-        entry.updated_at,
         entry.annotations
     )
     .run(tx)

@@ -88,6 +88,7 @@ pub async fn between(db: &mut Conn, viewer: Viewer, start: Timestamp, end: Times
 
 /// Lists the loops that have cost most. It reads the listing of each run since then.
 pub async fn by_loop(db: &mut Conn, viewer: Viewer, since: Timestamp, limit: u64) -> Result<Vec<Group<LoopId>>> {
+    // Grouping by an expression keeps SQLite from reading every run by the index of loops, instead of only the period's.
     let text = format!(
         "SELECT loop_id, COUNT(*) AS runs, {SUMS} FROM run_listings WHERE {OF_VIEWER} AND finished_at >= $3
          GROUP BY loop_id || '', loop_id HAVING SUM(usd) > $4 ORDER BY usd DESC, loop_id LIMIT $5"

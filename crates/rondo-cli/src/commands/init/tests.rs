@@ -135,6 +135,16 @@ fn no_test_command_of_ci_is_dropped_in_silence_or_taken_where_it_cannot_fail() {
 }
 
 #[test]
+fn a_check_that_ci_runs_around_the_scripts_is_named_as_left_out() {
+    let workflow = "on: push\njobs:\n  test:\n    steps:
+      - run: npx prettier --check .\n      - run: npx playwright install\n      - run: npm test";
+    let files = [("package.json", r#"{"scripts": {"test": "jest"}}"#), (".github/workflows/ci.yml", workflow)];
+    let written = written_in("", &files);
+    let left_out: Vec<&str> = written.lines().filter(|line| line.starts_with("# Left")).collect();
+    assert!(matches!(left_out[..], [line] if line.contains("npx prettier --check .")), "{written}");
+}
+
+#[test]
 fn a_script_of_the_project_is_taken_only_where_nothing_else_runs_the_tests() {
     let workflow = "on: push\njobs:\n  test:\n    steps:
       - run: scripts/install\n      - run: ./scripts/check\n      - run: CI=1 bash -e scripts/test.sh";

@@ -30,18 +30,18 @@ const ROLE_COLUMNS: &[Column<Role>] = columns!(role: Role =>
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Saved ways to run an agent
+    /// Manage roles, which are saved settings for an agent
     #[command(subcommand)]
     Roles(Roles),
-    /// The org's projects, and the limits that their loops share
+    /// Manage projects, and the limits that their loops share
     #[command(subcommand)]
     Projects(Projects),
     /// List the latest 100 changes and fires, each with who made it
     Audit,
-    /// The org's people
+    /// Add users, and change their roles and status
     #[command(subcommand)]
     Users(Users),
-    /// The org's API keys
+    /// Create, list and revoke API keys
     #[command(subcommand)]
     Keys(Keys),
 }
@@ -52,6 +52,7 @@ pub(crate) enum Roles {
     Ls,
     /// Make or replace a role
     Save {
+        /// The role's name
         #[arg(value_parser = role_name)]
         name: String,
         #[command(flatten)]
@@ -59,6 +60,7 @@ pub(crate) enum Roles {
     },
     /// Delete a role. Loops that name it no longer run
     Rm {
+        /// The role's name
         #[arg(value_parser = role_name)]
         name: String,
     },
@@ -66,14 +68,19 @@ pub(crate) enum Roles {
 
 #[derive(clap::Args, Serialize)]
 pub(crate) struct RoleArgs {
+    /// The agent, such as claude or codex
     #[arg(long)]
     agent: Option<String>,
+    /// A shell line that starts the agent
     #[arg(long)]
     command: Option<String>,
+    /// `acp`, for an agent that speaks the Agent Client Protocol
     #[arg(long)]
     protocol: Option<String>,
+    /// The model that the agent uses
     #[arg(long)]
     model: Option<String>,
+    /// How hard the model reasons, such as low, medium or high
     #[arg(long)]
     effort: Option<String>,
     /// Text that comes before the instructions of every loop that has the role
@@ -95,6 +102,7 @@ pub(crate) enum Projects {
     Add(DayLimits),
     /// Replace all of a project's limits: one that is left out is lifted
     Limit {
+        /// The project's number
         id: u32,
         #[command(flatten)]
         day: DayLimits,
@@ -120,18 +128,22 @@ pub(crate) enum Users {
     Ls,
     /// Add a user, who then needs a key
     Add {
+        /// The user's name, such as an email address
         name: String,
+        /// Make the user an admin, and not a member
         #[arg(long)]
         admin: bool,
     },
     /// Make a user an admin or a member
     Role {
+        /// The user's name
         name: String,
         /// `admin` or `member`
         role: UserRole,
     },
     /// Set a user's status. Unless a user is active, their keys open nothing and their loops are paused
     Set {
+        /// The user's name
         name: String,
         /// active, deactivated or removed
         status: UserStatus,
@@ -144,16 +156,20 @@ pub(crate) enum Keys {
     Ls,
     /// Make a key, and show it this once. It opens the project of --project, or else that of your own key
     Add {
+        /// A name that says where the key is used
         name: String,
-        /// Whose it is [default: a service's]
+        /// The user whose key it is [default: nobody, so that it is a service's key]
         #[arg(long)]
         user: Option<String>,
         /// Any of read, fire, write and admin
         #[arg(long, value_delimiter = ',', default_value = "read,fire,write")]
         scopes: Vec<KeyScope>,
     },
-    /// Make a key useless
-    Revoke { id: ActorId },
+    /// Revoke a key, so that it opens nothing
+    Revoke {
+        /// The key's id, as `rondo keys ls` shows it
+        id: ActorId,
+    },
 }
 
 impl Command {

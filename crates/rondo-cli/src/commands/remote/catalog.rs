@@ -21,30 +21,32 @@ use crate::invalid_file::InvalidFile;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Named secrets, network, tools and a cached setup, for loops to share
+    /// Manage named sets of tools, secrets and cached setup that loops share
     #[command(subcommand)]
     Environments(EntryCommand),
-    /// MCP servers that loops can give their agents
+    /// Manage the MCP servers that loops can give their agents
     #[command(subcommand)]
     Connectors(EntryCommand),
-    /// The skills that the org has uploaded
+    /// Upload, list and delete skills
     #[command(subcommand)]
     Skills(skills::Command),
 }
 
 #[derive(Subcommand)]
 pub(crate) enum EntryCommand {
-    /// List them
+    /// List the saved entries
     Ls,
-    /// Make or replace one
+    /// Create or replace an entry
     Save {
+        /// The entry's name
         #[arg(value_parser = plain_name)]
         name: String,
-        /// Its keys, as YAML or JSON. `-` is stdin
+        /// A file with the entry's keys, as YAML or JSON. `-` is stdin
         file: PathBuf,
     },
-    /// Delete one
+    /// Delete an entry
     Rm {
+        /// The entry's name
         #[arg(value_parser = plain_name)]
         name: String,
     },

@@ -25,14 +25,17 @@ const HISTORY_COLUMNS: &[Column<ListedNotice>] =
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// What has happened outside, for loops with `on` triggers
+    /// List, show and send the events that `on` triggers wait for
     #[command(subcommand)]
     Events(Events),
-    /// Senders of webhooks, each with a secret of its own
+    /// Manage the senders of webhooks, each with a secret of its own
     #[command(subcommand)]
     Sources(EntryCommand),
-    /// Forges, Linear, and the carriers of notices. Saving one tests it, and exits with 1 if that fails
-    #[command(subcommand)]
+    /// Connect a forge, Linear, or a service that carries notices
+    #[command(
+        subcommand,
+        after_help = "Saving a connection tests it too. Both `save` and `test` exit with 1 if the test fails."
+    )]
     Connections(Connections),
     /// List the unread notices
     Inbox {
@@ -50,11 +53,15 @@ pub(crate) enum Events {
     /// List the latest events
     Ls,
     /// Show an event, with its payload
-    Show { id: EventId },
+    Show {
+        /// The event's id, as `rondo events ls` shows it
+        id: EventId,
+    },
     /// Post an event
     Send {
-        /// Like custom:build.failed
+        /// The event's name, such as custom:build.failed
         name: String,
+        /// The data that triggers test, and that runs are given
         #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
         payload: Option<Value>,
     },
@@ -66,6 +73,7 @@ pub(crate) enum Connections {
     Entry(EntryCommand),
     /// Check that the service answers, and takes the credentials
     Test {
+        /// The connection's name
         #[arg(value_parser = plain_name)]
         name: String,
     },

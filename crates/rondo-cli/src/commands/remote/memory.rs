@@ -27,10 +27,10 @@ use crate::show;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// The notes that loops keep between runs
+    /// Read and write the notes that loops keep between runs
     #[command(subcommand)]
     Contexts(Contexts),
-    /// What runs have noticed
+    /// List and triage what runs have noticed
     #[command(subcommand)]
     Findings(Findings),
 }
@@ -57,7 +57,7 @@ pub(crate) enum Contexts {
 
 #[derive(clap::Args)]
 pub(crate) struct ContextArg {
-    /// Where you have a personal context of the same name, the project's is `team:NAME`
+    /// The context's name. Where you have a personal context of the same name, the project's is `team:NAME`
     #[arg(value_parser = context_name)]
     name: String,
 }
@@ -73,13 +73,18 @@ pub(crate) enum Findings {
         /// open, in_progress, resolved or ignored
         #[arg(long)]
         state: Option<FindingState>,
+        /// List only the findings with this tag
         #[arg(long)]
         tag: Option<String>,
     },
     /// Show a finding, with its latest observations
-    Show { id: FindingId },
+    Show {
+        /// The finding's id, as `rondo findings ls` shows it
+        id: FindingId,
+    },
     /// Change a finding's state, tags or links
     Set {
+        /// The finding's id, as `rondo findings ls` shows it
         id: FindingId,
         /// open, in_progress, resolved or ignored
         #[arg(long)]
@@ -87,10 +92,13 @@ pub(crate) enum Findings {
         /// The tags, which replace those that the finding has
         #[arg(long, value_delimiter = ',')]
         tags: Option<Vec<String>>,
+        /// Link the finding to this ticket
         #[arg(long, value_name = "URL", conflicts_with = "pull_request")]
         ticket: Option<String>,
+        /// Link the finding to this pull request
         #[arg(long, value_name = "URL")]
         pull_request: Option<String>,
+        /// Remove the link to this address
         #[arg(long, value_name = "URL")]
         unlink: Option<String>,
     },

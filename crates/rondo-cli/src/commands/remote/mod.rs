@@ -39,19 +39,20 @@ use super::serve::{KEY_FILE, stale_key};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Make or update the served loop that a file describes, on the file's own repository
+    /// Create or update a loop on the server from its file
     Apply(apply::Args),
-    /// Replay past events and slots through a file, with no sandbox or model, and show what would have run
+    /// Show what a loop file would have done in the last days, without running it
     Rehearse(rehearse::Args),
     /// Print a one-time link that signs you in to the web app
     Open,
     /// Offer the server to an assistant, as an MCP server on stdio
     Mcp,
-    /// List the served loops
+    /// List the server's loops
     Ls,
-    /// Show a served loop
+    /// Show a loop's status, triggers and spend, and the totals of each agent
     Show(LoopArg),
-    /// Ask for a run. Exits with 1 if none comes of it
+    /// Start a run of a loop now
+    #[command(after_help = "Exits with 1 if the fire makes no run, and says why.")]
     Fire(control::FireArgs),
     /// List a loop's recent fires, each with the rule that decided it
     Why(LoopArg),
@@ -70,7 +71,8 @@ pub(crate) enum Command {
         /// A run's id, or a loop's name for its live or latest run
         run: String,
     },
-    /// Try a run's delivery again, with no model call. Exits with 1 unless it is then delivered
+    /// Try a run's failed delivery again, with no model call
+    #[command(after_help = "Exits with 1 unless the run is then delivered.")]
     Redeliver {
         /// A run's id, or a loop's name for its latest run
         run: String,
@@ -83,7 +85,8 @@ pub(crate) enum Command {
     Resume(CommandArgs),
     /// Finish a loop's running and queued runs, and take no more
     Drain(CommandArgs),
-    /// End a loop's runs now, and print the receipt. Exits with 1 if that is not confirmed
+    /// End a loop's runs now, and print a receipt that proves it
+    #[command(after_help = "Exits with 1 if the stop is not confirmed. The loop stays stopped until `rondo resume`.")]
     Stop(CommandArgs),
     /// Stop a loop for good, and free its name
     Archive(CommandArgs),
@@ -99,7 +102,7 @@ pub(crate) enum Command {
     Memory(memory::Command),
     #[command(flatten)]
     Admin(admin::Command),
-    /// List, make, cap and suspend the orgs that share the server
+    /// List, create, cap and suspend the orgs that share the server
     Orgs {
         #[command(subcommand)]
         command: Option<orgs::Command>,

@@ -21,9 +21,13 @@ pub(crate) enum Command {
     /// List the orgs, with what each has used today of your model keys
     Ls,
     /// Make an org, and show its admin's key this once
-    Add { name: String },
+    Add {
+        /// The org's name
+        name: String,
+    },
     /// Set what an org may use of your model keys in a day. With neither flag, it may use nothing
     Cap {
+        /// The org's name
         name: String,
         /// Dollars a day
         #[arg(long)]
@@ -33,9 +37,15 @@ pub(crate) enum Command {
         tokens: Option<u64>,
     },
     /// End an org's runs, refuse its fires, and lock its keys out
-    Suspend { name: String },
+    Suspend {
+        /// The org's name
+        name: String,
+    },
     /// Lift a suspension
-    Resume { name: String },
+    Resume {
+        /// The org's name
+        name: String,
+    },
 }
 
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {

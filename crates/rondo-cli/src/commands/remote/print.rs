@@ -102,9 +102,33 @@ fn align(lines: &[Vec<String>], column_count: usize) -> Vec<String> {
 
 /// Prints a line for each field of an object that is not null.
 pub(super) fn fields(object: &impl Serialize) {
-    for (name, value) in json!(object).as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-        show::out(format_args!("{:<22}{}", style(one_line(name, 40)).bold(), cell(value)));
+    for (name, text) in field_lines(&json!(object), "") {
+        show::out(format!("{:<22}{text}", style(name).bold()).trim_end());
     }
+}
+
+/// Gives the name and the text of each line. The fields of an inner object are indented below its name, and each
+/// object in a list has a line.
+fn field_lines(object: &Value, indent: &str) -> Vec<(String, String)> {
+    let mut lines = Vec::new();
+    for (name, value) in present_fields(object) {
+        let name = format!("{indent}{} ", one_line(name, 40));
+        match value {
+            Value::Object(_) => {
+                lines.push((name, String::new()));
+                lines.extend(field_lines(value, &format!("{indent}  ")));
+            }
+            Value::Array(items) if items.iter().any(Value::is_object) => {
+                lines.extend(iter::once(name).chain(iter::repeat(String::new())).zip(items.iter().map(cell)));
+            }
+            _ => lines.push((name, cell(value))),
+        }
+    }
+    lines
+}
+
+fn present_fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
 }
 
 /// Gives an amount as text. There is no amount if a model has no price.
@@ -137,6 +161,13 @@ fn cell(value: &Value) -> String {
         Value::Array(items) if items.iter().all(Value::is_string) => {
             one_line(&items.iter().map(cell).collect::<Vec<_>>().join(", "), 500)
         }
+        Value::Object(_) => {
+            let pair = |(name, inner): (&String, &Value)| match inner {
+                Value::Object(_) => format!("{name}: {{{}}}", cell(inner)),
+                _ => format!("{name}: {}", cell(inner)),
+            };
+            one_line(&present_fields(value).map(pair).collect::<Vec<_>>().join(", "), 500)
+        }
         other => one_line(&other.to_string(), 500),
     }
 }
@@ -160,6 +191,24 @@ mod tests {
             Item { name: "longer", tags: vec![], slot: Some(7) },
         ];
         assert_eq!(table_lines(&items, COLUMNS), ["NAME    TAGS  NEXT SLOT", "één     a, b  -", "longer  -     7"]);
+    }
+
+    #[test]
+    fn inner_objects_are_shown_as_fields_and_not_as_json() {
+        let loop_ = json!({
+            "triggers": [{"cron": "0 6 * * *", "name": null}, {"on": ["push"], "when": {"branch": "main"}}],
+            "receipt": {"confirmed": true, "recheck": {"runs_since": 0}},
+        });
+        let lines = field_lines(&loop_, "").into_iter().map(|(name, text)| format!("{name}|{text}"));
+        let expected = [
+            "triggers |cron: 0 6 * * *",
+            "|on: push, when: {branch: main}",
+            "receipt |",
+            "  confirmed |true",
+            "  recheck |",
+            "    runs_since |0",
+        ];
+        assert_eq!(lines.collect::<Vec<_>>(), expected);
     }
 
     #[test]

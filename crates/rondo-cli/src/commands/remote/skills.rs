@@ -26,9 +26,13 @@ pub(crate) enum Command {
     /// List every version, and the built-in skills
     Ls,
     /// Upload a folder that holds a SKILL.md, as the next version of the skill that it names
-    Upload { folder: PathBuf },
+    Upload {
+        /// The skill's folder
+        folder: PathBuf,
+    },
     /// Delete every version of a skill
     Rm {
+        /// The skill's name
         #[arg(value_parser = plain_name)]
         name: String,
     },

@@ -23,7 +23,8 @@ use crate::show;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Answer or steer a run's agent, or have it go on with a finished run. Exits with 1 if that is refused
+    /// Answer or steer a run's agent, or continue a finished run
+    #[command(after_help = "Exits with 1 if the message is refused.")]
     Reply {
         /// A run's id, or a loop's name for its live or latest run
         run: String,
@@ -31,7 +32,8 @@ pub(crate) enum Command {
         #[arg(allow_hyphen_values = true)]
         text: String,
     },
-    /// Let a run that waits for approval go on: to its next stage, or to its delivery. Exits with 1 if that fails
+    /// Let a waiting run go on to its next stage or to its delivery
+    #[command(after_help = "Exits with 1 if the approved result is not delivered.")]
     Approve {
         #[command(flatten)]
         target: Target,
@@ -41,14 +43,15 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with_all = ["digest", "text"])]
         show: bool,
     },
-    /// End a run that waits for approval, keeping its patch, or send it back to its agent with a message
+    /// End a waiting run and keep its patch, or send it back with a message
     Reject {
         #[command(flatten)]
         target: Target,
         /// What the agent is to change, or - to read that from stdin
         text: Option<String>,
     },
-    /// Offer a finished run's checked patch as a pull request. Exits with 1 unless it is then delivered
+    /// Offer a finished run's checked patch as a pull request
+    #[command(after_help = "Exits with 1 unless the patch is then delivered.")]
     Deliver {
         /// A run's id, or a loop's name for its latest run
         run: String,

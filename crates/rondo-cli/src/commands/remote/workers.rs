@@ -18,9 +18,15 @@ pub(crate) enum Command {
     /// List the workers
     Ls,
     /// Give a worker no further run. It exits after its last
-    Drain { name: String },
+    Drain {
+        /// The worker's name, as `rondo workers ls` shows it
+        name: String,
+    },
     /// Vouch that a lost worker's machine is gone, which completes the receipts that wait for its report
-    Rm { name: String },
+    Rm {
+        /// The worker's name, as `rondo workers ls` shows it
+        name: String,
+    },
 }
 
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {

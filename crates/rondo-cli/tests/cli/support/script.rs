@@ -35,6 +35,20 @@ pub fn scripted(input: u64) -> Model {
     })
 }
 
+/// Starts a model that has Claude Code run the shell line in each of its turns, whatever the task says.
+pub fn running(line: &str) -> Model {
+    let directive = json!({"type": "text", "text": format!("[[sh:{line}]]")});
+    Model::new(move |request| {
+        let mut request = request.clone();
+        let messages = request.body["messages"].as_array_mut().into_iter().flatten();
+        let is_result = |message: &Value| message["content"][0]["type"] == "tool_result";
+        for message in messages.filter(|message| message["role"] == "user" && !is_result(message)) {
+            message["content"] = json!([directive]);
+        }
+        reply(&request, 100)
+    })
+}
+
 /// Answers a request that has been let in, at whatever address its API is offered.
 pub fn reply(request: &Request, input: u64) -> Response {
     match request.path.as_str() {

@@ -46,6 +46,8 @@ pub(super) fn detect(sources: Sources<'_>) -> Option<Part> {
     let hosts = DOWNLOADS.into_iter().filter(|(name, _)| is_used(name)).flat_map(|(_, hosts)| hosts);
     part.hosts.extend(hosts.map(ToString::to_string));
     add_scripts(&mut part, manager, sources);
+    let direct_checks = sources.lines_of_ci().filter(|line| checks_with_a_packages_program(line));
+    part.left_out.extend(direct_checks.map(|line| (line.to_owned(), "only the scripts of package.json are taken")));
     if !part.has(Purpose::Test) {
         let usual_test = match manager {
             _ if !is_workspace(files) => "",
@@ -165,6 +167,13 @@ fn add_scripts(part: &mut Part, manager: &str, sources: Sources<'_>) {
         };
         part.left_out.push((line, reason));
     }
+}
+
+/// Tells whether a line is a check that goes around `package.json`, such as `npx prettier --check .`.
+fn checks_with_a_packages_program(line: &str) -> bool {
+    let command =
+        ["npx ", "bunx ", "pnpm exec ", "npm exec ", "yarn exec "].iter().find_map(|it| line.strip_prefix(it));
+    command.is_some_and(|command| Purpose::of_name(&command.replace(' ', "-")).is_some())
 }
 
 fn script_called_by<'a>(line: &str, scripts: &'a Value) -> Option<&'a str> {

@@ -29,6 +29,7 @@ const COLUMNS: &[Column<ChangedLoop>] = columns!(loop_: ChangedLoop =>
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// The loop file. Unless it has `repos`, the loop works on the repository that holds it
     file: PathBuf,
     /// `personal` or `team` [default: as it is, and `team` for a new loop]
     #[arg(long)]

@@ -27,6 +27,7 @@ use crate::{
     after_help = "It changes nothing. The file is compared with the served loop that `apply` would update, if any."
 )]
 pub(crate) struct Args {
+    /// The loop file
     file: PathBuf,
     /// How far back to go. Events are kept for 30 days
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = |text: &str| units::duration(text).map(|_| text.to_owned()))]

@@ -27,9 +27,10 @@ const COLUMNS: &[Column<Repository>] = columns!(repository: Repository => repo, 
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Keep loops as a repository's .rondo/*.md and tessl.json have them. Exits with 1 if a file is broken
+    /// Keep loops in step with a repository's .rondo/*.md and tessl.json
+    #[command(after_help = "Exits with 1 if a file is broken.")]
     Sync {
-        /// Its web address, or a folder of the server [default: those that are synced, which are read again now]
+        /// The repository's web address, or a folder of the server [default: those that are synced, which are read again now]
         repo: Option<String>,
         /// Stop syncing it. Its loops stay, and can be edited again
         #[arg(long)]

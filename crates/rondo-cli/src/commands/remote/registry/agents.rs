@@ -26,6 +26,7 @@ pub(crate) enum Command {
     Add(Box<AddArgs>),
     /// Delete one record, by the id that `ls` shows
     Rm {
+        /// The record's id
         #[arg(value_parser = |id: &str| id.parse::<AgentId>().map_err(|_| "it is no id; `rondo agents ls` shows those"))]
         id: AgentId,
     },
@@ -34,13 +35,18 @@ pub(crate) enum Command {
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("source").required(true).args(["npm", "pip", "git", "object", "file"])))]
 pub(crate) struct AddArgs {
+    /// The name that loops give as their `agent`
     name: String,
+    /// Install it from this npm package
     #[arg(long, value_name = "PACKAGE")]
     npm: Option<String>,
+    /// Install it from this Python package
     #[arg(long, value_name = "PACKAGE")]
     pip: Option<String>,
+    /// Install it from this git repository
     #[arg(long, value_name = "URL")]
     git: Option<String>,
+    /// Install it from this uploaded object
     #[arg(long, value_name = "ID")]
     object: Option<String>,
     /// Upload this program, tar or tgz as its object
@@ -52,6 +58,7 @@ pub(crate) struct AddArgs {
     /// A branch, tag or commit [default: the version, or else HEAD]
     #[arg(long = "ref", value_name = "REF", conflicts_with_all = ["npm", "pip", "object", "file"])]
     reference: Option<String>,
+    /// The registry that has the package [default: the machine's]
     #[arg(long, value_name = "URL", conflicts_with_all = ["git", "object", "file"])]
     registry_url: Option<String>,
     /// A shell line to run after the install. Repeatable

@@ -13,13 +13,13 @@ use super::{client::Client, print::Printer};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// The agents that the org has registered
+    /// Register, list and delete agents of your own
     #[command(subcommand)]
     Agents(agents::Command),
-    /// Uploaded files, from which agents can be installed
+    /// Manage uploaded files, from which agents can be installed
     #[command(subcommand)]
     Objects(objects::Command),
-    /// The org's secrets, which can be written but never read
+    /// Manage the project's secrets, which can be written but never read back
     #[command(subcommand)]
     Secrets(secrets::Command),
 }

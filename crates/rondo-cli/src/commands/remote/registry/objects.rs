@@ -26,11 +26,20 @@ pub(crate) enum Command {
     /// List the objects
     Ls,
     /// Upload a file. Its ending tells whether it is an archive
-    Upload { file: PathBuf },
+    Upload {
+        /// The file to upload
+        file: PathBuf,
+    },
     /// Print an object's bytes
-    Download { id: String },
+    Download {
+        /// The object's id, as `rondo objects ls` shows it
+        id: String,
+    },
     /// Delete an object
-    Rm { id: String },
+    Rm {
+        /// The object's id, as `rondo objects ls` shows it
+        id: String,
+    },
 }
 
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {

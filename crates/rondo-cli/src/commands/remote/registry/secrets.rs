@@ -32,11 +32,13 @@ pub(crate) enum Command {
     Ls,
     /// Make or change a secret, whose value is read from stdin
     Set {
+        /// The secret's name, which is also the name of its variable in a sandbox
         #[arg(value_parser = variable_name)]
         name: String,
     },
     /// Show the other projects that may use a secret, or choose them
     Share {
+        /// The secret's name
         name: String,
         /// The ids of all the projects to share it with
         #[arg(value_delimiter = ',')]
@@ -46,7 +48,10 @@ pub(crate) enum Command {
         none: bool,
     },
     /// Delete a secret
-    Rm { name: String },
+    Rm {
+        /// The secret's name
+        name: String,
+    },
 }
 
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {

@@ -186,6 +186,16 @@ impl Project {
         process
     }
 
+    /// Starts a script for bash, which finds `rondo` on its `PATH` and has some further variables.
+    pub fn shell(&self, script: &str, variables: &[(String, String)]) -> Running {
+        let folder = self.scratch();
+        symlink(&self.program, folder.join("rondo")).unwrap();
+        let mut bash = self.command("bash");
+        bash.args(["-c", script]).env("PATH", format!("{}:{}", folder.display(), env::var("PATH").unwrap()));
+        bash.envs(self.env.clone()).envs(variables.to_vec());
+        self.launch(bash, folder)
+    }
+
     /// Reads a file in the workspace of the one live run's agent.
     pub fn live_file(&self, name: &str) -> Option<String> {
         fs::read_to_string(self.live_run()?.join("agent/work").join(name)).ok()
@@ -212,6 +222,11 @@ impl Project {
 
     fn spawn(&self, arguments: &[&str], folder: PathBuf) -> Running {
         let mut rondo = self.command(&self.program);
+        rondo.args(arguments).envs(self.env.clone());
+        self.launch(rondo, folder)
+    }
+
+    fn launch(&self, mut command: Command, folder: PathBuf) -> Running {
         if let Some(user) = self.user {
             assert!(
                 Command::new("chown")
@@ -222,13 +237,12 @@ impl Project {
                     .unwrap()
                     .success()
             );
-            rondo.uid(user).gid(user);
+            command.uid(user).gid(user);
         }
         // The output goes to files, because a leaked process would hold a pipe open.
         let file = |name: &str| File::create(folder.join(name)).unwrap();
-        rondo.args(arguments).env("RONDO_DATA", self.path("data")).envs(self.env.clone());
         // A copy of the program that another test is still writing cannot be started yet.
-        let start = || rondo.stdout(file("stdout")).stderr(file("stderr")).spawn();
+        let start = || command.stdout(file("stdout")).stderr(file("stderr")).spawn();
         let child = wait_until(
             "the program can be started",
             start,
@@ -240,7 +254,11 @@ impl Project {
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(PASSED_ON.iter().filter_map(|name| Some((name, env::var_os(name)?))));
-        command.env("HOME", self.path("home")).current_dir(self.path("repo")).stdin(Stdio::null());
+        command
+            .env("HOME", self.path("home"))
+            .env("RONDO_DATA", self.path("data"))
+            .current_dir(self.path("repo"))
+            .stdin(Stdio::null());
         command
     }
 }
