@@ -1,6 +1,6 @@
 //! Sends requests to a server. On the server's own machine, its address and the admin's key come from the data folder.
 
-use std::{env, fs, path::Path};
+use std::{env, fs, io::ErrorKind, path::Path};
 
 use anyhow::{Context, Result, bail};
 use reqwest::{Method, RequestBuilder, Response};
@@ -11,12 +11,16 @@ use rondo_gateway::mcp::Connection;
 use rondo_sandbox::lock;
 use serde::Serialize;
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::answer::Answer;
 use crate::commands::serve::{KEY_FILE, URL_FILE};
 
 /// The query for the largest page that the server gives.
 pub(crate) const FULL_PAGE: PageQuery = PageQuery { limit: Some(100), starting_after: None };
+
+const CHECK_THE_ADDRESS: &str = "check that RONDO_URL is the address of a running `rondo serve`";
+const AS_THE_SERVERS_USER: &str = "run the command as the server's user, or set RONDO_URL and RONDO_KEY";
 
 /// A server, and the key to call it with. Every `path` that a method takes is below `/v1`.
 pub(crate) struct Client {
@@ -39,12 +43,22 @@ impl Client {
         let key = env::var("RONDO_KEY");
         let Ok(url) = env::var("RONDO_URL") else {
             let url = local_url(data)?;
-            let key =
-                key.or_else(|_| fs::read_to_string(data.join(KEY_FILE))).context("cannot read the admin's key")?;
+            let file = data.join(KEY_FILE);
+            let key = key.or_else(|_| fs::read_to_string(&file)).map_err(|error| {
+                let message = format!("cannot read the admin's key in {}: {error}", file.display());
+                Problem::new(message, "set RONDO_KEY to a key of this server")
+            })?;
             return Ok(Self::with(http.no_proxy().tls_certs_only([]).build()?, &url, &key, true));
         };
+        if !Url::parse(url.trim()).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            bail!(Problem::new("RONDO_URL is not a web address", "begin it with https:// or http://, or unset it"));
+        }
         // The admin's key is never sent to an address that came from elsewhere.
-        let key = key.map_err(|_| Problem::new("RONDO_URL is set, and RONDO_KEY is not", "set both"))?;
+        let key = key.map_err(|_| {
+            let remedy =
+                "set RONDO_KEY to a key from `rondo keys add NAME`, or unset RONDO_URL on the server's machine";
+            Problem::new("RONDO_URL is set, and RONDO_KEY is not", remedy)
+        })?;
         Ok(Self::with(http.build()?, &url, &key, false))
     }
 
@@ -75,11 +89,11 @@ impl Client {
         headers.extend(self.project.map(|project| (PROJECT_HEADER.to_owned(), project.to_string())));
         let remote = Remote { url: format!("{}/mcp", self.url).parse()?, headers, tools: vec!["*".into()] };
         let connected = Connection::through(self.http.clone(), remote).await;
-        if connected.is_err() && self.project.is_some() {
-            // A failed handshake does not pass on why the server refuses the project, and a plain request does.
+        if connected.is_err() {
+            // A failed handshake does not pass on why the server refuses the key or project, and a plain request does.
             self.get::<Value>("/repositories").await?;
         }
-        connected.context("cannot reach the server, or it refuses the key")
+        connected.context("cannot connect to the server's /mcp")
     }
 
     pub(crate) async fn get<T>(&self, path: &str) -> Result<Answer<T>> {
@@ -134,9 +148,14 @@ impl Client {
 
 /// Gives the address of the server that is using the data folder.
 fn local_url(data: &Path) -> Result<String, Problem> {
+    let url = fs::read_to_string(data.join(URL_FILE));
+    if url.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied) {
+        let message = format!("this user may not read the data folder {}", data.display());
+        return Err(Problem::new(message, AS_THE_SERVERS_USER));
+    }
     // The file outlives a crash, after which the address may be another program's.
     let is_serving = lock::try_acquire(&data.join(SERVER_LOCK)).is_ok_and(|lock| lock.is_none());
-    fs::read_to_string(data.join(URL_FILE)).ok().filter(|_| is_serving).ok_or_else(|| {
+    url.ok().filter(|_| is_serving).ok_or_else(|| {
         let message = format!("no server is using {}", data.display());
         Problem::new(message, "start `rondo serve`, or set RONDO_URL and RONDO_KEY")
     })
@@ -145,16 +164,35 @@ fn local_url(data: &Path) -> Result<String, Problem> {
 async fn fetch<T>(request: RequestBuilder) -> Result<Answer<T>> {
     let response = send(request).await?;
     let route = response.url().path().to_owned();
-    Ok(Answer::new(&route, response.json().await?))
+    let bytes = response.bytes().await.map_err(cannot_reach)?;
+    let json = serde_json::from_slice(&bytes)
+        .map_err(|_| Problem::new(format!("the answer to {route} is not JSON"), CHECK_THE_ADDRESS))?;
+    Ok(Answer::new(&route, json))
+}
+
+/// Describes a request that got no answer by its deepest cause, since the outer ones only say that it failed.
+fn cannot_reach(error: reqwest::Error) -> Problem {
+    let place = error.url().map(|url| format!(" at {}", url.origin().ascii_serialization())).unwrap_or_default();
+    let cause = anyhow::Error::from(error).root_cause().to_string();
+    let remedy = match cause.contains("certificate") {
+        true => "use the host name that its certificate has, and name a private authority's file in SSL_CERT_FILE",
+        false => "check that `rondo serve` is running, and that RONDO_URL has its scheme, host and port",
+    };
+    Problem::new(format!("cannot reach the server{place}: {cause}"), remedy)
 }
 
 /// Sends a request, and turns every status but a success into an error.
 pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
-    let response = request.send().await.context("cannot reach the server")?;
+    let response = request.send().await.map_err(cannot_reach)?;
     if response.status().is_success() {
         return Ok(response);
     }
-    let fallback = format!("{} answered {}", response.url(), response.status());
+    // What answers without Rondo's error body is another program, such as a proxy.
+    let remedy = match response.status().is_redirection() {
+        true => "Rondo follows no redirect, so set RONDO_URL to the final address, which may begin with https://",
+        false => CHECK_THE_ADDRESS,
+    };
+    let fallback = Problem::new(format!("{} answered {}", response.url(), response.status()), remedy);
     match response.json().await {
         Ok(body) => bail!(Refusal(body)),
         Err(_) => bail!(fallback),
