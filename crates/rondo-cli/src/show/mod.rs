@@ -7,7 +7,7 @@ mod run_result;
 mod trial_result;
 
 pub(crate) use self::{
-    output::{error, json, note, out, problem, quoted},
+    output::{error, fix, json, note, out, problem, quoted},
     progress::Progress,
     run_result::{run_result, waiting_result},
     trial_result::trial_result,

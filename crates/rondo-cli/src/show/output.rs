@@ -30,6 +30,11 @@ pub(crate) fn note(words: &str) {
     err(format_args!("{} {}", style("note:").yellow().bold().for_stderr(), text::plain(words)));
 }
 
+/// Gives the next step after a result that is no error of the command, such as a refused fire.
+pub(crate) fn fix(remedy: &str) {
+    err(format_args!("{} {}", style("fix:").cyan().for_stderr(), text::plain(remedy)));
+}
+
 pub(crate) fn error(error: &anyhow::Error) {
     if let Some(invalid) = error.downcast_ref::<InvalidFile>() {
         err(invalid.render(console::colors_enabled_stderr()).trim_end());

@@ -265,5 +265,12 @@ async fn user_id(client: &Client, name: &str) -> Result<ActorId> {
     // An earlier release allowed names that differ only in case.
     let exact = users.iter().find(|user| user.name == name);
     let user = exact.or(users.iter().find(|user| user.name.to_lowercase() == name.to_lowercase()));
-    Ok(user.ok_or_else(|| Problem::new(format!("there is no user `{name}`"), "`rondo users add` makes one"))?.id)
+    Ok(user
+        .ok_or_else(|| {
+            Problem::new(
+                format!("there is no user `{name}`"),
+                format!("`rondo users ls` lists them, and `rondo users add {name}` makes one"),
+            )
+        })?
+        .id)
 }

@@ -70,8 +70,8 @@ async fn make_branch(holder: Holder<'_>, print: &Printer, args: &Args, run: &Run
     let (base, patch_name) = base_and_patch(run);
     let Some(patch) = holder.download(run, patch_name).await? else {
         let remedy = match patch_name {
-            CARRIED => "only a result that the loop keeps has one; `rondo shell` opens any other",
-            _ => "`rondo artifacts` lists what it has left",
+            CARRIED => "only a result that the loop keeps has one; `rondo shell RUN` opens any other",
+            _ => "`rondo artifacts RUN` lists what it has left",
         };
         bail!(Problem::new(format!("the run {} has no {patch_name}", run.id), remedy));
     };

@@ -15,6 +15,7 @@ mod open;
 mod orgs;
 mod print;
 mod registry;
+mod remedies;
 mod runs;
 mod skills;
 mod steering;
@@ -128,14 +129,14 @@ pub(crate) async fn run(command: Command, data: &Path, project: Option<ProjectId
     let print = &Printer { json };
     // The runs of `rondo run` are in no project, so they are no answer to a question about one.
     if project.is_none()
-        && let Some(succeeded) = answer_from_data_folder(&command, data, print).await?
+        && let Some(succeeded) = answer_from_data_folder(&command, data, print).await.map_err(remedies::with_remedy)?
     {
         return Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let uses_key_file = std::env::var_os("RONDO_KEY").is_none();
     match dispatch(command, &Client::new(data)?.in_project(project), print).await {
         Err(error) if uses_key_file && client::is_unauthorized(&error) => Err(stale_key(&data.join(KEY_FILE)).into()),
-        done => done,
+        done => done.map_err(remedies::with_remedy),
     }
 }
 

@@ -8,6 +8,7 @@ use reqwest::Method;
 use rondo_api::{RunList, RunQuery};
 use rondo_core::{
     outcome::Outcome,
+    problem::Problem,
     run::{Artifact, Run, RunStatus, TRANSCRIPT},
     text::{self, in_url},
 };
@@ -75,7 +76,10 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
     let response = send(client.request(Method::GET, &format!("/runs/{}/events", run.id))).await?;
     let mut events = pin!(SseByteStream::new(response.bytes_stream()));
     while let Ok(event) = tokio::time::timeout(timeout, events.try_next()).await {
-        let Some(event) = event? else { bail!("the server hung up before the run had finished") };
+        let Some(event) = event? else {
+            let remedy = format!("once the server answers again, run `rondo logs {} --follow`", run.id);
+            bail!(Problem::new("the server hung up before the run had finished", remedy))
+        };
         match event.event.as_deref() {
             Some("end") => break,
             Some("log") if print.json => show::out(json!({"log": event.data})),

@@ -145,7 +145,7 @@ pub(super) async fn print_waiting(
     match approval {
         None => bail!(Problem::new(
             format!("the run is {}, and waits for no approval", run.status),
-            "`rondo runs` lists the others"
+            "`rondo runs LOOP` lists the others"
         )),
         Some(_) if print.json => show::json(answer),
         Some(approval) => {

@@ -199,6 +199,11 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
     }
 }
 
+/// Gives the server's account, if the error is its refusal.
+pub(crate) fn refusal_of(error: &anyhow::Error) -> Option<&ErrorBody> {
+    error.downcast_ref::<Refusal>().map(|refusal| &refusal.0)
+}
+
 /// Gives the problems that the server found with the keys that it was sent.
 pub(crate) fn problems_of<T>(result: &Result<T>) -> Vec<Problem> {
     let refusal = result.as_ref().err().and_then(anyhow::Error::downcast_ref);

@@ -31,7 +31,11 @@ impl Client {
             let repositories: Vec<String> = loops.into_iter().filter_map(|loop_| loop_.repository).collect();
             bail!(naming::ambiguous(name, &repositories));
         }
-        found.pop().ok_or_else(|| Problem::new(format!("there is no loop `{name}`"), "`rondo ls` lists them"))?.id()
+        let remedy = match name.ends_with(".md") {
+            true => "give the loop's name, and not its file; `rondo ls` lists the names",
+            false => "`rondo ls` lists the loops, and `rondo apply FILE` makes one",
+        };
+        found.pop().ok_or_else(|| Problem::new(format!("there is no loop `{name}`"), remedy))?.id()
     }
 
     /// Tells whether the server has answered that it has no loop of this name, or no run of this id.
@@ -72,18 +76,25 @@ impl Client {
         let loop_id = self.loop_id(name).await?;
         for status in [Some(RunStatus::Running), None] {
             let query = RunQuery { loop_id: Some(loop_id.clone()), status };
-            if let Some(run) = self.get_with::<RunList>("/runs?limit=1", &query).await?.items("runs")?.pop() {
+            let page = self.get_with::<RunList>("/runs?limit=1", &query).await;
+            if page.as_ref().is_err_and(is_not_found) {
+                let remedy = "`rondo ls` lists the loops, and `rondo runs LOOP` a loop's runs";
+                bail!(Problem::new(format!("there is no run or loop `{name}`"), remedy));
+            }
+            if let Some(run) = page?.items("runs")?.pop() {
                 return Ok(run);
             }
         }
-        bail!(Problem::new(format!("`{name}` has no run yet"), "`rondo fire` starts one"))
+        let remedy = format!("`rondo fire {name}` starts one, and `rondo why {name}` lists the fires so far");
+        bail!(Problem::new(format!("`{name}` has no run yet"), remedy))
     }
 }
 
 /// Gives the one waiting run for which a loop's name can stand. With several, a guess could approve the wrong result.
 pub(crate) fn only_waiting<T>(name: &str, mut waiting: Vec<T>) -> Result<Option<T>> {
     if waiting.len() > 1 {
-        bail!(Problem::new(format!("several runs of `{name}` wait for approval"), "give an id from `rondo runs`"));
+        let remedy = format!("give an id from `rondo runs {name}`");
+        bail!(Problem::new(format!("several runs of `{name}` wait for approval"), remedy));
     }
     Ok(waiting.pop())
 }

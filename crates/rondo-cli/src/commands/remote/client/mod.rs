@@ -6,6 +6,6 @@ mod lookup;
 
 pub(super) use self::{
     answer::Answer,
-    http::{Client, FULL_PAGE, is_conflict, is_not_found, is_unauthorized, problems_of, send},
+    http::{Client, FULL_PAGE, is_conflict, is_not_found, is_unauthorized, problems_of, refusal_of, send},
     lookup::only_waiting,
 };

@@ -12,8 +12,10 @@ use crate::{
     commands::remote::{
         client::Client,
         print::{Printer, columns},
+        remedies,
     },
     fire_args::FireValues,
+    show,
 };
 
 #[derive(clap::Args)]
@@ -47,7 +49,11 @@ pub(crate) async fn fire(client: &Client, print: &Printer, args: FireArgs) -> Re
         FireBody { payload: args.values.payload, inputs: Some(args.values.inputs.into_iter().collect()), with: None };
     let fire = client.call::<Fire>(Method::POST, &path, &body).await?;
     print.fields(&fire);
-    Ok(fire.read()?.run_id.is_some())
+    let Fire { admission, run_id, .. } = fire.read()?;
+    if let Some(remedy) = remedies::for_fire(admission.reason, &args.loop_.name) {
+        show::fix(&remedy);
+    }
+    Ok(run_id.is_some())
 }
 
 /// Sends a command to a loop. Gives false for a stop that is not confirmed.

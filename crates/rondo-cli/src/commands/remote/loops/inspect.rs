@@ -15,6 +15,7 @@ use crate::{
     commands::remote::{
         client::{Answer, Client, FULL_PAGE},
         print::{self, Column, Printer, columns},
+        remedies,
     },
     show,
 };
@@ -88,7 +89,21 @@ pub(crate) async fn show(client: &Client, print: &Printer, name: &str) -> Result
 
 pub(crate) async fn fires(client: &Client, print: &Printer, name: &str) -> Result<()> {
     let page = client.get::<FireList>(&format!("{}/fires", client.loop_path(name).await?)).await?;
-    print.table(&page.items("fires")?, FIRE_COLUMNS)
+    let fires = page.items::<Fire>("fires")?;
+    print.table(&fires, FIRE_COLUMNS)?;
+    if print.json {
+        return Ok(());
+    }
+    let Some(latest) = fires.first() else {
+        show::note(
+            "nothing has fired the loop yet; `rondo ls` shows its next slot, and `rondo events ls` what has come in",
+        );
+        return Ok(());
+    };
+    if let Some(remedy) = remedies::for_fire(latest.read()?.admission.reason, name) {
+        show::fix(&remedy);
+    }
+    Ok(())
 }
 
 pub(crate) async fn pulls(client: &Client, print: &Printer, name: &str) -> Result<()> {

@@ -113,6 +113,17 @@ impl Submission {
         if let Some(guess) = self.guess.as_ref().filter(|_| problems.iter().any(is_about_the_repository)) {
             show::note(guess);
         }
+        let is_not_allowed =
+            |problem: &Problem| problem.key.as_deref() == Some("repos") && problem.remedy.contains("--allow-repo");
+        if let Some([Value::String(folder)]) = self.keys.get("repos").and_then(Value::as_array).map(Vec::as_slice)
+            && folder.starts_with('/')
+            && problems.iter().any(is_not_allowed)
+        {
+            let folder = show::quoted(Path::new(folder));
+            show::note(&format!(
+                "the loop's repository is a folder, so a server on this machine needs `--allow-repo {folder}`"
+            ));
+        }
         Ok(self.source.fail_on(problems)?)
     }
 }
