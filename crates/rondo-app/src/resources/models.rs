@@ -22,6 +22,16 @@ pub async fn upstreams(app: &App, home: Home) -> Result<Arc<Upstreams>> {
     upstreams_of_project(app, &mut app.read(), project).await
 }
 
+/// Corrects the remedy for a served run that has no model key. A variable in the reader's shell does not reach it.
+pub fn with_remedy_for(home: Home, problem: Problem) -> Problem {
+    let is_misleading = home.is_served() && problem.remedy.starts_with("export ");
+    let name = problem.message.strip_suffix(" holds no key").filter(|_| is_misleading);
+    let remedy = name.map(|name| {
+        format!("save one with `rondo secrets set {name}`, or start the server or worker with that variable")
+    });
+    Problem { remedy: remedy.unwrap_or(problem.remedy), ..problem }
+}
+
 /// Lists the providers for which a project has its org's own key, or may use the operator's.
 pub(crate) async fn providers_with_a_key(app: &App, db: &mut Conn, project: ProjectId) -> Result<Vec<Provider>> {
     let upstreams = upstreams_of_project(app, db, project).await?;

@@ -18,6 +18,7 @@ use rondo_core::{
 };
 
 use super::{
+    endings::remedy_for_ending,
     output::{describe_spend, out, quoted},
     parts::stages_and_candidates,
 };
@@ -44,6 +45,9 @@ pub(crate) fn run_result(run: &Run, folder: &Path, repo: Option<&Path>) {
     let on_base = run.checks.iter().find(|check| !check.passed).and_then(|check| check.on_base);
     for finding in on_base.map(OnBase::meaning).into_iter().chain(run.evidence.in_words()) {
         out(format_args!("  evidence: {finding}"));
+    }
+    if let Some(remedy) = run.reason.and_then(remedy_for_ending) {
+        out(format_args!("  {} {remedy}", style("fix:").cyan()));
     }
     diffstat(&run.changes);
 

@@ -65,9 +65,14 @@ impl Advice {
     }
 
     pub fn as_note(&self) -> String {
-        match self.lines.as_str() {
+        // A key within a key needs braces to be YAML on one line.
+        let line = match self.lines.split_once("\n  ") {
+            Some((outer, inner)) => format!("{outer} {{ {inner} }}"),
+            None => self.lines.clone(),
+        };
+        match line.as_str() {
             "" => format!("{}{}", Self::OPENING, self.cause),
-            lines => format!("{}{}; add `{}` to the loop", Self::OPENING, self.cause, text::one_line(lines, 300)),
+            line => format!("{}{}; add `{}` to the loop", Self::OPENING, self.cause, text::one_line(line, 300)),
         }
     }
 }

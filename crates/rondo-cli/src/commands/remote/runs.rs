@@ -53,7 +53,14 @@ pub(super) fn print_artifacts(print: &Printer, run: &Answer<Run>) -> Result<()> 
 }
 
 pub(super) fn print_runs(print: &Printer, runs: &[Answer<Run>]) -> Result<()> {
-    print.table(runs, columns!(run: Run => id, created_at, status, outcome, detail, attention, awaits = run.backoff))
+    print
+        .table(runs, columns!(run: Run => id, created_at, status, outcome, detail, attention, awaits = run.backoff))?;
+    if let Some(latest) = runs.first().filter(|_| !print.json)
+        && let Some(remedy) = latest.read()?.reason.and_then(show::remedy_for_ending)
+    {
+        show::note(&format!("the latest run has failed; {remedy}"));
+    }
+    Ok(())
 }
 
 pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> Result<()> {

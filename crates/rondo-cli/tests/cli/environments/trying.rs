@@ -54,7 +54,7 @@ fn a_failure_on_the_base_comes_with_its_likely_cause_and_the_lines_to_add() {
             .run(wrong_version)
             .ended("failed", "setup_failed")
             .notes()
-            .contains("add `environment: tools: [go@1.25]`")
+            .contains("add `environment: { tools: [go@1.25] }`")
     );
     let tried = project.rondo(&["try", LOOP]);
     assert!(tried.exit == 1 && tried.stdout.contains("  environment:\n    tools: [go@1.25]"), "{}", tried.stdout);
