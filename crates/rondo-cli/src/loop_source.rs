@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     path::{Path, PathBuf},
 };
 
@@ -99,10 +99,15 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     // One byte more than the limit shows that it was passed, without reading a huge file.
     File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| {
-        Problem::new(
-            format!("cannot read {}: {error}", path.display()),
-            "give a loop file's path; `rondo init` writes one",
-        )
+        // Most commands take a loop's name, so it is often given to those that take its file.
+        let by_name = Path::new(".rondo").join(path).with_extension("md");
+        let remedy = match error.kind() {
+            ErrorKind::PermissionDenied => "check the permissions of the file and of its folder".to_owned(),
+            _ if by_name.is_file() => format!("give the path of the loop's file, {}", show::quoted(&by_name)),
+            _ if is_json(path) => "check the path".to_owned(),
+            _ => "give a loop file's path, such as .rondo/task.md; `rondo init` writes one".to_owned(),
+        };
+        Problem::new(format!("cannot read {}: {error}", path.display()), remedy)
     })?;
     Ok(bytes)
 }

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rondo_core::{prices::Prices, problem::Problem};
 use rondo_sandbox::{lock, remove_tree};
 use rondo_store::{
@@ -22,6 +22,8 @@ pub const SERVER_LOCK: &str = "server.lock";
 const LONGEST_TRANSFER: Duration = Duration::from_hours(24);
 /// How long a server waits to share the lock, which a command may be holding for a moment.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+const USE_ANOTHER_FOLDER: &str = "run Rondo as the folder's owner, or choose another data folder with --data";
 
 const PRICES: &str = "prices.toml";
 const LARGEST_PRICES: u64 = 4 << 20;
@@ -58,6 +60,12 @@ impl DataFolder {
     pub fn create(path: &Path) -> Result<Self, Problem> {
         let given = Self(path.to_owned());
         given.make_folder("database")?;
+        // Another user's folder would fail later, at whichever file is written first. A full disk is no reason to stop.
+        if let Err(error) = tempfile::tempfile_in(path)
+            && error.kind() == ErrorKind::PermissionDenied
+        {
+            return Err(given.unusable(&error));
+        }
         path.canonicalize().map(Self).map_err(|error| given.unusable(&error))
     }
 
@@ -120,7 +128,7 @@ impl DataFolder {
     }
 
     fn unusable(&self, error: &io::Error) -> Problem {
-        Problem::new(format!("cannot use the data folder {}: {error}", self.0.display()), "choose another with --data")
+        Problem::new(format!("cannot use the data folder {}: {error}", self.0.display()), USE_ANOTHER_FOLDER)
     }
 }
 
@@ -147,6 +155,7 @@ fn read_price_file(data: &Path) -> Result<Vec<u8>> {
     ensure!(!is_too_large, Problem::new(format!("{} is over 4 MiB", path.display()), remedy));
     match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        read => read.with_context(|| format!("cannot read {}", path.display())),
+        Err(error) => Err(Problem::new(format!("cannot read {}: {error}", path.display()), USE_ANOTHER_FOLDER).into()),
+        Ok(bytes) => Ok(bytes),
     }
 }

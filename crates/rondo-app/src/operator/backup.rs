@@ -64,7 +64,10 @@ pub async fn write(data: &Path, archive: &Path) -> Result<u64> {
     let data = data.canonicalize()?;
     let archive = std::path::absolute(archive)?;
     let folder = archive.parent().context("the archive needs a name")?;
-    let scratch = draft_in(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+    let scratch = draft_in(folder).map_err(|error| {
+        let remedy = "give a path in a folder that exists, and that you may write to";
+        Problem::new(format!("cannot write to {}: {error}", folder.display()), remedy)
+    })?;
     // Packing a mirror or compacting a patch meanwhile would take files away from the rows that are copied.
     let mirrors = Mirrors::new(DataFolder(data.clone()).make_folder("mirrors")?);
     let _lock = mirrors.lock_for_maintenance().await?;
@@ -94,7 +97,10 @@ pub async fn write(data: &Path, archive: &Path) -> Result<u64> {
 
 /// The data folder must be missing or empty, and stays so unless the whole archive is good.
 pub async fn restore(archive: &Path, data: &Path, pauses: bool) -> Result<Restored> {
-    let mut file = GzDecoder::new(File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?);
+    let file = File::open(archive).map_err(|error| {
+        Problem::new(format!("cannot read {}: {error}", archive.display()), "give a file from `rondo backup`")
+    })?;
+    let mut file = GzDecoder::new(file);
     DirBuilder::new().recursive(true).mode(0o700).create(data)?;
     let is_empty = fs::read_dir(data)?.flatten().all(|entry| entry.file_name() == "lost+found");
     ensure!(is_empty, Problem::new(format!("{} is not empty", data.display()), "move it away, or give another --data"));

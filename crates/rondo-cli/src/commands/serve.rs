@@ -77,7 +77,13 @@ pub(crate) async fn run(mut args: Args, data: &Path) -> Result<ExitCode> {
     let is_embedded = matches!(storage, Storage::Embedded);
     let capacity = args.capacity.unwrap_or_else(default_capacity);
     let listener = TcpListener::bind(args.listen).await.map_err(|error| {
-        Problem::new(format!("cannot listen on {}: {error}", args.listen), "choose another address with --listen")
+        let remedy = match error.kind() {
+            std::io::ErrorKind::AddrInUse => {
+                "a server may be running already; stop it, or choose another port with --listen"
+            }
+            _ => "choose another address with --listen, such as 127.0.0.1:7447",
+        };
+        Problem::new(format!("cannot listen on {}: {error}", args.listen), remedy)
     })?;
     let url = format!("http://{}", listener.local_addr()?);
     let public_url = args.public_url.as_ref().map(|public| public.as_str().trim_end_matches('/').to_owned());

@@ -6,8 +6,8 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result};
-use rondo_core::definition::LARGEST_FILE;
+use anyhow::Result;
+use rondo_core::{definition::LARGEST_FILE, problem::Problem};
 
 /// Reads a file, or stdin for `-`. It stops one byte past the size limit, so that the parser refuses the bytes.
 pub(super) fn read_input(path: &Path) -> Result<Vec<u8>> {
@@ -16,5 +16,9 @@ pub(super) fn read_input(path: &Path) -> Result<Vec<u8>> {
         true => io::stdin().take(LARGEST_FILE + 1).read_to_end(&mut bytes),
         false => File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)),
     };
-    result.map(|_| bytes).with_context(|| format!("cannot read {}", path.display()))
+    result.map_err(|error| {
+        let remedy = "give the path of a file that you may read, or `-` for stdin";
+        Problem::new(format!("cannot read {}: {error}", path.display()), remedy)
+    })?;
+    Ok(bytes)
 }

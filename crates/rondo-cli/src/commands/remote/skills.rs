@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Subcommand;
 use flate2::{Compression, write::GzEncoder};
 use reqwest::Method;
@@ -10,6 +10,7 @@ use rondo_api::{Deleted, SkillList};
 use rondo_core::{
     catalog::skills::{self, UploadedSkill},
     definition::plain_name,
+    problem::Problem,
 };
 use serde::Serialize;
 use serde_json::json;
@@ -52,7 +53,10 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
     match command {
         Command::Ls => list(client, print).await?,
         Command::Upload { folder } => {
-            let archive = pack(&folder).with_context(|| format!("cannot read {}", folder.display()))?;
+            let archive = pack(&folder).map_err(|error| {
+                let remedy = "give the path of a folder that you may read, and that has a SKILL.md";
+                Problem::new(format!("cannot read {}: {error:#}", folder.display()), remedy)
+            })?;
             let uploaded = client.post_bytes("/skills", archive).await?;
             print.row(&uploaded, columns!(skill: UploadedSkill => name, version, digest))?;
         }

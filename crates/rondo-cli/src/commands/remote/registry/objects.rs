@@ -64,7 +64,9 @@ pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> R
 
 /// Makes an object, sends the file's bytes, and completes it.
 pub(super) async fn upload(client: &Client, path: &Path) -> Result<Answer<Object>> {
-    let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+    let file = tokio::fs::File::open(path).await.map_err(|error| {
+        Problem::new(format!("cannot read {}: {error}", path.display()), "give the path of a file that you may read")
+    })?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let has_ending = |ending: &str| name.to_lowercase().ends_with(ending);
     if file.metadata().await?.is_dir() || has_ending(".zip") {
