@@ -9,7 +9,7 @@ use rondo_core::{
     ids::ProjectId,
     problem::Problem,
 };
-use rondo_forge::Needs;
+use rondo_forge::{Needs, Unavailable, status_of};
 use rondo_store as store;
 use tokio::time::timeout;
 
@@ -72,7 +72,7 @@ pub(crate) async fn test_connection(app: &App, caller: &Caller, saved: &Saved<Fo
     if !needed.is_empty() {
         return Ok(());
     }
-    let names = ForgeClient::new(app, saved, "").api.some_repositories().await?;
+    let names = ForgeClient::new(app, saved, "").api.some_repositories().await.map_err(with_remedy)?;
     let reached: Vec<String> = names.iter().map(|name| format!("{}{name}", saved.connection.url)).collect();
     let mut result = match reached.is_empty() {
         true => {
@@ -87,6 +87,17 @@ pub(crate) async fn test_connection(app: &App, caller: &Caller, saved: &Saved<Fo
         }
     }
     result
+}
+
+/// Names the key of the connection that is most likely at fault, when its first request fails.
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    let remedy = match status_of(&error) {
+        Some(401 | 403) => "save the connection again with a credential that is valid and has the rights",
+        Some(404) => "check that its `url` is the forge's own address, with no repository in it, and check its `type`",
+        None if error.is::<Unavailable>() => "check its `url`, and that the server's machine reaches the forge",
+        _ => return error,
+    };
+    Problem::new(format!("{error:#}"), remedy).into()
 }
 
 /// Gives what the loops that the caller may see need of one connection, in each repository.

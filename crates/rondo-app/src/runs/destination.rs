@@ -18,7 +18,10 @@ const SAVE_ONE: &str = "`rondo connections save` makes one";
 pub async fn at_origin(app: &App, project: ProjectId, base: Base) -> Result<Result<Base, Problem>> {
     let checkout = Checkout { root: base.repo.clone() };
     let Some(origin) = checkout.origin_remote().await else {
-        return Ok(Err(Problem::new("the checkout has no `origin` on a forge", "add one with `git remote add`")));
+        return Ok(Err(Problem::new(
+            "the checkout has no `origin` on a forge",
+            "add one with `git remote add origin URL`",
+        )));
     };
     let origin = origin.among(&connections::forge_addresses(app, project).await?);
     let repo = repo_key(&origin.address);

@@ -58,7 +58,8 @@ impl Client {
         } else {
             message_in(response.body)
         };
-        let cause = format!("the connection `{}` was answered {status} to {request_line}: {message}", self.connection);
+        let said = if message.is_empty() { String::new() } else { format!(": {message}") };
+        let cause = format!("the connection `{}` was answered {status} to {request_line}{said}", self.connection);
         let cause = text::one_line(&cause, 600);
 
         let wait = response.stated_wait();

@@ -63,7 +63,7 @@ impl Connection {
 
     fn load(origin: Origin, keys: &Value) -> Result<Self, Vec<Problem>> {
         let read = reader::read_from(origin, keys, Self::read)?;
-        read.value.ok_or_else(|| vec![Problem::new("it is missing", "add it").at_key("type")])
+        read.value.ok_or_else(|| vec![Problem::new("it is missing", "add it, as in `type: github`").at_key("type")])
     }
 
     fn read(field: &Field<'_>) -> Option<Self> {
