@@ -16,6 +16,7 @@ mod cluster;
 mod commands;
 mod conversations;
 mod environments;
+mod errors;
 mod evidence;
 mod hostile;
 mod importing;
