@@ -55,7 +55,10 @@ pub(super) fn with_remedy(error: anyhow::Error) -> anyhow::Error {
 /// Says what gets a loop running after a fire that has started no run, unless waiting does.
 pub(super) fn for_fire(reason: FireReason, loop_: &str) -> Option<String> {
     Some(match reason {
-        FireReason::Paused | FireReason::Ended => format!("`rondo resume {loop_}` makes the loop active again"),
+        FireReason::Paused => format!("`rondo resume {loop_}` makes the loop active again"),
+        FireReason::Ended => {
+            format!("`rondo resume {loop_}` makes the loop active again; first raise any limit that has ended it")
+        }
         FireReason::Archived | FireReason::Unreadable => "`rondo apply FILE` saves the loop anew".into(),
         FireReason::OwnerInactive => {
             format!("take it over with `rondo apply FILE --take-ownership`, and then run `rondo resume {loop_}`")
