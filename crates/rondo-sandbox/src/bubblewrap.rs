@@ -27,6 +27,7 @@ use crate::{
     Mount, Sandbox, Spec,
     ahead::{Ahead, LaunchedAhead},
     cgroup::{Cgroup, Cgroups},
+    denial::Machine,
     host::{self, Host},
     image::{self, HostPrograms},
     launch::{Launched, Launcher, START_TIMEOUT},
@@ -278,16 +279,7 @@ impl Sandboxes {
     async fn explain_failure(&self, child: Child) -> Result<Problem> {
         let output = tokio::time::timeout(START_TIMEOUT, child.wait_with_output()).await??;
         let message = process::failure_message(&output.stderr, output.status);
-        let signs_of_denial = ["namespace", "uid map", "RTM_NEW", "mount proc", "make / slave", "pivot_root"];
-        let remedy = match self.become_user {
-            _ if !signs_of_denial.iter().any(|sign| message.contains(sign)) => "`rondo doctor` tests this host",
-            Some(_) => "root needs the right to make namespaces here; a container must be started with --privileged",
-            None => {
-                "allow user namespaces: `sysctl -w user.max_user_namespaces=15000`, on Debian also \
-                 `kernel.unprivileged_userns_clone=1`, on Ubuntu `kernel.apparmor_restrict_unprivileged_userns=0` or \
-                 an AppArmor profile for bwrap; a container must be started with --privileged"
-            }
-        };
+        let remedy = Machine { root: Path::new("/"), program: &std::env::current_exe()? }.remedy(&message);
         Ok(Problem::new(format!("the sandbox could not start ({message})"), remedy))
     }
 }

@@ -8,6 +8,7 @@ mod ahead;
 mod bubblewrap;
 mod cgroup;
 mod deadline;
+mod denial;
 mod disk;
 pub mod host;
 mod image;

@@ -35,9 +35,11 @@ fn without_a_working_bubblewrap_nothing_runs_and_the_fix_is_given() {
 
     project.write_program("bin/bwrap", "echo 'bwrap: No permissions to create new namespace' >&2; exit 1");
     let ran = project.run(keys).ended("failed", "setup_failed");
-    assert!(ran.run["attempts"] == 0 && ran.text("detail").contains("user.max_user_namespaces"));
+    // The remedy depends on this machine. The sandbox's own tests have the exact one for each kind of machine.
+    let has_remedy = |text: &str| text.contains("allow user namespaces") || text.contains("start the container as");
+    assert!(ran.run["attempts"] == 0 && has_remedy(ran.text("detail")), "{}", ran.text("detail"));
     let doctor = project.rondo(&["doctor"]);
-    assert!(doctor.exit == 1 && doctor.stdout.contains("fix: allow user namespaces"), "{}", doctor.stdout);
+    assert!(doctor.exit == 1 && has_remedy(&doctor.stdout), "{}", doctor.stdout);
 }
 
 #[test]

@@ -90,7 +90,11 @@ async fn check_upstream(upstreams: &Upstreams, provider: Provider, model: Option
     let described = upstreams.describe(provider)?;
     let Some(model) = model else { return Ok(format!("{described} (not tried; --test-upstream {provider} does)")) };
     test_upstream(upstreams, provider, model, Clock::system().now()).await.map_err(|error| {
-        Problem::new(format!("{described}: {error:#}"), "correct the variables, or name another model with --model")
+        let remedy = match error.is::<reqwest::Error>() {
+            true => "check the base URL; behind a proxy, also check HTTPS_PROXY and SSL_CERT_FILE",
+            false => "correct the variables, or name another model with --model",
+        };
+        Problem::new(format!("{described}: {error:#}"), remedy)
     })?;
     Ok(format!("{described}: {model} answered"))
 }
@@ -122,7 +126,7 @@ impl Finding {
         };
         show::out(format_args!("{} {:<10} {}", mark.bold(), self.name, self.detail));
         if let Some(remedy) = &self.remedy {
-            show::out(format_args!("{:13}{} {remedy}", "", style("fix:").cyan()));
+            show::out(format_args!("{:13}{} {}", "", style("fix:").cyan(), remedy.replace('\n', "\n    ")));
         }
     }
 }
