@@ -109,7 +109,7 @@ async fn from_connection(
             Json(events::receive_hook(&app, project, &format!("connection:{name}"), event).await?).into_response()
         );
     };
-    let forge = ForgeHooks::new(&app, project, &Saved { name, connection, is_operators });
+    let forge = ForgeHooks::new(&app, project, Saved { name, connection, is_operators });
     let hook = Hook { headers: &headers, key: &key, now: app.now() };
     let spooled = spool(body, forge.may_be_authentic(hook), LARGEST_FORGE_BODY).await?;
     let _turn = if spooled.is_rolled() { LARGE_BODIES.acquire().await.ok() } else { None };

@@ -1,16 +1,17 @@
 //! Takes in the webhooks of a connection to a forge.
 
-use std::ops::Deref;
+use std::{ops::Deref, time::Duration};
 
 use rondo_core::{
     definition::{ForgeConnection, repo_key},
-    events::{self, EventFacts, StoredEvent},
+    events::{self, EventFacts, ForgeEvent, StoredEvent},
     identity::access::Denied,
     ids::ProjectId,
     text,
 };
 use rondo_forge::{Forge, Webhook};
 use rondo_store::events::watches;
+use tokio::time::timeout;
 
 use super::intake::{self, Arrival, NewEvent};
 use crate::{
@@ -18,10 +19,14 @@ use crate::{
     resources::{connections::Saved, forges::ForgeClient},
 };
 
+/// How long a webhook may wait for the forge to answer a question. Gitea gives a delivery five seconds in all.
+const QUESTION_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// The receiver of one connection's webhooks. It has the methods of its forge, which recognises and reads them.
 pub struct ForgeHooks {
     client: ForgeClient,
     project: ProjectId,
+    saved: Saved<ForgeConnection>,
 }
 
 impl Deref for ForgeHooks {
@@ -33,20 +38,19 @@ impl Deref for ForgeHooks {
 }
 
 impl ForgeHooks {
-    pub fn new(app: &App, project: ProjectId, saved: &Saved<ForgeConnection>) -> Self {
-        Self { client: ForgeClient::new(app, saved, ""), project }
+    pub fn new(app: &App, project: ProjectId, saved: Saved<ForgeConnection>) -> Self {
+        Self { client: ForgeClient::new(app, &saved, ""), project, saved }
     }
 
     /// Stores the events of an authentic webhook, and gives the first.
-    pub async fn receive(&self, app: &App, webhook: Webhook, delivery: Option<String>) -> Result<StoredEvent> {
+    pub async fn receive(&self, app: &App, mut webhook: Webhook, delivery: Option<String>) -> Result<StoredEvent> {
+        self.complete(app, &mut webhook).await;
         let api = &self.client.api;
         let sender = format!("connection:{}", api.connection());
         let mut tx = app.write(self.project).await?;
         let mut stored = Vec::new();
         for (index, event) in webhook.events.into_iter().enumerate() {
-            // The repository is named by the connection's address, which may differ from the one that the forge gives itself.
-            let repo =
-                repo_key(&format!("{}{}", api.settings().url, text::one_line(event.fields.repository_name(), 500)));
+            let repo = self.repository_of(&event);
             let is_served = api.settings().name_of(&repo).is_some();
             if is_served && webhook.calls_for_a_poll {
                 watches::wake(&mut tx, self.project, Some(&repo)).await?;
@@ -65,5 +69,27 @@ impl ForgeHooks {
         app.wake(Wakeup::Outside);
         let stored = stored.into_iter().collect::<Result<Vec<_>, _>>()?;
         Ok(stored.into_iter().next().ok_or(Denied::NotFound("event"))?)
+    }
+
+    /// Asks the forge for what a polled event would have and the webhook lacks. With no answer, the event is left to a poll.
+    async fn complete(&self, app: &App, webhook: &mut Webhook) {
+        let [event] = &mut webhook.events[..] else { return };
+        let repo = self.repository_of(event);
+        if !event.is_status_without_branch()
+            || !self.has_incomplete_webhooks()
+            || self.saved.connection.name_of(&repo).is_none()
+        {
+            return;
+        }
+        let api = ForgeClient::new(app, &self.saved, &repo).api;
+        match timeout(QUESTION_TIMEOUT, api.branch_of(event.fields.sha.as_deref().unwrap_or_default())).await {
+            Ok(Ok(branch)) => event.set_branches(branch),
+            _ => (webhook.is_only_a_hint, webhook.calls_for_a_poll) = (true, true),
+        }
+    }
+
+    /// Names the repository by the connection's address, which may differ from the one that the forge gives itself.
+    fn repository_of(&self, event: &ForgeEvent) -> String {
+        repo_key(&format!("{}{}", self.saved.connection.url, text::one_line(event.fields.repository_name(), 500)))
     }
 }

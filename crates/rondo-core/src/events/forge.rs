@@ -158,6 +158,17 @@ impl ForgeEvent {
         Ok(Self { kind, fields, payload })
     }
 
+    pub fn is_status_without_branch(&self) -> bool {
+        self.kind == "status" && self.fields.sha.is_some() && self.fields.branches.is_none()
+    }
+
+    /// Says which branch has the commit of a status, if any has.
+    pub fn set_branches(&mut self, branch: Option<String>) {
+        let branches: Vec<Label> = branch.into_iter().map(|name| Label { name: Some(name) }).collect();
+        self.payload["branches"] = serde_json::json!(branches);
+        self.fields.branches = Some(branches);
+    }
+
     /// Splits the kind into its family, such as `issues`, and its action, which may be empty.
     pub fn family_and_action(&self) -> (&str, &str) {
         self.kind.split_once('.').unwrap_or((&self.kind, ""))

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    forge::{Item, Person, SECRET, TestForge},
+    forge::{Item, Job, Person, SECRET, TestForge},
     gitea::Repo,
     server::Server,
 };
@@ -111,6 +111,19 @@ fn a_new_trigger_hears_no_old_comment_and_a_quoted_mention_starts_nothing(forge:
     }
     let fires = server.until_fires(&loop_path, 4);
     assert_eq!(fires, ["skipped filtered", "skipped filtered", "skipped filtered", "started admitted"]);
+}
+
+#[test]
+fn a_status_that_comes_by_giteas_webhook_names_its_branch() {
+    let repo = Repo::new();
+    let server = repo.connect(json!({"poll": "off", "secret": SECRET}));
+    let triggers = json!({"on": "forge:status", "when": {"event.branches.*.name": "main"}});
+    let loop_path = server.create(json!({"command": "true", "repos": repo.url(), "triggers": triggers}));
+    repo.git_on("main", &["push", "-q", "origin", "FETCH_HEAD:refs/heads/other"]);
+    repo.report_job(&repo.commit("other", &[("a", "1")]), "tests", Job::Failed);
+    assert_eq!(server.until_fires(&loop_path, 1), ["skipped filtered"]);
+    repo.report_job(&repo.commit("main", &[("b", "1")]), "tests", Job::Failed);
+    assert_eq!(server.until_fires(&loop_path, 2), ["skipped filtered", "started admitted"]);
 }
 
 #[test]
