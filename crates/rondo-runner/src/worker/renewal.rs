@@ -47,7 +47,7 @@ impl Worker {
     }
 
     /// Renews the lease, and registers again after each lapse. It returns once the worker has drained, and fails if
-    /// another worker takes its name.
+    /// another worker takes its name, or if it is draining and cannot register.
     pub(super) async fn keep_lease(&self) -> Result<()> {
         loop {
             let held = self.lease.borrow().clone();
@@ -63,14 +63,28 @@ impl Worker {
                 )),
                 Loss::Lapsed => tracing::warn!("the lease has lapsed, and the runs have been given back"),
             }
-            let next = loop {
-                match self.register().await {
-                    Ok(lease) => break lease,
-                    Err(error) => tracing::error!("cannot register: {error:#}"),
-                }
-                sleep(PAUSE_AFTER_FAILURE).await;
+            // A worker that is to end has no run left now, so it waits for the database only as long as a lease lasts.
+            let gives_up = async {
+                self.draining.cancelled().await;
+                sleep(self.settings.lease).await;
             };
-            self.lease.send_replace(next);
+            tokio::select! {
+                next = self.register_again() => self.lease.send_replace(next),
+                () = gives_up => bail!(Problem::new(
+                    "the worker has ended its runs, and cannot reach the database to say so",
+                    format!("once the database is back, start it again or run `rondo workers rm {}`", self.name)
+                )),
+            };
+        }
+    }
+
+    async fn register_again(&self) -> Arc<Lease> {
+        loop {
+            match self.register().await {
+                Ok(lease) => return lease,
+                Err(error) => tracing::error!("cannot register: {error:#}"),
+            }
+            sleep(PAUSE_AFTER_FAILURE).await;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{
@@ -86,4 +87,16 @@ fn a_database_that_is_read_only_for_a_while_is_waited_for() {
     assert_eq!(model.calls().len(), 0);
     set_read_only("off");
     assert_eq!(pick(&api.until_status(&run, "finished"), "outcome attempts spend.calls"), json!(["verified", 1, 1]));
+}
+
+#[test]
+fn a_worker_that_is_told_to_end_does_not_outwait_its_database() {
+    let mut postgres = Postgres::start();
+    let mut cluster = Cluster::on(Installation::on(&postgres, &TEMPORAL), Project::new());
+    let _server = cluster.server();
+    let worker = cluster.worker("--lease 3s");
+
+    postgres.0.stop();
+    worker.process.signal(Signal::TERM);
+    worker.process.wait().refused(&["cannot reach the database", &format!("rondo workers rm {}", worker.name)]);
 }
