@@ -61,15 +61,15 @@ pub fn unresolved(definition: &Definition) -> Vec<String> {
             .iter()
             .filter_map(|environment| if let EnvironmentRef::Named(name) = environment { Some(name) } else { None });
         notes.extend(
-            named
-                .chain(&equipment.base_environment)
-                .map(|name| format!("it needs the environment `{name}`; `rondo environments save` makes one")),
+            named.chain(&equipment.base_environment).map(|name| {
+                format!("it needs the environment `{name}`; `rondo environments save NAME FILE` makes one")
+            }),
         );
         notes.extend(
             equipment
                 .connectors
                 .iter()
-                .map(|name| format!("it needs the connector `{name}`; `rondo connectors save` makes one")),
+                .map(|name| format!("it needs the connector `{name}`; `rondo connectors save NAME FILE` makes one")),
         );
         notes.extend(equipment.skills.iter().filter_map(|skill| match skill {
             SkillRef::Published { name, reference } => {
@@ -89,12 +89,12 @@ pub fn unresolved(definition: &Definition) -> Vec<String> {
     notes.extend(
         providers
             .filter(|provider| *provider == "linear")
-            .map(|_| "it needs a connection to Linear; `rondo connections save` makes one".into()),
+            .map(|_| "it needs a connection to Linear; `rondo connections save NAME FILE` makes one".into()),
     );
     notes.extend(
         definition
             .needs_a_forge()
-            .then(|| "it needs a connection to its forge; `rondo connections save` makes one".into()),
+            .then(|| "it needs a connection to its forge; `rondo connections save NAME FILE` makes one".into()),
     );
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.clone()));
@@ -125,7 +125,7 @@ fn from_posthog(mut reply: Value, now: Timestamp, notes: &mut Vec<String>) -> Re
     for (channel, param, form) in [("email", "email", "email:ADDRESS"), ("slack", "channel", "slack:#CHANNEL")] {
         let Some(settings) = reply.pointer_mut(&format!("/notifications/{channel}")) else { continue };
         if settings["enabled"] == true {
-            notes.push(format!("it needs a connection for {channel}; `rondo connections save` makes one"));
+            notes.push(format!("it needs a connection for {channel}; `rondo connections save NAME FILE` makes one"));
         }
         if settings["enabled"] == true && str_of(&settings["params"][param]).is_empty() {
             settings["enabled"] = false.into();

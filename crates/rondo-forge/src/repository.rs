@@ -177,6 +177,15 @@ impl Repository {
         Ok(self.open_pulls().await?.into_iter().filter(|pull| pull.head == commit).find_map(|pull| pull.branch))
     }
 
+    /// Gives the default branch if it has the commit, or else the repository's own branch whose head the commit is.
+    pub async fn branch_of(&self, commit: &str) -> Result<Option<String>> {
+        Ok(match self.origin_of(commit).await? {
+            CommitOrigin::Own { branch: None } => Some(self.default_branch().await?),
+            CommitOrigin::Own { branch } => branch,
+            CommitOrigin::Fork(_) | CommitOrigin::Unknown => None,
+        })
+    }
+
     pub async fn origin_of(&self, commit: &str) -> Result<CommitOrigin> {
         if self.is_in_branch(commit, &self.default_branch().await?).await? {
             return Ok(CommitOrigin::Own { branch: None });

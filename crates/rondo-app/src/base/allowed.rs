@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use rondo_core::definition::{HostRule, web_address};
+use rondo_core::{
+    definition::{HostRule, web_address},
+    problem::Problem,
+};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -33,7 +36,12 @@ impl FromStr for Repo {
         Ok(if text.contains("://") {
             Self::Url(web_address(text)?)
         } else {
-            Self::Folder(Path::new(text).canonicalize()?)
+            Self::Folder(Path::new(text).canonicalize().map_err(|error| {
+                Problem::new(
+                    format!("the folder cannot be opened: {error}"),
+                    "give one that exists, and that this user may enter",
+                )
+            })?)
         })
     }
 }

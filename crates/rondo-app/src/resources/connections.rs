@@ -21,7 +21,7 @@ use url::Url;
 
 use crate::{App, Result};
 
-const SAVE_ONE: &str = "`rondo connections save` makes one";
+const SAVE_ONE: &str = "`rondo connections save NAME FILE` makes one";
 
 pub struct Saved<T = Connection> {
     pub name: String,
@@ -95,9 +95,9 @@ pub(crate) async fn missing_for(db: &mut Conn, loop_: &Loop) -> Result<Vec<Probl
     for trigger in &definition.triggers {
         for pattern in trigger.patterns() {
             let problem = match source_of(pattern) {
-                Some(source) if entries::find(db, project, CatalogKind::Source, source).await?.is_none() => {
-                    Some(Problem::new(format!("there is no source `{source}`"), "`rondo sources save` makes one"))
-                }
+                Some(source) if entries::find(db, project, CatalogKind::Source, source).await?.is_none() => Some(
+                    Problem::new(format!("there is no source `{source}`"), "`rondo sources save NAME FILE` makes one"),
+                ),
                 _ => missing_sender(&all, &trigger.repos(definition, pattern), pattern),
             };
             problems.extend(problem.map(|problem| problem.at_key("triggers")));

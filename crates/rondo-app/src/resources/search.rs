@@ -176,7 +176,11 @@ impl Search<'_> {
         let has_linear = all.iter().any(|saved| matches!(saved.connection, Connection::Linear(_)));
         let is_pushable = repos.first().is_some_and(|first| connected.contains(&first.repo));
         if (deliver.pushes() && !is_pushable) || (deliver.writes() && connected.is_empty() && !has_linear) {
-            let remedy = "give its web address in `repos`; `rondo connections save` makes a connection";
+            let save_one = "`rondo connections save NAME FILE` makes a connection";
+            let remedy = match repos.first().is_some_and(|first| first.repo.contains("://")) {
+                true => save_one.to_owned(),
+                false => format!("give its web address in `repos`; {save_one}"),
+            };
             let which = repos.first().map(|first| format!(", {}", first.repo)).unwrap_or_default();
             let message = format!("no connection serves the loop's repository{which}");
             self.problems.push(Problem::new(message, remedy).at_key("deliver"));
@@ -191,7 +195,7 @@ impl Search<'_> {
             Some(EnvironmentRef::Named(name)) => name,
         };
         let found = entries::find(self.db, self.home.project(), CatalogKind::Environment, name).await?;
-        match self.require(found, key, format!("environment `{name}`"), "environments save") {
+        match self.require(found, key, format!("environment `{name}`"), &format!("environments save {name} FILE")) {
             Some(found) => {
                 let mut environment = Environment::from_stored(&found.entry.keys).map_err(Denied::Invalid)?;
                 let plain = environment
@@ -206,7 +210,9 @@ impl Search<'_> {
 
     async fn connector(&mut self, name: &str) -> Result<Option<ResolvedConnector>> {
         let found = entries::find(self.db, self.home.project(), CatalogKind::Connector, name).await?;
-        let Some(found) = self.require(found, "connectors", format!("connector `{name}`"), "connectors save") else {
+        let Some(found) =
+            self.require(found, "connectors", format!("connector `{name}`"), &format!("connectors save {name} FILE"))
+        else {
             return Ok(None);
         };
         let connector = Connector::from_stored(&found.entry.keys).map_err(Denied::Invalid)?;
@@ -232,7 +238,7 @@ impl Search<'_> {
             );
             return Ok(None);
         }
-        Ok(self.require(found, key, format!("secret `{name}`"), "secrets set"))
+        Ok(self.require(found, key, format!("secret `{name}`"), &format!("secrets set {name}")))
     }
 
     async fn skill(&mut self, wanted: &SkillRef, definition: &Definition) -> Result<Option<Skill>> {
@@ -256,7 +262,7 @@ impl Search<'_> {
         let built_in = skills::built_in(name).filter(|_| matches!(wanted, SkillRef::Named { version: None, .. }));
         let built_in = built_in.map(|_| Skill::BuiltIn(name.clone()));
         let shown = if version.is_some() { wanted.to_string() } else { name.clone() };
-        Ok(self.require(uploaded.or(built_in), "skills", format!("skill `{shown}`"), "skills upload"))
+        Ok(self.require(uploaded.or(built_in), "skills", format!("skill `{shown}`"), "skills upload FOLDER"))
     }
 
     async fn tool(&mut self, tool: &Agent) -> Result<Option<InstallSpec>> {
@@ -291,7 +297,9 @@ impl Search<'_> {
         let org = self.org().await?;
         let found = store::catalog::agents::newest(self.db, &org, name, version).await?;
         let what = format!("agent `{agent}`, and the built-in ones are claude and codex");
-        let Some(record) = self.require(found, key, what, "agents add") else { return Ok(None) };
+        let Some(record) = self.require(found, key, what, &format!("agents add {name} --npm PACKAGE")) else {
+            return Ok(None);
+        };
         let origin = match record
             .source
             .as_ref()

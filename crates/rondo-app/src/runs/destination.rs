@@ -12,7 +12,7 @@ use crate::{
     resources::{connections, forges::ForgeClient},
 };
 
-const SAVE_ONE: &str = "`rondo connections save` makes one";
+const SAVE_ONE: &str = "`rondo connections save NAME FILE` makes one";
 
 /// Changes the base of a run on a folder of the host, so that its result is delivered to that checkout's `origin`.
 pub async fn at_origin(app: &App, project: ProjectId, base: Base) -> Result<Result<Base, Problem>> {

@@ -1,6 +1,13 @@
 //! `rondo serve`: runs loops unattended, and answers the APIs.
 
-use std::{fs, net::SocketAddr, num::NonZeroU32, path::Path, process::ExitCode, time::Duration};
+use std::{
+    fs,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    num::NonZeroU32,
+    path::Path,
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures_util::future::OptionFuture;
@@ -40,7 +47,7 @@ pub(crate) const URL_FILE: &str = "server.url";
 )]
 pub(crate) struct Args {
     /// The address to listen on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7447")]
+    #[arg(long, value_parser = |text: &str| text.parse::<SocketAddr>().map_err(|_| "give an IP address and a port, such as 127.0.0.1:7447"), value_name = "ADDR", default_value = "127.0.0.1:7447")]
     listen: SocketAddr,
 
     /// The address at which others reach the server through your proxy, for webhooks, uploads and links
@@ -85,7 +92,7 @@ pub(crate) async fn run(mut args: Args, data: &Path) -> Result<ExitCode> {
         };
         Problem::new(format!("cannot listen on {}: {error}", args.listen), remedy)
     })?;
-    let url = format!("http://{}", listener.local_addr()?);
+    let url = format!("http://{}", reachable(listener.local_addr()?));
     let public_url = args.public_url.as_ref().map(|public| public.as_str().trim_end_matches('/').to_owned());
     let mut sharing = Sharing::find(&storage, data, args.cluster.addresses_to_hand_out()).await?;
     let settings = Settings {
@@ -151,4 +158,12 @@ async fn print_sign_in_link(app: &App, data: &Path, origin: &str) -> Result<()> 
 /// Describes an `admin.key` whose key has been revoked, or whose user is no longer active.
 pub(crate) fn stale_key(file: &Path) -> Problem {
     Problem::new(format!("the key in {} no longer works", file.display()), "replace it with another admin's key")
+}
+
+/// Turns an address that stands for all interfaces into one that a browser on this machine will open.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
 }

@@ -150,8 +150,11 @@ fn by_overlap(
 }
 
 fn no_capacity(definition: &Definition) -> String {
-    let place = definition.runs_on.as_ref().map(|label| format!(" on a worker labelled `{label}`"));
-    format!("it waits for a free place{}, or for a run that is backing off", place.unwrap_or_default())
+    let place = definition.runs_on.as_ref().map(|label| format!("a worker labelled `{label}`"));
+    format!(
+        "it waits for room on {}, or for a run that is backing off",
+        place.as_deref().unwrap_or("a server or a worker")
+    )
 }
 
 fn too_many_open(definition: &Definition) -> String {

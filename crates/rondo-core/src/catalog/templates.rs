@@ -26,8 +26,13 @@ Keep the change small. If you find nothing worth changing, change nothing.";
 
 /// Gives the text of a template, with its comments and with the keys that name it.
 pub fn file(name: &str) -> Result<String, Problem> {
+    file_with(name, &keys(name)?)
+}
+
+/// Gives the file of a template whose keys have been changed, in the template's own layout.
+pub fn file_with(name: &str, keys: &Value) -> Result<String, Problem> {
     let written = ALL.iter().find(|(known, _)| *known == name).map(|(_, file)| *file);
-    file_with_keys(written, &keys(name)?)
+    file_with_keys(written, keys)
 }
 
 /// Gives the keys of a template.

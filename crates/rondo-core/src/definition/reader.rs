@@ -140,9 +140,10 @@ impl<'a> Field<'a> {
             Value::Array(_) => {
                 Err(Problem::new("it is a list, not one value", "give one, in quotes if it starts with `[`"))
             }
-            Value::Object(_) => {
-                Err(Problem::new("it has keys, but should be text", "quote text that holds `: ` or `{`"))
-            }
+            Value::Object(_) => Err(Problem::new(
+                "it has keys, but should be text",
+                "write it as one line, in quotes if it holds `: ` or `{`",
+            )),
         };
         parsed.map_err(|problem| self.report(problem)).ok()
     }

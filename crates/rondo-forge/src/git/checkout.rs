@@ -32,6 +32,11 @@ impl Checkout {
                 "a loop works on the repository that holds its file: move it into one, or run `git init` and commit",
             ),
             message if message.contains("cannot start git") => Problem::new("git is missing", "install it"),
+            message if message.contains("dubious ownership") => Problem::new(
+                format!("git refuses the repository at {}, because it belongs to another user", folder.display()),
+                "if you trust that user, run `git config --global --add safe.directory PATH` as the user who runs Rondo, \
+                 once with the repository's top folder and once with its .git folder",
+            ),
             message => {
                 let cause = format!("git cannot read {}: {message}", folder.display());
                 Problem::new(cause, "`git status` must work there")

@@ -48,7 +48,8 @@ async fn stream_transcript(
     // One byte is read first, so that storage which is down gives an error instead of a stream that breaks off.
     artifacts::transcript(&app, run, offset.into(), 1).await?;
     let events = stream::try_unfold(Some(offset.into()), move |offset| next_event(app.clone(), run, offset));
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    // Without this header, nginx holds a live log back until its buffer is full.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }
 
 /// Waits for the event at `offset`, and gives it with the offset of the next one. No event follows `end`.

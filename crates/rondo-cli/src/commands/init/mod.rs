@@ -19,7 +19,7 @@ use std::{env, path::Path, process::ExitCode};
 use anyhow::Result;
 use rondo_core::{
     catalog::templates,
-    definition::{Builtin, Definition, LoopFile, write_file},
+    definition::{Builtin, Definition, LoopFile},
     models::provider::Provider,
     problem::Problem,
     text::one_line,
@@ -32,6 +32,7 @@ use self::{files::Files, project::Project};
 use crate::{loop_source, show};
 
 #[derive(clap::Args)]
+#[command(after_help = "It writes .rondo/task.md, or .rondo/NAME.md for a template, and never overwrites a file.")]
 pub(crate) struct Args {
     /// What the agent should do [default: fix failing tests, or one small bug]
     task: Option<String>,
@@ -72,11 +73,12 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let path = path.strip_prefix(&here).unwrap_or(&path);
     loop_source::write_new(path, &text)?;
     let shown = show::quoted(path);
+    let wrote = format!("Wrote the loop `{}` to {shown}.", definition.name);
 
     match definition.checks.as_slice() {
-        [] if !project.checks.is_empty() => show::out(format_args!("Wrote {shown}.")),
-        [] => show::out(format_args!("Wrote {shown}. It has no `checks`, as no tests were found: add yours.")),
-        checks => show::out(format_args!("Wrote {shown}. A result must pass: {}", checks.join("; "))),
+        [] if !project.checks.is_empty() => show::out(wrote),
+        [] => show::out(format_args!("{wrote} It has no `checks`, as no tests were found: add yours.")),
+        checks => show::out(format_args!("{wrote} A result must pass: {}", checks.join("; "))),
     }
     if !definition.checks.is_empty() || project.checks.is_empty() {
         project.left_out.iter().for_each(|sentence| show::out(format_args!("Left out: {sentence}")));
@@ -122,5 +124,8 @@ fn from_template(name: &str, args: &Args, agent: Builtin, project: &Project) -> 
         keys["checks"] = json!(project.checks);
         keys["network"] = ["registries"].into_iter().chain(hosts).collect();
     }
-    write_file(&keys)
+    if let Some(keys) = keys.as_object_mut() {
+        keys.retain(|_, value| *value != json!({}));
+    }
+    templates::file_with(name, &keys)
 }

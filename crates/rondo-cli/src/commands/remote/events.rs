@@ -18,7 +18,7 @@ use crate::show;
 
 const UNREAD_COLUMNS: &[Column<ListedNotice>] = columns!(listed: ListedNotice =>
     created_at = listed.notice.created_at, title = listed.notice.title, run_id = listed.notice.run_id,
-    text = listed.notice.text,
+    text = listed.notice.text.lines().filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" · "),
 );
 const HISTORY_COLUMNS: &[Column<ListedNotice>] =
     columns!(listed: ListedNotice => created_at = listed.notice.created_at, title = listed.notice.title, messages);

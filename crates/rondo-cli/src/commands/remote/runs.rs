@@ -88,7 +88,15 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
             bail!(Problem::new("the server hung up before the run had finished", remedy))
         };
         match event.event.as_deref() {
-            Some("end") => break,
+            Some("end") => {
+                // The transcript's last line says that the agent has a question, and not what it is.
+                let ended: Run = serde_json::from_str(&event.data.unwrap_or_default())?;
+                if ended.outcome == Some(Outcome::NeedsInput) && !print.json {
+                    show::note(&format!("the agent asks: {}", ended.summary));
+                    show::fix(&format!("answer with `rondo reply {} TEXT`", ended.id));
+                }
+                break;
+            }
             Some("log") if print.json => show::out(json!({"log": event.data})),
             Some("log") if print::write(text::plain(&event.data.unwrap_or_default()).as_bytes()).is_err() => break,
             _ => {}

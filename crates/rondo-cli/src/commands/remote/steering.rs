@@ -143,6 +143,10 @@ pub(super) async fn print_waiting(
     let run = answer.read()?;
     let approval: Option<&Approval> = run.approval.as_ref().filter(|_| run.status == RunStatus::Waiting);
     match approval {
+        None if run.status != RunStatus::Finished => bail!(Problem::new(
+            format!("the run is {}, and waits for no approval yet", run.status),
+            "try again once `rondo runs LOOP` shows it as waiting"
+        )),
         None => bail!(Problem::new(
             format!("the run is {}, and waits for no approval", run.status),
             "`rondo runs LOOP` lists the others"

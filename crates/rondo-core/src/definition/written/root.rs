@@ -70,7 +70,7 @@ table! {
         /// The schedules and events that start the loop. A call needs no trigger.
         triggers: Option<List<Either<ApiWord, TriggerKeys>>>,
         /// Named strings that are filled from a fire's payload, like `{{ event.job.name }}`. A run gets each in its
-        /// prompt and as `$RONDO_INPUT_NAME`.
+        /// prompt and as a variable, so the input `job` is `$RONDO_INPUT_job`.
         inputs: Option<Named<Option<Text>>>,
         /// The inputs that the loop expects, by name. A fire is refused if a required one has no value.
         params: Option<Named<Either<Word<Need>, ParamKeys>>>,

@@ -71,8 +71,7 @@ pub(crate) async fn send_command(
         let StopReceipt(receipt) = answer.read()?;
         return Ok(receipt.is_none_or(|receipt| receipt.confirmed));
     }
-    let columns =
-        columns!(loop_: ChangedLoop => name = visible(loop_).map(|view| view.keys.get("name")), status = status(loop_));
+    let columns = columns!(loop_: ChangedLoop => name = visible(loop_).map(|view| view.keys.get("name")), status = shown_status(loop_));
     print.row(&client.call(Method::POST, &path, &body).await?, columns)?;
     Ok(true)
 }
@@ -83,6 +82,11 @@ pub(super) fn visible(changed: &ChangedLoop) -> Option<&LoopView> {
         ChangedLoop::Visible(view) => Some(view),
         ChangedLoop::Hidden { .. } => None,
     }
+}
+
+/// Gives the status, or the word `archived` for a loop that has been stopped for good.
+fn shown_status(changed: &ChangedLoop) -> String {
+    if visible(changed).is_some_and(|view| view.archived) { "archived".into() } else { status(changed).to_string() }
 }
 
 pub(super) fn status(changed: &ChangedLoop) -> LoopStatus {

@@ -127,19 +127,19 @@ fn what_is_missing_is_a_recorded_refusal_that_says_how_to_supply_it() {
         server.until_fires(&format!("/v1/loops/{}", id.as_str().unwrap()), count);
         attributes(&server, &id)["triggers"][0]["lastRefusal"]["message"].to_string()
     };
-    assert!(refusal().contains("`rondo connections save`"));
+    assert!(refusal().contains("`rondo connections save NAME FILE`"));
     server.ok(
         "PUT /v1/connections/linear",
         json!({"type": "linear", "url": server.url, "token": "made-up", "accounts": {"tesslApp": "made-up-id"}}),
     );
-    assert!(refusal().contains("`rondo environments save`"));
+    assert!(refusal().contains("`rondo environments save "));
     server.ok(
         "POST /experimental/environments",
         json!({"workspaceName": "default", "name": "Shared CI", "envFile": "A=1"}),
     );
-    assert!(refusal().contains("`rondo agents add`"));
+    assert!(refusal().contains("`rondo agents add "));
     register_agent(&server, "true");
-    assert!(refusal().contains("`rondo skills upload`"));
+    assert!(refusal().contains("`rondo skills upload FOLDER`"));
     assert_eq!(server.get(LOOPS)["data"][0]["attributes"]["triggers"][0]["lastRefusal"], Value::Null);
     server.rondo(&["skills", "upload", "skills/fix"]);
     assert_eq!(refusal(), "null");

@@ -45,7 +45,7 @@ fn a_launch_run_belongs_to_no_loop_and_can_be_read_resumed_and_cancelled() {
     assert_eq!((&ended(&server, &slow)["status"], &server.get(LOOPS)["data"]), (&json!("cancelled"), &json!([])));
 
     body["skill"] = "acme/unknown".into();
-    assert!(refusal(&server, &format!("POST {RUNS}"), body).contains("`rondo skills upload`"));
+    assert!(refusal(&server, &format!("POST {RUNS}"), body).contains("`rondo skills upload FOLDER`"));
 }
 
 #[test]
