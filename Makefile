@@ -14,7 +14,7 @@ SERVER_ON_TEMPORAL := RONDO_TEST_DRIVER=temporal $(CARGO_TEST) $(CLUSTER_BUILD) 
 # These are slow, and are about other products rather than about runs. Only the soak repeats them on Temporal.
 INTEGRATIONS := connectors fetching gitea gitlab gitlab_double github_polling github_pulls posthog repository sources tessl
 
-.PHONY: demo test test-cluster lint soak release bench dist install
+.PHONY: demo test test-cluster lint docs soak release bench dist install
 
 demo:
 	@scripts/install-tools run
@@ -39,6 +39,10 @@ lint:
 	npx --yes @biomejs/biome@2.6.11 ci --error-on-warnings
 	npx --yes --package typescript@7.1.2 tsc --allowJs --checkJs --strict --noEmit --target esnext crates/*/src/web/assets/app.js
 	shellcheck --external-sources .ci/run $(filter-out scripts/bench-tools,$(wildcard scripts/*)) packaging/p* crates/*/src/scripts/*.sh
+
+# Writes the generated parts of the manual again.
+docs:
+	RONDO_UPDATE_DOCS=1 $(CARGO_TEST) $(TEST_BUILD) --tests -- the_generated_reference
 
 # The campaigns take turns, because each keeps the machine busy. RONDO_SOAK=2000 makes each that many runs.
 soak: release

@@ -17,12 +17,17 @@ pub(crate) fn refusals(script: &str) -> Vec<String> {
     let mut refused = Vec::new();
     for command in commands(script) {
         let Err(error) = parser.try_get_matches_from_mut(&command) else { continue };
-        let has_variable = command.iter().any(|word| word.contains('$'));
-        if error.use_stderr() && !(has_variable && error.kind() == ErrorKind::ValueValidation) {
+        let has_placeholder = command.iter().any(|word| is_placeholder(word));
+        if error.use_stderr() && !(has_placeholder && error.kind() == ErrorKind::ValueValidation) {
             refused.push(format!("{}: {}", command.join(" "), error.kind()));
         }
     }
     refused
+}
+
+/// Tells whether the shell or the reader puts something else in a word's place.
+fn is_placeholder(word: &str) -> bool {
+    word.contains(['$', '~']) || word.chars().all(|letter| letter.is_ascii_uppercase())
 }
 
 /// Finds the `rondo` commands of a script, as lists of words.

@@ -19,7 +19,10 @@ struct Keys {
 impl Keys {
     fn of(pages: &[Page]) -> Self {
         let lines = pages.iter().flat_map(|page| page.text.lines());
-        Self { schema: definition::schema(), placed: lines.filter_map(key_asked_for).map(str::to_owned).collect() }
+        Self {
+            schema: definition::schema().into(),
+            placed: lines.filter_map(key_asked_for).map(str::to_owned).collect(),
+        }
     }
 
     /// Lists every form that a value may have, looking through references, alternatives, lists and maps.
@@ -39,7 +42,8 @@ impl Keys {
         let text = value["description"].as_str().expect("every key has a description");
         let mut words = self.forms(value).into_iter().filter_map(|form| form["enum"].as_array());
         let words: Vec<&str> = words.next().into_iter().flatten().filter_map(Value::as_str).collect();
-        if words.iter().all(|word| text.contains(word)) {
+        // A switch also takes words such as `yes`, which need no listing.
+        if words.contains(&"true") || words.iter().all(|word| text.contains(word)) {
             return text.to_owned();
         }
         format!("{text} The choices are `{}`.", words.join("`, `"))

@@ -22,6 +22,7 @@ mod hostile;
 mod importing;
 mod isolation;
 mod kept_work;
+mod manual;
 mod messages;
 mod models;
 mod network;

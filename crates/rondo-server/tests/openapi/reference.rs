@@ -100,8 +100,10 @@ impl<'a> Reference<'a> {
         if let Some(items) = schema.get("items") {
             return format!("list of {}", self.shape(items));
         }
-        let inner = fields(&schema["properties"]).map(|(name, field)| format!("`{name}`: {}", self.shape(field)));
-        let inner: Vec<String> = inner.collect();
+        // An object that may have further fields is a saved entry, whose keys the manual has elsewhere.
+        let is_open = schema["additionalProperties"] == true;
+        let known = fields(&schema["properties"]).filter(|_| !is_open);
+        let inner: Vec<String> = known.map(|(name, field)| format!("`{name}`: {}", self.shape(field))).collect();
         match &schema["type"] {
             _ if !inner.is_empty() => format!("{{{}}}", inner.join(", ")),
             Value::String(kind) => kind.clone(),

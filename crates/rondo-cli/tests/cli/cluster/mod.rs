@@ -2,6 +2,7 @@
 
 mod databases;
 mod faults;
+mod guide;
 mod joining;
 mod metering;
 mod migrating;

@@ -10,7 +10,6 @@ use crate::support::{Project, Ran, Running, server::Api};
 const RESUME: &str = r#"set -aeuo pipefail; exec 2>&1; source "$SHELL_STATE""#;
 const SAVE_ON_EXIT: &str = r#"trap '{ export -p; printf "cd %q\n" "$PWD"; } > "$SHELL_STATE"' EXIT"#;
 
-
 pub struct Reader<'a> {
     page: Page,
     project: &'a Project,
@@ -52,7 +51,9 @@ impl<'a> Reader<'a> {
     pub fn follow_until(&mut self, heading: &str, words: &str) -> String {
         let patience = self.project.patience;
         let is_reached = |printed: &Result<String, String>| printed.as_ref().is_ok_and(|text| text.contains(words));
-        patience.wait_until(&format!("\"{heading}\" prints {words}"), || self.try_to_follow(heading), is_reached).unwrap()
+        patience
+            .wait_until(&format!("\"{heading}\" prints {words}"), || self.try_to_follow(heading), is_reached)
+            .unwrap()
     }
 
     /// Goes on in a new terminal.
