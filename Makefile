@@ -6,6 +6,8 @@ RELEASE := $(abspath $(or $(CARGO_TARGET_DIR),target))/release/rondo
 export PATH := $(PATH):$(HOME)/.cargo/bin
 # The tests mostly wait, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
+# Incremental compilation makes a first build slower. For a quick cycle of edits, call cargo itself.
+export CARGO_INCREMENTAL ?= 0
 CARGO_TEST := cargo test --locked --workspace --no-fail-fast
 CLUSTER_BUILD := --all-features
 # `make test` leaves Temporal's crates out of its build, unless `test-cluster` is about to build them anyway.

@@ -21,15 +21,15 @@ const OPEN_FILES: u64 = 65_536;
 
 #[derive(clap::Args, Serialize, Deserialize)]
 pub(crate) struct AllowArgs {
-    /// Let loops work on the repositories below this folder or private URL. Every user can then read them
+    /// Let loops work on the repositories below this folder or private URL. Every user can then read them. Repeatable
     #[arg(long, value_name = "DIR|URL")]
     allow_repo: Vec<Repo>,
 
-    /// Let environments mount the folders below this one, read-only, as tools
+    /// Let environments mount the folders below this one, read-only, as tools. Repeatable
     #[arg(long, value_name = "DIR", value_parser = |folder: &str| fs::canonicalize(folder))]
     allow_mount: Vec<PathBuf>,
 
-    /// Let every user's loops, agents and connectors name this host, though it is at a private address
+    /// Let every user's loops, agents and connectors name this host, though it is at a private address. Repeatable
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<HostRule>,
 }

@@ -27,7 +27,10 @@ pub fn with_remedy_for(home: Home, problem: Problem) -> Problem {
     let is_misleading = home.is_served() && problem.remedy.starts_with("export ");
     let name = problem.message.strip_suffix(" holds no key").filter(|_| is_misleading);
     let remedy = name.map(|name| {
-        format!("save one with `rondo secrets set {name}`, or start the server or worker with that variable")
+        format!(
+            "export {name} where the server or worker starts, and restart it. An admin can also save a key with \
+             `rondo secrets set {name}`, but a saved key ignores the server's base URL and cloud settings"
+        )
     });
     Problem { remedy: remedy.unwrap_or(problem.remedy), ..problem }
 }

@@ -29,7 +29,7 @@ const KINDS: [(&str, &[&str]); 10] = [
 
 #[derive(clap::Args)]
 #[command(after_help = "It is safe while the server runs. It keeps what the server's own --keep flags do, unless it \
-                  is given others: `rondo gc --keep-caches 0s` frees every cache that no run is using.")]
+                  is given others.")]
 pub(crate) struct Args {
     /// Only show what takes space
     #[arg(long)]

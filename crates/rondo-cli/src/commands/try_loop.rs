@@ -45,7 +45,7 @@ pub(crate) async fn run(args: &Args, data: &Path, json: bool) -> Result<ExitCode
     if json {
         show::json(&tried)
     } else {
-        show::trial_result(&tried, &args.file)
+        show::trial_result(&tried, source.definition(), &args.file)
     }
     Ok(if tried.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

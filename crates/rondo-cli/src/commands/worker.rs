@@ -32,7 +32,7 @@ pub(crate) struct Args {
     /// How many runs may go on at once [default: one for each GiB of memory beyond the first]
     #[arg(long, value_name = "RUNS", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     capacity: Option<u64>,
-    /// What a loop can ask for with `runs_on`
+    /// A label that a loop can ask for with `runs_on`. Repeatable
     #[arg(long = "label", value_name = "LABEL", value_delimiter = ',', value_parser = worker_label)]
     labels: Vec<String>,
     /// How long it may be out of touch with the database before its runs go on elsewhere

@@ -14,14 +14,20 @@ struct Keys {
     schema: Value,
     /// The keys that some page asks for. Such a key is left out of the table of the key that holds it.
     placed: Vec<String>,
+    /// The keys that a vendor's guide asks for, which are left out of every table.
+    vendors_own: Vec<String>,
 }
 
 impl Keys {
     fn of(pages: &[Page]) -> Self {
-        let lines = pages.iter().flat_map(|page| page.text.lines());
+        let asked_for_below = |folder: &str| {
+            let lines = pages.iter().filter(|page| page.path.starts_with(folder)).flat_map(|page| page.text.lines());
+            lines.filter_map(key_asked_for).map(str::to_owned).collect()
+        };
         Self {
             schema: definition::schema().into(),
-            placed: lines.filter_map(key_asked_for).map(str::to_owned).collect(),
+            placed: asked_for_below("docs/"),
+            vendors_own: asked_for_below("docs/guides/"),
         }
     }
 
@@ -63,7 +69,7 @@ impl Keys {
         let mut rows = String::new();
         for (name, value) in self.inner_keys(outer) {
             let path = format!("{outer_path}.{name}");
-            if self.placed.contains(&path) {
+            if self.placed.contains(&path) || self.vendors_own.contains(name) {
                 continue;
             }
             let meaning = table_cell(&self.description(value));

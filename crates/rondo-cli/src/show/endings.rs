@@ -19,7 +19,7 @@ pub(crate) fn remedy_for_ending(reason: Reason) -> Option<&'static str> {
         Reason::OutOfMemory => "raise `limits.run.memory` in the loop file",
         Reason::OutOfDisk => "raise `limits.run.disk` in the loop file",
         Reason::TooLarge => "give the agent a smaller task, or have git ignore what is generated",
-        Reason::KeyRejected => "`rondo doctor --test-upstream PROVIDER` tries this shell's model key; a server's is changed with `rondo secrets set NAME`",
+        Reason::KeyRejected => "`rondo doctor --test-upstream PROVIDER` tries this shell's model key; a server has the key of its own environment, unless one is saved as a secret",
         Reason::RateLimited | Reason::Interrupted => "run the loop again",
         Reason::ForgeUnavailable => "`rondo connections test NAME` tries the forge's connection",
         Reason::StopUnconfirmed => "look for the sandbox's processes on the machine; `rondo doctor` tests its killing",

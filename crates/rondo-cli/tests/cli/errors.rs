@@ -144,3 +144,28 @@ fn a_failed_run_ends_with_its_next_step() {
     assert!(project.rondo(&["run", LOOP]).stdout.contains(&format!("fix: {step}")));
     assert!(project.rondo(&["runs", "task"]).stderr.contains(step));
 }
+
+#[test]
+fn a_server_with_no_model_key_fails_before_the_setup_and_says_what_a_saved_key_replaces() {
+    let server = Server::new();
+    let run = server.run(json!({"agent": "claude", "instructions": "Do it.", "setup": "echo the setup ran"}));
+    let detail = run["detail"].as_str().unwrap();
+    assert!(run["reason"] == "setup_failed" && detail.contains("export ANTHROPIC_API_KEY where the server"), "{run}");
+    assert!(detail.contains("a saved key ignores the server's base URL"), "{detail}");
+    assert!(!server.transcript(&run).contains("the setup ran"));
+
+    let saved = server.project.shell("echo made-up-key | rondo secrets set ANTHROPIC_API_KEY", &[]).wait();
+    assert!(saved.exit == 0 && saved.stderr.contains("save ANTHROPIC_BASE_URL too"), "{}", saved.stderr);
+}
+
+#[test]
+fn a_followed_log_says_that_its_run_waits_for_approval_and_how_to_give_it() {
+    let server = Server::new();
+    let stages = json!([{"name": "work"}, {"name": "agree", "approve": true}, {"name": "more"}]);
+    let run = server.fire(&server.create(json!({"name": "staged", "command": "touch made", "stages": stages})));
+    let follower = server.project.shell("exec rondo logs --follow staged", &[]);
+    follower.until_it_says(&format!("rondo approve {} --show", run.rsplit('/').next().unwrap()));
+
+    server.rondo(&["approve", "staged"]);
+    assert!(follower.wait().stdout.contains("== unverified"));
+}

@@ -290,7 +290,10 @@ impl<'a> Table<'a> {
     pub fn require(&self, key: &str) -> Option<Field<'a>> {
         let field = self.get(key);
         if field.is_none() && self.0.value.is_object() {
-            self.reject(key, "it is missing", "add it");
+            match self.0.value.get(key) {
+                Some(_) => self.reject(key, "it is empty", "give it a value"),
+                None => self.reject(key, "it is missing", "add it"),
+            }
         }
         field
     }

@@ -100,9 +100,9 @@ impl<'a> Reference<'a> {
         if let Some(items) = schema.get("items") {
             return format!("list of {}", self.shape(items));
         }
-        // An object that may have further fields is a saved entry, whose keys the manual has elsewhere.
-        let is_open = schema["additionalProperties"] == true;
-        let known = fields(&schema["properties"]).filter(|_| !is_open);
+        // A saved entry has the keys of its kind, which the manual gives elsewhere, besides a few that all kinds share.
+        let is_entry = schema["additionalProperties"] == true && schema["properties"].get("name").is_some();
+        let known = fields(&schema["properties"]).filter(|_| !is_entry);
         let inner: Vec<String> = known.map(|(name, field)| format!("`{name}`: {}", self.shape(field))).collect();
         match &schema["type"] {
             _ if !inner.is_empty() => format!("{{{}}}", inner.join(", ")),

@@ -72,7 +72,7 @@ pub(crate) enum Command {
         /// A run's id, or a loop's name for its live or latest run
         run: String,
     },
-    /// Try a run's failed delivery again, with no model call
+    /// Try a run's failed delivery again, from the patch that it kept
     #[command(after_help = "Exits with 1 unless the run is then delivered.")]
     Redeliver {
         /// A run's id, or a loop's name for its latest run

@@ -7,6 +7,7 @@ use futures_util::TryStreamExt;
 use reqwest::Method;
 use rondo_api::{RunList, RunQuery};
 use rondo_core::{
+    ids::RunId,
     outcome::Outcome,
     problem::Problem,
     run::{Artifact, Run, RunStatus, TRANSCRIPT},
@@ -23,6 +24,8 @@ use crate::show;
 
 /// The pause after which a live run's transcript is taken to be whole, unless `--follow` is given.
 const CAUGHT_UP: Duration = Duration::from_millis(80);
+/// How long a transcript that is being followed may be silent before the command asks what its run is waiting for.
+const LOOK_AT_STATUS_AFTER: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -79,10 +82,20 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
         )
         .await;
     }
-    let timeout = if args.follow || run.status == RunStatus::Finished { Duration::MAX } else { CAUGHT_UP };
+    let waits = args.follow || run.status == RunStatus::Finished;
+    let timeout = if waits { LOOK_AT_STATUS_AFTER } else { CAUGHT_UP };
     let response = send(client.request(Method::GET, &format!("/runs/{}/events", run.id))).await?;
     let mut events = pin!(SseByteStream::new(response.bytes_stream()));
-    while let Ok(event) = tokio::time::timeout(timeout, events.try_next()).await {
+    let mut known_status = RunStatus::Running;
+    loop {
+        let event = match tokio::time::timeout(timeout, events.try_next()).await {
+            Ok(event) => event,
+            Err(_) if !waits => break,
+            Err(_) => {
+                known_status = explain_silence(client, run.id, known_status).await;
+                continue;
+            }
+        };
         let Some(event) = event? else {
             let remedy = format!("once the server answers again, run `rondo logs {} --follow`", run.id);
             bail!(Problem::new("the server hung up before the run had finished", remedy))
@@ -103,6 +116,22 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
         }
     }
     Ok(())
+}
+
+/// Says why a transcript is not growing, if the run's status has changed to one that explains it. Gives that status.
+async fn explain_silence(client: &Client, id: RunId, known: RunStatus) -> RunStatus {
+    // If the server is gone, the stream of the transcript reports that.
+    let run = client.get::<Run>(&format!("/runs/{id}")).await.and_then(|answer| answer.read());
+    let status = run.map_or(known, |run| run.status);
+    match status {
+        _ if status == known => {}
+        RunStatus::Queued => show::note("the run is in the queue"),
+        RunStatus::Waiting => show::note(&format!(
+            "the run waits for approval; press Ctrl-C, and read its result with `rondo approve {id} --show`"
+        )),
+        RunStatus::Running | RunStatus::Finished => {}
+    }
+    status
 }
 
 pub(super) async fn artifacts(client: &Client, print: &Printer, args: &ArtifactsArgs) -> Result<()> {

@@ -69,7 +69,7 @@ async function keyOf(name, role, scopes) {
 
 /** Checks the page as it stands, in some of its looks. */
 async function inspect(page, name, looks = ["light-wide", "dark-narrow"]) {
-  await page.evaluate(AXE);
+  if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(AXE);
   for (const look of given.screenshots ? Object.keys(LOOKS) : looks) {
     const [colorScheme, width] = LOOKS[look];
     await page.emulateMedia({ colorScheme });
@@ -151,7 +151,9 @@ async function newTab(context) {
 
 /** Runs each scenario in a browser of its own, signed in as the admin. `signIn` gives it another person's. */
 async function scenarios(all) {
-  const executablePath = execFileSync("sh", ["-c", "command -v chromium || command -v chromium-browser"]).toString();
+  // The headless shell is the same engine without the browser's own window, and takes about half the processor time.
+  const find = ["chromium-headless-shell", "chromium", "chromium-browser"].map((name) => `command -v ${name}`);
+  const executablePath = execFileSync("sh", ["-c", find.join(" || ")]).toString();
   const browser = await chromium.launch({
     executablePath: executablePath.trim(),
     args: ["--disable-gpu", "--no-proxy-server"],

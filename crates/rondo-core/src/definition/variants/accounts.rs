@@ -39,6 +39,8 @@ impl Accounts {
 
 pub fn missing_account(name: &str) -> Problem {
     let (provider, account) = name.split_once('.').unwrap_or((name, "NAME"));
-    let remedy = format!("add `accounts: {{{account}: ID}}` to a {provider} connection, with `rondo connections save`");
+    let remedy = format!(
+        "add `accounts: {{{account}: ID}}` to a {provider} connection, with `rondo connections save NAME FILE`"
+    );
     Problem::new(format!("no connection gives the account `{name}`"), remedy)
 }

@@ -23,8 +23,8 @@ pub fn schema() -> Schema {
 table! {
     /// The keys of a loop: the front matter of a loop file, or the same keys as JSON.
     pub struct WrittenKeys as "LoopDefinition" {
-        /// The loop's name, which is unique in its project. In a file, the default is the file's name without its
-        /// ending.
+        /// The loop's name, which no other loop on the same repository may have. In a file, the default is the file's
+        /// name without its ending.
         name: Option<Text>,
         /// Free text that is shown in place of the loop's name.
         label: Option<Text>,

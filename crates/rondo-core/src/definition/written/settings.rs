@@ -38,7 +38,7 @@ table! {
     pub struct RepoKeys as "LoopRepo" {
         /// The repository's web address, or a folder of the host.
         repo: Text,
-        /// The branch that a run starts from. The default is the repository's default branch.
+        /// The branch or tag that a run starts from. The default is the repository's default branch.
         base: Option<Text>,
         /// The folder of the repository in which a run starts, like `services/api`. Only one repository may have it.
         workdir: Option<Text>,
@@ -111,7 +111,8 @@ table! {
         gates: Option<List<Text>>,
         /// The logins of bots, like `coderabbitai[bot]`, whose reviews count as a writer's.
         review_bots: Option<List<Text>>,
-        /// Whether a pull request is opened as a draft. By default it is one unless the result is verified.
+        /// Whether a pull request is opened as a draft. By default it is one if the result is not verified, or passes
+        /// only because tests changed.
         draft: Option<Flag>,
         /// The title of the pull request and the commit, in which `{{ title }}` stands for the agent's and
         /// `{{ inputs.NAME }}` for an input. The default is the agent's.

@@ -108,7 +108,7 @@ pub(crate) async fn run_checks(
             Err(error @ StepError::ServiceFailed(_)) if !results.is_empty() => {
                 return Err(StepError::Ended(context.ending_of(error)?));
             }
-            finished => result_of(context, line, finished?),
+            finished => result_of(context, tree, line, finished?),
         };
         let is_last = !result.passed && tree.has_new_code();
         results.push(result);
@@ -169,7 +169,7 @@ pub(super) async fn build_tree(
             let spec = sandbox_on(context, tree, need)?;
             let finished = run_shell(context, spec, "Setup, for the changed dependencies", line).await?;
             if finished.code != 0 {
-                return Ok(Built::Failed(result_of(context, line, finished)));
+                return Ok(Built::Failed(result_of(context, tree, line, finished)));
             }
         }
         run_build_script(context, script_on(context, tree, undo, progress)).await?;
@@ -250,10 +250,12 @@ fn sandbox_on(context: &RunContext<'_>, tree: Tree, need: ServiceNeed) -> Result
     Ok(sandbox_with(context, Space::Check, need).read_only(out, OUT).env("RONDO_OUT", OUT))
 }
 
-fn result_of(context: &RunContext<'_>, line: &str, CommandOutput { code, output, .. }: CommandOutput) -> CheckResult {
+fn result_of(context: &RunContext<'_>, tree: Tree, line: &str, finished: CommandOutput) -> CheckResult {
+    let CommandOutput { code, output, .. } = finished;
     if code != 0 {
         let last_line = output.lines().last().unwrap_or("no output");
-        context.journal.record(Event::notice(&format!("failed with {code}: {last_line}")));
+        let meaning = if tree == Tree::NewTests { ", as a test of the change should on the old code" } else { "" };
+        context.journal.record(Event::notice(&format!("failed with {code}{meaning}: {last_line}")));
     }
     CheckResult { command: line.to_owned(), passed: code == 0, exit_code: code, output, on_base: None }
 }

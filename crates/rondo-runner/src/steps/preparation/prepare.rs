@@ -2,7 +2,7 @@
 //! any earlier work that the run goes on from.
 
 use futures_util::future::try_join;
-use rondo_app::is_cut_off;
+use rondo_app::{is_cut_off, resources::models};
 use rondo_core::{
     definition::Builtin,
     outcome::Reason,
@@ -36,6 +36,9 @@ const MOST_MISSING_NAMED: usize = 10;
 pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
     let message_rules = Box::pin(look_at_the_forges(context)).await?;
+    if !context.run.progress.has_waited && !context.run.progress.is_moved {
+        require_model_keys(context).await?;
+    }
     let installed = set_up_workspace(context).await?;
     if !context.run.progress.has_waited {
         run_only_if(context).await?;
@@ -57,6 +60,16 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
     earlier_work::take_up(context).await?;
     let enforcement = context.runner.sandboxes.enforcement();
     Ok(StepReport::Prepared(Box::new(Prepared { enforcement, installed: installed.clone(), message_rules }), before))
+}
+
+/// Ends a run before its installs and its setup if one of its agents has no model key. A candidate fails alone, later.
+async fn require_model_keys(context: &RunContext<'_>) -> Result<(), StepError> {
+    let agents = context.run.definition.stages.iter().flat_map(|stage| &stage.agents);
+    for agent in agents.filter(|agent| agent.candidate.is_none()).filter_map(|agent| agent.config.builtin()) {
+        let upstreams = models::upstreams(&context.runner.app, context.run.home).await?;
+        upstreams.check(agent.provider()).map_err(|problem| models::with_remedy_for(context.run.home, problem))?;
+    }
+    Ok(())
 }
 
 /// Ends a run whose work is no longer wanted or could not be delivered. Gives what the forges demand of a commit's

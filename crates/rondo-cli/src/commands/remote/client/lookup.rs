@@ -85,7 +85,9 @@ impl Client {
                 return Ok(run);
             }
         }
-        let remedy = format!("`rondo fire {name}` starts one, and `rondo why {name}` lists the fires so far");
+        let remedy = format!(
+            "wait for its trigger, or start one by hand with `rondo fire {name}`; `rondo why {name}` lists the fires so far"
+        );
         bail!(Problem::new(format!("`{name}` has no run yet"), remedy))
     }
 }

@@ -14,14 +14,18 @@ use rondo_core::{
     catalog::registry::SecretShares,
     definition::variable_name,
     ids::ProjectId,
+    models::provider::Provider,
     problem::Problem,
     text::{self, in_url},
 };
 
-use crate::commands::remote::{
-    client::{Answer, Client, is_not_found},
-    input::read_input,
-    print::{Column, Printer, columns},
+use crate::{
+    commands::remote::{
+        client::{Answer, Client, is_not_found},
+        input::read_input,
+        print::{Column, Printer, columns},
+    },
+    show,
 };
 
 const COLUMNS: &[Column<Secret>] = columns!(secret: Secret => name, id);
@@ -57,7 +61,19 @@ pub(crate) enum Command {
 pub(super) async fn run(client: &Client, print: &Printer, command: Command) -> Result<()> {
     let secret = match command {
         Command::Ls => return print.table(&client.all("secrets").await?, COLUMNS),
-        Command::Set { name } => update_or_create(client, &name, &read_secret(&name)?).await?,
+        Command::Set { name } => {
+            let saved = update_or_create(client, &name, &read_secret(&name)?).await?;
+            if let Some(provider) =
+                [Provider::Anthropic, Provider::Openai].into_iter().find(|it| it.key_variable() == name)
+            {
+                show::note(&format!(
+                    "runs now use this key, and none of the server's own settings for that provider; if the key is \
+                     a router's, save {} too",
+                    provider.url_variable()
+                ));
+            }
+            saved
+        }
         Command::Share { name, projects, none } => {
             let path = format!("/secret_shares/{}", in_url(&name));
             let sharing = SecretSharing { shared_with: projects.into_iter().map(ProjectId).collect() };
