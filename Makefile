@@ -13,10 +13,14 @@ CLUSTER_BUILD := --all-features
 # `make test` leaves Temporal's crates out of its build, unless `test-cluster` is about to build them anyway.
 TEST_BUILD := $(if $(filter test-cluster,$(MAKECMDGOALS)),$(CLUSTER_BUILD),--exclude rondo-temporal)
 SERVER_ON_TEMPORAL := RONDO_TEST_DRIVER=temporal $(CARGO_TEST) $(CLUSTER_BUILD) --test cli -- server:: --skip ::embedded_
+# The tests that drive a browser, go through each forge in turn, or download toolchains and images. They take a quarter of the
+# time and most of the downloads, so they have a target of their own.
+INTEGRATIONS := browser:: server::forges:: server::gitea server::github server::gitlab \
+    environments::images:: environments::linux:: environments::recipes:: environments::toolchains::
 # These are slow, and are about other products rather than about runs. Only the soak repeats them on Temporal.
-INTEGRATIONS := connectors fetching gitea gitlab gitlab_double github_polling github_pulls posthog repository sources tessl
+NOT_ON_TEMPORAL := connectors fetching gitea gitlab gitlab_double github_polling github_pulls posthog repository sources tessl
 
-.PHONY: demo test test-cluster lint docs soak release bench dist install
+.PHONY: demo test test-integrations test-cluster lint docs soak release bench dist install
 
 demo:
 	@scripts/install-tools run
@@ -25,13 +29,17 @@ demo:
 
 test:
 	@scripts/install-tools test
-	$(CARGO_TEST) $(TEST_BUILD) --tests -- --skip cluster::
+	$(CARGO_TEST) $(TEST_BUILD) --tests -- --skip cluster:: $(INTEGRATIONS:%=--skip %)
+
+test-integrations:
+	@scripts/install-tools test integrations
+	$(CARGO_TEST) $(TEST_BUILD) --tests -- --skip cluster:: $(INTEGRATIONS)
 
 # The suite that all forges share is repeated on Temporal with Gitea alone, and without its tests of events.
 test-cluster:
 	@scripts/install-tools test
 	$(CARGO_TEST) $(CLUSTER_BUILD) --tests -- cluster::
-	$(SERVER_ON_TEMPORAL) $(INTEGRATIONS:%=--skip server::%::) --skip server::forges::events:: --skip ::against_github --skip ::against_gitlab
+	$(SERVER_ON_TEMPORAL) $(NOT_ON_TEMPORAL:%=--skip server::%::) --skip server::forges::events:: --skip ::against_github --skip ::against_gitlab
 
 lint:
 	@scripts/install-tools lint

@@ -6,7 +6,7 @@ use futures_util::stream;
 use jiff::SignedDuration;
 use rondo_app::{
     catalog::{
-        WriteContext, agents, entries,
+        WriteContext, agents, entries, health,
         objects::{self, Transfer},
         secrets, skills,
     },
@@ -24,11 +24,13 @@ use rondo_core::{
 use rondo_store as store;
 use rondo_testkit::{TestApp, at, on_both};
 use serde_json::{from_value, json};
+use tokio::net::TcpListener;
 
 on_both!(
     agents_are_filtered_and_paged_and_a_repeated_request_makes_none,
     an_object_is_deleted_when_its_lifetime_ends,
     a_loops_names_are_resolved_to_what_was_last_saved,
+    a_test_that_overlaps_a_save_leaves_no_result_on_the_new_keys,
 );
 
 fn by_admin(app: &TestApp) -> WriteContext {
@@ -116,4 +118,27 @@ async fn a_loops_names_are_resolved_to_what_was_last_saved(app: TestApp) {
     assert_eq!(resolve::for_foreground(&other, &definition).await.unwrap().err().unwrap().len(), 5);
     assert_eq!(secrets::list(&app, admin, &Page::first(1)).await.unwrap().total, 0);
     assert!(agents::count_at_work(&app, admin).await.unwrap().is_empty());
+}
+
+async fn a_test_that_overlaps_a_save_leaves_no_result_on_the_new_keys(app: TestApp) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let save = async |path: &str| {
+        let keys = json!({"url": format!("http://{address}/{path}")});
+        entries::save(&app, &app.admin, CatalogKind::Connector, "docs", keys).await.unwrap();
+    };
+    let test = async || health::test(&app, &app.admin, CatalogKind::Connector, "docs").await.unwrap();
+    let has_result =
+        async || health::list(&app, &app.admin, CatalogKind::Connector).await.unwrap()[0].last_test.is_some();
+    save("old").await;
+
+    let save_while_it_is_tested = async {
+        let _request = listener.accept().await.unwrap();
+        app.clock.advance(SignedDuration::from_secs(1));
+        save("new").await;
+        drop(listener);
+    };
+    let (error, ()) = tokio::join!(test(), save_while_it_is_tested);
+    assert!(error.is_some() && !has_result().await);
+    assert!(test().await.is_some() && has_result().await);
 }

@@ -167,3 +167,14 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
     }
     address
 }
+
+#[cfg(test)]
+mod tests {
+    use super::reachable;
+
+    #[test]
+    fn a_server_on_all_interfaces_is_linked_to_on_loopback() {
+        let linked = ["0.0.0.0:7447", "[::]:7447", "10.0.0.5:80"].map(|it| reachable(it.parse().unwrap()).to_string());
+        assert_eq!(linked, ["127.0.0.1:7447", "[::1]:7447", "10.0.0.5:80"]);
+    }
+}
