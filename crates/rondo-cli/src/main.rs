@@ -44,7 +44,7 @@ use crate::{
 /// The exit code for bad input, and for anything else that keeps a command from starting its work.
 const CANNOT_START: u8 = 2;
 /// The place in a command's help of the flags that all commands share, which is after its own.
-const LAST: usize = 100;
+const SHARED_FLAGS_ORDER: usize = 100;
 
 const FIRST_STEPS: &str = "\
 To begin, run these in a git repository:
@@ -59,15 +59,15 @@ To begin, run these in a git repository:
 #[command(name = "rondo", version, max_term_width = 100, after_help = FIRST_STEPS)]
 struct Cli {
     /// Where Rondo keeps its runs, agents and prices [default: rondo, in your XDG data folder]
-    #[arg(long, global = true, env = "RONDO_DATA", value_name = "DIR", hide_env_values = true, display_order = LAST)]
+    #[arg(long, global = true, env = "RONDO_DATA", value_name = "DIR", hide_env_values = true, display_order = SHARED_FLAGS_ORDER)]
     data: Option<PathBuf>,
 
     /// The project of the server to act in [default: RONDO_PROJECT, or else your key's]
-    #[arg(long, global = true, value_name = "ID", display_order = LAST)]
+    #[arg(long, global = true, value_name = "ID", display_order = SHARED_FLAGS_ORDER)]
     project: Option<u32>,
 
     /// Print the result as JSON
-    #[arg(long, global = true, display_order = LAST)]
+    #[arg(long, global = true, display_order = SHARED_FLAGS_ORDER)]
     json: bool,
 
     #[command(subcommand)]

@@ -279,7 +279,7 @@ impl Sandboxes {
     async fn explain_failure(&self, child: Child) -> Result<Problem> {
         let output = tokio::time::timeout(START_TIMEOUT, child.wait_with_output()).await??;
         let message = process::failure_message(&output.stderr, output.status);
-        let remedy = Machine { root: Path::new("/"), program: &std::env::current_exe()? }.remedy(&message);
+        let remedy = Machine { root: Path::new("/"), program: &self.program.installed_at }.remedy(&message);
         Ok(Problem::new(format!("the sandbox could not start ({message})"), remedy))
     }
 }

@@ -5,7 +5,8 @@ use std::{fs, path::Path};
 /// The profile that the package installs for `/usr/bin/rondo`.
 const APPARMOR_PROFILE: &str = include_str!("../../../packaging/apparmor-profile");
 const PACKAGED_PROGRAM: &str = "/usr/bin/rondo";
-const SYSCTL_FILE: &str = "/etc/sysctl.d/99-rondo.conf";
+/// The file that sorts last wins, so this one comes after whichever forbids the namespaces.
+const SYSCTL_FILE: &str = "/etc/sysctl.d/zz-rondo.conf";
 
 /// The words by which bubblewrap's errors show that something was denied.
 const SIGNS_OF_DENIAL: [&str; 7] =
@@ -43,7 +44,8 @@ impl Machine<'_> {
             return UNKNOWN_DENIAL.into();
         }
         let introduction = "allow user namespaces with these commands, which outlast a reboot, and start Rondo again:";
-        format!("{introduction}\n{}", commands.join("\n"))
+        // They are chained, so that they also work where the remedy is shown on one line.
+        format!("{introduction}\n{}", commands.join(" &&\n"))
     }
 
     fn sysctl_is(&self, name: &str, value: &str) -> bool {

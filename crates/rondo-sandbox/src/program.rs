@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 const RUNNING: &str = "/proc/self/exe";
 
 pub(crate) struct Program {
-    installed_at: PathBuf,
+    pub(crate) installed_at: PathBuf,
     /// The folder in which a copy is made if one is needed.
     folder: PathBuf,
     copy: Mutex<Option<TempPath>>,

@@ -44,7 +44,7 @@ impl ForgeHooks {
 
     /// Stores the events of an authentic webhook, and gives the first.
     pub async fn receive(&self, app: &App, mut webhook: Webhook, delivery: Option<String>) -> Result<StoredEvent> {
-        self.complete(app, &mut webhook).await;
+        self.add_branch_to_status(app, &mut webhook).await;
         let api = &self.client.api;
         let sender = format!("connection:{}", api.connection());
         let mut tx = app.write(self.project).await?;
@@ -61,6 +61,8 @@ impl ForgeHooks {
                 new.facts = EventFacts::default();
             }
             new.facts.is_only_a_hint = webhook.is_only_a_hint;
+            // A hint fires nothing, so the poll's event must not count as its repetition.
+            new.occurrence.take_if(|_| webhook.is_only_a_hint);
             events::name(&new.name).map_err(|problem| Denied::from(problem.at_key("event")))?;
             stored.push(intake::save(&mut tx, self.project, &sender, Arrival::Sent, new, app.now()).await?);
         }
@@ -71,8 +73,8 @@ impl ForgeHooks {
         Ok(stored.into_iter().next().ok_or(Denied::NotFound("event"))?)
     }
 
-    /// Asks the forge for what a polled event would have and the webhook lacks. With no answer, the event is left to a poll.
-    async fn complete(&self, app: &App, webhook: &mut Webhook) {
+    /// Asks the forge for the branch of a status whose webhook lacks it. With no answer, the status is left to a poll.
+    async fn add_branch_to_status(&self, app: &App, webhook: &mut Webhook) {
         let [event] = &mut webhook.events[..] else { return };
         let repo = self.repository_of(event);
         if !event.is_status_without_branch()
@@ -82,9 +84,14 @@ impl ForgeHooks {
             return;
         }
         let api = ForgeClient::new(app, &self.saved, &repo).api;
-        match timeout(QUESTION_TIMEOUT, api.branch_of(event.fields.sha.as_deref().unwrap_or_default())).await {
-            Ok(Ok(branch)) => event.set_branches(branch),
-            _ => (webhook.is_only_a_hint, webhook.calls_for_a_poll) = (true, true),
+        let answer = timeout(QUESTION_TIMEOUT, api.branch_of(event.fields.sha.as_deref().unwrap_or_default())).await;
+        match answer.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+            Ok(branch) => event.set_branches(branch),
+            Err(error) => {
+                tracing::warn!(repo, "a status is left to a poll, because its branch is not known: {error:#}");
+                webhook.is_only_a_hint = true;
+                webhook.calls_for_a_poll = true;
+            }
         }
     }
 

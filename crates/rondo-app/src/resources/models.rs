@@ -22,17 +22,15 @@ pub async fn upstreams(app: &App, home: Home) -> Result<Arc<Upstreams>> {
     upstreams_of_project(app, &mut app.read(), project).await
 }
 
-/// Corrects the remedy for a served run that has no model key. A variable in the reader's shell does not reach it.
-pub fn with_remedy_for(home: Home, problem: Problem) -> Problem {
-    let is_misleading = home.is_served() && problem.remedy.starts_with("export ");
-    let name = problem.message.strip_suffix(" holds no key").filter(|_| is_misleading);
-    let remedy = name.map(|name| {
-        format!(
-            "export {name} where the server or worker starts, and restart it. An admin can also save a key with \
-             `rondo secrets set {name}`, but a saved key ignores the server's base URL and cloud settings"
-        )
-    });
-    Problem { remedy: remedy.unwrap_or(problem.remedy), ..problem }
+/// Says where a variable must be exported if the run is a served one, since the reader's shell does not reach a server.
+pub fn with_remedy_for_served_run(home: Home, mut problem: Problem) -> Problem {
+    if home.is_served() && problem.remedy.starts_with("export ") {
+        problem.remedy.push_str(
+            ". Do that where the server or worker starts, and restart it. An admin can also save it with \
+             `rondo secrets set NAME`, but a saved key ignores the server's base URL and cloud settings",
+        );
+    }
+    problem
 }
 
 /// Lists the providers for which a project has its org's own key, or may use the operator's.

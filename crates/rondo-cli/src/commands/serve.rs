@@ -47,7 +47,7 @@ pub(crate) const URL_FILE: &str = "server.url";
 )]
 pub(crate) struct Args {
     /// The address to listen on
-    #[arg(long, value_parser = |text: &str| text.parse::<SocketAddr>().map_err(|_| "give an IP address and a port, such as 127.0.0.1:7447"), value_name = "ADDR", default_value = "127.0.0.1:7447")]
+    #[arg(long, value_parser = socket_address, value_name = "ADDR", default_value = "127.0.0.1:7447")]
     listen: SocketAddr,
 
     /// The address at which others reach the server through your proxy, for webhooks, uploads and links
@@ -158,6 +158,10 @@ async fn print_sign_in_link(app: &App, data: &Path, origin: &str) -> Result<()> 
 /// Describes an `admin.key` whose key has been revoked, or whose user is no longer active.
 pub(crate) fn stale_key(file: &Path) -> Problem {
     Problem::new(format!("the key in {} no longer works", file.display()), "replace it with another admin's key")
+}
+
+fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:7447")
 }
 
 /// Turns an address that stands for all interfaces into one that a browser on this machine will open.

@@ -6,16 +6,16 @@ use rondo_core::outcome::Reason;
 #[rustfmt::skip]
 pub(crate) fn remedy_for_ending(reason: Reason) -> Option<&'static str> {
     Some(match reason {
-        Reason::ChecksFailed | Reason::NoProgress => "reply with a hint; `rondo try FILE` runs the checks with no agent",
-        Reason::ProtectedPath => "reply that the agent must leave them alone, or lift an entry of `protect` with `!`",
-        Reason::SecretInPatch => "reply that the agent must take the secret out",
-        Reason::ReviewRejected => "read the review, and reply with what to change",
-        Reason::NoImprovement => "reply with another idea, or run the loop again",
+        Reason::ChecksFailed | Reason::NoProgress => "give the agent a hint with `rondo reply RUN TEXT`; `rondo try FILE` runs the checks with no agent",
+        Reason::ProtectedPath => "tell the agent to leave the protected files alone with `rondo reply RUN TEXT`, or lift an entry of `protect` with `!`",
+        Reason::SecretInPatch => "tell the agent to take the secret out with `rondo reply RUN TEXT`",
+        Reason::ReviewRejected => "read the review, and say what to change with `rondo reply RUN TEXT`",
+        Reason::NoImprovement => "suggest another idea with `rondo reply RUN TEXT`, or run the loop again",
         Reason::AgentError | Reason::InternalError => "read the end of the transcript, and run the loop again",
         Reason::ConnectorUnreachable => "check the connector's address and credentials, and save it again",
-        Reason::Timeout => "reply to go on from its work, or raise that limit in the loop file",
+        Reason::Timeout => "`rondo reply RUN TEXT` goes on from its work; for later runs, raise the time limit in the loop file",
         Reason::Stalled => "read the end of the transcript; if a command is only slow, raise `limits.run.idle`",
-        Reason::OverBudget => "raise that limit, or give the agent a smaller task",
+        Reason::OverBudget => "raise the limit that the run's detail names, or give the agent a smaller task",
         Reason::OutOfMemory => "raise `limits.run.memory` in the loop file",
         Reason::OutOfDisk => "raise `limits.run.disk` in the loop file",
         Reason::TooLarge => "give the agent a smaller task, or have git ignore what is generated",

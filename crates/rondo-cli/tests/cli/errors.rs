@@ -124,13 +124,35 @@ fn what_a_server_refuses_is_explained() {
 }
 
 #[test]
+fn a_patch_that_cannot_be_offered_and_a_loop_that_is_gone_are_explained() {
+    let server = Server::new();
+    let once = json!({"run": {"attempts": 1}});
+    server.run(json!({"name": "failing", "command": "touch made", "checks": "false", "limits": once}));
+    server.run(json!({"name": "crashing", "command": "touch made; exit 1"}));
+    server.run(json!({"name": "meddling", "command": "touch tessl.json", "limits": once}));
+    server.fire(&server.create(json!({"name": "slow", "command": "sleep 600"})));
+    let archived = server.create(json!({"name": "old", "command": "true"}));
+    server.rondo(&["archive", "old"]);
+    let resume = format!("resume {}", archived.rsplit('/').next().unwrap());
+    #[rustfmt::skip]
+    let mistakes = [
+        ("deliver failing", "the checks have not passed", "rondo reply RUN TEXT"),
+        ("deliver crashing", "did not finish its patch", "rondo reply RUN TEXT"),
+        ("deliver meddling", "changes protected files", "rondo reply RUN TEXT"),
+        ("deliver slow", "has not finished", "rondo logs RUN --follow"),
+        (resume.as_str(), "a loop that is archived", "rondo apply FILE"),
+    ];
+    assert_explained(&server.project, &mistakes);
+}
+
+#[test]
 fn a_refused_fire_names_the_command_that_lets_the_next_one_run() {
     let server = Server::new();
     server.create(json!({"name": "task", "command": "true"}));
     server.rondo(&["pause", "task"]);
     for (command, exit) in [("fire", 1), ("why", 0)] {
         let ran = server.project.rondo(&[command, "task"]);
-        assert!(ran.exit == exit && ran.stderr.contains("fix: `rondo resume task`"), "{command}: {}", ran.stderr);
+        assert!(ran.exit == exit && ran.stderr.contains("`rondo resume task` makes"), "{command}: {}", ran.stderr);
     }
     server.rondo(&["resume", "task"]);
     assert!(server.rondo(&["fire", "task"])["run_id"].is_string());
@@ -147,12 +169,15 @@ fn a_failed_run_ends_with_its_next_step() {
 
 #[test]
 fn a_server_with_no_model_key_fails_before_the_setup_and_says_what_a_saved_key_replaces() {
-    let server = Server::new();
+    let server = Server::start(Project::new().with_agent_cache(), &[]);
     let run = server.run(json!({"agent": "claude", "instructions": "Do it.", "setup": "echo the setup ran"}));
     let detail = run["detail"].as_str().unwrap();
-    assert!(run["reason"] == "setup_failed" && detail.contains("export ANTHROPIC_API_KEY where the server"), "{run}");
+    assert!(run["reason"] == "setup_failed" && detail.contains("where the server or worker starts"), "{run}");
     assert!(detail.contains("a saved key ignores the server's base URL"), "{detail}");
     assert!(!server.transcript(&run).contains("the setup ran"));
+
+    let idle = server.run(json!({"agent": "claude", "instructions": "Do it.", "only_if": "false"}));
+    assert_eq!(idle["outcome"], "nothing_to_do", "{idle}");
 
     let saved = server.project.shell("echo made-up-key | rondo secrets set ANTHROPIC_API_KEY", &[]).wait();
     assert!(saved.exit == 0 && saved.stderr.contains("save ANTHROPIC_BASE_URL too"), "{}", saved.stderr);

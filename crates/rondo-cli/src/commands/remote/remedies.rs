@@ -18,7 +18,7 @@ const MEND_THE_PATCH: &str =
 
 /// The words with which a refusal begins, each with its remedy.
 #[rustfmt::skip]
-const REMEDIES: [(&str, &str); 19] = [
+const REMEDIES: [(&str, &str); 21] = [
     ("there is no such loop", "`rondo ls` lists the loops"),
     ("there is no such run", "`rondo runs LOOP` lists a loop's runs"),
     ("there is no such artifact", "`rondo artifacts RUN` lists a run's artifacts"),
@@ -38,6 +38,8 @@ const REMEDIES: [(&str, &str); 19] = [
     ("the run has not finished", "`rondo logs RUN --follow` waits for its end"),
     ("the checks have not passed", MEND_THE_PATCH),
     ("the run's patch changes protected files", MEND_THE_PATCH),
+    ("the run's patch holds a secret", MEND_THE_PATCH),
+    ("the agent did not finish its patch", MEND_THE_PATCH),
 ];
 
 /// Turns a refusal by a server, or by the data folder, into a problem with a remedy. Other errors stay as they are.
@@ -52,7 +54,7 @@ pub(super) fn with_remedy(error: anyhow::Error) -> anyhow::Error {
     found.map_or(error, anyhow::Error::from)
 }
 
-/// Says what gets a loop running after a fire that has started no run, unless waiting does.
+/// Says what gets a loop running after a fire that has started no run, unless waiting does or the fire's own detail says.
 pub(super) fn for_fire(reason: FireReason, loop_: &str) -> Option<String> {
     Some(match reason {
         FireReason::Paused => format!("`rondo resume {loop_}` makes the loop active again"),
@@ -64,6 +66,8 @@ pub(super) fn for_fire(reason: FireReason, loop_: &str) -> Option<String> {
             format!("take it over with `rondo apply FILE --take-ownership`, and then run `rondo resume {loop_}`")
         }
         FireReason::OrgSuspended => "the operator ends that with `rondo orgs resume ORG`".into(),
+        FireReason::InvalidRole => "correct the role with `rondo roles save NAME` and its flags".into(),
+        FireReason::InvalidOverride => "correct the `with` of the trigger or of the call".into(),
         FireReason::MissingInput => format!("`rondo fire {loop_} --input NAME=VALUE` gives an input"),
         FireReason::DayRuns | FireReason::DayBudget | FireReason::IssueRuns | FireReason::PoolRuns => {
             "raise that limit in the loop file and run `rondo apply FILE`, or wait for the next day".into()

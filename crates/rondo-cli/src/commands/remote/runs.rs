@@ -104,7 +104,7 @@ pub(super) async fn logs(client: &Client, print: &Printer, args: &LogsArgs) -> R
             Some("end") => {
                 // The transcript's last line says that the agent has a question, and not what it is.
                 let ended: Run = serde_json::from_str(&event.data.unwrap_or_default())?;
-                if ended.outcome == Some(Outcome::NeedsInput) && !print.json {
+                if ended.outcome == Some(Outcome::NeedsInput) && ended.continued_by.is_none() && !print.json {
                     show::note(&format!("the agent asks: {}", ended.summary));
                     show::fix(&format!("answer with `rondo reply {} TEXT`", ended.id));
                 }

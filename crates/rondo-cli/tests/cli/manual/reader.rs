@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use rondo_testkit::manual::{Block, Page};
 
-use crate::support::{Project, Ran, Running, server::Api};
+use crate::support::{Project, Ran, Running, patience::SERVICE_START, server::Api};
 
 /// Runs before each block. It brings back the variables and the folder with which the block before ended.
 const RESUME: &str = r#"set -aeuo pipefail; exec 2>&1; source "$SHELL_STATE""#;
@@ -31,6 +31,8 @@ impl<'a> Reader<'a> {
 
     /// Replaces a placeholder in every block. Replacements are made in the order in which they are given.
     pub fn replacing(mut self, placeholder: &str, value: &str) -> Self {
+        // A page whose address has changed must fail here, and not send a request to that address.
+        assert!(self.page.text.contains(placeholder), "{} has no {placeholder}", self.page.path);
         self.replacements.push((placeholder.into(), value.into()));
         self
     }
@@ -124,7 +126,7 @@ impl<'a> Reader<'a> {
                     assert!(!process.has_exited(), "{command}\n{}", process.stdout());
                     process.stdout()
                 };
-                self.project.patience.wait_for_words(when_ready, output);
+                self.project.patience.max(SERVICE_START).wait_for_words(when_ready, output);
             }
         }
         self.background.push(process);

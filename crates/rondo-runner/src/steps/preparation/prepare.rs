@@ -36,9 +36,7 @@ const MOST_MISSING_NAMED: usize = 10;
 pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, StepError> {
     let definition = &context.run.definition;
     let message_rules = Box::pin(look_at_the_forges(context)).await?;
-    if !context.run.progress.has_waited && !context.run.progress.is_moved {
-        require_model_keys(context).await?;
-    }
+    require_model_key(context).await?;
     let installed = set_up_workspace(context).await?;
     if !context.run.progress.has_waited {
         run_only_if(context).await?;
@@ -62,12 +60,19 @@ pub(crate) async fn prepare(context: &RunContext<'_>) -> Result<StepReport, Step
     Ok(StepReport::Prepared(Box::new(Prepared { enforcement, installed: installed.clone(), message_rules }), before))
 }
 
-/// Ends a run before its installs and its setup if one of its agents has no model key. A candidate fails alone, later.
-async fn require_model_keys(context: &RunContext<'_>) -> Result<(), StepError> {
-    let agents = context.run.definition.stages.iter().flat_map(|stage| &stage.agents);
-    for agent in agents.filter(|agent| agent.candidate.is_none()).filter_map(|agent| agent.config.builtin()) {
-        let upstreams = models::upstreams(&context.runner.app, context.run.home).await?;
-        upstreams.check(agent.provider()).map_err(|problem| models::with_remedy_for(context.run.home, problem))?;
+/// Ends a run before its installs and its setup if it is sure to start an agent that has no model key.
+async fn require_model_key(context: &RunContext<'_>) -> Result<(), StepError> {
+    let RunContext { runner, run, .. } = context;
+    let Progress { has_waited, is_moved, stage, .. } = run.progress;
+    let may_need_no_agent =
+        has_waited || is_moved || !run.definition.only_if.is_empty() || run.definition.metric.is_some();
+    // Of several candidates, one that lacks a key fails alone.
+    if !may_need_no_agent
+        && let [only] = &run.definition.stages[stage].agents[..]
+        && let Some(agent) = only.config.builtin()
+    {
+        let upstreams = models::upstreams(&runner.app, run.home).await?;
+        upstreams.check(agent.provider()).map_err(|problem| models::with_remedy_for_served_run(run.home, problem))?;
     }
     Ok(())
 }

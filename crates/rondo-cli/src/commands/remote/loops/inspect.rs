@@ -101,7 +101,7 @@ pub(crate) async fn fires(client: &Client, print: &Printer, name: &str) -> Resul
         return Ok(());
     };
     if let Some(remedy) = remedies::for_fire(latest.read()?.admission.reason, name) {
-        show::fix(&remedy);
+        show::note(&format!("if the cause of the latest fire's verdict still holds, {remedy}"));
     }
     Ok(())
 }

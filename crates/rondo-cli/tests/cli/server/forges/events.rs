@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{
     forge::{Item, Job, Person, SECRET, TestForge},
     gitea::Repo,
+    relay::Relay,
     server::Server,
 };
 
@@ -124,6 +125,24 @@ fn a_status_that_comes_by_giteas_webhook_names_its_branch() {
     assert_eq!(server.until_fires(&loop_path, 1), ["skipped filtered"]);
     repo.report_job(&repo.commit("main", &[("b", "1")]), "tests", Job::Failed);
     assert_eq!(server.until_fires(&loop_path, 2), ["skipped filtered", "started admitted"]);
+}
+
+#[test]
+fn a_status_whose_branch_gitea_cannot_be_asked_for_is_found_by_a_poll() {
+    let repo = Repo::new();
+    let address = repo.url.split('/').nth(2).unwrap();
+    let mut relay = Relay::to(address.rsplit(':').next().unwrap().parse().unwrap());
+    let server = repo.connect(json!({"url": format!("http://{}", relay.address()), "poll": "1s", "secret": SECRET}));
+    let triggers = json!({"on": "forge:status", "when": {"event.branches.*.name": "main"}});
+    let repos = repo.url.replace(address, &relay.address());
+    let loop_path = server.create(json!({"command": "true", "repos": repos, "triggers": triggers}));
+
+    relay.cut();
+    repo.report_job(&repo.commit("main", &[("a", "1")]), "tests", Job::Failed);
+    let events = || server.get("/v1/events").to_string();
+    server.patience.wait_for_words("gitea:status", events);
+    relay.heal();
+    assert_eq!(server.until_fires(&loop_path, 1), ["started admitted"]);
 }
 
 #[test]
