@@ -21,7 +21,7 @@ use url::Url;
 
 use crate::{App, Result};
 
-const SAVE_ONE: &str = "`rondo connections save NAME FILE` makes one";
+pub(crate) const SAVE_ONE: &str = "`rondo connections save NAME FILE` makes one";
 
 pub struct Saved<T = Connection> {
     pub name: String,

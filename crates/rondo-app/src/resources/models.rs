@@ -22,15 +22,18 @@ pub async fn upstreams(app: &App, home: Home) -> Result<Arc<Upstreams>> {
     upstreams_of_project(app, &mut app.read(), project).await
 }
 
-/// Says where a variable must be exported if the run is a served one, since the reader's shell does not reach a server.
-pub fn with_remedy_for_served_run(home: Home, mut problem: Problem) -> Problem {
-    if home.is_served() && problem.remedy.starts_with("export ") {
-        problem.remedy.push_str(
-            ". Do that where the server or worker starts, and restart it. An admin can also save it with \
-             `rondo secrets set NAME`, but a saved key ignores the server's base URL and cloud settings",
-        );
-    }
-    problem
+/// Fails if a run has no key for the provider. For a served run, the remedy also says where a variable must be
+/// exported, since the reader's shell does not reach a server.
+pub fn require_key(upstreams: &Upstreams, home: Home, provider: Provider) -> Result<(), Problem> {
+    upstreams.check(provider).map_err(|mut problem| {
+        if home.is_served() && problem.remedy.starts_with("export ") {
+            problem.remedy.push_str(
+                ". Do that where the server or worker starts, and restart it. An admin can also save it with \
+                 `rondo secrets set NAME`, but a saved key ignores the server's base URL and cloud settings",
+            );
+        }
+        problem
+    })
 }
 
 /// Lists the providers for which a project has its org's own key, or may use the operator's.

@@ -9,10 +9,11 @@ use rondo_store::runs::StoredRun;
 
 use crate::{
     App, Result,
-    resources::{connections, forges::ForgeClient},
+    resources::{
+        connections::{self, SAVE_ONE},
+        forges::ForgeClient,
+    },
 };
-
-const SAVE_ONE: &str = "`rondo connections save NAME FILE` makes one";
 
 /// Changes the base of a run on a folder of the host, so that its result is delivered to that checkout's `origin`.
 pub async fn at_origin(app: &App, project: ProjectId, base: Base) -> Result<Result<Base, Problem>> {

@@ -63,8 +63,7 @@ pub(super) async fn run_turn(
 
     let upstreams = models::upstreams(&runner.app, context.run.home).await?;
     let required_provider = config.builtin().map(Builtin::provider);
-    let checked = required_provider.iter().try_for_each(|provider| upstreams.check(*provider));
-    checked.map_err(|problem| models::with_remedy_for_served_run(context.run.home, problem))?;
+    required_provider.iter().try_for_each(|provider| models::require_key(&upstreams, context.run.home, *provider))?;
     let ledger = Arc::new(RunLedger {
         app: runner.app.clone(),
         budget: RunBudget::new(runner.app.clone(), context.run.clone())

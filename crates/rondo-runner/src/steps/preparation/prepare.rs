@@ -72,7 +72,7 @@ async fn require_model_key(context: &RunContext<'_>) -> Result<(), StepError> {
         && let Some(agent) = only.config.builtin()
     {
         let upstreams = models::upstreams(&runner.app, run.home).await?;
-        upstreams.check(agent.provider()).map_err(|problem| models::with_remedy_for_served_run(run.home, problem))?;
+        models::require_key(&upstreams, run.home, agent.provider())?;
     }
     Ok(())
 }
